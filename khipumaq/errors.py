@@ -1,0 +1,21 @@
+"""Expected failures. Each message names the cause and the next step."""
+
+
+class KhipumaqError(Exception):
+    """A failure to show to the person, without a traceback."""
+
+
+class UsageError(KhipumaqError):
+    """An argument that cannot be used."""
+
+
+class NotFoundError(KhipumaqError):
+    """A key or session id that names nothing, or more than one thing."""
+
+
+class ConfigError(KhipumaqError):
+    """A settings file that cannot be used."""
+
+
+class StoreError(KhipumaqError):
+    """A store that cannot be opened, read or written."""

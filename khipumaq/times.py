@@ -1,0 +1,45 @@
+"""Times are stored as UTC with milliseconds, `2026-01-31T09:30:00.000Z`, and sort as text."""
+
+import re
+from datetime import UTC, datetime
+
+from khipumaq.text import counted
+
+_STORED_FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
+# As seconds this would be the year 5138, so a larger number is milliseconds.
+_MILLISECONDS_FROM = 1e11
+
+
+def stamp(moment: datetime) -> str:
+    """The stored form. A time without a zone is taken as UTC."""
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return moment.isoformat(timespec="milliseconds") + "Z"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def read_time(value: object) -> str:
+    """The stored form of an ISO 8601 text or a Unix time, or "" if it is neither."""
+    try:
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+            return value if _STORED_FORM.fullmatch(value) else stamp(moment)
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            seconds = value / 1000 if value > _MILLISECONDS_FROM else value
+            return stamp(datetime.fromtimestamp(seconds, UTC))
+    except (ValueError, OverflowError, OSError):
+        pass
+    return ""
+
+
+def age(ts: str, at: datetime) -> str:
+    """How long before `at` a stored time is: minutes under an hour, hours under 48, then days."""
+    minutes = max(0, int((at - datetime.fromisoformat(ts)).total_seconds() // 60))
+    if minutes < 60:
+        return counted(minutes, "minute")
+    if minutes < 48 * 60:
+        return counted(minutes // 60, "hour")
+    return counted(minutes // (24 * 60), "day")
