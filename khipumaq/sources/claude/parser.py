@@ -1,0 +1,187 @@
+"""Turns the records of a Claude Code transcript into episodes."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from msgspec import field, structs
+
+from khipumaq.model import TitleRank
+from khipumaq.sources.claude.prompts import is_from_person, typed, typed_in_result
+from khipumaq.sources.claude.queue import Queue
+from khipumaq.sources.claude.sidechains import Sidechains
+from khipumaq.sources.fields import (
+    BadRecordError,
+    Json,
+    block_text,
+    blocks,
+    derived_key,
+    identifier,
+    mapping,
+    text,
+)
+from khipumaq.sources.parser import SIDE_RECORD, SPILLED_RECORD, Parser
+from khipumaq.sources.steps import USER_SHELL, new_call
+from khipumaq.sources.tags import between
+from khipumaq.sources.thread import Draft, Moment, Thread
+
+# Subagents that the client runs for itself, to summarise or to suggest a prompt.
+_HOUSEKEEPING = re.compile(r"agent-a(?:compact|prompt_suggestion)-")
+_SHELLS = ("Bash", "PowerShell")
+
+
+class ClaudeParser(Parser):
+    main: Thread = field(default_factory=Thread)
+    sidechains: Sidechains = field(default_factory=Sidechains)
+    queue: Queue = field(default_factory=Queue)
+    housekeeping: bool = False
+    # In a 2.0 fork, only the copied prompts still name the session they came from.
+    prompt_session: str = ""
+
+    def begin(self, source_file: str) -> None:
+        name = PurePath(source_file).stem
+        self.session_id = name
+        self.housekeeping = _HOUSEKEEPING.match(name) is not None
+
+    def feed(self, record: Json) -> None:
+        kind = record.get("type")
+        if kind in ("user", "assistant"):
+            self._message(record)
+        elif kind == "attachment":
+            self._attachment(record, mapping(record.get("attachment")))
+        elif kind == "system" and record.get("subtype") == "local_command":
+            self._prompt(record, typed(record.get("content")))
+        elif kind == "queue-operation":
+            self.queue.feed(record, self._moment(record))
+        elif kind == SPILLED_RECORD:
+            self._spilled(record)
+        elif kind == "ai-title":
+            self.entitle(record.get("aiTitle"), TitleRank.GENERATED)
+        elif kind == "custom-title":
+            self.entitle(record.get("customTitle"), TitleRank.CHOSEN)
+        elif kind == SIDE_RECORD:
+            self.entitle(record.get("title"), TitleRank.CHOSEN)
+
+    def drafts(self, open_end: bool) -> Iterator[Draft]:
+        drafts = [
+            *self.main.take(open_end),
+            *self.queue.take(open_end),
+            *self.sidechains.take(open_end),
+        ]
+        return iter([] if self.housekeeping else drafts)
+
+    def _moment(self, record: Json) -> Moment:
+        # The snake-case names are those of Cowork's audit log.
+        self.note_time(record.get("timestamp") or record.get("_audit_timestamp"))
+        named = identifier(record.get("sessionId") or record.get("session_id"))
+        self.session_id = named or self.session_id
+        self.branch = text(record.get("gitBranch")) or self.branch
+        first = record.get("requestSessionId") or mapping(record.get("forkedFrom")).get("sessionId")
+        copied_from = identifier(first) if first != self.session_id else ""
+        return Moment(self.ts, self.session_id, branch=self.branch, copied_from=copied_from)
+
+    def _locate(self, record: Json) -> tuple[Thread, Moment, str]:
+        """The record's thread, moment and key."""
+        moment = self._moment(record)
+        key = identifier(record.get("uuid")) or derived_key(self.session_id, record)
+        if record.get("isSidechain") is not True and not record.get("parent_tool_use_id"):
+            return self.main, moment, key
+        agent_id, thread = self.sidechains.thread_of(record, key)
+        return thread, structs.replace(moment, subagent=True, agent_id=agent_id), key
+
+    def _message(self, record: Json) -> None:
+        message = record.get("message")
+        content = message.get("content") if isinstance(message, dict) else message
+        if not isinstance(content, str | list | dict):
+            raise BadRecordError(f"a {record['type']} record whose message has no readable content")
+        parts = blocks(content)
+        if record["type"] == "user":
+            self._user(record, parts)
+        else:
+            self._assistant(record, parts, text(mapping(message).get("model")))
+        wrong_text = any(
+            p.get("type") == "text" and not isinstance(p.get("text"), str) for p in parts
+        )
+        if wrong_text or (isinstance(content, list) and len(parts) < len(content)):
+            raise BadRecordError("a part of this message has the wrong type; the rest was kept")
+
+    def _user(self, record: Json, parts: list[Json]) -> None:
+        results = [part for part in parts if part.get("type") == "tool_result"]
+        if not results:
+            self._shell_output(record, block_text(parts))
+            self._prompt(record, typed(parts))
+            return
+        thread, moment, key = self._locate(record)
+        said = [typed(parts)] if is_from_person(record) else []
+        for result in results:
+            output, failed = block_text(result.get("content")), result.get("is_error") is True
+            if found := thread.find(text(result.get("tool_use_id"))):
+                found[1].answer(output, failed)
+                thread.touch(found[0])
+            elif failed:
+                # The line with the call was damaged, but the failure is still worth finding.
+                call = new_call("", "unknown", {})
+                call.answer(output, failed)
+                thread.call(derived_key(key, "steps"), call, moment)
+            said.append(typed_in_result(output, failed, record.get("toolUseResult")))
+        if any(said):
+            thread.ask(key, "\n\n".join(filter(None, said)), moment, mid_turn=True)
+
+    def _shell_output(self, record: Json, words: str) -> None:
+        """What a command that the person ran with `!` printed."""
+        if words.startswith(("<bash-stdout>", "<bash-stderr>")) and self.main.prompt[:1] == "!":
+            thread, moment, key = self._locate(record)
+            call = new_call(key, USER_SHELL, {}, thread.prompt[1:])
+            streams = (between(words, "bash-stdout"), between(words, "bash-stderr"))
+            call.answer("\n".join(filter(None, streams)), failed=False)
+            thread.call(key, call, moment)
+
+    def _attachment(self, record: Json, attachment: Json) -> None:
+        if attachment.get("type") == "queued_command":
+            theirs = is_from_person(attachment) and attachment.get("commandMode") in (
+                None,
+                "prompt",
+            )
+            self._prompt(record, typed(attachment.get("prompt")) if theirs else "", mid_turn=True)
+
+    def _prompt(self, record: Json, words: str, mid_turn: bool = False) -> None:
+        thread, moment, key = self._locate(record)
+        if thread is self.main and self.queue.entries:
+            thread.obsolete += self.queue.deliver(words)
+        # Whatever reaches a subagent is from its parent, however it is marked.
+        theirs = not record.get("isMeta") if moment.subagent else is_from_person(record)
+        if words and theirs:
+            thread.ask(key, words, moment, mid_turn)
+            if thread is self.main:
+                self.prompt_session = moment.session_id
+
+    def _assistant(self, record: Json, parts: list[Json], model: str) -> None:
+        thread, moment, key = self._locate(record)
+        if model == "<synthetic>" or record.get("isApiErrorMessage"):
+            return
+        moment.model = model
+        if thread is self.main and self.prompt_session not in ("", moment.session_id):
+            moment.copied_from = moment.copied_from or self.prompt_session
+        prose = block_text([part for part in parts if part.get("type") == "text"]).strip()
+        # Calls that share a record with prose cannot share its key.
+        steps_key = derived_key(key, "steps") if prose else key
+        for part in parts:
+            kind = part.get("type")
+            if kind == "thinking":
+                thread.think(text(part.get("thinking")))
+            elif kind in ("tool_use", "server_tool_use"):
+                tool, arguments = text(part.get("name")), mapping(part.get("input"))
+                command = text(arguments.get("command")) if tool in _SHELLS else ""
+                call = new_call(text(part.get("id")), tool, arguments, command)
+                thread.call(steps_key, call, moment)
+            elif kind == "text" and prose:
+                thread.reply(key, prose, moment)
+                prose, steps_key = "", derived_key(key, "later steps")
+
+    def _spilled(self, record: Json) -> None:
+        for thread in (self.main, *self.sidechains.threads.values()):
+            if found := thread.find(text(record.get("tool_use_id"))):
+                draft, call = found
+                call.answer(text(record.get("text")), call.failed)
+                thread.touch(draft)
+                return

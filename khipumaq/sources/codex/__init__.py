@@ -1,0 +1,1 @@
+"""Codex, of every generation."""

@@ -1,0 +1,72 @@
+"""Where Codex keeps rollouts, and the files that belong to them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from khipumaq.config import Places
+from khipumaq.sources.codex.keys import UUID
+from khipumaq.sources.codex.parser import CodexParser
+from khipumaq.sources.fields import Json, block_text, embedded_json, listed, mapping, text
+from khipumaq.sources.parser import SIDE_RECORD
+from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, walk
+
+_FOLDERS = ("sessions", "archived_sessions")
+_ROLLOUT = re.compile(r"rollout-.*\.(?:json|jsonl|jsonl\.zst)")
+_CWD = re.compile(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
+_INDEX_LIMIT = 16 * 2**20
+# sessions/YYYY/MM/DD
+_DEPTH = 4
+
+
+class Codex(Source):
+    client = "codex"
+    parser = CodexParser
+    folders = _FOLDERS
+
+    def roots(self, places: Places) -> list[Path]:
+        return [places.variable("CODEX_HOME") or places.home / ".codex"]
+
+    def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
+        for folder in _FOLDERS:
+            yield from rollouts(root / folder, on_error)
+
+    def workplace(self, path: Path, record: Json) -> Workplace | None:
+        payload = mapping(record.get("payload")) or record
+        remote = text(mapping(payload.get("git")).get("repository_url"))
+        cwd = text(payload.get("cwd"))
+        if not cwd and payload.get("role") == "user":
+            words = block_text(payload.get("content"))
+            if words.startswith("<environment_context>") and (found := _CWD.search(words)):
+                cwd = found[1] or found[2]
+        return Workplace(cwd, remote) if cwd or remote else None
+
+    def document_records(self, document: Json) -> list[Json]:
+        # The TypeScript client's document holds what the first JSON lines did.
+        if "session" not in document or "items" not in document:
+            return [document]
+        return [document["session"], *listed(document["items"])]
+
+    def side_record(self, path: Path) -> Json | None:
+        home = next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
+        thread = UUID.search(path.name)
+        if home is None or thread is None:
+            return None
+        index = home / "session_index.jsonl"
+        try:
+            stat = index.stat()
+        except OSError:
+            return None
+        title = _titles(index, stat.st_mtime_ns, stat.st_size).get(thread[0])
+        return {"type": SIDE_RECORD, "title": title} if title else None
+
+
+def rollouts(folder: Path, on_error: OnError) -> Iterator[Path]:
+    return (path for path in walk(folder, on_error, _DEPTH) if _ROLLOUT.fullmatch(path.name))
+
+
+@lru_cache(maxsize=4)
+def _titles(index: Path, *_changes_with_file: int) -> dict[str, str]:
+    entries = map(embedded_json, read_side_file(index, _INDEX_LIMIT).split("\n"))
+    return {text(entry.get("id")): text(entry.get("thread_name")) for entry in entries}

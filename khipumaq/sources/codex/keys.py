@@ -1,0 +1,46 @@
+"""Keys for Codex messages, which have no id that lasts.
+
+A migration makes up new ids, and a fork copies messages with new times. What stays is the turn's
+id and the words, so the key is a digest of those, counting repeats. Releases before turn ids use
+the thread that the history began in, and the prompt. Stored keys depend on all of this.
+"""
+
+import re
+
+from msgspec import Struct, field
+
+from khipumaq.sources.fields import derived_key
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Keys(Struct, omit_defaults=True):
+    first_thread: str = ""
+    turn_id: str = ""
+    repeats_in_thread: dict[str, int] = field(default_factory=dict)
+    repeats_in_turn: dict[str, int] = field(default_factory=dict)
+
+    def start_turn(self, turn_id: str) -> None:
+        # A migration numbers turns `rollout-4`, and those repeat between sessions.
+        real = turn_id if UUID.fullmatch(turn_id) else ""
+        if real != self.turn_id:
+            self.turn_id, self.repeats_in_turn = real, {}
+
+    def next(self, role: str, words: str, prompt_key: str = "") -> str:
+        if self.turn_id:
+            first, repeats = derived_key(self.turn_id, role, words), self.repeats_in_turn
+        else:
+            first = derived_key(self.first_thread, prompt_key, role, words)
+            repeats = self.repeats_in_turn if prompt_key else self.repeats_in_thread
+            if role == "user":
+                self.repeats_in_turn = {}
+        seen = repeats.get(first[:18], 0)
+        repeats[first[:18]] = seen + 1
+        return derived_key(first, seen) if seen else first
+
+
+def made_before(turn_id: str, thread_id: str) -> bool | None:
+    """Whether the turn is older than the thread, where both ids are UUIDs that hold a time."""
+    if all(UUID.fullmatch(value) and value[14] == "7" for value in (turn_id, thread_id)):
+        return turn_id[:13] < thread_id[:13]
+    return None

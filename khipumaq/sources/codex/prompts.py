@@ -1,0 +1,70 @@
+"""Tells what the person typed from what Codex put in their mouth."""
+
+import re
+
+from khipumaq.sources.fields import Json, blocks, listed, mapping, text
+from khipumaq.sources.tags import tag_stripper
+
+_without_injected = tag_stripper(
+    "codex_internal_context",
+    "environment_context",
+    "hook_prompt",
+    "recommended_plugins",
+    "skill",
+    "subagent_notification",
+    "turn_aborted",
+    "user_action",
+    "user_instructions",
+    "user_shell_command",
+)
+_CLIENT_OPENINGS = (
+    "# AGENTS.md instructions",
+    "Warning: apply_patch was requested via",
+    "Another language model started to solve this problem",
+)
+_IMAGE_MARK = re.compile(r"</?image\b[^>]*>")
+_ONE_TAG = re.compile(r"<([\w-]+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
+_EDITOR_OPENINGS = ("# Context from my IDE setup", "# Files mentioned by the user")
+_REQUEST = "## My request for Codex:"
+
+
+def typed(content: object) -> str:
+    return "\n\n".join(filter(None, (_typed_block(text(b.get("text"))) for b in blocks(content))))
+
+
+def typed_in_item(item: Json, event_follows: bool) -> str:
+    """The person's words in a response item, where recent releases label each block.
+
+    Where an event will repeat what was really typed, any block that is one tag is left to it.
+    """
+    parts = blocks(item.get("content"))
+    labels = mapping(item.get("internal_chat_message_metadata_passthrough"))
+    kinds = listed(labels.get("content_item_kinds"))
+    if len(kinds) == len(parts):
+        parts = [part for part, kind in zip(parts, kinds, strict=True) if kind == "user.text"]
+    if event_follows:
+        parts = [part for part in parts if not _ONE_TAG.fullmatch(text(part.get("text")).strip())]
+    return typed(parts)
+
+
+def brief(message: Json) -> str:
+    """What a parent told its subagent, as far as it is not encrypted."""
+    # A message from further down the tree is a result, not a brief.
+    if not text(message.get("recipient")).startswith(text(message.get("author")) + "/"):
+        return ""
+    parts = []
+    for block in blocks(message.get("content")):
+        parts.append(text(block.get("text")).partition("Payload:\n")[2])
+        # A provider that does not encrypt leaves the words in this field.
+        if " " in (sealed := text(block.get("encrypted_content"))):
+            parts.append(sealed)
+    return "\n".join(filter(None, parts)).strip()
+
+
+def _typed_block(block: str) -> str:
+    words = _without_injected(block)
+    if words.startswith(_CLIENT_OPENINGS) or _IMAGE_MARK.fullmatch(words):
+        return ""
+    if words.startswith(_EDITOR_OPENINGS) or (words.startswith("#") and _REQUEST in words):
+        return words.rpartition(_REQUEST)[2].strip() if _REQUEST in words else ""
+    return words

@@ -1,0 +1,141 @@
+"""What every client's parser shares: its saved state, and turning drafts into records."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from khipumaq.model import Batch, Episode, Member, Origin, Session, TitleRank
+from khipumaq.sources.fields import BadRecordError, Json, text
+from khipumaq.sources.thread import Draft
+from khipumaq.text import one_line
+from khipumaq.times import read_time
+
+TITLE_LENGTH = 100
+
+# Records that khipumaq adds to the archive, beside the client's own.
+SIDE_RECORD = "khipumaq.side"
+SPILLED_RECORD = "khipumaq.spilled"
+DAMAGED_RECORD = "khipumaq.damaged"
+
+
+class Parser(Struct, omit_defaults=True):
+    """Reads one transcript's records in order.
+
+    The fields are the whole state and are saved with the read position, so reading a file in
+    pieces gives what reading it whole does.
+    """
+
+    # The time of the latest record that had one; at first, the file's.
+    ts: str
+    session_id: str = ""
+    forked_from: str = ""
+    title: str = ""
+    title_rank: int = 0
+    # The time span of each session that this file has episodes of.
+    spans: dict[str, tuple[str, str]] = field(default_factory=dict)
+    branch: str = ""
+    has_own_words: bool = False
+
+    def begin(self, source_file: str) -> None:
+        """Learn what the file's name says."""
+
+    @property
+    def session_ids(self) -> list[str]:
+        """The sessions that the file has lines of."""
+        return list(dict.fromkeys([*self.spans, self.session_id]))
+
+    def read(self, record: Json) -> None:
+        """Take the next record. Raises BadRecordError for one that makes no sense."""
+        try:
+            self.feed(record)
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
+            # A shape that nobody foresaw must not stop the sweep. The line is in the archive, so
+            # `reindex` picks it up once the parser has been mended.
+            reason = (
+                f"a record that khipumaq failed on ({type(error).__name__}); please report this"
+            )
+            raise BadRecordError(reason) from error
+
+    def feed(self, record: Json) -> None:
+        raise NotImplementedError
+
+    def drafts(self, open_end: bool) -> Iterable[Draft]:
+        raise NotImplementedError
+
+    def harvest(self, origin: Origin, open_end: bool) -> Batch:
+        """The records that changed since the last harvest; with `open_end`, unfinished ones too."""
+        batch = Batch()
+        for draft in self.drafts(open_end):
+            moment = draft.moment
+            batch.episodes.append(_episode(draft, origin))
+            place = f"{draft.clock} {draft.number:07}"
+            batch.members.append(Member(moment.session_id, draft.key, place, moment.agent_id))
+            self._note(draft, moment.session_id)
+            if moment.copied_from and moment.copied_from != moment.session_id:
+                self.forked_from = self.forked_from or moment.copied_from
+        batch.sessions = [self._session(session_id, origin) for session_id in self.spans]
+        return batch
+
+    def note_time(self, value: object) -> None:
+        self.ts = read_time(value) or self.ts
+
+    def entitle(self, title: object, rank: int) -> None:
+        """A first prompt is the title until a better one comes; of real titles the last wins."""
+        better = rank > self.title_rank or rank == self.title_rank >= TitleRank.GENERATED
+        if better and (line := one_line(text(title), TITLE_LENGTH)):
+            self.title, self.title_rank = line, rank
+
+    def _note(self, draft: Draft, session_id: str) -> None:
+        moment = draft.moment
+        started, ended = self.spans.get(session_id, (draft.began, moment.ts))
+        self.spans[session_id] = (min(started, draft.began), max(ended, moment.ts))
+        if moment.subagent or moment.agent_id:
+            self.entitle(draft.prompt, TitleRank.BRIEF)
+        else:
+            self.has_own_words = True
+            is_command = draft.prompt.startswith(("/", "!"))
+            self.entitle(draft.prompt, TitleRank.COMMAND if is_command else TitleRank.PROMPT)
+
+    def _session(self, session_id: str, origin: Origin) -> Session:
+        started, ended = self.spans[session_id]
+        return Session(
+            session_id=session_id,
+            origin=origin,
+            started=started,
+            ended=ended,
+            title=self.title,
+            title_rank=self.title_rank if self.has_own_words else TitleRank.BRIEF,
+            branch=self.branch,
+            forked_from="" if self.forked_from == session_id else self.forked_from,
+            partial=not self.has_own_words,
+        )
+
+
+def _episode(draft: Draft, origin: Origin) -> Episode:
+    moment = draft.moment
+    return Episode(
+        key=draft.key,
+        session_id=moment.session_id,
+        origin=origin,
+        ts=moment.ts,
+        turn=draft.turn,
+        opener=draft.opener,
+        user_message=draft.prompt,
+        response=draft.response,
+        reasoning=draft.reasoning,
+        steps=tuple(call.step() for call in draft.calls),
+        model=moment.model,
+        branch=moment.branch,
+        subagent=moment.subagent,
+        agent_id=moment.agent_id,
+        version=draft.version,
+        copied=bool(moment.copied_from),
+        replaces=tuple(draft.replaces),
+    )

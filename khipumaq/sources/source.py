@@ -1,0 +1,121 @@
+"""What ingest asks of a source."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from khipumaq.config import Places
+from khipumaq.model import Chain
+from khipumaq.sources.fields import Json
+from khipumaq.sources.parser import Parser
+
+OnError = Callable[[Path, OSError], None]
+
+
+class Workplace(NamedTuple):
+    """Where a session ran, as its records tell."""
+
+    cwd: str
+    remote: str = ""
+    # A subagent belongs to the project of this file, wherever it ran itself.
+    parent_file: Path | None = None
+
+
+class Source:
+    """A client's files. Only these methods may look at the disk; the parser sees just records."""
+
+    client: str
+    parser: type[Parser]
+    # Under a root, the folders that hold transcripts.
+    folders: tuple[str, ...]
+    # The project of every session, for a client whose folders name none.
+    project = ""
+
+    def roots(self, places: Places) -> list[Path]:
+        """The folders where the client keeps its data."""
+        raise NotImplementedError
+
+    def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
+        """The transcripts under one root."""
+        raise NotImplementedError
+
+    def workplace(self, path: Path, record: Json) -> Workplace | None:
+        raise NotImplementedError
+
+    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+        """For a file that names no directory: whether its place hints at one of these projects."""
+        return False
+
+    def new_parser(self, chain: Chain) -> Parser:
+        parser = self.parser(ts=chain.modified)
+        parser.begin(chain.origin.source_file)
+        return parser
+
+    def name(self, path: Path) -> str:
+        """What a transcript is still called after it has been moved or compressed."""
+        return path.name.removesuffix(".zst")
+
+    def document_records(self, document: Json) -> list[Json]:
+        """The records of a transcript that is one JSON document and not JSON lines."""
+        return [document]
+
+    def side_record(self, path: Path) -> Json | None:
+        """What files beside the transcript say about it, as a record for the archive."""
+        return None
+
+    def spilled_records(self, path: Path, record: Json) -> list[Json]:
+        """Content that the client moved out of this record into another file."""
+        return []
+
+
+def children(folder: Path, on_error: OnError) -> tuple[list[Path], list[Path]]:
+    """A folder's folders and its files, through links. A missing folder is empty."""
+    folders: list[Path] = []
+    files: list[Path] = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                path = folder / entry.name
+                if not _is_folder(entry):
+                    files.append(path)
+                elif not (entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                    folders.append(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        on_error(folder, error)
+    return folders, files
+
+
+def walk(folder: Path, on_error: OnError, depth: int) -> Iterator[Path]:
+    """The files down to `depth` folders below."""
+    folders, files = children(folder, on_error)
+    yield from files
+    for child in folders if depth else ():
+        yield from walk(child, on_error, depth - 1)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        # Reading it will say what is wrong, if it is named like a transcript.
+        return False
+
+
+def read_side_file(path: Path, limit: int) -> str:
+    """A file's text, or its start and end beyond `limit` bytes. "" if it cannot be read."""
+    try:
+        if path.is_symlink() or not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size <= limit:
+                return file.read(limit).decode("utf-8-sig", "replace")
+            # Whole lines only: half a secret would not be recognised.
+            start = file.read(limit // 2).rpartition(b"\n")[0]
+            file.seek(-(limit // 2), os.SEEK_END)
+            end = file.read(limit // 2).partition(b"\n")[2]
+            return "\n[…]\n".join(part.decode("utf-8-sig", "replace") for part in (start, end))
+    except OSError:
+        return ""
