@@ -1,0 +1,1 @@
+"""Where records are kept: the Store protocol, what all stores share, and the SQLite store."""

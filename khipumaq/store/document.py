@@ -1,0 +1,65 @@
+"""What of an episode can be searched, and through which lens."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from khipumaq.model import Episode, Step
+from khipumaq.store.protocol import LENS_WEIGHTS
+from khipumaq.store.terms import Analyzer
+from khipumaq.text import ends
+
+# In characters; of longer text the start and the end are indexed.
+MESSAGE_LIMIT = 1_000_000
+ECHO_LIMIT = 2_000
+
+# The prompt, in the later episodes of its turn.
+ECHO = "echo"
+ECHO_WEIGHT = 0.5
+COLUMNS = (ECHO, *LENS_WEIGHTS)
+
+# What these return is the repository's text, which would crowd out the work done on it.
+_FILE_READERS = ("Read", "NotebookRead", "view_image")
+
+
+class Passage(NamedTuple):
+    column: str
+    # What a reader would call it.
+    name: str
+    text: str
+
+
+def passages(episode: Episode) -> Iterator[Passage]:
+    yield Passage("content", "response", ends(episode.response, MESSAGE_LIMIT))
+    asker = "brief" if episode.subagent else "prompt"
+    if episode.opens_turn:
+        yield Passage("content", asker, ends(episode.user_message, MESSAGE_LIMIT))
+    else:
+        yield Passage(ECHO, asker, ends(episode.user_message, ECHO_LIMIT))
+    yield Passage("content", "reasoning", episode.reasoning)
+    for step in episode.steps:
+        if not step.recalled:
+            yield from _step_passages(step)
+
+
+def _step_passages(step: Step) -> Iterator[Passage]:
+    is_file_work = bool(step.edit) or step.tool in _FILE_READERS
+    if step.failed:
+        yield Passage("error", "error", step.output)
+    if step.paths:
+        yield Passage("path", "path", "\n".join(step.paths))
+    if step.edit:
+        yield Passage("code", "edit", step.edit)
+    if step.command:
+        yield Passage("tool", "command", step.command.partition("*** Begin Patch")[0])
+    elif not is_file_work:
+        yield Passage("tool", "tool", f"{step.tool} {step.input}")
+    if not step.failed and (step.command or not is_file_work):
+        yield Passage("tool", "output", step.output)
+
+
+def index_columns(episode: Episode, analyzer: Analyzer) -> list[str]:
+    """The terms of each of `COLUMNS`."""
+    texts: dict[str, list[str]] = {column: [] for column in COLUMNS}
+    for passage in passages(episode):
+        texts[passage.column].append(passage.text)
+    return [analyzer.index_text("\n".join(parts)) if parts else "" for parts in texts.values()]

@@ -1,0 +1,123 @@
+"""The contract of a store. tests/store/contract.py proves it for each one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import field
+
+from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Origin, Record, Session
+
+LENS_WEIGHTS = {"content": 1.0, "tool": 0.5, "path": 1.0, "error": 1.0, "code": 0.5}
+
+
+class Phrase(Record, frozen=True):
+    """Terms that stand next to each other, as `terms.py` makes them."""
+
+    terms: tuple[str, ...]
+    # The last term is only the start of one.
+    prefix: bool = False
+
+
+# One thing asked for, in each of the forms that satisfy it.
+Clause = tuple[Phrase, ...]
+
+
+class Match(Record, frozen=True):
+    """An episode matches if it holds every required clause, no excluded one, and some clause.
+
+    The prompt counts in every episode of its turn, but alone it makes only the first one match.
+    """
+
+    wanted: tuple[Clause, ...] = ()
+    required: tuple[Clause, ...] = ()
+    excluded: tuple[Clause, ...] = ()
+    weights: Mapping[str, float] = field(default_factory=lambda: LENS_WEIGHTS)
+
+
+class Filter(Record, frozen=True):
+    """An empty field allows everything. `since` is inclusive and `until` is not."""
+
+    # Pairs of project and repository.
+    projects: tuple[tuple[str, str], ...] = ()
+    host: str = ""
+    client: str = ""
+    person: str = ""
+    since: str = ""
+    until: str = ""
+
+
+EVERYTHING = Filter()
+
+
+class Scored(NamedTuple):
+    key: str
+    turn: str
+    ts: str
+    score: float
+
+
+class Tally(NamedTuple):
+    origin: Origin
+    episodes: int
+    oldest: str
+    newest: str
+
+
+class Written(NamedTuple):
+    """The keys of the episodes that are new, and of the open ends that gave way."""
+
+    added: list[str]
+    removed: list[str]
+
+
+class Store(Protocol):
+    def put(self, batch: Batch) -> Written:
+        """Write all of the batch or none of it, by the rules of `merge.py`.
+
+        Repeating it changes nothing. Whatever belongs to a session with a tombstone is removed,
+        and is not taken again.
+        """
+
+    def get(self, keys: Sequence[str]) -> list[Episode]:
+        """The episodes that exist, in the order asked. An open end's key gives its replacement."""
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        """The keys that start with the prefix, in order."""
+
+    def episodes(self) -> Iterator[Episode]:
+        """Every episode, oldest first."""
+
+    def members(self, session_id: str) -> list[Member]:
+        """A session's episodes, in order."""
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        """Sessions with their numbers of episodes, the most recently active first."""
+
+    def count_sessions(self, where: Filter) -> int: ...
+
+    def chains(self) -> list[Chain]:
+        """The archive's chains, oldest first."""
+
+    def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        """The best matches by BM25, best first."""
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        """How many episodes match, counting no further than `limit`."""
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        """In how many episodes each of these terms, or each term with this prefix, occurs."""
+
+    def origins(self) -> list[Origin]:
+        """The distinct origins of episodes, without their `source_file`."""
+
+    def tally(self) -> list[Tally]:
+        """The episodes of each of those origins."""
+
+    def value(self, name: str) -> str | None: ...
+
+    def swap(self, name: str, old: str | None, new: str) -> bool:
+        """Set a named value if it is still `old`. Of racing callers exactly one succeeds."""

@@ -1,0 +1,122 @@
+"""Opening the file, bringing it up to date, and taking turns to write."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from khipumaq.errors import StoreError
+from khipumaq.private import locked, open_private
+from khipumaq.store.sqlite.migrations import MIGRATIONS
+
+# "khip"
+APPLICATION_ID = 0x6B686970
+_BUSY_SECONDS = 60
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn the failures of SQLite into a StoreError that says what to do."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            advice = (
+                "Keep the file, since it may be the only copy of old sessions: restore it from a"
+                " backup, or move it aside and run `khipumaq sweep`."
+            )
+        elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            advice = "Check that the disk has free space, then run the command again."
+        elif name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
+            advice = "Check that you may write to it and to its folder."
+        elif name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            advice = "Close the other program that has it open, then run the command again."
+        elif "fts5" in str(error) and "no such module" in str(error):
+            advice = "Use a Python whose SQLite was built with FTS5."
+        else:
+            raise
+        raise StoreError(f"The store {path} cannot be used: {error}. {advice}") from None
+
+
+class Database:
+    """A connection to the store, or without a path to an empty one in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        if path and not path.exists():
+            # Opened only while it is missing: closing it drops this process's SQLite locks.
+            with locked(self._lock_file(path)):
+                if not path.exists():
+                    os.close(open_private(path))
+        self.db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+        try:
+            if self._format() < len(MIGRATIONS):
+                self._migrate()
+            # A power cut can lose the last commits, but their read positions go with them.
+            self.db.execute("PRAGMA synchronous = NORMAL")
+            self.db.execute("PRAGMA cache_size = -16384")
+            self.db.execute("PRAGMA journal_size_limit = 33554432")
+            self.db.execute("PRAGMA wal_autocheckpoint = 8000")
+            self.db.execute("PRAGMA temp_store = MEMORY")
+        except BaseException:
+            self.db.close()
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Write in turn with other processes. Readers are never held up."""
+        if self.db.in_transaction:
+            yield
+            return
+        with self._turn(), self._atomically():
+            yield
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        # SQLite's own lock is polled for and gives up; this one queues and wakes at once.
+        with locked(self._lock_file(self._path)) if self._path else nullcontext():
+            yield
+
+    @staticmethod
+    def _lock_file(path: Path) -> Path:
+        return path.with_name(f"{path.name}.lock")
+
+    @contextmanager
+    def _atomically(self) -> Iterator[None]:
+        self.db.execute("BEGIN IMMEDIATE")
+        try:
+            # A newer release may have migrated the file since it was opened.
+            self._format()
+            yield
+            self.db.execute("COMMIT")
+        finally:
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK")
+
+    def _format(self) -> int:
+        application, version, tables = self.db.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != APPLICATION_ID and (tables or version):
+            raise StoreError(
+                f"{self._path} is a database, but not a khipumaq store. Move it aside and run"
+                " `khipumaq sweep`."
+            )
+        if version > len(MIGRATIONS):
+            raise StoreError(
+                f"The store {self._path} has format {version}, which is newer than this khipumaq"
+                f" reads (up to {len(MIGRATIONS)}). Upgrade khipumaq; the store was not changed."
+            )
+        return int(version)
+
+    def _migrate(self) -> None:
+        with self._turn():
+            self.db.execute("PRAGMA journal_mode = WAL")
+            while (version := self._format()) < len(MIGRATIONS):
+                with self._atomically():
+                    MIGRATIONS[version](self.db)
+                    self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                    self.db.execute(f"PRAGMA user_version = {version + 1}")

@@ -1,0 +1,79 @@
+"""The schema. Migrations are only ever appended; the file's format is how many it has had."""
+
+import sqlite3
+import uuid
+from collections.abc import Callable
+
+
+def m001_initial(db: sqlite3.Connection) -> None:
+    # Every `seq` comes from one rising counter and is never reused: a changed record gets a new
+    # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`.
+    statements = """
+        CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+
+        CREATE TABLE origins (
+            id INTEGER PRIMARY KEY,
+            client TEXT NOT NULL, person TEXT NOT NULL, host TEXT NOT NULL,
+            machine_id TEXT NOT NULL, project TEXT NOT NULL, repository TEXT NOT NULL,
+            cwd TEXT NOT NULL,
+            UNIQUE (client, person, host, machine_id, project, repository, cwd)
+        );
+
+        CREATE TABLE episodes (
+            seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, session_id TEXT NOT NULL,
+            origin INTEGER NOT NULL, turn TEXT NOT NULL, ts TEXT NOT NULL,
+            terms_crc INTEGER NOT NULL
+        );
+        CREATE INDEX episodes_by_origin ON episodes (origin, ts);
+        CREATE TABLE bodies (seq INTEGER PRIMARY KEY, body BLOB NOT NULL);
+        CREATE TABLE replaced (old TEXT PRIMARY KEY, new TEXT NOT NULL) WITHOUT ROWID;
+
+        CREATE VIRTUAL TABLE search USING fts5 (
+            echo, content, tool, path, error, code, content = '', tokenize = 'ascii'
+        );
+        CREATE VIRTUAL TABLE vocabulary USING fts5vocab (search, row);
+        INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);
+        INSERT INTO search (search, rank) VALUES ('automerge', 8);
+
+        CREATE TABLE members (
+            seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL, key TEXT NOT NULL,
+            place TEXT NOT NULL, agent_id TEXT NOT NULL,
+            UNIQUE (key, session_id)
+        );
+        CREATE INDEX members_by_session ON members (session_id);
+        CREATE TABLE sessions (
+            seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, origin INTEGER NOT NULL,
+            started TEXT NOT NULL, ended TEXT NOT NULL, body BLOB NOT NULL
+        );
+        CREATE TABLE tombstones (
+            seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, ts TEXT NOT NULL
+        );
+
+        CREATE TABLE chains (
+            id TEXT NOT NULL UNIQUE, seq INTEGER NOT NULL UNIQUE, first_seq INTEGER NOT NULL,
+            body BLOB NOT NULL
+        );
+        CREATE TABLE links (
+            seq INTEGER PRIMARY KEY, chain TEXT NOT NULL, number INTEGER NOT NULL,
+            digest TEXT NOT NULL,
+            UNIQUE (chain, number)
+        );
+        CREATE TABLE chunks (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
+
+        CREATE TABLE positions (
+            name TEXT NOT NULL, number INTEGER NOT NULL, chain TEXT NOT NULL UNIQUE,
+            token TEXT NOT NULL, body BLOB NOT NULL,
+            UNIQUE (name, number)
+        );
+        CREATE TABLE files (path BLOB PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID;
+        CREATE TABLE problems (
+            file TEXT NOT NULL, line INTEGER NOT NULL, reason TEXT NOT NULL,
+            PRIMARY KEY (file, line, reason)
+        ) WITHOUT ROWID
+    """
+    for statement in statements.split(";"):
+        db.execute(statement)
+    db.execute("INSERT INTO meta VALUES ('seq', '0'), ('store_id', ?)", [uuid.uuid4().hex])
+
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [m001_initial]

@@ -1,0 +1,78 @@
+"""Filters and matches as SQL. Every value is bound; terms are quoted for FTS5."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from khipumaq.store.document import ECHO, ECHO_WEIGHT
+from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
+
+
+class Sql(NamedTuple):
+    text: str
+    values: list[object]
+
+
+def conditions(where: Filter, earliest: str, latest: str) -> Sql:
+    """For a table with an `origin` column, whose rows span the two named times."""
+    of_origin: list[str] = []
+    values: list[object] = []
+    if where.projects:
+        of_origin.append(
+            f"(project, repository) IN (VALUES {', '.join(['(?, ?)'] * len(where.projects))})"
+        )
+        values += [part for pair in where.projects for part in pair]
+    for column in ("host", "client", "person"):
+        if value := getattr(where, column):
+            of_origin.append(f"{column} = ?")
+            values.append(value)
+    tests = (
+        [f"origin IN (SELECT id FROM origins WHERE {' AND '.join(of_origin)})"] if values else []
+    )
+    for test, time in ((f"{latest} >= ?", where.since), (f"{earliest} < ?", where.until)):
+        if time:
+            tests.append(test)
+            values.append(time)
+    return Sql(" AND ".join(tests) or "1", values)
+
+
+def matching(match: Match, where: Filter) -> Sql:
+    """Selects the `seq` of each matching episode."""
+    parts = [f"(- {ECHO} : {_any_of(match.wanted + match.required)})"]
+    parts += (_any_of([clause]) for clause in match.required)
+    expression = " AND ".join(parts)
+    if match.excluded:
+        expression = f"({expression}) NOT {_any_of(match.excluded)}"
+    allowed = conditions(where, "ts", "ts")
+    return Sql(
+        "SELECT seq FROM search CROSS JOIN episodes ON seq = search.rowid"
+        f" WHERE search MATCH ? AND {allowed.text}",
+        [expression, *allowed.values],
+    )
+
+
+def best(match: Match, where: Filter, limit: int) -> Sql:
+    """Selects the key, turn, time and score of the best matches."""
+    weights = [match.weights[lens] for lens in LENS_WEIGHTS]
+    weights.insert(0, ECHO_WEIGHT * match.weights["content"])
+    matches = matching(match, where)
+    # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
+    scored = (
+        f"SELECT rowid AS seq, -bm25(search{', ?' * len(weights)}) AS score FROM search"
+        f" WHERE search MATCH ? AND +rowid IN ({matches.text})"
+        " ORDER BY score DESC, rowid DESC LIMIT ?"
+    )
+    return Sql(
+        f"SELECT key, turn, ts, score FROM ({scored}) CROSS JOIN episodes USING (seq)"
+        " ORDER BY score DESC, seq DESC",
+        [*weights, _any_of(match.wanted + match.required), *matches.values, limit],
+    )
+
+
+def _any_of(clauses: Iterable[Clause]) -> str:
+    phrases = dict.fromkeys(phrase for clause in clauses for phrase in clause)
+    return f"({' OR '.join(map(_quoted, phrases))})"
+
+
+def _quoted(phrase: Phrase) -> str:
+    words = " ".join(phrase.terms).replace('"', '""')
+    return f'"{words}"{"*" if phrase.prefix else ""}'

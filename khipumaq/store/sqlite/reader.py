@@ -1,0 +1,140 @@
+"""The questions that a store answers."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.store.protocol import Filter, Match, Scored, Tally
+from khipumaq.store.sqlite import queries
+from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.writer import ORIGIN_COLUMNS, current_key
+
+_ORIGIN = ", ".join(ORIGIN_COLUMNS)
+_LAST_CHARACTER = "\U0010ffff"
+
+
+class Reader:
+    """The reading half of the Store protocol, where each method's contract is."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._codec = Codec()
+
+    def get(self, keys: Sequence[str]) -> list[Episode]:
+        found = []
+        for key in keys:
+            row = self._db.execute(
+                "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?",
+                [current_key(self._db, key)],
+            ).fetchone()
+            if row:
+                found.append(self._codec.unpack(row[0], Episode))
+        return found
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        rows = self._db.execute(
+            "SELECT key FROM episodes WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?",
+            (prefix, prefix + _LAST_CHARACTER, limit),
+        )
+        return [key for (key,) in rows]
+
+    def episodes(self) -> Iterator[Episode]:
+        # Only the small rows are sorted. The open cursor keeps one snapshot for the bodies too.
+        rows = self._db.execute("SELECT seq FROM episodes ORDER BY ts, seq")
+        for (seq,) in rows:
+            row = self._db.execute("SELECT body FROM bodies WHERE seq = ?", [seq]).fetchone()
+            if row:
+                yield self._codec.unpack(row[0], Episode)
+
+    def members(self, session_id: str) -> list[Member]:
+        rows = self._db.execute(
+            "SELECT session_id, key, place, agent_id FROM members WHERE session_id = ?"
+            " ORDER BY place, key",
+            [session_id],
+        )
+        return [Member(*row) for row in rows]
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        allowed = queries.conditions(where, "started", "ended")
+        page = (
+            "SELECT session_id, ended, body FROM sessions"
+            f" WHERE {allowed.text} AND session_id BETWEEN ? AND ?"
+            " ORDER BY ended DESC, session_id LIMIT ? OFFSET ?"
+        )
+        rows = self._db.execute(
+            "SELECT body, (SELECT count(*) FROM members WHERE session_id = page.session_id)"
+            f" FROM ({page}) AS page ORDER BY ended DESC, session_id",
+            [*allowed.values, prefix, prefix + _LAST_CHARACTER, limit, offset],
+        )
+        return [(self._codec.unpack(body, Session), episodes) for body, episodes in rows]
+
+    def count_sessions(self, where: Filter) -> int:
+        allowed = queries.conditions(where, "started", "ended")
+        return self._number(f"SELECT count(*) FROM sessions WHERE {allowed.text}", allowed.values)
+
+    def chains(self) -> list[Chain]:
+        rows = self._db.execute("SELECT body FROM chains ORDER BY first_seq")
+        return [self._codec.unpack(body, Chain) for (body,) in rows]
+
+    def chunks(self, chain_id: str) -> Iterator[Chunk]:
+        rows = self._db.execute(
+            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
+            " WHERE chain = ? ORDER BY number",
+            [chain_id],
+        )
+        return (Chunk(*row) for row in rows)
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        if not match.wanted and not match.required:
+            return []
+        return [Scored(*row) for row in self._db.execute(*queries.best(match, where, limit))]
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        if not match.wanted and not match.required:
+            return 0
+        matches = queries.matching(match, where)
+        return self._number(
+            f"SELECT count(*) FROM ({matches.text} LIMIT ?)",
+            [*matches.values, -1 if limit is None else limit],
+        )
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        if prefix:
+            rows = self._db.execute(
+                "SELECT term, doc FROM vocabulary WHERE term BETWEEN ? AND ?",
+                (prefix, prefix + _LAST_CHARACTER),
+            )
+        else:
+            rows = self._db.execute(
+                "SELECT term, doc FROM json_each(?) CROSS JOIN vocabulary ON term = value",
+                [json.dumps(list(terms), ensure_ascii=False)],
+            )
+        return {term: episodes for term, episodes in rows if episodes}
+
+    def origins(self) -> list[Origin]:
+        rows = self._db.execute(
+            f"SELECT {_ORIGIN} FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
+        )
+        return [_origin(row) for row in rows]
+
+    def tally(self) -> list[Tally]:
+        rows = self._db.execute(
+            f"SELECT number, oldest, newest, {_ORIGIN} FROM origins JOIN (SELECT origin,"
+            " count(*) AS number, min(ts) AS oldest, max(ts) AS newest FROM episodes"
+            " GROUP BY origin) ON origin = id"
+        )
+        return [Tally(_origin(row[3:]), *row[:3]) for row in rows]
+
+    def value(self, name: str) -> str | None:
+        row = self._db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
+        return row[0] if row else None
+
+    def _number(self, sql: str, values: Sequence[object] = ()) -> int:
+        return int(self._db.execute(sql, values).fetchone()[0])
+
+
+def _origin(row: Sequence[str]) -> Origin:
+    return Origin(source_file="", **dict(zip(ORIGIN_COLUMNS, row, strict=True)))

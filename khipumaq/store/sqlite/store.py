@@ -1,0 +1,190 @@
+"""A machine's own store: the Store protocol, plus read positions and the outbox."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from khipumaq.errors import StoreError
+from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Problem, Session, Tombstone
+from khipumaq.store.local import Position, Reading, Seen
+from khipumaq.store.protocol import Written
+from khipumaq.store.sqlite.connection import Database, explained
+from khipumaq.store.sqlite.reader import Reader
+from khipumaq.store.sqlite.writer import Prepared, Writer, prepare
+from khipumaq.store.terms import Analyzer
+
+_DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions", "origins")
+_OUTBOX_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones")
+
+
+@contextmanager
+def open_store(path: Path, create: bool = False) -> Iterator["SqliteStore"]:
+    """Without `create`, a store that does not exist reads as empty, and is not made."""
+    with explained(path):
+        try:
+            database = Database(path if create or path.exists() else None)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot open the store {path}: {error.strerror}. Check that you may write to"
+                " its folder, or set XDG_DATA_HOME to another."
+            ) from None
+        with closing(database.db):
+            yield SqliteStore(database)
+
+
+class SqliteStore(Reader):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database.db)
+        self._transaction = database.transaction
+        self._analyzer = Analyzer()
+
+    def put(self, batch: Batch) -> Written:
+        episodes = self._prepare(batch)
+        with self._writing() as writer:
+            return writer.put(batch, episodes)
+
+    def swap(self, name: str, old: str | None, new: str) -> bool:
+        with self._transaction():
+            if self.value(name) != old:
+                return False
+            self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, new))
+            return True
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Every read inside sees the same moment, whatever is being written."""
+        self._db.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
+    def commit(self, readings: Sequence[Reading]) -> list[Written | None]:
+        """Write each reading with its position, or answer None where another reader was first."""
+        prepared = [self._prepare(reading.batch) for reading in readings]
+        results: list[Written | None] = []
+        with self._writing() as writer:
+            for reading, episodes in zip(readings, prepared, strict=True):
+                if reading.position and not self._advance(
+                    reading.position, reading.follows, writer
+                ):
+                    results.append(None)
+                    continue
+                results.append(writer.put(reading.batch, episodes))
+                self._note_file(reading)
+        return results
+
+    def seen(self, path: str) -> Seen | None:
+        row = self._db.execute(
+            "SELECT body FROM files WHERE path = ?", [os.fsencode(path)]
+        ).fetchone()
+        return msgspec.msgpack.decode(row[0], type=Seen) if row else None
+
+    def positions(self, name: str) -> list[Position]:
+        rows = self._db.execute("SELECT body FROM positions WHERE name = ? ORDER BY number", [name])
+        return [self._codec.unpack(body, Position) for (body,) in rows]
+
+    def problems(self) -> list[Problem]:
+        return [
+            Problem(*row) for row in self._db.execute("SELECT file, line, reason FROM problems")
+        ]
+
+    def count_problems(self) -> int:
+        return self._number("SELECT count(*) FROM problems")
+
+    @contextmanager
+    def rebuilding(self) -> Iterator[None]:
+        """Empty what is derived from the archive. Readers see the old store until this ends."""
+        with self._transaction():
+            for table in _DERIVED_TABLES:
+                self._db.execute(f"DELETE FROM {table}")
+            self._db.execute("INSERT INTO search (search) VALUES ('delete-all')")
+            yield
+
+    def replace_state(self, chain_id: str, state: bytes, token: str) -> None:
+        """Give a chain's position, if it has one, the state of a parser that has read it again."""
+        with self._transaction():
+            found = self._db.execute("SELECT body FROM positions WHERE chain = ?", [chain_id])
+            if row := found.fetchone():
+                old = self._codec.unpack(row[0], Position)
+                self._move(msgspec.structs.replace(old, state=state, token=token), old.token)
+
+    def changes(self, after: int, limit: int) -> tuple[Batch, int]:
+        """The outbox: up to `limit` records written after a cursor, and the next cursor."""
+        with self.snapshot():
+            firsts = (
+                f"SELECT * FROM (SELECT seq FROM {table} WHERE seq > :after ORDER BY seq LIMIT :n)"
+                for table in _OUTBOX_TABLES
+            )
+            (last,) = self._db.execute(
+                f"SELECT max(seq) FROM ({' UNION ALL '.join(firsts)} ORDER BY seq LIMIT :n)",
+                {"after": after, "n": limit},
+            ).fetchone()
+            return self._between(after, last or after), last or after
+
+    def _between(self, after: int, last: int) -> Batch:
+        def rows(columns: str, tables: str) -> list[tuple[Any, ...]]:
+            sql = f"SELECT {columns} FROM {tables} WHERE seq > ? AND seq <= ? ORDER BY seq"
+            return self._db.execute(sql, (after, last)).fetchall()
+
+        unpack = self._codec.unpack
+        chunks = rows("chain, number, digest, data", "links CROSS JOIN chunks USING (digest)")
+        # A chunk is only taken with its chain, whose own number moves on as it grows.
+        chains = rows("body", "chains") + rows(
+            "DISTINCT (SELECT body FROM chains WHERE id = chain)", "links"
+        )
+        return Batch(
+            episodes=[unpack(body, Episode) for (body,) in rows("body", "bodies")],
+            members=[Member(*row) for row in rows("session_id, key, place, agent_id", "members")],
+            sessions=[unpack(body, Session) for (body,) in rows("body", "sessions")],
+            chains=[unpack(body, Chain) for (body,) in dict.fromkeys(chains)],
+            chunks=[Chunk(*row) for row in chunks],
+            tombstones=[Tombstone(*row) for row in rows("session_id, ts", "tombstones")],
+        )
+
+    def _prepare(self, batch: Batch) -> list[Prepared]:
+        return [prepare(episode, self._codec, self._analyzer) for episode in batch.episodes]
+
+    @contextmanager
+    def _writing(self) -> Iterator[Writer]:
+        with self._transaction():
+            writer = Writer(self._db, self._codec, self._analyzer)
+            yield writer
+            writer.finish()
+
+    def _advance(self, position: Position, follows: str, writer: Writer) -> bool:
+        if writer.is_forgotten(position.chain):
+            # A position holds words of its session, so a forgotten one gets none.
+            return True
+        if follows:
+            return self._move(position, follows)
+        row = (position.name, position.number, position.chain.id, position.token)
+        inserted = self._db.execute(
+            "INSERT OR IGNORE INTO positions VALUES (?, ?, ?, ?, ?)",
+            (*row, self._codec.pack(position)),
+        )
+        return inserted.rowcount == 1
+
+    def _move(self, position: Position, follows: str) -> bool:
+        updated = self._db.execute(
+            "UPDATE positions SET token = ?, body = ? WHERE chain = ? AND token = ?",
+            (position.token, self._codec.pack(position), position.chain.id, follows),
+        )
+        return updated.rowcount == 1
+
+    def _note_file(self, reading: Reading) -> None:
+        self._db.execute(
+            "DELETE FROM problems WHERE file = ? AND (line = 0 OR line >= ?)",
+            (reading.file, reading.first_line),
+        )
+        self._db.executemany(
+            "INSERT OR IGNORE INTO problems VALUES (?, ?, ?)",
+            map(msgspec.structs.astuple, reading.problems),
+        )
+        if reading.seen:
+            row = (os.fsencode(reading.path), msgspec.msgpack.encode(reading.seen))
+            self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", row)

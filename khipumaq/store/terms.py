@@ -1,0 +1,107 @@
+"""Turns text into index terms.
+
+This is done here and not in the database, so that every store matches the same episodes.
+A term is a word without case or accents, reduced to its English stem. Scripts written without
+spaces become overlapping pairs of characters. Changing any of this needs a `reindex`.
+"""
+
+import re
+import unicodedata
+
+import Stemmer
+
+from khipumaq.text import without_escapes
+
+MAX_TERM_LENGTH = 64
+_MAX_CACHED_WORDS = 250_000
+
+# Thai, Hiragana, Katakana, Han and Hangul.
+_UNSPACED = (
+    "\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+)
+_ACCENTS = "\u0300-\u036f"
+# Vowel signs of the scripts of India are not letters to `\w`.
+_SIGNS = "\u0900-\u0963\u0966-\u0dff"
+WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_ACCENTS}{_SIGNS}])+")
+_ACCENT = re.compile(f"[{_ACCENTS}]")
+_STROKED = str.maketrans({"ø": "o", "đ": "d", "ł": "l", "ı": "i", "æ": "ae", "œ": "oe"})
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+
+
+def fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold()))
+    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+
+
+def split_humps(text: str) -> str:
+    """`getUserById` as `get User By Id`."""
+    return _HUMP.sub(" ", text)
+
+
+class Analyzer:
+    """Remembers the words it has seen, which makes it fast. Not to be shared between threads."""
+
+    def __init__(self) -> None:
+        self._stemmer = Stemmer.Stemmer("english", 0)
+        self._inline = _Memo(self)
+        self._extra: dict[bytes, str] = {}
+
+    def index_text(self, text: str) -> str:
+        """The terms in order, separated by spaces, and then the parts of camelCase words."""
+        if len(self._inline) > _MAX_CACHED_WORDS:
+            self._inline.clear()
+            self._extra.clear()
+        runs = without_escapes(text).encode().translate(_ASCII_BREAKS).split()
+        inline = " ".join(map(self._inline.__getitem__, runs))
+        extra = " ".join(filter(None, map(self._extra.get, runs)))
+        return f"{inline} {extra}" if extra else inline
+
+    def terms(self, text: str) -> tuple[str, ...]:
+        """The terms of a phrase."""
+        runs = text.encode().translate(_ASCII_BREAKS).split()
+        return tuple(" ".join(map(self._inline.__getitem__, runs)).split())
+
+    def parts(self, text: str) -> tuple[str, ...]:
+        """The same, with camelCase words taken apart."""
+        return self.terms(split_humps(text))
+
+    def stem(self, word: str) -> str:
+        return str(self._stemmer.stemWord(fold(word)[:MAX_TERM_LENGTH]))
+
+    def learn(self, run: bytes) -> str:
+        """The terms of text that holds no ASCII punctuation or space."""
+        if run.isalnum():
+            word = run.decode()
+            inline, extra = [self.stem(word)], [] if run.islower() else self._humps(word)
+        else:
+            inline, extra = [], []
+            for found in WORD.finditer(unicodedata.normalize("NFKC", run.decode())):
+                word = found[0]
+                if not found[1]:
+                    inline.append(self.stem(word))
+                    extra += self._humps(word)
+                elif len(word) == 1:
+                    inline.append(word)
+                else:
+                    inline += (word[i : i + 2] for i in range(len(word) - 1))
+                    # One character is looked for as the start of a pair, which the last is not.
+                    extra.append(word[-1])
+        if extra:
+            self._extra[run] = " ".join(extra)
+        return " ".join(inline)
+
+    def _humps(self, word: str) -> list[str]:
+        parts = _HUMP.split(word) if len(word) <= MAX_TERM_LENGTH else []
+        return [self.stem(part) for part in parts] if len(parts) > 1 else []
+
+
+class _Memo(dict[bytes, str]):
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._learn = analyzer.learn
+
+    def __missing__(self, run: bytes) -> str:
+        terms = self[run] = self._learn(run)
+        return terms
