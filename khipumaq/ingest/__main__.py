@@ -1,0 +1,5 @@
+import sys
+
+from khipumaq.cli.main import main
+
+main(["ingest", *sys.argv[1:]])

@@ -1,0 +1,114 @@
+"""Reads the records on one line, however damaged it is."""
+
+import codecs
+import json
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from khipumaq.sources.fields import Json, encodable_json
+from khipumaq.sources.parser import DAMAGED_RECORD
+
+_decode = msgspec.json.Decoder().decode
+# Unlike msgspec, it takes lone surrogates, NaN and raw control characters.
+_lenient = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+
+_PADDING = "\0\ufeff \t\r\n"
+_NULS = re.compile("\0+")
+_GAP = re.compile(f"[{_PADDING}]*")
+_RECORD_START = re.compile(r'\{\s*"')
+_RECORD_FIELDS = ("uuid", "sessionId", "payload", "timestamp", "call_id", "role")
+# Each try may read the rest of the line.
+_MAX_TRIES = 200
+
+
+class Decoded(NamedTuple):
+    """Text that is no record comes back inside one of our own, so that the archive keeps it."""
+
+    records: list[Json]
+    # Empty if nothing was wrong.
+    reason: str = ""
+    # The line is the one record, and can be archived as it is.
+    verbatim: bool = False
+
+
+def decode_line(line: bytes) -> Decoded:
+    try:
+        record = _decode(line)
+    except (ValueError, RecursionError):
+        return _repair(line)
+    if isinstance(record, dict):
+        return Decoded([record], verbatim=True)
+    return Decoded([_damaged(line.decode())], "JSON, but not an object")
+
+
+def is_whole(line: bytes) -> bool:
+    """Whether an unterminated line is all records, and so not still being written."""
+    if not line.rstrip(_PADDING.encode()).endswith(b"}"):
+        return False
+    records, rest = _leading_records(line.decode(errors="replace"), 0)
+    return bool(records) and not rest
+
+
+def _repair(line: bytes) -> Decoded:
+    reasons = []
+    try:
+        text = line.decode()
+    except UnicodeDecodeError:
+        text = line.decode(errors="replace")
+        reasons.append("bytes that are not UTF-8 were replaced")
+    if "\0" in text:
+        reasons.append("NUL bytes were dropped")
+    records, rest = _leading_records(text, 0)
+    if len(records) > 1:
+        reasons.append(f"{len(records)} records on one line; all were kept")
+    if rest:
+        stub, glued = _glued_records(rest)
+        records += [_damaged(_NULS.sub(" ", stub)), *glued]
+        reasons.append(
+            "a record is cut short; the one glued to it was kept" if glued else "not a JSON record"
+        )
+    verbatim = len(records) == 1 and not reasons and not line.startswith(codecs.BOM_UTF8)
+    return Decoded(records, "; ".join(reasons), verbatim)
+
+
+def _leading_records(text: str, start: int) -> tuple[list[Json], str]:
+    """The objects that follow one another from `start`, and the text after them."""
+    records: list[Json] = []
+    while (start := _after_gap(text, start)) < len(text) and text[start] == "{":
+        try:
+            record, end = _lenient.raw_decode(text, start)
+            records.append(encodable_json(record))
+        except (ValueError, RecursionError):
+            break
+        start = end
+    return records, text[start:]
+
+
+def _after_gap(text: str, start: int) -> int:
+    gap = _GAP.match(text, start)
+    return gap.end() if gap else start
+
+
+def _glued_records(text: str) -> tuple[str, list[Json]]:
+    """Split what a crash left of one record from the whole ones written after it."""
+    starts = [found.start() for found in _RECORD_START.finditer(text, 1)]
+    # An object inside the broken record follows a colon, comma or bracket, so those come last.
+    starts.sort(key=lambda start: text[start - 1] in ":,[")
+    for start in starts[:_MAX_TRIES]:
+        records, rest = _leading_records(text, start)
+        if records and not rest and all(map(_could_be_a_line, records)):
+            return text[:start], records
+    return text, []
+
+
+def _could_be_a_line(record: Json) -> bool:
+    if record.get("type") == "message" and "model" in record:
+        # The API's message, which Claude Code nests inside its own record.
+        return False
+    return "type" in record and any(name in record for name in _RECORD_FIELDS)
+
+
+def _damaged(text: str) -> Json:
+    return {"type": DAMAGED_RECORD, "text": text.strip()}

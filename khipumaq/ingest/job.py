@@ -1,0 +1,94 @@
+"""What a run of ingest is asked to do, and what it reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from khipumaq.config import Settings
+from khipumaq.ingest.machine import Machine
+from khipumaq.model import Problem
+from khipumaq.text import encodable
+
+
+class Transcript(NamedTuple):
+    client: str
+    path: Path
+
+
+@dataclass
+class Found:
+    """Transcripts to read, and the folders that could not be looked into."""
+
+    transcripts: list[Transcript] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def add(self, client: str, paths: Iterable[Path]) -> None:
+        self.transcripts += (Transcript(client, path) for path in paths)
+
+    def on_error(self, folder: Path, error: OSError) -> None:
+        self.problems.append(Problem(encodable(str(folder)), 0, describe_failure(error)))
+
+
+def describe_failure(error: Exception) -> str:
+    return f"cannot be read: {error.strerror if isinstance(error, OSError) else error}"
+
+
+class Progress:
+    """Told how a run goes. This one keeps quiet."""
+
+    def waiting(self) -> None:
+        """Another sweep must end first."""
+
+    def start(self, total: int) -> None:
+        """The work is about to begin."""
+
+    def advance(self, amount: int) -> None:
+        """This much more of it is done."""
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    machine: Machine
+    # Check every byte of every file, whatever `stat` says.
+    thorough: bool = False
+    dry_run: bool = False
+    # The project of every new file, in the place of the one worked out.
+    label: str = ""
+    # What the event log calls this run; a sweep goes by each file's client.
+    event_kind: str = ""
+
+
+@dataclass
+class Report:
+    files: int = 0
+    unchanged: int = 0
+    excluded: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    finished_episodes: int = 0
+    # An open end that is replaced within the same run was never news.
+    open_ends: set[str] = field(default_factory=set)
+    replaced: set[str] = field(default_factory=set)
+
+    @property
+    def episodes(self) -> int:
+        return self.finished_episodes + len(self.open_ends - self.replaced)
+
+    def add(self, other: "Report") -> None:
+        self.files += other.files
+        self.excluded += other.excluded
+        self.problems += other.problems
+        self.finished_episodes += other.finished_episodes
+        self.open_ends |= other.open_ends
+        self.replaced |= other.replaced
+
+    def as_json(self) -> dict[str, object]:
+        problems = sorted(set(self.problems), key=lambda problem: (problem.file, problem.line))
+        return {
+            "files": self.files,
+            "unchanged": self.unchanged,
+            "excluded": self.excluded,
+            "episodes": self.episodes,
+            "problems": [{"file": p.file, "line": p.line, "reason": p.reason} for p in problems],
+        }

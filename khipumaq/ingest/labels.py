@@ -1,0 +1,70 @@
+"""Finds out, before anything is archived, which project a transcript is of."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from khipumaq.ingest.decode import decode_line, is_whole
+from khipumaq.ingest.job import Job, Transcript
+from khipumaq.ingest.projects import Project, identify, is_excluded
+from khipumaq.ingest.redaction import Redactor
+from khipumaq.ingest.stream import UnreadableError, open_stream
+from khipumaq.model import Origin
+from khipumaq.sources import SOURCES
+from khipumaq.sources.fields import Json
+from khipumaq.sources.source import Source, Workplace
+from khipumaq.text import encodable, one_line
+
+_RECORDS_SEARCHED = 2000
+_BLOCK_BYTES = 16 * 2**10
+_MAX_PATH = 4096
+_MAX_NAME = 100
+
+
+def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | None:
+    """The transcript's origin, or None if its project is excluded."""
+    source, settings = SOURCES[transcript.client], job.settings
+    place = _workplace(transcript.path, source)
+    if place.parent_file:
+        parents = _workplace(place.parent_file, source)
+        place = parents if parents.cwd else place
+    cwd = place.cwd[:_MAX_PATH]
+    project = identify(cwd, place.remote[:_MAX_PATH], settings.places.home)
+    named = Project(job.label or source.project) if job.label or source.project else project
+    if any(is_excluded(candidate, cwd, settings.exclude) for candidate in (project, named)):
+        return None
+    if not cwd and source.may_be_of(transcript.path, settings.exclude):
+        return None
+
+    def clean(text: str) -> str:
+        return redactor.text(encodable(text))
+
+    return Origin(
+        client=source.client,
+        person=settings.person,
+        host=job.machine.host,
+        machine_id=job.machine.machine_id,
+        source_file=clean(str(transcript.path)),
+        project=one_line(clean(named.name), _MAX_NAME),
+        repository=clean(named.repository),
+        cwd=clean(cwd),
+    )
+
+
+def _workplace(path: Path, source: Source) -> Workplace:
+    remote = ""
+    for record in islice(_records(path, source), _RECORDS_SEARCHED):
+        if place := source.workplace(path, record):
+            remote = remote or place.remote
+            if place.cwd:
+                return place._replace(remote=remote)
+    return Workplace("", remote)
+
+
+def _records(path: Path, source: Source) -> Iterator[Json]:
+    # Whatever is wrong with the file is reported when it is read in earnest.
+    with suppress(OSError, UnreadableError), open_stream(path, source, _BLOCK_BYTES) as stream:
+        for block in stream.blocks(is_whole):
+            for line in block.data.split(b"\n"):
+                yield from decode_line(line).records

@@ -1,0 +1,53 @@
+"""The transcripts that `khipumaq ingest` is pointed at."""
+
+import os
+from pathlib import Path
+
+from khipumaq.config import Places
+from khipumaq.errors import UsageError
+from khipumaq.ingest.job import Found
+from khipumaq.sources import SOURCES
+from khipumaq.sources.claude.files import session_files
+from khipumaq.sources.codex.files import rollouts
+from khipumaq.sources.cowork import TASKS_FOLDER
+from khipumaq.sources.fields import embedded_json, text
+
+
+def from_hook(payload: bytes, *fields: str) -> Path:
+    """The path in the first of these fields that a hook's JSON has."""
+    given = embedded_json(payload.decode("utf-8-sig", "replace"))
+    for name in fields:
+        if path := text(given.get(name)):
+            return Path(path)
+    raise UsageError("Give PATH, or on standard input a hook's JSON with `transcript_path`.")
+
+
+def claude_session(path: Path) -> Found:
+    path, found = _existing(path), Found()
+    client = "cowork" if TASKS_FOLDER in path.parts else "claude-code"
+    found.add(client, session_files(path, found.on_error))
+    return found
+
+
+def codex_rollout(path: Path) -> Found:
+    found = Found()
+    found.add("codex", [_existing(path)])
+    return found
+
+
+def codex_rollouts(root: Path | None, places: Places) -> Found:
+    found, source = Found(), SOURCES["codex"]
+    if root:
+        found.add("codex", rollouts(root.absolute(), found.on_error))
+    else:
+        for home in source.roots(places):
+            found.add("codex", source.find(home, found.on_error))
+    return found
+
+
+def _existing(path: Path) -> Path:
+    if not os.path.exists(path):
+        raise UsageError(f"{path} does not exist. Give the path of a transcript.")
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Give one transcript, or run `khipumaq sweep`.")
+    return Path(os.path.abspath(path))

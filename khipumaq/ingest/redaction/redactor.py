@@ -1,0 +1,184 @@
+"""Applies the rules to text and to decoded records."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import re2
+
+from khipumaq.config import Settings
+from khipumaq.errors import ConfigError
+from khipumaq.ingest.redaction import assignments
+from khipumaq.ingest.redaction.rules import RULES, Rule
+from khipumaq.sources.fields import Json
+from khipumaq.text import encodable, without_escapes
+
+_MARK = re.compile(r"\[redacted:[\w-]+\]")
+# JSON may spell any character as an escape, and a colour code can split a name from its value.
+_HIDDEN = r"\\u00[2-7][0-9a-fA-F]|\\/|\\u001[bB]"
+_HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
+_STRING_LITERAL = re2.compile(r'"(?:[^"\\\n]|\\.)*"')
+_MAX_NESTING = 4
+_MAX_ROUNDS = 4
+
+# Records are joined by these, so a person's pattern must not make two of them equal.
+_STRUCTURE = re.compile(r"type|role|timestamp|id|uuid|.*(?:_id|Id|Uuid)")
+_STRUCTURAL_VALUE = re.compile(r"[\w:.+-]{1,80}")
+
+
+def _options() -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 32 * 2**20
+    return options
+
+
+class Redactor:
+    """Redacting twice gives what redacting once does."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._enabled = settings.redact
+        own = [_own_rule(settings, kind, pattern) for kind, pattern in settings.patterns.items()]
+        rules = [*_database_rules(settings.database_password), *RULES]
+        self._has_own_patterns = bool(own)
+        self._trigger = "|".join([*(rule.trigger for rule in rules), assignments.TRIGGER, _HIDDEN])
+        self._rules = [*own, *rules]
+        self._patterns = [re2.compile(rule.pattern, _options()) for rule in self._rules]
+        # One pass tells which of all these are worth running.
+        self._candidates = re2.Set.SearchSet(_options())
+        for pattern in (
+            *(rule.pattern for rule in self._rules),
+            assignments.TRIGGER,
+            _HIDDEN_IN_TEXT,
+        ):
+            self._candidates.Add(pattern)
+        self._candidates.Compile()
+
+    @property
+    def trigger(self) -> str | None:
+        """A pattern found in every raw line that needs redacting, or None if no line does."""
+        if not self._enabled:
+            return None
+        # What a person's own pattern looks like once escaped cannot be known.
+        return r"[^\n]" if self._has_own_patterns else self._trigger
+
+    def record(self, record: Json) -> Json:
+        return self._object(record) if self._enabled else record
+
+    def text(self, text: str) -> str:
+        if self._enabled:
+            # One replacement can uncover the next, as when a mark ends a word.
+            for _ in range(_MAX_ROUNDS):
+                text, before = self._text(text, _MAX_NESTING), text
+                if text == before:
+                    break
+        return text
+
+    def _object(self, value: Json) -> Json:
+        redacted = {}
+        for name, item in value.items():
+            if not isinstance(item, str):
+                item = self._value(item)
+            elif self._has_own_patterns and _is_structure(name, item):
+                pass
+            elif (item := self.text(item)) and assignments.is_secret_field(name, item):
+                item = f"[redacted:{assignments.kind_of(name)}]"
+            redacted[self.text(name) if len(name) > 16 else name] = item
+        return redacted
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return self._object(value)
+        if not isinstance(value, list):
+            return value
+        if all(isinstance(item, str) for item in value) and "PRIVATE KEY" in "".join(value):
+            # A patch is stored as a list of its lines.
+            joined = "\n".join(value)
+            return value if (redacted := self.text(joined)) == joined else redacted.split("\n")
+        return [self._value(item) for item in value]
+
+    def _text(self, text: str, nesting: int) -> str:
+        candidates = self._candidates.Match(text.encode())
+        if not candidates:
+            return text
+        if "\x1b" in text and (plain := without_escapes(text)) != text:
+            redacted = self._text(plain, nesting)
+            if redacted != plain:
+                return redacted
+        text = _replaced(text, sorted(self._spans(text, sorted(candidates))))
+        if nesting and "\\" in text and '"' in text:
+            return self._inside_literals(text, nesting - 1)
+        return text
+
+    def _spans(self, text: str, candidates: list[int]) -> Iterator[tuple[int, int, int, str]]:
+        """The start, rank, end and kind of each secret."""
+        for index in candidates:
+            if index == len(self._rules):
+                for start, end, kind in assignments.assigned_secrets(text):
+                    yield start, index, end, kind
+            elif index < len(self._rules):
+                rule, pattern = self._rules[index], self._patterns[index]
+                for found in pattern.finditer(text):
+                    start, end = found.span(1 if pattern.groups and rule.trigger else 0)
+                    if rule.confirm(text[start:end]):
+                        yield start, index, end, rule.kind
+
+    def _inside_literals(self, text: str, nesting: int) -> str:
+        """Judge the strings of JSON or code inside this text by what they decode to."""
+
+        def redact(found: Any) -> str:
+            literal = str(found.group())
+            try:
+                inside = encodable(json.loads(literal)) if "\\" in literal else ""
+            except ValueError:
+                return literal
+            redacted = self._text(inside, nesting) if inside else inside
+            return literal if redacted == inside else json.dumps(redacted, ensure_ascii=False)
+
+        return str(_STRING_LITERAL.sub(redact, text))
+
+
+def _replaced(text: str, spans: list[tuple[int, int, int, str]]) -> str:
+    marks = [found.span() for found in _MARK.finditer(text)] if spans else []
+    pieces, done = [], 0
+    for start, _, end, kind in spans:
+        if any(start < mark_end and mark_start < end for mark_start, mark_end in marks):
+            continue
+        if start >= done:
+            pieces += [text[done:start], f"[redacted:{kind}]"]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def _is_structure(name: str, value: str) -> bool:
+    return bool(_STRUCTURE.fullmatch(name) and _STRUCTURAL_VALUE.fullmatch(value))
+
+
+def _own_rule(settings: Settings, kind: str, pattern: str) -> Rule:
+    """A person's pattern, all of whose match is the secret."""
+    where = f"{settings.places.config_file}: the redaction pattern `{kind}`"
+    if not re.fullmatch(r"[\w-]+", kind):
+        raise ConfigError(f"{where} needs a name of letters, digits, `-` and `_`.")
+    try:
+        matches_nothing = re2.compile(pattern, _options()).search("")
+    except re2.error:
+        raise ConfigError(
+            f"{where} is not a valid RE2 expression. Check its brackets; look-around and"
+            " back-references are not supported."
+        ) from None
+    if matches_nothing:
+        raise ConfigError(f"{where} matches empty text. Make it require at least one character.")
+    return Rule(kind, pattern, trigger="")
+
+
+def _database_rules(password: str) -> list[Rule]:
+    # Redacting an ordinary word would give it away, and spoil every text that uses it.
+    if len(password) < 6 or re.fullmatch(r"[A-Za-z][a-z]{0,11}", password):
+        return []
+    # khipumaq 0.1 spelled a percent sign twice.
+    spellings = "|".join(map(re2.escape, dict.fromkeys([password, password.replace("%%", "%")])))
+    never_escaped = max(re.findall(r"[A-Za-z0-9]*", password), key=len)
+    return [Rule("database-password", spellings, never_escaped or r"[^\n]")]

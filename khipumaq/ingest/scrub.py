@@ -1,0 +1,88 @@
+"""Turns a file's raw lines into archive lines: whole, without images and without secrets."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import re2
+
+from khipumaq.ingest import images
+from khipumaq.ingest.decode import decode_line
+from khipumaq.ingest.redaction import Redactor
+from khipumaq.ingest.stream import MAX_LINE_BYTES, Block
+from khipumaq.sources.fields import Json
+from khipumaq.sources.parser import DAMAGED_RECORD
+from khipumaq.text import encodable
+
+_BLANK = b" \t\r\xef\xbb\xbf"
+
+
+class Line(NamedTuple):
+    """One record, as the parser gets it and as the archive does."""
+
+    number: int
+    record: Json
+    data: bytes
+    problem: str = ""
+
+
+class Scrubber:
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1
+        options.max_mem = 32 * 2**20
+        options.never_capture = True
+        triggers = filter(None, (redactor.trigger, images.TRIGGER))
+        self._trigger = re2.compile("|".join(triggers).encode(), options)
+
+    def lines(self, block: Block) -> Iterator[Line]:
+        if block.skipped_bytes:
+            reason = (
+                f"a line of {block.skipped_bytes:,} bytes is over the limit of"
+                f" {MAX_LINE_BYTES >> 20} MiB and was skipped"
+            )
+            yield self._damaged(block.first_line, reason)
+            return
+        # Few lines need a closer look, and searching the block at once is the cheap way to know.
+        trigger_at, end = self._next_trigger(block.data, 0), -1
+        for number, data in enumerate(block.data.split(b"\n"), block.first_line):
+            end += len(data) + 1
+            if suspect := trigger_at < end:
+                trigger_at = self._next_trigger(block.data, end)
+            if data.startswith(b"{") or data.strip(_BLANK):
+                yield from self._line(number, data, suspect)
+
+    def added(self, number: int, record: Json) -> Line:
+        """A record that was not a line of the file as it stands."""
+        record = self._scrubbed(record)
+        return Line(number, record, msgspec.json.encode(record))
+
+    def file_name(self, path: Path) -> str:
+        return self.redactor.text(encodable(str(path)))
+
+    def _next_trigger(self, data: bytes, start: int) -> int:
+        found = self._trigger.search(data, start)
+        return int(found.start()) if found else len(data)
+
+    def _line(self, number: int, data: bytes, suspect: bool) -> list[Line]:
+        records, problem, verbatim = decode_line(data)
+        try:
+            if verbatim:
+                record = self._scrubbed(records[0]) if suspect else records[0]
+                unchanged = record is records[0] or record == records[0]
+                return [Line(number, record, data if unchanged else msgspec.json.encode(record))]
+            lines = [self.added(number, record) for record in records]
+        except RecursionError:
+            return [self._damaged(number, "a record nested too deeply to read", data)]
+        if not lines:
+            return [self._damaged(number, problem or "not a JSON record")]
+        return [lines[0]._replace(problem=problem), *lines[1:]]
+
+    def _damaged(self, number: int, reason: str, data: bytes = b"") -> Line:
+        record = {"type": DAMAGED_RECORD, "reason": reason, "text": data.decode(errors="replace")}
+        return self.added(number, record)._replace(problem=reason)
+
+    def _scrubbed(self, record: Json) -> Json:
+        return self.redactor.record(images.without_images(record))

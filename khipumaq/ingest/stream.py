@@ -1,0 +1,200 @@
+"""A transcript's plain bytes, however the file is compressed or encoded, in whole lines."""
+
+import codecs
+import json
+import os
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import zstandard
+
+from khipumaq.sources.source import Source
+from khipumaq.store.local import Mark
+
+MAX_LINE_BYTES = 40 * 2**20
+BLOCK_BYTES = 2**20
+EDGE_BYTES = 32 * 2**10
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# Zstandard can expand 32,000-fold, so this bounds what one piece can become.
+_ZSTD_PIECE_BYTES = 512
+
+
+class UnreadableError(Exception):
+    """The rest of a file cannot be read. The message says why."""
+
+
+class Block(NamedTuple):
+    """Whole lines, or the unterminated end of the file, or one line that is too long to hold."""
+
+    data: bytes
+    first_line: int
+    skipped_bytes: int = 0
+
+
+@contextmanager
+def open_stream(path: Path, source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator["Stream"]:
+    # Without O_NONBLOCK, opening a named pipe would wait for ever.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise UnreadableError("not a regular file")
+        yield Stream(file, source if path.suffix == ".json" else None, block_bytes)
+
+
+class Stream:
+    def __init__(self, file: BinaryIO, document_of: Source | None, block_bytes: int) -> None:
+        self._file, self._block_bytes = file, block_bytes
+        self._document_of = document_of
+        start = os.pread(file.fileno(), 4, 0)
+        self._compressed = start == _ZSTD_MAGIC or start[1:] == b"\x2a\x4d\x18"
+        self._wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        # The start of a last line that `blocks` did not take.
+        self.left_over = b""
+        self.rewind()
+
+    @property
+    def mark(self) -> Mark:
+        """Just after the last block that was taken."""
+        edges = zlib.crc32(self._head + self._tail)
+        return Mark(self._offset, self._lines, self._crc, edges)
+
+    @property
+    def bytes_read(self) -> int:
+        """Of the file as it is on disk."""
+        return self._file.tell()
+
+    def rewind(self) -> None:
+        self._file.seek(0)
+        self._offset = self._lines = self._crc = 0
+        self._head = self._tail = self._unread = b""
+        self._pieces = self._plain_pieces()
+
+    def jump_to(self, mark: Mark) -> bool:
+        """Go to the mark without reading up to it, if the bytes at both ends are as they were."""
+        if self._compressed or self._wide or self._document_of:
+            return False
+        size = min(mark.offset, EDGE_BYTES)
+        head = os.pread(self._file.fileno(), size, 0)
+        tail = os.pread(self._file.fileno(), size, mark.offset - size)
+        if zlib.crc32(head + tail) != mark.edges:
+            return False
+        self.rewind()
+        self._file.seek(mark.offset)
+        self._offset, self._lines, self._crc = mark.offset, mark.lines, mark.whole
+        self._head, self._tail = head, tail
+        return True
+
+    def read_to(self, mark: Mark) -> bool:
+        """Read on to the mark, and say whether every byte before it is as it was."""
+        while self._offset < mark.offset and (piece := self._next_piece()):
+            wanted = mark.offset - self._offset
+            self._take(piece[:wanted])
+            self._unread = piece[wanted:]
+        return self.mark == mark
+
+    def blocks(self, is_whole: Callable[[bytes], bool]) -> Iterator[Block]:
+        """The rest. An unterminated last line is taken only if it `is_whole`; see `left_over`."""
+        partial = bytearray()
+        while piece := self._next_piece():
+            first_end = piece.find(b"\n")
+            if len(partial) + (len(piece) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+                yield self._skip_line(partial, piece)
+                continue
+            end = piece.rfind(b"\n") + 1
+            if not end:
+                partial += piece
+                continue
+            data = b"".join((partial, memoryview(piece)[:end]))
+            partial = bytearray(piece[end:])
+            yield self._block(data)
+        if partial and is_whole(data := bytes(partial)):
+            yield self._block(data)
+        else:
+            self.left_over = bytes(partial[:EDGE_BYTES])
+
+    def _block(self, data: bytes) -> Block:
+        first_line = self._lines + 1
+        self._take(data)
+        return Block(data, first_line)
+
+    def _skip_line(self, partial: bytearray, piece: bytes) -> Block:
+        start, line = self._offset, self._lines + 1
+        self._take(partial)
+        partial.clear()
+        while piece:
+            end = piece.find(b"\n") + 1
+            self._take(piece[:end] if end else piece)
+            if end:
+                self._unread = piece[end:]
+                break
+            piece = self._next_piece()
+        return Block(b"", line, self._offset - start)
+
+    def _take(self, data: bytes | bytearray) -> None:
+        self._offset += len(data)
+        self._lines += data.count(b"\n")
+        self._crc = zlib.crc32(data, self._crc)
+        self._head += data[: EDGE_BYTES - len(self._head)]
+        self._tail = (self._tail + data[-EDGE_BYTES:])[-EDGE_BYTES:]
+
+    def _next_piece(self) -> bytes:
+        piece, self._unread = self._unread, b""
+        return piece or next(self._pieces, b"")
+
+    def _plain_pieces(self) -> Iterator[bytes]:
+        pieces = (_decompressed if self._compressed else _read)(self._file, self._block_bytes)
+        if self._wide:
+            pieces = (text.encode() for text in codecs.iterdecode(pieces, "utf-16", "replace"))
+        return _as_lines(pieces, self._document_of) if self._document_of else pieces
+
+
+def _read(file: BinaryIO, size: int) -> Iterator[bytes]:
+    while piece := file.read(size):
+        yield piece
+
+
+def _decompressed(file: BinaryIO, size: int) -> Iterator[bytes]:
+    # The library's stream reader takes a file that is cut short for a complete one.
+    decompressor = zstandard.ZstdDecompressor()
+    frame = decompressor.decompressobj()
+    plain = bytearray()
+    damage = "it ends too early"
+    try:
+        for piece in _read(file, _ZSTD_PIECE_BYTES):
+            while piece:
+                if frame.eof:
+                    frame = decompressor.decompressobj()
+                plain += frame.decompress(piece)
+                piece = frame.unused_data if frame.eof else b""
+            while len(plain) >= size:
+                yield bytes(plain[:size])
+                del plain[:size]
+    except zstandard.ZstdError as error:
+        damage = str(error)
+    if plain:
+        yield bytes(plain)
+    if not frame.eof:
+        raise UnreadableError(f"the compressed file is damaged ({damage})")
+
+
+def _as_lines(pieces: Iterator[bytes], source: Source) -> Iterator[bytes]:
+    """A transcript that is one JSON document, as JSON lines."""
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        if len(data) > MAX_LINE_BYTES:
+            raise UnreadableError(f"a JSON document over the limit of {MAX_LINE_BYTES >> 20} MiB")
+    if not data.strip():
+        return
+    try:
+        document = json.loads(data.decode("utf-8-sig", "replace"))
+        records = source.document_records(document) if isinstance(document, dict) else [document]
+        lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in records]
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise UnreadableError(f"not a whole JSON document{where}") from None
+    yield "".join(lines).encode()

@@ -1,0 +1,118 @@
+"""Finds the transcripts, and has those that changed read."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.config import Settings
+from khipumaq.ingest.follow import chain_name, exclusions_id, signature_of
+from khipumaq.ingest.job import Found, Job, Progress, Report, Transcript
+from khipumaq.ingest.redaction import Redactor
+from khipumaq.ingest.worker import COMMIT_BYTES, Worker
+from khipumaq.model import Problem
+from khipumaq.private import locked
+from khipumaq.sources import SOURCES
+from khipumaq.store.local import LAST_SWEEP, Signature
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.text import encodable
+
+# More would only queue for the write lock.
+MAX_PROCESSES = 4
+
+
+def sweep(job: Job, progress: Progress) -> Report:
+    """Read what is new in every transcript of every client."""
+    places = job.settings.places
+    # Two sweeps at once would be correct, but each would do all the work.
+    with locked(places.sweep_lock, progress.waiting):
+        report = ingest(job, _discover(job.settings), progress)
+        with open_store(places.store, create=True) as store:
+            if job.thorough:
+                report.problems += store.problems()
+            store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))
+    return report
+
+
+def _discover(settings: Settings) -> Found:
+    found = Found()
+    for client, source in SOURCES.items():
+        added = settings.roots.get(client, ())
+        for root in dict.fromkeys([*source.roots(settings.places), *added]):
+            found.add(client, source.find(root, found.on_error))
+        for root in added:
+            if not any(os.path.isdir(root / folder) for folder in source.folders):
+                reason = (
+                    f"this root has no folder `{source.folders[0]}`; correct or remove it in"
+                    f" {settings.places.config_file}"
+                )
+                found.problems.append(Problem(encodable(str(root)), 0, reason))
+    return found
+
+
+def ingest(job: Job, found: Found, progress: Progress) -> Report:
+    """Read what is new in these files."""
+    if job.settings.patterns:
+        # A bad pattern is refused now, not on the day that a file changes.
+        Redactor(job.settings)
+    transcripts = list(dict.fromkeys(found.transcripts))
+    with open_store(job.settings.places.store, create=not job.dry_run) as store:
+        changed = _changed(job, store, transcripts)
+        tasks = _tasks(changed)
+        processes = 1 if job.dry_run else min(len(tasks), _cores(), MAX_PROCESSES)
+        progress.start(sum(signature.size for signature in changed.values()))
+        report = Report()
+        if processes == 1 and tasks:
+            worker = Worker(job, store, progress.advance)
+            report = worker.ingest([transcript for task in tasks for transcript in task])
+    if processes > 1:
+        from khipumaq.ingest.pool import ingest_in_parallel
+
+        report = ingest_in_parallel(job, tasks, processes, progress.advance)
+    report.unchanged = len(transcripts) - len(changed)
+    report.problems += found.problems
+    return report
+
+
+def _changed(
+    job: Job, store: SqliteStore, transcripts: Sequence[Transcript]
+) -> dict[Transcript, Signature]:
+    changed = {}
+    exclusions = exclusions_id(job)
+    for transcript in transcripts:
+        # A file that cannot be asked about counts as changed; reading it reports why.
+        signature = Signature(0, 0, 0, 0)
+        with suppress(OSError):
+            signature = signature_of(transcript.path.stat())
+        seen = None if job.thorough else store.seen(str(transcript.path))
+        if seen and seen.signature.excluded_by:
+            signature = structs.replace(signature, excluded_by=exclusions)
+        if not seen or seen.signature != signature:
+            changed[transcript] = signature
+    return changed
+
+
+def _tasks(changed: dict[Transcript, Signature]) -> list[list[Transcript]]:
+    """Shares of about one commit each.
+
+    Older files go first, so an original is usually met before its copy. Files of one name stay
+    together, shortest first, since one may continue the other.
+    """
+    by_name: dict[str, list[Transcript]] = {}
+    for transcript in sorted(changed, key=lambda transcript: changed[transcript].modified):
+        by_name.setdefault(chain_name(transcript), []).append(transcript)
+    tasks: list[list[Transcript]] = []
+    size = COMMIT_BYTES
+    for namesakes in by_name.values():
+        if size >= COMMIT_BYTES:
+            tasks.append([])
+            size = 0
+        tasks[-1] += sorted(namesakes, key=lambda transcript: changed[transcript].size)
+        size += sum(changed[transcript].size for transcript in namesakes)
+    return tasks
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

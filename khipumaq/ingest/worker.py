@@ -1,0 +1,104 @@
+"""Reads transcripts and commits them, several to a transaction."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from khipumaq.events import EventLog
+from khipumaq.ingest.follow import Follower, chain_name
+from khipumaq.ingest.job import Job, Report, Transcript
+from khipumaq.ingest.redaction import Redactor
+from khipumaq.ingest.scrub import Scrubber
+from khipumaq.model import Origin, Problem
+from khipumaq.store.local import Reading
+from khipumaq.store.protocol import Written
+from khipumaq.store.sqlite import SqliteStore
+
+# Of transcript for each commit. Larger is faster, and holds the write lock longer.
+COMMIT_BYTES = 16 * 2**20
+_MAX_ATTEMPTS = 50
+_SWEEP_KINDS = {"claude-code": "sweep-claude", "codex": "sweep-codex", "cowork": "cowork"}
+
+
+class Worker:
+    """One for each process that ingests."""
+
+    def __init__(self, job: Job, store: SqliteStore, on_progress: Callable[[int], None]) -> None:
+        self._job, self._store, self._on_progress = job, store, on_progress
+        self._scrubber = Scrubber(Redactor(job.settings))
+        self._events = EventLog(job.settings.places.event_log)
+        self._pending: list[Reading] = []
+        self._pending_bytes = 0
+        self._would_add: set[str] = set()
+
+    def ingest(self, transcripts: Sequence[Transcript]) -> Report:
+        self._report = report = Report()
+        self._added: Counter[str] = Counter()
+        origins: dict[str, Origin | None] = {}
+        for _ in range(_MAX_ATTEMPTS):
+            # Files on which another process got ahead, to be taken up from where it stopped.
+            self._overtaken: set[str] = set()
+            origins |= self._pass(transcripts)
+            transcripts = [t for t in transcripts if str(t.path) in self._overtaken]
+            if not transcripts:
+                break
+        for transcript in transcripts:
+            reason = "other processes kept reading it first; the next sweep will finish it"
+            report.problems.append(Problem(self._scrubber.file_name(transcript.path), 0, reason))
+        report.files = len(origins)
+        for path, origin in origins.items():
+            if origin and not self._job.dry_run:
+                kind = self._job.event_kind or _SWEEP_KINDS[origin.client]
+                count = self._added[path]
+                self._events.ingested(kind, origin.project, origin.host, origin.source_file, count)
+        return report
+
+    def _pass(self, transcripts: Sequence[Transcript]) -> dict[str, Origin | None]:
+        origins = {}
+        names = set()
+        for transcript in transcripts:
+            # A second file of one name is compared with the first one's chain, so that must be in.
+            if (name := chain_name(transcript)) in names:
+                self._commit()
+            names.add(name)
+            follower = Follower(
+                transcript, self._job, self._store, self._scrubber, self._on_progress
+            )
+            for reading in follower.readings():
+                self._pending.append(reading)
+                self._pending_bytes += reading.size
+                if self._pending_bytes >= COMMIT_BYTES:
+                    self._commit()
+                if reading.path in self._overtaken:
+                    break
+            if follower.excluded:
+                self._report.excluded += 1
+            else:
+                origins[str(transcript.path)] = follower.origin
+        self._commit()
+        return origins
+
+    def _commit(self) -> None:
+        readings, self._pending, self._pending_bytes = self._pending, [], 0
+        if not readings:
+            return
+        results = (
+            map(self._pretend, readings) if self._job.dry_run else self._store.commit(readings)
+        )
+        for reading, written in zip(readings, results, strict=True):
+            if written is None:
+                self._overtaken.add(reading.path)
+                continue
+            open_ends = {episode.key for episode in reading.batch.episodes if not episode.response}
+            self._report.open_ends |= open_ends.intersection(written.added)
+            self._report.replaced.update(written.removed)
+            self._report.finished_episodes += len(set(written.added) - open_ends)
+            self._report.problems += reading.problems
+            self._added[reading.path] += len(written.added)
+
+    def _pretend(self, reading: Reading) -> Written:
+        episodes = reading.batch.episodes
+        keys = [
+            e.key for e in episodes if e.key not in self._would_add and not self._store.get([e.key])
+        ]
+        self._would_add.update(keys)
+        return Written(keys, [old for episode in episodes for old in episode.replaces])
