@@ -1,0 +1,3 @@
+from khipumaq.cli.main import main
+
+main()

@@ -1,0 +1,132 @@
+"""The commands that put a question to the store."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from khipumaq.cli import render
+from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.config import Places
+from khipumaq.search import Criteria, Memory
+from khipumaq.search.views import Answer
+
+_Command = Callable[..., None]
+
+
+def _memory() -> Memory:
+    return Memory(Places(dict(os.environ)))
+
+
+def _print(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterable[str]]) -> None:
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(lines(answer))
+    sys.stdout.flush()
+
+
+def _filters(default_limit: int) -> Callable[[_Command], _Command]:
+    options = (
+        click.option("--scope", metavar="PROJECT", default="all", help="Only this project."),
+        click.option("--since", metavar="WHEN", help="An ISO date or time (UTC), or an age: 7d."),
+        click.option("--until", metavar="WHEN", help="The same; a day is included."),
+        click.option("--host", metavar="NAME", help="Only this machine."),
+        click.option("--client", metavar="NAME", help="claude-code, codex or cowork."),
+        click.option("--person", metavar="NAME", help="Only this person."),
+        click.option("--limit", default=default_limit, show_default=True, help="How many to list."),
+        click.option("--offset", default=0, help="How many to skip."),
+    )
+
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _weights(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
+    try:
+        pairs = (entry.partition("=") for value in given for entry in value.split(","))
+        return {lens.strip(): float(weight) for lens, _sign, weight in pairs}
+    except ValueError:
+        raise click.BadParameter("write a lens and its weight, as in error=2") from None
+
+
+# `-word` and `--no-verify` are queries, not options.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
+@_filters(default_limit=10)
+@click.option(
+    "--lens",
+    metavar="NAME=WEIGHT",
+    multiple=True,
+    callback=_weights,
+    help="Weigh content, tool, path, error or code: error=2.",
+)
+@json_option
+def search(
+    query: tuple[str, ...],
+    limit: int,
+    offset: int,
+    lens: dict[str, float],
+    as_json: bool,
+    **criteria: Any,
+) -> None:
+    """Find episodes.
+
+    QUERY is any text: words, a question, a path, a pasted error. '"A phrase"' is required, -word
+    is excluded and 'prefix*' is completed. Put -- before a query that is one of these options.
+    """
+    answer = _memory().search(
+        " ".join(query), Criteria(**criteria), limit, offset, lens, highlights=not as_json
+    )
+    _print(answer, as_json, lambda answer: render.hits(answer, offset))
+
+
+@click.command()
+@click.argument("key")
+@click.option("--context", default=0, help="Also show this many episodes before and after.")
+@json_option
+def recall(key: str, context: int, as_json: bool) -> None:
+    """Show one episode in full. The start of its KEY is enough."""
+    _print(_memory().recall(key, context), as_json, render.recalled)
+
+
+@click.command()
+@_filters(default_limit=50)
+@json_option
+def sessions(limit: int, offset: int, as_json: bool, **criteria: Any) -> None:
+    """List sessions, the most recently active first."""
+    _print(_memory().sessions(Criteria(**criteria), limit, offset), as_json, render.sessions)
+
+
+@click.command()
+@click.argument("session")
+@json_option
+def show(session: str, as_json: bool) -> None:
+    """Show a session turn by turn. The start of its id is enough."""
+    _print(_memory().show(session), as_json, render.conversation)
+
+
+@click.command()
+@json_option
+def describe(as_json: bool) -> None:
+    """Say what the store holds (as JSON when piped)."""
+    answer = _memory().describe()
+    if as_json or not sys.stdout.isatty():
+        print_json(answer, indent=2)
+    else:
+        print_lines(render.description(answer))
+
+
+@click.command()
+@click.option("--json", is_flag=True, expose_value=False, hidden=True)
+def dump() -> None:
+    """Print every episode, one JSON object a line."""
+    for episode in _memory().dump():
+        print_json(episode)
+    sys.stdout.flush()

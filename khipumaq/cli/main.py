@@ -1,0 +1,69 @@
+"""The `khipumaq` command. Exit codes: 0 for success, 1 for a failure, 2 for wrong usage."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from khipumaq import __version__
+from khipumaq.cli import asking, reading
+from khipumaq.errors import KhipumaqError, UsageError
+from khipumaq.text import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KhipumaqError as error:
+            kind = click.UsageError if isinstance(error, UsageError) else click.ClickException
+            raise kind(printable(str(error))) from None
+        except BrokenPipeError:
+            # The reader has seen enough, as `head` does.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            advice = "Check permissions and free space, then run the command again."
+            raise click.ClickException(printable(f"{where}{error.strerror}. {advice}")) from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands)
+@click.version_option(__version__, prog_name="khipumaq")
+def main() -> None:
+    """Keep every Claude Code and Codex session, and search them.
+
+    Start with `khipumaq sweep`, or with `khipumaq demo` if you have no transcripts.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+
+
+@click.command()
+def serve() -> None:
+    """Give an agent search, recall and describe over MCP (stdio)."""
+    from khipumaq.server.tools import serve
+
+    serve(os.environ)
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+def demo(query: tuple[str, ...]) -> None:
+    """Try it on invented sessions, in a store that is thrown away."""
+    from khipumaq.cli.tour import tour
+
+    tour(" ".join(query))
+
+
+for command in (
+    *(reading.sweep, asking.search, asking.recall, asking.sessions, asking.show),
+    *(asking.describe, asking.dump, serve, reading.ingest, reading.reindex, demo),
+):
+    main.add_command(command)

@@ -1,0 +1,147 @@
+"""The commands that read transcripts into the store.
+
+They import what does the work only when they run, so that a search need not load it.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from khipumaq.cli import render
+from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.config import Places, load_settings
+from khipumaq.text import counted
+
+if TYPE_CHECKING:
+    from khipumaq.ingest.job import Found
+
+_Command = Callable[..., None]
+
+
+def _print_report(report: dict[str, Any], as_json: bool, dry_run: bool = False) -> None:
+    if as_json:
+        print_json(report)
+    else:
+        print_lines(render.report(report, dry_run))
+
+
+@click.command()
+@click.option(
+    "--all",
+    "thorough",
+    is_flag=True,
+    help="Check every byte of every file, and list every problem on record.",
+)
+@json_option
+def sweep(thorough: bool, as_json: bool) -> None:
+    """Read what is new in this machine's transcripts."""
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.job import Job
+    from khipumaq.ingest.machine import this_machine
+    from khipumaq.ingest.sweep import sweep
+
+    settings = load_settings(os.environ)
+    with progress_bar("Reading", in_bytes=True) as progress:
+        report = sweep(Job(settings, this_machine(settings.places), thorough), progress)
+    _print_report(report.as_json(), as_json)
+
+
+@click.command()
+@json_option
+def reindex(as_json: bool) -> None:
+    """Rebuild episodes and the index from the archive."""
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.reindex import reindex
+
+    with progress_bar("Rebuilding", in_bytes=False) as progress:
+        result = reindex(Places(dict(os.environ)), progress)
+    if as_json:
+        print_json(result)
+    else:
+        episodes, files = (
+            counted(result["episodes"], "episode"),
+            counted(result["files"], "archived file"),
+        )
+        print_lines([f"Rebuilt {episodes} from {files}."])
+
+
+@click.group()
+def ingest() -> None:
+    """Read one session: from PATH, or the one named by a hook's JSON on standard input."""
+
+
+def _ingest_options(command: _Command) -> _Command:
+    for option in (
+        json_option,
+        click.option("--dry-run", is_flag=True, help="Count what is new, and store nothing."),
+        click.option("--machine-id", metavar="ID", help="Record this machine id."),
+        click.option("--host", metavar="NAME", help="Record this host."),
+        click.option("--label", metavar="PROJECT", help="Record this project."),
+        click.argument("path", required=False, type=click.Path(path_type=Path, readable=False)),
+    ):
+        command = option(command)
+    return command
+
+
+@ingest.command("claude-session")
+@_ingest_options
+def claude_session(path: Path | None, **options: Any) -> None:
+    """Read a Claude Code or Cowork transcript, with its subagents."""
+    from khipumaq.ingest import named
+
+    path = path or named.from_hook(_hook_input(), "transcript_path")
+    _ingest(named.claude_session(path), "claude-session", **options)
+
+
+@ingest.command()
+@click.option("--all", "everything", is_flag=True, help="Read every rollout.")
+@click.option(
+    "--root",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    help="With --all: the folder to look in, instead of Codex's own.",
+)
+@_ingest_options
+def codex(path: Path | None, everything: bool, root: Path | None, **options: Any) -> None:
+    """Read a Codex rollout."""
+    from khipumaq.ingest import named
+
+    if path and everything:
+        raise click.UsageError("Give either PATH or --all.")
+    if everything:
+        files = named.codex_rollouts(root, Places(dict(os.environ)))
+    else:
+        path = path or named.from_hook(_hook_input(), "agent_transcript_path", "transcript_path")
+        files = named.codex_rollout(path)
+    _ingest(files, "codex", **options)
+
+
+def _hook_input() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise click.UsageError("Give PATH, or a hook's JSON on standard input.")
+    return sys.stdin.buffer.read()
+
+
+def _ingest(
+    files: "Found",
+    kind: str,
+    label: str | None,
+    host: str | None,
+    machine_id: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.job import Job
+    from khipumaq.ingest.machine import this_machine
+    from khipumaq.ingest.sweep import ingest
+
+    settings = load_settings(os.environ)
+    machine = this_machine(settings.places, host, machine_id)
+    job = Job(settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
+    with progress_bar("Reading", in_bytes=True) as progress:
+        report = ingest(job, files, progress)
+    _print_report(report.as_json(), as_json, dry_run)

@@ -1,0 +1,200 @@
+"""Answers as lines for a person. All stored text passes through `printable` on its way here."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from click import style
+
+from khipumaq.search.views import Answer
+from khipumaq.text import counted, one_line, printable
+
+_KEY_LENGTH = 8
+# Codex's ids start with the time, so those of one minute share their first eight characters.
+_SESSION_LENGTH = 13
+_MAX_PROBLEMS = 20
+_MAX_COUNTS = 12
+# Private-use characters, which carry a highlight through wrapping.
+_ON, _OFF = "\U000f0000", "\U000f0001"
+
+
+def _width() -> int:
+    return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
+
+
+def _label(value: object, limit: int = 200, **styles: Any) -> str:
+    line = one_line(printable(str(value)), limit)
+    return style(line, **styles) if styles else line
+
+
+def _when(ts: str) -> str:
+    return f"{ts[:10]} {ts[11:16]}"
+
+
+def _indented(text: str, margin: str, **styles: Any) -> Iterator[str]:
+    for line in printable(text).rstrip().split("\n") if text.strip() else ():
+        yield margin + (style(line, **styles) if styles else line)
+
+
+def _notices(answer: Answer) -> Iterator[str]:
+    for notice in answer["notices"]:
+        yield style(textwrap.fill(_label(notice, 1000), _width()), fg="yellow")
+
+
+def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
+    yield from _notices(answer)
+    for hit in answer["hits"]:
+        where = f"{_when(hit['ts'])}  {hit['client']}  {hit['host']}"
+        yield "  ".join(
+            [
+                _label(hit["key"][:_KEY_LENGTH], fg="yellow"),
+                _label(hit["project"], fg="cyan", bold=True),
+                _label(hit["found_in"], fg="red" if hit["found_in"] == "error" else "green"),
+                style(printable(where).replace("\n", " "), dim=True),
+            ]
+        )
+        yield _highlighted(hit["snippet"], hit["highlights"])
+        yield ""
+    if shown := len(answer["hits"]):
+        more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
+        first = _label(answer["hits"][0]["key"][:_KEY_LENGTH])
+        summary = f"{offset + 1}–{offset + shown} of {answer['total']:,}.{more}"
+        yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
+    elif answer["total"]:
+        yield f"Only {answer['total']:,} match; use a smaller --offset."
+
+
+def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> str:
+    lit = {index for start, end in highlights for index in range(start, end)}
+    marked = "".join(
+        (_ON if index in lit and index - 1 not in lit else "")
+        + (character if character not in (_ON, _OFF) else " ")
+        + (_OFF if index in lit and index + 1 not in lit else "")
+        for index, character in enumerate(snippet)
+    )
+    wrapped = textwrap.fill(
+        printable(marked), _width(), initial_indent="  ", subsequent_indent="  "
+    )
+    return wrapped.replace(_ON, style("", bold=True, fg="magenta", reset=False)).replace(
+        _OFF, style("")
+    )
+
+
+def recalled(answer: Answer) -> Iterator[str]:
+    yield _heading(answer)
+    yield _label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
+    episodes = [*answer.get("before", ()), answer, *answer.get("after", ())]
+    yield from _turns(episodes, in_full=answer["key"])
+
+
+def conversation(answer: Answer) -> Iterator[str]:
+    yield _label(answer["title"] or "(no title)", bold=True)
+    yield _heading(answer)
+    yield _label(f"session {answer['session_id']}", dim=True)
+    if answer["forked_from"]:
+        yield _label(f"forked from {answer['forked_from']}", dim=True)
+    yield from _turns(answer["episodes"])
+
+
+def _heading(answer: Answer) -> str:
+    about = (answer["branch"], answer["client"], answer.get("model"), answer["host"])
+    project = _label(answer["project"], fg="cyan", bold=True)
+    return f"{project}  {_label(' · '.join(filter(None, about)), dim=True)}"
+
+
+def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
+    turns = set()
+    for episode in episodes:
+        margin = style("  │ ", dim=True) if episode["subagent"] else ""
+        key = _label(episode["key"][:_KEY_LENGTH], fg="yellow")
+        stamp = f"{style(_when(episode['ts']), dim=True)}  {key}"
+        if episode["turn"] not in turns and episode["user_message"]:
+            asker = "brief" if episode["subagent"] else episode["person"]
+            yield ""
+            yield margin + _label(asker, fg="green", bold=True)
+            yield from _indented(episode["user_message"], margin + "  ")
+        turns.add(episode["turn"])
+        speaker = "subagent" if episode["subagent"] else "assistant"
+        silent = "" if episode["response"] else style("  (no reply)", dim=True)
+        yield ""
+        yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
+        if whole := episode["key"] == in_full:
+            yield from _indented(episode["reasoning"], margin + "  ", dim=True, italic=True)
+        for step in episode["steps"]:
+            yield from _step(step, margin + "  ", whole)
+        yield from _indented(episode["response"], margin + "  ")
+
+
+def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
+    sign = style("✗", fg="red", bold=True) if step["failed"] else style("✓", fg="green")
+    subject = " ".join(step["paths"]) if step["edit"] else step["command"] or step["input"]
+    short = _label(subject, max(20, _width() - len(step["tool"]) - 12))
+    tool = _label(step["tool"], bold=True)
+    yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
+    if not whole:
+        return
+    margin += "    "
+    if short != subject.strip():
+        yield from _indented(subject, margin)
+    for line in _indented(step["edit"] or "", ""):
+        yield margin + style(line, fg={"+": "green", "-": "red"}.get(line[:1]))
+    yield from _indented(
+        step["output"], margin, **({"fg": "red"} if step["failed"] else {"dim": True})
+    )
+
+
+def sessions(answer: Answer) -> Iterator[str]:
+    yield from _notices(answer)
+    rows = answer["sessions"]
+    project_width = min(24, max((len(row["project"]) for row in rows), default=0))
+    for row in rows:
+        yield "  ".join(
+            [
+                style(
+                    _label(row["session_id"][:_SESSION_LENGTH]).ljust(_SESSION_LENGTH), fg="yellow"
+                ),
+                style(_when(row["ended"]), dim=True),
+                style(_label(row["project"], project_width).ljust(project_width), fg="cyan"),
+                style(f"{row['episodes']:>4}", dim=True),
+                _label(row["title"], max(20, _width() - project_width - 42)),
+            ]
+        )
+    more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
+    if rows or not answer["notices"]:
+        yield style(f"{len(rows):,} of {counted(answer['total'], 'session')}.{more}", dim=True)
+
+
+def description(answer: Answer) -> Iterator[str]:
+    if answer["episodes"]:
+        held = (
+            f"{counted(answer['episodes'], 'episode')} in {counted(answer['sessions'], 'session')}"
+        )
+        yield f"{style(held, bold=True)}, {answer['oldest'][:10]} to {answer['newest'][:10]}"
+        for group, name in (("projects", "project"), ("hosts", "host"), ("clients", "client")):
+            yield "\n" + style(group.capitalize(), bold=True)
+            for row in answer[group][:_MAX_COUNTS]:
+                yield f"{row['count']:>9,}  {_label(row[name], fg='cyan')}"
+            if rest := answer[group][_MAX_COUNTS:]:
+                yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
+        yield ""
+    yield from _notices(answer)
+
+
+def report(result: Answer, dry_run: bool) -> Iterator[str]:
+    problems = result["problems"]
+    for problem in problems[:_MAX_PROBLEMS]:
+        line = f":{problem['line']}" if problem["line"] else ""
+        yield _label(f"{problem['file']}{line}: {problem['reason']}", 1000, fg="yellow")
+    if rest := problems[_MAX_PROBLEMS:]:
+        yield f"… and {len(rest):,} more; `khipumaq sweep --all --json` lists all."
+    if not (result["files"] or result["unchanged"] or result["excluded"]):
+        yield "No transcripts were found. `khipumaq demo` shows what it does with some."
+        return
+    notes = [f"{result[name]:,} {name}" for name in ("unchanged", "excluded") if result[name]]
+    notes += [counted(len(problems), "problem")] if problems else []
+    stored = (
+        f"{'would store' if dry_run else 'stored'} {counted(result['episodes'], 'new episode')}"
+    )
+    aside = f" ({', '.join(notes)})" if notes else ""
+    yield f"Read {counted(result['files'], 'file')}, {stored}{aside}."

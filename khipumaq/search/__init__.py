@@ -1,0 +1,6 @@
+"""Questions to the record. The front ends ask them through `Memory`."""
+
+from khipumaq.search.filters import Criteria
+from khipumaq.search.memory import Memory
+
+__all__ = ["Criteria", "Memory"]

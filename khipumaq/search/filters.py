@@ -1,0 +1,116 @@
+"""Reads the filters that a person or an agent gave."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from khipumaq import times
+from khipumaq.errors import UsageError
+from khipumaq.model import Origin
+from khipumaq.search.projects import Projects, nearest_names
+from khipumaq.store.protocol import Filter
+from khipumaq.text import encodable, one_line
+
+ALL = "all"
+
+_AGO = re.compile(r"(\d{1,5}) ?(h|d|w|mo|y)")
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "mo": 30 * 24, "y": 365 * 24}
+_DAYS_BACK = {"today": 0, "yesterday": 1}
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """As typed."""
+
+    scope: str | None = ALL
+    since: str | None = None
+    until: str | None = None
+    host: str | None = None
+    client: str | None = None
+    person: str | None = None
+
+
+class UnknownNameError(Exception):
+    """A filter names nothing in the store. The message is a notice, with the nearest names."""
+
+
+def read_filter(criteria: Criteria, origins: Sequence[Origin], now: datetime) -> Filter:
+    since, until = read_period(criteria, now)
+    return Filter(
+        projects=_projects(encodable(criteria.scope or ALL).strip() or ALL, origins),
+        host=_known("host", criteria.host, {origin.host for origin in origins}),
+        client=_known("client", criteria.client, {origin.client for origin in origins}),
+        person=_known("person", criteria.person, {origin.person for origin in origins}),
+        since=since,
+        until=until,
+    )
+
+
+def read_period(criteria: Criteria, now: datetime) -> tuple[str, str]:
+    """From the start of `since` to the end of `until`: a day as `until` is included."""
+    since, until = _time("since", criteria.since, now), _time("until", criteria.until, now)
+    if since and until and since >= until:
+        raise UsageError("`since` is not before `until`, so nothing can match. Swap them.")
+    return since, until
+
+
+def _time(name: str, value: str | None, now: datetime) -> str:
+    text = (value or "").strip().lower()
+    if not text:
+        return ""
+    try:
+        if ago := _AGO.fullmatch(text):
+            return times.stamp(now - timedelta(hours=int(ago[1]) * _HOURS[ago[2]]))
+        if days := _days(text, now.date()):
+            return times.stamp(datetime.combine(days[name == "until"], time()))
+        return times.stamp(datetime.fromisoformat(text.upper()))
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"`{name}` cannot be {one_line(encodable(value or ''), 40)!r}. Give a date"
+            " (2026-03-31), a time (2026-03-31T14:00Z) or an age (12h, 7d, 2w, 3mo)."
+        ) from None
+
+
+def _days(text: str, today: date) -> tuple[date, date] | None:
+    """The first day of a named day, month or year, and the first day after it."""
+    if re.fullmatch(r"\d{4}", text):
+        return date(int(text), 1, 1), date(int(text) + 1, 1, 1)
+    if re.fullmatch(r"\d{4}-\d\d", text):
+        first = date.fromisoformat(f"{text}-01")
+        return first, (first + timedelta(days=31)).replace(day=1)
+    if text in _DAYS_BACK:
+        day = today - timedelta(days=_DAYS_BACK[text])
+    elif re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
+        day = date.fromisoformat(text)
+    else:
+        return None
+    return day, day + timedelta(days=1)
+
+
+def _projects(scope: str, origins: Sequence[Origin]) -> tuple[tuple[str, str], ...]:
+    if scope == ALL:
+        return ()
+    projects = Projects(origins)
+    # `project:all` is for a project that is really called so.
+    found = projects.named(scope) or projects.named(scope.removeprefix("project:") or scope)
+    if not found:
+        raise _unknown("project", scope, projects.names)
+    return found
+
+
+def _known(kind: str, value: str | None, names: set[str]) -> str:
+    wanted = encodable(value or "").strip()
+    if not wanted or wanted in names:
+        return wanted
+    for name in sorted(names):
+        if name.casefold() == wanted.casefold():
+            return name
+    raise _unknown(kind, wanted, names)
+
+
+def _unknown(kind: str, wanted: str, names: set[str]) -> UnknownNameError:
+    nearest = ", ".join(nearest_names(wanted, names))
+    return UnknownNameError(
+        f"The store has no {kind} `{one_line(wanted, 60)}`. Nearest: {nearest}."
+    )

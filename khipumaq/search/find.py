@@ -1,0 +1,107 @@
+"""A search, from the query's text to a page of hits."""
+
+import math
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from khipumaq.errors import UsageError
+from khipumaq.search.plan import Plan, Planner
+from khipumaq.search.projects import Projects
+from khipumaq.search.query import parse
+from khipumaq.search.ranking import rank
+from khipumaq.search.snippets import Explainer
+from khipumaq.search.views import Answer
+from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Filter, Match, Store
+from khipumaq.store.terms import Analyzer
+from khipumaq.text import counted, one_line
+
+MAX_WEIGHT = 100
+
+
+def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
+    for lens, weight in given.items():
+        if lens not in LENS_WEIGHTS:
+            raise UsageError(
+                f"There is no lens {one_line(lens, 30)!r}. Use one of: {', '.join(LENS_WEIGHTS)}."
+            )
+        if math.isnan(weight) or not 0 <= weight <= MAX_WEIGHT:
+            raise UsageError(f"The weight of `{lens}` must be from 0 to {MAX_WEIGHT}.")
+    return LENS_WEIGHTS | dict(given)
+
+
+def find(
+    store: Store,
+    text: str,
+    where: Filter,
+    projects: Projects,
+    page: slice,
+    weights: Mapping[str, float],
+) -> Answer:
+    analyzer = Analyzer()
+    plan = Planner(store, where, analyzer).plan(text, weights)
+    total = store.count(plan.match, where)
+    if not total:
+        return no_hits(_why_nothing(store, text, plan, where, analyzer))
+    total_all = _holding_every_word(store, plan, where, total)
+    if not total_all and not plan.notices:
+        plan.notices.append("No episode holds every word; relaxed to those that hold some.")
+    ranked = rank(store, plan, where, page.stop)[page]
+    explainer = Explainer(plan, analyzer)
+    hits = []
+    for scored, episode in zip(ranked, store.get([hit.key for hit in ranked]), strict=True):
+        evidence = explainer.explain(episode)
+        hits.append(
+            {
+                "key": episode.key,
+                "session_id": episode.session_id,
+                "project": projects.label(episode.origin),
+                "host": episode.origin.host,
+                "client": episode.origin.client,
+                "ts": episode.ts,
+                "score": round(scored.score, 3),
+                "lenses": {
+                    lens: round(scored.score * share, 3) or 0
+                    for lens, share in evidence.shares.items()
+                },
+                "found_in": evidence.found_in,
+                "snippet": evidence.snippet,
+                "highlights": evidence.highlights,
+            }
+        )
+    return {
+        "total": total,
+        "total_all": total_all,
+        "next_offset": page.stop if page.stop < total else None,
+        "hits": hits,
+        "notices": plan.notices,
+    }
+
+
+def no_hits(notice: str) -> Answer:
+    return {"total": 0, "total_all": 0, "next_offset": None, "hits": [], "notices": [notice]}
+
+
+def _holding_every_word(store: Store, plan: Plan, where: Filter, total: int) -> int:
+    match = plan.match
+    if plan.incomplete:
+        return 0
+    if len(match.wanted + match.required) == 1:
+        return total
+    return store.count(
+        structs.replace(match, wanted=(), required=match.required + match.wanted), where
+    )
+
+
+def _why_nothing(store: Store, text: str, plan: Plan, where: Filter, analyzer: Analyzer) -> str:
+    query = parse(text, analyzer)
+    if not query.words and not query.phrases:
+        return "The query has no letters or digits, and only those are indexed. Add a word."
+    if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):
+        return "Every match holds an excluded word. Write a flag in quotes to look for it."
+    as_typed = Match(tuple(w.clause for w in query.words), tuple(w.clause for w in query.phrases))
+    if where != EVERYTHING and (elsewhere := store.count(as_typed, EVERYTHING)):
+        return (
+            f"Nothing matches within these filters; {counted(elsewhere, 'episode')} outside them."
+        )
+    return "Nothing matches, even relaxed to near spellings. Try other words."

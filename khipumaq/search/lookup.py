@@ -1,0 +1,53 @@
+"""Episodes and sessions by their key or id, or any unambiguous start of it."""
+
+from khipumaq.errors import NotFoundError, UsageError
+from khipumaq.model import Episode, Session
+from khipumaq.store.protocol import EVERYTHING, Store
+from khipumaq.text import encodable, one_line
+
+_CANDIDATES = 5
+
+
+def episode_by_key(store: Store, key: str) -> Episode:
+    key = _cleaned(key, "key")
+    if found := store.get([key]):
+        return found[0]
+    keys = store.keys(key, _CANDIDATES + 1)
+    if len(keys) == 1:
+        return store.get(keys)[0]
+    if not keys and store.sessions(EVERYTHING, 1, prefix=key):
+        raise NotFoundError(f"{key} is a session, not an episode. Run `khipumaq show {key}`.")
+    raise _no_single("episode", key, keys, "Keys come from `search`.")
+
+
+def session_by_id(store: Store, session_id: str) -> tuple[Session, int]:
+    session_id = _cleaned(session_id, "session id")
+    found = store.sessions(EVERYTHING, 1000, prefix=session_id)
+    exact = [row for row in found if row[0].session_id == session_id]
+    if exact or len(found) == 1:
+        return (exact or found)[0]
+    ids = [session.session_id for session, _ in found]
+    raise _no_single("session", session_id, ids, "`khipumaq sessions` lists them.")
+
+
+def neighbours(store: Store, episode: Episode, count: int) -> tuple[list[Episode], list[Episode]]:
+    """The episodes before and after it, of the same agent."""
+    keys = [m.key for m in store.members(episode.session_id) if m.agent_id == episode.agent_id]
+    if episode.key not in keys:
+        return [], []
+    at = keys.index(episode.key)
+    return store.get(keys[max(0, at - count) : at]), store.get(keys[at + 1 : at + 1 + count])
+
+
+def _cleaned(value: str, name: str) -> str:
+    if not (value := encodable(value).strip()):
+        raise UsageError(f"The {name} is empty. Give one from a search, or its first characters.")
+    return value
+
+
+def _no_single(kind: str, given: str, candidates: list[str], advice: str) -> NotFoundError:
+    given = one_line(given, 80)
+    if not candidates:
+        return NotFoundError(f"No {kind} starts with {given!r}. {advice}")
+    shown = ", ".join(candidates[:_CANDIDATES]) + (", …" if candidates[_CANDIDATES:] else "")
+    return NotFoundError(f"{given!r} is ambiguous: it starts {shown}. Give more of it.")

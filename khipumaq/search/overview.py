@@ -1,0 +1,60 @@
+"""What the store holds, and whether it is being kept up."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+
+from khipumaq import times
+from khipumaq.model import Origin
+from khipumaq.search.projects import Projects
+from khipumaq.search.views import Answer
+from khipumaq.store.local import LAST_SWEEP
+from khipumaq.store.protocol import EVERYTHING, Store, Tally
+
+STALE_AFTER = timedelta(hours=48)
+EMPTY = "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it."
+
+
+def overview(store: Store, now: datetime) -> Answer:
+    tallies = store.tally()
+    projects = Projects([tally.origin for tally in tallies])
+    newest = max((tally.newest for tally in tallies), default=None)
+    last_sweep = store.value(LAST_SWEEP)
+    return {
+        "episodes": sum(tally.episodes for tally in tallies),
+        "sessions": store.count_sessions(EVERYTHING),
+        "oldest": min((tally.oldest for tally in tallies), default=None),
+        "newest": newest,
+        "last_sweep": last_sweep,
+        "projects": _counts(tallies, "project", projects.label),
+        "hosts": _counts(tallies, "host", lambda origin: origin.host),
+        "clients": _counts(tallies, "client", lambda origin: origin.client),
+        "people": _counts(tallies, "person", lambda origin: origin.person),
+        "notices": _staleness(newest, last_sweep, now) if newest else [EMPTY],
+    }
+
+
+def is_stale(ts: str | None, now: datetime) -> bool:
+    return ts is None or ts < times.stamp(now - STALE_AFTER)
+
+
+def sweep_notices(store: Store, now: datetime) -> list[str]:
+    """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
+    return overview(store, now)["notices"] if is_stale(store.value(LAST_SWEEP), now) else []
+
+
+def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[str]:
+    if not is_stale(newest, now):
+        return []
+    stale = f"Ingestion looks stale: the newest episode is {times.age(newest, now)} old."
+    if last_sweep is None or is_stale(last_sweep, now):
+        return [f"{stale} Run `khipumaq sweep`."]
+    return [f"{stale} A sweep {times.age(last_sweep, now)} ago found nothing newer."]
+
+
+def _counts(tallies: Sequence[Tally], name: str, of: Callable[[Origin], str]) -> list[Answer]:
+    counts: Counter[str] = Counter()
+    for tally in tallies:
+        counts[of(tally.origin)] += tally.episodes
+    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return [{name: value, "count": count} for value, count in ordered]

@@ -1,0 +1,141 @@
+"""Reads a query. Any text is one: what is not an operator is words to look for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from khipumaq.store.protocol import Clause, Phrase
+from khipumaq.store.terms import MAX_TERM_LENGTH, WORD, Analyzer, fold
+from khipumaq.text import encodable, ends, without_escapes
+
+# Of a longer query the start and the end are read; that is where a stack trace has its news.
+MAX_QUERY_LENGTH = 8000
+MAX_PHRASE_TERMS = 64
+
+_STOP_WORDS = """
+    a about after again all also am an and any are as at be because been before being between both
+    but by can could d did didn do does doesn doing don during each for from had has have having he
+    her here hers him his how i if in into is isn it its just ll m me more most my no nor not of on
+    once only or other our ours own re s same she should so some such t than that the their theirs
+    them then there these they this those through to too until us ve very was wasn we were what
+    when where which while who whom whose why will with would you your yours
+"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+
+_TOKEN = re.compile(r"""(-?)["“„]([^"“”]+)["”“](?=[\s.,;:!?)]|$)|\S+""")
+_EXCLUSION = re.compile(r"-(?![\d-])\w(?:[\w./-]+\*?|(?<![\x00-\x7f]))")
+_POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
+_HASH = re.compile(r"(?=.*\d)[0-9a-f]{6,}|[a-f]{7,}")
+_SHORT_HASH_LENGTHS = range(7, 13)
+# A prefix that reaches into one of these is longer than the stem that is stored.
+_ENDINGS = """
+    able al ally ance ant ate ated ating ation ative ator ed ement ence ent er es ful ible ic ical
+    ies ility ing ion ism ity ive ization ize izing ly ment ness ous y
+"""
+
+
+@dataclass(frozen=True)
+class Word:
+    """Something typed, and the forms in which the index may hold it."""
+
+    text: str
+    clause: Clause
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.clause[0].terms
+
+
+@dataclass
+class Query:
+    text: str
+    words: list[Word] = field(default_factory=list)
+    phrases: list[Word] = field(default_factory=list)
+    excluded: list[Word] = field(default_factory=list)
+    # Every term that is asked for, in order, stop words too.
+    sequence: list[str] = field(default_factory=list)
+
+
+def parse(text: str, analyzer: Analyzer, operators: bool = True) -> Query:
+    """`"a phrase"` is required, `-word` excluded and `prefix*` completed.
+
+    Text of several lines was pasted, so its quotes and dashes are not operators.
+    """
+    text = ends(without_escapes(encodable(text)).strip(), MAX_QUERY_LENGTH)
+    operators = operators and "\n" not in text
+    query = Query(text)
+    common: list[Word] = []
+    for token in _tokens(text, operators):
+        if not (word := read_word(token.text, analyzer, token.quoted)):
+            continue
+        if token.negated:
+            query.excluded.append(word)
+            continue
+        query.sequence += analyzer.terms(token.text)
+        if token.quoted:
+            query.phrases.append(word)
+        else:
+            (common if is_stop_word(token.text) else query.words).append(word)
+    if not query.words and not query.phrases:
+        query.words = common
+    if not query.words and not query.phrases and query.excluded:
+        # There is nothing to take them away from, so `-rf` is a flag.
+        return parse(text, analyzer, operators=False)
+    return query
+
+
+@dataclass(frozen=True)
+class _Token:
+    text: str
+    quoted: bool = False
+    negated: bool = False
+
+
+def _tokens(text: str, operators: bool) -> Iterator[_Token]:
+    if not operators:
+        yield from map(_Token, text.split())
+        return
+    for found in _TOKEN.finditer(text):
+        if found[2]:
+            yield _Token(found[2], quoted=True, negated=bool(found[1]))
+        else:
+            yield _Token(found[0], negated=_EXCLUSION.fullmatch(found[0]) is not None)
+
+
+def is_stop_word(text: str) -> bool:
+    words = re.split("['’]", text.strip(".,;:!?()\"'“”").lower())
+    return STOP_WORDS.issuperset(words)
+
+
+def read_word(text: str, analyzer: Analyzer, quoted: bool = False) -> Word | None:
+    """None for text with no letter or digit. `src/app.py` is a phrase of its parts."""
+    bare = text if quoted else _POSSESSIVE.sub("", text)
+    terms = analyzer.terms(bare)[:MAX_PHRASE_TERMS]
+    if not terms:
+        return None
+    last = [*WORD.finditer(bare)][-1:]
+    ending = fold(last[0][0])[:MAX_TERM_LENGTH] if last else terms[-1]
+    forms = [Phrase(terms), Phrase(analyzer.parts(bare)[:MAX_PHRASE_TERMS] or terms)]
+    if last and last[0][1]:
+        # One such character is stored as the start of a pair.
+        forms.append(Phrase(terms, prefix=len(ending) == 1))
+    elif last and bare[last[0].end() :] == "*":
+        forms.append(Phrase((*terms[:-1], ending), prefix=True))
+        forms += (Phrase((*terms[:-1], stem)) for stem in _shorter_stems(ending, analyzer))
+    elif len(terms) == 1 and _HASH.fullmatch(ending):
+        forms.append(Phrase((ending,), prefix=True))
+        lengths = _SHORT_HASH_LENGTHS if len(ending) in (40, 64) else ()
+        forms += (Phrase((analyzer.stem(ending[:length]),)) for length in lengths)
+    return Word(text, tuple(dict.fromkeys(forms)))
+
+
+def _shorter_stems(prefix: str, analyzer: Analyzer) -> list[str]:
+    """For `configurat*`, the stem of "configuration": `configur`."""
+    completions = (
+        prefix + ending[typed:]
+        for ending in _ENDINGS.split()
+        for typed in range(1, len(ending))
+        if prefix.endswith(ending[:typed])
+    )
+    stems = map(analyzer.stem, completions)
+    return sorted({stem for stem in stems if len(stem) > 3 and not stem.startswith(prefix)})

@@ -1,0 +1,116 @@
+"""Shows where an episode matched: a snippet, and each lens's share of the score."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from khipumaq.model import Episode
+from khipumaq.search.plan import Plan
+from khipumaq.store.document import ECHO, ECHO_WEIGHT, Passage, passages
+from khipumaq.store.protocol import LENS_WEIGHTS, Phrase
+from khipumaq.store.terms import WORD, Analyzer
+from khipumaq.text import one_line, without_escapes
+
+SNIPPET_LENGTH = 200
+_LEAD = 50
+_MAX_OCCURRENCES = 2000
+
+
+class Evidence(NamedTuple):
+    # Such as "response", "command" or "error".
+    found_in: str
+    snippet: str
+    # Of the snippet, the stretches that matched.
+    highlights: list[tuple[int, int]]
+    shares: dict[str, float]
+
+
+class _Occurrence(NamedTuple):
+    start: int
+    end: int
+    clause: int
+
+
+class Explainer:
+    """For the hits of one query."""
+
+    def __init__(self, plan: Plan, analyzer: Analyzer) -> None:
+        self._analyzer, self._weights = analyzer, plan.match.weights
+        self._clauses = [*plan.match.wanted, *plan.match.required, plan.sequence]
+
+    def explain(self, episode: Episode) -> Evidence:
+        totals = dict.fromkeys(LENS_WEIGHTS, 0.0)
+        best, most = Passage("content", "response", episode.response or episode.user_message), 0.0
+        for passage in passages(episode):
+            terms = f" {' '.join(self._analyzer.index_text(passage.text).split())} "
+            counts = [sum(terms.count(_spelled(p)) for p in clause) for clause in self._clauses]
+            lens = "content" if passage.column == ECHO else passage.column
+            weight = self._weights[lens] * (ECHO_WEIGHT if passage.column == ECHO else 1)
+            totals[lens] += weight * sum(counts[:-1])
+            # More of the query beats a weightier lens, and the prompt is shown once for a turn.
+            worth = sum(map(bool, counts)) + weight / (1 + weight)
+            if any(counts) and passage.column != ECHO and worth > most:
+                best, most = passage, worth
+        whole = sum(totals.values()) or 1.0
+        shares = {lens: total / whole for lens, total in totals.items()}
+        return Evidence(best.name, *self._snippet(best.text), shares)
+
+    def _snippet(self, text: str) -> tuple[str, list[tuple[int, int]]]:
+        text = " ".join(without_escapes(text).split())
+        found = sorted(self._occurrences(text))
+        if not found:
+            return one_line(text, SNIPPET_LENGTH), []
+        reach = SNIPPET_LENGTH - _LEAD
+
+        def variety(index: int) -> int:
+            start = found[index].start
+            return len({o.clause for o in found[index : index + 50] if o.start - start < reach})
+
+        anchor = found[max(range(len(found)), key=variety)].start
+        start = max(0, min(anchor - _LEAD, len(text) - SNIPPET_LENGTH))
+        if start and (space := text.find(" ", start - 1, anchor)) >= 0:
+            start = space + 1
+        end = start + SNIPPET_LENGTH
+        if end < len(text) and (space := text.rfind(" ", end - 20, end + 1)) > anchor:
+            end = space
+        opening = "…" if start else ""
+        shift = len(opening) - start
+        highlights = [
+            (o.start + shift, min(o.end, end) + shift) for o in found if start <= o.start < end
+        ]
+        return opening + text[start:end] + ("…" if end < len(text) else ""), highlights
+
+    def _occurrences(self, text: str) -> Iterator[_Occurrence]:
+        """Words are tried whole and, as the index has them too, in their camelCase parts."""
+        count = 0
+        for tokens in self._token_lists(text):
+            line = " " + " ".join(term for term, _, _ in tokens) + " "
+            for number, clause in enumerate(self._clauses):
+                for phrase in clause:
+                    index = counted_to = 0
+                    for hit in re.finditer(f"(?={re.escape(_spelled(phrase))})", line):
+                        index += line.count(" ", counted_to, hit.start())
+                        counted_to = hit.start()
+                        last = tokens[index + len(phrase.terms) - 1]
+                        yield _Occurrence(tokens[index][1], last[2], number)
+                        if (count := count + 1) % _MAX_OCCURRENCES == 0:
+                            break
+
+    def _token_lists(self, text: str) -> list[list[tuple[str, int, int]]]:
+        whole: list[tuple[str, int, int]] = []
+        parts: list[tuple[str, int, int]] = []
+        for word in WORD.finditer(text):
+            start, end = word.span()
+            inline = self._analyzer.terms(word[0])
+            if word[1]:
+                whole += ((term, start + i, start + i + len(term)) for i, term in enumerate(inline))
+                parts.append((word[0][-1], end - 1, end))
+                continue
+            whole += ((term, start, end) for term in inline)
+            if not word[0].islower() and len(split := self._analyzer.parts(word[0])) > len(inline):
+                parts += ((term, start, end) for term in split)
+        return [whole, parts]
+
+
+def _spelled(phrase: Phrase) -> str:
+    return f" {' '.join(phrase.terms)}{'' if phrase.prefix else ' '}"

@@ -1,0 +1,127 @@
+"""Keeps an answer under the size at which clients cut it off, with a way to ask for the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from khipumaq.errors import UsageError
+from khipumaq.search.views import Answer
+from khipumaq.text import ends
+
+# Codex cuts a result at about 40 KB.
+ANSWER_BYTES = 36_000
+MAX_HITS = 50
+MAX_NEIGHBOURS = 5
+_MAX_LISTED = 50
+_NEIGHBOUR_BYTES = 10_000
+_NEIGHBOUR_LENGTH = 1_500
+# A character takes at most six bytes in JSON, so a piece always fits in a part.
+_PIECE_LENGTH = 1_000
+
+_EPISODE_TEXTS = ("response", "user_message", "reasoning")
+_STEP_TEXTS = ("input", "command", "edit", "output")
+
+
+def encoded(answer: object) -> bytes:
+    return msgspec.json.encode(answer)
+
+
+def fit_search(answer: Answer, offset: int) -> Answer:
+    while len(encoded(answer)) > ANSWER_BYTES and len(answer["hits"]) > 1:
+        answer["hits"].pop()
+        answer["next_offset"] = offset + len(answer["hits"])
+    return answer
+
+
+def fit_description(answer: Answer) -> Answer:
+    for name in ("projects", "hosts", "people"):
+        if len(answer[name]) > _MAX_LISTED:
+            answer["notices"].append(
+                f"Only the {_MAX_LISTED} largest of {len(answer[name])} {name} are listed;"
+                " `khipumaq describe` in a shell lists all."
+            )
+            answer[name] = answer[name][:_MAX_LISTED]
+    return answer
+
+
+def fit_episode(answer: Answer, part: int) -> Answer:
+    """The answer if it fits; else its `part`th part. The parts' texts join up to the whole."""
+    if len(encoded(answer)) > ANSWER_BYTES:
+        _shorten_neighbours(answer)
+    parts = [answer] if len(encoded(answer)) <= ANSWER_BYTES else list(_parts(answer))
+    if not 1 <= part <= len(parts):
+        raise UsageError(f"`part` must be from 1 to {len(parts)} for this episode.")
+    if len(parts) == 1:
+        return parts[0]
+    more = f" Call recall again with part={part + 1} for more." if part < len(parts) else ""
+    notice = f"This is part {part} of {len(parts)} of a long episode.{more}"
+    return {**parts[part - 1], "part": part, "parts": len(parts), "notices": [notice]}
+
+
+def _shorten_neighbours(answer: Answer) -> None:
+    sides = [side for side in ("before", "after") if side in answer]
+    whole, length = {side: answer[side] for side in sides}, _NEIGHBOUR_LENGTH
+    while len(encoded([answer[side] for side in sides])) > _NEIGHBOUR_BYTES and length > 10:
+        for side in sides:
+            answer[side] = [
+                {
+                    "key": other["key"],
+                    "ts": other["ts"],
+                    "user_message": ends(other["user_message"], length),
+                    "response": ends(other["response"], length),
+                    "shortened": True,
+                }
+                for other in whole[side]
+            ]
+        length //= 2
+
+
+def _parts(answer: Answer) -> Iterator[Answer]:
+    def empty() -> Answer:
+        return {**answer, **dict.fromkeys(_EPISODE_TEXTS, ""), "steps": []}
+
+    part = empty()
+    room = budget = ANSWER_BYTES - len(encoded(part))
+    for number, name, piece in _pieces(answer):
+        step = None if number is None else _step_shell(answer["steps"][number], number)
+        is_new = not part["steps"] or part["steps"][-1]["number"] != number
+        cost = len(encoded(piece)) + (len(encoded(step)) + 1 if is_new else 0)
+        if cost > room and room < budget:
+            yield part
+            part, room, is_new = empty(), budget, True
+            cost += len(encoded(step))
+        if step and is_new:
+            part["steps"].append(step)
+        target = part["steps"][-1] if step else part
+        target[name] = target[name] + piece if target[name] else piece
+        room -= cost
+    yield part
+
+
+def _pieces(answer: Answer) -> Iterator[tuple[int | None, str, Any]]:
+    """The step's number, if it is a step's, the field's name and a piece of its value."""
+    holders = [(None, answer, _EPISODE_TEXTS)]
+    for number, holder, names in [
+        *holders,
+        *((n, s, _STEP_TEXTS) for n, s in enumerate(answer["steps"])),
+    ]:
+        if number is not None:
+            yield number, "input", ""
+            yield from ((number, "paths", [path]) for path in holder["paths"])
+        for name in names:
+            text = holder[name] or ""
+            for start in range(0, len(text), _PIECE_LENGTH):
+                yield number, name, text[start : start + _PIECE_LENGTH]
+
+
+def _step_shell(step: Answer, number: int) -> Answer:
+    return {
+        **step,
+        "input": "",
+        "output": "",
+        "command": None,
+        "edit": None,
+        "paths": [],
+        "number": number,
+    }

@@ -1,0 +1,109 @@
+"""`search`, `recall` and `describe` over stdio."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import Field
+
+from khipumaq import __version__
+from khipumaq.config import DEFAULT_PERSON, Places, load_settings
+from khipumaq.errors import ConfigError, KhipumaqError
+from khipumaq.search import Criteria, Memory
+from khipumaq.search.views import Answer
+from khipumaq.server import fitting
+from khipumaq.server.sentence import sentence
+
+_READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
+
+
+class Tools:
+    """Each docstring is what the model is told about the tool."""
+
+    def __init__(self, memory: Memory, notices: list[str]) -> None:
+        self._memory, self._notices = memory, notices
+
+    def search(
+        self,
+        query: Annotated[
+            str,
+            Field(
+                description='Words, a question, a path or a pasted error. "A phrase" is required,'
+                " -word is excluded, prefix* is completed."
+            ),
+        ],
+        scope: Annotated[str | None, Field(description="A project's name, or all.")] = "all",
+        limit: Annotated[int, Field(description=f"At most {fitting.MAX_HITS}.")] = 10,
+        since: Annotated[str | None, Field(description=_WHEN)] = None,
+        until: Annotated[str | None, Field(description="Like since; a day is included.")] = None,
+        host: str | None = None,
+        client: Annotated[str | None, Field(description="claude-code, codex or cowork.")] = None,
+        person: str | None = None,
+        offset: Annotated[int, Field(description="The next_offset of the page before.")] = 0,
+        lens: Annotated[
+            dict[str, float] | None,
+            Field(description='Weights for content, tool, path, error and code: {"error": 2}.'),
+        ] = None,
+    ) -> str:
+        """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
+        paths, edits and errors. Use it before asking what happened or was decided, or when an
+        error may have been met before. Hits are snippets; pass a key to recall for the rest."""
+        criteria = Criteria(scope, since, until, host, client, person)
+        limit = min(limit, fitting.MAX_HITS)
+        return self._answer(
+            lambda: fitting.fit_search(
+                self._memory.search(query, criteria, limit, offset, lens), offset
+            )
+        )
+
+    def recall(
+        self,
+        key: Annotated[str, Field(description="From a hit. Its first characters are enough.")],
+        context: Annotated[
+            int,
+            Field(description=f"Episodes to add on each side, up to {fitting.MAX_NEIGHBOURS}."),
+        ] = 0,
+        part: Annotated[int, Field(description="Which part of a long episode.")] = 1,
+    ) -> str:
+        """Read one episode: the prompt, the assistant's reply, and the tool calls that led to it.
+        A turn's conclusion is often in the episodes after it: ask for context."""
+        context = min(context, fitting.MAX_NEIGHBOURS)
+        return self._answer(lambda: fitting.fit_episode(self._memory.recall(key, context), part))
+
+    def describe(self) -> str:
+        """What the store holds: counts, dates, projects, hosts and people, and how fresh it is."""
+        return self._answer(lambda: fitting.fit_description(self._memory.describe()))
+
+    def _answer(self, ask: Callable[[], Answer]) -> str:
+        try:
+            answer = ask()
+        except KhipumaqError as error:
+            # The SDK hides the text of any other exception from the model.
+            raise ToolError(str(error)) from None
+        if self._notices:
+            answer["notices"] = answer.get("notices", []) + self._notices
+        return fitting.encoded(answer).decode()
+
+
+def serve(environ: Mapping[str, str]) -> None:
+    """Answer until standard input closes. Neither the store nor the settings can prevent it."""
+    try:
+        person, notices = load_settings(environ).person, []
+    except ConfigError as error:
+        person, notices = DEFAULT_PERSON, [f"No sweep can run until this is mended: {error}"]
+    memory = Memory(Places(dict(environ)))
+    server = MCPServer(
+        "khipumaq", version=__version__, instructions=sentence(memory, person), log_level="WARNING"
+    )
+    tools = Tools(memory, notices)
+    for tool in (tools.search, tools.recall, tools.describe):
+        server.add_tool(
+            tool,
+            description=" ".join((tool.__doc__ or "").split()),
+            annotations=_READ_ONLY,
+            structured_output=False,
+        )
+    server.run("stdio")
