@@ -11,7 +11,8 @@ from khipumaq.model import Chain, Chunk
 from khipumaq.sources.fields import Json
 from khipumaq.store.protocol import Store
 
-_LEVEL = 3
+# Level 3 saves another 4% of the space and takes 60% longer.
+_LEVEL = 2
 
 
 def pack(chain: Chain, lines: list[bytes]) -> Chunk:

@@ -4,6 +4,7 @@ Each process parses and commits for itself. While one holds the write lock the o
 parsing, and no episode has to be sent between processes.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -65,6 +66,8 @@ def ingest_in_parallel(
 def _start(bytes_read: "Synchronized[int]") -> None:
     global _bytes_read
     _bytes_read = bytes_read
+    # Decoded records are many and hold no cycles, so looking for cycles so often is wasted.
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

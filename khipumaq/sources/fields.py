@@ -5,7 +5,6 @@ A field of the wrong type reads as empty, so one odd field does not cost a whole
 
 import hashlib
 import json
-import uuid
 from typing import Any
 
 from khipumaq.text import encodable
@@ -74,5 +73,5 @@ def encodable_json(value: Any) -> Any:
 
 def derived_key(*parts: object) -> str:
     """A key for something that its client gave no lasting id. Stored keys depend on this."""
-    digest = hashlib.sha256("\0".join(map(str, parts)).encode()).digest()
-    return str(uuid.UUID(bytes=digest[:16]))
+    digest = hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
+    return f"{digest[:8]}-{digest[8:12]}-{digest[12:16]}-{digest[16:20]}-{digest[20:32]}"

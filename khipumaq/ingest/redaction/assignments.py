@@ -5,6 +5,7 @@ The hard part is to leave code alone, where the same names are given variables, 
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import re2
 
@@ -51,7 +52,7 @@ def assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
         at = candidate.start()
         before = _NAME_SO_FAR.search(text[max(0, at - 60) : at])
         found = _ASSIGNMENT.match(text, at - len(before[0] if before else ""))
-        if not found or not _SECRET_NAME.search(name := found["name"]):
+        if not found or not _is_secret_name(name := found["name"]):
             continue
         if found["space"] and not name.startswith("--"):
             continue
@@ -64,7 +65,12 @@ def assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
 
 def is_secret_field(name: str, value: str) -> bool:
     """The same judgement for a member of a JSON object."""
-    return _SECRET_NAME.search(name[-60:]) is not None and is_secret(name, value)
+    return _is_secret_name(name[-60:]) and is_secret(name, value)
+
+
+@lru_cache(maxsize=1024)
+def _is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
 
 
 def kind_of(name: str) -> str:

@@ -21,6 +21,7 @@ _HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
 _STRING_LITERAL = re2.compile(r'"(?:[^"\\\n]|\\.)*"')
 _MAX_NESTING = 4
 _MAX_ROUNDS = 4
+_SHORTEST_SECRET = 6
 
 # Records are joined by these, so a person's pattern must not make two of them equal.
 _STRUCTURE = re.compile(r"type|role|timestamp|id|uuid|.*(?:_id|Id|Uuid)")
@@ -43,6 +44,7 @@ class Redactor:
         rules = [*_database_rules(settings.database_password), *RULES]
         self._has_own_patterns = bool(own)
         self._trigger = "|".join([*(rule.trigger for rule in rules), assignments.TRIGGER, _HIDDEN])
+        self._shortest = 1 if own else _SHORTEST_SECRET
         self._rules = [*own, *rules]
         self._patterns = [re2.compile(rule.pattern, _options()) for rule in self._rules]
         # One pass tells which of all these are worth running.
@@ -67,7 +69,7 @@ class Redactor:
         return self._object(record) if self._enabled else record
 
     def text(self, text: str) -> str:
-        if self._enabled:
+        if self._enabled and len(text) >= self._shortest:
             # One replacement can uncover the next, as when a mark ends a word.
             for _ in range(_MAX_ROUNDS):
                 text, before = self._text(text, _MAX_NESTING), text
@@ -176,7 +178,7 @@ def _own_rule(settings: Settings, kind: str, pattern: str) -> Rule:
 
 def _database_rules(password: str) -> list[Rule]:
     # Redacting an ordinary word would give it away, and spoil every text that uses it.
-    if len(password) < 6 or re.fullmatch(r"[A-Za-z][a-z]{0,11}", password):
+    if len(password) < _SHORTEST_SECRET or re.fullmatch(r"[A-Za-z][a-z]{0,11}", password):
         return []
     # khipumaq 0.1 spelled a percent sign twice.
     spellings = "|".join(map(re2.escape, dict.fromkeys([password, password.replace("%%", "%")])))

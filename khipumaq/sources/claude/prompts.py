@@ -29,7 +29,10 @@ _CLIENT_OPENINGS = (
     "Stop hook feedback:",
 )
 _COMMAND_TAGS = ("<command-name>", "<command-message>", "<command-args>")
-_PASTE_MARK = re.compile(r'</?pasted_content(?: id="[^"\n]*")?>')
+# With the newlines that the client puts around them.
+_PASTE_MARK = re.compile(
+    r'(?:\n\n)?<pasted_content(?: id="[^"\n]*")?>\n?|\n?</pasted_content(?: id="[^"\n]*")?>(?:\n\n)?'
+)
 _REFUSAL = "The user doesn't want to proceed with this tool use."
 _FEEDBACK = re.compile(r"the user said:\n|The user provided the following reason[^:\n]*:")
 

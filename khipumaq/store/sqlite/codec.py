@@ -14,7 +14,7 @@ class Codec:
     """Not to be shared between threads."""
 
     def __init__(self) -> None:
-        self._compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._decompressor = zstandard.ZstdDecompressor()
 
     def pack(self, record: object) -> bytes:

@@ -58,7 +58,7 @@ class Database:
             self.db.execute("PRAGMA synchronous = NORMAL")
             self.db.execute("PRAGMA cache_size = -16384")
             self.db.execute("PRAGMA journal_size_limit = 33554432")
-            self.db.execute("PRAGMA wal_autocheckpoint = 8000")
+            self.db.execute("PRAGMA wal_autocheckpoint = 2000")
             self.db.execute("PRAGMA temp_store = MEMORY")
         except BaseException:
             self.db.close()
@@ -114,6 +114,8 @@ class Database:
 
     def _migrate(self) -> None:
         with self._turn():
+            # An episode packs to about 2 KB, which leaves much of a 4 KB page empty.
+            self.db.execute("PRAGMA page_size = 16384")
             self.db.execute("PRAGMA journal_mode = WAL")
             while (version := self._format()) < len(MIGRATIONS):
                 with self._atomically():
