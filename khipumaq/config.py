@@ -91,6 +91,8 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
     # A slip in these two would store what the person meant to keep out.
     _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, "exclude"])
     _refuse_unknown(path, "redaction", redaction, ["enabled"])
+    if "exclude" in sections.get("khipumaq", {}):
+        raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
     return Settings(
         places=places,
         person=_unquoted(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,

@@ -24,6 +24,8 @@ from khipumaq.times import read_time
 
 CHUNK_BYTES = 2 * 2**20
 MAX_PROBLEMS_PER_FILE = 1000
+_MARKS_KEPT = 32
+_NO_LINE = 2**62
 
 
 def signature_of(stat: os.stat_result) -> Signature:
@@ -67,7 +69,18 @@ class Follower:
                 yield Reading(str(self._path), self._file, seen=seen)
                 return
             with open_stream(self._path, self._source) as stream:
-                self._resume(stream, signature, self.origin)
+                known = self._store.positions(chain_name(self._transcript))
+                position = self._find_position(stream, known, signature)
+                if not position and _is_old_copy(stream.mark, known):
+                    yield Reading(
+                        str(self._path), self._file, seen=Seen(signature), first_line=_NO_LINE
+                    )
+                    return
+                self._resume(
+                    stream,
+                    position or self._new_position(known, signature, self.origin),
+                    self.origin,
+                )
                 yield from self._read(stream, signature)
         except (OSError, UnreadableError) as error:
             yield self._unreadable(error)
@@ -77,29 +90,30 @@ class Follower:
         # A file that its client has just moved or deleted is no problem.
         if isinstance(error, FileNotFoundError) and not self._path.is_symlink():
             problems = []
-        return Reading(str(self._path), self._file, problems=problems, first_line=2**62)
+        return Reading(str(self._path), self._file, problems=problems, first_line=_NO_LINE)
 
-    def _resume(self, stream: Stream, signature: Signature, origin: Origin) -> None:
-        """Continue the chain that the file still starts with, or begin a new one."""
-        name = chain_name(self._transcript)
-        known = self._store.positions(name)
-        position = self._find_position(stream, known, signature)
-        if position:
-            self._parser = msgspec.msgpack.decode(position.state, type=self._source.parser)
-            if origin.cwd and not position.chain.origin.cwd:
-                chain = structs.replace(position.chain, origin=origin)
-                position = structs.replace(position, chain=chain)
-        else:
+    def _new_position(
+        self, known: list[Position], signature: Signature, origin: Origin
+    ) -> Position:
+        chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
+        state = msgspec.msgpack.encode(self._source.new_parser(chain))
+        number = known[-1].number + 1 if known else 0
+        return Position(chain, chain_name(self._transcript), number, "", Mark(), state)
+
+    def _resume(self, stream: Stream, position: Position, origin: Origin) -> None:
+        if not position.token:
             stream.rewind()
-            chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
-            self._parser = self._source.new_parser(chain)
-            number = known[-1].number + 1 if known else 0
-            position = Position(chain, name, number, "", Mark(), b"")
+        if origin.cwd and not position.chain.origin.cwd:
+            position = structs.replace(
+                position, chain=structs.replace(position.chain, origin=origin)
+            )
         self._position = position
+        self._parser = msgspec.msgpack.decode(position.state, type=self._source.parser)
 
     def _find_position(
         self, stream: Stream, known: list[Position], signature: Signature
     ) -> Position | None:
+        """The longest chain that the file still starts with, leaving the stream at its end."""
         seen = self._store.seen(str(self._path))
         if seen and not self._job.thorough:
             grew = seen.signature.inode == signature.inode and seen.signature.size < signature.size
@@ -185,10 +199,17 @@ class Follower:
             self._lines, self._size = [], 0
         reading.batch.chains = [chain]
         state = msgspec.msgpack.encode(self._parser)
+        earlier = tuple(dict.fromkeys([*before.earlier, before.mark]))[-_MARKS_KEPT:]
         reading.position = self._position = structs.replace(
-            before, chain=chain, token=uuid.uuid4().hex, mark=mark, state=state
+            before, chain=chain, token=uuid.uuid4().hex, mark=mark, state=state, earlier=earlier
         )
         return reading
+
+
+def _is_old_copy(end: Mark, known: list[Position]) -> bool:
+    # Reading stopped short of the longest chain, so `end` is the end of the file.
+    is_end = any(end.offset < position.mark.offset for position in known)
+    return is_end and any(end in position.earlier for position in known)
 
 
 def chain_name(transcript: Transcript) -> str:

@@ -54,7 +54,7 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
 
 def _workplace(path: Path, source: Source) -> Workplace:
     remote = ""
-    for record in islice(_records(path, source), _RECORDS_SEARCHED):
+    for record in islice(peek_records(path, source), _RECORDS_SEARCHED):
         if place := source.workplace(path, record):
             remote = remote or place.remote
             if place.cwd:
@@ -62,7 +62,7 @@ def _workplace(path: Path, source: Source) -> Workplace:
     return Workplace("", remote)
 
 
-def _records(path: Path, source: Source) -> Iterator[Json]:
+def peek_records(path: Path, source: Source) -> Iterator[Json]:
     # Whatever is wrong with the file is reported when it is read in earnest.
     with suppress(OSError, UnreadableError), open_stream(path, source, _BLOCK_BYTES) as stream:
         for block in stream.blocks(is_whole):

@@ -1,14 +1,16 @@
 """The transcripts that `khipumaq ingest` is pointed at."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from khipumaq.config import Places
 from khipumaq.errors import UsageError
 from khipumaq.ingest.job import Found
+from khipumaq.ingest.labels import peek_records
 from khipumaq.sources import SOURCES
 from khipumaq.sources.claude.files import session_files
-from khipumaq.sources.codex.files import rollouts
+from khipumaq.sources.codex.files import ROLLOUT, rollouts
 from khipumaq.sources.cowork import TASKS_FOLDER
 from khipumaq.sources.fields import embedded_json, text
 
@@ -24,14 +26,18 @@ def from_hook(payload: bytes, *fields: str) -> Path:
 
 def claude_session(path: Path) -> Found:
     path, found = _existing(path), Found()
+    if ROLLOUT.fullmatch(path.name) or _has_field(path, "payload"):
+        raise UsageError(f"{path} is a Codex rollout. Run `khipumaq ingest codex` on it.")
     client = "cowork" if TASKS_FOLDER in path.parts else "claude-code"
     found.add(client, session_files(path, found.on_error))
     return found
 
 
 def codex_rollout(path: Path) -> Found:
-    found = Found()
-    found.add("codex", [_existing(path)])
+    path, found = _existing(path), Found()
+    if _has_field(path, "sessionId"):
+        raise UsageError(f"{path} is Claude Code's. Run `khipumaq ingest claude-session` on it.")
+    found.add("codex", [path])
     return found
 
 
@@ -43,6 +49,11 @@ def codex_rollouts(root: Path | None, places: Places) -> Found:
         for home in source.roots(places):
             found.add("codex", source.find(home, found.on_error))
     return found
+
+
+def _has_field(path: Path, name: str) -> bool:
+    # The wrong parser would find nothing, and the file would then count as read.
+    return any(name in record for record in islice(peek_records(path, SOURCES["codex"]), 10))
 
 
 def _existing(path: Path) -> Path:

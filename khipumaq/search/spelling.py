@@ -15,10 +15,9 @@ def nearest(word: str, store: Store, analyzer: Analyzer) -> str | None:
     word = fold(word)
     if not word.isalpha() or len(word) not in _LENGTHS:
         return None
-    # By stem; the shortest spelling of each is the one to show.
-    spellings = {
-        analyzer.stem(slip): slip for slip in sorted(_slips(word), key=lambda s: (-len(s), s))
-    }
+    # By stem; of each, the spelling closest in length is the one to show.
+    slips = sorted(_slips(word), key=lambda slip: (len(slip) == len(word), -len(slip), slip))
+    spellings = {analyzer.stem(slip): slip for slip in slips}
     if known := store.vocabulary(list(spellings)):
         return spellings[max(sorted(known), key=known.__getitem__)]
     if len(word) < _TWO_SLIPS_FROM:

@@ -32,7 +32,8 @@ def tag_stripper(*tags: str) -> Callable[[str], str]:
                 continue
             close = -1 if tag in never_closed else text.find(f"</{tag}>", position)
             if close < 0:
-                if found.start() == 0:
+                # The client's, cut short, unless a sentence goes on from it.
+                if found.start() == 0 and not text.startswith(" ", position):
                     return ""
                 never_closed.add(tag)
                 continue

@@ -30,6 +30,8 @@ class Position(Record, frozen=True):
     mark: Mark
     state: bytes
     side_digest: str = ""
+    # Its latest marks before this one. A file that ends at one is an old copy, with nothing new.
+    earlier: tuple[Mark, ...] = ()
 
 
 class Signature(Record, frozen=True):

@@ -69,7 +69,13 @@ class Analyzer:
         return self.terms(split_humps(text))
 
     def stem(self, word: str) -> str:
-        return str(self._stemmer.stemWord(fold(word)[:MAX_TERM_LENGTH]))
+        stem: str = self._stemmer.stemWord(fold(word)[:MAX_TERM_LENGTH])
+        # Snowball cuts "rebalance" to "rebal", but "rebalancing" only to "rebalanc".
+        return (
+            self._stemmer.stemWord(f"{stem}e")
+            if stem.endswith(("anc", "enc")) and stem[3:]
+            else stem
+        )
 
     def learn(self, run: bytes) -> str:
         """The terms of text that holds no ASCII punctuation or space."""

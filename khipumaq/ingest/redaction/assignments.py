@@ -21,7 +21,7 @@ _NAME = (
 TRIGGER = rf"""{_NAME}(?:[\\"'\]*]*(?:[ \t]|\\+t)*[:=]|>| string +=)|--[\w-]*{_NAME} """
 
 _CANDIDATE = re2.compile(TRIGGER)
-_SECRET_NAME = re.compile(rf"{_NAME}$")
+_SECRET_NAME = re.compile(rf"{_NAME}\Z")
 _ASSIGNMENT = re.compile(
     r"""(?P<name>[\w.-]+?) (?:\\*["'])? \]? \**
     (?: (?P<tag>>) (?=[^<\n]+</)
@@ -32,7 +32,7 @@ _ASSIGNMENT = re.compile(
       | (?P<bare>(?:(?![&;,][\w -]{1,40}=|</)[^\s"'`\\]){1,4000}) )""",
     re.VERBOSE,
 )
-_NAME_SO_FAR = re.compile(r"[\w.-]*$")
+_NAME_SO_FAR = re.compile(r"[\w.-]*\Z")
 _CALL = re.compile(rf"(?:{IDENTIFIER.pattern})?[(\[]|{IDENTIFIER.pattern}[<{{]|[=>|~+{{]")
 _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
 _PASSWORD_NAME = re.compile(r"pass|pwd", re.IGNORECASE)
@@ -41,7 +41,7 @@ _ORDINARY_WORD = re.compile(
     r"true|false|none|null|nil|undefined|string|bytes|bool|boolean|integer|number|object|text"
     r"|varchar|required|optional|missing|invalid|incorrect|expired|unknown|denied|failed|enabled"
     r"|disabled|hidden|empty|unset|default|value|await|function|lambda|return|error|changed"
-    r"|include|inherit|write|read|same-origin",
+    r"|include|inherit|write|read|same-origin|option|flag|argument|parameter|switch",
     re.IGNORECASE,
 )
 

@@ -19,6 +19,7 @@ _MARK = re.compile(r"\[redacted:[\w-]+\]")
 _HIDDEN = r"\\u00[2-7][0-9a-fA-F]|\\/|\\u001[bB]"
 _HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
 _STRING_LITERAL = re2.compile(r'"(?:[^"\\\n]|\\.)*"')
+_HEADER = "Authorization: "
 _MAX_NESTING = 4
 _MAX_ROUNDS = 4
 _SHORTEST_SECRET = 6
@@ -84,6 +85,8 @@ class Redactor:
                 item = self._value(item)
             elif self._has_own_patterns and _is_structure(name, item):
                 pass
+            elif name.lower().endswith("authorization"):
+                item = self.text(_HEADER + item).removeprefix(_HEADER)
             elif (item := self.text(item)) and assignments.is_secret_field(name, item):
                 item = f"[redacted:{assignments.kind_of(name)}]"
             redacted[self.text(name) if len(name) > 16 else name] = item

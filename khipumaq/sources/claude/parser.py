@@ -65,7 +65,7 @@ class ClaudeParser(Parser):
     def drafts(self, open_end: bool) -> Iterator[Draft]:
         drafts = [
             *self.main.take(open_end),
-            *self.queue.take(open_end),
+            *self.queue.take(open_end, self.main.obsolete),
             *self.sidechains.take(open_end),
         ]
         return iter([] if self.housekeeping else drafts)
@@ -146,10 +146,10 @@ class ClaudeParser(Parser):
 
     def _prompt(self, record: Json, words: str, mid_turn: bool = False) -> None:
         thread, moment, key = self._locate(record)
-        if thread is self.main and self.queue.entries:
-            thread.obsolete += self.queue.deliver(words)
         # Whatever reaches a subagent is from its parent, however it is marked.
         theirs = not record.get("isMeta") if moment.subagent else is_from_person(record)
+        if thread is self.main and self.queue.entries:
+            thread.obsolete += self.queue.deliver(words, is_prompt=bool(words) and theirs)
         if words and theirs:
             thread.ask(key, words, moment, mid_turn)
             if thread is self.main:

@@ -28,11 +28,12 @@ _CLIENT_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Stop hook feedback:",
 )
+# The client goes on after the closing tag of these.
+_NOTIFICATION = re.compile(r"\s*<(\w+-notification|teammate-message)\b.*</\1>", re.DOTALL)
 _COMMAND_TAGS = ("<command-name>", "<command-message>", "<command-args>")
 # With the newlines that the client puts around them.
-_PASTE_MARK = re.compile(
-    r'(?:\n\n)?<pasted_content(?: id="[^"\n]*")?>\n?|\n?</pasted_content(?: id="[^"\n]*")?>(?:\n\n)?'
-)
+_PASTE_TAG = r'pasted_content(?: id="[^"\n]*")?>'
+_PASTE_MARK = re.compile(rf"(?:\n\n)?<{_PASTE_TAG}\n?|\n?</{_PASTE_TAG}(?:\n\n)?")
 _REFUSAL = "The user doesn't want to proceed with this tool use."
 _FEEDBACK = re.compile(r"the user said:\n|The user provided the following reason[^:\n]*:")
 
@@ -52,6 +53,8 @@ def typed(content: object) -> str:
 
 
 def _typed_block(block: str) -> str:
+    if _NOTIFICATION.match(block):
+        return ""
     words = _without_injected(block)
     if words.startswith(_CLIENT_OPENINGS):
         return ""

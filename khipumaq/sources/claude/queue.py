@@ -23,6 +23,7 @@ class Entry(Struct):
 
 class Queue(Struct, omit_defaults=True):
     entries: list[Entry] = field(default_factory=list)
+    delivered: list[Draft] = field(default_factory=list)
     given_up: list[Draft] = field(default_factory=list)
 
     def feed(self, record: Json, moment: Moment) -> None:
@@ -40,21 +41,25 @@ class Queue(Struct, omit_defaults=True):
         for entry in queued if operation == "popAll" else queued[:1]:
             entry.state = "dequeued" if operation == "dequeue" else "removed"
 
-    def deliver(self, prompt: str) -> list[str]:
-        """Forget the entries that this message delivers, and return their keys."""
-        delivered = [entry for entry in self.entries if entry.state == "dequeued"]
-        accounted = {entry.draft.prompt for entry in delivered}
+    def deliver(self, words: str, is_prompt: bool) -> list[str]:
+        """The keys of the entries that this message delivers, for the next episode to replace."""
+        # A dequeued prompt can arrive in other words, as when a paste in it is expanded.
+        found = [entry for entry in self.entries if is_prompt and entry.state == "dequeued"]
+        accounted = {entry.draft.prompt for entry in found}
         # Newest first: an older entry with the same words was typed on another occasion.
         for entry in reversed(self.entries):
-            words = entry.draft.prompt
-            if words not in accounted and f"\n{words}\n" in f"\n{prompt}\n":
-                delivered.append(entry)
-                accounted.add(words)
-        self.entries = [entry for entry in self.entries if entry not in delivered]
-        return [entry.draft.key for entry in delivered if entry.draft.prompt]
+            queued = entry.draft.prompt
+            if queued not in accounted and f"\n{queued}\n" in f"\n{words}\n":
+                found.append(entry)
+                accounted.add(queued)
+        self.entries = [entry for entry in self.entries if entry not in found]
+        drafts = [entry.draft for entry in found if entry.draft.prompt]
+        self.delivered += drafts
+        return [draft.key for draft in drafts]
 
-    def take(self, open_end: bool) -> list[Draft]:
+    def take(self, open_end: bool, not_yet_replaced: list[str]) -> list[Draft]:
         drafts, self.given_up = self.given_up, []
+        self.delivered = [draft for draft in self.delivered if draft.key in not_yet_replaced]
         if open_end:
-            drafts += [entry.draft for entry in self.entries]
+            drafts += [*self.delivered, *(entry.draft for entry in self.entries)]
         return [draft for draft in drafts if draft.prompt]

@@ -13,7 +13,7 @@ from khipumaq.sources.parser import SIDE_RECORD
 from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, walk
 
 _FOLDERS = ("sessions", "archived_sessions")
-_ROLLOUT = re.compile(r"rollout-.*\.(?:json|jsonl|jsonl\.zst)")
+ROLLOUT = re.compile(r"rollout-.*\.(?:json|jsonl|jsonl\.zst)")
 _CWD = re.compile(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 _INDEX_LIMIT = 16 * 2**20
 # sessions/YYYY/MM/DD
@@ -63,7 +63,7 @@ class Codex(Source):
 
 
 def rollouts(folder: Path, on_error: OnError) -> Iterator[Path]:
-    return (path for path in walk(folder, on_error, _DEPTH) if _ROLLOUT.fullmatch(path.name))
+    return (path for path in walk(folder, on_error, _DEPTH) if ROLLOUT.fullmatch(path.name))
 
 
 @lru_cache(maxsize=4)

@@ -14,7 +14,8 @@ _EXIT_CODE = re.compile(r"(?:Exit code:|Process exited with code) (-?\d+)")
 _RUNNING = re.compile(r"(?:Process running with session|Script running with cell) ID (\S+)")
 _REFUSED = re.compile(
     r"(?:Total output lines: \d+\s+)?"
-    r"(?:error:|err:|failed |aborted|execution error|unsupported |command timed out"
+    r"(?:(?:Exit code:|Process exited with code) -?[1-9]|Script failed"
+    r"|error:|err:|failed |aborted|execution error|unsupported |command timed out"
     r"|(?:\S+ ){1,3}(?:failed(?::| for )|rejected\b|blocked by ))",
     re.IGNORECASE,
 )

@@ -67,7 +67,7 @@ def m001_initial(db: sqlite3.Connection) -> None:
         );
         CREATE TABLE files (path BLOB PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID;
         CREATE TABLE problems (
-            file TEXT NOT NULL, line INTEGER NOT NULL, reason TEXT NOT NULL,
+            file TEXT NOT NULL, line INTEGER NOT NULL, reason TEXT NOT NULL, chain TEXT,
             PRIMARY KEY (file, line, reason)
         ) WITHOUT ROWID
     """

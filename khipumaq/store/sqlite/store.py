@@ -137,9 +137,19 @@ class SqliteStore(Reader):
         chains = rows("body", "chains") + rows(
             "DISTINCT (SELECT body FROM chains WHERE id = chain)", "links"
         )
+        # Likewise a member with its episode.
+        member = "members.session_id, key, place, agent_id"
+        members = (
+            rows(member, "members")
+            + self._db.execute(
+                f"SELECT {member} FROM episodes CROSS JOIN members USING (key)"
+                " WHERE episodes.seq > ? AND episodes.seq <= ?",
+                (after, last),
+            ).fetchall()
+        )
         return Batch(
             episodes=[unpack(body, Episode) for (body,) in rows("body", "bodies")],
-            members=[Member(*row) for row in rows("session_id, key, place, agent_id", "members")],
+            members=[Member(*row) for row in dict.fromkeys(members)],
             sessions=[unpack(body, Session) for (body,) in rows("body", "sessions")],
             chains=[unpack(body, Chain) for (body,) in dict.fromkeys(chains)],
             chunks=[Chunk(*row) for row in chunks],
@@ -177,13 +187,15 @@ class SqliteStore(Reader):
         return updated.rowcount == 1
 
     def _note_file(self, reading: Reading) -> None:
+        # By chain too: a line that was unfinished may have been finished after the file moved.
+        chain = reading.position.chain.id if reading.position else None
         self._db.execute(
-            "DELETE FROM problems WHERE file = ? AND (line = 0 OR line >= ?)",
-            (reading.file, reading.first_line),
+            "DELETE FROM problems WHERE (file = ? OR chain = ?) AND (line = 0 OR line >= ?)",
+            (reading.file, chain, reading.first_line),
         )
         self._db.executemany(
-            "INSERT OR IGNORE INTO problems VALUES (?, ?, ?)",
-            map(msgspec.structs.astuple, reading.problems),
+            "INSERT OR IGNORE INTO problems VALUES (?, ?, ?, ?)",
+            ((p.file, p.line, p.reason, chain) for p in reading.problems),
         )
         if reading.seen:
             row = (os.fsencode(reading.path), msgspec.msgpack.encode(reading.seen))
