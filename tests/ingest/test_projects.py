@@ -1,0 +1,131 @@
+import subprocess
+
+import pytest
+
+from khipumaq.ingest.projects import identify
+from tests.support.transcripts import Claude, Codex
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, "-C", folder, *args], check=True, capture_output=True)
+
+
+def repository(folder, remote=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init")
+    git(folder, "commit", "--allow-empty", "-m", "First")
+    if remote:
+        git(folder, "remote", "add", "origin", remote)
+    return folder
+
+
+def projects(episodes):
+    return sorted({episode["project"] for episode in episodes})
+
+
+def claude(cwd):
+    return Claude(str(cwd)).turn(f"walrus in {cwd}", "Done.")
+
+
+def codex(cwd, remote):
+    return Codex(cwd, git={"repository_url": remote}).turn("walrus", "Done.")
+
+
+@pytest.mark.parametrize("remote", ["git@example.com:acme/deja-vu.git", None])
+def test_subfolders_and_worktrees_have_one_label_with_both_clients(home, remote):
+    clone = repository(home.path / ("checkout" if remote else "deja-vu"), remote)
+    git(clone, "worktree", "add", home.path / "elsewhere")
+    folders = [clone, clone / "src/deleted", home.path / "elsewhere", clone / ".claude/worktrees/x"]
+    episodes = home.swept(*map(claude, folders), codex("/gone/deja-vu", remote))
+    assert (len(episodes), projects(episodes)) == (5, ["deja-vu"])
+
+
+@pytest.mark.parametrize(
+    ("cwd", "remote", "name", "where"),
+    [
+        ("/gone/app/.claude/worktrees/fix/src", "", "app", ""),
+        ("/gone/app/.worktrees/1", "", "app", ""),
+        ("/gone/.codex/worktrees/a1b2/app/src", "", "app", ""),
+        ("/gone/.claude-worktrees/app/calm-otter", "", "app", ""),
+        ("C:\\Users\\ada\\source\\repos\\App", "", "App", ""),
+        (
+            "/gone/x",
+            "https://user:pw@Example.com:8443/acme/api.git/",
+            "api",
+            "example.com/acme/api",
+        ),
+        ("/gone/x", "ssh://git@example.com:22/acme/api", "api", "example.com/acme/api"),
+        ("/gone/x", "/srv/git/api.git", "api", ""),
+        ("", "", "unknown", ""),
+        ("/\0", "", "\0", ""),
+    ],
+)
+def test_a_folder_that_is_not_on_disk_is_named_from_what_the_transcript_says(
+    home, cwd, remote, name, where
+):
+    assert identify(cwd, remote, home.path)[:2] == (name, where)
+
+
+def test_a_repository_of_dotfiles_does_not_swallow_the_home(home):
+    repository(home.path, "git@example.com:ada/dotfiles.git")
+    assert projects(home.swept(claude(home.path / "notes"), claude(home.path))) == [
+        "dotfiles",
+        "notes",
+    ]
+
+
+def test_two_directories_that_share_a_project_folder_stay_apart(home):
+    assert projects(home.swept(claude("/srv/合計"), claude("/srv/東京"))) == ["合計", "東京"]
+
+
+def test_only_names_that_collide_are_qualified(home):
+    episodes = home.swept(
+        codex("/a/api", "git@example.com:acme/api.git"),
+        codex("/b/api", "https://example.com/acme/api"),
+        codex("/c/api", "git@example.com:other/api.git"),
+        codex("/d/web", "git@example.com:acme/web.git"),
+        codex("/d/web", "git@example.com:renamed/web.git"),
+    )
+    assert projects(episodes) == ["acme/api", "other/api", "web"]
+    totals = [
+        home.search("walrus", "--scope", scope)["total"] for scope in ("acme/api", "api", "web")
+    ]
+    assert totals == [2, 3, 2]
+
+
+def test_the_clients_variables_move_their_roots(home):
+    home.variables |= {
+        "CLAUDE_CONFIG_DIR": str(home.path / "a/.claude"),
+        "CODEX_HOME": "~/b/.codex",
+    }
+    home.write(f"a/{(session := claude('/srv/one')).name}", session)
+    home.write(f"b/{(rollout := codex('/srv/two', '')).name}", rollout)
+    assert projects(home.swept(claude("/srv/not-read"))) == ["one", "two"]
+
+
+def test_both_of_claude_codes_usual_roots_and_added_ones_are_read(home):
+    home.configure("[sources]\nclaude_code = ~/old disk/.claude\ncodex =\n  ~/b/.codex\n  ~/typo\n")
+    home.write((session := claude("/srv/one")).name.replace(".claude", ".config/claude"), session)
+    home.write(f"old disk/{(session := claude('/srv/two')).name}", session)
+    home.write(f"b/{(rollout := codex('/srv/three', '')).name}", rollout)
+    home.save(claude("/srv/four"))
+    assert [problem["file"] for problem in home.sweep()["problems"]] == [str(home.path / "typo")]
+    assert projects(home.dump()) == ["four", "one", "three", "two"]
+
+
+@pytest.mark.parametrize("pattern", ["payroll", "PAY*", "/srv/private", "/srv/private/payroll/"])
+def test_an_excluded_project_reaches_neither_episodes_nor_archive(home, pattern):
+    home.configure(f"[sources]\nexclude = other, {pattern}\n")
+    parent = Claude("/srv/private/payroll").turn("narwhal", "Done.")
+    child = Claude("/srv/private/payroll", session=parent.id, agent="a1")
+    child.cwd = "/tmp"
+    no_cwd = Claude("/srv/private/payroll").queue("enqueue", content="narwhal")
+    rollout = Codex("/srv/private/payroll").turn("narwhal", "Done.")
+    home.save(parent, child.turn("narwhal", "Done."), no_cwd, rollout, claude("/srv/shop"))
+    assert home.sweep()["excluded"] == 4
+    assert projects(home.dump()) == ["shop"]
+    assert b"narwhal" not in home.everything_stored()
+    assert home.sweep()["unchanged"] == 5
+    home.configure("")
+    assert home.sweep()["episodes"] == 4

@@ -1,0 +1,273 @@
+"""Every secret here is made up, and assembled when the test runs."""
+
+import base64
+import json
+import random
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from khipumaq.config import Places, Settings
+from khipumaq.ingest.redaction import Redactor
+from khipumaq.ingest.scrub import Scrubber
+from khipumaq.ingest.stream import Block
+from tests.support.home import said
+from tests.support.transcripts import Claude, Codex, line
+
+_random = random.Random(1)
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(_random.choices(alphabet, k=length))
+
+
+def segment(value):
+    return base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip("=")
+
+
+def pem(lines, start=True, end=True):
+    label = "RSA PRIVATE " + "KEY-----"
+    return "\n".join([f"-----BEGIN {label}"] * start + lines + [f"-----END {label}"] * end)
+
+
+KEY_LINES = [noise(64) for _ in range(3)]
+RANDOM = noise(14) + "7q2"
+WORD = "sword" + "fish"
+TOKENS = {
+    "anthropic-key": "sk-" + "ant-api03-" + noise(90),
+    "openai-key": "sk-" + "proj-" + noise(70),
+    "api-key": "sk-" + noise(48),
+    "github-token": "ghp" + "_" + noise(36),
+    "gitlab-token": "glpat" + "-" + noise(20),
+    "aws-key": "AKIA" + noise(16, string.ascii_uppercase + "234567"),
+    "google-key": "AIza" + noise(35),
+    "slack-token": "xoxb" + "-1234567890-" + noise(24),
+    "stripe-key": "sk_" + "live_" + noise(24),
+    "npm-token": "npm" + "_" + noise(36),
+    "pypi-token": "pypi" + "-AgEIcHlwaS5vcmc" + noise(60),
+    "huggingface-token": "hf" + "_" + noise(34, string.ascii_letters),
+    "sendgrid-key": "SG" + f".{noise(22)}.{noise(43)}",
+    "jwt": ".".join([segment({"alg": "HS256"}), segment({"sub": "test"}), noise(43)]),
+    "private-key": pem(KEY_LINES),
+}
+TOKEN = TOKENS["github-token"]
+# Text with a place for a secret, the secret, and its kind.
+IN_CONTEXT = [
+    ("postgres://app:{}@db:5432/x", RANDOM, "url-password"),
+    ("redis://:{}@cache", WORD, "url-password"),
+    ("https://ada:{}@example.com/a@b", f"p@{RANDOM}", "url-password"),
+    ("https://{}@example.com/a.git", noise(40, "0123456789abcdef"), "token"),
+    ("export DB_PASSWORD={}\nls", WORD, "password"),
+    ("PGPASSWORD={} psql", f"{WORD}#1!", "password"),
+    ("SMTP_PASS={}", WORD, "password"),
+    ("password: {}\nuser: ada", WORD, "password"),
+    ("password = {}", f"{WORD}2", "password"),
+    ("password={}", "correct-horse-" + "battery", "password"),
+    ('password = "{}"', "correct horse " + "battery", "password"),
+    ("connect(password='{}', host=h)", WORD, "password"),
+    ("connect(password='{}')", f"${RANDOM}", "password"),
+    ('{{"user": "ada", "password": "{}"}}', WORD, "password"),
+    ('const apiKey: string = "{}";', RANDOM, "secret"),
+    ('token := "{}"', RANDOM, "secret"),
+    ("os.environ['API_KEY'] = '{}'", RANDOM, "secret"),
+    ("aws_secret_access_key = {}", f"/{noise(19)}+{noise(19)}", "secret"),
+    ("SECRET_KEY_BASE={}", noise(64, "0123456789abcdef"), "secret"),
+    ("GET /v1?access_token={}&page=2", RANDOM, "secret"),
+    ("Server=db;Pwd={};Database=x", RANDOM, "password"),
+    ("<password>{}</password>", WORD, "password"),
+    ("login --password {} --user ada", RANDOM, "password"),
+    ("login --token={}", RANDOM, "secret"),
+    ("mysql -u root -p{} shop", WORD, "password"),
+    ("curl -u ada:{} https://example.com", WORD, "password"),
+    ('curl -H "Authorization: Bearer {}"', RANDOM, "token"),
+    ("Authorization: Basic {}", base64.b64encode(f"ada:{WORD}".encode()).decode(), "token"),
+    ("The password is {}.", f"{WORD}42", "password"),
+    ("**Password:** `{}`", RANDOM, "password"),
+    ("https://hooks.slack" + ".com/services/{}", f"T0/B0/{noise(24)}", "webhook"),
+    ("{}\nnext output", pem(KEY_LINES, end=False), "private-key"),
+    ("cut:\n{}", pem(KEY_LINES, start=False), "private-key"),
+    ("     1→{}", pem(KEY_LINES).replace("\n", "\n     2→"), "private-key"),
+    *(("see {}, then", token, kind) for kind, token in TOKENS.items()),
+]
+ORDINARY = [
+    "commit 9b7cfc9e1d4a2f6b8c0d3e5f7a9b1c2d4e6f8a0b",
+    "sha256:" + "0123456789abcdef" * 4,
+    "session 5605eadd-7308-4713-9e81-52ddd9beb758",
+    'password = os.environ["DB_PASSWORD"]',
+    "password = getpass.getpass()",
+    "connect(user=user, password=password)",
+    "login(password=args.password, token=tok)",
+    "self.password = hashed",
+    "def login(password: str, token: Optional[str] = None):",
+    "password: SecretStr",
+    "password: string;",
+    "if password == other and token != expected:",
+    "const token = await fetchToken();",
+    "Token: cfg.Token,",
+    "token = lexer.next_token",
+    "API_KEY = settings.API_KEY",
+    "password1 = form.password1",
+    'ACCESS_TOKEN = "access_token"',
+    '{"token": "punctuation.definition"}',
+    '{"password": "Enter your password"}',
+    "DB_PASSWORD=$DB_PASSWORD API_KEY=${API_KEY} TOKEN=<token>",
+    "token: ${{ secrets.GITHUB_TOKEN }}",
+    "OPENAI_API_KEY=your-api-key-here",
+    "id-token: write",
+    "max_tokens=4096 token_count: 123456789",
+    "PWD=/home/ada/src",
+    "--- PASS: TestSync2 (0.01s)",
+    "Invalid password: expected at least 8 characters",
+    "use the --password option",
+    "postgres://user:password@localhost:5432/db",
+    "https://example.com:8080/a?mail=ada@example.com",
+    "git@example.com:acme/api.git ssh://git@example.com:22/a",
+    "task-runner-for-the-nightly-import-2 sk-learn-is-a-library-for-python",
+    "Authorization: Bearer $TOKEN",
+    'if "-----BEGIN PRIVATE KEY-----" in text and "-----END PRIVATE KEY-----" in text:',
+    "mysql -p --port 3306",
+    "\x1b[32mok\x1b[0m",
+]
+
+
+@pytest.fixture(scope="module")
+def redactor():
+    return Redactor(Settings(Places({})))
+
+
+def scrubbed(redactor, data):
+    (result,) = Scrubber(redactor).lines(Block(data, 1))
+    return result
+
+
+def label(case):
+    return f"{case[2]} in {case[0][:24]!r}"
+
+
+@pytest.mark.parametrize("case", IN_CONTEXT, ids=label)
+def test_a_secret_is_replaced_and_its_surroundings_are_not(redactor, case):
+    context, secret, kind = case
+    redacted = context.format(f"[redacted:{kind}]")
+    assert redactor.text(context.format(secret)) == redacted
+    assert redactor.text(redacted) == redacted
+
+
+@pytest.mark.parametrize("case", IN_CONTEXT, ids=label)
+def test_a_secret_is_found_however_deep_in_json_it_is_and_however_escaped(redactor, case):
+    context, secret, _ = case
+    text = "first line\n" + context.format(secret)
+    telling = max(secret.split(), key=len)[-8:]
+    everything_escaped = "".join(f"\\u{ord(character):04x}" for character in text)
+    for data in (
+        line({"text": text}),
+        line({"arguments": json.dumps({"cmd": text})}),
+        line({"input": f"run({json.dumps({'output': json.dumps([text])})})"}),
+        line({"text": text}).replace(b"/", b"\\/"),
+        f'{{"text":"{everything_escaped}"}}\n'.encode(),
+        line({"text": text})[:-3] + b"\n",
+    ):
+        result = scrubbed(redactor, data)
+        assert telling not in result.data.decode()
+        assert "[redacted:" in result.data.decode()
+        assert json.loads(result.data) == result.record
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_hashes_ids_and_code_stay_byte_for_byte(redactor, text):
+    data = json.dumps({"text": text, "nested": json.dumps({"cmd": text})}).encode()
+    assert scrubbed(redactor, data + b"\n").data == data
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"input": {"password": RANDOM}},
+        {"headers": {"Authorization": f"Bearer {RANDOM}"}},
+        {"env": {"SERVICE_TOKEN": RANDOM}},
+        {f"{TOKEN}{RANDOM}": "a key can hold one too"},
+        {"lines": [f"+{row}" for row in pem([*KEY_LINES, RANDOM]).split("\n")]},
+        {"text": f'\x1b[34m"password"\x1b[0m: \x1b[32m"{RANDOM}"\x1b[0m'},
+    ],
+)
+def test_structure_and_colour_do_not_hide_a_secret(redactor, record):
+    assert RANDOM.encode() not in scrubbed(redactor, line(record)).data
+
+
+FRAGMENTS = st.sampled_from(
+    [
+        *(c.format(s) for c, s, _ in IN_CONTEXT),
+        *ORDINARY,
+        *"\"'\\\n =:@",
+        "password",
+        "[redacted:x]",
+    ]
+)
+
+
+@given(st.lists(FRAGMENTS | st.text(max_size=5), max_size=6).map("".join))
+def test_redacting_twice_is_redacting_once_and_no_trigger_is_missed(redactor, text):
+    once = redactor.text(text)
+    assert redactor.text(once) == once
+    assert scrubbed(redactor, line({"text": text})).record == {"text": once}
+
+
+def test_no_channel_lets_a_secret_reach_the_disk(home):
+    session = Claude(f"/srv/{TOKEN}").user(f"use {TOKEN}").think(TOKEN).reply(TOKEN)
+    session.bash(f"echo {TOKEN}", "x" * 590 + TOKEN + "y " * 9000).bash("a", TOKEN, failed=True)
+    session.tool("Write", file_path=f"/{TOKEN}", content=TOKEN).add(type="ai-title", aiTitle=TOKEN)
+    session.bash("b", "<persisted-output>\nSaved to: /x/tool-results/b.txt\n").queued(TOKEN)
+    session.name = ".claude/projects/p/s.jsonl"
+    home.write(".claude/projects/p/s/tool-results/b.txt", TOKEN)
+    remote = {"repository_url": f"https://ada:{TOKEN}@example.com/a/b.git"}
+    home.save(Codex(git=remote).user(TOKEN).bash(f"echo '\n{TOKEN}'", TOKEN))
+    home.write(session.name, bytes(session) + f'{{"cut {TOKEN}\n'.encode())
+    report = home.run("sweep").output
+    home.search(TOKEN)
+    stored = (home.everything_stored() + report.encode()).lower()
+    assert TOKEN[4:14].lower().encode() not in stored
+    assert home.search('"redacted github-token"')["total"] == len(home.dump()) == 3
+
+
+def test_people_can_add_patterns(home):
+    home.configure("[redaction.patterns]\nbadge = EMP-(\\d{4})\nany-id = [0-9a-f-]{36}\n")
+    session = Claude().turn("Badge EMP-1234", "One").turn("Again", "Two")
+    assert said(home.swept(session)) == [("Badge [redacted:badge]", "One"), ("Again", "Two")]
+    assert b"EMP-1234" not in home.everything_stored()
+
+
+@pytest.mark.parametrize("pattern", ["(unclosed", "(?<=a)b", "a*"])
+def test_a_bad_pattern_stops_the_sweep_before_anything_is_stored(home, pattern):
+    home.configure(f"[redaction.patterns]\nmine = {pattern}\n")
+    home.save(Claude().turn("One", "Two"))
+    assert "the redaction pattern `mine`" in home.run("sweep", code=1).stderr
+    assert home.dump() == []
+
+
+def test_redaction_can_be_turned_off(home):
+    home.configure("[redaction]\nenabled = no\n")
+    assert said(home.swept(Claude().turn(TOKEN, "Two"))) == [(TOKEN, "Two")]
+
+
+@pytest.mark.parametrize(
+    ("configured", "used", "stored"),
+    [
+        (f'{WORD}"é%%9', f'{WORD}"é%9', "[redacted:database-password]"),
+        (WORD, WORD, WORD),
+    ],
+)
+def test_our_own_database_password_is_redacted_unless_it_is_a_word(home, configured, used, stored):
+    home.configure(f"[database]\nuser_password = {configured}\n")
+    assert said(home.swept(Claude().turn(f"try {used}", "Two"))) == [(f"try {stored}", "Two")]
+
+
+def test_the_archive_has_no_inline_images_and_is_otherwise_the_file(home):
+    data = "iVBORw0KGgo" * 20
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    result = {"type": "image", "file": {"base64": data, "type": "image/png"}}
+    session = (
+        Claude().user([image, {"type": "text", "text": "Look"}]).reply("Red.", toolUseResult=result)
+    )
+    assert said(home.swept(session)) == [("Look", "Red.")]
+    assert home.archived() == [bytes(session).replace(data.encode(), b"[image removed]")]

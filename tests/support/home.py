@@ -1,0 +1,124 @@
+"""A scratch home, and the real command run in it."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from khipumaq.cli.main import main
+from khipumaq.ingest import archive
+from khipumaq.store.sqlite import open_store
+
+COMMAND = [sys.executable, "-m", "khipumaq"]
+
+
+class Home:
+    def __init__(self, path):
+        self.path = Path(path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.store = self.path / ".local/share/khipumaq/store.db"
+        self.variables = {"HOME": str(self.path)}
+
+    @property
+    def env(self):
+        return {**os.environ, **self.variables}
+
+    def write(self, name, content):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else bytes(content))
+        return path
+
+    def save(self, *transcripts):
+        """Write each where its client would. Returns the first one's path."""
+        paths = [self.write(transcript.name, transcript) for transcript in transcripts]
+        return paths[0]
+
+    def configure(self, text):
+        return self.write(".config/khipumaq/db-config.ini", text)
+
+    def run(self, *args, code=0, **options):
+        """In this process, which is faster than `start`."""
+        result = CliRunner().invoke(
+            main, list(map(str, args)), env=self.variables, catch_exceptions=False, **options
+        )
+        assert result.exit_code == code, result.output
+        return result
+
+    def start(self, *args, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.Popen([*COMMAND, *map(str, args)], env=self.env, **options)
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def sweep(self, *args):
+        return self.json("sweep", *args)
+
+    def search(self, query, *options):
+        return json.loads(self.run("search", "--json", *options, "--", query).stdout)
+
+    def dump(self):
+        return [json.loads(line) for line in self.run("dump").stdout.splitlines()]
+
+    def swept(self, *transcripts):
+        """The episodes after saving and sweeping, which must report no problem."""
+        for transcript in transcripts:
+            self.save(transcript)
+        assert self.sweep()["problems"] == []
+        return self.dump()
+
+    def archived(self):
+        """The lines of each chain."""
+        with open_store(self.store) as store:
+            return [b"".join(archive.chunks_of(store, chain)) for chain in store.chains()]
+
+    def everything_stored(self):
+        """Every byte that khipumaq wrote, and all that its compressed records hold."""
+        files = [path for path in (self.path / ".local").rglob("*") if path.is_file()]
+        with open_store(self.store) as store:
+            states = [p.state for name in self._chain_names() for p in store.positions(name)]
+            headers = repr(store.chains()).encode()
+        answers = self.run("dump").stdout_bytes + self.run("sessions", "--json").stdout_bytes
+        return b"\n".join(
+            [*map(Path.read_bytes, files), *self.archived(), *states, headers, answers]
+        )
+
+    def sql(self, statement, *values):
+        with closing(sqlite3.connect(self.store)) as db, db:
+            return db.execute(statement, values).fetchall()
+
+    def _chain_names(self):
+        return [name for (name,) in self.sql("SELECT DISTINCT name FROM positions")]
+
+    def assert_sound(self):
+        """The file is whole, the index has exactly the episodes, and the archive yields them."""
+        assert self.sql("PRAGMA integrity_check") == [("ok",)]
+        self.sql("INSERT INTO search (search) VALUES ('integrity-check')")
+        assert self.sql("SELECT rowid FROM search ORDER BY 1") == self.sql(
+            "SELECT seq FROM episodes ORDER BY 1"
+        )
+        assert self.sql("SELECT DISTINCT key FROM members ORDER BY 1") == self.sql(
+            "SELECT key FROM episodes ORDER BY 1"
+        )
+        before = by_key(self.dump())
+        self.run("reindex")
+        assert by_key(self.dump()) == before
+
+
+def by_key(episodes):
+    return {episode["key"]: episode for episode in episodes}
+
+
+def said(episodes):
+    return [(episode["user_message"], episode["response"]) for episode in episodes]
+
+
+def append(path, content):
+    with path.open("ab") as file:
+        file.write(bytes(content))

@@ -1,0 +1,52 @@
+"""Keeps every test away from the real clients' files, the real environment and the network."""
+
+import ipaddress
+import os
+import sys
+from pathlib import Path
+
+REAL_HOME = Path.home()
+_DEFAULT_DATA = Path(__file__).resolve().parents[3] / "shared/data"
+TEST_DATA = Path(os.environ.get("KHIPUMAQ_TEST_DATA", _DEFAULT_DATA))
+
+_PRIVATE = (
+    *(REAL_HOME / name for name in (".claude", ".claude.json", ".codex", ".config")),
+    *(REAL_HOME / ".local" / name for name in ("share/khipumaq", "state")),
+    *filter(None, map(os.environ.get, ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "KHIPUMAQ_CONFIG"))),
+)
+_PREFIXES = tuple(f"{os.path.abspath(path)}/" for path in _PRIVATE)
+_KEPT = ("PATH", "TMPDIR", "LD_LIBRARY_PATH")
+
+
+class IsolationError(BaseException):
+    """Not an Exception, so that no handler in the product can swallow it."""
+
+
+def enforce(scratch_home):
+    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    os.environ.clear()
+    os.environ.update(kept, HOME=scratch_home, LANG="C.UTF-8")
+    sys.addaudithook(_audit)
+
+
+def _audit(event, args):
+    if event in ("open", "os.scandir", "os.listdir", "os.mkdir", "sqlite3.connect"):
+        path = args[0]
+        if isinstance(path, str | bytes | os.PathLike):
+            name = os.path.abspath(os.fsdecode(path))
+            if f"{name}/".startswith(_PREFIXES):
+                raise IsolationError(f"a test touched {name}")
+    elif event in ("socket.connect", "socket.sendto"):
+        if isinstance(args[1], tuple) and not _is_loopback(args[1][0]):
+            raise IsolationError(f"a test reached for {args[1][0]}")
+    elif event == "subprocess.Popen":
+        environment = os.environ if args[3] is None else args[3]
+        if Path(environment.get("HOME") or REAL_HOME) == REAL_HOME:
+            raise IsolationError("a test started a program without a scratch HOME")
+
+
+def _is_loopback(host):
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,174 @@
+"""Builds transcripts in the clients' formats, one record for each call."""
+
+import itertools
+import json
+import uuid
+from datetime import UTC, datetime, timedelta
+
+START = datetime(2026, 3, 1, 9, tzinfo=UTC)
+_numbers = itertools.count(1)
+
+
+def new_id():
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, str(next(_numbers))))
+
+
+def timed_id(moment):
+    """A UUID of version 7, as Codex makes them."""
+    digits = f"{int(moment.timestamp() * 1000):012x}7{new_id().replace('-', '')[:19]}"
+    return str(uuid.UUID(digits))
+
+
+def line(record):
+    return json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+
+
+class Transcript:
+    def __init__(self, at):
+        self.now = at
+        self.records = []
+
+    def __bytes__(self):
+        return b"".join(self.lines())
+
+    def lines(self):
+        return [line(record) for record in self.records]
+
+    def add(self, **record):
+        self.records.append(record)
+        return self
+
+    def tick(self):
+        self.now += timedelta(seconds=1)
+        return self.now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Claude(Transcript):
+    def __init__(self, cwd="/srv/shop", at=START, session=None, agent=None):
+        super().__init__(at)
+        self.id, self.cwd, self.agent = session or new_id(), cwd, agent
+        folder = "".join(c if c.isascii() and c.isalnum() else "-" for c in cwd)
+        file = f"{self.id}/subagents/agent-{agent}" if agent else self.id
+        self.name = f".claude/projects/{folder}/{file}.jsonl"
+
+    def entry(self, kind, **fields):
+        record = {
+            "parentUuid": self.records[-1].get("uuid") if self.records else None,
+            "isSidechain": bool(self.agent),
+            "cwd": self.cwd,
+            "sessionId": self.id,
+            "gitBranch": "main",
+            "type": kind,
+            "uuid": new_id(),
+            "timestamp": self.tick(),
+        }
+        return self.add(**record | ({"agentId": self.agent} if self.agent else {}) | fields)
+
+    def user(self, content, **fields):
+        return self.entry("user", message={"role": "user", "content": content}, **fields)
+
+    def assistant(self, *blocks, model="claude-test", **fields):
+        message = {"role": "assistant", "model": model, "content": list(blocks)}
+        return self.entry("assistant", message=message, **fields)
+
+    def reply(self, text, **fields):
+        return self.assistant({"type": "text", "text": text}, **fields)
+
+    def think(self, text):
+        return self.assistant({"type": "thinking", "thinking": text, "signature": "c2ln"})
+
+    def call(self, call_id, name, **arguments):
+        return self.assistant({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
+
+    def result(self, call_id, output, failed=False, **fields):
+        block = {"type": "tool_result", "tool_use_id": call_id, "content": output}
+        return self.user([block | {"is_error": failed}], **fields)
+
+    def tool(self, name, output="", failed=False, **arguments):
+        call_id = f"toolu_{new_id()}"
+        return self.call(call_id, name, **arguments).result(call_id, output, failed)
+
+    def bash(self, command, output="", failed=False):
+        return self.tool("Bash", output, failed, command=command)
+
+    def queued(self, prompt, mode="prompt"):
+        attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
+        return self.entry("attachment", attachment=attachment)
+
+    def queue(self, operation, **content):
+        fields = {"operation": operation, "timestamp": self.tick(), "sessionId": self.id}
+        return self.add(type="queue-operation", **fields, **content)
+
+    def turn(self, prompt, reply):
+        return self.user(prompt).reply(reply)
+
+
+class Codex(Transcript):
+    """With `paginated` as 0.169 writes it, else as 0.124; without `turn_ids` as 0.47."""
+
+    def __init__(self, cwd="/srv/shop", at=START, paginated=False, turn_ids=True, **meta):
+        super().__init__(at)
+        self.id = meta.pop("id", None) or timed_id(at)
+        self.paginated, self.turn_ids = paginated, turn_ids
+        self.name = f".codex/sessions/{at:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{self.id}.jsonl"
+        if paginated:
+            meta["history_mode"] = "paginated"
+        meta = {"id": self.id, "timestamp": self.tick(), "cwd": cwd, "source": "cli"} | meta
+        self.entry("session_meta", **meta)
+
+    def entry(self, kind, /, **payload):
+        return self.add(timestamp=self.tick(), type=kind, payload=payload)
+
+    def event(self, kind, /, **payload):
+        return self.entry("event_msg", type=kind, **payload)
+
+    def item(self, kind, /, **payload):
+        return self.entry("response_item", type=kind, **payload)
+
+    def completed(self, kind, /, **item):
+        return self.event("item_completed", item={"type": kind, **item})
+
+    def message(self, role, text):
+        kind = "output_text" if role == "assistant" else "input_text"
+        return self.item("message", role=role, content=[{"type": kind, "text": text}])
+
+    def user(self, text, mid_turn=False):
+        if self.turn_ids and not mid_turn:
+            self.event("task_started", turn_id=timed_id(self.now))
+        self.entry("turn_context", model="gpt-test").message("user", text)
+        if self.paginated:
+            return self.completed("UserMessage", content=[{"type": "text", "text": text}])
+        return self.event("user_message", message=text)
+
+    def reply(self, text):
+        if self.paginated:
+            self.completed("AgentMessage", content=[{"type": "Text", "text": text}])
+        else:
+            self.event("agent_message", message=text)
+        return self.message("assistant", text)
+
+    def call(self, call_id, name, **arguments):
+        return self.item(
+            "function_call", name=name, call_id=call_id, arguments=json.dumps(arguments)
+        )
+
+    def result(self, call_id, output):
+        return self.item("function_call_output", call_id=call_id, output=output)
+
+    def bash(self, command, output="", failed=False):
+        call_id = f"call_{new_id()}"
+        status = f"Wall time: 0.1 seconds\nProcess exited with code {int(failed)}\nOutput:\n"
+        return self.call(call_id, "exec_command", cmd=command).result(call_id, status + output)
+
+    def turn(self, prompt, reply):
+        return self.user(prompt).reply(reply)
+
+    def replay(self, parent, keep_times=False):
+        """Copy another thread's records, as a fork or a subagent does."""
+        for record in parent.records:
+            self.add(**record | ({} if keep_times else {"timestamp": self.tick()}))
+        return self
+
+
+def spawned_by(parent):
+    return {"subagent": {"thread_spawn": {"parent_thread_id": parent.id, "depth": 1}}}

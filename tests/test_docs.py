@@ -1,0 +1,77 @@
+"""The manual against the program."""
+
+import inspect
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from khipumaq.cli.main import main
+from khipumaq.config import load_settings
+from khipumaq.server.tools import Tools
+from tests.support.transcripts import Claude
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = (ROOT / "docs/commands.md").read_text()
+
+
+def section(name):
+    (found,) = [text for text in COMMANDS.split("\n### ") if text.startswith(f"`{name}")]
+    return found
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_each_command_is_described_with_exactly_its_options(name):
+    command = main.commands[name]
+    options = {
+        flag
+        for each in getattr(command, "commands", {name: command}).values()
+        for option in each.params
+        if isinstance(option, click.Option) and not option.hidden
+        for flag in option.opts
+    }
+    assert set(re.findall(r"`(--[a-z-]+)`", section(name))) == options
+
+
+@pytest.mark.parametrize("tool", ["search", "recall", "describe"])
+def test_each_tool_is_described_with_exactly_its_arguments(tool):
+    (row,) = re.findall(rf"^\| `{tool}` \|(.*)", section("serve"), re.MULTILINE)
+    assert (
+        re.findall(r"`(\w+)`", row) == list(inspect.signature(getattr(Tools, tool)).parameters)[1:]
+    )
+
+
+def test_every_field_of_an_answer_is_described(home):
+    (episode,) = home.swept(Claude().user("walrus").bash("ls").reply("Done."))
+    found, listed = home.search("walrus"), home.json("sessions")
+    for name, answers in {
+        "sweep": [home.sweep()],
+        "search": [found, *found["hits"]],
+        "recall": [episode, *episode["steps"]],
+        "sessions": [listed, *listed["sessions"]],
+        "describe": [home.json("describe")],
+    }.items():
+        assert {field for answer in answers for field in answer} <= set(
+            re.findall(r"\w+", section(name))
+        )
+
+
+def test_the_example_settings_load(home):
+    home.configure((ROOT / "docs/configuration.md").read_text().split("```")[1].removeprefix("ini"))
+    settings = load_settings(home.env)
+    assert (len(settings.roots), len(settings.exclude), settings.patterns) == (
+        3,
+        3,
+        {"badge": r"EMP-\d{6}"},
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_no_line_installs_by_name(page):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+    assert not re.search(r"(?:install|uvx|pipx run)(?: -\S+)* ['\"]?khipumaq", text)
