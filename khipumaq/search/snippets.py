@@ -13,7 +13,7 @@ from khipumaq.text import one_line, without_escapes
 
 SNIPPET_LENGTH = 200
 _LEAD = 50
-_MAX_OCCURRENCES = 2000
+_WINDOW = 400
 
 
 class Evidence(NamedTuple):
@@ -42,8 +42,7 @@ class Explainer:
         totals = dict.fromkeys(LENS_WEIGHTS, 0.0)
         best, most = Passage("content", "response", episode.response or episode.user_message), 0.0
         for passage in passages(episode):
-            terms = f" {' '.join(self._analyzer.index_text(passage.text).split())} "
-            counts = [sum(terms.count(_spelled(p)) for p in clause) for clause in self._clauses]
+            counts = self._counts(passage.text)
             lens = "content" if passage.column == ECHO else passage.column
             weight = self._weights[lens] * (ECHO_WEIGHT if passage.column == ECHO else 1)
             totals[lens] += weight * sum(counts[:-1])
@@ -55,9 +54,25 @@ class Explainer:
         shares = {lens: total / whole for lens, total in totals.items()}
         return Evidence(best.name, *self._snippet(best.text), shares)
 
+    def _counts(self, text: str) -> list[int]:
+        """How often each clause occurs."""
+        terms = f" {' '.join(self._analyzer.index_text(text).split())} "
+        return [sum(terms.count(_spelled(phrase)) for phrase in clause) for clause in self._clauses]
+
+    def _best_window(self, text: str) -> tuple[int, str]:
+        """Counting is much cheaper than finding positions, so it narrows the text down first."""
+        windows = []
+        for near in range(0, len(text), _WINDOW):
+            start = text.rfind(" ", max(0, near - _LEAD), near) + 1 or near
+            end = text.find(" ", near + _WINDOW + SNIPPET_LENGTH, near + 2 * _WINDOW)
+            windows.append((start, text[start : end if end > 0 else near + 2 * _WINDOW]))
+        return max(
+            windows, key=lambda window: sum(map(bool, self._counts(window[1]))), default=(0, "")
+        )
+
     def _snippet(self, text: str) -> tuple[str, list[tuple[int, int]]]:
         text = " ".join(without_escapes(text).split())
-        found = sorted(self._occurrences(text))
+        found = sorted(self._occurrences(*self._best_window(text)))
         if not found:
             return one_line(text, SNIPPET_LENGTH), []
         reach = SNIPPET_LENGTH - _LEAD
@@ -80,9 +95,8 @@ class Explainer:
         ]
         return opening + text[start:end] + ("…" if end < len(text) else ""), highlights
 
-    def _occurrences(self, text: str) -> Iterator[_Occurrence]:
+    def _occurrences(self, offset: int, text: str) -> Iterator[_Occurrence]:
         """Words are tried whole and, as the index has them too, in their camelCase parts."""
-        count = 0
         for tokens in self._token_lists(text):
             line = " " + " ".join(term for term, _, _ in tokens) + " "
             for number, clause in enumerate(self._clauses):
@@ -92,9 +106,7 @@ class Explainer:
                         index += line.count(" ", counted_to, hit.start())
                         counted_to = hit.start()
                         last = tokens[index + len(phrase.terms) - 1]
-                        yield _Occurrence(tokens[index][1], last[2], number)
-                        if (count := count + 1) % _MAX_OCCURRENCES == 0:
-                            break
+                        yield _Occurrence(offset + tokens[index][1], offset + last[2], number)
 
     def _token_lists(self, text: str) -> list[list[tuple[str, int, int]]]:
         whole: list[tuple[str, int, int]] = []
