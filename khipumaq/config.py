@@ -95,7 +95,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
     return Settings(
         places=places,
-        person=_unquoted(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,
+        person=_plain(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,
         roots={
             client: tuple(path.parent / places.expand(root) for root in _listed(sources[key]))
             for key, client in _ROOT_KEYS.items()
@@ -164,6 +164,11 @@ def _unquoted(value: str) -> str:
     return value[1:-1] if quoted else value
 
 
+def _plain(value: str) -> str:
+    """Without a note after it, which a password or a pattern cannot have."""
+    return _unquoted(re.split(r"\s[#;]", value)[0])
+
+
 def _listed(value: str) -> list[str]:
     """Entries are separated by commas or lines; quotes protect a comma, and `#` starts a note."""
     entries = re.findall(r"""#.*|"[^"\n]*"|'[^'\n]*'|[^,\s](?:(?!\s#)[^,\n])*""", value)
@@ -171,7 +176,7 @@ def _listed(value: str) -> list[str]:
 
 
 def _switch(path: Path, value: str) -> bool:
-    state = configparser.ConfigParser.BOOLEAN_STATES.get(_unquoted(value.split("#")[0]).lower())
+    state = configparser.ConfigParser.BOOLEAN_STATES.get(_plain(value).lower())
     if state is None:
         raise ConfigError(f"{path}: `enabled` under [redaction] must be yes or no.")
     return state

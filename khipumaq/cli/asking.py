@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -12,6 +14,7 @@ from khipumaq.cli.output import json_option, print_json, print_lines
 from khipumaq.config import Places
 from khipumaq.search import Criteria, Memory
 from khipumaq.search.views import Answer
+from khipumaq.text import printable
 
 _Command = Callable[..., None]
 
@@ -56,8 +59,28 @@ def _weights(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> d
         raise click.BadParameter("write a lens and its weight, as in error=2") from None
 
 
-# `-word` and `--no-verify` are queries, not options.
-@click.command(context_settings={"ignore_unknown_options": True})
+class _Search(click.Command):
+    """`-word` and `--no-verify` are queries, but a mistyped option is a mistake."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args == ["-h"]:
+            args = ["--help"]
+        meant = {flag: flag for p in self.params for flag in p.opts} | {"--project": "--scope"}
+        given = (arg.partition("=")[0] for arg in takewhile(lambda arg: arg != "--", args))
+        for flag in given:
+            is_unknown = flag.startswith("--") and flag not in meant.values() and len(args) > 1
+            if is_unknown and (near := get_close_matches(flag, meant, 1, cutoff=0.85)):
+                raise click.UsageError(
+                    f"No such option: {printable(flag)}. Did you mean {meant[near[0]]}? To search"
+                    " for it, put -- before the query.",
+                    ctx,
+                )
+        return super().parse_args(ctx, args)
+
+
+@click.command(
+    cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
 @click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
 @_filters(default_limit=10)
 @click.option(

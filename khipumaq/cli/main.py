@@ -33,7 +33,7 @@ class _Commands(click.Group):
         return list(self.commands)
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="khipumaq")
 def main() -> None:
     """Keep every Claude Code and Codex session, and search them.

@@ -1,11 +1,13 @@
 """Answers as lines for a person. All stored text passes through `printable` on its way here."""
 
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
-from click import style
+from click import style, unstyle
 
 from khipumaq.search.views import Answer
 from khipumaq.text import counted, one_line, printable
@@ -15,8 +17,6 @@ _KEY_LENGTH = 8
 _SESSION_LENGTH = 13
 _MAX_PROBLEMS = 20
 _MAX_COUNTS = 12
-# Private-use characters, which carry a highlight through wrapping.
-_ON, _OFF = "\U000f0000", "\U000f0001"
 
 
 def _width() -> int:
@@ -32,9 +32,16 @@ def _when(ts: str) -> str:
     return f"{ts[:10]} {ts[11:16]}"
 
 
-def _indented(text: str, margin: str, **styles: Any) -> Iterator[str]:
+def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
+    """With `wrap`, long lines are folded for a terminal. A pipe gets them as they are."""
+    room = _width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
     for line in printable(text).rstrip().split("\n") if text.strip() else ():
-        yield margin + (style(line, **styles) if styles else line)
+        for row in _folded(line, room) if 0 < room < len(line) else [line]:
+            yield margin + (style(row, **styles) if styles else row)
+
+
+def _folded(line: str, width: int) -> list[str]:
+    return textwrap.wrap(line, width, break_on_hyphens=False, break_long_words=False)
 
 
 def _notices(answer: Answer) -> Iterator[str]:
@@ -54,31 +61,26 @@ def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
                 style(printable(where).replace("\n", " "), dim=True),
             ]
         )
-        yield _highlighted(hit["snippet"], hit["highlights"])
+        yield from _highlighted(hit["snippet"], hit["highlights"])
         yield ""
     if shown := len(answer["hits"]):
         more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
         first = _label(answer["hits"][0]["key"][:_KEY_LENGTH])
         summary = f"{offset + 1}–{offset + shown} of {answer['total']:,}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
-    elif answer["total"]:
-        yield f"Only {answer['total']:,} match; use a smaller --offset."
 
 
-def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> str:
+def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
     lit = {index for start, end in highlights for index in range(start, end)}
-    marked = "".join(
-        (_ON if index in lit and index - 1 not in lit else "")
-        + (character if character not in (_ON, _OFF) else " ")
-        + (_OFF if index in lit and index + 1 not in lit else "")
-        for index, character in enumerate(snippet)
-    )
-    wrapped = textwrap.fill(
-        printable(marked), _width(), initial_indent="  ", subsequent_indent="  "
-    )
-    return wrapped.replace(_ON, style("", bold=True, fg="magenta", reset=False)).replace(
-        _OFF, style("")
-    )
+    end = 0
+    for row in _folded(snippet, _width() - 2):
+        start = snippet.index(row, end)
+        end = start + len(row)
+        line = "  "
+        for is_lit, indexes in groupby(range(start, end), lit.__contains__):
+            piece = printable("".join(snippet[index] for index in indexes))
+            line += style(piece, fg="magenta", bold=True) if is_lit else piece
+        yield line
 
 
 def recalled(answer: Answer) -> Iterator[str]:
@@ -86,6 +88,9 @@ def recalled(answer: Answer) -> Iterator[str]:
     yield _label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
     episodes = [*answer.get("before", ()), answer, *answer.get("after", ())]
     yield from _turns(episodes, in_full=answer["key"])
+    if answer["turn_end"] not in [episode["key"] for episode in episodes]:
+        end = answer["turn_end"][:_KEY_LENGTH]
+        yield "\n" + _label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
 
 
 def conversation(answer: Answer) -> Iterator[str]:
@@ -113,23 +118,31 @@ def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
             asker = "brief" if episode["subagent"] else episode["person"]
             yield ""
             yield margin + _label(asker, fg="green", bold=True)
-            yield from _indented(episode["user_message"], margin + "  ")
+            yield from _indented(episode["user_message"], margin + "  ", wrap=True)
         turns.add(episode["turn"])
         speaker = "subagent" if episode["subagent"] else "assistant"
         silent = "" if episode["response"] else style("  (no reply)", dim=True)
         yield ""
         yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
         if whole := episode["key"] == in_full:
-            yield from _indented(episode["reasoning"], margin + "  ", dim=True, italic=True)
+            yield from _indented(
+                episode["reasoning"], margin + "  ", wrap=True, dim=True, italic=True
+            )
         for step in episode["steps"]:
             yield from _step(step, margin + "  ", whole)
-        yield from _indented(episode["response"], margin + "  ")
+        yield from _indented(episode["response"], margin + "  ", wrap=True)
 
 
 def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
     sign = style("✗", fg="red", bold=True) if step["failed"] else style("✓", fg="green")
-    subject = " ".join(step["paths"]) if step["edit"] else step["command"] or step["input"]
-    short = _label(subject, max(20, _width() - len(step["tool"]) - 12))
+    room = max(20, _width() - len(step["tool"]) - 12)
+    if step["edit"] or (step["paths"] and step["input"].startswith("file_path")):
+        subject = " ".join(step["paths"])
+        # A path's news is at its end.
+        short = _label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
+    else:
+        subject = step["command"] or step["input"]
+        short = _label(subject, room)
     tool = _label(step["tool"], bold=True)
     yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
     if not whole:
@@ -147,17 +160,17 @@ def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
 def sessions(answer: Answer) -> Iterator[str]:
     yield from _notices(answer)
     rows = answer["sessions"]
-    project_width = min(24, max((len(row["project"]) for row in rows), default=0))
+    project_width = min(_width() // 5, max((len(row["project"]) for row in rows), default=0))
     for row in rows:
         yield "  ".join(
             [
                 style(
                     _label(row["session_id"][:_SESSION_LENGTH]).ljust(_SESSION_LENGTH), fg="yellow"
                 ),
-                style(_when(row["ended"]), dim=True),
+                style(row["ended"][:10], dim=True),
                 style(_label(row["project"], project_width).ljust(project_width), fg="cyan"),
                 style(f"{row['episodes']:>4}", dim=True),
-                _label(row["title"], max(20, _width() - project_width - 42)),
+                _label(row["title"], max(20, _width() - project_width - 35)),
             ]
         )
     more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""

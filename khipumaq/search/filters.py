@@ -94,7 +94,7 @@ def _projects(scope: str, origins: Sequence[Origin]) -> tuple[tuple[str, str], .
     projects = Projects(origins)
     # `project:all` is for a project that is really called so.
     found = projects.named(scope) or projects.named(scope.removeprefix("project:") or scope)
-    if not found:
+    if not found and scope.lower() != ALL:
         raise _unknown("project", scope, projects.names)
     return found
 

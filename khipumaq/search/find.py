@@ -8,7 +8,7 @@ from msgspec import structs
 from khipumaq.errors import UsageError
 from khipumaq.search.plan import Plan, Planner
 from khipumaq.search.projects import Projects
-from khipumaq.search.query import parse
+from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
 from khipumaq.search.views import Answer
@@ -39,13 +39,17 @@ def find(
     weights: Mapping[str, float],
 ) -> Answer:
     analyzer = Analyzer()
-    plan = Planner(store, where, analyzer).plan(text, weights)
+    query = parse(text, analyzer)
+    plan = Planner(store, where, analyzer).plan(query, weights)
     total = store.count(plan.match, where)
     if not total:
-        return no_hits(_why_nothing(store, text, plan, where, analyzer))
+        return no_hits(_why_nothing(store, query, plan, where))
     total_all = _holding_every_word(store, plan, where, total)
     if not total_all and not plan.notices:
-        plan.notices.append("No episode holds every word; relaxed to those that hold some.")
+        held = "what is in quotes" if plan.match.required else "some"
+        plan.notices.append(f"No match holds every word; relaxed to those that hold {held}.")
+    if page.start >= total:
+        plan.notices.append(f"Only {total:,} match, so there is nothing at offset {page.start:,}.")
     ranked = rank(store, plan, where, page.stop)[page]
     explainer = Explainer(plan, analyzer)
     hits = []
@@ -93,8 +97,7 @@ def _holding_every_word(store: Store, plan: Plan, where: Filter, total: int) -> 
     )
 
 
-def _why_nothing(store: Store, text: str, plan: Plan, where: Filter, analyzer: Analyzer) -> str:
-    query = parse(text, analyzer)
+def _why_nothing(store: Store, query: Query, plan: Plan, where: Filter) -> str:
     if not query.words and not query.phrases:
         return "The query has no letters or digits, and only those are indexed. Add a word."
     if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):

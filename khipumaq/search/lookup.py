@@ -30,13 +30,25 @@ def session_by_id(store: Store, session_id: str) -> tuple[Session, int]:
     raise _no_single("session", session_id, ids, "`khipumaq sessions` lists them.")
 
 
-def neighbours(store: Store, episode: Episode, count: int) -> tuple[list[Episode], list[Episode]]:
-    """The episodes before and after it, of the same agent."""
+def neighbours(store: Store, episode: Episode) -> tuple[list[str], list[str]]:
+    """The keys of the same agent's episodes before and after it."""
     keys = [m.key for m in store.members(episode.session_id) if m.agent_id == episode.agent_id]
     if episode.key not in keys:
         return [], []
     at = keys.index(episode.key)
-    return store.get(keys[max(0, at - count) : at]), store.get(keys[at + 1 : at + 1 + count])
+    return keys[:at], keys[at + 1 :]
+
+
+def turn_end(store: Store, episode: Episode, later: list[str]) -> str:
+    """The key of the last reply to the same prompt, which is where a turn's conclusion is."""
+    end = episode.key
+    for key in later:
+        (other,) = store.get([key])
+        if other.turn == episode.turn and other.response:
+            end = key
+        elif other.response:
+            break
+    return end
 
 
 def _cleaned(value: str, name: str) -> str:

@@ -72,8 +72,10 @@ class Memory:
                 raise error if store.origins() else NotFoundError(EMPTY) from None
             projects = Projects(store.origins())
             answer = {"note": RECORD_NOTE, **episode_view(episode, projects)}
+            earlier, later = lookup.neighbours(store, episode)
+            answer["turn_end"] = lookup.turn_end(store, episode, later)
             if context:
-                before, after = lookup.neighbours(store, episode, context)
+                before, after = store.get(earlier[-context:]), store.get(later[:context])
                 answer["before"] = [episode_view(other, projects) for other in before]
                 answer["after"] = [episode_view(other, projects) for other in after]
         self._events.recalled(episode.key, found=True)
@@ -144,5 +146,7 @@ def _page(limit: int, offset: int) -> slice:
 
 
 def _require(name: str, value: int, least: int, most: int) -> None:
-    if not least <= value <= most:
-        raise UsageError(f"`{name}` must be from {least} to {most:,}.")
+    if value < least:
+        raise UsageError(f"`{name}` must be at least {least}.")
+    if value > most:
+        raise UsageError(f"`{name}` must be at most {most:,}.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from khipumaq import times
 from khipumaq.model import Origin
@@ -12,6 +13,7 @@ from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import EVERYTHING, Store, Tally
 
 STALE_AFTER = timedelta(hours=48)
+_CLOCK_SLACK = timedelta(days=1)
 EMPTY = "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it."
 
 
@@ -34,22 +36,40 @@ def overview(store: Store, now: datetime) -> Answer:
     }
 
 
-def is_stale(ts: str | None, now: datetime) -> bool:
-    return ts is None or ts < times.stamp(now - STALE_AFTER)
+class Freshness(NamedTuple):
+    phrase: str
+    stale: bool
+
+
+def freshness(newest: str, last_sweep: str | None, now: datetime) -> Freshness:
+    if newest <= times.stamp(now + _CLOCK_SLACK):
+        return Freshness(
+            f"the newest episode is {times.age(newest, now)} old", _is_stale(newest, now)
+        )
+    # A wrong clock once dated an episode ahead, which says nothing about today.
+    swept = (
+        f"the last sweep was {times.age(last_sweep, now)} ago" if last_sweep else "no sweep has run"
+    )
+    return Freshness(swept, _is_stale(last_sweep, now))
 
 
 def sweep_notices(store: Store, now: datetime) -> list[str]:
     """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
-    return overview(store, now)["notices"] if is_stale(store.value(LAST_SWEEP), now) else []
+    return overview(store, now)["notices"] if _is_stale(store.value(LAST_SWEEP), now) else []
+
+
+def _is_stale(ts: str | None, now: datetime) -> bool:
+    return ts is None or ts < times.stamp(now - STALE_AFTER)
 
 
 def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[str]:
-    if not is_stale(newest, now):
+    phrase, stale = freshness(newest, last_sweep, now)
+    if not stale:
         return []
-    stale = f"Ingestion looks stale: the newest episode is {times.age(newest, now)} old."
-    if last_sweep is None or is_stale(last_sweep, now):
-        return [f"{stale} Run `khipumaq sweep`."]
-    return [f"{stale} A sweep {times.age(last_sweep, now)} ago found nothing newer."]
+    if last_sweep is None or _is_stale(last_sweep, now):
+        return [f"Ingestion looks stale: {phrase}. Run `khipumaq sweep`."]
+    swept = f"A sweep {times.age(last_sweep, now)} ago found nothing newer."
+    return [f"Ingestion looks stale: {phrase}. {swept}"]
 
 
 def _counts(tallies: Sequence[Tally], name: str, of: Callable[[Origin], str]) -> list[Answer]:

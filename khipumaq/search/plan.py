@@ -1,34 +1,38 @@
 """Decides what to ask the store for a query, relaxing whatever finds nothing."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import structs
 
 from khipumaq.search import spelling
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
 from khipumaq.store.document import passages
 from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Store
 from khipumaq.store.terms import WORD, Analyzer, split_humps
-from khipumaq.text import one_line
+from khipumaq.text import counted, one_line
 
 # Of a longer query, the rarest words are used.
 MAX_WORDS = 32
 _COMMON_FROM = 500
 _MAX_RESPELLED = 4
 _MAX_NAMED = 4
-_FLAG_SAMPLE = 20
+_FLAG_SAMPLE = 10
+# With this many words, operators may be accidents of pasting.
+_SENTENCE_FROM = 3
 
 
 @dataclass
 class Plan:
     match: Match
     # These only raise the score: neighbouring words of the query, and all of it in order.
-    pairs: Clause = ()
-    sequence: Clause = ()
-    # Some word of the query is stored nowhere.
-    incomplete: bool = False
-    notices: list[str] = field(default_factory=list)
+    pairs: Clause
+    sequence: Clause
+    # Some word of the query, as typed, is stored nowhere.
+    incomplete: bool
+    notices: list[str]
 
 
 class Planner:
@@ -36,52 +40,70 @@ class Planner:
 
     def __init__(self, store: Store, where: Filter, analyzer: Analyzer) -> None:
         self._store, self._where, self._analyzer = store, where, analyzer
+        self._none = "No episode" if where == EVERYTHING else "Within these filters no episode"
         self._notices: list[str] = []
-        self._absent: list[str] = []
-        self._split: list[str] = []
+        self._flags: list[Word] = []
+        self._unquoted: list[Word] = []
+        self._absent: list[Word] = []
+        self._split: list[Word] = []
         self._respelled: list[str] = []
         self._spelling_tries = 0
         self._counting_to = 1
         self._frequency: dict[Clause, int] = {}
 
-    def plan(self, text: str, weights: Mapping[str, float]) -> Plan:
-        query = parse(text, self._analyzer)
-        if query.excluded and self._is_quoted_from_record(query):
-            self._notices.append("The record holds this text as typed, so no word was excluded.")
-            query = parse(text, self._analyzer, operators=False)
-        required = tuple(word.clause for word in query.phrases)
-        excluded = tuple(word.clause for word in query.excluded)
-        if required and not self._exists(Match(required=required)):
-            self._notices.append("No episode holds what is in quotes; relaxed to its words.")
-            unquoted = " ".join(word.text for word in query.phrases)
-            query.words += parse(unquoted, self._analyzer, operators=False).words
-            required = ()
+    def plan(self, query: Query, weights: Mapping[str, float]) -> Plan:
+        self._flags = [word for word in query.excluded[:MAX_WORDS] if self._is_flag(word, query)]
+        if self._flags:
+            query = parse(query.text, self._analyzer, flags={word.text for word in self._flags})
         self._counting_to = _COMMON_FROM if len(query.sequence) > MAX_WORDS else 1
-        words = self._rarest([found for word in query.words for found in self._relaxed(word)])
-        self._explain()
-        pairs = (a.terms + b.terms for a, b in pairwise(words))
-        sequence = tuple(query.sequence)
-        wanted = tuple(dict.fromkeys(word.clause for word in words))
-        # One word is its own sequence, and one with a word that is not stored is not stored.
-        has_sequence = len(query.text.split()) > 1 and 1 < len(sequence) <= MAX_PHRASE_TERMS
-        is_relaxed = self._absent or self._split or self._respelled
+        phrases = [word for word in query.phrases if self._occurs(word)]
+        self._unquoted = [word for word in query.phrases if word not in phrases]
+        loose = parse(" ".join(w.text for w in self._unquoted), self._analyzer, operators=False)
+        typed = query.words + loose.words
+        words = self._rarest([found for word in typed for found in self._relaxed(word)])
+        wanted, required = _clauses(words), _clauses(phrases)
+        if required and self._quotes_hinder(wanted, required):
+            self._notices.append(f"{self._none} holds it all; relaxed so that quotes are optional.")
+            wanted, required = wanted + required, ()
+        match = Match(wanted, required, _clauses(query.excluded), weights)
+        self._explain(query, match)
+        incomplete = bool(self._absent or self._split)
+        # One word is its own sequence.
+        has_sequence = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
+        pairs = (Phrase(a.terms + b.terms) for a, b in pairwise(words))
         return Plan(
-            Match(wanted, required, excluded, weights),
-            pairs=tuple(dict.fromkeys(map(Phrase, pairs)))[:MAX_WORDS],
-            sequence=(Phrase(sequence),) if has_sequence and not is_relaxed else (),
-            incomplete=bool(self._absent),
+            match,
+            pairs=tuple(dict.fromkeys(pairs))[:MAX_WORDS],
+            sequence=(Phrase(tuple(query.sequence)),) if has_sequence and not incomplete else (),
+            incomplete=incomplete,
             notices=self._notices,
         )
 
-    def _is_quoted_from_record(self, query: Query) -> bool:
-        """Whether `pytest -xvs` is a command that was run, and not `pytest` without `xvs`."""
-        everything = self._analyzer.terms(query.text)[:MAX_PHRASE_TERMS]
-        found = self._store.match(Match(((Phrase(everything),),)), self._where, _FLAG_SAMPLE)
-        flags = [re.compile(rf"(?<![\w-]){re.escape(word.text)}") for word in query.excluded]
-        return all(word.text.startswith("-") for word in query.excluded) and any(
-            all(flag.search(passage.text) for flag in flags)
-            for episode in self._store.get([hit.key for hit in found])
-            for passage in passages(episode)
+    def _is_flag(self, word: Word, query: Query) -> bool:
+        """Whether `go test -race` asks about a flag, and not for `go test` without `race`.
+
+        It does if the episodes that fit the query best have the word with its dash.
+        """
+        if not word.text.startswith("-"):
+            return False
+        before = self._analyzer.terms(query.text.partition(f" {word.text}")[0])[-1:]
+        flag = re.compile(rf"(?<=\S ){re.escape(word.text)}(?![\w-])")
+        for required in ((Phrase(before + word.terms),), word.clause):
+            match = Match(_clauses(query.words), (required,))
+            hits = self._store.match(match, self._where, _FLAG_SAMPLE)
+            for episode in self._store.get([hit.key for hit in hits]):
+                if any(flag.search(p.text) for p in passages(episode) if p.column != "code"):
+                    return True
+        return False
+
+    def _quotes_hinder(self, wanted: tuple[Clause, ...], required: tuple[Clause, ...]) -> bool:
+        """Whether they exclude each other, or are a pasted message's and keep out its twins."""
+        if not self._exists(Match(required=required)):
+            return True
+        return (
+            len(wanted) >= _SENTENCE_FROM
+            and not self._exists(Match(required=required + wanted))
+            and self._exists(Match(required=wanted))
         )
 
     def _relaxed(self, word: Word) -> list[Word]:
@@ -99,11 +121,11 @@ class Planner:
                 if not is_stop_word(piece)
             )
             if found := [part for part in parts if part and self._occurs(part)]:
-                self._split.append(_quoted(word))
+                self._split.append(word)
                 return found
         elif pieces and not word.text.endswith("*") and (near := self._respell(word, pieces[0])):
             return [near]
-        self._absent.append(_quoted(word))
+        self._absent.append(word)
         return []
 
     def _respell(self, word: Word, letters: str) -> Word | None:
@@ -138,16 +160,33 @@ class Planner:
         kept = set(sorted(clauses, key=self._frequency.__getitem__)[:MAX_WORDS])
         return [word for word in words if word.clause in kept]
 
-    def _explain(self) -> None:
+    def _explain(self, query: Query, match: Match) -> None:
+        none = self._none
         for names, sentence in (
+            (map(_quoted, self._flags), 'Read {} as a flag; to exclude a word, write -"word".'),
+            (map(_quoted, self._unquoted), f"{none} holds the phrase {{}}; relaxed to its words."),
             (self._respelled, "Relaxed to near spellings: {}."),
-            (self._split, "No episode holds {} as written; relaxed to the parts."),
-            (self._absent, "No episode holds {}; relaxed to the other words."),
+            (map(_quoted, self._split), f"{none} holds {{}} as written; relaxed to the parts."),
+            (map(_quoted, self._absent), f"{none} holds {{}}; relaxed to the other words."),
         ):
-            if distinct := list(dict.fromkeys(names)):
-                more = f" and {len(distinct) - _MAX_NAMED} more" if distinct[_MAX_NAMED:] else ""
-                self._notices.append(sentence.format(", ".join(distinct[:_MAX_NAMED]) + more))
+            if listed := _listed(names):
+                self._notices.append(sentence.format(listed))
+        if match.excluded and len(query.text.split()) > _SENTENCE_FROM:
+            everything = self._store.count(structs.replace(match, excluded=()), self._where)
+            if left_out := everything - self._store.count(match, self._where):
+                words = _listed(map(_quoted, query.excluded))
+                self._notices.append(f"{words} excluded {counted(left_out, 'episode')}.")
+
+
+def _clauses(words: Iterable[Word]) -> tuple[Clause, ...]:
+    return tuple(dict.fromkeys(word.clause for word in words))[:MAX_WORDS]
 
 
 def _quoted(word: Word) -> str:
     return f"`{one_line(word.text.strip('.,;:!?'), 30)}`"
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MAX_NAMED} more" if distinct[_MAX_NAMED:] else ""
+    return ", ".join(distinct[:_MAX_NAMED]) + more

@@ -1,7 +1,7 @@
 """Reads a query. Any text is one: what is not an operator is words to look for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from khipumaq.store.protocol import Clause, Phrase
@@ -30,7 +30,7 @@ _SHORT_HASH_LENGTHS = range(7, 13)
 # A prefix that reaches into one of these is longer than the stem that is stored.
 _ENDINGS = """
     able al ally ance ant ate ated ating ation ative ator ed ement ence ent er es ful ible ic ical
-    ies ility ing ion ism ity ive ization ize izing ly ment ness ous y
+    ies ility iness ing ion ism ity ive ization ize izing ly ment ness ous y
 """
 
 
@@ -56,10 +56,13 @@ class Query:
     sequence: list[str] = field(default_factory=list)
 
 
-def parse(text: str, analyzer: Analyzer, operators: bool = True) -> Query:
+def parse(
+    text: str, analyzer: Analyzer, operators: bool = True, flags: Container[str] = ()
+) -> Query:
     """`"a phrase"` is required, `-word` excluded and `prefix*` completed.
 
-    Text of several lines was pasted, so its quotes and dashes are not operators.
+    Text of several lines was pasted, so its quotes and dashes are not operators. Nor are
+    the dashes of `flags`.
     """
     text = ends(without_escapes(encodable(text)).strip(), MAX_QUERY_LENGTH)
     operators = operators and "\n" not in text
@@ -68,7 +71,7 @@ def parse(text: str, analyzer: Analyzer, operators: bool = True) -> Query:
     for token in _tokens(text, operators):
         if not (word := read_word(token.text, analyzer, token.quoted)):
             continue
-        if token.negated:
+        if token.negated and token.text not in flags:
             query.excluded.append(word)
             continue
         query.sequence += analyzer.terms(token.text)
@@ -124,8 +127,7 @@ def read_word(text: str, analyzer: Analyzer, quoted: bool = False) -> Word | Non
         forms += (Phrase((*terms[:-1], stem)) for stem in _shorter_stems(ending, analyzer))
     elif len(terms) == 1 and _HASH.fullmatch(ending):
         forms.append(Phrase((ending,), prefix=True))
-        lengths = _SHORT_HASH_LENGTHS if len(ending) in (40, 64) else ()
-        forms += (Phrase((analyzer.stem(ending[:length]),)) for length in lengths)
+        forms += (Phrase((analyzer.stem(ending[:length]),)) for length in _SHORT_HASH_LENGTHS)
     return Word(text, tuple(dict.fromkeys(forms)))
 
 
@@ -134,8 +136,8 @@ def _shorter_stems(prefix: str, analyzer: Analyzer) -> list[str]:
     completions = (
         prefix + ending[typed:]
         for ending in _ENDINGS.split()
-        for typed in range(1, len(ending))
+        for typed in range(len(ending))
         if prefix.endswith(ending[:typed])
     )
     stems = map(analyzer.stem, completions)
-    return sorted({stem for stem in stems if len(stem) > 3 and not stem.startswith(prefix)})
+    return sorted({stem for stem in stems if len(stem) > 2 and not stem.startswith(prefix)})

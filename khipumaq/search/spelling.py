@@ -2,29 +2,43 @@
 
 import difflib
 import string
+from collections.abc import Iterator
 
-from khipumaq.store.protocol import Store
-from khipumaq.store.terms import Analyzer, fold
+from khipumaq.store.document import passages
+from khipumaq.store.protocol import EVERYTHING, Match, Phrase, Store
+from khipumaq.store.terms import WORD, Analyzer, fold, split_humps
+from khipumaq.text import ends
 
 _LENGTHS = range(4, 31)
-# Only a word this long can have two slips in it and still be recognised.
-_TWO_SLIPS_FROM = 8
+# In a shorter word, one changed letter usually makes another word and not a slip.
+_CHANGED_LETTER_FROM = 5
+# Only a word this long is still recognised in another form, or with two slips.
+_LONG_FROM = 8
+_STEMS_TRIED = 4
+_EPISODES_READ = 5
+_CHARACTERS_READ = 20_000
 
 
 def nearest(word: str, store: Store, analyzer: Analyzer) -> str | None:
+    """The index has only stems, and many a slip stems like a real word (`readis`, `ready`).
+
+    So each likely stem is checked against the words that stored episodes really have.
+    """
     word = fold(word)
     if not word.isalpha() or len(word) not in _LENGTHS:
         return None
-    # By stem; of each, the spelling closest in length is the one to show.
-    slips = sorted(_slips(word), key=lambda slip: (len(slip) == len(word), -len(slip), slip))
-    spellings = {analyzer.stem(slip): slip for slip in slips}
-    if known := store.vocabulary(list(spellings)):
-        return spellings[max(sorted(known), key=known.__getitem__)]
-    if len(word) < _TWO_SLIPS_FROM:
-        return None
-    stems = store.vocabulary(prefix=word[:3])
-    close = difflib.get_close_matches(analyzer.stem(word), stems, 1, cutoff=0.82)
-    return close[0] if close else None
+    slips, is_long = _slips(word), len(word) >= _LONG_FROM
+    known = store.vocabulary(sorted(set(map(analyzer.stem, slips))))
+    for stem in sorted(known, key=lambda stem: (-known[stem], stem))[:_STEMS_TRIED]:
+        forms = sorted(_forms(stem, store, analyzer))
+        near = [form for form in forms if form in slips] or (forms if is_long else [])
+        if near or stem in slips:
+            return near[0] if near else stem
+    for stem in _similar_stems(word, store) if is_long else ():
+        for form in sorted(_forms(stem, store, analyzer)):
+            if not slips.isdisjoint(_slips(form)):
+                return form
+    return None
 
 
 def _slips(word: str) -> set[str]:
@@ -35,5 +49,27 @@ def _slips(word: str) -> set[str]:
         before, after = word[:at], word[at:]
         found.add(before + after[1:])
         found.add(before + after[1:2] + after[:1] + after[2:])
-        found.update(before + letter + rest for letter in letters for rest in (after, after[1:]))
+        found.update(before + letter + after for letter in letters)
+        if len(word) >= _CHANGED_LETTER_FROM:
+            found.update(before + letter + after[1:] for letter in letters)
     return {slip for slip in found if len(slip) >= _LENGTHS.start and slip != word}
+
+
+def _similar_stems(word: str, store: Store) -> list[str]:
+    def likeness(stem: str) -> float:
+        # Letters in common with as much of the word as the stem could be of.
+        matcher = difflib.SequenceMatcher(None, word[: len(stem) + 1], stem)
+        return 2 * sum(block.size for block in matcher.get_matching_blocks()) - len(stem)
+
+    stems = [stem for stem in store.vocabulary(prefix=word[:3]) if len(stem) <= len(word) + 2]
+    return sorted(stems, key=likeness, reverse=True)[:_STEMS_TRIED]
+
+
+def _forms(stem: str, store: Store, analyzer: Analyzer) -> set[str]:
+    def words() -> Iterator[str]:
+        hits = store.match(Match(((Phrase((stem,)),),)), EVERYTHING, _EPISODES_READ)
+        for episode in store.get([hit.key for hit in hits]):
+            text = ends("\n".join(passage.text for passage in passages(episode)), _CHARACTERS_READ)
+            yield from (found[0] for found in WORD.finditer(f"{text} {split_humps(text)}"))
+
+    return {fold(word) for word in set(words()) if analyzer.stem(word) == stem}

@@ -16,7 +16,7 @@ MAX_NEIGHBOURS = 5
 _MAX_LISTED = 50
 _NEIGHBOUR_BYTES = 10_000
 _NEIGHBOUR_LENGTH = 1_500
-# A character takes at most six bytes in JSON, so a piece always fits in a part.
+# A character takes at most seven bytes, so a piece always fits in a part.
 _PIECE_LENGTH = 1_000
 
 _EPISODE_TEXTS = ("response", "user_message", "reasoning")
@@ -27,8 +27,13 @@ def encoded(answer: object) -> bytes:
     return msgspec.json.encode(answer)
 
 
+def _size(value: object) -> int:
+    # An answer is JSON inside a string of the protocol's JSON, so it is escaped twice.
+    return len(encoded(encoded(value).decode()))
+
+
 def fit_search(answer: Answer, offset: int) -> Answer:
-    while len(encoded(answer)) > ANSWER_BYTES and len(answer["hits"]) > 1:
+    while _size(answer) > ANSWER_BYTES and len(answer["hits"]) > 1:
         answer["hits"].pop()
         answer["next_offset"] = offset + len(answer["hits"])
     return answer
@@ -47,9 +52,9 @@ def fit_description(answer: Answer) -> Answer:
 
 def fit_episode(answer: Answer, part: int) -> Answer:
     """The answer if it fits; else its `part`th part. The parts' texts join up to the whole."""
-    if len(encoded(answer)) > ANSWER_BYTES:
+    if _size(answer) > ANSWER_BYTES:
         _shorten_neighbours(answer)
-    parts = [answer] if len(encoded(answer)) <= ANSWER_BYTES else list(_parts(answer))
+    parts = [answer] if _size(answer) <= ANSWER_BYTES else list(_parts(answer))
     if not 1 <= part <= len(parts):
         raise UsageError(f"`part` must be from 1 to {len(parts)} for this episode.")
     if len(parts) == 1:
@@ -62,7 +67,7 @@ def fit_episode(answer: Answer, part: int) -> Answer:
 def _shorten_neighbours(answer: Answer) -> None:
     sides = [side for side in ("before", "after") if side in answer]
     whole, length = {side: answer[side] for side in sides}, _NEIGHBOUR_LENGTH
-    while len(encoded([answer[side] for side in sides])) > _NEIGHBOUR_BYTES and length > 10:
+    while _size([answer[side] for side in sides]) > _NEIGHBOUR_BYTES and length > 10:
         for side in sides:
             answer[side] = [
                 {
@@ -82,15 +87,15 @@ def _parts(answer: Answer) -> Iterator[Answer]:
         return {**answer, **dict.fromkeys(_EPISODE_TEXTS, ""), "steps": []}
 
     part = empty()
-    room = budget = ANSWER_BYTES - len(encoded(part))
+    room = budget = ANSWER_BYTES - _size(part)
     for number, name, piece in _pieces(answer):
         step = None if number is None else _step_shell(answer["steps"][number], number)
         is_new = not part["steps"] or part["steps"][-1]["number"] != number
-        cost = len(encoded(piece)) + (len(encoded(step)) + 1 if is_new else 0)
+        cost = _size(piece) + (_size(step) + 1 if is_new else 0)
         if cost > room and room < budget:
             yield part
             part, room, is_new = empty(), budget, True
-            cost += len(encoded(step))
+            cost += _size(step)
         if step and is_new:
             part["steps"].append(step)
         target = part["steps"][-1] if step else part
@@ -101,18 +106,18 @@ def _parts(answer: Answer) -> Iterator[Answer]:
 
 def _pieces(answer: Answer) -> Iterator[tuple[int | None, str, Any]]:
     """The step's number, if it is a step's, the field's name and a piece of its value."""
-    holders = [(None, answer, _EPISODE_TEXTS)]
-    for number, holder, names in [
-        *holders,
-        *((n, s, _STEP_TEXTS) for n, s in enumerate(answer["steps"])),
-    ]:
-        if number is not None:
-            yield number, "input", ""
-            yield from ((number, "paths", [path]) for path in holder["paths"])
-        for name in names:
-            text = holder[name] or ""
-            for start in range(0, len(text), _PIECE_LENGTH):
-                yield number, name, text[start : start + _PIECE_LENGTH]
+    for name in _EPISODE_TEXTS:
+        yield from ((None, name, piece) for piece in _cut(answer[name]))
+    for number, step in enumerate(answer["steps"]):
+        # Even a step with no text at all must appear.
+        yield number, "input", ""
+        yield from ((number, "paths", [path]) for path in step["paths"])
+        for name in _STEP_TEXTS:
+            yield from ((number, name, piece) for piece in _cut(step[name] or ""))
+
+
+def _cut(text: str) -> Iterator[str]:
+    return (text[start : start + _PIECE_LENGTH] for start in range(0, len(text), _PIECE_LENGTH))
 
 
 def _step_shell(step: Answer, number: int) -> Answer:

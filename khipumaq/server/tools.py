@@ -1,7 +1,7 @@
 """`search`, `recall` and `describe` over stdio."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -69,7 +69,7 @@ class Tools:
         part: Annotated[int, Field(description="Which part of a long episode.")] = 1,
     ) -> str:
         """Read one episode: the prompt, the assistant's reply, and the tool calls that led to it.
-        A turn's conclusion is often in the episodes after it: ask for context."""
+        Its turn_end is the key of the last reply to that prompt, where the conclusion is."""
         context = min(context, fitting.MAX_NEIGHBOURS)
         return self._answer(lambda: fitting.fit_episode(self._memory.recall(key, context), part))
 
@@ -88,6 +88,20 @@ class Tools:
         return fitting.encoded(answer).decode()
 
 
+class _StrictServer(MCPServer):
+    """The SDK drops unknown arguments, so a misnamed filter would silently not apply."""
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := [key for key in arguments if key not in known]):
+                takes = ", ".join(known) or "none"
+                raise ToolError(f"{name} has no argument `{unknown[0][:40]}`. It takes: {takes}.")
+        return await super().call_tool(name, arguments, *args, **kwargs)
+
+
 def serve(environ: Mapping[str, str]) -> None:
     """Answer until standard input closes. Neither the store nor the settings can prevent it."""
     try:
@@ -95,7 +109,7 @@ def serve(environ: Mapping[str, str]) -> None:
     except ConfigError as error:
         person, notices = DEFAULT_PERSON, [f"No sweep can run until this is mended: {error}"]
     memory = Memory(Places(dict(environ)))
-    server = MCPServer(
+    server = _StrictServer(
         "khipumaq", version=__version__, instructions=sentence(memory, person), log_level="WARNING"
     )
     tools = Tools(memory, notices)

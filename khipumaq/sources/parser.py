@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from khipumaq.model import Batch, Episode, Member, Origin, Session, TitleRank
 from khipumaq.sources.fields import BadRecordError, Json, text
+from khipumaq.sources.steps import NAME_LIMIT
 from khipumaq.sources.thread import Draft
 from khipumaq.text import one_line
 from khipumaq.times import read_time
@@ -112,7 +113,7 @@ class Parser(Struct, omit_defaults=True):
             ended=ended,
             title=self.title,
             title_rank=self.title_rank if self.has_own_words else TitleRank.BRIEF,
-            branch=self.branch,
+            branch=self.branch[:NAME_LIMIT],
             forked_from="" if self.forked_from == session_id else self.forked_from,
             partial=not self.has_own_words,
         )
@@ -131,8 +132,8 @@ def _episode(draft: Draft, origin: Origin) -> Episode:
         response=draft.response,
         reasoning=draft.reasoning,
         steps=tuple(call.step() for call in draft.calls),
-        model=moment.model,
-        branch=moment.branch,
+        model=moment.model[:NAME_LIMIT],
+        branch=moment.branch[:NAME_LIMIT],
         subagent=moment.subagent,
         agent_id=moment.agent_id,
         version=draft.version,

@@ -13,6 +13,8 @@ from khipumaq.text import ends, without_escapes
 INPUT_LIMIT = 16_384
 FAILURE_LIMIT = 16_384
 OUTPUT_LIMIT = 1_200
+PATH_LIMIT = 1_000
+NAME_LIMIT = 200
 MAX_PATHS = 50
 
 # The tool of a command that the person ran themselves, with `!`.
@@ -63,12 +65,12 @@ class Call(Struct, omit_defaults=True):
 
     def step(self) -> Step:
         return Step(
-            tool=self.tool,
+            tool=self.tool[:NAME_LIMIT],
             input=self.input,
             output=self.output,
             failed=self.failed,
             command=self.command,
-            paths=self.paths,
+            paths=tuple(ends(path, PATH_LIMIT) for path in self.paths),
             edit=self.edit,
             recalled=self.recalled,
         )

@@ -1,11 +1,12 @@
 """What of an episode can be searched, and through which lens."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from khipumaq.model import Episode, Step
 from khipumaq.store.protocol import LENS_WEIGHTS
-from khipumaq.store.terms import Analyzer
+from khipumaq.store.terms import BREAK, Analyzer
 from khipumaq.text import ends
 
 # In characters; of longer text the start and the end are indexed.
@@ -19,6 +20,7 @@ COLUMNS = (ECHO, *LENS_WEIGHTS)
 
 # What these return is the repository's text, which would crowd out the work done on it.
 _FILE_READERS = ("Read", "NotebookRead", "view_image")
+_OWN_COMMAND = re.compile(r"khipumaq\s[^;&|\n]*")
 
 
 class Passage(NamedTuple):
@@ -37,7 +39,9 @@ def passages(episode: Episode) -> Iterator[Passage]:
         yield Passage(ECHO, asker, ends(episode.user_message, ECHO_LIMIT))
     yield Passage("content", "reasoning", episode.reasoning)
     for step in episode.steps:
-        if not step.recalled:
+        if step.recalled:
+            yield Passage("tool", "command", _OWN_COMMAND.sub("", step.command))
+        else:
             yield from _step_passages(step)
 
 
@@ -61,5 +65,6 @@ def index_columns(episode: Episode, analyzer: Analyzer) -> list[str]:
     """The terms of each of `COLUMNS`."""
     texts: dict[str, list[str]] = {column: [] for column in COLUMNS}
     for passage in passages(episode):
-        texts[passage.column].append(passage.text)
-    return [analyzer.index_text("\n".join(parts)) if parts else "" for parts in texts.values()]
+        if passage.text:
+            texts[passage.column].append(analyzer.index_text(passage.text))
+    return [f" {BREAK} ".join(parts) for parts in texts.values()]

@@ -13,6 +13,8 @@ import Stemmer
 from khipumaq.text import without_escapes
 
 MAX_TERM_LENGTH = 64
+# A term that no query can hold. It stands where a phrase must not run on.
+BREAK = "¦"
 _MAX_CACHED_WORDS = 250_000
 
 # Thai, Hiragana, Katakana, Han and Hangul.
@@ -96,7 +98,7 @@ class Analyzer:
                     # One character is looked for as the start of a pair, which the last is not.
                     extra.append(word[-1])
         if extra:
-            self._extra[run] = " ".join(extra)
+            self._extra[run] = " ".join([BREAK, *extra])
         return " ".join(inline)
 
     def _humps(self, word: str) -> list[str]:

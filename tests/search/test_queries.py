@@ -37,6 +37,9 @@ SESSIONS = {
     .user("Export")
     .bash("make", TRACE.format("/srv", 41), failed=True)
     .reply("OK."),
+    "import": Claude().turn(
+        'No module named "yaml" in sandbox', "Logging, authentication and the harness are ready."
+    ),
     "thought": Claude().user("Hm").think("Perhaps a quokka.").reply("OK."),
     "stop": Claude().turn("To be or not to be", "Quite so, error[E0502] in C++."),
 }
@@ -67,6 +70,9 @@ def found(answer):
         ("kafka -cons*", "producer"),
         ("rebal*", "kafka"),
         ("configurat*", "producer"),
+        ("logg*", "import"),
+        ("harn*", "import"),
+        ("3fa85f6ab", "no-flag"),
         ("access token", "kafka"),
         ("refresh_access_token", "kafka"),
         ("refreshaccesstoken", "kafka"),
@@ -111,11 +117,17 @@ def test_a_query_finds_what_it_should_as_typed(memory, query, names):
         ("consumre rebalancing", "kafka", "`consumer` for `consumre`"),
         ("transkriptt", "snake", "near spellings"),
         ("kafka rebalancing zeppelin", "kafka", "No episode holds `zeppelin`"),
-        ('"consumer kafka"', "kafka", "what is in quotes"),
-        ("quokka tapir", "thought edit", "No episode holds every word"),
+        ('"consumer kafka"', "kafka", "the phrase `consumer kafka`"),
+        ("quokka tapir", "thought edit", "No match holds every word"),
         ("/home/bo/clone/src/app/main.py", "edit", "relaxed to the parts"),
         ("为什么数据库备份会失败", "cjk", "relaxed to the parts"),
-        ("pytest -xvs", "pytest", "no word was excluded"),
+        ("pytest -xvs", "pytest", "Read `-xvs` as a flag"),
+        ("why did we run tests with -xvs", "pytest", "Read `-xvs` as a flag"),
+        ("why is the kafka -producer slow", "kafka", "`-producer` excluded 1 episode"),
+        ('No module named "quokka" in sandbox', "import", "quotes are optional"),
+        ('"kafka consumer" "all green"', "kafka pytest", "quotes are optional"),
+        ('"in GitHub Tune"', "producer", "relaxed to its words"),
+        ("authentcaton", "import", "`authentication` for"),
         (TRACE.format("/home/bo/clone", 97), "trace", "relaxed"),
     ],
 )
@@ -129,6 +141,7 @@ def test_a_query_that_matches_nothing_as_typed_is_relaxed_and_says_so(memory, qu
     ("query", "notice"),
     [
         ("zeppelin", "Nothing matches"),
+        ("redis", "Nothing matches"),
         ("", "no letters or digits"),
         ('?! "" * -', "no letters or digits"),
         ("rebalancing -kafka", "excluded word"),

@@ -154,6 +154,10 @@ def test_a_filter_that_finds_nothing_says_what_would(home):
         "The store has no project `warehose`. Nearest: warehouse."
     ]
     assert "Nearest: claude-code" in home.json("sessions", "--client", "claude")["notices"][0]
+    assert home.search("april march", "--scope", "shop")["notices"][0].startswith(
+        "Within these filters no episode holds `april`"
+    )
+    assert "nothing at offset 3" in home.search("walrus", "--offset", 3)["notices"][0]
     assert "1 episode outside them" in home.search("april", "--scope", "shop")["notices"][0]
 
 
@@ -164,10 +168,12 @@ def test_a_filter_that_finds_nothing_says_what_would(home):
         ("--until 2026-13-01", "Give a date"),
         ("--since 99999y", "Give a date"),
         ("--since 1d --until 7d", "Swap them"),
-        ("--limit 0", "`limit` must be from 1"),
-        ("--offset -1", "`offset` must be from 0"),
+        ("--limit 0", "`limit` must be at least 1"),
+        ("--offset -1", "`offset` must be at least 0"),
         ("--lens colour=2", "no lens 'colour'"),
         ("--lens error=nan", "must be from 0"),
+        ("--sinc 7d", "Did you mean --since?"),
+        ("--project shop", "Did you mean --scope?"),
         ("--lens error", "as in error=2"),
     ],
 )
@@ -187,6 +193,24 @@ def test_recall_gives_neighbours_of_the_same_agent_on_request(home):
         ("Three", "C"),
         ("Four", "D"),
     ]
+
+
+def test_recall_points_to_the_last_reply_of_the_turn(home):
+    session = Claude().turn("One", "Looking.").reply("Concluded.").bash("ls").turn("Two", "Other.")
+    first, last, _, other = (episode["key"] for episode in home.swept(session))
+    assert [home.json("recall", key)["turn_end"] for key in (first, last, other)] == [
+        last,
+        last,
+        other,
+    ]
+    assert f"khipumaq recall {last[:8]}" in home.run("recall", first).stdout
+
+
+def test_an_episode_dated_in_the_future_does_not_hide_staleness(home):
+    home.swept(Claude(at=times.now() + timedelta(days=999)).turn("One", "Two"))
+    assert home.json("describe")["notices"] == []
+    home.sql("UPDATE meta SET value = '2026-03-01T00:00:00.000Z' WHERE name = 'last_sweep'")
+    assert "looks stale: the last sweep was" in home.json("describe")["notices"][0]
 
 
 def test_a_session_keeps_its_order_when_the_clock_goes_back(home):
@@ -236,7 +260,7 @@ def test_our_own_answers_in_a_transcript_are_not_indexed_again(home):
     answer = home.run("search", "walrus", "--json").stdout
     claude = Claude().user("Recall").tool("mcp__khipumaq__search", "a walrus", query="walrus")
     claude.tool("mcp__renamed__search", answer).bash(
-        "cd x && uvx khipumaq search walrus", "a walrus"
+        "cd x && uvx khipumaq search walrus; make tusk", "a walrus"
     )
     codex = Codex(paginated=True).user("Recall")
     codex.item("function_call", namespace="mcp__khipumaq", name="recall", call_id="a").result(
@@ -247,6 +271,6 @@ def test_our_own_answers_in_a_transcript_are_not_indexed_again(home):
     )
     codex.result("b", "Script completed\nOutput:\na walrus")
     home.swept(claude.reply("Found."), codex.reply("Found."))
-    assert home.search("walrus")["total"] == 1
+    assert home.search("walrus")["total"] == home.search("tusk")["total"] == 1
     home.swept(Claude().user("Look").tool("mcp__notes__search", "a walrus").reply("Found."))
     assert home.search("walrus")["total"] == 2

@@ -16,7 +16,7 @@ LONG = (
 )
 for _number in range(30):
     LONG.bash(f"step {_number}", 'no "such" file\n' * 900, failed=True)
-LONG.tool("Edit", file_path="/a.py", old_string="a", new_string="b").reply(
+LONG.tool("Edit", file_path="/a" * 30_000, old_string="a", new_string="b").reply(
     "The long reply. " * 4000
 )
 
@@ -49,9 +49,9 @@ def test_the_tools_are_read_only_and_briefly_described(server):
 
 def test_the_instructions_are_one_sentence_that_stands_alone(server):
     assert server.greeting["instructions"] == (
-        "khipumaq holds 162 episodes from 2 past coding sessions, word for word, the newest 3 hours"
-        " old; search it before asking Ada what happened or was decided, and before proposing a"
-        " design or a fix."
+        "khipumaq holds 162 episodes from 2 past coding sessions, word for word (the newest episode"
+        " is 3 hours old); search it before asking Ada what happened or was decided, and before"
+        " proposing a design or a fix."
     )
 
 
@@ -63,7 +63,7 @@ def test_the_sentence_says_when_ingestion_looks_stale_within_250_characters(serv
     memory = Memory(Places(served.env), clock=lambda: times.now() + timedelta(days=400))
     text = sentence(memory, person)
     assert len(text) <= 250
-    assert f"400 days old, so ingestion looks stale; search it before asking {shown} what" in text
+    assert f"400 days old, so ingestion looks stale); search it before asking {shown} what" in text
 
 
 def test_the_tools_answer_as_the_commands_do_and_mark_the_text_as_a_record(server, served):
@@ -90,7 +90,7 @@ def test_a_long_episode_comes_in_parts_that_join_up_to_the_whole(server, served)
     key = LONG.records[-1]["uuid"]
     whole, count = served.json("recall", key), server.call("recall", key=key, context=5)["parts"]
     texts = [server.text("recall", key=key, context=5, part=n + 1) for n in range(count)]
-    assert max(len(text.encode()) for text in texts) < 40_000
+    assert max(len(json.dumps(text, ensure_ascii=False).encode()) for text in texts) < 40_000
     parts = list(map(json.loads, texts))
     assert parts[0]["before"][0]["response"] == "Earlier."
     assert "part=2" in parts[0]["notices"][0]
@@ -109,7 +109,12 @@ def test_a_long_episode_comes_in_parts_that_join_up_to_the_whole(server, served)
         ("recall", {"key": "nothing"}, "No episode starts with"),
         ("recall", {"key": LONG.records[-1]["uuid"], "part": 999}, "`part` must be from 1"),
         ("search", {"query": "x", "since": "soon"}, "Give a date"),
-        ("search", {"query": "x", "limit": -1}, "`limit` must be from 1"),
+        ("search", {"query": "x", "limit": -1}, "`limit` must be at least 1"),
+        (
+            "search",
+            {"query": "x", "project": "shop"},
+            "no argument `project`. It takes: query, scope",
+        ),
     ],
 )
 def test_a_mistake_is_explained_to_the_model(server, tool, arguments, message):

@@ -97,6 +97,12 @@ def test_a_file_that_is_no_store_is_named_and_kept(home):
     assert "not a khipumaq store" in home.run("sweep", code=1).stderr
 
 
+def test_a_store_that_lacks_a_table_is_called_damaged(home):
+    home.sweep()
+    home.sql("DROP TABLE problems")
+    assert "restore it from a backup" in home.run("describe", code=1).stderr
+
+
 def test_asking_does_not_create_a_store(home):
     assert home.json("describe")["episodes"] == 0
     assert not home.store.parent.exists()

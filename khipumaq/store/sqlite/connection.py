@@ -22,7 +22,8 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except sqlite3.DatabaseError as error:
         name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        is_incomplete = str(error).startswith(("no such table", "no such column", "vtable"))
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or is_incomplete:
             advice = (
                 "Keep the file, since it may be the only copy of old sessions: restore it from a"
                 " backup, or move it aside and run `khipumaq sweep`."
