@@ -34,6 +34,7 @@ def pem(lines, start=True, end=True):
 
 KEY_LINES = [noise(64) for _ in range(3)]
 RANDOM = noise(14) + "7q2"
+BASE64 = string.ascii_letters + string.digits + "+/"
 WORD = "sword" + "fish"
 TOKENS = {
     "anthropic-key": "sk-" + "ant-api03-" + noise(90),
@@ -76,6 +77,33 @@ IN_CONTEXT = [
     ("SECRET_KEY_BASE={}", noise(64, "0123456789abcdef"), "secret"),
     ("GET /v1?access_token={}&page=2", RANDOM, "secret"),
     ("Server=db;Pwd={};Database=x", RANDOM, "password"),
+    ("STRIPE_KEY={}", RANDOM, "secret"),
+    ("API_KEY_OPENAI={}", RANDOM, "secret"),
+    ("DB_PASSWORD_PRIMARY={}", f"{WORD}7", "password"),
+    ("DB_PASSWORD={}", "ADMIN" + "123", "password"),
+    ("DB_PASSWORD={}", "john.doe" + "99", "password"),
+    ('DB_PASSWORD="{}"', "super_secret_" + "pass_word", "password"),
+    ("auth: {{ user: 'a', pass: '{}' }}", WORD, "password"),
+    ('{{"auth": "{}"}}', noise(24), "secret"),
+    ("client-key-data: {}", noise(80), "secret"),
+    ("- name: DB_PASSWORD\n  value: {}", WORD, "password"),
+    ('{{"name":"DB_PASSWORD","value":"{}"}}', WORD, "password"),
+    ("define('DB_PASSWORD', '{}');", WORD, "password"),
+    ('password: str | None = "{}"', WORD, "password"),
+    ('password = """{}"""', WORD, "password"),
+    ('#define WIFI_PASSWORD "{}"', WORD, "password"),
+    ("ENV DB_PASSWORD {}", WORD, "password"),
+    ("machine h login ada password {}", WORD, "password"),
+    ("aws configure set aws_secret_access_key {}", noise(40), "secret"),
+    ("CREATE USER a WITH PASSWORD '{}';", WORD, "password"),
+    ("alter user a identified by '{}'", WORD, "password"),
+    ("docker login -u ada -p {}", WORD, "password"),
+    ('["mysql","-u","root","-p{}"]', WORD, "password"),
+    ('["curl", "-u", "ada:{}"]', WORD, "password"),
+    ('["tool","--password","{}"]', WORD, "password"),
+    ("ada:{}@tcp(db:3306)/shop", WORD, "url-password"),
+    ("postgres://app:{}@db/x", f"{noise(9)}/{RANDOM}=", "url-password"),
+    ("Authorization: {}", noise(32), "token"),
     ("<password>{}</password>", WORD, "password"),
     ("login --password {} --user ada", RANDOM, "password"),
     ("login --token={}", RANDOM, "secret"),
@@ -102,6 +130,25 @@ ORDINARY = [
     "self.password = hashed",
     "def login(password: str, token: Optional[str] = None):",
     "password: SecretStr",
+    "Load the library identified by 'name'.",
+    "**All three checks pass:** `lint`",
+    "key: ed25519.Ed25519PrivateKey, private_key: ed25519.Ed25519PrivateKey",
+    "user_pass = '%s:%s' % (user, password)",
+    'token = r"[0-9a-z]+x*"',
+    "token = b64encode(userpass).decode()",
+    "token = self._fp.read(1)[0]",
+    "private_key = Ed25519PrivateKey.from_private_bytes(d)",
+    "private_key: PKCS7PrivateKeyTypes,",
+    "SERVER_AUTH = '1.3.6.1.5.5.7.3.1'",
+    '"@inquirer/password": "^4.0.10"',
+    'fields = ["username", "password", "email"]',
+    'for name in ("DB_PASSWORD", "DB_USER"):',
+    "Set DB_PASSWORD before you start",
+    "CACHE_KEY=9b7cfc9e1d4a2f6b8c0d3e5f7a9b1c2d TOKEN_FILE=token2.txt",
+    'PREFIX_KEY = "user:profile:v2"',
+    "GET /a?key=5605eadd-7308-4713-9e81-52ddd9beb758",
+    "docker run mysql -p3306:3306",
+    "http://localhost:5173/node_modules/@vite/client",
     "password: string;",
     "if password == other and token != expected:",
     "const token = await fetchToken();",
@@ -185,6 +232,9 @@ def test_hashes_ids_and_code_stay_byte_for_byte(redactor, text):
     [
         {"input": {"password": RANDOM}},
         {"headers": {"Authorization": f"Bearer {RANDOM}"}},
+        {"command": ["mysql", "-u", "root", f"-p{RANDOM}"]},
+        {"env": [{"name": "DB_PASSWORD", "value": RANDOM}]},
+        {"input": {"api_key": [RANDOM]}},
         {"env": {"SERVICE_TOKEN": RANDOM}},
         {f"{TOKEN}{RANDOM}": "a key can hold one too"},
         {"lines": [f"+{row}" for row in pem([*KEY_LINES, RANDOM]).split("\n")]},
@@ -193,6 +243,22 @@ def test_hashes_ids_and_code_stay_byte_for_byte(redactor, text):
 )
 def test_structure_and_colour_do_not_hide_a_secret(redactor, record):
     assert RANDOM.encode() not in scrubbed(redactor, line(record)).data
+
+
+@pytest.mark.parametrize(
+    ("context", "length", "alphabet"),
+    [
+        ("postgres://app:{}@db/x", 32, BASE64),
+        ("AWS_SECRET_ACCESS_KEY={}", 40, BASE64),
+        ("SECRET_KEY={}", 50, string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)"),
+        ("password: {}", 12, string.ascii_letters + string.digits),
+        ("api_key = {}", 32, "0123456789abcdef"),
+    ],
+)
+def test_at_least_99_in_100_generated_secrets_are_caught(redactor, context, length, alphabet):
+    seeded = random.Random(2)
+    secrets = ["".join(seeded.choices(alphabet, k=length)) for _ in range(1000)]
+    assert sum(secret[1:9] in redactor.text(context.format(secret)) for secret in secrets) <= 10
 
 
 FRAGMENTS = st.sampled_from(
@@ -218,8 +284,8 @@ def test_no_channel_lets_a_secret_reach_the_disk(home):
     session.bash(f"echo {TOKEN}", "x" * 590 + TOKEN + "y " * 9000).bash("a", TOKEN, failed=True)
     session.tool("Write", file_path=f"/{TOKEN}", content=TOKEN).add(type="ai-title", aiTitle=TOKEN)
     session.bash("b", "<persisted-output>\nSaved to: /x/tool-results/b.txt\n").queued(TOKEN)
-    session.name = ".claude/projects/p/s.jsonl"
-    home.write(".claude/projects/p/s/tool-results/b.txt", TOKEN)
+    session.name = f".claude/projects/{TOKEN}/s.jsonl"
+    home.write(f".claude/projects/{TOKEN}/s/tool-results/b.txt", TOKEN)
     remote = {"repository_url": f"https://ada:{TOKEN}@example.com/a/b.git"}
     home.save(Codex(git=remote).user(TOKEN).bash(f"echo '\n{TOKEN}'", TOKEN))
     home.write(session.name, bytes(session) + f'{{"cut {TOKEN}\n'.encode())
@@ -233,8 +299,10 @@ def test_no_channel_lets_a_secret_reach_the_disk(home):
 def test_people_can_add_patterns(home):
     home.configure("[redaction.patterns]\nbadge = EMP-(\\d{4})\nany-id = [0-9a-f-]{36}\n")
     session = Claude().turn("Badge EMP-1234", "One").turn("Again", "Two")
-    assert said(home.swept(session)) == [("Badge [redacted:badge]", "One"), ("Again", "Two")]
+    session.tool("hr", id="EMP-1234", userId=TOKEN, **{"EMP-1234": 1})
+    assert said(home.swept(session))[:2] == [("Badge [redacted:badge]", "One"), ("Again", "Two")]
     assert b"EMP-1234" not in home.everything_stored()
+    assert TOKEN.encode() not in home.everything_stored()
 
 
 @pytest.mark.parametrize("pattern", ["(unclosed", "(?<=a)b", "a*"])

@@ -5,125 +5,173 @@ The hard part is to leave code alone, where the same names are given variables, 
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 import re2
 
-from khipumaq.ingest.redaction.values import IDENTIFIER, has_digit, is_literal, looks_random
+from khipumaq.ingest.redaction.names import CONSTANT, NAME, Holds, holds, kind_of
+from khipumaq.ingest.redaction.values import has_digit, is_literal, is_wordy, looks_random
 
-_NAME = (
-    r"(?:_PASS|(?i:pass(?:word|wd|phrase)|(?:db|smtp|mail|user|admin|redis|mysql|pg|ftp)[_-]?pass"
-    r"|pwd|secret|token|credential|_auth"
-    r"|(?:api|access|account|private|secret|signing|encryption|master|license|app|auth|subscription)"
-    r"[_-]?key))(?i:[_-]?(?:\d{1,2}|base|value|prod|production|dev|test|staging))?"
+MAX_NAME_LENGTH = 60
+
+# A name, and unless it is a constant or a flag the start of what assigns to it. It reads the
+# same in a raw JSON line.
+TRIGGER = (
+    rf"""{NAME}(?:[\\"'\]*]*(?:[ \t]|\\+t)*[:=]|>| string +=)|--[\w-]*{NAME}|{CONSTANT}"""
+    r"|aws_secret_access_key|login \S+\s+password"
 )
-# A name and the start of what assigns to it. It reads the same in a raw JSON line.
-TRIGGER = rf"""{_NAME}(?:[\\"'\]*]*(?:[ \t]|\\+t)*[:=]|>| string +=)|--[\w-]*{_NAME} """
 
 _CANDIDATE = re2.compile(TRIGGER)
-_SECRET_NAME = re.compile(rf"{_NAME}\Z")
+_NAME_SO_FAR = re.compile(r"(?!(?<=\\)[nrt])[\w.-]*\Z")
 _ASSIGNMENT = re.compile(
-    r"""(?P<name>[\w.-]+?) (?:\\*["'])? \]? \**
-    (?: (?P<tag>>) (?=[^<\n]+</)
-      | (?: :[ ]?&?[\w\[\]]{1,16} (?=[ ]=[ ]) | [ ]string )?
-        (?P<operator>[ \t]* (?::=|=>|=|:) (?:\*\*(?=[ ]))? [ \t]*)
+    r"""(?:login[ ]\S+\s+)? (?P<name>[\w.-]{1,120}+) (?:\\*+["'])? \]? \*{0,2}
+    (?: (?P<tag>>) (?=[^<\n]{1,500}</)
+      | ,? \s{1,40} \\*+["']? value \\*+["']? :[ ]?
+      | (?: :[ ]?&?[\w\[\]]{1,16} (?:[ ]\|[ ]\w+)? (?=[ ]=[ ]) | [ ]string )?
+        (?P<operator>[ \t]*+ (?::=|=>|=|:) (?:\*\*(?=[ ]))? [ \t]*+)
+      | ,\\*+"value\\*+":
+      | (?P<comma>,[ ]?) (?=\\*+["'])
       | (?P<space>[ ]) )
-    (?: [brf]? (?P<quote>\\*["'`]) (?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,4000}) (?P=quote)
-      | (?P<bare>(?:(?![&;,][\w -]{1,40}=|</)[^\s"'`\\]){1,4000}) )""",
+    (?: [brf]? (?P<quote>\"{3}|'{3}|\\*+["'`])
+        (?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,4000}+) (?P=quote)
+      | (?P<bare>[^\s"'`\\]{1,4000}) )""",
     re.VERBOSE,
 )
-_NAME_SO_FAR = re.compile(r"[\w.-]*\Z")
-_CALL = re.compile(rf"(?:{IDENTIFIER.pattern})?[(\[]|{IDENTIFIER.pattern}[<{{]|[=>|~+{{]")
-_PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
-_PASSWORD_NAME = re.compile(r"pass|pwd", re.IGNORECASE)
+_NEXT_SETTING = re.compile(r"[&;,][A-Za-z][\w-]{2,40}=|</")
+# What comes before a name whose value follows after just a space or a comma.
+_SETS_WITH_SPACE = re.compile(r"(?:^|\s|\\n|\")(?:ENV|ARG|#define|set|setx|setenv) \Z")
+_SETS_WITH_COMMA = re.compile(r"\(\\*[\"']\Z")
+
+_VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*+"
+_IS_VARIABLE = re.compile(rf"{_VARIABLE}[!?]?")
+_IS_EXPRESSION = re.compile(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
+_IS_VERSION = re.compile(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
+_IS_PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
 _ABOUT_SECRETS = re.compile(r"pass|pwd|secret|token|key|cred|auth|hash", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(
     r"true|false|none|null|nil|undefined|string|bytes|bool|boolean|integer|number|object|text"
     r"|varchar|required|optional|missing|invalid|incorrect|expired|unknown|denied|failed|enabled"
     r"|disabled|hidden|empty|unset|default|value|await|function|lambda|return|error|changed"
-    r"|include|inherit|write|read|same-origin|option|flag|argument|parameter|switch",
+    r"|include|inherit|write|read|same-origin|options?|flags?|username|argument|parameter|switch|pass",
     re.IGNORECASE,
 )
 
 
 def assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and kind of each."""
+    examined_to = 0
     for candidate in _CANDIDATE.finditer(text):
-        at = candidate.start()
-        before = _NAME_SO_FAR.search(text[max(0, at - 60) : at])
-        found = _ASSIGNMENT.match(text, at - len(before[0] if before else ""))
-        if not found or not _is_secret_name(name := found["name"]):
+        if (at := candidate.start()) < examined_to:
             continue
-        if found["space"] and not name.startswith("--"):
+        before = _NAME_SO_FAR.search(text[max(0, at - MAX_NAME_LENGTH) : at])
+        found = _ASSIGNMENT.match(text, at - len(before[0] if before else ""))
+        if not found or holds(name := found["name"]) is Holds.NOTHING or not _assigns(found):
             continue
         if found["quoted"]:
             if is_secret(name, found["quoted"]):
+                examined_to = found.end()
                 yield *found.span("quoted"), kind_of(name)
-        elif _is_bare_secret(found, value := found["bare"].rstrip(",;.:)]}")):
-            yield found.start("bare"), found.start("bare") + len(value), kind_of(name)
-
-
-def is_secret_field(name: str, value: str) -> bool:
-    """The same judgement for a member of a JSON object."""
-    return _is_secret_name(name[-60:]) and is_secret(name, value)
-
-
-@lru_cache(maxsize=1024)
-def _is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
-
-
-def kind_of(name: str) -> str:
-    return "password" if _PASSWORD_NAME.search(name) else "secret"
+            continue
+        value = _NEXT_SETTING.split(found["bare"], 1)[0].rstrip(",;.:)]}")
+        start, end = found.start("bare"), found.start("bare") + len(value)
+        if _is_bare_secret(found, value):
+            examined_to = end
+            yield start, end, kind_of(name)
+        elif len(value) > MAX_NAME_LENGTH:
+            # Trying every name inside a long run again would take quadratic time.
+            examined_to = end - MAX_NAME_LENGTH
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a literal that is given such a name is a secret."""
-    if not is_literal(value) or _ORDINARY_WORD.fullmatch(value) or value != value.strip():
+    """Whether a literal that is given this name is a secret."""
+    held = holds(name[-MAX_NAME_LENGTH:])
+    if held is Holds.NOTHING or value != value.strip() or not is_literal(value):
         return False
-    is_base64 = len(value) >= 32 and looks_random(value) and not re.search(r"[._-]", value)
-    if _PATH.fullmatch(value) and not is_base64:
+    if _ORDINARY_WORD.fullmatch(value) or _IS_VERSION.fullmatch(value):
         return False
-    is_label = " " in value or "_" in value or value.isupper() or value.lower() in name.lower()
+    is_base64 = len(value) >= 16 and looks_random(value) and not re.search(r"[._ -]", value)
+    if _IS_PATH.fullmatch(value) and not is_base64:
+        return False
+    is_label = " " in value or value.isupper() or value.lower() in name.lower()
     if is_label and _ABOUT_SECRETS.search(value) and not has_digit(value):
         return False
-    if kind_of(name) == "password":
-        return len(value) >= 4
-    if len(value) < 8 or " " in value:
-        return False
-    # A parser's token is a word too.
+    if held is Holds.PASSWORD:
+        return len(value) >= 4 and not (name == "pass" and " " in value)
+    if held is Holds.MAYBE:
+        is_generated = (
+            len(value) >= 16 and re.fullmatch(r"[\w+/=-]+", value) and looks_random(value)
+        )
+        return bool(is_generated) or (kind_of(name) == "password" and _is_chosen(value))
+    # A parser's token is a word or a pattern.
     is_lexer_name = name.lower().endswith("token") and not name.isupper()
-    return has_digit(value) or looks_random(value) or not is_lexer_name
+    is_word = "[" in value or (not has_digit(value) and not looks_random(value))
+    return len(value) >= 8 and " " not in value and not (is_lexer_name and is_word)
+
+
+def _is_chosen(value: str) -> bool:
+    return len(value) >= 6 and has_digit(value) and not value.isdigit() and " " not in value
+
+
+def _assigns(found: re.Match[str]) -> bool:
+    """A space or a comma assigns only after a flag, or in a few well-known forms."""
+    name, start = found["name"], found.start("name")
+    before = found.string[max(0, start - 12) : start]
+    if name.lower() == "pass" and "=" not in (found["operator"] or ""):
+        # `PASS: TestName` is a test runner's, and `all tests pass: …` is prose.
+        return name == "pass" and not re.search(r"\w \Z", before)
+    if not (found["space"] or found["comma"]) or name.startswith("--") or start > found.start():
+        return True
+    if found["space"]:
+        return _SETS_WITH_SPACE.search(before) is not None
+    is_next_name = re.fullmatch(r"[A-Z_]+", found["quoted"] or "_")
+    return name.isupper() and not is_next_name and _SETS_WITH_COMMA.search(before) is not None
 
 
 def _is_bare_secret(found: re.Match[str], value: str) -> bool:
     """Without quotes, the value may as well be a variable, a call, a type or prose."""
-    name = found["name"]
-    if not is_secret(name, value) or _CALL.match(value):
+    name, text = found["name"], found.string
+    if not is_secret(name, value) or _IS_EXPRESSION.fullmatch(value) or value.startswith("--"):
         return False
-    if found["tag"] or (looks_random(value) and not re.search(r"[a-z]{3}\.[A-Za-z]{3}", value)):
-        return True
-    is_password = kind_of(name) == "password"
+    following = text[found.start("bare") + len(value) :][:1]
+    # As in a shell or an .env file, where a value is never a variable.
     is_setting = found["operator"] == "=" and (name.isupper() or name.startswith("--"))
-    if not IDENTIFIER.fullmatch(value):
-        is_prose = found["space"] and not has_digit(value)
-        return is_setting or (
-            not is_prose and (is_password or (has_digit(value) and not value.isdigit()))
-        )
-    following = found.string[found.start("bare") + len(value) :][:1]
-    if is_setting:
-        return "." not in value and not value.isupper() and following not in (",", ")")
-    digits = sum(map(str.isdigit, value))
-    if (
-        not is_password
-        or name.startswith(("self.", "this."))
-        or not re.fullmatch(r"\w{6,}[!?]?", value)
-    ):
-        return False
-    if digits >= 2 or (digits and not _ABOUT_SECRETS.search(value)):
+    if found["tag"] or (found["operator"] is None and not name.startswith("--")):
         return True
-    is_variable = _ABOUT_SECRETS.search(value) or not (value.isalpha() and value[1:].islower())
+    if not _IS_VARIABLE.fullmatch(value):
+        return is_setting or _is_telling(name, value, is_prose=bool(found["space"]))
+    if re.search(r"\.|::|->", value):
+        has_random_part = any(
+            len(part) >= 16 and looks_random(part) and not _is_about_secrets(part)
+            for part in value.split(".")
+        )
+        return has_random_part or (is_setting and value[-2:].isdigit())
+    if not is_wordy(value):
+        is_password = holds(name) is Holds.PASSWORD and len(value) >= 8 and "_" not in value
+        return is_setting or ((is_password or looks_random(value)) and not _is_about_secrets(value))
+    if is_setting:
+        return following not in (",", ")") and not re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
     stands_alone = following in ("", "\n", "\r", "\\", "&") or (
         found["operator"] == "=" and following in " ;\"'"
     )
-    return stands_alone and not is_variable
+    return _is_password_word(name, value, stands_alone)
+
+
+def _is_about_secrets(value: str) -> bool:
+    return re.search(r"(?:^|_)(?:pass|secret|token|key)|Pass|Secret|Token|Key", value) is not None
+
+
+def _is_telling(name: str, value: str, is_prose: bool) -> bool:
+    if holds(name) is Holds.PASSWORD and not (is_prose or name == "pass"):
+        return True
+    return looks_random(value) or (has_digit(value) and not value.isdigit())
+
+
+def _is_password_word(name: str, value: str, stands_alone: bool) -> bool:
+    """`password: swordfish` and `password = hunter2`, but not `password = user_password`."""
+    if holds(name) is not Holds.PASSWORD or name.startswith(("self.", "this.")) or len(value) < 6:
+        return False
+    digits = sum(map(str.isdigit, value))
+    if _ABOUT_SECRETS.search(value):
+        return digits >= 2
+    return digits > 0 or (
+        stands_alone and name != "pass" and value.isalpha() and value[1:].islower()
+    )

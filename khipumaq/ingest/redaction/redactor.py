@@ -2,7 +2,9 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import re2
@@ -10,23 +12,35 @@ import re2
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError
 from khipumaq.ingest.redaction import assignments
+from khipumaq.ingest.redaction.names import Holds, holds, kind_of
 from khipumaq.ingest.redaction.rules import RULES, Rule
 from khipumaq.sources.fields import Json
+from khipumaq.sources.fields import text as text_of
 from khipumaq.text import encodable, without_escapes
 
 _MARK = re.compile(r"\[redacted:[\w-]+\]")
 # JSON may spell any character as an escape, and a colour code can split a name from its value.
 _HIDDEN = r"\\u00[2-7][0-9a-fA-F]|\\/|\\u001[bB]"
 _HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
-_STRING_LITERAL = re2.compile(r'"(?:[^"\\\n]|\\.)*"')
+# The last may be cut short, as in a damaged line.
+_STRING_LITERAL = re2.compile(r'("(?:[^"\\\n]|\\.)*)("|\\?\z)')
 _HEADER = "Authorization: "
 _MAX_NESTING = 4
 _MAX_ROUNDS = 4
 _SHORTEST_SECRET = 6
 
 # Records are joined by these, so a person's pattern must not make two of them equal.
-_STRUCTURE = re.compile(r"type|role|timestamp|id|uuid|.*(?:_id|Id|Uuid)")
-_STRUCTURAL_VALUE = re.compile(r"[\w:.+-]{1,80}")
+_STRUCTURE = frozenset(
+    (
+        *("type", "role", "timestamp", "uuid", "parentUuid", "sessionId", "requestSessionId"),
+        *("agentId", "id", "tool_use_id", "call_id", "turn_id", "session_id", "forked_from_id"),
+        "parent_thread_id",
+    )
+)
+# The fields that lead to those. Anything else, such as a tool's input, is content.
+_ENVELOPE = frozenset(
+    ("message", "content", "payload", "item", "source", "subagent", "thread_spawn")
+)
 
 
 def _options() -> Any:
@@ -67,7 +81,7 @@ class Redactor:
         return r"[^\n]" if self._has_own_patterns else self._trigger
 
     def record(self, record: Json) -> Json:
-        return self._object(record) if self._enabled else record
+        return self._object(record, is_envelope=True) if self._enabled else record
 
     def text(self, text: str) -> str:
         if self._enabled and len(text) >= self._shortest:
@@ -78,32 +92,40 @@ class Redactor:
                     break
         return text
 
-    def _object(self, value: Json) -> Json:
+    def _object(self, value: Json, is_envelope: bool) -> Json:
         redacted = {}
         for name, item in value.items():
-            if not isinstance(item, str):
-                item = self._value(item)
-            elif self._has_own_patterns and _is_structure(name, item):
-                pass
-            elif name.lower().endswith("authorization"):
-                item = self.text(_HEADER + item).removeprefix(_HEADER)
-            elif (item := self.text(item)) and assignments.is_secret_field(name, item):
-                item = f"[redacted:{assignments.kind_of(name)}]"
-            redacted[self.text(name) if len(name) > 16 else name] = item
+            if not (is_envelope and name in _STRUCTURE and isinstance(item, str)):
+                item = self._value(item, is_envelope and name in _ENVELOPE)
+                # As in {"name": "DB_PASSWORD", "value": "…"}.
+                item = self._named(text_of(value.get("name")) if name == "value" else name, item)
+            redacted[name if is_envelope and len(name) < 20 else self.text(name)] = item
         return redacted
 
-    def _value(self, value: Any) -> Any:
+    def _named(self, name: str, item: Any) -> Any:
+        if isinstance(item, str) and name.lower().endswith("authorization"):
+            return self.text(_HEADER + item).removeprefix(_HEADER)
+        if holds(name[-assignments.MAX_NAME_LENGTH :]) is Holds.NOTHING:
+            return item
+        if isinstance(item, list):
+            return [self._named(name, each) for each in item]
+        is_secret = isinstance(item, str | int) and assignments.is_secret(name, str(item))
+        return f"[redacted:{kind_of(name)}]" if is_secret else item
+
+    def _value(self, value: Any, is_envelope: bool) -> Any:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return self._object(value)
+            return self._object(value, is_envelope)
         if not isinstance(value, list):
             return value
-        if all(isinstance(item, str) for item in value) and "PRIVATE KEY" in "".join(value):
-            # A patch is stored as a list of its lines.
-            joined = "\n".join(value)
-            return value if (redacted := self.text(joined)) == joined else redacted.split("\n")
-        return [self._value(item) for item in value]
+        if len(value) > 1 and all(isinstance(item, str) for item in value):
+            # The words of a command, or the lines of a patch, make sense only together.
+            spelled = json.dumps(value, ensure_ascii=False)
+            if (redacted := self.text(spelled)) != spelled:
+                with suppress(ValueError):
+                    value = json.loads(redacted)
+        return [self._value(item, is_envelope) for item in value]
 
     def _text(self, text: str, nesting: int) -> str:
         candidates = self._candidates.Match(text.encode())
@@ -135,13 +157,17 @@ class Redactor:
         """Judge the strings of JSON or code inside this text by what they decode to."""
 
         def redact(found: Any) -> str:
-            literal = str(found.group())
+            literal, opened, end = str(found.group()), str(found.group(1)), str(found.group(2))
             try:
-                inside = encodable(json.loads(literal)) if "\\" in literal else ""
+                inside = encodable(json.loads(f'{opened}"')) if "\\" in opened else ""
             except ValueError:
                 return literal
             redacted = self._text(inside, nesting) if inside else inside
-            return literal if redacted == inside else json.dumps(redacted, ensure_ascii=False)
+            return (
+                literal
+                if redacted == inside
+                else json.dumps(redacted, ensure_ascii=False)[:-1] + end
+            )
 
         return str(_STRING_LITERAL.sub(redact, text))
 
@@ -150,16 +176,13 @@ def _replaced(text: str, spans: list[tuple[int, int, int, str]]) -> str:
     marks = [found.span() for found in _MARK.finditer(text)] if spans else []
     pieces, done = [], 0
     for start, _, end, kind in spans:
-        if any(start < mark_end and mark_start < end for mark_start, mark_end in marks):
+        last_mark = bisect_left(marks, (end,)) - 1
+        if last_mark >= 0 and start < marks[last_mark][1]:
             continue
         if start >= done:
             pieces += [text[done:start], f"[redacted:{kind}]"]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
-
-
-def _is_structure(name: str, value: str) -> bool:
-    return bool(_STRUCTURE.fullmatch(name) and _STRUCTURAL_VALUE.fullmatch(value))
 
 
 def _own_rule(settings: Settings, kind: str, pattern: str) -> Rule:

@@ -25,6 +25,10 @@ _START = r"(?:^|[^A-Za-z0-9_+-]|\\[nrt]|%[0-9A-Fa-f]{2})"
 _URLSAFE = "[A-Za-z0-9_-]"
 _QUOTE = r"""(?:\\*["'])?"""
 
+# Between the words of a command, also where they are the items of a list.
+_SPACE = r"""(?: +|\\*["'], ?\\*["'])"""
+_ARGUMENTS = rf"{_SPACE}(?:[^\n|;&]*?{_SPACE})?"
+
 _PEM_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_LINE = "[A-Za-z0-9+/]{16,}={0,2}"
 # Between the lines of a key: newlines, escaped or not, and the margins of listings and diffs.
@@ -53,6 +57,18 @@ def _is_mostly_base64(key: str) -> bool:
 def _is_url_password(value: str) -> bool:
     is_port = re.match(r"\d+[?#,]", value)
     return is_literal(value) and not is_port
+
+
+def _is_base64_password(value: str) -> bool:
+    return looks_random(value) and not re.match(r"\d+/", value)
+
+
+def _is_argument(value: str) -> bool:
+    return is_literal(value) and not re.fullmatch(r"[\d.]+:[\d:]+", value)
+
+
+def _is_signature(value: str) -> bool:
+    return looks_random(value) and not re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]+){4}", value)
 
 
 def _is_credential(value: str) -> bool:
@@ -119,25 +135,49 @@ RULES = (
         r"""://[^\s:/"]*:[^\s/"]+@""",
         _is_url_password,
     ),
+    Rule(
+        "url-password",
+        r"""://[^\s:/?#"'<>\\]*:([A-Za-z0-9+/=]{8,})@\w""",
+        r"""://[^\s:/"]*:[A-Za-z0-9+/=]+@""",
+        _is_base64_password,
+    ),
+    Rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
     Rule("token", rf"://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}{{24,}}@", looks_random),
     Rule(
         "token",
-        rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}(?:bearer|basic|token) +([\w.~+/=-]{{8,}})",
-        r"(?i:authorization[^a-z]{1,24}(?:bearer|basic|token) )",
+        rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}"
+        r"(?:bearer|basic|token|bot|api-?key) +([\w.~+/=-]{8,})",
+        "(?i:authorization)",
         _is_credential,
+    ),
+    Rule(
+        "token",
+        rf"(?i)authorization{_QUOTE}: ?{_QUOTE}([\w+/=-]{{20,}})",
+        "(?i:authorization)",
+        looks_random,
     ),
     Rule("token", r"Bearer ([\w.~+/=-]{20,})", "Bearer ", looks_random),
     Rule(
         "token",
         r"(?i)[?&](?:sig|key|x-amz-signature|x-goog-signature)=([\w%.~+/=-]{20,})",
         r"(?i:[?&](?:sig|key)=|-signature=)",
-        looks_random,
+        _is_signature,
     ),
     Rule(
         "password",
-        rf"""(?:curl (?:[^\n|;&]*? )?(?:-u|--user) +{_QUOTE}[^\s:"']+:|sshpass -p ?{_QUOTE}"""
-        rf"""|mysql(?:dump|admin)? (?:[^\n|;&]*? )?-p{_QUOTE})([^\s"'`\\]{{4,}})""",
-        r"(?:-u|--user) +[^\s:]+:|sshpass -p|mysql(?:dump|admin)? ",
+        rf"""(?:curl{_ARGUMENTS}(?:-u|--user){_SPACE}{_QUOTE}[^\s:"']+:"""
+        rf"|(?:sshpass|mysql(?:dump|admin)?){_ARGUMENTS}-p{_QUOTE}"
+        rf"|(?:sshpass|(?:docker|podman){_SPACE}login){_ARGUMENTS}-p{_SPACE}{_QUOTE}"
+        rf"""|redis-cli{_ARGUMENTS}-a{_SPACE}{_QUOTE})([^\s"'`\\]{{4,}})""",
+        "curl|sshpass|mysql|redis-cli|(?:docker|podman)[^a-z]+login",
+        _is_argument,
+    ),
+    Rule(
+        "password",
+        r"(?:PASSWORD|IDENTIFIED (?:WITH \w+ )?BY"
+        r"|(?i:(?:with|encrypted|login) password|user \S+ identified (?:with \w+ )?by))"
+        r" '([^'\n]{4,})'",
+        "(?i:password|by) '",
         is_literal,
     ),
     Rule(
