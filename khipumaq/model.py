@@ -39,6 +39,8 @@ class Step(Record, frozen=True):
     edit: str = ""
     # A question put to khipumaq itself. Indexing the answer would make the store quote itself.
     recalled: bool = False
+    # The client's id of the call.
+    id: str = ""
 
 
 class Episode(Record, frozen=True):

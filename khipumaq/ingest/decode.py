@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -20,7 +21,7 @@ _GAP = re.compile(f"[{_PADDING}]*")
 _RECORD_START = re.compile(r'\{\s*"')
 _RECORD_FIELDS = ("uuid", "sessionId", "payload", "timestamp", "call_id", "role")
 # Each try may read the rest of the line.
-_MAX_TRIES = 200
+_MAX_TRIES = 500
 
 
 class Decoded(NamedTuple):
@@ -64,11 +65,11 @@ def _repair(line: bytes) -> Decoded:
     if len(records) > 1:
         reasons.append(f"{len(records)} records on one line; all were kept")
     if rest:
-        stub, glued = _glued_records(rest)
-        records += [_damaged(_NULS.sub(" ", stub)), *glued]
-        reasons.append(
-            "a record is cut short; the one glued to it was kept" if glued else "not a JSON record"
-        )
+        whole = len(records)
+        records += _salvaged(rest)
+        found = any(record["type"] != DAMAGED_RECORD for record in records[whole:])
+        glued = "a record is cut short; the one glued to it was kept"
+        reasons.append(glued if found else "not a JSON record")
     verbatim = len(records) == 1 and not reasons and not line.startswith(codecs.BOM_UTF8)
     return Decoded(records, "; ".join(reasons), verbatim)
 
@@ -91,16 +92,19 @@ def _after_gap(text: str, start: int) -> int:
     return gap.end() if gap else start
 
 
-def _glued_records(text: str) -> tuple[str, list[Json]]:
-    """Split what a crash left of one record from the whole ones written after it."""
-    starts = [found.start() for found in _RECORD_START.finditer(text, 1)]
-    # An object inside the broken record follows a colon, comma or bracket, so those come last.
-    starts.sort(key=lambda start: text[start - 1] in ":,[")
-    for start in starts[:_MAX_TRIES]:
-        records, rest = _leading_records(text, start)
-        if records and not rest and all(map(_could_be_a_line, records)):
-            return text[:start], records
-    return text, []
+def _salvaged(text: str) -> list[Json]:
+    """Split what crashes left of some records from the whole ones written after them."""
+    found: list[Json] = []
+    done = 0
+    for start in (s.start() for s in islice(_RECORD_START.finditer(text, 1), _MAX_TRIES)):
+        records, rest = _leading_records(text, start) if start > done else ([], "")
+        # An object inside the broken record follows a colon, comma or bracket, and so is taken
+        # only if it ends the line.
+        is_inside = text[start - 1] in ":,[ " and rest
+        if records and not is_inside and all(map(_could_be_a_line, records)):
+            found += [_damaged(text[done:start]), *records]
+            done = len(text) - len(rest)
+    return [*found, _damaged(text[done:])] if text[done:] else found
 
 
 def _could_be_a_line(record: Json) -> bool:
@@ -111,4 +115,4 @@ def _could_be_a_line(record: Json) -> bool:
 
 
 def _damaged(text: str) -> Json:
-    return {"type": DAMAGED_RECORD, "text": text.strip()}
+    return {"type": DAMAGED_RECORD, "text": _NULS.sub(" ", text).strip()}

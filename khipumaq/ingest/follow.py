@@ -66,49 +66,56 @@ class Follower:
             if self.origin is None:
                 self.excluded = True
                 seen = Seen(structs.replace(signature, excluded_by=exclusions_id(self._job)))
-                yield Reading(str(self._path), self._file, seen=seen)
+                yield self._nothing_read(seen)
                 return
             with open_stream(self._path, self._source) as stream:
-                known = self._store.positions(chain_name(self._transcript))
-                position = self._find_position(stream, known, signature)
-                if not position and _is_old_copy(stream.mark, known):
-                    yield Reading(
-                        str(self._path), self._file, seen=Seen(signature), first_line=_NO_LINE
-                    )
-                    return
-                self._resume(
-                    stream,
-                    position or self._new_position(known, signature, self.origin),
-                    self.origin,
-                )
-                yield from self._read(stream, signature)
+                if self._resume(stream, signature, self.origin):
+                    yield from self._read(stream, signature)
+                else:
+                    yield self._nothing_read(Seen(signature))
         except (OSError, UnreadableError) as error:
             yield self._unreadable(error)
 
+    def _nothing_read(self, seen: Seen | None = None, *problems: Problem) -> Reading:
+        path, listed = str(self._path), list(problems)
+        return Reading(path, self._file, seen=seen, problems=listed, first_line=_NO_LINE)
+
     def _unreadable(self, error: Exception) -> Reading:
-        problems = [Problem(self._file, 0, describe_failure(error))]
         # A file that its client has just moved or deleted is no problem.
         if isinstance(error, FileNotFoundError) and not self._path.is_symlink():
-            problems = []
-        return Reading(str(self._path), self._file, problems=problems, first_line=_NO_LINE)
+            return self._nothing_read()
+        return self._nothing_read(None, Problem(self._file, 0, describe_failure(error)))
 
-    def _new_position(
-        self, known: list[Position], signature: Signature, origin: Origin
-    ) -> Position:
-        chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
-        state = msgspec.msgpack.encode(self._source.new_parser(chain))
-        number = known[-1].number + 1 if known else 0
-        return Position(chain, chain_name(self._transcript), number, "", Mark(), state)
+    def _can_resume(self, position: Position) -> bool:
+        """Not from the state of a parser that has since changed; the file is then read anew."""
+        try:
+            msgspec.msgpack.decode(position.state, type=self._source.parser)
+        except msgspec.DecodeError:
+            return False
+        return True
 
-    def _resume(self, stream: Stream, position: Position, origin: Origin) -> None:
-        if not position.token:
+    def _resume(self, stream: Stream, signature: Signature, origin: Origin) -> bool:
+        """Go on with the file's chain or begin one. False for an old copy, with nothing new."""
+        name = chain_name(self._transcript)
+        known = self._store.positions(name)
+        resumable = list(filter(self._can_resume, known))
+        position = self._find_position(stream, resumable, signature)
+        if not position:
+            if _is_old_copy(stream.mark, resumable):
+                return False
             stream.rewind()
-        if origin.cwd and not position.chain.origin.cwd:
+            chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
+            state = msgspec.msgpack.encode(self._source.new_parser(chain))
+            position = Position(
+                chain, name, known[-1].number + 1 if known else 0, "", Mark(), state
+            )
+        elif origin.cwd and not position.chain.origin.cwd:
             position = structs.replace(
                 position, chain=structs.replace(position.chain, origin=origin)
             )
         self._position = position
         self._parser = msgspec.msgpack.decode(position.state, type=self._source.parser)
+        return True
 
     def _find_position(
         self, stream: Stream, known: list[Position], signature: Signature

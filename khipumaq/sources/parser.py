@@ -74,6 +74,9 @@ class Parser(Struct, omit_defaults=True):
         """The records that changed since the last harvest; with `open_end`, unfinished ones too."""
         batch = Batch()
         for draft in self.drafts(open_end):
+            if not (draft.prompt or draft.response or draft.calls):
+                # A prompt that is only an image, and no more has happened.
+                continue
             moment = draft.moment
             batch.episodes.append(_episode(draft, origin))
             place = f"{draft.clock} {draft.number:07}"

@@ -73,6 +73,7 @@ class Call(Struct, omit_defaults=True):
             paths=tuple(ends(path, PATH_LIMIT) for path in self.paths),
             edit=self.edit,
             recalled=self.recalled,
+            id=self.id[:NAME_LIMIT],
         )
 
 

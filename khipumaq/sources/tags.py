@@ -40,7 +40,7 @@ def tag_stripper(*tags: str) -> Callable[[str], str]:
             end = close + len(tag) + 3
             before = text[max(kept_to, found.start() - 20) : found.start()].rstrip(" \t")
             starts_line = not before or before.endswith("\n")
-            if (starts_line and not fenced) or (end == len(text) and text[position] == "\n"):
+            if (starts_line and not fenced) or end == len(text):
                 kept.append(text[kept_to : found.start()])
                 kept_to = end
             position = end

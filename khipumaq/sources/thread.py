@@ -11,6 +11,8 @@ from khipumaq.text import ends
 MAX_STEPS = 500
 MAX_WAITING = 16
 REASONING_LIMIT = 200_000
+# The first episode of a turn has the whole prompt. A long paste is not repeated in all the others.
+REPEATED_PROMPT_LIMIT = 50_000
 
 
 class Moment(Struct, omit_defaults=True):
@@ -67,11 +69,10 @@ class Thread(Struct, omit_defaults=True):
         if under_way and mid_turn and under_way.opener != under_way.turn:
             under_way.replaces.append(under_way.opener)
             under_way.key = under_way.opener = under_way.turn = key
-            under_way.prompt = prompt
         else:
             self.close()
-        self.prompt, self.turn = prompt, key
-        self._extend(key, moment)
+        self.prompt, self.turn = ends(prompt, REPEATED_PROMPT_LIMIT), key
+        self._extend(key, moment).prompt = prompt
 
     def withdraw(self) -> None:
         """Take back the prompt just asked, unless something has followed it."""

@@ -1,8 +1,10 @@
 """Which of two records with one key a store keeps."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
-from khipumaq.model import Episode, Session, TitleRank
+from khipumaq.model import Episode, Session, Step, TitleRank
 
 
 def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
@@ -12,7 +14,11 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
     """
     is_original = _claim(incoming) < _claim(stored)
     if incoming.opener == stored.opener:
-        content = incoming if incoming.version > stored.version else stored
+        content, other = (
+            (incoming, stored) if incoming.version > stored.version else (stored, incoming)
+        )
+        # Two files can go different ways from one start, and neither's steps may be lost.
+        content = structs.replace(content, steps=content.steps + _steps_beyond(other, [content]))
         replaces = tuple(dict.fromkeys(stored.replaces + incoming.replaces))
     else:
         # The two were cut from different histories, so their versions do not compare. A rewrite
@@ -33,6 +39,24 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
         subagent=first.subagent,
         agent_id=first.agent_id,
     )
+
+
+def remainder(open_end: Episode, successors: Sequence[Episode]) -> Episode | None:
+    """What is left of an open end once these have taken over its prompt and their steps.
+
+    Usually nothing. Steps are left where a fork or a rewrite went another way in mid-turn.
+    """
+    steps = _steps_beyond(open_end, successors)
+    return structs.replace(open_end, steps=steps, opener="") if steps else None
+
+
+def _steps_beyond(episode: Episode, others: Sequence[Episode]) -> tuple[Step, ...]:
+    known = {_identity(step) for other in others for step in other.steps}
+    return tuple(step for step in episode.steps if _identity(step) not in known)
+
+
+def _identity(step: Step) -> str:
+    return step.id or f"{step.tool} {step.input}"
 
 
 def _claim(episode: Episode) -> tuple[bool, str, bool]:

@@ -75,7 +75,7 @@ class Store(Protocol):
         """Write all of the batch or none of it, by the rules of `merge.py`.
 
         Repeating it changes nothing. Whatever belongs to a session with a tombstone is removed,
-        and is not taken again.
+        and is not taken again; an episode that a fork shares passes to the fork.
         """
 
     def get(self, keys: Sequence[str]) -> list[Episode]:

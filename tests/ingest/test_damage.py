@@ -60,6 +60,14 @@ def test_damage_is_reported_with_its_line_and_the_records_around_it_are_kept(
     home.assert_sound()
 
 
+def test_a_whole_record_between_two_cut_ones_is_kept(home):
+    session = Claude().turn("One", "Two")
+    prompt, reply = session.lines()
+    home.write(session.name, reply[:70] + prompt[:-1] + reply[:70] + b"\n" + reply)
+    assert len(home.sweep()["problems"]) == 1
+    assert said(home.dump()) == [("One", "Two")]
+
+
 def test_a_bad_line_stays_in_the_archive_and_on_record(home):
     session = Claude().turn("One", "Two")
     home.write(session.name, bytes(session) + b'{"type":"user","message":"half a thou\n')
@@ -150,8 +158,8 @@ def test_a_file_name_that_is_not_utf8_is_read(home):
 def test_wrong_types_are_reported_and_cost_only_what_cannot_be_read(home):
     session = Claude().user("One", timestamp=[], cwd=7, sessionId=None).entry("user", message=3)
     session.user([5, {"type": "text", "text": "Three"}]).reply("Four", uuid=None)
-    home.save(session)
-    assert [number for number, _ in reported(home.sweep())] == [2, 3]
+    home.save(session.user("Lost", type=None))
+    assert [number for number, _ in reported(home.sweep())] == [2, 3, 5]
     assert sorted(said(home.dump())) == [("One", ""), ("Three", "Four")]
 
 

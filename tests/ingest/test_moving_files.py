@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from khipumaq.store.sqlite import open_store
 from tests.support.home import append, by_key, said
 from tests.support.transcripts import Claude, Codex
 
@@ -178,6 +179,58 @@ def test_one_session_in_two_folders_that_diverged_keeps_both_ends(home):
     assert sorted(said(episodes)) == [("Left", "L"), ("One", "Two"), ("Right", "R")]
     assert sorted(home.archived()) == sorted([bytes(here), bytes(there)])
     assert len(home.json("show", here.id)["episodes"]) == 3
+
+
+def commands(home):
+    return sorted(step["command"] for episode in home.dump() for step in episode["steps"])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fork_in_mid_turn_takes_no_steps_from_the_original(home, order):
+    original = Claude().user("walrus").bash("shared")
+    fork = Claude(at=original.now)
+    fork.records = [record | {"sessionId": fork.id} for record in original.records]
+    for session in [original.bash("mine", failed=True), fork.reply("Forked.")][::order]:
+        home.swept(session)
+    home.swept(original.bash("later"))
+    assert commands(home) == ["later", "mine", "shared"]
+    assert home.search("walrus")["total"] == 1
+    home.assert_sound()
+    assert sorted(said(home.swept(original.reply("Done.")))) == [
+        ("walrus", "Done."),
+        ("walrus", "Forked."),
+    ]
+
+
+def test_a_rewrite_that_finishes_a_turn_without_its_steps_leaves_them(home):
+    session = Claude().user("One").bash("make", failed=True)
+    home.swept(session)
+    del session.records[1:]
+    home.swept(session.reply("Two"))
+    assert commands(home) == ["make"]
+    home.assert_sound()
+
+
+def test_a_migration_that_drops_every_reply_doubles_no_step(home):
+    rollout = Codex().user("One").bash("a").reply("Dropped").bash("b").reply("Dropped too")
+    before = home.swept(rollout)
+    rollout.records = [record for record in rollout.records if "Dropped" not in str(record)]
+    assert home.swept(rollout) == before
+
+
+def test_sibling_forks_that_say_the_same_keep_the_steps_of_both(home):
+    parent = Codex(turn_ids=False).turn("One", "Two")
+    for command in "ab":
+        fork = Codex(turn_ids=False, forked_from_id=parent.id).replay(parent)
+        home.swept(fork.user("continue").bash(command).reply("Done."))
+    assert commands(home) == ["a", "b"]
+
+
+def test_a_file_whose_saved_state_no_longer_fits_the_parser_is_read_anew(home, transcript):
+    home.swept(transcript)
+    with open_store(home.store) as store:
+        store.replace_state(store.chains()[0].id, b"\x01", "token")
+    assert len(home.swept(transcript.turn("Five", "Six"))) == 3
 
 
 def test_a_project_folder_that_is_a_link_to_another_adds_nothing(home):

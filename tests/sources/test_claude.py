@@ -3,7 +3,7 @@ import json
 import pytest
 
 from khipumaq.sources.steps import FAILURE_LIMIT, OUTPUT_LIMIT
-from khipumaq.sources.thread import MAX_STEPS
+from khipumaq.sources.thread import MAX_STEPS, REPEATED_PROMPT_LIMIT
 from tests.support.home import said
 from tests.support.transcripts import Claude, new_id
 
@@ -73,6 +73,55 @@ def test_the_persons_words_are_kept_without_the_clients(home, content, typed):
 def test_injected_text_leaves_the_prompt_standing(home, content, fields):
     session = Claude().user("Mine").user(content, **fields).reply("Done.")
     assert said(home.swept(session)) == [("Mine", "Done.")]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "<task-notification>x</task-notification>\nWhy do I keep getting this?",
+        "[Request interrupted by user] shows up all the time",
+        "<tick>1</tick>",
+        "<bash-input> tags: how do I parse them?",
+    ],
+)
+def test_what_the_client_marks_as_typed_is_kept_whatever_it_looks_like(home, words):
+    session = Claude().user(words, origin={"kind": "human"}).reply("Done.")
+    assert said(home.swept(session)) == [(words, "Done.")]
+
+
+def test_a_paste_is_kept_whatever_it_holds(home):
+    paste = "log\n<system-reminder>x</system-reminder>"
+    content = f'\n\n<pasted_content id="a">\n{paste}\n</pasted_content id="a">\n\n Why?'
+    assert said(home.swept(Claude().turn(content, "Done."))) == [(f"{paste} Why?", "Done.")]
+
+
+def test_an_image_alone_starts_a_turn(home):
+    session = Claude().turn("Delete it", "Deleted.").turn([{"type": "image"}], "A cat.")
+    assert said(home.swept(session.user([{"type": "image"}]))) == [
+        ("Delete it", "Deleted."),
+        ("", "A cat."),
+    ]
+
+
+def test_a_very_long_prompt_is_whole_once_in_its_turn(home):
+    prompt = "x" * (REPEATED_PROMPT_LIMIT * 2)
+    first, second = home.swept(Claude().turn(prompt, "One").reply("Two"))
+    assert (first["user_message"], len(second["user_message"]) // 100) == (
+        prompt,
+        REPEATED_PROMPT_LIMIT // 100,
+    )
+
+
+def test_the_queue_neither_passes_on_an_agents_words_nor_loses_the_persons(home):
+    session = Claude().turn("Start", "OK.").queue("enqueue", content="From a peer").queue("remove")
+    session.queued("From a peer", mode="peer").reply("Noted.")
+    session.queue("enqueue", content="Never written").queue("dequeue").turn("Other", "Yes.")
+    assert [prompt for prompt, _ in said(home.swept(session))] == [
+        "Start",
+        "Start",
+        "Never written",
+        "Other",
+    ]
 
 
 def test_the_clients_own_replies_are_no_episodes(home):

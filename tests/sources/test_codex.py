@@ -64,6 +64,24 @@ def test_editor_context_is_dropped_and_typed_markup_is_not(home):
     assert said(home.swept(rollout)) == [("<task>Do it</task>", "Done."), ("Why?", "Because.")]
 
 
+@generations
+@pytest.mark.parametrize(
+    "words",
+    [
+        "# AGENTS.md instructions are wrong",
+        "# Files mentioned by the user",
+        "<skill>a</skill>\nWhy?",
+    ],
+)
+def test_typed_words_that_resemble_the_clients_are_kept(home, generation, words):
+    assert said(home.swept(Codex(**generation).turn(words, "Done."))) == [(words, "Done.")]
+
+
+def test_an_image_alone_starts_a_turn(home):
+    rollout = Codex().turn("Delete it", "Deleted.").event("user_message", message="", images=["a"])
+    assert said(home.swept(rollout.reply("A cat."))) == [("Delete it", "Deleted."), ("", "A cat.")]
+
+
 def test_a_rollout_without_events_is_read_from_its_response_items(home):
     rollout = Codex().message("user", "One").message("assistant", "Two").message("user", "Three")
     assert said(home.swept(rollout)) == [("One", "Two"), ("Three", "")]
@@ -130,27 +148,20 @@ def test_an_encrypted_brief_is_not_stored_as_words(home):
 
 
 def test_documents_of_the_typescript_client_overlap_and_are_stored_once(home):
-    items = []
-    for save, (prompt, reply) in enumerate([("One", "Two"), ("Three", "Four")]):
-        items += [
-            {
-                "type": "message",
-                "role": "user",
-                "content": [{"type": "input_text", "text": prompt}],
-            },
-            {
-                "type": "message",
-                "role": "assistant",
-                "id": f"msg_{save}",
-                "content": [{"text": reply}],
-            },
-        ]
+    items = [
+        {"type": "message", "role": "user", "content": [{"text": "One"}]},
+        {"type": "message", "role": "assistant", "id": "msg_1", "content": [{"text": "Two"}]},
+        {"type": "message", "role": "user", "content": [{"text": "Three"}]},
+        {"type": "function_call", "name": "shell", "call_id": "c", "arguments": "{}"},
+        {"type": "message", "role": "assistant", "id": "msg_2", "content": [{"text": "Four"}]},
+    ]
+    for save in range(len(items)):
         header = {"id": new_id(), "timestamp": f"2025-04-20T10:0{save}:00Z", "instructions": ""}
-        document = json.dumps({"session": header, "items": items}, indent=2)
+        document = json.dumps({"session": header, "items": items[: save + 1]}, indent=2)
         home.write(f".codex/sessions/rollout-2025-04-20-{header['id']}.json", document)
     episodes = home.swept()
     assert said(episodes) == [("One", "Two"), ("Three", "Four")]
-    assert episodes[0]["ts"] == "2025-04-20T10:00:00.000Z"
+    assert episodes[0]["ts"] == "2025-04-20T10:01:00.000Z"
     home.assert_sound()
 
 
@@ -212,6 +223,7 @@ def test_a_script_that_runs_several_commands_gives_a_step_for_each(home):
             "no",
             True,
         ),
+        ("3 tests failed: see the log", "3 tests failed: see the log", False),
         ("Plan updated", "Plan updated", False),
         *(
             (words, words, True)

@@ -79,6 +79,23 @@ class StoreContract:
         assert matched(store, Match(clauses("walrus"))) == ["reply"]
         assert [member.key for member in store.members("fork")] == ["reply"]
 
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_steps_that_the_finished_episode_lacks_stay_in_the_open_end(self, store, order):
+        shared, own = Step("Bash", id="1"), Step("Bash", id="2")
+        for each in [replace(OPEN, steps=(shared, own)), replace(FINISHED, steps=(shared,))][
+            ::order
+        ]:
+            store.put(batch(each))
+        assert [each.steps for each in store.get(["prompt", "reply"])] == [(own,), (shared,)]
+        assert matched(store, Match(clauses("walrus"))) == ["reply"]
+
+    def test_an_episode_of_a_forgotten_session_passes_to_a_fork_that_shares_it(self, store):
+        store.put(batch(episode("k"), episode("k", session_id="fork", origin=THERE)))
+        store.put(Batch(tombstones=[Tombstone("s", day(2))]))
+        assert store.get(["k"]) == [episode("k", session_id="fork", origin=THERE)]
+        store.put(Batch(tombstones=[Tombstone("fork", day(2))]))
+        assert store.get(["k"]) == []
+
     def test_only_an_open_end_can_be_replaced(self, store):
         store.put(batch(episode("prompt"), FINISHED))
         assert store.keys("", 9) == ["prompt", "reply"]

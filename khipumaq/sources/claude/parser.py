@@ -7,7 +7,7 @@ from pathlib import PurePath
 from msgspec import field, structs
 
 from khipumaq.model import TitleRank
-from khipumaq.sources.claude.prompts import is_from_person, typed, typed_in_result
+from khipumaq.sources.claude.prompts import is_from_person, is_marked_typed, typed, typed_in_result
 from khipumaq.sources.claude.queue import Queue
 from khipumaq.sources.claude.sidechains import Sidechains
 from khipumaq.sources.fields import (
@@ -50,7 +50,8 @@ class ClaudeParser(Parser):
         elif kind == "attachment":
             self._attachment(record, mapping(record.get("attachment")))
         elif kind == "system" and record.get("subtype") == "local_command":
-            self._prompt(record, typed(record.get("content")))
+            words = typed(record.get("content"))
+            self._prompt(record, words, bool(words))
         elif kind == "queue-operation":
             self.queue.feed(record, self._moment(record))
         elif kind == SPILLED_RECORD:
@@ -61,6 +62,8 @@ class ClaudeParser(Parser):
             self.entitle(record.get("customTitle"), TitleRank.CHOSEN)
         elif kind == SIDE_RECORD:
             self.entitle(record.get("title"), TitleRank.CHOSEN)
+        elif not isinstance(kind, str):
+            raise BadRecordError("a record without a type")
 
     def drafts(self, open_end: bool) -> Iterator[Draft]:
         drafts = [
@@ -109,7 +112,9 @@ class ClaudeParser(Parser):
         results = [part for part in parts if part.get("type") == "tool_result"]
         if not results:
             self._shell_output(record, block_text(parts))
-            self._prompt(record, typed(parts))
+            words = typed(parts, is_marked_typed(record))
+            has_image = any(part.get("type") in ("image", "document") for part in parts)
+            self._prompt(record, words, bool(words) or has_image)
             return
         thread, moment, key = self._locate(record)
         said = [typed(parts)] if is_from_person(record) else []
@@ -142,15 +147,16 @@ class ClaudeParser(Parser):
                 None,
                 "prompt",
             )
-            self._prompt(record, typed(attachment.get("prompt")) if theirs else "", mid_turn=True)
+            words = typed(attachment.get("prompt"), is_marked_typed(attachment))
+            self._prompt(record, words, theirs and bool(words), mid_turn=True)
 
-    def _prompt(self, record: Json, words: str, mid_turn: bool = False) -> None:
+    def _prompt(self, record: Json, words: str, is_prompt: bool, mid_turn: bool = False) -> None:
         thread, moment, key = self._locate(record)
         # Whatever reaches a subagent is from its parent, however it is marked.
-        theirs = not record.get("isMeta") if moment.subagent else is_from_person(record)
+        is_prompt &= record.get("isMeta") is not True if moment.subagent else is_from_person(record)
         if thread is self.main and self.queue.entries:
-            thread.obsolete += self.queue.deliver(words, is_prompt=bool(words) and theirs)
-        if words and theirs:
+            thread.obsolete += self.queue.deliver(words, is_prompt)
+        if is_prompt:
             thread.ask(key, words, moment, mid_turn)
             if thread is self.main:
                 self.prompt_session = moment.session_id

@@ -43,8 +43,11 @@ class Queue(Struct, omit_defaults=True):
 
     def deliver(self, words: str, is_prompt: bool) -> list[str]:
         """The keys of the entries that this message delivers, for the next episode to replace."""
-        # A dequeued prompt can arrive in other words, as when a paste in it is expanded.
-        found = [entry for entry in self.entries if is_prompt and entry.state == "dequeued"]
+        found = [
+            e
+            for e in self.entries
+            if is_prompt and e.state == "dequeued" and _may_become(e.draft.prompt, words)
+        ]
         accounted = {entry.draft.prompt for entry in found}
         # Newest first: an older entry with the same words was typed on another occasion.
         for entry in reversed(self.entries):
@@ -63,3 +66,10 @@ class Queue(Struct, omit_defaults=True):
         if open_end:
             drafts += [*self.delivered, *(entry.draft for entry in self.entries)]
         return [draft for draft in drafts if draft.prompt]
+
+
+def _may_become(queued: str, delivered: str) -> bool:
+    """A command is tidied on its way out of the queue, and a paste or an image is filled in."""
+    if queued.startswith(("/", "!")):
+        return delivered.startswith(queued[0]) or queued in delivered
+    return queued in delivered or "[Pasted text #" in queued or "[Image #" in queued

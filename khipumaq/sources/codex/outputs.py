@@ -12,12 +12,12 @@ _HEADER = re.compile(
 )
 _EXIT_CODE = re.compile(r"(?:Exit code:|Process exited with code) (-?\d+)")
 _RUNNING = re.compile(r"(?:Process running with session|Script running with cell) ID (\S+)")
+# How Codex words a failure of its own, where there is no exit code.
 _REFUSED = re.compile(
     r"(?:Total output lines: \d+\s+)?"
-    r"(?:(?:Exit code:|Process exited with code) -?[1-9]|Script failed"
+    r"(?:(?:Exit code:|Process exited with code) -?[1-9]|Script failed|Command blocked by "
     r"|error:|err:|failed |aborted|execution error|unsupported |command timed out"
-    r"|(?:\S+ ){1,3}(?:failed(?::| for )|rejected\b|blocked by ))",
-    re.IGNORECASE,
+    r"|(?:[a-z_/]+ ){1,3}(?:failed(?::| for )|rejected\b))"
 )
 _NESTED_FAILURE = re.compile(r'^\{.*?(?:"exit_code":-?[1-9]|"isError":true)', re.MULTILINE)
 

@@ -50,7 +50,8 @@ class CodexParser(Parser):
     subagent: bool = False
     # A subagent's subagent: the history it copies is not the person's either.
     nested: bool = False
-    # One JSON document, which its client saved again under a new id after every turn.
+    # One JSON document, which its client saved again under a new id as it grew. Its keys
+    # hang from the day, and then from the ids of its replies.
     resaved: bool = False
     prompted_in_turn: bool = False
     roles_with_events: list[str] = field(default_factory=list)
@@ -109,7 +110,9 @@ class CodexParser(Parser):
         self.subagent = "subagent" in source or bool(spawned_by)
         self.nested = spawn.get("depth") not in (None, 0, 1)
         self.parent = identifier(meta.get("forked_from_id")) or spawned_by
-        self.keys.first_thread = self.parent or self.thread_id
+        self.keys.first_thread = (
+            self.created[:10] if self.resaved else self.parent or self.thread_id
+        )
         self.session_id = self.thread_id
         if not self.subagent:
             self.forked_from = self.parent
@@ -145,7 +148,7 @@ class CodexParser(Parser):
             if not isinstance(message, str):
                 raise BadRecordError(f"a {kind} event whose message is not text")
             if kind == "user_message":
-                self._said_in_event("user", typed(message))
+                self._asked(typed(message), bool(event.get("images") or event.get("local_images")))
             else:
                 self._said_in_event("assistant", message)
         elif kind in ("agent_reasoning", "agent_reasoning_raw_content"):
@@ -161,7 +164,8 @@ class CodexParser(Parser):
     def _completed_item(self, item: Json) -> None:
         kind = item.get("type")
         if kind == "UserMessage":
-            self._said_in_event("user", typed(_content(item)))
+            has_image = any("image" in text(part.get("type")) for part in blocks(_content(item)))
+            self._asked(typed(_content(item)), has_image)
         elif kind == "AgentMessage":
             self._said_in_event("assistant", block_text(_content(item)))
         elif kind == "Plan":
@@ -205,6 +209,11 @@ class CodexParser(Parser):
             call.answer(*read_output(result + "\n")[:2])
             self.thread.call(self.thread.turn, call, self._moment())
 
+    def _asked(self, words: str, has_image: bool) -> None:
+        if has_image and not words:
+            self.thread.ask(self.keys.next("user", ""), "", self._moment())
+        self._said_in_event("user", words)
+
     def _said_in_event(self, role: str, words: str) -> None:
         words = words.strip()
         if not words:
@@ -234,6 +243,8 @@ class CodexParser(Parser):
                 else self.keys.next(role, words, self.thread.turn)
             )
             self.thread.reply(key, words, self._moment())
+            if item_id:
+                self.keys.first_thread = key
 
     def _think(self, content: object) -> None:
         for block in blocks(content):

@@ -17,19 +17,19 @@ _without_injected = tag_stripper(
     "user_instructions",
     "user_shell_command",
 )
-_CLIENT_OPENINGS = (
-    "# AGENTS.md instructions",
-    "Warning: apply_patch was requested via",
-    "Another language model started to solve this problem",
+_CLIENT_OPENING = re.compile(
+    r"# AGENTS\.md instructions(?: for \S.*)?(?:\n|$)|Warning: apply_patch was requested via"
+    r"|Another language model started to solve this problem"
 )
 _IMAGE_MARK = re.compile(r"</?image\b[^>]*>")
 _ONE_TAG = re.compile(r"<([\w-]+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
-_EDITOR_OPENINGS = ("# Context from my IDE setup", "# Files mentioned by the user")
+# An editor puts its context before this.
 _REQUEST = "## My request for Codex:"
 
 
-def typed(content: object) -> str:
-    return "\n\n".join(filter(None, (_typed_block(text(b.get("text"))) for b in blocks(content))))
+def typed(content: object, in_event: bool = True) -> str:
+    parts = (_typed_block(text(block.get("text")), in_event) for block in blocks(content))
+    return "\n\n".join(filter(None, parts))
 
 
 def typed_in_item(item: Json, event_follows: bool) -> str:
@@ -44,7 +44,7 @@ def typed_in_item(item: Json, event_follows: bool) -> str:
         parts = [part for part, kind in zip(parts, kinds, strict=True) if kind == "user.text"]
     if event_follows:
         parts = [part for part in parts if not _ONE_TAG.fullmatch(text(part.get("text")).strip())]
-    return typed(parts)
+    return typed(parts, in_event=False)
 
 
 def brief(message: Json) -> str:
@@ -61,10 +61,11 @@ def brief(message: Json) -> str:
     return "\n".join(filter(None, parts)).strip()
 
 
-def _typed_block(block: str) -> str:
+def _typed_block(block: str, in_event: bool) -> str:
     words = _without_injected(block)
-    if words.startswith(_CLIENT_OPENINGS) or _IMAGE_MARK.fullmatch(words):
+    if not words or _CLIENT_OPENING.match(words) or _IMAGE_MARK.fullmatch(words):
         return ""
-    if words.startswith(_EDITOR_OPENINGS) or (words.startswith("#") and _REQUEST in words):
-        return words.rpartition(_REQUEST)[2].strip() if _REQUEST in words else ""
-    return words
+    if words.startswith("#") and _REQUEST in words:
+        return words.rpartition(_REQUEST)[2].strip()
+    # An event never mixes the client's text with the person's.
+    return block.strip() if in_event else words

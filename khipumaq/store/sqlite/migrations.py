@@ -65,7 +65,7 @@ def m001_initial(db: sqlite3.Connection) -> None:
             token TEXT NOT NULL, body BLOB NOT NULL,
             UNIQUE (name, number)
         );
-        CREATE TABLE files (path BLOB PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID;
+        CREATE TABLE files (path_digest BLOB PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID;
         CREATE TABLE problems (
             file TEXT NOT NULL, line INTEGER NOT NULL, reason TEXT NOT NULL, chain TEXT,
             PRIMARY KEY (file, line, reason)

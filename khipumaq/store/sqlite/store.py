@@ -1,5 +1,6 @@
 """A machine's own store: the Store protocol, plus read positions and the outbox."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -80,7 +81,7 @@ class SqliteStore(Reader):
 
     def seen(self, path: str) -> Seen | None:
         row = self._db.execute(
-            "SELECT body FROM files WHERE path = ?", [os.fsencode(path)]
+            "SELECT body FROM files WHERE path_digest = ?", [_digest(path)]
         ).fetchone()
         return msgspec.msgpack.decode(row[0], type=Seen) if row else None
 
@@ -198,5 +199,10 @@ class SqliteStore(Reader):
             ((p.file, p.line, p.reason, chain) for p in reading.problems),
         )
         if reading.seen:
-            row = (os.fsencode(reading.path), msgspec.msgpack.encode(reading.seen))
+            row = (_digest(reading.path), msgspec.msgpack.encode(reading.seen))
             self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", row)
+
+
+def _digest(path: str) -> bytes:
+    # A path cannot be redacted and still be looked up, so it is not kept.
+    return hashlib.sha256(os.fsencode(path)).digest()[:16]

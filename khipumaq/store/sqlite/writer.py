@@ -4,9 +4,11 @@ import sqlite3
 import zlib
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Origin, Session, Tombstone
 from khipumaq.store.document import COLUMNS, index_columns
-from khipumaq.store.merge import merge_episodes, merge_sessions
+from khipumaq.store.merge import merge_episodes, merge_sessions, remainder
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.codec import Codec
 from khipumaq.store.terms import Analyzer
@@ -106,42 +108,65 @@ class Writer:
 
     def _put_episode(self, prepared: Prepared, written: Written) -> None:
         episode = prepared.episode
+        if not episode.response and (successor := self._successor(episode.key)):
+            # An older or diverged view of what has been finished.
+            self._replace(episode.replaces, successor, written)
+            if not (left := self._remainder(episode, successor)):
+                return
+            episode = left
         if stored := self._stored(episode.key):
             episode = merge_episodes(stored, episode)
             if episode == stored:
                 return
             self._remove(stored)
-            if episode != prepared.episode:
-                prepared = prepare(episode, self._codec, self._analyzer)
-        elif not episode.response and (successor := current_key(self._db, episode.key)):
-            # An older view of a finished episode.
-            self._replace(episode.replaces, successor, written)
-            return
         else:
             written.added.append(episode.key)
+        self._insert(episode, prepared)
+        self._replace(episode.replaces, episode, written)
+
+    def _insert(self, episode: Episode, prepared: Prepared | None = None) -> None:
+        if prepared is None or episode != prepared.episode:
+            prepared = prepare(episode, self._codec, self._analyzer)
         seq, origin = self._next(), self._origin(episode.origin)
         row = (seq, episode.key, episode.session_id, origin, episode.turn, episode.ts)
         self._db.execute(
-            "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (*row, prepared.terms_crc),
+            "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, prepared.terms_crc)
         )
         self._db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, prepared.body))
         self._to_index[seq] = prepared.columns
-        self._replace(episode.replaces, episode.key, written)
 
-    def _replace(self, old_keys: tuple[str, ...], key: str, written: Written) -> None:
+    def _successor(self, key: str) -> Episode | None:
+        row = self._db.execute("SELECT new FROM replaced WHERE old = ?", [key]).fetchone()
+        current = current_key(self._db, row[0]) if row else None
+        return self._stored(current) if current and current != key else None
+
+    def _remainder(self, open_end: Episode, successor: Episode) -> Episode | None:
+        if not (left := remainder(open_end, [successor])):
+            return None
+        # Rare enough to need no index.
+        rows = self._db.execute(
+            "SELECT body FROM episodes CROSS JOIN bodies USING (seq) WHERE turn = ? AND key != ?",
+            (open_end.turn, open_end.key),
+        )
+        return remainder(left, [self._codec.unpack(body, Episode) for (body,) in rows])
+
+    def _replace(self, old_keys: tuple[str, ...], successor: Episode, written: Written) -> None:
         for old in old_keys:
-            if old == key:
+            if old == successor.key:
                 continue
-            self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", (old, key))
-            if (open_end := self._stored(old)) and not open_end.response:
-                self._remove(open_end)
-                written.removed.append(old)
-                for row in self._db.execute(
-                    "SELECT session_id, key, place, agent_id FROM members WHERE key = ?", [old]
-                ):
-                    self._to_move.append(Member(*row))
-                self._db.execute("DELETE FROM members WHERE key = ?", [old])
+            self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", (old, successor.key))
+            open_end = self._stored(old)
+            if not open_end or open_end.response:
+                continue
+            left = self._remainder(open_end, successor)
+            self._remove(open_end)
+            if left:
+                self._insert(left)
+                continue
+            written.removed.append(old)
+            members = "SELECT session_id, key, place, agent_id FROM members WHERE key = ?"
+            self._to_move += (Member(*row) for row in self._db.execute(members, [old]))
+            self._db.execute("DELETE FROM members WHERE key = ?", [old])
 
     def _remove(self, episode: Episode) -> None:
         seq, terms_crc = self._db.execute(
@@ -224,14 +249,17 @@ class Writer:
         db.execute(
             "INSERT INTO tombstones VALUES (?, ?, ?)", (self._next(), session_id, tombstone.ts)
         )
-        its_episodes = "SELECT key FROM episodes WHERE session_id = :id"
-        db.execute(
-            f"DELETE FROM members WHERE session_id = :id OR key IN ({its_episodes})",
-            {"id": session_id},
-        )
-        for (key,) in db.execute(its_episodes, {"id": session_id}).fetchall():
-            if episode := self._stored(key):
-                self._remove(episode)
+        db.execute("DELETE FROM members WHERE session_id = ?", [session_id])
+        keys = db.execute("SELECT key FROM episodes WHERE session_id = ?", [session_id]).fetchall()
+        for episode in filter(None, (self._stored(key) for (key,) in keys)):
+            self._remove(episode)
+            # A fork keeps its copy, as its archive does, until it has a tombstone of its own.
+            if heir := db.execute(
+                "SELECT body FROM members JOIN sessions USING (session_id) WHERE key = ?",
+                [episode.key],
+            ).fetchone():
+                fork = self._codec.unpack(heir[0], Session)
+                self._insert(replace(episode, session_id=fork.session_id, origin=fork.origin))
         db.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])
         for chain_id, body in db.execute("SELECT id, body FROM chains").fetchall():
             if self.is_forgotten(self._codec.unpack(body, Chain)):
