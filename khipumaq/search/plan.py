@@ -62,7 +62,7 @@ class Planner:
         typed = query.words + loose.words
         words = self._rarest([found for word in typed for found in self._relaxed(word)])
         wanted, required = _clauses(words), _clauses(phrases)
-        if required and self._quotes_hinder(wanted, required):
+        if required and self._quotes_hinder(wanted, phrases):
             self._notices.append(f"{self._none} holds it all; relaxed so that quotes are optional.")
             wanted, required = wanted + required, ()
         match = Match(wanted, required, _clauses(query.excluded), weights)
@@ -96,12 +96,15 @@ class Planner:
                     return True
         return False
 
-    def _quotes_hinder(self, wanted: tuple[Clause, ...], required: tuple[Clause, ...]) -> bool:
+    def _quotes_hinder(self, wanted: tuple[Clause, ...], phrases: list[Word]) -> bool:
         """Whether they exclude each other, or are a pasted message's and keep out its twins."""
+        required = _clauses(phrases)
         if not self._exists(Match(required=required)):
             return True
         return (
             len(wanted) >= _SENTENCE_FROM
+            # A message quotes a name or a path; a person quotes several words.
+            and not any(" " in word.text for word in phrases)
             and not self._exists(Match(required=required + wanted))
             and self._exists(Match(required=wanted))
         )

@@ -104,7 +104,8 @@ class Parser(Struct, omit_defaults=True):
             self.entitle(draft.prompt, TitleRank.BRIEF)
         else:
             self.has_own_words = True
-            is_command = draft.prompt.startswith(("/", "!"))
+            # `/model opus` says nothing of the session; `/goal` with a sentence does.
+            is_command = draft.prompt.startswith(("/", "!")) and draft.prompt.count(" ") < 3
             self.entitle(draft.prompt, TitleRank.COMMAND if is_command else TitleRank.PROMPT)
 
     def _session(self, session_id: str, origin: Origin) -> Session:

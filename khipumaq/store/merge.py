@@ -51,12 +51,14 @@ def remainder(open_end: Episode, successors: Sequence[Episode]) -> Episode | Non
 
 
 def _steps_beyond(episode: Episode, others: Sequence[Episode]) -> tuple[Step, ...]:
-    known = {_identity(step) for other in others for step in other.steps}
-    return tuple(step for step in episode.steps if _identity(step) not in known)
+    known = {mark for other in others for step in other.steps for mark in _marks(step)}
+    return tuple(step for step in episode.steps if known.isdisjoint(_marks(step)))
 
 
-def _identity(step: Step) -> str:
-    return step.id or f"{step.tool} {step.input}"
+def _marks(step: Step) -> list[object]:
+    # A migration may give a call another id, so what it did identifies it too.
+    deed = (step.command or step.edit or (step.tool, step.input), step.failed)
+    return [step.id, deed] if step.id else [deed]
 
 
 def _claim(episode: Episode) -> tuple[bool, str, bool]:

@@ -218,6 +218,15 @@ def test_a_migration_that_drops_every_reply_doubles_no_step(home):
     assert home.swept(rollout) == before
 
 
+@pytest.mark.parametrize("was_open", [True, False])
+def test_a_migration_that_renames_calls_doubles_no_step(home, was_open):
+    old = Codex(turn_ids=False).user("One").bash("make", "no", failed=True)
+    home.swept(old if was_open else old.reply("Two"))
+    new = Codex(id=old.id, turn_ids=False, paginated=True).user("One")
+    new.completed("CommandExecution", id="item-2", command=["make"], exit_code=1)
+    assert (said(home.swept(new.reply("Two"))), commands(home)) == ([("One", "Two")], ["make"])
+
+
 def test_sibling_forks_that_say_the_same_keep_the_steps_of_both(home):
     parent = Codex(turn_ids=False).turn("One", "Two")
     for command in "ab":

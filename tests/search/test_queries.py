@@ -153,6 +153,10 @@ def test_no_match_says_why(memory, query, notice):
     assert notice in answer["notices"][0]
 
 
+def test_a_phrase_of_several_words_stays_required(memory):
+    assert found(memory.search('"all green" kafka consumer rebalancing')) == ["pytest"]
+
+
 def test_of_a_very_long_query_the_rarest_words_are_used(home):
     common = " ".join(f"word{number}" for number in range(60))
     rare = Claude().turn(common, "walrus")

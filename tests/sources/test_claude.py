@@ -80,13 +80,35 @@ def test_injected_text_leaves_the_prompt_standing(home, content, fields):
     [
         "<task-notification>x</task-notification>\nWhy do I keep getting this?",
         "[Request interrupted by user] shows up all the time",
-        "<tick>1</tick>",
+        "<tick>1</tick>\nWhy?",
         "<bash-input> tags: how do I parse them?",
     ],
 )
 def test_what_the_client_marks_as_typed_is_kept_whatever_it_looks_like(home, words):
     session = Claude().user(words, origin={"kind": "human"}).reply("Done.")
     assert said(home.swept(session)) == [(words, "Done.")]
+
+
+@pytest.mark.parametrize("words", ["[Request interrupted by user]", "<bash-stdout>a</bash-stdout>"])
+def test_text_that_is_wholly_the_clients_is_no_prompt_however_it_is_marked(home, words):
+    session = Claude().user("Mine").user(words, origin={"kind": "human"}).reply("Done.")
+    assert said(home.swept(session)) == [("Mine", "Done.")]
+
+
+def test_a_subagents_replies_are_kept_without_links_or_without_a_brief(home):
+    inline = (
+        Claude().user("Brief", isSidechain=True).reply("One", isSidechain=True, parentUuid=None)
+    )
+    briefless = Claude(agent="a1", at=inline.now).reply("Two").reply("Three")
+    assert said(home.swept(inline, briefless)) == [("Brief", "One"), ("", "Two"), ("", "Three")]
+
+
+@pytest.mark.parametrize(
+    ("first", "title"), [("/model opus", "Next"), ("/goal tidy this repo",) * 2]
+)
+def test_the_title_is_the_first_prompt_that_says_something(home, first, title):
+    home.swept(session := Claude().user(first).turn("Next", "Done."))
+    assert home.json("show", session.id)["title"] == title
 
 
 def test_a_paste_is_kept_whatever_it_holds(home):

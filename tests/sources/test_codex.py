@@ -77,14 +77,21 @@ def test_typed_words_that_resemble_the_clients_are_kept(home, generation, words)
     assert said(home.swept(Codex(**generation).turn(words, "Done."))) == [(words, "Done.")]
 
 
+def test_context_in_front_of_typed_words_is_dropped(home):
+    rollout = Codex().turn("<environment_context>x</environment_context>\nMine", "Done.")
+    assert said(home.swept(rollout)) == [("Mine", "Done.")]
+
+
 def test_an_image_alone_starts_a_turn(home):
     rollout = Codex().turn("Delete it", "Deleted.").event("user_message", message="", images=["a"])
     assert said(home.swept(rollout.reply("A cat."))) == [("Delete it", "Deleted."), ("", "A cat.")]
 
 
 def test_a_rollout_without_events_is_read_from_its_response_items(home):
-    rollout = Codex().message("user", "One").message("assistant", "Two").message("user", "Three")
-    assert said(home.swept(rollout)) == [("One", "Two"), ("Three", "")]
+    rollout = (
+        Codex().message("user", "One").message("assistant", "Two").message("user", "<b>Three</b>")
+    )
+    assert said(home.swept(rollout)) == [("One", "Two"), ("<b>Three</b>", "")]
 
 
 def test_a_compaction_repeats_nothing(home):

@@ -81,7 +81,7 @@ class StoreContract:
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_steps_that_the_finished_episode_lacks_stay_in_the_open_end(self, store, order):
-        shared, own = Step("Bash", id="1"), Step("Bash", id="2")
+        shared, own = Step("Bash", "make", id="1"), Step("Bash", "ls", id="2")
         for each in [replace(OPEN, steps=(shared, own)), replace(FINISHED, steps=(shared,))][
             ::order
         ]:

@@ -45,6 +45,8 @@ _VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*+"
 _IS_VARIABLE = re.compile(rf"{_VARIABLE}[!?]?")
 _IS_EXPRESSION = re.compile(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
 _IS_VERSION = re.compile(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
+_IS_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_IS_HEX = re.compile(r"(?i)[0-9a-f]+")
 _IS_PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
 _ABOUT_SECRETS = re.compile(r"pass|pwd|secret|token|key|cred|auth|hash", re.IGNORECASE)
 _ORDINARY_WORD = re.compile(
@@ -91,24 +93,26 @@ def is_secret(name: str, value: str) -> bool:
     is_base64 = len(value) >= 16 and looks_random(value) and not re.search(r"[._ -]", value)
     if _IS_PATH.fullmatch(value) and not is_base64:
         return False
-    is_label = " " in value or value.isupper() or value.lower() in name.lower()
+    is_label = " " in value or (value.isupper() and "_" in value) or value.lower() in name.lower()
     if is_label and _ABOUT_SECRETS.search(value) and not has_digit(value):
         return False
     if held is Holds.PASSWORD:
         return len(value) >= 4 and not (name == "pass" and " " in value)
     if held is Holds.MAYBE:
-        is_generated = (
-            len(value) >= 16 and re.fullmatch(r"[\w+/=-]+", value) and looks_random(value)
-        )
-        return bool(is_generated) or (kind_of(name) == "password" and _is_chosen(value))
+        return _is_generated(name, value)
     # A parser's token is a word or a pattern.
     is_lexer_name = name.lower().endswith("token") and not name.isupper()
     is_word = "[" in value or (not has_digit(value) and not looks_random(value))
     return len(value) >= 8 and " " not in value and not (is_lexer_name and is_word)
 
 
-def _is_chosen(value: str) -> bool:
-    return len(value) >= 6 and has_digit(value) and not value.isdigit() and " " not in value
+def _is_generated(name: str, value: str) -> bool:
+    """Most things called a key are ids, digests or paths. An environment's are often hex."""
+    if _IS_UUID.fullmatch(value) or (_IS_HEX.fullmatch(value) and not name.isupper()):
+        return False
+    if "/" in value and is_wordy(value.lstrip("/").partition("/")[0]):
+        return False
+    return re.fullmatch(r"[\w+/=-]{16,}", value) is not None and looks_random(value)
 
 
 def _assigns(found: re.Match[str]) -> bool:
@@ -144,15 +148,13 @@ def _is_bare_secret(found: re.Match[str], value: str) -> bool:
             for part in value.split(".")
         )
         return has_random_part or (is_setting and value[-2:].isdigit())
-    if not is_wordy(value):
-        is_password = holds(name) is Holds.PASSWORD and len(value) >= 8 and "_" not in value
-        return is_setting or ((is_password or looks_random(value)) and not _is_about_secrets(value))
+    ends_argument = following in (",", ")")
     if is_setting:
-        return following not in (",", ")") and not re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
-    stands_alone = following in ("", "\n", "\r", "\\", "&") or (
-        found["operator"] == "=" and following in " ;\"'"
-    )
-    return _is_password_word(name, value, stands_alone)
+        is_constant = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
+        return not is_constant and (not ends_argument or has_digit(value) or not is_wordy(value))
+    if holds(name) is Holds.PASSWORD:
+        return _is_password(found, value, following)
+    return not _is_about_secrets(value) and (looks_random(value) or value[-3:].isdigit())
 
 
 def _is_about_secrets(value: str) -> bool:
@@ -160,18 +162,23 @@ def _is_about_secrets(value: str) -> bool:
 
 
 def _is_telling(name: str, value: str, is_prose: bool) -> bool:
-    if holds(name) is Holds.PASSWORD and not (is_prose or name == "pass"):
+    if holds(name) is Holds.PASSWORD and name != "pass" and (not is_prose or value.count("-") > 1):
         return True
     return looks_random(value) or (has_digit(value) and not value.isdigit())
 
 
-def _is_password_word(name: str, value: str, stands_alone: bool) -> bool:
+def _is_password(found: re.Match[str], value: str, following: str) -> bool:
     """`password: swordfish` and `password = hunter2`, but not `password = user_password`."""
-    if holds(name) is not Holds.PASSWORD or name.startswith(("self.", "this.")) or len(value) < 6:
+    name, operator = found["name"], found["operator"] or ""
+    if name.startswith(("self.", "this.")) or len(value) < 6:
         return False
-    digits = sum(map(str.isdigit, value))
-    if _ABOUT_SECRETS.search(value):
-        return digits >= 2
-    return digits > 0 or (
-        stands_alone and name != "pass" and value.isalpha() and value[1:].islower()
+    if has_digit(value):
+        return not re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd)_?\d", value)
+    if not is_wordy(value) and "_" not in value:
+        return len(value) >= 8 and not _is_about_secrets(value)
+    stands_alone = following in ("", "\n", "\r", "\\", "&") or (
+        operator == "=" and following in " ;\"'"
     )
+    is_variable = operator.startswith(" ") and _ABOUT_SECRETS.search(value)
+    is_one_word = value.isalpha() and value[1:].islower()
+    return stands_alone and is_one_word and not is_variable and name != "pass"

@@ -21,7 +21,10 @@ _SECRET = (
     r"secret|token|(?:api|access|account|private|secret|signing|encryption|master|license|app|auth"
     r"|subscription)[_-]?key"
 )
-_SUFFIX = r"(?:[_-]?(?:\d{1,2}|base|value|data|prod|production|dev|test|staging))?"
+_SUFFIX = (
+    r"(?:[_-]?(?:\d{1,2}|base|value|data|prod|production|dev|test|staging"
+    r"|primary|replica|admin|root|old|new))?"
+)
 
 # Both are RE2, and end where the name does.
 CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIALS?)[A-Z0-9_]*"

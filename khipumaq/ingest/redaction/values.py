@@ -8,7 +8,7 @@ _PLACEHOLDER = re.compile(
     | <.*>$ | <[A-Za-z_-]+$ | \{[\w.:\[\]'"()]*\}?$ | \[[\w\s,'"]*\]?$ | \$\([A-Za-z]+(?:$|[ )])
     | .*(?: \$\{ | \{\{ | \.\.\. | … | \*\*\*\* | •• | (?i:xxxx) | \[redacted: ) | \*+$
     | (?i: (?:your|insert|enter|replace)[-_ ].*(?:key|token|secret|password|here)$
-         | (?:pass|passwd|password|pwd?|token|secret|redacted|placeholder|x+)$ )""",
+         | (?:pass|passwd|password|pwd?|token|redacted|placeholder|x+)$ )""",
     re.VERBOSE,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{3,}|[a-z]+)(?![A-Za-z])")

@@ -28,6 +28,7 @@ _CLIENT_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Stop hook feedback:\n",
 )
+_INTERRUPTION = re.compile(r"\[Request interrupted by user[^\]]*\]")
 _COMMAND = re.compile(r"<(command-\w+|bash-input|user-memory-input)>.*</\1>", re.DOTALL)
 # With the newlines that the client puts around it.
 _PASTE = re.compile(
@@ -64,9 +65,11 @@ def _typed_block(block: str, marked: bool) -> str:
     # A paste is the person's whatever it holds, so it is set aside while the rest is judged.
     pastes = [found[2] for found in _PASTE.finditer(block)] if "</pasted_content" in block else []
     rest = _PASTE.sub(_PASTE_PLACE, block.replace(_PASTE_PLACE, "")) if pastes else block
-    words = (_without_added if marked else _without_injected)(rest)
-    if not marked and words.startswith(_CLIENT_OPENINGS):
+    words = _without_injected(rest)
+    if _INTERRUPTION.fullmatch(words) or (not marked and words.startswith(_CLIENT_OPENINGS)):
         return ""
+    if marked and words:
+        words = _without_added(rest)
     if command := _COMMAND.match(words):
         words = _as_typed(command[1], words)
     for paste in pastes:

@@ -6,7 +6,7 @@ and only `parentUuid` tells them apart.
 
 from msgspec import Struct, field
 
-from khipumaq.sources.fields import Json, identifier
+from khipumaq.sources.fields import Json, blocks, identifier, mapping
 from khipumaq.sources.thread import Draft, Thread
 
 MAX_THREADS = 32
@@ -23,9 +23,7 @@ class Sidechains(Struct, omit_defaults=True):
     def thread_of(self, record: Json, key: str) -> tuple[str, Thread]:
         agent_id = identifier(record.get("agentId") or record.get("parent_tool_use_id"))
         if not agent_id:
-            agent_id = self.links.get(key) or self._follow(
-                identifier(record.get("parentUuid")), key
-            )
+            agent_id = self.links.get(key) or self._follow(record, key)
             self.links[key] = agent_id
             if len(self.links) > MAX_LINKS:
                 del self.links[next(iter(self.links))]
@@ -40,16 +38,22 @@ class Sidechains(Struct, omit_defaults=True):
             drafts += _drafts(thread, open_end)
         return drafts
 
-    def _follow(self, parent: str, key: str) -> str:
-        if not parent:
+    def _follow(self, record: Json, key: str) -> str:
+        parent = identifier(record.get("parentUuid"))
+        if not parent and record.get("type") == "user" and not _is_result(record):
             return key
         # A parent that is not a message, such as a hook's notice, was written by the latest one.
         return self.links.get(parent) or next(reversed(self.threads), key)
 
 
+def _is_result(record: Json) -> bool:
+    parts = blocks(mapping(record.get("message")).get("content"))
+    return any(part.get("type") == "tool_result" for part in parts)
+
+
 def _drafts(thread: Thread, open_end: bool) -> list[Draft]:
     # Claude Code 2.0 warms its cache with subagents whose prompt is "Warmup" or is not written.
-    # A real subagent's prompt may be missing too, so its first reply is held until it uses a tool.
-    if not thread.prompt and not thread.has_calls:
+    # A real subagent's prompt may be missing too, so its first reply is held until it does more.
+    if not thread.prompt and not thread.has_calls and thread.count < 2:
         return []
     return [draft for draft in thread.take(open_end) if draft.prompt != "Warmup"]

@@ -5,16 +5,17 @@ import re
 from khipumaq.sources.fields import Json, blocks, listed, mapping, text
 from khipumaq.sources.tags import tag_stripper
 
+_CONTEXT = ("environment_context", "user_instructions")
+_without_context = tag_stripper(*_CONTEXT)
 _without_injected = tag_stripper(
+    *_CONTEXT,
     "codex_internal_context",
-    "environment_context",
     "hook_prompt",
     "recommended_plugins",
     "skill",
     "subagent_notification",
     "turn_aborted",
     "user_action",
-    "user_instructions",
     "user_shell_command",
 )
 _CLIENT_OPENING = re.compile(
@@ -22,7 +23,7 @@ _CLIENT_OPENING = re.compile(
     r"|Another language model started to solve this problem"
 )
 _IMAGE_MARK = re.compile(r"</?image\b[^>]*>")
-_ONE_TAG = re.compile(r"<([\w-]+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
+_ONE_TAG = re.compile(r"<([a-z]+_\w+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
 # An editor puts its context before this.
 _REQUEST = "## My request for Codex:"
 
@@ -35,7 +36,8 @@ def typed(content: object, in_event: bool = True) -> str:
 def typed_in_item(item: Json, event_follows: bool) -> str:
     """The person's words in a response item, where recent releases label each block.
 
-    Where an event will repeat what was really typed, any block that is one tag is left to it.
+    Where an event will repeat what was really typed, a block that is one tag in Codex's own
+    snake_case is left to it.
     """
     parts = blocks(item.get("content"))
     labels = mapping(item.get("internal_chat_message_metadata_passthrough"))
@@ -67,5 +69,5 @@ def _typed_block(block: str, in_event: bool) -> str:
         return ""
     if words.startswith("#") and _REQUEST in words:
         return words.rpartition(_REQUEST)[2].strip()
-    # An event never mixes the client's text with the person's.
-    return block.strip() if in_event else words
+    # In an event, other tags beside the person's words are theirs too.
+    return _without_context(block) if in_event else words
