@@ -41,13 +41,17 @@ def ingest_in_parallel(
     pool = ProcessPoolExecutor(processes, context, _start, (bytes_read,))
     try:
         running = {pool.submit(_ingest, job, task) for task in tasks}
-        while running:
-            done, running = wait(running, _PROGRESS_SECONDS)
-            for future in done:
-                report.add(future.result())
-            read = bytes_read.value
-            on_progress(read - shown)
-            shown = read
+        # The first submission forked every worker, so the store can be opened here now.
+        with open_store(job.settings.places.store) as store:
+            while running:
+                done, running = wait(running, _PROGRESS_SECONDS)
+                for future in done:
+                    report.add(future.result())
+                # Waiting for the disk here spares the workers doing so while they hold the lock.
+                store.checkpoint()
+                read = bytes_read.value
+                on_progress(read - shown)
+                shown = read
     except BaseException as error:
         # Whatever was committed stays, and the rest is read again next time.
         for process in context.active_children():

@@ -169,8 +169,7 @@ class ClaudeParser(Parser):
         if thread is self.main and self.prompt_session not in ("", moment.session_id):
             moment.copied_from = moment.copied_from or self.prompt_session
         prose = block_text([part for part in parts if part.get("type") == "text"]).strip()
-        # Calls that share a record with prose cannot share its key.
-        steps_key = derived_key(key, "steps") if prose else key
+        has_replied = False
         for part in parts:
             kind = part.get("type")
             if kind == "thinking":
@@ -179,10 +178,11 @@ class ClaudeParser(Parser):
                 tool, arguments = text(part.get("name")), mapping(part.get("input"))
                 command = text(arguments.get("command")) if tool in _SHELLS else ""
                 call = new_call(text(part.get("id")), tool, arguments, command)
-                thread.call(steps_key, call, moment)
-            elif kind == "text" and prose:
+                # Calls that share a record with prose cannot share its key.
+                thread.call(derived_key(key, has_replied) if prose else key, call, moment)
+            elif kind == "text" and prose and not has_replied:
                 thread.reply(key, prose, moment)
-                prose, steps_key = "", derived_key(key, "later steps")
+                has_replied = True
 
     def _spilled(self, record: Json) -> None:
         for thread in (self.main, *self.sidechains.threads.values()):

@@ -59,7 +59,7 @@ class Database:
             self.db.execute("PRAGMA synchronous = NORMAL")
             self.db.execute("PRAGMA cache_size = -16384")
             self.db.execute("PRAGMA journal_size_limit = 33554432")
-            self.db.execute("PRAGMA wal_autocheckpoint = 2000")
+            self.db.execute("PRAGMA wal_autocheckpoint = 8000")
             self.db.execute("PRAGMA temp_store = MEMORY")
         except BaseException:
             self.db.close()

@@ -79,6 +79,10 @@ class SqliteStore(Reader):
                 self._note_file(reading)
         return results
 
+    def checkpoint(self) -> None:
+        """Move what has been committed from the log into the file, without holding up writers."""
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
     def seen(self, path: str) -> Seen | None:
         row = self._db.execute(
             "SELECT body FROM files WHERE path_digest = ?", [_digest(path)]
