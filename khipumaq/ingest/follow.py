@@ -4,6 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec import structs
@@ -12,11 +13,12 @@ from khipumaq.ingest import archive
 from khipumaq.ingest.decode import is_whole
 from khipumaq.ingest.job import Job, Transcript, describe_failure
 from khipumaq.ingest.labels import find_origin
-from khipumaq.ingest.scrub import Line, Scrubber
+from khipumaq.ingest.scrub import BLANK, Line, Scrubber
 from khipumaq.ingest.stream import Stream, UnreadableError, open_stream
 from khipumaq.model import Chain, Origin, Problem
 from khipumaq.sources import SOURCES
 from khipumaq.sources.fields import BadRecordError, derived_key
+from khipumaq.sources.parser import Parser
 from khipumaq.store.local import Mark, Position, Reading, Seen, Signature
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import encodable
@@ -86,35 +88,35 @@ class Follower:
             return self._nothing_read()
         return self._nothing_read(None, Problem(self._file, 0, describe_failure(error)))
 
-    def _can_resume(self, position: Position) -> bool:
-        """Not from the state of a parser that has since changed; the file is then read anew."""
-        try:
-            msgspec.msgpack.decode(position.state, type=self._source.parser)
-        except msgspec.DecodeError:
-            return False
-        return True
+    def _saved_parsers(self, known: list[Position]) -> dict[int, Parser]:
+        """By chain number. A state that no longer fits the parser is left out, and its file is
+        then read anew."""
+        parsers = {}
+        for position in known:
+            with suppress(msgspec.DecodeError):
+                parser = msgspec.msgpack.decode(position.state, type=self._source.parser)
+                parsers[position.number] = parser
+        return parsers
 
     def _resume(self, stream: Stream, signature: Signature, origin: Origin) -> bool:
         """Go on with the file's chain or begin one. False for an old copy, with nothing new."""
         name = chain_name(self._transcript)
         known = self._store.positions(name)
-        resumable = list(filter(self._can_resume, known))
-        position = self._find_position(stream, resumable, signature)
-        if not position:
-            if _is_old_copy(stream.mark, resumable):
-                return False
-            stream.rewind()
-            chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
-            state = msgspec.msgpack.encode(self._source.new_parser(chain))
-            position = Position(
-                chain, name, known[-1].number + 1 if known else 0, "", Mark(), state
-            )
-        elif origin.cwd and not position.chain.origin.cwd:
-            position = structs.replace(
-                position, chain=structs.replace(position.chain, origin=origin)
-            )
-        self._position = position
-        self._parser = msgspec.msgpack.decode(position.state, type=self._source.parser)
+        parsers = self._saved_parsers(known)
+        resumable = [position for position in known if position.number in parsers]
+        if position := self._find_position(stream, resumable, signature):
+            if origin.cwd and not position.chain.origin.cwd:
+                chain = structs.replace(position.chain, origin=origin)
+                position = structs.replace(position, chain=chain)
+            self._position, self._parser = position, parsers[position.number]
+            return True
+        if _is_old_copy(stream.mark, resumable):
+            return False
+        stream.rewind()
+        chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
+        number = known[-1].number + 1 if known else 0
+        self._position = Position(chain, name, number, "", Mark(), b"")
+        self._parser = self._source.new_parser(chain)
         return True
 
     def _find_position(
@@ -177,7 +179,7 @@ class Follower:
             self._report(line.number, str(error))
 
     def _report_left_over(self, stream: Stream) -> None:
-        if rest := stream.left_over.strip(b" \t\r\xef\xbb\xbf"):
+        if rest := stream.left_over.strip(BLANK):
             unfinished = "the last line is unfinished; it will be read once it is complete"
             self._report(
                 stream.mark.lines + 1, unfinished if rest.strip(b"\0") else "NUL bytes end the file"

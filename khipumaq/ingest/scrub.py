@@ -15,7 +15,7 @@ from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import encodable
 
-_BLANK = b" \t\r\xef\xbb\xbf"
+BLANK = b" \t\r\xef\xbb\xbf"
 
 
 class Line(NamedTuple):
@@ -51,7 +51,7 @@ class Scrubber:
             end += len(data) + 1
             if suspect := trigger_at < end:
                 trigger_at = self._next_trigger(block.data, end)
-            if data.startswith(b"{") or data.strip(_BLANK):
+            if data.startswith(b"{") or data.strip(BLANK):
                 yield from self._line(number, data, suspect)
 
     def added(self, number: int, record: Json) -> Line:

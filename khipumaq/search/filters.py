@@ -35,10 +35,12 @@ class UnknownNameError(Exception):
     """A filter names nothing in the store. The message is a notice, with the nearest names."""
 
 
-def read_filter(criteria: Criteria, origins: Sequence[Origin], now: datetime) -> Filter:
-    since, until = read_period(criteria, now)
+def read_filter(
+    criteria: Criteria, period: tuple[str, str], origins: Sequence[Origin], projects: Projects
+) -> Filter:
+    since, until = period
     return Filter(
-        projects=_projects(encodable(criteria.scope or ALL).strip() or ALL, origins),
+        projects=_projects(encodable(criteria.scope or ALL).strip() or ALL, projects),
         host=_known("host", criteria.host, {origin.host for origin in origins}),
         client=_known("client", criteria.client, {origin.client for origin in origins}),
         person=_known("person", criteria.person, {origin.person for origin in origins}),
@@ -88,10 +90,9 @@ def _days(text: str, today: date) -> tuple[date, date] | None:
     return day, day + timedelta(days=1)
 
 
-def _projects(scope: str, origins: Sequence[Origin]) -> tuple[tuple[str, str], ...]:
+def _projects(scope: str, projects: Projects) -> tuple[tuple[str, str], ...]:
     if scope == ALL:
         return ()
-    projects = Projects(origins)
     # `project:all` is for a project that is really called so.
     found = projects.named(scope) or projects.named(scope.removeprefix("project:") or scope)
     if not found and scope.lower() != ALL:

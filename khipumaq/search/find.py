@@ -1,6 +1,5 @@
 """A search, from the query's text to a page of hits."""
 
-import math
 from collections.abc import Mapping
 
 from msgspec import structs
@@ -25,7 +24,7 @@ def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
             raise UsageError(
                 f"There is no lens {one_line(lens, 30)!r}. Use one of: {', '.join(LENS_WEIGHTS)}."
             )
-        if math.isnan(weight) or not 0 <= weight <= MAX_WEIGHT:
+        if not 0 <= weight <= MAX_WEIGHT:
             raise UsageError(f"The weight of `{lens}` must be from 0 to {MAX_WEIGHT}.")
     return LENS_WEIGHTS | dict(given)
 

@@ -42,14 +42,15 @@ class Memory:
     ) -> Answer:
         now, query = self.clock(), encodable(query)
         page, weights = _page(limit, offset), lens_weights(lenses or {})
-        since, until = read_period(criteria, now)
+        period = read_period(criteria, now)
         scope = criteria.scope or ALL
         with self._store() as store:
             origins = store.origins()
             try:
                 if origins:
-                    where = read_filter(criteria, origins, now)
-                    answer = find(store, query, where, Projects(origins), page, weights)
+                    projects = Projects(origins)
+                    where = read_filter(criteria, period, origins, projects)
+                    answer = find(store, query, where, projects, page, weights)
                     answer["notices"] += sweep_notices(store, now)
                 else:
                     answer, scope = no_hits(EMPTY), ALL
@@ -59,7 +60,7 @@ class Memory:
         for hit in () if highlights else answer["hits"]:
             del hit["highlights"]
         keys = [hit["key"] for hit in answer["hits"]]
-        self._events.searched(query, scope, since, until, answer["total"], keys)
+        self._events.searched(query, scope, *period, answer["total"], keys)
         return {"note": RECORD_NOTE, **answer}
 
     def recall(self, key: str, context: int = 0) -> Answer:
@@ -93,16 +94,16 @@ class Memory:
         return answer
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
-        now, page = self.clock(), _page(limit, offset)
-        read_period(criteria, now)
+        page, period = _page(limit, offset), read_period(criteria, self.clock())
         with self._store() as store:
             origins = store.origins()
+            projects = Projects(origins)
             try:
-                where = read_filter(criteria, origins, now)
+                where = read_filter(criteria, period, origins, projects)
             except UnknownNameError as error:
                 notice = str(error) if origins else EMPTY
                 return {"total": 0, "next_offset": None, "sessions": [], "notices": [notice]}
-            projects, total = Projects(origins), store.count_sessions(where)
+            total = store.count_sessions(where)
             return {
                 "total": total,
                 "next_offset": page.stop if page.stop < total else None,

@@ -135,7 +135,7 @@ class Redactor:
             redacted = self._text(plain, nesting)
             if redacted != plain:
                 return redacted
-        text = _replaced(text, sorted(self._spans(text, sorted(candidates))))
+        text = _replaced(text, sorted(self._spans(text, candidates)))
         if nesting and "\\" in text and '"' in text:
             return self._inside_literals(text, nesting - 1)
         return text

@@ -8,7 +8,7 @@ from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.store.protocol import Filter, Match, Scored, Tally
 from khipumaq.store.sqlite import queries
 from khipumaq.store.sqlite.codec import Codec
-from khipumaq.store.sqlite.writer import ORIGIN_COLUMNS, current_key
+from khipumaq.store.sqlite.writer import ORIGIN_COLUMNS, current_key, stored_episode
 
 _ORIGIN = ", ".join(ORIGIN_COLUMNS)
 _LAST_CHARACTER = "\U0010ffff"
@@ -22,15 +22,8 @@ class Reader:
         self._codec = Codec()
 
     def get(self, keys: Sequence[str]) -> list[Episode]:
-        found = []
-        for key in keys:
-            row = self._db.execute(
-                "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?",
-                [current_key(self._db, key)],
-            ).fetchone()
-            if row:
-                found.append(self._codec.unpack(row[0], Episode))
-        return found
+        found = (stored_episode(self._db, self._codec, current_key(self._db, key)) for key in keys)
+        return [episode for episode in found if episode]
 
     def keys(self, prefix: str, limit: int) -> list[str]:
         rows = self._db.execute(

@@ -47,6 +47,13 @@ def current_key(db: sqlite3.Connection, key: str) -> str | None:
     return None
 
 
+def stored_episode(db: sqlite3.Connection, codec: Codec, key: str | None) -> Episode | None:
+    row = db.execute(
+        "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?", [key]
+    ).fetchone()
+    return codec.unpack(row[0], Episode) if row else None
+
+
 class Writer:
     """Made inside a transaction, and finished before it commits."""
 
@@ -101,10 +108,7 @@ class Writer:
         return self._origins[origin]
 
     def _stored(self, key: str) -> Episode | None:
-        row = self._db.execute(
-            "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?", [key]
-        ).fetchone()
-        return self._codec.unpack(row[0], Episode) if row else None
+        return stored_episode(self._db, self._codec, key)
 
     def _put_episode(self, prepared: Prepared, written: Written) -> None:
         episode = prepared.episode
