@@ -3,12 +3,15 @@
 import base64
 import json
 import random
+import re
 import string
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import khipumaq
 from khipumaq.config import Places, Settings
 from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.scrub import Scrubber
@@ -293,6 +296,14 @@ def test_redacting_twice_is_redacting_once_and_no_trigger_is_missed(redactor, te
     once = redactor.text(text)
     assert redactor.text(once) == once
     assert scrubbed(redactor, line({"text": text})).record == {"text": once}
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """On Python 3.11.2 that let quoted secrets through, which no test on a later one shows."""
+    sources = list(Path(khipumaq.__file__).parent.rglob("*.py"))
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
+    assert sources
+    assert [path.name for path in sources if possessive.search(path.read_text())] == []
 
 
 def test_no_channel_lets_a_secret_reach_the_disk(home):

@@ -22,6 +22,7 @@ TRIGGER = (
 
 _CANDIDATE = re2.compile(TRIGGER)
 _NAME_SO_FAR = re.compile(r"(?!(?<=\\)[nrt])[\w.-]*\Z")
+# Repeated groups are atomic, not possessive: Python 3.11.2 (Debian 12) matches those wrongly.
 _ASSIGNMENT = re.compile(
     r"""(?:login[ ]\S+\s+)? (?P<name>[\w.-]{1,120}+) (?:\\*+["'])? \]? \*{0,2}
     (?: (?P<tag>>) (?=[^<\n]{1,500}</)
@@ -32,7 +33,7 @@ _ASSIGNMENT = re.compile(
       | (?P<comma>,[ ]?) (?=\\*+["'])
       | (?P<space>[ ]) )
     (?: [brf]? (?P<quote>\"{3}|'{3}|\\*+["'`])
-        (?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,4000}+) (?P=quote)
+        (?P<quoted>(?>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,4000})) (?P=quote)
       | (?P<bare>[^\s"'`\\]{1,4000}) )""",
     re.VERBOSE,
 )
@@ -41,7 +42,7 @@ _NEXT_SETTING = re.compile(r"[&;,][A-Za-z][\w-]{2,40}=|</")
 _SETS_WITH_SPACE = re.compile(r"(?:^|\s|\\n|\")(?:ENV|ARG|#define|set|setx|setenv) \Z")
 _SETS_WITH_COMMA = re.compile(r"\(\\*[\"']\Z")
 
-_VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*+"
+_VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*)"
 _IS_VARIABLE = re.compile(rf"{_VARIABLE}[!?]?")
 _IS_EXPRESSION = re.compile(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
 _IS_VERSION = re.compile(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
