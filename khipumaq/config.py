@@ -76,6 +76,8 @@ class Settings:
     # Folders to sweep besides the usual ones, by client.
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
+    # On WSL, whether the Windows side's transcripts are read too.
+    windows: bool = True
     redact: bool = True
     patterns: Mapping[str, str] = field(default_factory=dict, repr=False)
     database_password: str = field(default="", repr=False)
@@ -89,7 +91,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
     sources = sections.get("sources", {})
     redaction = sections.get("redaction", {})
     # A slip in these two would store what the person meant to keep out.
-    _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, "exclude"])
+    _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, "exclude", "windows"])
     _refuse_unknown(path, "redaction", redaction, ["enabled"])
     if "exclude" in sections.get("khipumaq", {}):
         raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
@@ -105,7 +107,8 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
             str(places.expand(entry)) if entry.startswith("~") else entry
             for entry in _listed(sources.get("exclude", ""))
         ),
-        redact=_switch(path, redaction.get("enabled", "yes")),
+        windows=_switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
+        redact=_switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes")),
         patterns={
             kind: _unquoted(pattern)
             for kind, pattern in sections.get("redaction.patterns", {}).items()
@@ -175,8 +178,8 @@ def _listed(value: str) -> list[str]:
     return [text for entry in entries if entry[0] != "#" and (text := _unquoted(entry))]
 
 
-def _switch(path: Path, value: str) -> bool:
+def _switch(path: Path, name: str, value: str) -> bool:
     state = configparser.ConfigParser.BOOLEAN_STATES.get(_plain(value).lower())
     if state is None:
-        raise ConfigError(f"{path}: `enabled` under [redaction] must be yes or no.")
+        raise ConfigError(f"{path}: {name} must be yes or no.")
     return state

@@ -14,11 +14,11 @@ from tests.support.transcripts import Claude
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = (ROOT / "docs/commands.md").read_text()
+MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 def section(name):
-    (found,) = [text for text in COMMANDS.split("\n### ") if text.startswith(f"`{name}")]
+    (found,) = [text for text in re.split(r"\n#+ ", MANUAL) if re.match(rf"`{name}[` ]", text)]
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from khipumaq import __version__
-from khipumaq.cli import asking, reading
+from khipumaq.cli import asking, fleet, reading
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.text import printable
 
@@ -64,6 +64,6 @@ def demo(query: tuple[str, ...]) -> None:
 
 for command in (
     *(reading.sweep, asking.search, asking.recall, asking.sessions, asking.show),
-    *(asking.describe, asking.dump, serve, reading.ingest, reading.reindex, demo),
+    *(asking.describe, asking.dump, serve, reading.ingest, reading.reindex, fleet.fleet, demo),
 ):
     main.add_command(command)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.job import Job, Transcript
-from khipumaq.ingest.projects import Project, identify, is_excluded
-from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.stream import UnreadableError, open_stream
 from khipumaq.model import Origin
+from khipumaq.redaction import Redactor
 from khipumaq.sources import SOURCES
 from khipumaq.sources.fields import Json
+from khipumaq.sources.projects import Project, identify, is_excluded
 from khipumaq.sources.source import Source, Workplace
 from khipumaq.text import encodable, one_line
 

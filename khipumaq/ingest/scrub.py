@@ -9,8 +9,8 @@ import re2
 
 from khipumaq.ingest import images
 from khipumaq.ingest.decode import decode_line
-from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.stream import MAX_LINE_BYTES, Block
+from khipumaq.redaction import Redactor
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import encodable

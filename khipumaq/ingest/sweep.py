@@ -10,10 +10,10 @@ from khipumaq import times
 from khipumaq.config import Settings
 from khipumaq.ingest.follow import chain_name, exclusions_id, signature_of
 from khipumaq.ingest.job import Found, Job, Progress, Report, Transcript
-from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.worker import COMMIT_BYTES, Worker
 from khipumaq.model import Problem
 from khipumaq.private import locked
+from khipumaq.redaction import Redactor
 from khipumaq.sources import SOURCES
 from khipumaq.store.local import LAST_SWEEP, Signature
 from khipumaq.store.sqlite import SqliteStore, open_store

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from khipumaq.events import EventLog
 from khipumaq.ingest.follow import Follower, chain_name
 from khipumaq.ingest.job import Job, Report, Transcript
-from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Origin, Problem
+from khipumaq.redaction import Redactor
 from khipumaq.store.local import Reading
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore

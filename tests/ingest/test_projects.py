@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from khipumaq.ingest.projects import identify
+from khipumaq.sources.projects import identify
 from tests.support.transcripts import Claude, Codex
 
 

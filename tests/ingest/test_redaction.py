@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import khipumaq
 from khipumaq.config import Places, Settings
-from khipumaq.ingest.redaction import Redactor
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.stream import Block
+from khipumaq.redaction import Redactor
 from tests.support.home import said
 from tests.support.transcripts import Claude, Codex, line
 

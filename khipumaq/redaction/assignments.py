@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import re2
 
-from khipumaq.ingest.redaction.names import CONSTANT, NAME, Holds, holds, kind_of
-from khipumaq.ingest.redaction.values import has_digit, is_literal, is_wordy, looks_random
+from khipumaq.redaction.names import CONSTANT, NAME, Holds, holds, kind_of
+from khipumaq.redaction.values import has_digit, is_literal, is_wordy, looks_random
 
 MAX_NAME_LENGTH = 60
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from khipumaq.ingest.redaction.values import has_digit, is_literal, looks_random
+from khipumaq.redaction.values import has_digit, is_literal, looks_random
 
 
 class Rule(NamedTuple):

@@ -11,9 +11,9 @@ import re2
 
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError
-from khipumaq.ingest.redaction import assignments
-from khipumaq.ingest.redaction.names import Holds, holds, kind_of
-from khipumaq.ingest.redaction.rules import RULES, Rule
+from khipumaq.redaction import assignments
+from khipumaq.redaction.names import Holds, holds, kind_of
+from khipumaq.redaction.rules import RULES, Rule
 from khipumaq.sources.fields import Json
 from khipumaq.sources.fields import text as text_of
 from khipumaq.text import encodable, without_escapes

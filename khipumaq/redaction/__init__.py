@@ -1,5 +1,5 @@
 """Replaces secrets with `[redacted:kind]` before anything is written."""
 
-from khipumaq.ingest.redaction.redactor import Redactor
+from khipumaq.redaction.redactor import Redactor
 
 __all__ = ["Redactor"]
