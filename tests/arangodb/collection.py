@@ -1,0 +1,123 @@
+"""A collection and its persistent indexes. A stored document is never changed in place."""
+
+from collections import defaultdict
+
+from tests.arangodb import errors, values
+from tests.arangodb.documents import next_tick
+from tests.arangodb.errors import ArangoError
+
+_INDEX_DEFAULTS = {
+    "cacheEnabled": False,
+    "deduplicate": True,
+    "estimates": True,
+    "sparse": False,
+    "unique": False,
+}
+_INDEX_ATTRIBUTES = (*_INDEX_DEFAULTS, "type", "fields", "name", "inBackground", "storedValues")
+
+
+class Index:
+    """Hashes the first field only, which is enough to narrow a scan."""
+
+    def __init__(self, definition):
+        self.definition = definition
+        self.paths = [tuple(field.split(".")) for field in definition["fields"]]
+        self._buckets = defaultdict(dict)
+
+    def bucket(self, value):
+        return self._buckets[values.hash_key(value)]
+
+    def bucket_of(self, document):
+        return self.bucket(values.at_path(document, self.paths[0]))
+
+    def check_unique(self, document):
+        if not self.definition["unique"]:
+            return
+        entry = self._entry(document)
+        if self.definition["sparse"] and None in entry:
+            return
+        for key, other in self.bucket_of(document).items():
+            if key != document["_key"] and self._entry(other) == entry:
+                message = f"unique constraint violated - in index {self.definition['name']}"
+                raise ArangoError(errors.UNIQUE_CONSTRAINT, message)
+
+    def _entry(self, document):
+        return [values.hash_key(values.at_path(document, path)) for path in self.paths]
+
+
+class Collection:
+    def __init__(self, name, wait_for_sync, on_write):
+        self.name = name
+        self.id = str(next_tick())
+        self.wait_for_sync = wait_for_sync
+        self.documents = {}
+        self.indexes = []
+        self._on_write = on_write
+
+    def store(self, key, document):
+        """A `document` of None removes."""
+        if old := self.documents.pop(key, None):
+            for index in self.indexes:
+                del index.bucket_of(old)[key]
+        if document:
+            self.documents[key] = document
+            for index in self.indexes:
+                index.bucket_of(document)[key] = document
+        self._on_write(self.name, key, document)
+
+    def check_unique(self, document):
+        for index in self.indexes:
+            index.check_unique(document)
+
+    def is_indexed(self, path):
+        return path == ("_key",) or any(index.paths[0] == path for index in self.indexes)
+
+    def find(self, path, wanted):
+        """The documents whose indexed attribute is one of `wanted`, in the order of the index."""
+        wanted = sorted(values.distinct(wanted), key=values.sort_key)
+        if path == ("_key",):
+            keys = (key for key in wanted if isinstance(key, str))
+            return [self.documents[key] for key in keys if key in self.documents]
+        index = next(index for index in self.indexes if index.paths[0] == path)
+        return [document for value in wanted for document in index.bucket(value).values()]
+
+    def ensure_index(self, given):
+        """Returns the index's definition, and whether it is new."""
+        definition = _index_definition(given)
+        for index in self.indexes:
+            if all(index.definition[n] == definition[n] for n in ("fields", "unique", "sparse")):
+                return index.definition, False
+        if any(index.definition["name"] == definition["name"] for index in self.indexes):
+            raise ArangoError(errors.DUPLICATE_NAME, "duplicate value: an index has this name")
+        index = Index(definition | {"id": f"{self.name}/{next_tick()}"})
+        for key, document in self.documents.items():
+            index.check_unique(document)
+            index.bucket_of(document)[key] = document
+        self.indexes.append(index)
+        return index.definition, True
+
+    def index_definitions(self):
+        primary = {
+            "fields": ["_key"],
+            "id": f"{self.name}/0",
+            "name": "primary",
+            "selectivityEstimate": 1,
+            "sparse": False,
+            "type": "primary",
+            "unique": True,
+        }
+        return [primary, *(index.definition for index in self.indexes)]
+
+
+def _index_definition(given):
+    errors.refuse_unknown([given.get("type")], ["persistent"], "index type")
+    errors.refuse_unknown(given, (*_INDEX_ATTRIBUTES, "id", "selectivityEstimate"), "index option")
+    fields = given.get("fields")
+    if not isinstance(fields, list) or not fields or not all(isinstance(f, str) for f in fields):
+        raise ArangoError(errors.BAD_PARAMETER, "invalid index description")
+    if "_id" in fields or len(set(fields)) < len(fields):
+        raise ArangoError(errors.BAD_PARAMETER, "invalid attribute in index description")
+    if any("[*]" in field for field in fields):
+        raise errors.unsupported("array indexes")
+    defaults = _INDEX_DEFAULTS | {"name": f"idx_{next_tick()}", "selectivityEstimate": 1}
+    return defaults | {name: value for name, value in given.items() if name != "inBackground"}

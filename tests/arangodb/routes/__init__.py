@@ -1,0 +1,52 @@
+"""The HTTP API: authenticates a request and hands it to its route."""
+
+import re
+from urllib.parse import parse_qsl, unquote
+
+from tests.arangodb import errors
+from tests.arangodb.errors import ArangoError
+from tests.arangodb.routes import administration, cursors, documents, schema, users
+from tests.arangodb.routes.call import ROUTES, Call, Reply, success
+from tests.arangodb.users import SYSTEM
+
+# Importing these modules declares their routes.
+__all__ = ["administration", "answer", "cursors", "documents", "schema", "users"]
+
+
+def answer(instance, request, password, headers):
+    prefix = re.match(r"/_db/([^/]+)", request.path)
+    name = unquote(prefix[1]) if prefix else SYSTEM
+    path = request.path[prefix.end() :] if prefix else request.path
+    if path == "/_admin/server/availability":
+        return success({"mode": "default"})
+    try:
+        user = _admitted(instance, request.user, password, name, path)
+        if name not in instance.databases:
+            raise ArangoError(errors.DATABASE_NOT_FOUND, "database not found")
+        parameters = dict(parse_qsl(request.query, keep_blank_values=True))
+        database = instance.databases[name]
+        call = Call(instance, database, user, request.method, parameters, headers, request.body)
+        return _dispatch(call, path)
+    except ArangoError as error:
+        return Reply(error.status, error.as_body())
+
+
+def _admitted(instance, name, password, database, path):
+    """A wrong login, a closed database and a missing one look alike, so none can be probed."""
+    user = instance.users.get(name)
+    if user and user.active and user.password == password:
+        manages_account = path.startswith("/_api/user/") and database in instance.databases
+        if manages_account or user.database_level(database) != "none":
+            return user
+    raise ArangoError(errors.FORBIDDEN, "not authorized to execute this request", status=401)
+
+
+def _dispatch(call, path):
+    for header in ("x-arango-trx-id", "x-arango-async"):
+        if header in call.headers:
+            raise errors.unsupported(f"the header {header}")
+    for methods, pattern, parameters, function in ROUTES:
+        if call.method in methods and (match := pattern.fullmatch(path)):
+            errors.refuse_unknown(call.parameters, parameters, "query parameter")
+            return function(call, *map(unquote, match.groups()))
+    raise errors.unsupported(f"{call.method} {path}")
