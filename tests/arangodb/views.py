@@ -77,7 +77,7 @@ class View:
     def _link(self, collection, given):
         self._database.collection(collection)
         self._check(given)
-        return {name: given.get(name, default) for name, default in _LINK.items()}
+        return _LINK | _differences(given, _LINK)
 
     def _check(self, link):
         if not isinstance(link, dict) or not isinstance(link.get("fields", {}), dict):
@@ -99,6 +99,15 @@ class View:
             return analyzer in link.get("analyzers", ()) or any(map(uses, fields))
 
         return any(map(uses, self.links.values()))
+
+
+def _differences(link, inherited):
+    """The server stores and reports only what a field does not inherit."""
+    own = {name: link[name] for name in _LINK if link.get(name, inherited[name]) != inherited[name]}
+    if fields := own.get("fields"):
+        inherited = inherited | own | {"fields": {}}
+        own["fields"] = {name: _differences(field, inherited) for name, field in fields.items()}
+    return own
 
 
 def _stored_value(given):
