@@ -92,20 +92,21 @@ class InvertedIndex:
         self._next_number = count()
         self._pending = deque()
 
-    def submit(self, identifier, document, link, at_once=False):
-        """A `document` of None removes."""
-        when = -math.inf if at_once else time.monotonic()
-        self._pending.append((when, identifier, document, link))
+    def submit(self, identifier, document, link):
+        self._pending.append((time.monotonic(), identifier, document, link))
 
     def catch_up(self, lag):
         visible = time.monotonic() - lag
         while self._pending and self._pending[0][0] <= visible:
-            _, identifier, document, link = self._pending.popleft()
-            self._remove(identifier)
-            if document is not None:
-                number = self._numbers[identifier] = next(self._next_number)
-                self.documents[number] = document
-                self._add(number, (), document, link)
+            self.put(*self._pending.popleft()[1:])
+
+    def put(self, identifier, document, link):
+        """A `document` of None removes."""
+        self._remove(identifier)
+        if document is not None:
+            number = self._numbers[identifier] = next(self._next_number)
+            self.documents[number] = document
+            self._add(number, (), document, link)
 
     def _remove(self, identifier):
         if (number := self._numbers.pop(identifier, None)) is not None:

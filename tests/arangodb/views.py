@@ -72,7 +72,7 @@ class View:
         self.index = InvertedIndex(self._database.analyzer)
         for name, link in links.items():
             for document in self._database.collection(name).documents.values():
-                self.index.submit(document["_id"], document, link, at_once=True)
+                self.index.put(document["_id"], document, link)
 
     def _link(self, collection, given):
         self._database.collection(collection)

@@ -25,6 +25,9 @@ def answer(instance, request, password, headers):
             raise ArangoError(errors.DATABASE_NOT_FOUND, "database not found")
         parameters = dict(parse_qsl(request.query, keep_blank_values=True))
         database = instance.databases[name]
+        # Indexing at every request spares the first search after a bulk load from doing it all.
+        for view in database.views.values():
+            view.index.catch_up(instance.view_lag)
         call = Call(instance, database, user, request.method, parameters, headers, request.body)
         return _dispatch(call, path)
     except ArangoError as error:
