@@ -65,6 +65,11 @@ class Collection:
                 index.bucket_of(document)[key] = document
         self._on_write(self.name, key, document)
 
+    def reset_to(self, documents):
+        for key in self.documents | documents:
+            if self.documents.get(key) is not documents.get(key):
+                self.store(key, documents.get(key))
+
     def check_unique(self, document):
         for index in self.indexes:
             index.check_unique(document)

@@ -71,6 +71,14 @@ def test_reading_many_marks_the_missing_ones(api):
     assert numbers(api.send("PUT", f"{PATH}?onlyget=1", ["gone", "a"])) == [1202, None]
 
 
+def test_a_complete_import_is_all_or_nothing_and_overwrite_empties_first(api):
+    path = "/_api/import?type=array&collection=items&complete=1&overwrite=1"
+    assert api.send("POST", path, [{"_key": "b"}, {"_key": "b b"}]).error == (400, 1221)
+    assert api.query("FOR d IN items RETURN d._key") == ["a"]
+    api.ok("POST", path, [{"_key": "b"}])
+    assert api.query("FOR d IN items RETURN d._key") == ["b"]
+
+
 def test_an_index_is_made_once_and_may_be_unique(api):
     index = {"type": "persistent", "fields": ["version", "other"], "unique": True}
     statuses = [api.send("POST", "/_api/index?collection=items", index).status for _ in "12"]

@@ -5,12 +5,12 @@ from urllib.parse import parse_qsl, unquote
 
 from tests.arangodb import errors
 from tests.arangodb.errors import ArangoError
-from tests.arangodb.routes import administration, cursors, documents, schema, users
+from tests.arangodb.routes import administration, cursors, documents, imports, schema, users
 from tests.arangodb.routes.call import ROUTES, Call, Reply, success
 from tests.arangodb.users import SYSTEM
 
 # Importing these modules declares their routes.
-__all__ = ["administration", "answer", "cursors", "documents", "schema", "users"]
+__all__ = ["administration", "answer", "cursors", "documents", "imports", "schema", "users"]
 
 
 def answer(instance, request, password, headers):

@@ -87,8 +87,7 @@ def count(call, name):
 @route("PUT", "/_api/collection/{}/truncate", ["waitForSync", "compact"])
 def truncate(call, name):
     collection = call.collection(name, "rw")
-    for key in list(collection.documents):
-        collection.store(key, None)
+    collection.reset_to({})
     return success(_summary(collection))
 
 
