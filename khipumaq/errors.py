@@ -19,3 +19,15 @@ class ConfigError(KhipumaqError):
 
 class StoreError(KhipumaqError):
     """A store that cannot be opened, read or written."""
+
+
+class FleetError(StoreError):
+    """The fleet store cannot be used. Nothing is lost: the local store has it all."""
+
+
+class AwayError(FleetError):
+    """The fleet store cannot be reached, which may pass by itself."""
+
+
+class SilentError(AwayError):
+    """The fleet store neither answers nor refuses, so finding that out takes time."""

@@ -1,13 +1,15 @@
 """Times are stored as UTC with milliseconds, `2026-01-31T09:30:00.000Z`, and sort as text."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from khipumaq.text import counted
 
 _STORED_FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 # As seconds this would be the year 5138, so a larger number is milliseconds.
 _MILLISECONDS_FROM = 1e11
+_SPAN = re.compile(r"([0-9]{1,5}) ?(h|d|w|mo|y)")
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "mo": 30 * 24, "y": 365 * 24}
 
 
 def stamp(moment: datetime) -> str:
@@ -33,6 +35,12 @@ def read_time(value: object) -> str:
     except (ValueError, OverflowError, OSError):
         pass
     return ""
+
+
+def read_span(text: str) -> timedelta | None:
+    """A length of time such as `12h`, `7d`, `2w`, `3mo` or `1y`."""
+    found = _SPAN.fullmatch(text.lower())
+    return timedelta(hours=int(found[1]) * _HOURS[found[2]]) if found else None
 
 
 def age(ts: str, at: datetime) -> str:

@@ -4,8 +4,10 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.arangodb import Server
 from tests.support import isolation
 from tests.support.client_homes import ClientHomes
+from tests.support.fleet import Fleet, made_up_password
 from tests.support.home import Home
 
 # Derandomised: every run tries the same examples.
@@ -25,6 +27,10 @@ def pytest_configure(config):
     isolation.enforce(scratch.name)
 
 
+def pytest_report_header():
+    return f"ArangoDB: {isolation.ARANGO_URL or 'the stand-in'}"
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has a HOME of its own."""
@@ -36,3 +42,22 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def client_homes(tmp_path_factory):
     return ClientHomes(tmp_path_factory.mktemp("client-homes"))
+
+
+@pytest.fixture
+def standin(tmp_path):
+    """A fleet store on the stand-in, for tests that stop the server or look into it."""
+    password = made_up_password()
+    with Server(password) as server:
+        yield Fleet(server.url, password, tmp_path, server).init()
+
+
+@pytest.fixture
+def fleet(request, tmp_path):
+    """A fleet store on the real server, if one is named."""
+    if not isolation.ARANGO_URL:
+        yield request.getfixturevalue("standin")
+        return
+    fleet = Fleet(isolation.ARANGO_URL, isolation.ARANGO_PASSWORD, tmp_path)
+    yield fleet.init()
+    fleet.drop()

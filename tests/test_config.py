@@ -1,6 +1,11 @@
-import pytest
+import re
 
-from khipumaq.config import load_settings
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from khipumaq.config import Database, load_settings
+from khipumaq.config.writing import write_database
 from khipumaq.errors import ConfigError
 
 TEXT = """# Mine
@@ -11,7 +16,13 @@ Person = "Zoë"
 exclude = one, "two, three"  # not these
     ~/private
 
-[database]
+[DATABASE]
+Host = "db.example"  ; mine
+PORT: 8530
+database = 'memory'
+user_name = laptop
+TLS = On
+admin_user = another program's
 user_password = 100%sure
 """
 
@@ -21,9 +32,15 @@ user_password = 100%sure
 def test_settings_read_the_same_however_they_were_saved(home, encoding, newline):
     home.configure(TEXT.replace("\n", newline).encode(encoding))
     settings = load_settings(home.env)
-    assert (settings.person, settings.database_password) == ("Zoë", "100%sure")
+    assert (settings.person, settings.database_passwords) == ("Zoë", ("100%sure",))
     assert settings.exclude == ("one", "two, three", f"{home.path}/private")
-    assert "sure" not in repr(settings)
+    database = settings.database()
+    assert (database.url, database.name, database.user) == (
+        "https://db.example:8530",
+        "memory",
+        "laptop",
+    )
+    assert "sure" not in repr(settings) + repr(database)
 
 
 def test_no_file_is_needed_unless_one_is_named(home):
@@ -41,6 +58,7 @@ def test_no_file_is_needed_unless_one_is_named(home):
         (b"[sources]\nexlude = walrus", "no setting `exlude`"),
         (b"[source]\nexclude = walrus", r"Did you mean \[sources\]"),
         (b"[khipumaq]\nexclude = walrus", r"`exclude` belongs under \[sources\]"),
+        (b"[database]\nlocalonly = walrus", "Did you mean `local_only`"),
         (b"[redaction]\nenabled = walrus", "must be yes or no"),
         (b"[khipumaq]\nperson = walrus\xe9", "Save it as UTF-8"),
     ],
@@ -50,3 +68,64 @@ def test_a_mistake_is_named_without_quoting_the_value(home, text, message):
     with pytest.raises(ConfigError, match=message) as error:
         load_settings(home.env)
     assert "walrus" not in str(error.value)
+
+
+LOGIN = "[database]\nuser_name = me\nuser_password = seal\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "url"),
+    [
+        ("host = db", "http://db:8529"),
+        ("host = https://DB.example:9/", "https://db.example:9"),
+        ("host = ::1\nport = 9", "http://[::1]:9"),
+        ("host = [fd00::1]:9\nca_file = ca.pem", "https://[fd00::1]:9"),
+    ],
+)
+def test_a_host_may_be_a_name_an_address_or_a_url(home, text, url):
+    home.configure(LOGIN + text)
+    assert load_settings(home.env).database().url == url
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("port = 1", "lacks `host`"),
+        ("host = me:walrus@db", "with no login"),
+        ("host = db,walrus", "a host name"),
+        ("host = db\nport = walrus", "from 1 to 65535"),
+        ("host = db\nport = 65536", "from 1 to 65535"),
+        ("host = db\ndatabase = walrus/../x", "a letter, then"),
+        ("host = db\nsilent_after = walrus", "a length of time"),
+        ("host = db\ntls = walrus", "must be yes or no"),
+        ("host = db\ntls = no\nca_file = walrus", "`tls` is off, but"),
+        ("host = db\nuse_ssl = walrus", "Did you mean `tls`"),
+        ("host = db\ncafile = walrus", "Did you mean `ca_file`"),
+        ("  walrus\nhost = db", "runs on into the next line"),
+    ],
+)
+def test_a_mistake_under_database_is_named_when_the_database_is_needed(home, text, message):
+    home.configure(LOGIN + text)
+    settings = load_settings(home.env)
+    with pytest.raises(ConfigError, match=message) as error:
+        settings.database()
+    assert "walrus" not in str(error.value)
+
+
+@given(password=st.text(min_size=1).filter(str.isprintable))
+def test_any_password_is_read_as_it_was_written(home, password):
+    path = home.configure("")
+    write_database(path, Database("db", 1, "name", "me", (password,)))
+    assert load_settings(home.env).database().passwords[0] == password
+
+
+@given(key=st.sampled_from(["host", "port", "database", "tls", "silent_after"]), value=st.text())
+def test_any_value_is_either_read_or_explained(home, key, value):
+    home.configure(LOGIN + ("" if key == "host" else "host = db\n") + f"{key} = {value}")
+    try:
+        database = load_settings(home.env).database()
+    except ConfigError as error:
+        explained = str(error)
+        assert "db-config.ini" in explained
+    else:
+        assert re.fullmatch(r"https?://[\w.:[\]-]+:\d+", database.url)

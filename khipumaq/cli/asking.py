@@ -150,6 +150,6 @@ def describe(as_json: bool) -> None:
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def dump() -> None:
     """Print every episode, one JSON object a line."""
-    for episode in _memory().dump():
+    for episode in _memory().dump(lambda notice: click.echo(printable(notice), err=True)):
         print_json(episode)
     sys.stdout.flush()

@@ -1,8 +1,121 @@
-"""The commands for the fleet store. They import what does the work only when they run."""
+"""The commands for the fleet store that any of its machines may run.
+
+They import what does the work only when they run.
+"""
+
+import os
+from typing import TYPE_CHECKING
 
 import click
 
+from khipumaq.cli import administering, render_fleet
+from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.config import Database, Settings, load_settings
+from khipumaq.config.database import DATABASE_NAME
+from khipumaq.errors import ConfigError, FleetError
+from khipumaq.search import Memory
 
-@click.group()
+if TYPE_CHECKING:
+    from khipumaq.ingest.push import Delivery
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder)
 def fleet() -> None:
     """Set up, check and look after the database that several machines share."""
+
+
+def _configured() -> tuple[Settings, Database]:
+    settings = load_settings(os.environ)
+    if not (database := settings.database()):
+        raise ConfigError(
+            f"{settings.places.config_file} has no [database] section, so this machine is in no"
+            " fleet. Run `khipumaq fleet init`, or copy here what `fleet add-user` wrote."
+        )
+    return settings, database
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """List the machines, and say how full the database is."""
+    described = Memory(_configured()[0].places).describe()
+    if failure := described["fleet"]["failure"]:
+        raise FleetError(failure)
+    answer = described["fleet"] | {"notices": described["notices"]}
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(render_fleet.status(answer))
+
+
+@click.command()
+@click.option("--compare", is_flag=True, help="Send whatever the database lacks, however old.")
+@json_option
+def push(compare: bool, as_json: bool) -> None:
+    """Send this machine's outbox now. Every sweep does it too."""
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.machine import this_machine
+    from khipumaq.ingest.push import push
+
+    settings = _configured()[0]
+    with progress_bar("Sending", in_bytes=False) as progress:
+        delivery = push(settings, this_machine(settings.places), progress, compare)
+    _report(delivery, delivery.as_json(), [], as_json)
+
+
+@click.command()
+@click.argument("machine")
+@click.option("--undo", is_flag=True, help="Expect to hear from it again.")
+@json_option
+def retire(machine: str, undo: bool, as_json: bool) -> None:
+    """Stop reporting a MACHINE that is gone for good. Its sessions stay."""
+    from khipumaq.fleet.retiring import retire
+
+    answer = retire(_configured()[1], machine, retired=not undo)
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines([f"{answer['name']} is {'no longer ' if undo else ''}retired."])
+
+
+@click.command("import-0.1")
+@click.option("--from", "source", metavar="DATABASE", help="Another database on the same server.")
+@json_option
+def import_old(source: str | None, as_json: bool) -> None:
+    """Bring over what khipumaq 0.1 stored. Its collections are left as they are."""
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.fleet.importing import import_old_store
+    from khipumaq.ingest.machine import this_machine
+
+    if source and not DATABASE_NAME.fullmatch(source):
+        raise click.UsageError("--from must be a letter, then letters, digits, `_` or `-`.")
+    settings, database = _configured()
+    source, machine = source or database.name, this_machine(settings.places)
+    with progress_bar("Importing", in_bytes=False) as progress:
+        result = import_old_store(settings, database, source, machine, progress)
+    counts = {"episodes": result.episodes, "files": result.files, "excluded": result.excluded}
+    answer = {**counts, "fleet": result.delivery.as_json()}
+    _report(result.delivery, answer, [render_fleet.imported(counts, source)], as_json)
+
+
+def _report(
+    delivery: "Delivery", answer: dict[str, object], lines: list[str], as_json: bool
+) -> None:
+    if as_json:
+        print_json(answer | {"notices": delivery.notices})
+    else:
+        print_lines([*lines, *render_fleet.delivered(delivery.as_json(), delivery.notices)])
+    if delivery.failure or delivery.refused:
+        raise FleetError(delivery.failure or "The fleet store refused some records.")
+
+
+for command in (
+    *(administering.init, administering.check, administering.add_user, administering.remove_user),
+    *(status, push, retire, import_old),
+):
+    fleet.add_command(command)

@@ -4,6 +4,7 @@ They import what does the work only when they run, so that a search need not loa
 """
 
 import os
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,22 +12,62 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from khipumaq.cli import render
+from khipumaq.cli import render, render_fleet
 from khipumaq.cli.output import json_option, print_json, print_lines
 from khipumaq.config import Places, load_settings
+from khipumaq.errors import FleetError
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
-    from khipumaq.ingest.job import Found
+    from khipumaq.ingest.job import Found, Job, Report
+    from khipumaq.ingest.push import Delivery
 
 _Command = Callable[..., None]
 
 
-def _print_report(report: dict[str, Any], as_json: bool, dry_run: bool = False) -> None:
+def _finish(
+    report: "Report", delivery: "Delivery | None", as_json: bool, dry_run: bool = False
+) -> None:
+    """A fleet store that is away is only a notice. One that needs mending fails the command."""
+    result = report.as_json() | {"fleet": None, "notices": []}
+    failure = delivery.failure if delivery else ""
+    if delivery:
+        result |= {
+            "fleet": delivery.as_json(),
+            "notices": [failure] * bool(failure) + delivery.notices,
+        }
     if as_json:
-        print_json(report)
+        print_json(result)
     else:
-        print_lines(render.report(report, dry_run))
+        print_lines(render.report(result, dry_run))
+    if delivery and not as_json:
+        passing = [failure] if failure and not delivery.needs_mending else []
+        print_lines(render_fleet.delivered(delivery.as_json(), passing + delivery.notices))
+    if delivery and delivery.needs_mending:
+        raise FleetError(failure)
+
+
+def _push(job: "Job", compare: bool = False) -> "Delivery | None":
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.push import push
+
+    if not job.settings.database_section:
+        return None
+    with progress_bar("Sending", in_bytes=False) as progress:
+        return push(job.settings, job.machine, progress, compare)
+
+
+def _push_later(job: "Job") -> None:
+    """In a process of its own, so that the fleet store cannot make a client wait for its hook."""
+    if job.settings.database_section:
+        subprocess.Popen(
+            # With -P, a project's own files cannot stand in for the modules.
+            [sys.executable, "-P", "-m", "khipumaq", "fleet", "push"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
 
 @click.command()
@@ -34,7 +75,7 @@ def _print_report(report: dict[str, Any], as_json: bool, dry_run: bool = False) 
     "--all",
     "thorough",
     is_flag=True,
-    help="Check every byte of every file, and list every problem on record.",
+    help="Check every byte of every file and the fleet's copy, and list every problem on record.",
 )
 @json_option
 def sweep(thorough: bool, as_json: bool) -> None:
@@ -45,9 +86,10 @@ def sweep(thorough: bool, as_json: bool) -> None:
     from khipumaq.ingest.sweep import sweep
 
     settings = load_settings(os.environ)
+    job = Job(settings, this_machine(settings.places), thorough)
     with progress_bar("Reading", in_bytes=True) as progress:
-        report = sweep(Job(settings, this_machine(settings.places), thorough), progress)
-    _print_report(report.as_json(), as_json)
+        report = sweep(job, progress)
+    _finish(report, _push(job, compare=thorough), as_json)
 
 
 @click.command()
@@ -93,8 +135,8 @@ def claude_session(path: Path | None, **options: Any) -> None:
     """Read a Claude Code or Cowork transcript, with its subagents."""
     from khipumaq.ingest import named
 
-    path = path or named.from_hook(_hook_input(), "transcript_path")
-    _ingest(named.claude_session(path), "claude-session", **options)
+    files = named.claude_session(path or named.from_hook(_hook_input(), "transcript_path"))
+    _ingest(files, "claude-session", is_hook=not path, **options)
 
 
 @ingest.command()
@@ -114,9 +156,9 @@ def codex(path: Path | None, everything: bool, root: Path | None, **options: Any
     if everything:
         files = named.codex_rollouts(root, Places(dict(os.environ)))
     else:
-        path = path or named.from_hook(_hook_input(), "agent_transcript_path", "transcript_path")
-        files = named.codex_rollout(path)
-    _ingest(files, "codex", **options)
+        fields = ("agent_transcript_path", "transcript_path")
+        files = named.codex_rollout(path or named.from_hook(_hook_input(), *fields))
+    _ingest(files, "codex", is_hook=not (path or everything), **options)
 
 
 def _hook_input() -> bytes:
@@ -128,6 +170,7 @@ def _hook_input() -> bytes:
 def _ingest(
     files: "Found",
     kind: str,
+    is_hook: bool,
     label: str | None,
     host: str | None,
     machine_id: str | None,
@@ -144,4 +187,6 @@ def _ingest(
     job = Job(settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
     with progress_bar("Reading", in_bytes=True) as progress:
         report = ingest(job, files, progress)
-    _print_report(report.as_json(), as_json, dry_run)
+    if is_hook and not dry_run:
+        _push_later(job)
+    _finish(report, None if is_hook or dry_run else _push(job), as_json, dry_run)

@@ -1,6 +1,5 @@
 """Answers as lines for a person. All stored text passes through `printable` on its way here."""
 
-import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -9,8 +8,10 @@ from typing import Any
 
 from click import style, unstyle
 
+from khipumaq.cli import render_fleet
+from khipumaq.cli.lines import label, notices, width
 from khipumaq.search.views import Answer
-from khipumaq.text import counted, one_line, printable
+from khipumaq.text import counted, printable
 
 _KEY_LENGTH = 8
 # Codex's ids start with the time, so those of one minute share their first eight characters.
@@ -19,45 +20,31 @@ _MAX_PROBLEMS = 20
 _MAX_COUNTS = 12
 
 
-def _width() -> int:
-    return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
-
-
-def _label(value: object, limit: int = 200, **styles: Any) -> str:
-    line = one_line(printable(str(value)), limit)
-    return style(line, **styles) if styles else line
-
-
 def _when(ts: str) -> str:
     return f"{ts[:10]} {ts[11:16]}"
 
 
 def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
     """With `wrap`, long lines are folded for a terminal. A pipe gets them as they are."""
-    room = _width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
+    room = width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
     for line in printable(text).rstrip().split("\n") if text.strip() else ():
         for row in _folded(line, room) if 0 < room < len(line) else [line]:
             yield margin + (style(row, **styles) if styles else row)
 
 
-def _folded(line: str, width: int) -> list[str]:
-    return textwrap.wrap(line, width, break_on_hyphens=False, break_long_words=False)
-
-
-def _notices(answer: Answer) -> Iterator[str]:
-    for notice in answer["notices"]:
-        yield style(textwrap.fill(_label(notice, 1000), _width()), fg="yellow")
+def _folded(line: str, room: int) -> list[str]:
+    return textwrap.wrap(line, room, break_on_hyphens=False, break_long_words=False)
 
 
 def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
-    yield from _notices(answer)
+    yield from notices(answer["notices"])
     for hit in answer["hits"]:
         where = f"{_when(hit['ts'])}  {hit['client']}  {hit['host']}"
         yield "  ".join(
             [
-                _label(hit["key"][:_KEY_LENGTH], fg="yellow"),
-                _label(hit["project"], fg="cyan", bold=True),
-                _label(hit["found_in"], fg="red" if hit["found_in"] == "error" else "green"),
+                label(hit["key"][:_KEY_LENGTH], fg="yellow"),
+                label(hit["project"], fg="cyan", bold=True),
+                label(hit["found_in"], fg="red" if hit["found_in"] == "error" else "green"),
                 style(printable(where).replace("\n", " "), dim=True),
             ]
         )
@@ -65,7 +52,7 @@ def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
         yield ""
     if shown := len(answer["hits"]):
         more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
-        first = _label(answer["hits"][0]["key"][:_KEY_LENGTH])
+        first = label(answer["hits"][0]["key"][:_KEY_LENGTH])
         summary = f"{offset + 1}–{offset + shown} of {answer['total']:,}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
 
@@ -73,7 +60,7 @@ def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
 def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
     lit = {index for start, end in highlights for index in range(start, end)}
     end = 0
-    for row in _folded(snippet, _width() - 2):
+    for row in _folded(snippet, width() - 2):
         start = snippet.index(row, end)
         end = start + len(row)
         line = "  "
@@ -84,40 +71,42 @@ def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[st
 
 
 def recalled(answer: Answer) -> Iterator[str]:
+    yield from notices(answer["notices"])
     yield _heading(answer)
-    yield _label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
+    yield label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
     episodes = [*answer.get("before", ()), answer, *answer.get("after", ())]
     yield from _turns(episodes, in_full=answer["key"])
     if answer["turn_end"] not in [episode["key"] for episode in episodes]:
         end = answer["turn_end"][:_KEY_LENGTH]
-        yield "\n" + _label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
+        yield "\n" + label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
 
 
 def conversation(answer: Answer) -> Iterator[str]:
-    yield _label(answer["title"] or "(no title)", bold=True)
+    yield from notices(answer["notices"])
+    yield label(answer["title"] or "(no title)", bold=True)
     yield _heading(answer)
-    yield _label(f"session {answer['session_id']}", dim=True)
+    yield label(f"session {answer['session_id']}", dim=True)
     if answer["forked_from"]:
-        yield _label(f"forked from {answer['forked_from']}", dim=True)
+        yield label(f"forked from {answer['forked_from']}", dim=True)
     yield from _turns(answer["episodes"])
 
 
 def _heading(answer: Answer) -> str:
     about = (answer["branch"], answer["client"], answer.get("model"), answer["host"])
-    project = _label(answer["project"], fg="cyan", bold=True)
-    return f"{project}  {_label(' · '.join(filter(None, about)), dim=True)}"
+    project = label(answer["project"], fg="cyan", bold=True)
+    return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
 
 
 def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
     turns = set()
     for episode in episodes:
         margin = style("  │ ", dim=True) if episode["subagent"] else ""
-        key = _label(episode["key"][:_KEY_LENGTH], fg="yellow")
+        key = label(episode["key"][:_KEY_LENGTH], fg="yellow")
         stamp = f"{style(_when(episode['ts']), dim=True)}  {key}"
         if episode["turn"] not in turns and episode["user_message"]:
             asker = "brief" if episode["subagent"] else episode["person"]
             yield ""
-            yield margin + _label(asker, fg="green", bold=True)
+            yield margin + label(asker, fg="green", bold=True)
             yield from _indented(episode["user_message"], margin + "  ", wrap=True)
         turns.add(episode["turn"])
         speaker = "subagent" if episode["subagent"] else "assistant"
@@ -135,15 +124,15 @@ def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
 
 def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
     sign = style("✗", fg="red", bold=True) if step["failed"] else style("✓", fg="green")
-    room = max(20, _width() - len(step["tool"]) - 12)
+    room = max(20, width() - len(step["tool"]) - 12)
     if step["edit"] or (step["paths"] and step["input"].startswith("file_path")):
         subject = " ".join(step["paths"])
         # A path's news is at its end.
-        short = _label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
+        short = label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
     else:
         subject = step["command"] or step["input"]
-        short = _label(subject, room)
-    tool = _label(step["tool"], bold=True)
+        short = label(subject, room)
+    tool = label(step["tool"], bold=True)
     yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
     if not whole:
         return
@@ -158,19 +147,19 @@ def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
 
 
 def sessions(answer: Answer) -> Iterator[str]:
-    yield from _notices(answer)
+    yield from notices(answer["notices"])
     rows = answer["sessions"]
-    project_width = min(_width() // 5, max((len(row["project"]) for row in rows), default=0))
+    project_width = min(width() // 5, max((len(row["project"]) for row in rows), default=0))
     for row in rows:
         yield "  ".join(
             [
                 style(
-                    _label(row["session_id"][:_SESSION_LENGTH]).ljust(_SESSION_LENGTH), fg="yellow"
+                    label(row["session_id"][:_SESSION_LENGTH]).ljust(_SESSION_LENGTH), fg="yellow"
                 ),
                 style(row["ended"][:10], dim=True),
-                style(_label(row["project"], project_width).ljust(project_width), fg="cyan"),
+                style(label(row["project"], project_width).ljust(project_width), fg="cyan"),
                 style(f"{row['episodes']:>4}", dim=True),
-                _label(row["title"], max(20, _width() - project_width - 35)),
+                label(row["title"], max(20, width() - project_width - 35)),
             ]
         )
     more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
@@ -187,18 +176,21 @@ def description(answer: Answer) -> Iterator[str]:
         for group, name in (("projects", "project"), ("hosts", "host"), ("clients", "client")):
             yield "\n" + style(group.capitalize(), bold=True)
             for row in answer[group][:_MAX_COUNTS]:
-                yield f"{row['count']:>9,}  {_label(row[name], fg='cyan')}"
+                yield f"{row['count']:>9,}  {label(row[name], fg='cyan')}"
             if rest := answer[group][_MAX_COUNTS:]:
                 yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
         yield ""
-    yield from _notices(answer)
+    if answer["fleet"] and not answer["fleet"]["failure"]:
+        yield from render_fleet.machines(answer["fleet"])
+        yield ""
+    yield from notices(answer["notices"])
 
 
 def report(result: Answer, dry_run: bool) -> Iterator[str]:
     problems = result["problems"]
     for problem in problems[:_MAX_PROBLEMS]:
         line = f":{problem['line']}" if problem["line"] else ""
-        yield _label(f"{problem['file']}{line}: {problem['reason']}", 1000, fg="yellow")
+        yield label(f"{problem['file']}{line}: {problem['reason']}", 1000, fg="yellow")
     if rest := problems[_MAX_PROBLEMS:]:
         yield f"… and {len(rest):,} more; `khipumaq sweep --all --json` lists all."
     if not (result["files"] or result["unchanged"] or result["excluded"]):

@@ -10,7 +10,7 @@ from khipumaq.ingest import archive
 from khipumaq.ingest.job import Progress
 from khipumaq.model import Batch, Chain
 from khipumaq.private import locked
-from khipumaq.sources import SOURCES
+from khipumaq.sources import new_parser
 from khipumaq.sources.fields import BadRecordError
 from khipumaq.store.sqlite import SqliteStore, open_store
 
@@ -32,7 +32,7 @@ def reindex(places: Places, progress: Progress) -> dict[str, int]:
 
 def _replay(store: SqliteStore, chain: Chain, batch: Batch, progress: Progress) -> Batch:
     """Add the chain's records to the batch. Returns what has not been written yet."""
-    parser = SOURCES[chain.origin.client].new_parser(chain)
+    parser = new_parser(chain)
     for number, plain in enumerate(archive.chunks_of(store, chain), 1):
         for record in archive.records(plain):
             # It was reported when its file was read.

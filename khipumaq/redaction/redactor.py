@@ -56,7 +56,7 @@ class Redactor:
     def __init__(self, settings: Settings) -> None:
         self._enabled = settings.redact
         own = [_own_rule(settings, kind, pattern) for kind, pattern in settings.patterns.items()]
-        rules = [*_database_rules(settings.database_password), *RULES]
+        rules = [*_database_rules(settings.database_passwords), *RULES]
         self._has_own_patterns = bool(own)
         self._trigger = "|".join([*(rule.trigger for rule in rules), assignments.TRIGGER, _HIDDEN])
         self._shortest = 1 if own else _SHORTEST_SECRET
@@ -202,11 +202,12 @@ def _own_rule(settings: Settings, kind: str, pattern: str) -> Rule:
     return Rule(kind, pattern, trigger="")
 
 
-def _database_rules(password: str) -> list[Rule]:
+def _database_rules(readings: tuple[str, ...]) -> list[Rule]:
+    password = readings[0] if readings else ""
     # Redacting an ordinary word would give it away, and spoil every text that uses it.
     if len(password) < _SHORTEST_SECRET or re.fullmatch(r"[A-Za-z][a-z]{0,11}", password):
         return []
-    # khipumaq 0.1 spelled a percent sign twice.
-    spellings = "|".join(map(re2.escape, dict.fromkeys([password, password.replace("%%", "%")])))
+    # The other readings only add quotes to these, or double their percent signs.
+    spellings = "|".join(map(re2.escape, dict.fromkeys([password.replace("%", "%%"), password])))
     never_escaped = max(re.findall(r"[A-Za-z0-9]*", password), key=len)
     return [Rule("database-password", spellings, never_escaped or r"[^\n]")]

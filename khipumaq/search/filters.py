@@ -14,8 +14,6 @@ from khipumaq.text import encodable, one_line
 
 ALL = "all"
 
-_AGO = re.compile(r"(\d{1,5}) ?(h|d|w|mo|y)")
-_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "mo": 30 * 24, "y": 365 * 24}
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
@@ -62,8 +60,8 @@ def _time(name: str, value: str | None, now: datetime) -> str:
     if not text:
         return ""
     try:
-        if ago := _AGO.fullmatch(text):
-            return times.stamp(now - timedelta(hours=int(ago[1]) * _HOURS[ago[2]]))
+        if (ago := times.read_span(text)) is not None:
+            return times.stamp(now - ago)
         if days := _days(text, now.date()):
             return times.stamp(datetime.combine(days[name == "until"], time()))
         return times.stamp(datetime.fromisoformat(text.upper()))

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from khipumaq.errors import UsageError
+from khipumaq.model import Episode
 from khipumaq.search.plan import Plan, Planner
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
 from khipumaq.search.views import Answer
-from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Filter, Match, Store
+from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import counted, one_line
 
@@ -30,7 +31,7 @@ def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
 
 
 def find(
-    store: Store,
+    store: Readable,
     text: str,
     where: Filter,
     projects: Projects,
@@ -52,7 +53,7 @@ def find(
     ranked = rank(store, plan, where, page.stop)[page]
     explainer = Explainer(plan, analyzer)
     hits = []
-    for scored, episode in zip(ranked, store.get([hit.key for hit in ranked]), strict=True):
+    for scored, episode in _with_episodes(store, ranked):
         evidence = explainer.explain(episode)
         hits.append(
             {
@@ -81,11 +82,21 @@ def find(
     }
 
 
-def no_hits(notice: str) -> Answer:
-    return {"total": 0, "total_all": 0, "next_offset": None, "hits": [], "notices": [notice]}
+def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, Episode]]:
+    """The fleet's index lags, so a hit may have been replaced or removed since."""
+    episodes = store.get([hit.key for hit in ranked])
+    distinct: dict[str, tuple[Scored, Episode]] = {}
+    for hit in ranked:
+        if episode := episodes.get(hit.key):
+            distinct.setdefault(episode.key, (hit, episode))
+    return list(distinct.values())
 
 
-def _holding_every_word(store: Store, plan: Plan, where: Filter, total: int) -> int:
+def no_hits(*notices: str) -> Answer:
+    return {"total": 0, "total_all": 0, "next_offset": None, "hits": [], "notices": list(notices)}
+
+
+def _holding_every_word(store: Readable, plan: Plan, where: Filter, total: int) -> int:
     match = plan.match
     if plan.incomplete:
         return 0
@@ -96,7 +107,7 @@ def _holding_every_word(store: Store, plan: Plan, where: Filter, total: int) -> 
     )
 
 
-def _why_nothing(store: Store, query: Query, plan: Plan, where: Filter) -> str:
+def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> str:
     if not query.words and not query.phrases:
         return "The query has no letters or digits, and only those are indexed. Add a word."
     if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):

@@ -2,25 +2,29 @@
 
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.model import Episode, Session
-from khipumaq.store.protocol import EVERYTHING, Store
+from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.text import encodable, one_line
 
 _CANDIDATES = 5
+_READ_AHEAD = 16
 
 
-def episode_by_key(store: Store, key: str) -> Episode:
+def episode_by_key(store: Readable, key: str) -> Episode:
     key = _cleaned(key, "key")
     if found := store.get([key]):
-        return found[0]
+        return found[key]
     keys = store.keys(key, _CANDIDATES + 1)
-    if len(keys) == 1:
-        return store.get(keys)[0]
+    if len(keys) <= _CANDIDATES:
+        # The fleet's index may still list what has been replaced or removed.
+        current = {episode.key: episode for episode in store.get(keys).values()}
+        if len(keys := list(current)) == 1:
+            return current[keys[0]]
     if not keys and store.sessions(EVERYTHING, 1, prefix=key):
         raise NotFoundError(f"{key} is a session, not an episode. Run `khipumaq show {key}`.")
     raise _no_single("episode", key, keys, "Keys come from `search`.")
 
 
-def session_by_id(store: Store, session_id: str) -> tuple[Session, int]:
+def session_by_id(store: Readable, session_id: str) -> tuple[Session, int]:
     session_id = _cleaned(session_id, "session id")
     found = store.sessions(EVERYTHING, 1000, prefix=session_id)
     exact = [row for row in found if row[0].session_id == session_id]
@@ -30,7 +34,7 @@ def session_by_id(store: Store, session_id: str) -> tuple[Session, int]:
     raise _no_single("session", session_id, ids, "`khipumaq sessions` lists them.")
 
 
-def neighbours(store: Store, episode: Episode) -> tuple[list[str], list[str]]:
+def neighbours(store: Readable, episode: Episode) -> tuple[list[str], list[str]]:
     """The keys of the same agent's episodes before and after it."""
     keys = [m.key for m in store.members(episode.session_id) if m.agent_id == episode.agent_id]
     if episode.key not in keys:
@@ -39,15 +43,15 @@ def neighbours(store: Store, episode: Episode) -> tuple[list[str], list[str]]:
     return keys[:at], keys[at + 1 :]
 
 
-def turn_end(store: Store, episode: Episode, later: list[str]) -> str:
+def turn_end(store: Readable, episode: Episode, later: list[str]) -> str:
     """The key of the last reply to the same prompt, which is where a turn's conclusion is."""
     end = episode.key
-    for key in later:
-        (other,) = store.get([key])
-        if other.turn == episode.turn and other.response:
-            end = key
-        elif other.response:
-            break
+    for start in range(0, len(later), _READ_AHEAD):
+        for other in store.get(later[start : start + _READ_AHEAD]).values():
+            if other.turn == episode.turn and other.response:
+                end = other.key
+            elif other.response:
+                return end
     return end
 
 

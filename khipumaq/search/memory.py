@@ -1,7 +1,6 @@
-"""The questions, each answered from one moment of the store."""
+"""The questions. The fleet store answers them if there is one, and else the local store."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,8 +14,8 @@ from khipumaq.search.filters import ALL, Criteria, UnknownNameError, read_filter
 from khipumaq.search.find import find, lens_weights, no_hits
 from khipumaq.search.overview import EMPTY, overview, sweep_notices
 from khipumaq.search.projects import Projects
+from khipumaq.search.reach import Reach, ask, open_reach
 from khipumaq.search.views import Answer, episode_view, session_view
-from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted, encodable
 
 MAX_LIMIT = 10_000
@@ -26,7 +25,7 @@ MAX_CONTEXT = 100
 
 @dataclass(frozen=True)
 class Memory:
-    """Reads only. The store is opened for each question, so a new or repaired one is seen."""
+    """Reads only. Settings and stores are opened for each question, so a change is seen."""
 
     places: Places
     clock: Callable[[], datetime] = times.now
@@ -43,29 +42,34 @@ class Memory:
         now, query = self.clock(), encodable(query)
         page, weights = _page(limit, offset), lens_weights(lenses or {})
         period = read_period(criteria, now)
-        scope = criteria.scope or ALL
-        with self._store() as store:
-            origins = store.origins()
+
+        def question(reach: Reach) -> Answer:
+            store = reach.store
+            if not (origins := store.origins()):
+                return no_hits(EMPTY, *reach.gaps(now)) | {"scope": ALL}
+            projects = Projects(origins)
             try:
-                if origins:
-                    projects = Projects(origins)
-                    where = read_filter(criteria, period, origins, projects)
-                    answer = find(store, query, where, projects, page, weights)
-                    answer["notices"] += sweep_notices(store, now)
-                else:
-                    answer, scope = no_hits(EMPTY), ALL
+                where = read_filter(criteria, period, origins, projects)
             except UnknownNameError as error:
                 # Only names that the store knows go into the log; others could be anything.
-                answer, scope = no_hits(str(error)), ""
+                return no_hits(str(error), *reach.gaps(now)) | {"scope": ""}
+            words, notices = reach.fit_to_send(query)
+            answer = find(store, words, where, projects, page, weights)
+            answer["notices"] += notices + reach.gaps(now) + sweep_notices(store, now)
+            return answer | {"scope": criteria.scope or ALL}
+
+        answer = ask(self.places, question)
         for hit in () if highlights else answer["hits"]:
             del hit["highlights"]
         keys = [hit["key"] for hit in answer["hits"]]
-        self._events.searched(query, scope, *period, answer["total"], keys)
+        self._events.searched(query, answer.pop("scope"), *period, answer["total"], keys)
         return {"note": RECORD_NOTE, **answer}
 
     def recall(self, key: str, context: int = 0) -> Answer:
         _require("context", context, 0, MAX_CONTEXT)
-        with self._store() as store:
+
+        def question(reach: Reach) -> Answer:
+            store = reach.store
             try:
                 episode = lookup.episode_by_key(store, key)
             except NotFoundError as error:
@@ -75,69 +79,82 @@ class Memory:
             answer = {"note": RECORD_NOTE, **episode_view(episode, projects)}
             earlier, later = lookup.neighbours(store, episode)
             answer["turn_end"] = lookup.turn_end(store, episode, later)
-            if context:
-                before, after = store.get(earlier[-context:]), store.get(later[:context])
-                answer["before"] = [episode_view(other, projects) for other in before]
-                answer["after"] = [episode_view(other, projects) for other in after]
-        self._events.recalled(episode.key, found=True)
+            sides = {"before": earlier[-context:], "after": later[:context]} if context else {}
+            for side, keys in sides.items():
+                answer[side] = [episode_view(other, projects) for other in store.get(keys).values()]
+            return answer | {"notices": []}
+
+        answer = ask(self.places, question)
+        self._events.recalled(answer["key"], found=True)
         return answer
 
     def describe(self) -> Answer:
-        with self._store() as store:
-            answer = overview(store, self.clock())
-            answer["problems"] = problems = store.count_problems()
-        if problems:
-            answer["notices"].append(
-                f"{counted(problems, 'line')} or files could not be read as written."
-                " `khipumaq sweep --all` lists them."
-            )
-        return answer
+        def question(reach: Reach) -> Answer:
+            now = self.clock()
+            answer = overview(reach.store, now)
+            answer["fleet"], notices = reach.describe_fleet(now)
+            answer["notices"] += notices
+            answer["problems"] = problems = reach.local.count_problems()
+            if problems:
+                answer["notices"].append(
+                    f"{counted(problems, 'line')} or files could not be read as written."
+                    " `khipumaq sweep --all` lists them."
+                )
+            return answer
+
+        return ask(self.places, question)
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
-        page, period = _page(limit, offset), read_period(criteria, self.clock())
-        with self._store() as store:
+        now = self.clock()
+        page, period = _page(limit, offset), read_period(criteria, now)
+
+        def question(reach: Reach) -> Answer:
+            store = reach.store
             origins = store.origins()
-            projects = Projects(origins)
+            projects, notices = Projects(origins), [] if origins else [EMPTY]
+            total, rows = 0, []
             try:
                 where = read_filter(criteria, period, origins, projects)
+                total, rows = store.count_sessions(where), store.sessions(where, limit, offset)
             except UnknownNameError as error:
-                notice = str(error) if origins else EMPTY
-                return {"total": 0, "next_offset": None, "sessions": [], "notices": [notice]}
-            total = store.count_sessions(where)
+                notices = notices or [str(error)]
             return {
                 "total": total,
                 "next_offset": page.stop if page.stop < total else None,
-                "sessions": [
-                    session_view(*row, projects) for row in store.sessions(where, limit, offset)
-                ],
-                "notices": [] if origins else [EMPTY],
+                "sessions": [session_view(*row, projects) for row in rows],
+                "notices": notices + reach.gaps(now),
             }
 
+        return ask(self.places, question)
+
     def show(self, session_id: str) -> Answer:
-        with self._store() as store:
+        def question(reach: Reach) -> Answer:
+            store = reach.store
             session, count = lookup.session_by_id(store, session_id)
             projects = Projects(store.origins())
             episodes = store.get([member.key for member in store.members(session.session_id)])
-        return {
-            "note": RECORD_NOTE,
-            **session_view(session, count, projects),
-            "episodes": [episode_view(episode, projects) for episode in episodes],
-        }
+            distinct = {episode.key: episode for episode in episodes.values()}
+            return {
+                "note": RECORD_NOTE,
+                **session_view(session, count, projects),
+                "episodes": [episode_view(episode, projects) for episode in distinct.values()],
+                "notices": [],
+            }
 
-    def dump(self) -> Iterator[Answer]:
-        with self._store() as store:
-            projects = Projects(store.origins())
-            for episode in store.episodes():
+        return ask(self.places, question)
+
+    def dump(self, on_notice: Callable[[str], None]) -> Iterator[Answer]:
+        """Once the fleet store has begun to answer, its failure is raised."""
+        with open_reach(self.places) as reach:
+            for notice in reach.notices + reach.gaps(self.clock()):
+                on_notice(notice)
+            projects = Projects(reach.store.origins())
+            for episode in reach.store.episodes():
                 yield episode_view(episode, projects)
 
     @property
     def _events(self) -> EventLog:
         return EventLog(self.places.event_log)
-
-    @contextmanager
-    def _store(self) -> Iterator[SqliteStore]:
-        with open_store(self.places.store) as store, store.snapshot():
-            yield store
 
 
 def _page(limit: int, offset: int) -> slice:

@@ -10,14 +10,14 @@ from khipumaq.model import Origin
 from khipumaq.search.projects import Projects
 from khipumaq.search.views import Answer
 from khipumaq.store.local import LAST_SWEEP
-from khipumaq.store.protocol import EVERYTHING, Store, Tally
+from khipumaq.store.protocol import EVERYTHING, Readable, Tally
 
 STALE_AFTER = timedelta(hours=48)
 _CLOCK_SLACK = timedelta(days=1)
 EMPTY = "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it."
 
 
-def overview(store: Store, now: datetime) -> Answer:
+def overview(store: Readable, now: datetime) -> Answer:
     tallies = store.tally()
     projects = Projects([tally.origin for tally in tallies])
     newest = max((tally.newest for tally in tallies), default=None)
@@ -53,7 +53,7 @@ def freshness(newest: str, last_sweep: str | None, now: datetime) -> Freshness:
     return Freshness(swept, _is_stale(last_sweep, now))
 
 
-def sweep_notices(store: Store, now: datetime) -> list[str]:
+def sweep_notices(store: Readable, now: datetime) -> list[str]:
     """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
     return overview(store, now)["notices"] if _is_stale(store.value(LAST_SWEEP), now) else []
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from khipumaq.search import spelling
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
 from khipumaq.store.document import passages
-from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Store
+from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Readable
 from khipumaq.store.terms import WORD, Analyzer, split_humps
 from khipumaq.text import counted, one_line
 
@@ -38,7 +38,7 @@ class Plan:
 class Planner:
     """For one query."""
 
-    def __init__(self, store: Store, where: Filter, analyzer: Analyzer) -> None:
+    def __init__(self, store: Readable, where: Filter, analyzer: Analyzer) -> None:
         self._store, self._where, self._analyzer = store, where, analyzer
         self._none = "No episode" if where == EVERYTHING else "Within these filters no episode"
         self._notices: list[str] = []
@@ -91,7 +91,7 @@ class Planner:
         for required in ((Phrase(before + word.terms),), word.clause):
             match = Match(_clauses(query.words), (required,))
             hits = self._store.match(match, self._where, _FLAG_SAMPLE)
-            for episode in self._store.get([hit.key for hit in hits]):
+            for episode in self._store.get([hit.key for hit in hits]).values():
                 if any(flag.search(p.text) for p in passages(episode) if p.column != "code"):
                     return True
         return False

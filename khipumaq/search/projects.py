@@ -21,18 +21,34 @@ class Projects:
             for group, label in zip(groups, short, strict=True) if len(groups) > 1 else ():
                 distinct = "/" in label and short.count(label) == 1
                 self._labels |= {(name, r): label if distinct else min(group) for r in group}
+        self._old_labels: dict[str, set[_Pair]] = {}
+        self._join_imported(origins)
+
+    def _join_imported(self, origins: Sequence[Origin]) -> None:
+        """What khipumaq 0.1 labelled alike is one project, where transcripts tell which."""
+        for origin in origins:
+            if origin.old_label:
+                pair = (origin.project, origin.repository)
+                self._old_labels.setdefault(origin.old_label, set()).add(pair)
+        swept = {(origin.project, origin.repository) for origin in origins if not origin.imported}
+        for pairs in self._old_labels.values():
+            if len(labels := {self._labels[pair] for pair in pairs & swept}) == 1:
+                self._labels |= dict.fromkeys(pairs - swept, labels.pop())
 
     def label(self, origin: Origin) -> str:
         return self._labels.get((origin.project, origin.repository), origin.project)
 
     def named(self, scope: str) -> tuple[_Pair, ...]:
         """The projects that a name means, in its own case if there are any. A bare name covers
-        all that share it."""
+        all that share it, and a label of khipumaq 0.1 all that it was given to."""
         for same in (str, str.casefold):
+            olds = (pairs for old, pairs in self._old_labels.items() if same(old) == same(scope))
+            once_called = {self._labels[pair] for pairs in olds for pair in pairs}
             found = tuple(
                 pair
                 for pair, label in self._labels.items()
-                if same(scope) in map(same, (label, *pair, pair[1].partition("/")[2]))
+                if label in once_called
+                or same(scope) in map(same, (label, *pair, pair[1].partition("/")[2]))
             )
             if found:
                 return found

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import structs
 
 from khipumaq.search.plan import Plan
-from khipumaq.store.protocol import Filter, Scored, Store
+from khipumaq.store.protocol import Filter, Readable, Scored
 
 # This many of the best by BM25 are ranked again; the rest follow in BM25's order.
 POOL = 200
@@ -18,7 +18,7 @@ _TURNS_WANTED = 20
 _MAX_POOL = 5000
 
 
-def rank(store: Store, plan: Plan, where: Filter, needed: int) -> list[Scored]:
+def rank(store: Readable, plan: Plan, where: Filter, needed: int) -> list[Scored]:
     """At least the first `needed`, if so many match. The best by BM25 alone scores 1."""
     size = POOL
     pool = store.match(plan.match, where, size)

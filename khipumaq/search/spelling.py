@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 
 from khipumaq.store.document import passages
-from khipumaq.store.protocol import EVERYTHING, Match, Phrase, Store
+from khipumaq.store.protocol import EVERYTHING, Match, Phrase, Readable
 from khipumaq.store.terms import WORD, Analyzer, fold, split_humps
 from khipumaq.text import ends
 
@@ -19,7 +19,7 @@ _EPISODES_READ = 5
 _CHARACTERS_READ = 20_000
 
 
-def nearest(word: str, store: Store, analyzer: Analyzer) -> str | None:
+def nearest(word: str, store: Readable, analyzer: Analyzer) -> str | None:
     """The index has only stems, and many a slip stems like a real word (`readis`, `ready`).
 
     So each likely stem is checked against the words that stored episodes really have.
@@ -55,7 +55,7 @@ def _slips(word: str) -> set[str]:
     return {slip for slip in found if len(slip) >= _LENGTHS.start and slip != word}
 
 
-def _similar_stems(word: str, store: Store) -> list[str]:
+def _similar_stems(word: str, store: Readable) -> list[str]:
     def likeness(stem: str) -> float:
         # Letters in common with as much of the word as the stem could be of.
         matcher = difflib.SequenceMatcher(None, word[: len(stem) + 1], stem)
@@ -65,10 +65,10 @@ def _similar_stems(word: str, store: Store) -> list[str]:
     return sorted(stems, key=likeness, reverse=True)[:_STEMS_TRIED]
 
 
-def _forms(stem: str, store: Store, analyzer: Analyzer) -> set[str]:
+def _forms(stem: str, store: Readable, analyzer: Analyzer) -> set[str]:
     def words() -> Iterator[str]:
         hits = store.match(Match(((Phrase((stem,)),),)), EVERYTHING, _EPISODES_READ)
-        for episode in store.get([hit.key for hit in hits]):
+        for episode in store.get([hit.key for hit in hits]).values():
             text = ends("\n".join(passage.text for passage in passages(episode)), _CHARACTERS_READ)
             yield from (found[0] for found in WORD.finditer(f"{text} {split_humps(text)}"))
 

@@ -47,6 +47,11 @@ def fit_description(answer: Answer) -> Answer:
                 " `khipumaq describe` in a shell lists all."
             )
             answer[name] = answer[name][:_MAX_LISTED]
+    machines = answer["fleet"]["machines"] if answer["fleet"] else []
+    if machines and _size(answer) > ANSWER_BYTES:
+        answer["notices"].append("Not every machine is listed; `khipumaq fleet status` lists all.")
+        while machines and _size(answer) > ANSWER_BYTES:
+            machines.pop()
     return answer
 
 
@@ -61,7 +66,8 @@ def fit_episode(answer: Answer, part: int) -> Answer:
         return parts[0]
     more = f" Call recall again with part={part + 1} for more." if part < len(parts) else ""
     notice = f"This is part {part} of {len(parts)} of a long episode.{more}"
-    return {**parts[part - 1], "part": part, "parts": len(parts), "notices": [notice]}
+    notices = [*answer["notices"], notice]
+    return {**parts[part - 1], "part": part, "parts": len(parts), "notices": notices}
 
 
 def _shorten_neighbours(answer: Answer) -> None:

@@ -6,15 +6,18 @@ from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import KhipumaqError
 from khipumaq.search import Memory
 from khipumaq.search.overview import freshness
+from khipumaq.search.views import Answer
 from khipumaq.text import counted
 
 # Codex shows no more than this in its first request.
 STANDS_ALONE = 250
 _NAME = re.compile(r"\w[\w .,@+'’-]{0,39}")
+_MACHINE = re.compile(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
+_MAX_MACHINES = 20
 
 
 def sentence(memory: Memory, person: str) -> str:
-    """Our own words, numbers and a validated name; nothing that the store's text could shape."""
+    """Our own words, numbers and validated names; nothing that the store's text could shape."""
     try:
         held = memory.describe()
     except (KhipumaqError, OSError):
@@ -23,10 +26,11 @@ def sentence(memory: Memory, person: str) -> str:
             " have the user run `khipumaq describe`, which says what is wrong and how to mend it."
         )
     name = person if _NAME.fullmatch(person) else DEFAULT_PERSON
+    warning = fleet_warning(held["fleet"])
     if not held["episodes"]:
         return (
             f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"
-            f" then search it before asking {name} what happened or was decided."
+            f" then search it before asking {name} what happened or was decided{warning}."
         )
     phrase, stale = freshness(held["newest"], held["last_sweep"], memory.clock())
     core = (
@@ -35,5 +39,23 @@ def sentence(memory: Memory, person: str) -> str:
         f"{', so ingestion looks stale' if stale else ''}); search it before asking {name} what"
         " happened or was decided"
     )
-    further = ", and before proposing a design or a fix."
-    return core + (further if len(core + further) <= STANDS_ALONE else ".")
+    further = ", and before proposing a design or a fix"
+    fits = len(core + further + warning) < STANDS_ALONE
+    return f"{core}{further if fits else ''}{warning}."
+
+
+def fleet_warning(fleet: Answer | None) -> str:
+    """The end of the sentence, given the `fleet` of a description."""
+    if not fleet:
+        return ""
+    if not fleet["address"]:
+        return "; its settings need mending, as describe tells"
+    if fleet["failure"]:
+        return "; the fleet store is unreachable, so these are only this machine's"
+    silent = [machine["name"] for machine in fleet["machines"] if machine["state"] == "silent"]
+    names = [name for name in silent if _MACHINE.fullmatch(name)][:_MAX_MACHINES]
+    if others := len(silent) - len(names):
+        names.append(f"{counted(others, 'machine')} that describe names")
+    warning = f"; gone silent: {', '.join(names)}" if names else ""
+    is_filling = fleet["disk"] and fleet["disk"]["filling"]
+    return warning + ("; its disk is nearly full" if is_filling else "")

@@ -23,8 +23,8 @@ _WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
 class Tools:
     """Each docstring is what the model is told about the tool."""
 
-    def __init__(self, memory: Memory, notices: list[str]) -> None:
-        self._memory, self._notices = memory, notices
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
 
     def search(
         self,
@@ -74,7 +74,7 @@ class Tools:
         return self._answer(lambda: fitting.fit_episode(self._memory.recall(key, context), part))
 
     def describe(self) -> str:
-        """What the store holds: counts, dates, projects, hosts and people, and how fresh it is."""
+        """What the store holds: counts, dates, projects, people, machines, and how fresh it is."""
         return self._answer(lambda: fitting.fit_description(self._memory.describe()))
 
     def _answer(self, ask: Callable[[], Answer]) -> str:
@@ -83,8 +83,6 @@ class Tools:
         except KhipumaqError as error:
             # The SDK hides the text of any other exception from the model.
             raise ToolError(str(error)) from None
-        if self._notices:
-            answer["notices"] = answer.get("notices", []) + self._notices
         return fitting.encoded(answer).decode()
 
 
@@ -105,14 +103,15 @@ class _StrictServer(MCPServer):
 def serve(environ: Mapping[str, str]) -> None:
     """Answer until standard input closes. Neither the store nor the settings can prevent it."""
     try:
-        person, notices = load_settings(environ).person, []
-    except ConfigError as error:
-        person, notices = DEFAULT_PERSON, [f"No sweep can run until this is mended: {error}"]
+        person = load_settings(environ).person
+    except ConfigError:
+        # Every answer has a notice of it.
+        person = DEFAULT_PERSON
     memory = Memory(Places(dict(environ)))
     server = _StrictServer(
         "khipumaq", version=__version__, instructions=sentence(memory, person), log_level="WARNING"
     )
-    tools = Tools(memory, notices)
+    tools = Tools(memory)
     for tool in (tools.search, tools.recall, tools.describe):
         server.add_tool(
             tool,

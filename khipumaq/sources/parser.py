@@ -143,4 +143,5 @@ def _episode(draft: Draft, origin: Origin) -> Episode:
         version=draft.version,
         copied=bool(moment.copied_from),
         replaces=tuple(draft.replaces),
+        twin=draft.twin,
     )

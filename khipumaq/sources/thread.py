@@ -45,6 +45,7 @@ class Draft(Struct, omit_defaults=True):
     calls: list[Call] = field(default_factory=list)
     replaces: list[str] = field(default_factory=list)
     version: int = 1
+    twin: str = ""
 
 
 class Thread(Struct, omit_defaults=True):
@@ -93,11 +94,12 @@ class Thread(Struct, omit_defaults=True):
         self._extend(key, moment).calls.append(call)
         self.has_calls = True
 
-    def reply(self, key: str, response: str, moment: Moment) -> None:
+    def reply(self, key: str, response: str, moment: Moment, twin: str = "") -> None:
         draft = self._extend(key, moment)
         if key != draft.opener:
             draft.replaces.append(draft.opener)
         draft.key, draft.response, draft.moment, draft.clock = key, response, moment, self.clock
+        draft.twin = twin
         self.close()
 
     def open_calls(self) -> Iterator[tuple[Draft, Call]]:

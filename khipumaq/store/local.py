@@ -1,11 +1,15 @@
-"""What only a machine's own store keeps: how far each of its files has been read."""
+"""What only a machine's own store keeps: how far its files are read, and its outbox sent."""
 
 from msgspec import Struct, field
 
 from khipumaq.model import Batch, Chain, Problem, Record
+from khipumaq.store.heartbeat import Heartbeat, Token
+from khipumaq.text import counted
 
 # The named value that holds the time at which the last sweep ended.
 LAST_SWEEP = "last_sweep"
+# And the one by which the fleet store tells this store from others.
+STORE_ID = "store_id"
 
 
 class Mark(Record, frozen=True):
@@ -67,3 +71,44 @@ class Reading(Struct):
     # These take the place of the file's problems from `first_line` on.
     problems: list[Problem] = field(default_factory=list)
     first_line: int = 1
+
+
+class Owed(Record, frozen=True):
+    """A stretch of the outbox of which the fleet store refused some records."""
+
+    after: int
+    last: int
+    refused: int
+    reason: str
+
+
+class PushState(Record, frozen=True):
+    """How far the outbox has been sent."""
+
+    cursor: int = 0
+    # The token last left in the fleet store. The next may be there too, if a reply was lost.
+    token: Token = Token()
+    next_token: Token = Token()
+    # An episode that the fleet store had. It shows a loss that left the token in place.
+    witness: str = ""
+    # Stands for the `local_only` setting under which the cursor passed over records.
+    local_only: str = ""
+    owed: tuple[Owed, ...] = ()
+    # Why the last push failed, if it did.
+    failure: str = ""
+    problem: str = ""
+    problem_ts: str = ""
+
+    @property
+    def refused(self) -> int:
+        return sum(owed.refused for owed in self.owed)
+
+    @property
+    def refusal_notice(self) -> str:
+        return (
+            f"The fleet store refused {counted(self.refused, 'record')} of this machine:"
+            f" {self.owed[0].reason}. They are kept here, and each sweep offers them again."
+        )
+
+    def expects(self, found: Heartbeat | None) -> bool:
+        return (found.token if found else Token()) in (self.token, self.next_token)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from khipumaq.model import Episode, Session, Step, TitleRank
+from khipumaq.model import Episode, Origin, Session, Step, TitleRank
 
 
 def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
@@ -12,6 +12,10 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
 
     The first origin is the one stored first, unless the other is evidently the original.
     """
+    if _remoteness(incoming) != _remoteness(stored):
+        replaces = tuple(dict.fromkeys(stored.replaces + incoming.replaces))
+        nearer, further = sorted((stored, incoming), key=_remoteness)
+        return structs.replace(nearer, replaces=replaces, origin=_labelled(nearer, further))
     is_original = _claim(incoming) < _claim(stored)
     if incoming.opener == stored.opener:
         content, other = (
@@ -32,13 +36,25 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
     return structs.replace(
         content,
         replaces=replaces,
+        twin=stored.twin or incoming.twin,
         session_id=first.session_id,
-        origin=first.origin,
+        origin=_labelled(first, stored if is_original else incoming),
         ts=first.ts,
         copied=first.copied,
         subagent=first.subagent,
         agent_id=first.agent_id,
     )
+
+
+def take_over(full: Episode, outline: Episode) -> Episode:
+    """The full episode, set to replace its outline."""
+    replaces = tuple(dict.fromkeys([*full.replaces, outline.key]))
+    return structs.replace(full, replaces=replaces, origin=_labelled(full, outline))
+
+
+def _labelled(episode: Episode, other: Episode) -> Origin:
+    label = episode.origin.old_label or other.origin.old_label
+    return structs.replace(episode.origin, old_label=label)
 
 
 def remainder(open_end: Episode, successors: Sequence[Episode]) -> Episode | None:
@@ -61,6 +77,11 @@ def _marks(step: Step) -> list[object]:
     return [step.id, deed] if step.id else [deed]
 
 
+def _remoteness(episode: Episode) -> int:
+    """A transcript beats the lines that khipumaq 0.1 kept of it, and those beat an outline."""
+    return episode.origin.imported + episode.is_outline
+
+
 def _claim(episode: Episode) -> tuple[bool, str, bool]:
     # A copy keeps the original's time or gets a later one.
     return episode.copied, episode.ts, episode.subagent
@@ -72,11 +93,7 @@ def _holds_prompt(episode: Episode) -> bool:
 
 def merge_sessions(stored: Session, incoming: Session) -> Session:
     """One session from two views of it, such as its own file's and a subagent's."""
-    knows_more = (incoming.partial, not incoming.origin.cwd) < (
-        stored.partial,
-        not stored.origin.cwd,
-    )
-    first = incoming if knows_more else stored
+    first = min(stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd))
     renamed = incoming.title_rank == stored.title_rank >= TitleRank.GENERATED
     titled = incoming if incoming.title_rank > stored.title_rank or renamed else stored
     return structs.replace(

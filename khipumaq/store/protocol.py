@@ -1,4 +1,4 @@
-"""The contract of a store. tests/store/contract.py proves it for each one."""
+"""The contract of a store. `contract/` proves it for each one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -44,6 +44,9 @@ class Filter(Record, frozen=True):
     person: str = ""
     since: str = ""
     until: str = ""
+    # Without their `source_file`, as `Readable.origins` gives them.
+    origins: tuple[Origin, ...] = ()
+    other_than: tuple[Origin, ...] = ()
 
 
 EVERYTHING = Filter()
@@ -70,16 +73,11 @@ class Written(NamedTuple):
     removed: list[str]
 
 
-class Store(Protocol):
-    def put(self, batch: Batch) -> Written:
-        """Write all of the batch or none of it, by the rules of `merge.py`.
+class Readable(Protocol):
+    """What a question needs. In ArangoDB `keys`, `match`, `count` and `vocabulary` lag writes."""
 
-        Repeating it changes nothing. Whatever belongs to a session with a tombstone is removed,
-        and is not taken again; an episode that a fork shares passes to the fork.
-        """
-
-    def get(self, keys: Sequence[str]) -> list[Episode]:
-        """The episodes that exist, in the order asked. An open end's key gives its replacement."""
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        """The episodes that exist, in the order asked. A replaced key gives its replacement."""
 
     def keys(self, prefix: str, limit: int) -> list[str]:
         """The keys that start with the prefix, in order."""
@@ -97,11 +95,6 @@ class Store(Protocol):
 
     def count_sessions(self, where: Filter) -> int: ...
 
-    def chains(self) -> list[Chain]:
-        """The archive's chains, oldest first."""
-
-    def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
-
     def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
         """The best matches by BM25, best first."""
 
@@ -109,7 +102,10 @@ class Store(Protocol):
         """How many episodes match, counting no further than `limit`."""
 
     def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        """In how many episodes each of these terms, or each term with this prefix, occurs."""
+        """In how many episodes each of these terms, or each term with this prefix, occurs.
+
+        ArangoDB does not list its terms, so it finds those of a prefix in a sample of episodes.
+        """
 
     def origins(self) -> list[Origin]:
         """The distinct origins of episodes, without their `source_file`."""
@@ -118,6 +114,24 @@ class Store(Protocol):
         """The episodes of each of those origins."""
 
     def value(self, name: str) -> str | None: ...
+
+
+class Store(Readable, Protocol):
+    def put(self, batch: Batch) -> Written:
+        """Write the batch by `rules.py`. Repeating it changes nothing.
+
+        Whatever belongs to a session with a tombstone is removed, and is not taken again; an
+        episode that a fork shares passes to the fork. If it fails, SQLite has written none of the
+        batch and ArangoDB perhaps a part, which repeating it completes.
+        """
+
+    def settle(self) -> None:
+        """Wait until what this store has written can be searched."""
+
+    def chains(self) -> list[Chain]:
+        """The archive's chains, oldest first: by arrival in SQLite, by `modified` in ArangoDB."""
+
+    def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         """Set a named value if it is still `old`. Of racing callers exactly one succeeds."""

@@ -16,6 +16,7 @@ from khipumaq.config import Places, Settings
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.stream import Block
 from khipumaq.redaction import Redactor
+from tests.arangodb import Server
 from tests.support.home import said
 from tests.support.transcripts import Claude, Codex, line
 
@@ -353,7 +354,9 @@ def test_redaction_can_be_turned_off(home):
     ],
 )
 def test_our_own_database_password_is_redacted_unless_it_is_a_word(home, configured, used, stored):
-    home.configure(f"[database]\nuser_password = {configured}\n")
+    with Server("") as stopped:
+        section = f"[database]\nhost = {stopped.url}\nuser_name = me\n"
+    home.configure(f"{section}user_password = {configured}\n")
     assert said(home.swept(Claude().turn(f"try {used}", "Two"))) == [(f"try {stored}", "Two")]
 
 

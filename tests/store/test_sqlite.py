@@ -6,19 +6,18 @@ import pytest
 
 from khipumaq.errors import StoreError
 from khipumaq.model import Batch, Member, Tombstone
-from khipumaq.store.protocol import EVERYTHING, Match
-from khipumaq.store.sqlite import open_store
-from khipumaq.store.sqlite.migrations import MIGRATIONS
-from tests.store.contract import (
+from khipumaq.store.contract.samples import (
     FINISHED,
     OPEN,
-    StoreContract,
     archived,
     batch,
     clauses,
     episode,
     matched,
 )
+from khipumaq.store.protocol import EVERYTHING, Match
+from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite.migrations import MIGRATIONS
 from tests.support.transcripts import Claude
 
 
@@ -28,10 +27,6 @@ def store(home):
         yield store
     assert home.sql("PRAGMA integrity_check") == [("ok",)]
     home.sql("INSERT INTO search (search) VALUES ('integrity-check')")
-
-
-class TestContract(StoreContract):
-    pass
 
 
 def test_everything_is_private_whatever_the_umask(home):
@@ -123,8 +118,8 @@ def test_terms_that_another_release_made_do_not_corrupt_the_index(home, store):
     assert matched(store, Match(clauses("walrus"))) == ["reply"]
 
 
-@pytest.mark.parametrize("limit", [1, 2, 100])
-def test_following_the_outbox_makes_an_equal_store(store, tmp_path, limit):
+@pytest.mark.parametrize("size", [1, 2500, 100_000])
+def test_following_the_outbox_makes_an_equal_store(store, tmp_path, size):
     def contents(store):
         chunks = [list(store.chunks(chain.id)) for chain in store.chains()]
         return list(store.episodes()), store.members("s"), store.sessions(EVERYTHING, 9), chunks
@@ -139,9 +134,10 @@ def test_following_the_outbox_makes_an_equal_store(store, tmp_path, limit):
         ):
             for put in puts:
                 store.put(put)
-            while (page := store.changes(cursor, limit))[1] != cursor:
-                copy.put(page[0])
-                cursor = page[1]
+            while (last := store.outbox.end_of_batch(cursor, size)) > cursor:
+                copy.put(store.outbox.between(cursor, last))
+                cursor = last
+            assert store.outbox.count(cursor) == 0
             assert contents(copy) == contents(store)
 
 

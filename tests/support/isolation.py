@@ -8,6 +8,9 @@ from pathlib import Path
 REAL_HOME = Path.home()
 _DEFAULT_DATA = Path(__file__).resolve().parents[3] / "shared/data"
 TEST_DATA = Path(os.environ.get("KHIPUMAQ_TEST_DATA", _DEFAULT_DATA))
+# A real ArangoDB on loopback, to be used in the place of the stand-in.
+ARANGO_URL = os.environ.get("KHIPUMAQ_TEST_ARANGO_URL")
+ARANGO_PASSWORD = os.environ.get("KHIPUMAQ_TEST_ARANGO_PASSWORD")
 
 _PRIVATE = (
     *(REAL_HOME / name for name in (".claude", ".claude.json", ".codex", ".config")),

@@ -13,6 +13,10 @@ from khipumaq.sources.fields import derived_key
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+_NO_WORDS = re.compile(r"<oai-mem-citation>.*|</?proposed_plan>|[^\w<]+|<", re.DOTALL)
+_TWIN_READ = 1000
+_TWIN_LETTERS = 200
+
 
 class Keys(Struct, omit_defaults=True):
     first_thread: str = ""
@@ -37,6 +41,19 @@ class Keys(Struct, omit_defaults=True):
         seen = repeats.get(first[:18], 0)
         repeats[first[:18]] = seen + 1
         return derived_key(first, seen) if seen else first
+
+
+class Twins(Struct, omit_defaults=True):
+    """Names a reply by its thread and words, the only things that its outline shares with it."""
+
+    repeats: dict[str, int] = field(default_factory=dict)
+
+    def next(self, thread_id: str, reply: str) -> str:
+        # 0.1 read the other copy of each message, whose blocks and markup differ.
+        letters = _NO_WORDS.sub("", reply[:_TWIN_READ])[:_TWIN_LETTERS]
+        words = derived_key(letters)[:13]
+        seen = self.repeats[words] = self.repeats.get(words, 0) + 1
+        return derived_key("twin", thread_id, letters, seen)
 
 
 def made_before(turn_id: str, thread_id: str) -> bool | None:

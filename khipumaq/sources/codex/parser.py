@@ -10,7 +10,7 @@ from pathlib import PurePath
 from msgspec import field
 
 from khipumaq.model import TitleRank
-from khipumaq.sources.codex.keys import UUID, Keys, made_before
+from khipumaq.sources.codex.keys import UUID, Keys, Twins, made_before
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.codex.prompts import brief, typed, typed_in_item
 from khipumaq.sources.codex.tools import Tools
@@ -42,6 +42,7 @@ class CodexParser(Parser):
     thread: Thread = field(default_factory=Thread)
     tools: Tools = field(default_factory=Tools)
     keys: Keys = field(default_factory=Keys)
+    twins: Twins = field(default_factory=Twins)
     thread_id: str = ""
     created: str = ""
     model: str = ""
@@ -242,7 +243,9 @@ class CodexParser(Parser):
                 if item_id
                 else self.keys.next(role, words, self.thread.turn)
             )
-            self.thread.reply(key, words, self._moment())
+            moment = self._moment()
+            twin = "" if moment.copied_from else self.twins.next(self.thread_id, words)
+            self.thread.reply(key, words, moment, twin)
             if item_id:
                 self.keys.first_thread = key
 

@@ -66,13 +66,24 @@ class Database:
             raise
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Write in turn with other processes. Readers are never held up."""
+    def transaction(self, durable: bool = False) -> Iterator[None]:
+        """Write in turn with other processes. Readers are never held up.
+
+        A power cut can undo the last commits, but not one that is `durable`.
+        """
         if self.db.in_transaction:
             yield
             return
-        with self._turn(), self._atomically():
+        with self._turn(), self._synced() if durable else nullcontext(), self._atomically():
             yield
+
+    @contextmanager
+    def _synced(self) -> Iterator[None]:
+        self.db.execute("PRAGMA synchronous = FULL")
+        try:
+            yield
+        finally:
+            self.db.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -7,16 +7,15 @@ from collections.abc import Callable
 
 def m001_initial(db: sqlite3.Connection) -> None:
     # Every `seq` comes from one rising counter and is never reused: a changed record gets a new
-    # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`.
+    # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`;
+    # an origin's is JSON.
     statements = """
         CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
         CREATE TABLE origins (
             id INTEGER PRIMARY KEY,
             client TEXT NOT NULL, person TEXT NOT NULL, host TEXT NOT NULL,
-            machine_id TEXT NOT NULL, project TEXT NOT NULL, repository TEXT NOT NULL,
-            cwd TEXT NOT NULL,
-            UNIQUE (client, person, host, machine_id, project, repository, cwd)
+            project TEXT NOT NULL, repository TEXT NOT NULL, body TEXT NOT NULL UNIQUE
         );
 
         CREATE TABLE episodes (

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from khipumaq.store.document import ECHO, ECHO_WEIGHT
 from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
 
@@ -25,6 +27,11 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
         if value := getattr(where, column):
             of_origin.append(f"{column} = ?")
             values.append(value)
+    for operator, origins in (("IN", where.origins), ("NOT IN", where.other_than)):
+        if origins:
+            of_origin.append(f"body {operator} (SELECT value FROM json_each(?))")
+            bodies = [msgspec.json.encode(origin).decode() for origin in origins]
+            values.append(msgspec.json.encode(bodies).decode())
     tests = (
         [f"origin IN (SELECT id FROM origins WHERE {' AND '.join(of_origin)})"] if values else []
     )

@@ -1,29 +1,25 @@
 """The questions that a store answers."""
 
 import json
-import sqlite3
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.store.protocol import Filter, Match, Scored, Tally
+from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
-from khipumaq.store.sqlite.codec import Codec
-from khipumaq.store.sqlite.writer import ORIGIN_COLUMNS, current_key, stored_episode
+from khipumaq.store.sqlite.lookups import Lookups
 
-_ORIGIN = ", ".join(ORIGIN_COLUMNS)
 _LAST_CHARACTER = "\U0010ffff"
 
 
-class Reader:
+class Reader(Lookups):
     """The reading half of the Store protocol, where each method's contract is."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self._codec = Codec()
-
-    def get(self, keys: Sequence[str]) -> list[Episode]:
-        found = (stored_episode(self._db, self._codec, current_key(self._db, key)) for key in keys)
-        return [episode for episode in found if episode]
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        current = ((key, current_key(key, self.has_episode, self.replacement)) for key in keys)
+        return {key: found for key, now in current if now and (found := self.episode(now))}
 
     def keys(self, prefix: str, limit: int) -> list[str]:
         rows = self._db.execute(
@@ -109,17 +105,17 @@ class Reader:
 
     def origins(self) -> list[Origin]:
         rows = self._db.execute(
-            f"SELECT {_ORIGIN} FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
+            "SELECT body FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
         )
-        return [_origin(row) for row in rows]
+        return [msgspec.json.decode(body, type=Origin) for (body,) in rows]
 
     def tally(self) -> list[Tally]:
         rows = self._db.execute(
-            f"SELECT number, oldest, newest, {_ORIGIN} FROM origins JOIN (SELECT origin,"
+            "SELECT body, number, oldest, newest FROM origins JOIN (SELECT origin,"
             " count(*) AS number, min(ts) AS oldest, max(ts) AS newest FROM episodes"
             " GROUP BY origin) ON origin = id"
         )
-        return [Tally(_origin(row[3:]), *row[:3]) for row in rows]
+        return [Tally(msgspec.json.decode(body, type=Origin), *rest) for body, *rest in rows]
 
     def value(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()
@@ -127,7 +123,3 @@ class Reader:
 
     def _number(self, sql: str, values: Sequence[object] = ()) -> int:
         return int(self._db.execute(sql, values).fetchone()[0])
-
-
-def _origin(row: Sequence[str]) -> Origin:
-    return Origin(source_file="", **dict(zip(ORIGIN_COLUMNS, row, strict=True)))

@@ -5,21 +5,22 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from khipumaq.errors import StoreError
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Problem, Session, Tombstone
-from khipumaq.store.local import Position, Reading, Seen
+from khipumaq.model import Batch, Problem
+from khipumaq.store.local import Position, PushState, Reading, Seen
 from khipumaq.store.protocol import Written
+from khipumaq.store.sqlite.codec import Codec
 from khipumaq.store.sqlite.connection import Database, explained
+from khipumaq.store.sqlite.outbox import Outbox
 from khipumaq.store.sqlite.reader import Reader
 from khipumaq.store.sqlite.writer import Prepared, Writer, prepare
 from khipumaq.store.terms import Analyzer
 
+_PUSH_STATE = "push"
 _DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions", "origins")
-_OUTBOX_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones")
 
 
 @contextmanager
@@ -39,7 +40,8 @@ def open_store(path: Path, create: bool = False) -> Iterator["SqliteStore"]:
 
 class SqliteStore(Reader):
     def __init__(self, database: Database) -> None:
-        super().__init__(database.db)
+        super().__init__(database.db, Codec())
+        self.outbox = Outbox(self._db, self._codec)
         self._transaction = database.transaction
         self._analyzer = Analyzer()
 
@@ -47,6 +49,9 @@ class SqliteStore(Reader):
         episodes = self._prepare(batch)
         with self._writing() as writer:
             return writer.put(batch, episodes)
+
+    def settle(self) -> None:
+        """The index is written with the records."""
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         with self._transaction():
@@ -78,6 +83,14 @@ class SqliteStore(Reader):
                 results.append(writer.put(reading.batch, episodes))
                 self._note_file(reading)
         return results
+
+    def push_state(self) -> PushState:
+        return msgspec.json.decode(self.value(_PUSH_STATE) or "{}", type=PushState)
+
+    def set_push_state(self, state: PushState) -> None:
+        row = (_PUSH_STATE, msgspec.json.encode(state).decode())
+        with self._transaction(durable=True):
+            self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
 
     def checkpoint(self) -> None:
         """Move what has been committed from the log into the file, without holding up writers."""
@@ -118,49 +131,6 @@ class SqliteStore(Reader):
                 old = self._codec.unpack(row[0], Position)
                 self._move(msgspec.structs.replace(old, state=state, token=token), old.token)
 
-    def changes(self, after: int, limit: int) -> tuple[Batch, int]:
-        """The outbox: up to `limit` records written after a cursor, and the next cursor."""
-        with self.snapshot():
-            firsts = (
-                f"SELECT * FROM (SELECT seq FROM {table} WHERE seq > :after ORDER BY seq LIMIT :n)"
-                for table in _OUTBOX_TABLES
-            )
-            (last,) = self._db.execute(
-                f"SELECT max(seq) FROM ({' UNION ALL '.join(firsts)} ORDER BY seq LIMIT :n)",
-                {"after": after, "n": limit},
-            ).fetchone()
-            return self._between(after, last or after), last or after
-
-    def _between(self, after: int, last: int) -> Batch:
-        def rows(columns: str, tables: str) -> list[tuple[Any, ...]]:
-            sql = f"SELECT {columns} FROM {tables} WHERE seq > ? AND seq <= ? ORDER BY seq"
-            return self._db.execute(sql, (after, last)).fetchall()
-
-        unpack = self._codec.unpack
-        chunks = rows("chain, number, digest, data", "links CROSS JOIN chunks USING (digest)")
-        # A chunk is only taken with its chain, whose own number moves on as it grows.
-        chains = rows("body", "chains") + rows(
-            "DISTINCT (SELECT body FROM chains WHERE id = chain)", "links"
-        )
-        # Likewise a member with its episode.
-        member = "members.session_id, key, place, agent_id"
-        members = (
-            rows(member, "members")
-            + self._db.execute(
-                f"SELECT {member} FROM episodes CROSS JOIN members USING (key)"
-                " WHERE episodes.seq > ? AND episodes.seq <= ?",
-                (after, last),
-            ).fetchall()
-        )
-        return Batch(
-            episodes=[unpack(body, Episode) for (body,) in rows("body", "bodies")],
-            members=[Member(*row) for row in dict.fromkeys(members)],
-            sessions=[unpack(body, Session) for (body,) in rows("body", "sessions")],
-            chains=[unpack(body, Chain) for (body,) in dict.fromkeys(chains)],
-            chunks=[Chunk(*row) for row in chunks],
-            tombstones=[Tombstone(*row) for row in rows("session_id, ts", "tombstones")],
-        )
-
     def _prepare(self, batch: Batch) -> list[Prepared]:
         return [prepare(episode, self._codec, self._analyzer) for episode in batch.episodes]
 
@@ -172,7 +142,7 @@ class SqliteStore(Reader):
             writer.finish()
 
     def _advance(self, position: Position, follows: str, writer: Writer) -> bool:
-        if writer.is_forgotten(position.chain):
+        if any(map(writer.is_forgotten, position.chain.session_ids)):
             # A position holds words of its session, so a forgotten one gets none.
             return True
         if follows:

@@ -1,24 +1,24 @@
-"""Writes batches inside one transaction."""
+"""The tables that `rules.py` works on, inside one transaction."""
 
 import sqlite3
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
+import msgspec
 
 from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Origin, Session, Tombstone
+from khipumaq.store import rules
 from khipumaq.store.document import COLUMNS, index_columns
-from khipumaq.store.merge import merge_episodes, merge_sessions, remainder
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.lookups import Lookups
 from khipumaq.store.terms import Analyzer
-
-ORIGIN_COLUMNS = ("client", "person", "host", "machine_id", "project", "repository", "cwd")
 
 _SEARCH_ROW = f"rowid, {', '.join(COLUMNS)}) VALUES ("
 _INDEX = f"INSERT INTO search ({_SEARCH_ROW}?{', ?' * len(COLUMNS)})"
 _UNINDEX = f"INSERT INTO search (search, {_SEARCH_ROW}'delete', ?{', ?' * len(COLUMNS)})"
-_MAX_REPLACEMENTS = 8
+_MEMBERS = "SELECT session_id, key, place, agent_id FROM members"
 
 
 class Prepared(NamedTuple):
@@ -35,101 +35,52 @@ def prepare(episode: Episode, codec: Codec, analyzer: Analyzer) -> Prepared:
     return Prepared(episode, codec.pack(episode), columns, zlib.crc32("\n".join(columns).encode()))
 
 
-def current_key(db: sqlite3.Connection, key: str) -> str | None:
-    """The key itself if it is stored, or else the key of what replaced it."""
-    for _ in range(_MAX_REPLACEMENTS):
-        if db.execute("SELECT 1 FROM episodes WHERE key = ?", [key]).fetchone():
-            return key
-        row = db.execute("SELECT new FROM replaced WHERE old = ?", [key]).fetchone()
-        if not row:
-            break
-        key = row[0]
-    return None
-
-
-def stored_episode(db: sqlite3.Connection, codec: Codec, key: str | None) -> Episode | None:
-    row = db.execute(
-        "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?", [key]
-    ).fetchone()
-    return codec.unpack(row[0], Episode) if row else None
-
-
-class Writer:
+class Writer(Lookups):
     """Made inside a transaction, and finished before it commits."""
 
     def __init__(self, db: sqlite3.Connection, codec: Codec, analyzer: Analyzer) -> None:
-        self._db, self._codec, self._analyzer = db, codec, analyzer
+        super().__init__(db, codec)
+        self._analyzer = analyzer
         self._seq = int(db.execute("SELECT value FROM meta WHERE name = 'seq'").fetchone()[0])
         self._forgotten = {row[0] for row in db.execute("SELECT session_id FROM tombstones")}
         self._origins: dict[Origin, int] = {}
+        self._prepared: dict[str, Prepared] = {}
         # By sequence number. FTS5 starts a segment at each savepoint and whenever row ids do not
         # rise, so the index is written last and in order.
         self._to_index: dict[int, list[str]] = {}
         self._to_unindex: dict[int, list[str]] = {}
-        # The sessions of replaced open ends, which their replacements join.
-        self._to_move: list[Member] = []
-
-    def is_forgotten(self, chain: Chain) -> bool:
-        return not self._forgotten.isdisjoint(chain.session_ids)
 
     def put(self, batch: Batch, episodes: list[Prepared]) -> Written:
-        written = Written([], [])
-        for tombstone in batch.tombstones:
-            self._put_tombstone(tombstone)
-        for prepared in episodes:
-            if prepared.episode.session_id not in self._forgotten:
-                self._put_episode(prepared, written)
-        self._put_members(batch.members, set(written.added).difference(written.removed))
-        for session in batch.sessions:
-            if session.session_id not in self._forgotten:
-                self._put_session(session)
-        refused = {chain.id for chain in batch.chains if not self._put_chain(chain)}
-        for chunk in batch.chunks:
-            if chunk.chain not in refused:
-                self._put_chunk(chunk)
-        return written
+        self._prepared = {prepared.episode.key: prepared for prepared in episodes}
+        return rules.apply(batch, self)
 
     def finish(self) -> None:
         for statement, rows in ((_UNINDEX, self._to_unindex), (_INDEX, self._to_index)):
             self._db.executemany(statement, ((seq, *rows[seq]) for seq in sorted(rows)))
         self._db.execute("UPDATE meta SET value = ? WHERE name = 'seq'", [str(self._seq)])
 
-    def _next(self) -> int:
-        self._seq += 1
-        return self._seq
+    def is_forgotten(self, session_id: str) -> bool:
+        return session_id in self._forgotten
 
-    def _origin(self, origin: Origin) -> int:
-        if origin not in self._origins:
-            values = [getattr(origin, column) for column in ORIGIN_COLUMNS]
-            names, marks = ", ".join(ORIGIN_COLUMNS), ", ".join("?" * len(values))
-            self._db.execute(f"INSERT OR IGNORE INTO origins ({names}) VALUES ({marks})", values)
-            found = self._db.execute(f"SELECT id FROM origins WHERE ({names}) = ({marks})", values)
-            self._origins[origin] = found.fetchone()[0]
-        return self._origins[origin]
+    def add_tombstone(self, tombstone: Tombstone) -> None:
+        self._forgotten.add(tombstone.session_id)
+        row = (self._next(), tombstone.session_id, tombstone.ts)
+        self._db.execute("INSERT INTO tombstones VALUES (?, ?, ?)", row)
 
-    def _stored(self, key: str) -> Episode | None:
-        return stored_episode(self._db, self._codec, key)
+    def episodes_of_turn(self, turn: str) -> Iterator[Episode]:
+        return self._episodes_with("turn", turn)
 
-    def _put_episode(self, prepared: Prepared, written: Written) -> None:
-        episode = prepared.episode
-        if not episode.response and (successor := self._successor(episode.key)):
-            # An older or diverged view of what has been finished.
-            self._replace(episode.replaces, successor, written)
-            if not (left := self._remainder(episode, successor)):
-                return
-            episode = left
-        if stored := self._stored(episode.key):
-            episode = merge_episodes(stored, episode)
-            if episode == stored:
-                return
-            self._remove(stored)
-        else:
-            written.added.append(episode.key)
-        self._insert(episode, prepared)
-        self._replace(episode.replaces, episode, written)
+    def episodes_of_session(self, session_id: str) -> Iterator[Episode]:
+        return self._episodes_with("session_id", session_id)
 
-    def _insert(self, episode: Episode, prepared: Prepared | None = None) -> None:
-        if prepared is None or episode != prepared.episode:
+    def _episodes_with(self, column: str, value: str) -> Iterator[Episode]:
+        # Rare enough to need no index.
+        keys = self._db.execute(f"SELECT key FROM episodes WHERE {column} = ?", [value]).fetchall()
+        return filter(None, (self.episode(key) for (key,) in keys))
+
+    def add_episode(self, episode: Episode) -> None:
+        prepared = self._prepared.get(episode.key)
+        if prepared is None or (episode is not prepared.episode and episode != prepared.episode):
             prepared = prepare(episode, self._codec, self._analyzer)
         seq, origin = self._next(), self._origin(episode.origin)
         row = (seq, episode.key, episode.session_id, origin, episode.turn, episode.ts)
@@ -139,40 +90,7 @@ class Writer:
         self._db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, prepared.body))
         self._to_index[seq] = prepared.columns
 
-    def _successor(self, key: str) -> Episode | None:
-        row = self._db.execute("SELECT new FROM replaced WHERE old = ?", [key]).fetchone()
-        current = current_key(self._db, row[0]) if row else None
-        return self._stored(current) if current and current != key else None
-
-    def _remainder(self, open_end: Episode, successor: Episode) -> Episode | None:
-        if not (left := remainder(open_end, [successor])):
-            return None
-        # Rare enough to need no index.
-        rows = self._db.execute(
-            "SELECT body FROM episodes CROSS JOIN bodies USING (seq) WHERE turn = ? AND key != ?",
-            (open_end.turn, open_end.key),
-        )
-        return remainder(left, [self._codec.unpack(body, Episode) for (body,) in rows])
-
-    def _replace(self, old_keys: tuple[str, ...], successor: Episode, written: Written) -> None:
-        for old in old_keys:
-            if old == successor.key:
-                continue
-            self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", (old, successor.key))
-            open_end = self._stored(old)
-            if not open_end or open_end.response:
-                continue
-            left = self._remainder(open_end, successor)
-            self._remove(open_end)
-            if left:
-                self._insert(left)
-                continue
-            written.removed.append(old)
-            members = "SELECT session_id, key, place, agent_id FROM members WHERE key = ?"
-            self._to_move += (Member(*row) for row in self._db.execute(members, [old]))
-            self._db.execute("DELETE FROM members WHERE key = ?", [old])
-
-    def _remove(self, episode: Episode) -> None:
+    def remove_episode(self, episode: Episode) -> None:
         seq, terms_crc = self._db.execute(
             "SELECT seq, terms_crc FROM episodes WHERE key = ?", [episode.key]
         ).fetchone()
@@ -185,56 +103,62 @@ class Writer:
             if again.terms_crc == terms_crc:
                 self._to_unindex[seq] = again.columns
 
-    def _put_members(self, members: list[Member], just_added: set[str]) -> None:
-        moved, self._to_move = self._to_move, []
-        for member in members + moved:
-            key = member.key if member.key in just_added else current_key(self._db, member.key)
-            if key is None or member.session_id in self._forgotten:
-                continue
-            # The earliest place is the original's. An open end's place only stands in for none.
-            self._db.execute(
-                "INSERT INTO members VALUES (?, ?, ?, ?, ?) ON CONFLICT (key, session_id) DO UPDATE"
-                " SET seq = excluded.seq, place = excluded.place, agent_id = excluded.agent_id"
-                " WHERE ? AND excluded.place < place",
-                (
-                    self._next(),
-                    member.session_id,
-                    key,
-                    member.place,
-                    member.agent_id,
-                    key == member.key,
-                ),
-            )
+    def add_replacement(self, old: str, new: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", (old, new))
 
-    def _put_session(self, session: Session) -> None:
-        row = self._db.execute(
-            "SELECT body FROM sessions WHERE session_id = ?", [session.session_id]
-        ).fetchone()
-        if row:
-            stored = self._codec.unpack(row[0], Session)
-            session = merge_sessions(stored, session)
-            if session == stored:
-                return
+    def members_of_episode(self, key: str) -> list[Member]:
+        return [Member(*row) for row in self._db.execute(f"{_MEMBERS} WHERE key = ?", [key])]
+
+    def members_of_session(self, session_id: str) -> list[Member]:
+        rows = self._db.execute(f"{_MEMBERS} WHERE session_id = ?", [session_id])
+        return [Member(*row) for row in rows]
+
+    def remove_member(self, member: Member) -> None:
+        self._db.execute(
+            "DELETE FROM members WHERE key = ? AND session_id = ?", (member.key, member.session_id)
+        )
+
+    def add_member(self, member: Member, may_move: bool) -> None:
+        self._db.execute(
+            "INSERT INTO members VALUES (?, ?, ?, ?, ?) ON CONFLICT (key, session_id) DO UPDATE"
+            " SET seq = excluded.seq, place = excluded.place, agent_id = excluded.agent_id"
+            " WHERE ? AND excluded.place < place",
+            (self._next(), member.session_id, member.key, member.place, member.agent_id, may_move),
+        )
+
+    def set_session(self, session: Session) -> None:
         origin, body = self._origin(session.origin), self._codec.pack(session)
         self._db.execute(
             "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
             (self._next(), session.session_id, origin, session.started, session.ended, body),
         )
 
-    def _put_chain(self, chain: Chain) -> bool:
-        if self.is_forgotten(chain):
-            self._remove_chain(chain.id)
-            return False
-        row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain.id]).fetchone()
-        if not row or chain.chunks > self._codec.unpack(row[0], Chain).chunks:
-            self._db.execute(
-                "INSERT INTO chains VALUES (:id, :seq, :seq, :body)"
-                " ON CONFLICT (id) DO UPDATE SET seq = :seq, body = :body",
-                {"id": chain.id, "seq": self._next(), "body": self._codec.pack(chain)},
-            )
-        return True
+    def remove_session(self, session_id: str) -> None:
+        self._db.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])
 
-    def _put_chunk(self, chunk: Chunk) -> None:
+    def chain(self, chain_id: str) -> Chain | None:
+        row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()
+        return self._codec.unpack(row[0], Chain) if row else None
+
+    def chains_of_session(self, session_id: str) -> list[Chain]:
+        rows = self._db.execute("SELECT body FROM chains")
+        chains = (self._codec.unpack(body, Chain) for (body,) in rows)
+        return [chain for chain in chains if session_id in chain.session_ids]
+
+    def set_chain(self, chain: Chain) -> None:
+        self._db.execute(
+            "INSERT INTO chains VALUES (:id, :seq, :seq, :body)"
+            " ON CONFLICT (id) DO UPDATE SET seq = :seq, body = :body",
+            {"id": chain.id, "seq": self._next(), "body": self._codec.pack(chain)},
+        )
+
+    def remove_chain(self, chain_id: str) -> None:
+        self._db.execute("DELETE FROM positions WHERE chain = ?", [chain_id])
+        if self._db.execute("DELETE FROM chains WHERE id = ?", [chain_id]).rowcount:
+            self._db.execute("DELETE FROM links WHERE chain = ?", [chain_id])
+            self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
+
+    def add_chunk(self, chunk: Chunk) -> None:
         linked = self._db.execute(
             "INSERT OR IGNORE INTO links SELECT ?, id, ?, ? FROM chains WHERE id = ?",
             (self._next(), chunk.number, chunk.digest, chunk.chain),
@@ -244,33 +168,24 @@ class Writer:
                 "INSERT OR IGNORE INTO chunks VALUES (?, ?)", (chunk.digest, chunk.data)
             )
 
-    def _put_tombstone(self, tombstone: Tombstone) -> None:
-        session_id = tombstone.session_id
-        if session_id in self._forgotten:
-            return
-        self._forgotten.add(session_id)
-        db = self._db
-        db.execute(
-            "INSERT INTO tombstones VALUES (?, ?, ?)", (self._next(), session_id, tombstone.ts)
-        )
-        db.execute("DELETE FROM members WHERE session_id = ?", [session_id])
-        keys = db.execute("SELECT key FROM episodes WHERE session_id = ?", [session_id]).fetchall()
-        for episode in filter(None, (self._stored(key) for (key,) in keys)):
-            self._remove(episode)
-            # A fork keeps its copy, as its archive does, until it has a tombstone of its own.
-            if heir := db.execute(
-                "SELECT body FROM members JOIN sessions USING (session_id) WHERE key = ?",
-                [episode.key],
-            ).fetchone():
-                fork = self._codec.unpack(heir[0], Session)
-                self._insert(replace(episode, session_id=fork.session_id, origin=fork.origin))
-        db.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])
-        for chain_id, body in db.execute("SELECT id, body FROM chains").fetchall():
-            if self.is_forgotten(self._codec.unpack(body, Chain)):
-                self._remove_chain(chain_id)
+    def _next(self) -> int:
+        self._seq += 1
+        return self._seq
 
-    def _remove_chain(self, chain_id: str) -> None:
-        self._db.execute("DELETE FROM positions WHERE chain = ?", [chain_id])
-        if self._db.execute("DELETE FROM chains WHERE id = ?", [chain_id]).rowcount:
-            self._db.execute("DELETE FROM links WHERE chain = ?", [chain_id])
-            self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
+    def _origin(self, origin: Origin) -> int:
+        if origin not in self._origins:
+            body = msgspec.json.encode(origin.without_file()).decode()
+            self._db.execute(
+                "INSERT OR IGNORE INTO origins VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (
+                    origin.client,
+                    origin.person,
+                    origin.host,
+                    origin.project,
+                    origin.repository,
+                    body,
+                ),
+            )
+            found = self._db.execute("SELECT id FROM origins WHERE body = ?", [body])
+            self._origins[origin] = found.fetchone()[0]
+        return self._origins[origin]

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import parse_qsl, unquote
 
-from tests.arangodb import errors
+from tests.arangodb import errors, values
 from tests.arangodb.errors import ArangoError
 from tests.arangodb.routes import administration, cursors, documents, imports, schema, users
 from tests.arangodb.routes.call import ROUTES, Call, Reply, success
@@ -20,6 +20,8 @@ def answer(instance, request, password, headers):
     if path == "/_admin/server/availability":
         return success({"mode": "default"})
     try:
+        if (request.method, path) == ("POST", "/_open/auth"):
+            return _token_for(instance, values.parse_json(request.body))
         user = _admitted(instance, request.user, password, name, path)
         if name not in instance.databases:
             raise ArangoError(errors.DATABASE_NOT_FOUND, "database not found")
@@ -32,6 +34,14 @@ def answer(instance, request, password, headers):
         return _dispatch(call, path)
     except ArangoError as error:
         return Reply(error.status, error.as_body())
+
+
+def _token_for(instance, login):
+    """Needs no right to any database. The token is of no use here: only Basic logins are taken."""
+    user = instance.users.get(login.get("username"))
+    if user and user.active and user.password == login.get("password"):
+        return Reply(200, {"jwt": "not.a.token"})
+    raise ArangoError(401, "Wrong credentials", status=401)
 
 
 def _admitted(instance, name, password, database, path):

@@ -1,0 +1,188 @@
+"""The commands for the fleet store's administrator. No option takes a password itself."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from khipumaq.cli import render_fleet
+from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.config import Database, load_settings
+from khipumaq.errors import FleetError
+
+if TYPE_CHECKING:
+    from khipumaq.fleet.setup import Outcome
+    from khipumaq.store.arango import Connection
+
+_Command = Callable[..., None]
+_MAX_PASSWORD_BYTES = 4096
+
+
+def _server_options(command: _Command) -> _Command:
+    for option in (
+        json_option,
+        click.option(
+            "--admin-password-file",
+            type=click.File("rb"),
+            help="Or - for standard input. Else ARANGO_ROOT_PASSWORD, then ./.env, then a prompt.",
+        ),
+        click.option("--admin-user", metavar="NAME", default="root", show_default=True),
+        click.option("--ca-file", type=click.Path(path_type=Path), help="The CA to trust for TLS."),
+        click.option("--database", metavar="NAME", help="As configured, or else khipumaq."),
+        click.option("--url", metavar="URL", help="As configured, or else http://127.0.0.1:8529."),
+    ):
+        command = option(command)
+    return command
+
+
+def _layout_options(command: _Command) -> _Command:
+    for name, text in (("--replication", "copies of each shard"), ("--shards", "shards")):
+        told = f"In a cluster: the number of {text}, for new collections."
+        command = click.option(name, type=click.IntRange(1, 1000), metavar="N", help=told)(command)
+    return command
+
+
+class _Administrator:
+    def __init__(
+        self,
+        url: str | None,
+        database: str | None,
+        ca_file: Path | None,
+        admin_user: str,
+        admin_password_file: BinaryIO | None,
+    ) -> None:
+        from khipumaq.fleet import admin
+
+        self.settings = load_settings(os.environ, may_be_new=True)
+        self.target: Database = admin.Target(url, database, ca_file).resolve(self.settings)
+        self._user = admin_user
+        self.password = _read_password(admin_password_file) or admin.stored_password(
+            self.settings, Path()
+        )
+
+    @contextmanager
+    def system(self) -> Iterator["Connection"]:
+        from khipumaq.fleet import admin
+
+        if not self.password and not (sys.stdin and sys.stdin.isatty()):
+            raise FleetError(
+                "This takes the database administrator's password. Set ARANGO_ROOT_PASSWORD, run it"
+                " in the folder with Docker Compose's .env, or give --admin-password-file."
+            )
+        asked = f"Password of {self._user} at {self.target.address}"
+        password = self.password or click.prompt(asked, hide_input=True, err=True)
+        login = admin.as_administrator(self.target, self._user, password)
+        with admin.open_system(
+            login, lambda: click.echo("Waiting for the server…", err=True)
+        ) as db:
+            yield db
+
+    def report(self, outcome: "Outcome", lines: Iterator[str], as_json: bool) -> None:
+        where = {"address": self.target.address, "database": self.target.name}
+        if as_json:
+            print_json(where | dataclasses.asdict(outcome))
+        else:
+            print_lines(lines)
+
+
+def _read_password(file: BinaryIO | None) -> str | None:
+    if not file:
+        return None
+    try:
+        password = file.read(_MAX_PASSWORD_BYTES + 1).decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        password = ""
+    if not password or not password.isprintable() or len(password) > _MAX_PASSWORD_BYTES // 4:
+        raise click.UsageError("A password file must hold just the password, as one line of UTF-8.")
+    return password
+
+
+@click.command()
+@click.option("--no-config", is_flag=True, help="Give this machine no login of its own.")
+@_layout_options
+@_server_options
+def init(
+    no_config: bool, shards: int | None, replication: int | None, as_json: bool, **options: Any
+) -> None:
+    """Create, upgrade or mend the database, and join this machine to it."""
+    from khipumaq.fleet import setup
+    from khipumaq.store.arango.schema import Layout
+
+    admin, layout = _Administrator(**options), Layout(shards, replication)
+    settings, target = admin.settings, admin.target
+    outcome = None if admin.password else setup.init_with_own_login(settings, target, layout)
+    if not outcome:
+        with admin.system() as system:
+            outcome = setup.init(system, target, layout, None if no_config else settings)
+    admin.report(outcome, render_fleet.initialised(target, outcome), as_json)
+
+
+@click.command()
+@click.option("--container", metavar="NAME", help="Dump and restore in this Docker container.")
+@_layout_options
+@_server_options
+def check(
+    container: str | None,
+    shards: int | None,
+    replication: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Prove that the server does what khipumaq needs, in a database that is thrown away."""
+    from khipumaq.fleet import checking
+    from khipumaq.store.arango.schema import Layout
+
+    findings = []
+    with _Administrator(**options).system() as system:
+        version = system.db.version()
+        for finding in checking.check(system, Layout(shards, replication), container):
+            findings.append(finding._asdict())
+            if not as_json:
+                print_lines(render_fleet.finding(findings[-1]))
+    passed = all(finding["result"] != checking.FAILED for finding in findings)
+    if as_json:
+        print_json({"passed": passed, "server_version": version, "points": findings})
+    else:
+        print_lines(render_fleet.verdict(findings, version))
+    if not passed:
+        raise FleetError("The check failed. Point no machine at this server until it passes.")
+
+
+@click.command("add-user")
+@click.argument("name")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Write that machine's db-config.ini here, with a new password unless one is given.",
+)
+@click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
+@_server_options
+def add_user(
+    name: str, output: Path | None, password_file: BinaryIO | None, as_json: bool, **options: Any
+) -> None:
+    """Give a machine a login that can write sessions, but not change the schema."""
+    from khipumaq.fleet import setup
+
+    admin, password = _Administrator(**options), _read_password(password_file)
+    with admin.system() as system:
+        outcome = setup.add_user(system, admin.target, name, password, output)
+    admin.report(outcome, render_fleet.user_added(admin.target, outcome), as_json)
+
+
+@click.command("remove-user")
+@click.argument("name")
+@_server_options
+def remove_user(name: str, as_json: bool, **options: Any) -> None:
+    """Take a machine's login away. Its sessions stay."""
+    from khipumaq.fleet import setup
+
+    admin = _Administrator(**options)
+    with admin.system() as system:
+        outcome = setup.remove_user(system, admin.target, name)
+    said = f"Removed the user {name}." if outcome.changed else f"There is no user {name}."
+    admin.report(outcome, iter([said]), as_json)

@@ -1,0 +1,101 @@
+"""The fleet's state and the results of its commands, as lines for a person."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from click import style
+
+from khipumaq import times
+from khipumaq.cli.lines import label, notices
+from khipumaq.config import Database
+from khipumaq.search.views import Answer
+from khipumaq.text import counted
+
+if TYPE_CHECKING:
+    from khipumaq.fleet.setup import Outcome
+
+_GIB = 2**30
+_STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}
+_RESULT_COLOURS = {"pass": "green", "warn": "yellow", "skip": "yellow", "fail": "red"}
+
+
+def machines(fleet: Answer) -> Iterator[str]:
+    disk = fleet["disk"]
+    used = (
+        disk and f", {disk['bytes_used'] / _GIB:.1f} of {disk['bytes_limit'] / _GIB:.0f} GiB used"
+    )
+    yield f"{style('Fleet', bold=True)}  {fleet['database']} at {fleet['address']}{used or ''}"
+    width = max((len(machine["name"]) for machine in fleet["machines"]), default=0)
+    for machine in fleet["machines"]:
+        facts = [f"seen {times.age(machine['last_seen'], times.now())} ago", machine["person"]]
+        facts.append(f"khipumaq {machine['version']}")
+        counts = (("backlog", "to send"), ("refused", "refused"), ("bad_lines", "bad lines"))
+        facts += (f"{machine[name]:,} {words}" for name, words in counts if machine[name])
+        facts += ["this machine"] if machine["this_machine"] else []
+        state = style(f"{machine['state']:>9}", fg=_STATE_COLOURS[machine["state"]])
+        yield f"{state}  {style(machine['name'].ljust(width), fg='cyan')}  {', '.join(facts)}"
+        if machine["last_problem"]:
+            when = (machine["last_problem_ts"] or "")[:10]
+            yield " " * 11 + label(
+                f"last problem, {when}: {machine['last_problem']}", 500, dim=True
+            )
+
+
+def status(answer: Answer) -> Iterator[str]:
+    yield from machines(answer)
+    yield from notices(answer["notices"])
+
+
+def delivered(delivery: Answer, said: Sequence[str]) -> Iterator[str]:
+    if delivery["sent"]:
+        yield f"Sent {counted(delivery['sent'], 'record')} to the fleet store."
+    elif not (delivery["failure"] or delivery["refused"]):
+        yield "The fleet store is up to date."
+    yield from notices(said)
+
+
+def imported(counts: Mapping[str, int], source: str) -> str:
+    if not any(counts.values()):
+        return f"The database {source} holds nothing of khipumaq 0.1. Name another with --from."
+    files = f" and {counted(counts['files'], 'whole transcript')}" if counts["files"] else ""
+    excluded = f" ({counts['excluded']:,} excluded)" if counts["excluded"] else ""
+    return f"Imported {counted(counts['episodes'], 'episode')}{files} from {source}{excluded}."
+
+
+def initialised(target: Database, outcome: "Outcome") -> Iterator[str]:
+    state = "is ready" if outcome.changed else "was ready; nothing changed"
+    yield f"The database {target.name} at {target.address} {state}."
+    if outcome.config:
+        yield label(f"This machine logs in as {outcome.user}, set in {outcome.config}.", 1000)
+        yield "Next: `khipumaq fleet check` to prove the server, then `khipumaq sweep`."
+    elif not outcome.user:
+        yield "This machine's settings were left alone. `khipumaq fleet add-user` makes a login."
+
+
+def user_added(target: Database, outcome: "Outcome") -> Iterator[str]:
+    unchanged = "" if outcome.changed else " Nothing changed."
+    yield f"{outcome.user} may write to the database {target.name}.{unchanged}"
+    if outcome.config:
+        where = "~/.config/khipumaq/db-config.ini"
+        yield label(f"Move {outcome.config} to {where} on that machine, at mode 0600.", 1000)
+        if target.host in ("127.0.0.1", "localhost", "::1"):
+            yield "In it, set `host` to the name under which that machine reaches the server."
+        if target.ca_file:
+            yield "Copy the CA file too, and set `ca_file` to where it is there."
+
+
+def finding(point: Mapping[str, str]) -> Iterator[str]:
+    result = point["result"]
+    yield f"{style(result, fg=_RESULT_COLOURS[result])}  {point['name']}"
+    if point["detail"]:
+        yield f"      {label(point['detail'], 2000)}"
+
+
+def verdict(points: Sequence[Mapping[str, str]], version: str) -> Iterator[str]:
+    counts = Counter(point["result"] for point in points)
+    words = {"pass": "passed", "warn": "warned", "skip": "skipped", "fail": "failed"}
+    summary = ", ".join(
+        f"{counts[result]} {word}" for result, word in words.items() if counts[result]
+    )
+    yield f"\nArangoDB {label(version)}: {summary}."

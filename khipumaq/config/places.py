@@ -1,0 +1,65 @@
+"""Where things are on this machine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Places:
+    """The person's folders, as the environment names them."""
+
+    environ: Mapping[str, str] = field(repr=False)
+
+    @property
+    def home(self) -> Path:
+        return Path(self.environ.get("HOME") or Path.home())
+
+    def expand(self, path: str) -> Path:
+        """A path that someone typed, where `~` is their home."""
+        if path == "~" or path.startswith("~/"):
+            return self.home / path[2:]
+        return Path(path)
+
+    def variable(self, name: str) -> Path | None:
+        value = self.environ.get(name)
+        return self.expand(value).absolute() if value else None
+
+    def _xdg(self, name: str, default: str) -> Path:
+        # The specification says to ignore a relative path.
+        path = Path(self.environ.get(name, ""))
+        return path if path.is_absolute() else self.home / default
+
+    @property
+    def config_home(self) -> Path:
+        return self._xdg("XDG_CONFIG_HOME", ".config")
+
+    @property
+    def config_file(self) -> Path:
+        return self.variable("KHIPUMAQ_CONFIG") or self.config_home / "khipumaq/db-config.ini"
+
+    @property
+    def store(self) -> Path:
+        return self._xdg("XDG_DATA_HOME", ".local/share") / "khipumaq/store.db"
+
+    @property
+    def state(self) -> Path:
+        return self._xdg("XDG_STATE_HOME", ".local/state") / "khipumaq"
+
+    @property
+    def sweep_lock(self) -> Path:
+        return self.store.with_name("sweep.lock")
+
+    @property
+    def push_lock(self) -> Path:
+        return self.store.with_name("push.lock")
+
+    @property
+    def silence_mark(self) -> Path:
+        """Exists while the fleet store is known not to answer."""
+        return self.state / "fleet-silent"
+
+    @property
+    def event_log(self) -> Path:
+        default = self.state.parent / "llm-memory/events.jsonl"
+        return self.variable("LLM_MEMORY_EVENT_LOG") or default

@@ -1,0 +1,102 @@
+"""What db-config.ini says."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from khipumaq.config import ini
+from khipumaq.config.database import Database, read_database, read_passwords
+from khipumaq.config.places import Places
+from khipumaq.errors import ConfigError
+
+DEFAULT_PERSON = "the user"
+
+_ROOT_KEYS = {"claude_code": "claude-code", "codex": "codex", "cowork": "cowork"}
+_SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "database")
+
+
+@dataclass(frozen=True)
+class Settings:
+    places: Places
+    person: str = DEFAULT_PERSON
+    # Folders to sweep besides the usual ones, by client.
+    roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    exclude: tuple[str, ...] = ()
+    local_only: tuple[str, ...] = ()
+    # On WSL, whether the Windows side's transcripts are read too.
+    windows: bool = True
+    redact: bool = True
+    patterns: Mapping[str, str] = field(default_factory=dict, repr=False)
+    database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def database(self) -> Database | None:
+        """Raises ConfigError only now, so that a slip in this section stops no local work."""
+        return read_database(self.database_section, self.places) if self.database_section else None
+
+    @property
+    def database_passwords(self) -> tuple[str, ...]:
+        return read_passwords(self.database_section.get("user_password", ""))
+
+
+def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Settings:
+    """Read the settings file, if there is one. Raises ConfigError if it cannot be used."""
+    places = Places(dict(environ))
+    path = places.config_file
+    text = ini.read_text(path)
+    if text is None and places.variable("KHIPUMAQ_CONFIG") and not may_be_new:
+        raise ConfigError(
+            f"KHIPUMAQ_CONFIG names {path}, which does not exist. Create it or unset that."
+        )
+    sections = ini.read_sections(path, text or "", _SECTIONS)
+    local_only = _take_local_only(path, sections)
+    sources = sections.get("sources", {})
+    redaction = sections.get("redaction", {})
+    # A slip in these two would store what the person meant to keep out.
+    _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, "exclude", "local_only", "windows"])
+    _refuse_unknown(path, "redaction", redaction, ["enabled"])
+    if any("exclude" in sections.get(name, {}) for name in ("khipumaq", "database")):
+        raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
+    return Settings(
+        places=places,
+        person=ini.plain(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,
+        roots={
+            client: tuple(path.parent / places.expand(root) for root in ini.listed(sources[key]))
+            for key, client in _ROOT_KEYS.items()
+            if key in sources
+        },
+        exclude=_projects(sources.get("exclude", ""), places),
+        local_only=_projects(local_only, places),
+        windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
+        redact=ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes")),
+        patterns={
+            kind: ini.unquoted(pattern)
+            for kind, pattern in sections.get("redaction.patterns", {}).items()
+        },
+        database_section=sections.get("database", {}),
+    )
+
+
+def _take_local_only(path: Path, sections: ini.Sections) -> str:
+    """From whichever section it was put in: to overlook it would publish those projects."""
+    found = []
+    for name, section in sections.items():
+        found.append(section.pop("local_only", ""))
+        if near := difflib.get_close_matches("local_only", section, 1, cutoff=0.66):
+            raise ConfigError(
+                f"{path}: [{name}] has no setting `{near[0]}`. Did you mean `local_only`?"
+            )
+    return "\n".join(found)
+
+
+def _projects(value: str, places: Places) -> tuple[str, ...]:
+    entries = ini.listed(value)
+    return tuple(str(places.expand(entry)) if entry[0] == "~" else entry for entry in entries)
+
+
+def _refuse_unknown(path: Path, section: str, given: Collection[str], known: list[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise ConfigError(
+                f"{path}: [{section}] has no setting `{key}`. Use one of: {', '.join(known)}."
+            )

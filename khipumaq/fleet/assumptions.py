@@ -1,0 +1,156 @@
+"""What khipumaq takes from ArangoDB's manual, each as a test that a live server can fail."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, queries, schema, search
+from khipumaq.store.arango.catalogue import every_query
+from khipumaq.store.arango.failures import ServerError
+from khipumaq.store.contract import UnmetError, expect
+from khipumaq.store.contract.samples import HERE, batch, clauses, day, episode, matched, put
+from khipumaq.store.protocol import EVERYTHING, Filter, Match
+
+_RACERS = 8
+_ENGLISH_TOKENS = {
+    "read_machine_id": ["read_machine_id"],
+    "os.path.join": ["os.path.join"],
+    "src/app/mcp_server.py": ["src", "app", "mcp_server.pi"],
+    "file2.py": ["file2", "py"],
+    "getDatabaseName": ["getdatabasenam"],
+    "ubuntu26-test": ["ubuntu26", "test"],
+    "std::vector": ["std", "vector"],
+    "key:value": ["key:valu"],
+    "192.168.1.10:8529": ["192.168.1.10", "8529"],
+    "C++ C#": ["c", "c"],
+    "?!": [],
+    "数据库备份": ["数据", "库", "备份"],
+    "東京都に": ["東京", "都", "に"],
+}
+
+
+class NotRunError(Exception):
+    """A point that cannot be tried from here. The message says what it takes."""
+
+
+class Bench(NamedTuple):
+    system: Connection
+    # Both of the database that is thrown away. The store is that of a machine's user.
+    admin: Connection
+    store: ArangoStore
+
+
+def _queries_are_accepted(bench: Bench) -> None:
+    for query in every_query():
+        bench.admin.db.aql.explain(query.text, bind_vars=query.values)
+
+
+def _view_is_linked(bench: Bench) -> None:
+    expect(schema.is_linked(bench.admin), True)
+
+
+def _terms_are_only_parted(bench: Bench) -> None:
+    terms = ["walrus", "¦", "Über", "数据", "42"]
+    expect(bench.admin.one(queries.tokens(" ".join(terms), schema.ANALYZER), list[str]), terms)
+
+
+def _machine_can_search(bench: Bench) -> None:
+    put(bench.store, batch(episode("k", "walrus")))
+    expect(matched(bench.store, Match(clauses("walrus"))), ["k"])
+
+
+def _machine_cannot_change_the_schema(bench: Bench) -> None:
+    db = bench.store.connection.db
+    _expect_refusal(lambda: db.create_collection("intruder"), "created a collection")
+    _expect_refusal(lambda: db.delete_collection(schema.VALUES), "dropped a collection")
+    _expect_refusal(lambda: db.collection(schema.SCHEMA).insert({}), "wrote the schema's version")
+
+
+def _one_racer_wins(bench: Bench) -> None:
+    working = bench.store.connection
+
+    def claim(old: str | None, name: str) -> bool:
+        with connect(working.database, working.patience) as connection:
+            return ArangoStore(connection).swap("claim", old, name)
+
+    with ThreadPoolExecutor(_RACERS) as pool:
+        for heat in ("first", "second"):
+            olds = [bench.store.value("claim")] * _RACERS
+            expect(sum(pool.map(claim, olds, [f"{heat} {n}" for n in range(_RACERS)])), 1)
+
+
+def _bad_key_fails_alone(bench: Bench) -> None:
+    documents = [{"_key": key} for key in ("first", "bad key/", "third")]
+    results = bulk.insert(bench.store.connection, schema.VALUES, documents)
+    expect([bool(result.rev) for result in results], [True, False, True])
+
+
+def _logins_are_required(bench: Bench) -> None:
+    expect(bench.admin.transport.status_without_login(), 401)
+    empty = replace(bench.system.database, user="root", passwords=("",))
+    with connect(empty, bench.system.patience) as connection:
+        _expect_refusal(connection.db.collections, "let root in with an empty password")
+
+
+def _filters_leave_scores_alone(bench: Bench) -> None:
+    texts = ["walrus", "walrus and walrus", "a narwhal"]
+    put(bench.store, batch(*(episode(f"k{n}", t, ts=day(n)) for n, t in enumerate(texts, 1))))
+    match = Match(clauses("walrus"))
+    filtered = Filter(since=day(1), until=day(9), host=HERE.host)
+    scores = [
+        [round(hit.score, 4) for hit in bench.store.match(match, where, 9)]
+        for where in (filtered, EVERYTHING)
+    ]
+    expect(scores[0], scores[1])
+
+
+def _full_count_is_the_total(bench: Bench) -> None:
+    put(bench.store, batch(*(episode(f"k{n}") for n in range(5))))
+    query = search.best(Match(clauses("done")), EVERYTHING, 2)
+    cursor = bench.admin.db.aql.execute(query.text, bind_vars=query.values, full_count=True)
+    expect(cursor.statistics().get("fullCount"), 5)
+
+
+def _english_tokens_are_as_recorded(bench: Bench) -> None:
+    for text, tokens in _ENGLISH_TOKENS.items():
+        expect(bench.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
+
+
+def _machine_can_read_the_view(bench: Bench) -> None:
+    expect(schema.is_linked(bench.store.connection), True)
+
+
+def _disk_use_is_reported(bench: Bench) -> None:
+    expect("diskUsage" in bench.store.connection.db.license(), True)
+
+
+def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
+    try:
+        attempt()
+    except ServerError as error:
+        if error.status in (401, 403):
+            return
+        raise
+    raise UnmetError(f"it {otherwise}")
+
+
+# Storage, authentication and search.
+ESSENTIAL: dict[str, Callable[[Bench], None]] = {
+    "every query is accepted": _queries_are_accepted,
+    "the view links every field": _view_is_linked,
+    "the analyzer parts terms and changes none": _terms_are_only_parted,
+    "a machine's user can write and search": _machine_can_search,
+    "a machine's user cannot change the schema": _machine_cannot_change_the_schema,
+    "of racing claims exactly one wins": _one_racer_wins,
+    "a bad key fails alone in its batch": _bad_key_fails_alone,
+    "no login and an empty root password are refused": _logins_are_required,
+}
+# khipumaq works without these.
+GUESSES: dict[str, Callable[[Bench], None]] = {
+    "filters leave scores unchanged": _filters_leave_scores_alone,
+    "fullCount equals the counted total": _full_count_is_the_total,
+    "text_en, which khipumaq 0.1 uses, splits as expected": _english_tokens_are_as_recorded,
+    "a machine's user can read the view's links": _machine_can_read_the_view,
+    "a machine's user can read the disk use": _disk_use_is_reported,
+}

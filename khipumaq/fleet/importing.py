@@ -1,0 +1,188 @@
+"""Brings a khipumaq 0.1 store over: into this machine's store, and from there to the fleet's.
+
+It goes through the archive like any transcript, so it is redacted, survives `reindex`, and is
+sent again if the database loses it. A chain's id comes from its content, so repeating adds nothing.
+"""
+
+import base64
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain as chained
+from itertools import islice
+from pathlib import Path
+
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.config import Database, Settings
+from khipumaq.ingest import archive
+from khipumaq.ingest.follow import CHUNK_BYTES
+from khipumaq.ingest.job import Progress
+from khipumaq.ingest.machine import Machine
+from khipumaq.ingest.push import Delivery, push
+from khipumaq.ingest.scrub import Line, Scrubber
+from khipumaq.ingest.stream import Block
+from khipumaq.model import Chain, Origin
+from khipumaq.private import locked
+from khipumaq.redaction import Redactor
+from khipumaq.selection import Selection
+from khipumaq.sources import SOURCES, new_parser
+from khipumaq.sources.cowork import TASKS_FOLDER
+from khipumaq.sources.fields import BadRecordError, Json, derived_key, mapping, text
+from khipumaq.sources.projects import UNKNOWN, identify
+from khipumaq.store.arango import ArangoStore, Connection, Patience, connect, legacy, schema
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.text import one_line
+
+# Listing the old collections reads all of them.
+_PATIENCE = Patience(silence=10, answer=3600)
+_NO_TIME = "1970-01-01T00:00:00.000Z"
+_LINES_SEARCHED = 200
+_MAX_NAME = 100
+
+
+@dataclass
+class Imported:
+    episodes: int = 0
+    # Transcripts of which every line had been kept.
+    files: int = 0
+    excluded: int = 0
+    delivery: Delivery = field(default_factory=Delivery)
+
+
+def import_old_store(
+    settings: Settings, database: Database, source: str, machine: Machine, progress: Progress
+) -> Imported:
+    """`source` names the old store's database, on the same server."""
+    with connect(database, _PATIENCE) as target:
+        schema.prepare(target)
+        with (
+            connect(replace(database, name=source), _PATIENCE) as old,
+            locked(settings.places.sweep_lock, progress.waiting),
+            open_store(settings.places.store, create=True) as local,
+        ):
+            result = _Importer(old, local, settings).run(progress)
+        result.delivery = push(settings, machine)
+        if not result.delivery.failure:
+            fleet, mark = ArangoStore(target), legacy.imported_mark(source)
+            fleet.swap(mark, fleet.value(mark), str(result.episodes + result.excluded))
+    return result
+
+
+class _Importer:
+    def __init__(self, old: Connection, local: SqliteStore, settings: Settings) -> None:
+        self._old, self._local, self._settings = old, local, settings
+        self._scrubber = Scrubber(Redactor(settings))
+        self._excluded = Selection(settings.exclude, settings)
+        self._result = Imported()
+
+    def run(self, progress: Progress) -> Imported:
+        groups: dict[tuple[str, ...], list[legacy.Listed]] = {}
+        for row in legacy.list_episodes(self._old):
+            name = tuple(map(text, (row.host, row.source_file, row.label, row.session_id)))
+            groups.setdefault(name, []).append(row)
+        labels = {(host, file): label for host, file, label, _ in groups}
+        files = legacy.list_files(self._old)
+        progress.start(len(files) + len(groups))
+        for file in files:
+            self._import_file(file, labels.get((file.host, file.source_file), ""))
+            progress.advance(1)
+        for rows in groups.values():
+            self._import_episodes(sorted(rows, key=lambda row: (times.read_time(row.ts), row.key)))
+            progress.advance(1)
+        return self._result
+
+    def _import_file(self, file: legacy.RawFile, label: str) -> None:
+        lines = self._raw_lines(file)
+        start = list(islice(lines, _LINES_SEARCHED))
+        client = _client(file.kind == "codex", file.source_file)
+        path = Path(file.source_file.replace("\\", "/"))
+        places = (SOURCES[client].workplace(path, line.record) for line in start)
+        cwd = next((place.cwd for place in places if place and place.cwd), "")
+        label = label or identify(cwd, "", self._settings.places.home).name
+        origin = self._origin(client, file._asdict(), label, cwd)
+        if not self._excluded.covers(origin):
+            self._store(Chain(derived_key("0.1", *file), origin, _NO_TIME), chained(start, lines))
+            self._result.files += 1
+
+    def _raw_lines(self, file: legacy.RawFile) -> Iterator[Line]:
+        for document in legacy.raw_lines(self._old, file):
+            data = text(document.get("text")).encode()
+            with suppress(ValueError):
+                data = data or base64.b64decode(text(document.get("b64")))
+            yield from self._scrubber.lines(Block(data, 0))
+
+    def _import_episodes(self, rows: list[legacy.Listed]) -> None:
+        keys = [row.key for row in rows]
+        documents = legacy.documents(self._old, legacy.EPISODES, keys)
+        if not (first := next(documents, None)):
+            return
+        client = _client("codex" in first, text(first.get("source_file")))
+        cwd = text(mapping(first.get("codex")).get("cwd"))
+        origin = self._origin(client, first, text(first.get("experiment_label")), cwd)
+        if self._excluded.covers(origin):
+            self._result.excluded += len(rows)
+            return
+        session_id = text(first.get("session_id"))
+        if session_id in ("", UNKNOWN):
+            # Otherwise all such episodes, of any project, would be one session.
+            session_id = derived_key(UNKNOWN, origin.host, origin.source_file, origin.project)
+        records = (_as_record(document, session_id) for document in chained([first], documents))
+        modified = next(filter(None, (times.read_time(row.ts) for row in rows)), _NO_TIME)
+        chain = Chain(derived_key("0.1", *keys), origin, modified, of_outlines=True)
+        self._store(chain, (self._scrubber.added(0, record) for record in records))
+        self._result.episodes += len(rows)
+
+    def _origin(self, client: str, fields: Json, label: str, cwd: str) -> Origin:
+        clean = self._scrubber.redactor.text
+        project = one_line(clean(label), _MAX_NAME) or UNKNOWN
+        return Origin(
+            client=client,
+            person=self._settings.person,
+            host=text(fields.get("host")) or UNKNOWN,
+            machine_id=text(fields.get("machine_id")),
+            source_file=clean(text(fields.get("source_file"))),
+            project=project,
+            cwd=clean(cwd),
+            imported=True,
+            old_label=project,
+        )
+
+    def _store(self, chain: Chain, lines: Iterable[Line]) -> None:
+        parser = new_parser(chain)
+        for chunk, is_last in _in_chunks(lines):
+            for line in chunk:
+                # The line is archived all the same.
+                with suppress(BadRecordError):
+                    parser.read(line.record)
+            batch = parser.harvest(chain.origin, open_end=is_last)
+            batch.chunks = [archive.pack(chain, [line.data for line in chunk])]
+            session_ids = tuple(dict.fromkeys([*chain.session_ids, *parser.session_ids]))
+            chain = structs.replace(chain, chunks=chain.chunks + 1, session_ids=session_ids)
+            batch.chains = [chain]
+            self._local.put(batch)
+
+
+def _client(is_codex: bool, source_file: str) -> str:
+    return "codex" if is_codex else "cowork" if TASKS_FOLDER in source_file else "claude-code"
+
+
+def _as_record(document: Json, session_id: str) -> Json:
+    """Redaction spares a field called `id`, but would take one called `_key` for a secret."""
+    kept = {name: value for name, value in document.items() if name not in ("_key", "_id", "_rev")}
+    return kept | {"id": document["_key"], "session_id": session_id}
+
+
+def _in_chunks(lines: Iterable[Line]) -> Iterator[tuple[list[Line], bool]]:
+    """With whether each is the last."""
+    chunk: list[Line] = []
+    size = 0
+    for line in lines:
+        if size >= CHUNK_BYTES:
+            yield chunk, False
+            chunk, size = [], 0
+        chunk.append(line)
+        size += len(line.data)
+    if chunk:
+        yield chunk, True

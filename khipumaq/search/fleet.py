@@ -1,0 +1,87 @@
+"""Putting a question to the fleet store, with as little waiting as can be if it is away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from khipumaq.config import Database, Settings
+from khipumaq.search.joined import Joined
+from khipumaq.search.machines import machine_views, silence_notices
+from khipumaq.search.views import Answer
+from khipumaq.store.arango import ArangoStore, Patience, connect, health, legacy, schema
+from khipumaq.store.local import STORE_ID
+from khipumaq.store.silence import SilenceMark
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.text import counted
+
+# With the time to load the driver, a silent server costs under two seconds.
+_SILENCE_SECONDS = 1.2
+# For a server that was silent last time: enough for a near one that is back.
+_GLANCE_SECONDS = 0.2
+_ANSWER_SECONDS = 20.0
+
+
+@contextmanager
+def open_fleet(settings: Settings, database: Database, local: SqliteStore) -> Iterator["Fleet"]:
+    """Raises FleetError, from here or from whatever is asked inside."""
+    mark = SilenceMark(settings.places)
+
+    def on_answer() -> None:
+        patience.silence = _SILENCE_SECONDS
+        mark.clear()
+
+    silence = _GLANCE_SECONDS if mark.is_set() else _SILENCE_SECONDS
+    patience = Patience(silence, _ANSWER_SECONDS, on_answer)
+    with connect(database, patience) as connection:
+        schema.require(connection)
+        yield Fleet(ArangoStore(connection), local, settings)
+
+
+class Fleet:
+    def __init__(self, fleet: ArangoStore, local: SqliteStore, settings: Settings) -> None:
+        self._fleet, self._local = fleet, local
+        self._own_id = local.value(STORE_ID) or ""
+        if settings.local_only:
+            # It loads every source, which a search can otherwise do without.
+            from khipumaq.selection import Selection
+
+            self.store = Joined(fleet, local, Selection(settings.local_only, settings).covers)
+        else:
+            self.store = Joined(fleet, local, lambda origin: False)
+
+    def machines(self, now: datetime) -> tuple[list[Answer], list[str]]:
+        """With notices of whatever an answer may lack on their account."""
+        heartbeats = health.heartbeats(self._fleet.connection)
+        machines = machine_views(heartbeats, self._own_id, now)
+        notices = silence_notices(machines, now)
+        state = self._local.push_state()
+        own = next((beat for beat in heartbeats if beat.store_id == self._own_id), None)
+        # A newer token is that of a push that is under way.
+        if (own.token.generation if own else 0) < state.token.generation:
+            notices.append(
+                "The fleet store was restored or replaced, and may lack sessions of this machine."
+                " Run `khipumaq sweep` to send them again."
+            )
+        elif backlog := self._local.outbox.count(state.cursor):
+            why = f" The last try failed: {state.failure}" if state.failure else ""
+            notices.append(
+                f"This machine has {counted(backlog, 'record')} that the fleet store lacks so far."
+                f" Run `khipumaq sweep` to send them.{why}"
+            )
+        return machines, notices + ([state.refusal_notice] if state.owed else [])
+
+    def upkeep(self) -> tuple[Answer, list[str]]:
+        """The database's disk use, and khipumaq 0.1's episodes that wait in it."""
+        disk, waiting = health.disk(self._fleet.connection), legacy.count_waiting(self._fleet)
+        notices = [disk.warning] if disk and disk.is_filling else []
+        if waiting:
+            notices.append(
+                f"{counted(waiting, 'old episode')} of khipumaq 0.1 are waiting in the database,"
+                " and are not searched. Run `khipumaq fleet import-0.1`."
+            )
+        usage = disk and {
+            "bytes_used": disk.used,
+            "bytes_limit": disk.limit,
+            "filling": disk.is_filling,
+        }
+        return {"disk": usage, "waiting_0_1": waiting}, notices

@@ -1,0 +1,139 @@
+"""The fleet store, joined with the projects that only this machine has."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from msgspec import structs
+
+from khipumaq.model import Episode, Member, Origin, Session
+from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+
+_SAMPLE = 50
+
+
+class Joined:
+    """Nothing of a local-only project is named to the fleet store, unless it has that already.
+
+    A key or a session that the fleet store lacks is looked for here, since it may be on its way.
+    """
+
+    def __init__(
+        self, fleet: Readable, local: Readable, is_private: Callable[[Origin], bool]
+    ) -> None:
+        self._fleet, self._local = fleet, local
+        self._private = tuple(filter(is_private, local.origins()))
+        self._fleets_own: list[Origin] | None = None
+
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        own = self._local.get(keys)
+        private = {key: episode for key, episode in own.items() if self._is_private(episode.origin)}
+        found = own | self._fleet.get([key for key in keys if key not in private])
+        return {key: found[key] for key in keys if key in found}
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        return sorted({*self._fleet.keys(prefix, limit), *self._local.keys(prefix, limit)})[:limit]
+
+    def episodes(self) -> Iterator[Episode]:
+        if not self._private:
+            return self._fleet.episodes()
+        return heapq.merge(
+            (episode for episode in self._fleet.episodes() if not self._has_privately(episode)),
+            (episode for episode in self._local.episodes() if self._is_private(episode.origin)),
+            key=lambda episode: episode.ts,
+        )
+
+    def members(self, session_id: str) -> list[Member]:
+        own = self._local.members(session_id)
+        last = self._local.get([member.key for member in own[-1:]]).values()
+        if any(self._is_private(episode.origin) for episode in last):
+            return own
+        joined = {member.key: member for member in own + self._fleet.members(session_id)}
+        if replaced := {m.key for m in own} ^ set(joined):
+            # One side may still have an open end that the other has finished.
+            current = self._local.get(sorted(replaced))
+            joined = {k: m for k, m in joined.items() if k not in current or current[k].key == k}
+        return sorted(joined.values(), key=lambda member: (member.place, member.key))
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        parts = self._parts(where)
+        if len(parts) == 1:
+            rows = parts[0][0].sessions(parts[0][1], limit, offset, prefix)
+        else:
+            pages = (store.sessions(part, offset + limit, 0, prefix) for store, part in parts)
+            distinct = {row[0].session_id: row for page in pages for row in page}
+            newest_first = sorted(distinct.values(), key=lambda row: row[0].ended, reverse=True)
+            rows = newest_first[offset : offset + limit]
+        return rows or (self._local.sessions(where, limit, offset, prefix) if prefix else [])
+
+    def count_sessions(self, where: Filter) -> int:
+        return sum(store.count_sessions(part) for store, part in self._parts(where))
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        ranked = [store.match(match, part, limit) for store, part in self._parts(where)]
+        if len(ranked) < 2 or not all(ranked):
+            return next(filter(None, ranked), [])
+        shared, private = ranked
+        rate = self._exchange_rate(shared, self._local.match(match, where, _SAMPLE))
+        hits = {hit.key: hit for hit in shared}
+        hits |= {hit.key: hit._replace(score=hit.score * rate) for hit in private}
+        return sorted(hits.values(), key=lambda hit: hit.score, reverse=True)[:limit]
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        total = sum(store.count(match, part, limit) for store, part in self._parts(where))
+        return total if limit is None else min(total, limit)
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        stores = (self._fleet, self._local) if self._private else (self._fleet,)
+        most: Counter[str] = Counter()
+        for store in stores:
+            most |= Counter(store.vocabulary(terms, prefix))
+        return dict(most)
+
+    def origins(self) -> list[Origin]:
+        return list(dict.fromkeys([*self._in_fleet(), *self._private]))
+
+    def tally(self) -> list[Tally]:
+        shared = [row for row in self._fleet.tally() if row.origin not in self._private]
+        own = self._local.tally() if self._private else []
+        return shared + [row for row in own if row.origin in self._private]
+
+    def value(self, name: str) -> str | None:
+        return self._local.value(name)
+
+    def _in_fleet(self) -> list[Origin]:
+        if self._fleets_own is None:
+            self._fleets_own = self._fleet.origins()
+        return self._fleets_own
+
+    def _is_private(self, origin: Origin) -> bool:
+        return bool(self._private) and origin.without_file() in self._private
+
+    def _has_privately(self, episode: Episode) -> bool:
+        own = self._local.get([episode.key]).values()
+        return any(self._is_private(each.origin) for each in (episode, *own))
+
+    def _parts(self, where: Filter) -> list[tuple[Readable, Filter]]:
+        """The stores to ask, the fleet's first, and what to ask each for."""
+        if not self._private:
+            return [(self._fleet, where)]
+        local = (self._local, structs.replace(where, origins=self._private))
+        known = {(origin.project, origin.repository) for origin in self._in_fleet()}
+        projects = tuple(pair for pair in where.projects if pair in known)
+        if where.projects and not projects:
+            return [local]
+        # What was pushed before its project became local-only is there too, and out of date.
+        stale = tuple(origin for origin in self._in_fleet() if origin in self._private)
+        return [(self._fleet, structs.replace(where, projects=projects, other_than=stale)), local]
+
+    @staticmethod
+    def _exchange_rate(shared: list[Scored], own: list[Scored]) -> float:
+        """Two stores' scores do not compare, except through episodes that both have scored."""
+        scores = {hit.key: hit.score for hit in shared}
+        rates = [scores[hit.key] / hit.score for hit in own if hit.key in scores and hit.score]
+        if rates:
+            return median(rates)
+        return shared[0].score / own[0].score if own and own[0].score else 1.0

@@ -1,0 +1,62 @@
+"""The machines of a fleet, and what a reader should know of their state."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from khipumaq import times
+from khipumaq.search.views import Answer
+from khipumaq.store.heartbeat import Heartbeat
+from khipumaq.text import counted, one_line, printable
+
+ID_LENGTH = 8
+
+
+def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -> list[Answer]:
+    """The silent ones first. A host's name has its store's id added where two machines share it."""
+    namesakes = Counter(heartbeat.host for heartbeat in heartbeats)
+    views = []
+    for beat in heartbeats:
+        hours = (now - datetime.fromisoformat(beat.seen)).total_seconds() / 3600
+        state = "silent" if hours > beat.silent_after_hours else "active"
+        host, short_id = _shown(beat.host, 64), _shown(beat.store_id[:ID_LENGTH], ID_LENGTH)
+        views.append(
+            {
+                "name": f"{host}/{short_id}" if namesakes[beat.host] > 1 else host,
+                "id": _shown(beat.store_id, 64),
+                "host": host,
+                "person": _shown(beat.person, 64),
+                "machine_id": _shown(beat.machine_id, 64),
+                "this_machine": beat.store_id == own_id,
+                "state": "retired" if beat.retired else state,
+                "version": _shown(beat.version, 32),
+                "last_seen": beat.seen,
+                "silent_after_hours": beat.silent_after_hours,
+                "backlog": beat.backlog,
+                "refused": beat.refused,
+                "bad_lines": beat.bad_lines,
+                "last_problem": _shown(beat.problem, 400) or None,
+                "last_problem_ts": times.read_time(beat.problem_ts) or None,
+            }
+        )
+    return sorted(views, key=lambda view: (view["state"] != "silent", view["name"]))
+
+
+def silence_notices(machines: Sequence[Answer], now: datetime) -> list[str]:
+    silent = [
+        f"`{machine['name']}` ({times.age(machine['last_seen'], now)})"
+        for machine in machines
+        if machine["state"] == "silent"
+    ]
+    if not silent:
+        return []
+    return [
+        f"{counted(len(silent), 'machine')} of the fleet went silent, so later sessions there are"
+        f" missing: {', '.join(silent)}. Run `khipumaq sweep` there, or"
+        " `khipumaq fleet retire NAME` for one that is gone for good."
+    ]
+
+
+def _shown(text: str, limit: int) -> str:
+    # Any member of the fleet can write these.
+    return one_line(printable(text), limit)

@@ -1,0 +1,107 @@
+"""What a question can reach: the whole fleet's record, or only this machine's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from khipumaq.config import Database, Places, Settings, load_settings
+from khipumaq.errors import ConfigError, FleetError, NotFoundError
+from khipumaq.search.views import Answer
+from khipumaq.store.protocol import Readable
+from khipumaq.store.silence import SilenceMark
+from khipumaq.store.sqlite import SqliteStore, open_store
+
+if TYPE_CHECKING:
+    from khipumaq.search.fleet import Fleet
+
+
+class Reach:
+    def __init__(self, local: SqliteStore, places: Places) -> None:
+        self.local = local
+        self.fleet: Fleet | None = None
+        self.settings = Settings(places)
+        self.database: Database | None = None
+        # Why the fleet store, if there is one, is not answering.
+        self.failure = ""
+        try:
+            self.settings = load_settings(places.environ)
+            self.database = self.settings.database()
+        except ConfigError as error:
+            self.failure = str(error)
+
+    @property
+    def store(self) -> Readable:
+        return self.fleet.store if self.fleet else self.local
+
+    @property
+    def notices(self) -> list[str]:
+        only = "This answer is from this machine's local store only."
+        return [f"{self.failure} {only}"] if self.failure else []
+
+    def fall_back(self, failure: FleetError | ConfigError) -> None:
+        SilenceMark(self.settings.places).note(failure)
+        self.fleet, self.failure = None, str(failure)
+
+    def gaps(self, now: datetime) -> list[str]:
+        """Notices of sessions that the fleet store may lack."""
+        return self.fleet.machines(now)[1] if self.fleet else []
+
+    def fit_to_send(self, query: str) -> tuple[str, list[str]]:
+        """A query as it may leave this machine, with a notice if that is not as it was typed."""
+        if not self.fleet:
+            return query, []
+        from khipumaq.redaction import Redactor
+
+        redacted = Redactor(self.settings).text(query)
+        notice = "A secret in the query was redacted, as it is in the store."
+        return redacted, [notice] if redacted != query else []
+
+    def describe_fleet(self, now: datetime) -> tuple[Answer | None, list[str]]:
+        if not (self.database or self.failure):
+            return None, []
+        machines, notices = self.fleet.machines(now) if self.fleet else ([], [])
+        upkeep, more = self.fleet.upkeep() if self.fleet else ({}, [])
+        state = self.local.push_state()
+        described = {
+            "address": self.database.address if self.database else None,
+            "database": self.database.name if self.database else None,
+            "failure": self.failure or None,
+            "backlog": self.local.outbox.count(state.cursor),
+            "refused": state.refused,
+            "machines": machines,
+            "disk": upkeep.get("disk"),
+            "waiting_0_1": upkeep.get("waiting_0_1"),
+        }
+        return described, notices + more
+
+
+@contextmanager
+def open_reach(places: Places) -> Iterator[Reach]:
+    """The local store is seen at one moment, whatever is being written to it."""
+    with open_store(places.store) as local, local.snapshot(), ExitStack() as stack:
+        reach = Reach(local, places)
+        if reach.database:
+            # Only a machine with a fleet store loads its driver.
+            from khipumaq.search.fleet import open_fleet
+
+            try:
+                reach.fleet = stack.enter_context(open_fleet(reach.settings, reach.database, local))
+            except (FleetError, ConfigError) as error:
+                reach.fall_back(error)
+        yield reach
+
+
+def ask(places: Places, question: Callable[[Reach], Answer]) -> Answer:
+    """If the fleet store fails at any point, the local store answers the whole question."""
+    with open_reach(places) as reach:
+        try:
+            try:
+                answer = question(reach)
+            except (FleetError, ConfigError) as error:
+                reach.fall_back(error)
+                answer = question(reach)
+        except NotFoundError as error:
+            raise NotFoundError(" ".join([str(error), *reach.notices])) from None
+        answer["notices"] = reach.notices + answer["notices"]
+        return answer

@@ -1,0 +1,37 @@
+"""Which stored records a setting such as `local_only` names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from khipumaq.config import Settings
+from khipumaq.model import Origin
+from khipumaq.redaction import Redactor
+from khipumaq.sources import SOURCES
+from khipumaq.sources.projects import Project, is_excluded
+
+
+class Selection:
+    """It judges what is stored, so that it also covers what was read before it was set."""
+
+    def __init__(self, patterns: Sequence[str], settings: Settings) -> None:
+        self._patterns = list(patterns)
+        if patterns and settings.patterns:
+            # A person's own pattern may have redacted the very name that they keep private.
+            self._patterns += map(Redactor(settings).text, patterns)
+        self._judged: dict[Origin, bool] = {}
+
+    def covers(self, origin: Origin) -> bool:
+        if origin not in self._judged:
+            self._judged[origin] = bool(self._patterns) and self._judge(origin)
+        return self._judged[origin]
+
+    def _judge(self, origin: Origin) -> bool:
+        # The project may be a label that was given by hand, in the place of the repository's name.
+        for name in (origin.project, origin.repository.rpartition("/")[2]):
+            project = Project(name, origin.repository, origin.checkout)
+            if is_excluded(project, origin.cwd, self._patterns):
+                return True
+        source = SOURCES.get(origin.client)
+        if origin.cwd or not origin.source_file or not source:
+            return False
+        return source.may_be_of(Path(origin.source_file.replace("\\", "/")), self._patterns)

@@ -1,0 +1,7 @@
+"""The fleet store: one ArangoDB 3.12 database. Importing this is slow, so hooks must not."""
+
+from khipumaq.store.arango.connection import Connection, connect
+from khipumaq.store.arango.store import ArangoStore, RefusedError
+from khipumaq.store.arango.transport import Patience
+
+__all__ = ["ArangoStore", "Connection", "Patience", "RefusedError", "connect"]

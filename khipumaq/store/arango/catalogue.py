@@ -1,0 +1,35 @@
+"""One example of every query that khipumaq sends, for a server to check."""
+
+from collections.abc import Iterator
+
+from khipumaq.store.arango import legacy, queries, schema, search
+from khipumaq.store.arango.connection import Query
+from khipumaq.store.contract.samples import HERE, clauses, day
+from khipumaq.store.protocol import EVERYTHING, Filter, Match
+
+_EVERY_FORM = Match(clauses("one", "two*", "a b", "a b*"), clauses("three"), clauses("four", "c d"))
+_EVERY_TEST = Filter((("p", "r"),), "host", "client", "person", day(1), day(2), (HERE,), (HERE,))
+
+
+def every_query() -> Iterator[Query]:
+    yield from (schema.VERSION_QUERY, queries.NOW, queries.USED_ORIGINS, queries.TALLY)
+    yield queries.by_key(schema.EPISODES, ["key"], ["digest"])
+    yield queries.by_field(schema.MEMBERS, "session_id", ["s"])
+    yield queries.by_field(schema.CHAINS, "session_ids", ["s"], is_list=True)
+    yield queries.records(schema.MACHINES)
+    yield queries.remove_all(schema.VALUES)
+    yield queries.episodes_after("", 1)
+    yield from (queries.keys_from(prefix, 1) for prefix in ("", "a"))
+    yield queries.count_indexed(["digest"])
+    yield queries.term_counts(["one"])
+    yield queries.terms_from("one")
+    yield queries.tokens("one", schema.ANALYZER)
+    for where, prefix, limit in ((EVERYTHING, "", None), (_EVERY_TEST, "a", 1)):
+        yield queries.sessions(where, 1, 0, prefix)
+        yield queries.count_sessions(where)
+        yield search.best(_EVERY_FORM, where, 1)
+        yield search.count(_EVERY_FORM, where, limit)
+    # The database need not have khipumaq 0.1's collections.
+    yield legacy.by_key(schema.VALUES, ["key"])
+    for query in (legacy.LIST_EPISODES, legacy.LIST_FILES):
+        yield Query(query.text, dict.fromkeys(query.values, schema.VALUES))

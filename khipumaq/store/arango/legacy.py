@@ -1,0 +1,97 @@
+"""Reads the collections of khipumaq 0.1, and never writes to them."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from khipumaq.store.arango import failures
+from khipumaq.store.arango.connection import Connection, Query
+from khipumaq.store.arango.documents import Document
+from khipumaq.store.arango.failures import ServerError
+from khipumaq.store.arango.store import ArangoStore
+
+EPISODES = "episodes"
+RAW = "raw"
+
+_PER_QUERY = 200
+
+LIST_EPISODES = Query(
+    "FOR d IN @@episodes RETURN [d._key, d.session_id, d.host, d.source_file, d.ts,"
+    " d.experiment_label]",
+    {"@episodes": EPISODES},
+)
+LIST_FILES = Query(
+    "FOR d IN @@raw COLLECT host = d.host, file = d.source_file, kind = d.kind"
+    " AGGREGATE machine = MAX(d.machine_id), final = MAX(d.line)"
+    " RETURN [host, file, kind, machine, final]",
+    {"@raw": RAW},
+)
+
+
+class Listed(NamedTuple):
+    """Older documents lack fields, and nothing checked their types."""
+
+    key: str
+    session_id: Any
+    host: Any
+    source_file: Any
+    ts: Any
+    label: Any
+
+
+class RawFile(NamedTuple):
+    host: str
+    source_file: str
+    kind: str
+    machine_id: str | None
+    last_line: int
+
+
+def imported_mark(database: str) -> str:
+    """The named value that holds how many episodes of that database have been imported."""
+    return f"imported-0.1/{database}"
+
+
+def count(connection: Connection, collection: str) -> int:
+    try:
+        return int(connection.db.collection(collection).count())
+    except ServerError as error:
+        if error.number not in (failures.NO_COLLECTION, failures.FORBIDDEN):
+            raise
+        return 0
+
+
+def count_waiting(store: ArangoStore) -> int:
+    if not (old := count(store.connection, EPISODES)):
+        return 0
+    imported = store.value(imported_mark(store.connection.database.name)) or ""
+    return max(0, old - (int(imported) if imported.isdecimal() else 0))
+
+
+def list_episodes(connection: Connection) -> list[Listed]:
+    return connection.rows(LIST_EPISODES, Listed) if count(connection, EPISODES) else []
+
+
+def list_files(connection: Connection) -> list[RawFile]:
+    """The transcripts whose lines were kept, which began with 0.1.5."""
+    return connection.rows(LIST_FILES, RawFile) if count(connection, RAW) else []
+
+
+def raw_lines(connection: Connection, file: RawFile) -> Iterator[Document]:
+    names = (f"{file.host}\0{file.source_file}\0{line}" for line in range(file.last_line + 1))
+    return documents(connection, RAW, [hashlib.sha256(n.encode()).hexdigest()[:32] for n in names])
+
+
+def documents(connection: Connection, collection: str, keys: Sequence[str]) -> Iterator[Document]:
+    """Those that exist, in the order of the keys."""
+    for start in range(0, len(keys), _PER_QUERY):
+        some = keys[start : start + _PER_QUERY]
+        found = {doc["_key"]: doc for doc in connection.rows(by_key(collection, some), Document)}
+        yield from (found[key] for key in some if key in found)
+
+
+def by_key(collection: str, keys: Sequence[str]) -> Query:
+    return Query(
+        "FOR d IN @@collection FILTER d._key IN @keys RETURN d",
+        {"@collection": collection, "keys": keys},
+    )

@@ -1,0 +1,128 @@
+"""The AQL. Every value is bound, and only `search.py` puts a query together from parts."""
+
+from collections.abc import Sequence
+
+from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.schema import ANALYZER, EPISODES, MEMBERS, ORIGINS, SESSIONS, VIEW
+from khipumaq.store.arango.search import filter_tests
+from khipumaq.store.document import COLUMNS
+from khipumaq.store.protocol import Filter
+
+_PREFIX_SAMPLE = 500
+_STORED = "{key: d._key, rev: d._rev, digest: d.digest, record: %s}"
+
+NOW = Query("RETURN DATE_NOW()", {})
+
+USED_ORIGINS = Query(
+    "FOR d IN @@origins"
+    " LET used = (FOR e IN @@episodes FILTER e.origin == d._key LIMIT 1 RETURN 1)"
+    " FILTER LENGTH(used) > 0 RETURN d.record",
+    {"@origins": ORIGINS, "@episodes": EPISODES},
+)
+
+TALLY = Query(
+    "FOR d IN @@episodes COLLECT origin = d.origin"
+    " AGGREGATE episodes = COUNT(1), oldest = MIN(d.ts), newest = MAX(d.ts)"
+    " RETURN [origin, episodes, oldest, newest]",
+    {"@episodes": EPISODES},
+)
+
+
+def by_key(collection: str, keys: Sequence[str], known: Sequence[str]) -> Query:
+    """Without the records whose digests are known, which the asker has."""
+    stored = _STORED % "(d.digest IN @known ? null : d.record)"
+    return Query(
+        f"FOR d IN @@collection FILTER d._key IN @keys RETURN {stored}",
+        {"@collection": collection, "keys": keys, "known": known},
+    )
+
+
+def by_field(collection: str, field: str, values: Sequence[str], is_list: bool = False) -> Query:
+    return Query(
+        f"FOR d IN @@collection FILTER d.@field {'ANY IN' if is_list else 'IN'} @values"
+        f" RETURN {_STORED % 'd.record'}",
+        {"@collection": collection, "field": field, "values": values},
+    )
+
+
+def records(collection: str) -> Query:
+    return Query("FOR d IN @@collection RETURN d.record", {"@collection": collection})
+
+
+def remove_all(collection: str) -> Query:
+    return Query("FOR d IN @@collection REMOVE d._key IN @@collection", {"@collection": collection})
+
+
+def episodes_after(order: str, limit: int) -> Query:
+    return Query(
+        "FOR d IN @@episodes FILTER d.order > @after SORT d.order LIMIT @limit"
+        " RETURN [d.order, d.record]",
+        {"@episodes": EPISODES, "after": order, "limit": limit},
+    )
+
+
+def keys_from(prefix: str, limit: int) -> Query:
+    search = " SEARCH STARTS_WITH(d.key, @prefix)" if prefix else ""
+    return Query(
+        f"FOR d IN @@view{search} SORT d.key LIMIT @limit RETURN d.key",
+        {"@view": VIEW, "limit": limit} | ({"prefix": prefix} if prefix else {}),
+    )
+
+
+def count_indexed(digests: Sequence[str]) -> Query:
+    return Query(
+        "FOR d IN @@view SEARCH d.digest IN @digests COLLECT WITH COUNT INTO number RETURN number",
+        {"@view": VIEW, "digests": digests},
+    )
+
+
+def sessions(where: Filter, limit: int, offset: int, prefix: str) -> Query:
+    tests, values = filter_tests(where, "started", "ended")
+    if prefix:
+        tests.append("STARTS_WITH(d.session_id, @prefix)")
+        values["prefix"] = prefix
+    return Query(
+        f"FOR d IN @@sessions {_filter(tests)}"
+        "SORT d.ended DESC, d.session_id LIMIT @offset, @limit"
+        " LET members = (FOR m IN @@members FILTER m.session_id == d.session_id RETURN 1)"
+        " RETURN [d.record, LENGTH(members)]",
+        values | {"@sessions": SESSIONS, "@members": MEMBERS, "offset": offset, "limit": limit},
+    )
+
+
+def count_sessions(where: Filter) -> Query:
+    tests, values = filter_tests(where, "started", "ended")
+    return Query(
+        f"FOR d IN @@sessions {_filter(tests)}COLLECT WITH COUNT INTO number RETURN number",
+        values | {"@sessions": SESSIONS},
+    )
+
+
+def term_counts(terms: Sequence[str]) -> Query:
+    anywhere = " OR ".join(f"d.{column} == term" for column in COLUMNS)
+    return Query(
+        "FOR term IN @terms LET counts = ("
+        f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}")'
+        " COLLECT WITH COUNT INTO number RETURN number"
+        ") FILTER counts[0] > 0 RETURN [term, counts[0]]",
+        {"@view": VIEW, "terms": terms},
+    )
+
+
+def terms_from(prefix: str) -> Query:
+    anywhere = " OR ".join(f"STARTS_WITH(d.{column}, @prefix)" for column in COLUMNS)
+    text = ', " ", '.join(f"d.{column}" for column in COLUMNS)
+    return Query(
+        f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}") LIMIT {_PREFIX_SAMPLE}'
+        f' FOR term IN TOKENS(CONCAT({text}), "{ANALYZER}")'
+        " FILTER STARTS_WITH(term, @prefix) RETURN DISTINCT term",
+        {"@view": VIEW, "prefix": prefix},
+    )
+
+
+def tokens(text: str, analyzer: str) -> Query:
+    return Query("RETURN TOKENS(@text, @analyzer)", {"text": text, "analyzer": analyzer})
+
+
+def _filter(tests: list[str]) -> str:
+    return f"FILTER {' AND '.join(tests)} " if tests else ""

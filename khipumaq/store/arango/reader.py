@@ -1,0 +1,93 @@
+"""The questions that the fleet store answers. Each method's contract is in the Store protocol."""
+
+from collections.abc import Iterator, Sequence
+
+from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.store.arango import documents, queries, schema, search
+from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.table import Table
+from khipumaq.store.protocol import Filter, Match, Scored, Tally
+from khipumaq.store.rules import MAX_REPLACEMENTS
+
+_EPISODES_PER_PAGE = 200
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        episodes = Table(self.connection, documents.EPISODE)
+        replaced = Table(self.connection, documents.REPLACEMENT)
+        found: dict[str, Episode] = {}
+        # What each key that was asked for has led to so far.
+        leads = {key: key for key in keys}
+        for _ in range(MAX_REPLACEMENTS):
+            episodes.load(leads.values())
+            found |= {key: episode for key, at in leads.items() if (episode := episodes.get(at))}
+            leads = {key: at for key, at in leads.items() if key not in found}
+            replaced.load(leads.values())
+            leads = {key: step.new for key, at in leads.items() if (step := replaced.get(at))}
+        return {key: found[key] for key in keys if key in found}
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        # The server sorts by the rules of a language, and not by bytes.
+        return sorted(self.connection.rows(queries.keys_from(prefix, limit), str))
+
+    def episodes(self) -> Iterator[Episode]:
+        after = ""
+        while page := self.connection.rows(
+            queries.episodes_after(after, _EPISODES_PER_PAGE), tuple[str, Episode]
+        ):
+            yield from (episode for _, episode in page)
+            after = page[-1][0]
+
+    def members(self, session_id: str) -> list[Member]:
+        members = Table(self.connection, documents.MEMBER).having("session_id", session_id)
+        return sorted(members, key=lambda member: (member.place, member.key))
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        query = queries.sessions(where, limit, offset, prefix)
+        return self.connection.rows(query, tuple[Session, int])
+
+    def count_sessions(self, where: Filter) -> int:
+        return self.connection.one(queries.count_sessions(where), int)
+
+    def chains(self) -> list[Chain]:
+        chains = self.connection.rows(queries.records(schema.CHAINS), Chain)
+        return sorted(chains, key=lambda chain: (chain.modified, chain.id))
+
+    def chunks(self, chain_id: str) -> Iterator[Chunk]:
+        chain = Table(self.connection, documents.CHAIN).get(chain_id)
+        for number in range(chain.chunks if chain else 0):
+            if chunk := Table(self.connection, documents.CHUNK).get(chain_id, number):
+                yield chunk
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        if not match.wanted and not match.required:
+            return []
+        return self.connection.rows(search.best(match, where, limit), Scored)
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        if not match.wanted and not match.required:
+            return 0
+        return self.connection.one(search.count(match, where, limit), int)
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        if prefix:
+            terms = self.connection.rows(queries.terms_from(prefix), str)
+        return dict(self.connection.rows(queries.term_counts(terms), tuple[str, int]))
+
+    def origins(self) -> list[Origin]:
+        return self.connection.rows(queries.USED_ORIGINS, Origin)
+
+    def tally(self) -> list[Tally]:
+        rows = self.connection.rows(queries.TALLY, tuple[str, int, str, str])
+        origins = {documents.origin_key(origin): origin for origin in self.origins()}
+        return [Tally(origins[row[0]], *row[1:]) for row in rows if row[0] in origins]
+
+    def value(self, name: str) -> str | None:
+        found = Table(self.connection, documents.VALUE).get(name)
+        return found.value if found else None

@@ -1,0 +1,185 @@
+"""The collections, their indexes and the view. Migrations are only ever appended.
+
+The names start with `kq_`, since khipumaq 0.1's collections may be in the same database.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from khipumaq.errors import FleetError
+from khipumaq.store.arango import failures
+from khipumaq.store.arango.connection import Connection, Query
+from khipumaq.store.arango.failures import ServerError
+from khipumaq.store.document import COLUMNS
+
+ORIGINS = "kq_origins"
+EPISODES = "kq_episodes"
+REPLACED = "kq_replaced"
+MEMBERS = "kq_members"
+SESSIONS = "kq_sessions"
+CHAINS = "kq_chains"
+CHUNKS = "kq_chunks"
+TOMBSTONES = "kq_tombstones"
+MACHINES = "kq_machines"
+VALUES = "kq_values"
+# Machines may only read this one.
+SCHEMA = "kq_schema"
+
+# Neither can be changed once made, so a new form needs a new name.
+VIEW = "kq_search_1"
+ANALYZER = "kq_terms_1"
+
+# What machines write, with the fields of each index.
+INDEXES: dict[str, list[list[str]]] = {
+    ORIGINS: [],
+    EPISODES: [["order"], ["origin", "ts"], ["session_id"], ["turn"]],
+    REPLACED: [],
+    MEMBERS: [["session_id"], ["key"]],
+    SESSIONS: [["ended"]],
+    CHAINS: [],
+    CHUNKS: [],
+    TOMBSTONES: [],
+    MACHINES: [],
+    VALUES: [],
+}
+_SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS)
+_EXACT_FIELDS = ("key", "digest", "ts", "origin", "project", "host", "client", "person")
+_LINK = {
+    "fields": {
+        **{column: {"analyzers": [ANALYZER]} for column in COLUMNS},
+        **{field: {"analyzers": ["identity"]} for field in _EXACT_FIELDS},
+    }
+}
+
+VERSION_QUERY = Query("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
+
+
+class Layout(NamedTuple):
+    """For a cluster, and for new collections only. None leaves it to the server."""
+
+    shards: int | None = None
+    replication: int | None = None
+
+
+def m001_initial(connection: Connection) -> None:
+    """There are no records to change yet."""
+
+
+# Each changes the records of the version before it, once `_build` has added what is new.
+MIGRATIONS: list[Callable[[Connection], None]] = [m001_initial]
+
+
+def version(connection: Connection) -> int:
+    """0 for a database that is not set up. Raises FleetError for one that is too new."""
+    try:
+        found = max(connection.rows(VERSION_QUERY, int), default=0)
+    except ServerError as error:
+        if error.number != failures.NO_COLLECTION:
+            raise
+        return 0
+    if found > len(MIGRATIONS):
+        raise FleetError(
+            f"{failures.named(connection.database)} has schema {found}, which is newer than this"
+            f" khipumaq knows (up to {len(MIGRATIONS)}). Upgrade khipumaq on this machine; until"
+            " then its records wait in its outbox."
+        )
+    return found
+
+
+def require(connection: Connection) -> None:
+    if not _is_ready(connection):
+        raise _not_set_up(connection)
+
+
+def prepare(connection: Connection) -> None:
+    """Before writing: set the database up or mend it, if that is needed and this user may."""
+    if _is_ready(connection):
+        return
+    try:
+        migrate(connection, Layout())
+    except ServerError as error:
+        raise _not_set_up(connection) if error.status == 403 else error from None
+
+
+def migrate(connection: Connection, layout: Layout) -> bool:
+    """Make whatever is missing, and say if anything was. It can be killed and repeated."""
+    found = version(connection)
+    changed = _build(connection, layout)
+    for number, migration in enumerate(MIGRATIONS[found:], found + 1):
+        migration(connection)
+        marker = {"_key": "version", "version": number}
+        connection.db.collection(SCHEMA).insert(marker, overwrite_mode="replace", sync=True)
+    return changed or found < len(MIGRATIONS)
+
+
+def is_linked(connection: Connection) -> bool:
+    """A search on a field that the view does not link finds nothing, and reports no error."""
+    link = connection.db.view(VIEW).get("links", {}).get(EPISODES, {})
+    fields = link.get("fields", {})
+    # The server leaves out of a field what it inherits from the link.
+    inherited = link.get("analyzers", ["identity"])
+    return all(
+        name in fields
+        and [full.rpartition("::")[2] for full in fields[name].get("analyzers", inherited)]
+        == wanted["analyzers"]
+        for name, wanted in _LINK["fields"].items()
+    )
+
+
+def _is_ready(connection: Connection) -> bool:
+    if version(connection) < len(MIGRATIONS):
+        return False
+    try:
+        return is_linked(connection)
+    except ServerError as error:
+        # The manual does not say that a machine's user may read a view's properties.
+        return error.status == 403
+
+
+def _build(connection: Connection, layout: Layout) -> bool:
+    db = connection.db
+    existing = {collection["name"] for collection in db.collections()}
+    changed = False
+    for name, indexes in {**INDEXES, SCHEMA: []}.items():
+        if name not in existing:
+            shards = layout.shards if name in _SHARDED else 1
+            with _unless_another_was_first():
+                db.create_collection(
+                    name, shard_count=shards, replication_factor=layout.replication
+                )
+            changed = True
+        for fields in indexes:
+            index = {"type": "persistent", "fields": fields, "inBackground": True}
+            changed |= bool(db.collection(name).add_index(index).get("isNewlyCreated"))
+    # The terms are made by `terms.py`, so the server only has to part them.
+    db.create_analyzer(ANALYZER, "delimiter", {"delimiter": " "}, ["frequency", "norm", "position"])
+    if VIEW not in {view["name"] for view in db.views()}:
+        with _unless_another_was_first():
+            stored = [{"fields": ["key", "turn", "ts"]}]
+            db.create_arangosearch_view(VIEW, {"storedValues": stored})
+    if is_linked(connection):
+        return changed
+    db.update_arangosearch_view(VIEW, {"links": {EPISODES: _LINK}})
+    if not is_linked(connection):
+        raise FleetError(
+            f"{failures.named(connection.database)} did not link the view {VIEW}, so nothing could"
+            " be searched. See the server's log, then run `khipumaq fleet init` again."
+        )
+    return True
+
+
+@contextmanager
+def _unless_another_was_first() -> Iterator[None]:
+    try:
+        yield
+    except ServerError as error:
+        if error.number != failures.DUPLICATE_NAME:
+            raise
+
+
+def _not_set_up(connection: Connection) -> FleetError:
+    return FleetError(
+        f"{failures.named(connection.database)} has not been set up for this khipumaq, or lacks a"
+        f" part. {failures.INIT}"
+    )

@@ -1,0 +1,107 @@
+"""Matches and filters as ArangoSearch. A `Match` means here what it does in SQLite."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.documents import origin_key, project_field
+from khipumaq.store.arango.schema import ANALYZER, VIEW
+from khipumaq.store.document import COLUMNS, ECHO, ECHO_WEIGHT
+from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match
+
+
+def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], dict[str, Any]]:
+    """For documents `d` that span the two named times. They suit FILTER and SEARCH alike."""
+    possible = {
+        "projects": ("d.project IN", [project_field(*pair) for pair in where.projects]),
+        "host": ("d.host ==", where.host),
+        "client": ("d.client ==", where.client),
+        "person": ("d.person ==", where.person),
+        "origins": ("d.origin IN", [origin_key(origin) for origin in where.origins]),
+        "other_than": ("d.origin NOT IN", [origin_key(origin) for origin in where.other_than]),
+        "since": (f"d.{latest} >=", where.since),
+        "until": (f"d.{earliest} <", where.until),
+    }
+    used = {name: (test, value) for name, (test, value) in possible.items() if value}
+    tests = [f"{test} @{name}" for name, (test, _) in used.items()]
+    return tests, {name: value for name, (_, value) in used.items()}
+
+
+def best(match: Match, where: Filter, limit: int) -> Query:
+    """Selects the key, turn, time and score of the best matches."""
+    search = _Search(match, where)
+    # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
+    expression = f"{search.scored()} AND BOOST({search.conditions()}, 0){search.exclusions()}"
+    return search.query(
+        expression,
+        f"LET score = BM25(d) SORT score DESC, d.ts DESC, d.key LIMIT {search.bind(limit)}"
+        " RETURN [d.key, d.turn, d.ts, score]",
+    )
+
+
+def count(match: Match, where: Filter, limit: int | None) -> Query:
+    search = _Search(match, where)
+    stop = "" if limit is None else f"LIMIT {search.bind(limit)} "
+    return search.query(
+        search.conditions() + search.exclusions(),
+        f"{stop}COLLECT WITH COUNT INTO number RETURN number",
+    )
+
+
+class _Search:
+    def __init__(self, match: Match, where: Filter) -> None:
+        self._match = match
+        self._filters, self._values = filter_tests(where, "ts", "ts")
+        self._names: dict[str, str] = {}
+
+    def bind(self, value: object) -> str:
+        name = self._names.setdefault(repr(value), f"v{len(self._names)}")
+        self._values[name] = value
+        return f"@{name}"
+
+    def query(self, expression: str, rest: str) -> Query:
+        # By default the server multiplies an AND of ORs out, which takes longer than the search.
+        options = '{conditionOptimization: "none"}'
+        text = f"FOR d IN @@view SEARCH {expression} OPTIONS {options} {rest}"
+        return Query(text, self._values | {"@view": VIEW})
+
+    def scored(self) -> str:
+        match = self._match
+        weights = {ECHO: ECHO_WEIGHT * match.weights["content"], **match.weights}
+        boosted = (
+            f"BOOST({self._any_in([column], match.wanted + match.required)},"
+            f" {self.bind(weights[column])})"
+            for column in COLUMNS
+        )
+        return _of_terms(" OR ".join(boosted))
+
+    def conditions(self) -> str:
+        match = self._match
+        held = [self._any_in(LENS_WEIGHTS, match.wanted + match.required)]
+        held += (self._any_in(COLUMNS, [clause]) for clause in match.required)
+        return " AND ".join([_of_terms(" AND ".join(held)), *self._filters])
+
+    def exclusions(self) -> str:
+        excluded = self._match.excluded
+        return f" AND NOT {_of_terms(self._any_in(COLUMNS, excluded))}" if excluded else ""
+
+    def _any_in(self, columns: Iterable[str], clauses: Iterable[Clause]) -> str:
+        phrases = dict.fromkeys(phrase for clause in clauses for phrase in clause)
+        words = [p.terms[0] for p in phrases if len(p.terms) == 1 and not p.prefix]
+        tests = [f"FIELD IN {self.bind(words)}"] if words else []
+        for phrase in phrases:
+            *start, last = phrase.terms
+            if start and phrase.prefix:
+                parts = f"{self.bind(' '.join(start))}, 0, {{STARTS_WITH: [{self.bind(last)}]}}"
+                tests.append(f'PHRASE(FIELD, {parts}, "{ANALYZER}")')
+            elif start:
+                tests.append(f'PHRASE(FIELD, {self.bind(" ".join(phrase.terms))}, "{ANALYZER}")')
+            elif phrase.prefix:
+                tests.append(f"STARTS_WITH(FIELD, {self.bind(last)})")
+        # A group for each column, since the server limits how deep a chain of ORs may be.
+        group = f"({' OR '.join(tests)})"
+        return f"({' OR '.join(group.replace('FIELD', f'd.{column}') for column in columns)})"
+
+
+def _of_terms(expression: str) -> str:
+    return f'ANALYZER({expression}, "{ANALYZER}")'

@@ -1,0 +1,129 @@
+"""The Store protocol on ArangoDB.
+
+No transaction spans a batch: one would hold its locks for a minute after its machine had gone.
+A document is changed only if it is as it was read, and a writer that loses a race reads again.
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+
+from msgspec import structs
+
+from khipumaq.errors import AwayError, FleetError
+from khipumaq.model import Batch
+from khipumaq.store import rules
+from khipumaq.store.arango import documents, failures, queries, schema
+from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.documents import Kept, Kind, Value, digest
+from khipumaq.store.arango.reader import Reader
+from khipumaq.store.arango.table import Table
+from khipumaq.store.arango.workspace import Workspace
+from khipumaq.store.protocol import Written
+from khipumaq.store.terms import Analyzer
+
+_ATTEMPTS = 20
+_BACK_OFF_SECONDS = 0.02
+# The view lags by a second, unless the server is set otherwise.
+_SETTLE_SECONDS = 5
+_POLL_SECONDS = 0.05
+_WATCHED = 50
+
+
+class RefusedError(FleetError):
+    """The server would not take some documents of a batch. It has all the others."""
+
+    def __init__(self, connection: Connection, reasons: list[str]) -> None:
+        super().__init__(f"{failures.named(connection.database)} refused a record: {reasons[0]}.")
+        self.reasons = reasons
+
+
+class ArangoStore(Reader):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._analyzer = Analyzer()
+        # How many documents its puts have written or removed.
+        self.changed = 0
+        # Whether each of the latest episodes to change, by its digest, should be in the view.
+        self._awaited: dict[str, bool] = {}
+
+    def put(self, batch: Batch) -> Written:
+        space, written = Workspace(self.connection), Written([], [])
+        has_been_sent = False
+        for _ in self._attempts():
+            changed_before = space.count_changed()
+            taken = [e for e in batch.episodes if digest((e.key,)) not in space.episodes.refused]
+            remaining = structs.replace(batch, episodes=taken)
+            remaining.tombstones = space.load(remaining)
+            outcome = rules.apply(remaining, space)
+            for keys, more in zip(written, outcome, strict=True):
+                keys[:] = dict.fromkeys(keys + more)
+            if space.send(self._analyzer):
+                # Of two machines that each missed the other's tombstone or finished episode, the
+                # later sees it when it looks once more.
+                if has_been_sent or space.count_changed() == changed_before:
+                    break
+                has_been_sent = True
+            space.start_over()
+        self._note_changes(space)
+        if reasons := space.refusals():
+            raise RefusedError(self.connection, reasons)
+        return written
+
+    def settle(self) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        for is_wanted in (True, False):
+            digests = [each for each, wanted in self._awaited.items() if wanted == is_wanted]
+            while digests and time.monotonic() < deadline:
+                indexed = self.connection.one(queries.count_indexed(digests), int)
+                if indexed == is_wanted * len(digests):
+                    break
+                time.sleep(_POLL_SECONDS)
+        self._awaited = {}
+
+    def swap(self, name: str, old: str | None, new: str) -> bool:
+        def change(stored: Value | None) -> Value | None:
+            return Value(name, new) if (stored.value if stored else None) == old else None
+
+        return self.update(documents.VALUE, name, change)
+
+    def update(
+        self, kind: Kind[Kept], name: str, change: Callable[[Kept | None], Kept | None]
+    ) -> bool:
+        """Atomically store what `change` makes of a record, unless that is None."""
+        table = Table(self.connection, kind)
+        for _ in self._attempts():
+            if not (record := change(table.get(name))):
+                return False
+            table.set(record)
+            if table.send_writes(self._analyzer):
+                break
+            table.start_over()
+        if table.refused:
+            raise RefusedError(self.connection, list(table.refused.values()))
+        return True
+
+    def clear(self) -> None:
+        """Remove every record. Only for a database that is thrown away."""
+        self._awaited |= {digest(episode): False for episode in self.episodes()}
+        for collection in schema.INDEXES:
+            self.connection.rows(queries.remove_all(collection), str)
+        self.settle()
+
+    def _attempts(self) -> Iterator[None]:
+        for attempt in range(_ATTEMPTS):
+            time.sleep(random.uniform(0, _BACK_OFF_SECONDS * max(0, attempt - 1)))
+            yield
+        raise AwayError(
+            f"{failures.named(self.connection.database)} is busy: other machines kept changing the"
+            " same records. The next sweep tries again."
+        )
+
+    def _note_changes(self, space: Workspace) -> None:
+        self.changed += space.count_changed()
+        episodes = space.episodes
+        latest = {episode.key: episode for episode in episodes.written[-_WATCHED:]}
+        gone = episodes.removed[-_WATCHED:]
+        if latest or gone:
+            self._awaited = {digest(episode): True for episode in latest.values()}
+            self._awaited |= {digest(episode): False for episode in gone}

@@ -1,0 +1,149 @@
+"""One collection's records as they were read, and the changes to them that are yet to be sent."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, NamedTuple
+
+import msgspec
+
+from khipumaq.store.arango import bulk, failures, queries
+from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.documents import Document, Kept, Kind, digest
+from khipumaq.store.terms import Analyzer
+
+_KEYS_PER_QUERY = 1000
+
+
+class _Row(msgspec.Struct):
+    key: str
+    rev: str
+    digest: str
+    record: Any
+
+
+class _Stored(NamedTuple, Generic[Kept]):
+    rev: str
+    record: Kept
+
+
+class Table(Generic[Kept]):
+    def __init__(self, connection: Connection, kind: Kind[Kept]) -> None:
+        self._connection, self._kind = connection, kind
+        # By `_key`. None stands for a document that is missing, or that is to be removed.
+        self._stored: dict[str, _Stored[Kept] | None] = {}
+        self._changes: dict[str, Kept | None] = {}
+        self._searched: set[tuple[str, str]] = set()
+        # Why the server would not take a document, which is then not sent again.
+        self.refused: dict[str, str] = {}
+        self.written: list[Kept] = []
+        self.removed: list[Kept] = []
+
+    def load(self, ids: Iterable[object] = (), like: Iterable[Kept] = ()) -> None:
+        """Read ahead, by id or by a record's own. A stored copy of that record is not fetched."""
+        expected = {self._kind.key(record): record for record in like}
+        keys = dict.fromkeys([*expected, *(digest((each,)) for each in ids)])
+        self._fetch([key for key in keys if key not in self._stored], expected)
+
+    def load_with(self, field: str, values: Iterable[str], is_list: bool = False) -> None:
+        wanted = [value for value in dict.fromkeys(values) if (field, value) not in self._searched]
+        if wanted:
+            query = queries.by_field(self._kind.collection, field, wanted, is_list)
+            for row in self._connection.rows(query, _Row):
+                if not self._stored.get(row.key):
+                    self._stored[row.key] = _Stored(row.rev, self._read(row))
+            self._searched.update((field, value) for value in wanted)
+
+    def get(self, *identity: object) -> Kept | None:
+        key = digest(identity)
+        if key not in self._stored:
+            self._fetch([key], {})
+        return self._changes[key] if key in self._changes else self._stored_record(key)
+
+    def having(self, field: str, value: str, is_list: bool = False) -> list[Kept]:
+        self.load_with(field, [value], is_list)
+        now = {key: self._stored_record(key) for key in self._stored} | self._changes
+        return [
+            record
+            for record in filter(None, now.values())
+            if (value in getattr(record, field) if is_list else value == getattr(record, field))
+        ]
+
+    def set(self, record: Kept) -> None:
+        self.get(*self._kind.identity(record))
+        self._changes[self._kind.key(record)] = record
+
+    def remove(self, *identity: object) -> None:
+        """It need not have been read."""
+        self._changes[digest(identity)] = None
+
+    def pending(self) -> Iterator[Kept]:
+        """The records that are new or changed."""
+        for key, record in self._changes.items():
+            if record and record != self._stored_record(key) and key not in self.refused:
+                yield record
+
+    def send_writes(self, analyzer: Analyzer) -> bool:
+        """False if another writer had changed one of the documents, which must be read again."""
+        new: list[Document] = []
+        changed: list[Document] = []
+        for record in self.pending():
+            document = self._kind.document(record, analyzer)
+            if stored := self._stored[document["_key"]]:
+                changed.append(document | {"_rev": stored.rev})
+            else:
+                new.append(document)
+        results = bulk.insert(self._connection, self._kind.collection, new)
+        results += bulk.replace(self._connection, self._kind.collection, changed)
+        for document, result in zip(new + changed, results, strict=True):
+            if result.rev:
+                self._stored[document["_key"]] = _Stored(result.rev, document["record"])
+                self.written.append(document["record"])
+            else:
+                self._note_failure(document["_key"], result)
+        return not any(result.overtaken for result in results)
+
+    def send_removals(self) -> bool:
+        documents = []
+        for key in [key for key, record in self._changes.items() if not record]:
+            if key not in self._stored:
+                documents.append({"_key": key})
+            elif stored := self._stored[key]:
+                documents.append({"_key": key, "_rev": stored.rev})
+        results = bulk.remove(self._connection, self._kind.collection, documents)
+        is_done = True
+        for document, result in zip(documents, results, strict=True):
+            key = document["_key"]
+            if result.rev or result.number == failures.NO_DOCUMENT:
+                self.removed += filter(None, [self._stored_record(key)])
+                self._stored[key] = None
+            else:
+                self._note_failure(key, result)
+                is_done &= not result.overtaken
+        return is_done
+
+    def start_over(self) -> None:
+        """Drop the changes, and look again for whatever was missing."""
+        self._changes, self._searched = {}, set()
+        self._stored = {key: stored for key, stored in self._stored.items() if stored}
+
+    def _note_failure(self, key: str, result: bulk.Result) -> None:
+        if result.overtaken:
+            self._stored[key] = None
+        else:
+            self.refused[key] = result.reason
+
+    def _stored_record(self, key: str) -> Kept | None:
+        stored = self._stored.get(key)
+        return stored.record if stored else None
+
+    def _fetch(self, keys: list[str], expected: dict[str, Kept]) -> None:
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
+            known = {digest(expected[key]): expected[key] for key in some if key in expected}
+            query = queries.by_key(self._kind.collection, some, list(known))
+            rows = self._connection.rows(query, _Row)
+            self._stored |= dict.fromkeys(some)
+            for row in rows:
+                self._stored[row.key] = _Stored(row.rev, known.get(row.digest) or self._read(row))
+
+    def _read(self, row: _Row) -> Kept:
+        return self._connection.read(row.record, self._kind.record)

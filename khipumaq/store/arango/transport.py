@@ -1,0 +1,124 @@
+"""HTTP for python-arango, in the place of its own.
+
+Its own retries for up to twelve minutes, loses the cause of a failure, and lets the environment
+choose a proxy and the certificates to trust. This one sends a request once, to the configured
+server only, and turns every failure into a FleetError.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+from arango.http import HTTPClient
+from arango.response import Response
+
+from khipumaq.config import Database
+from khipumaq.store.arango import failures
+
+
+@dataclass
+class Patience:
+    """In seconds."""
+
+    # For any sign of life.
+    silence: float
+    # For one answer from a server that shows signs of life.
+    answer: float
+    # Called whenever the server answers, also after it was given up on.
+    on_answer: Callable[[], None] = lambda: None
+
+
+class Transport(HTTPClient):
+    def __init__(self, database: Database, patience: Patience) -> None:
+        failures.check_ca_file(database)
+        self._database, self._patience = database, patience
+        self._passwords = list(database.passwords)
+        # A slow request holds the one connection, so signs of life need another.
+        self._requests, self._probes = self._session(), self._session()
+
+    def create_session(self, host: str) -> requests.Session:
+        return self._requests
+
+    def send_request(
+        self,
+        session: requests.Session,
+        method: str,
+        url: str,
+        headers: Any = None,
+        params: Any = None,
+        data: Any = None,
+        auth: Any = None,
+    ) -> Response:
+        body = data.encode() if isinstance(data, str) else data
+        reply = self._exchange(method, url, headers=headers, params=params, data=body)
+        while reply.status_code == 401 and self._passwords[1:] and not self.is_password_right():
+            del self._passwords[0]
+            reply = self._exchange(method, url, headers=headers, params=params, data=body)
+        if reply.status_code == 401:
+            raise failures.of_login(self._database, self.is_password_right())
+        if not 200 <= reply.status_code < 300:
+            raise failures.of_status(self._database, reply.status_code, reply.content)
+        if not reply.content.lstrip().startswith((b"{", b"[")):
+            raise failures.not_arangodb(self._database)
+        text = reply.content.decode(errors="replace")
+        return Response(method, url, reply.headers, reply.status_code, reply.reason, text)
+
+    def status_without_login(self) -> int:
+        url = f"{self._database.url}/_db/{self._database.name}/_api/collection"
+        return self._exchange("get", url, auth=None).status_code
+
+    def close(self) -> None:
+        self._requests.close()
+        self._probes.close()
+
+    def _session(self) -> requests.Session:
+        session = requests.Session()
+        session.trust_env = False
+        session.verify = str(self._database.ca_file) if self._database.ca_file else True
+        return session
+
+    def is_password_right(self) -> bool:
+        # The server gives a database that is missing the same 401 as a wrong password.
+        login = {"username": self._database.user, "password": self._passwords[0]}
+        url = f"{self._database.url}/_open/auth"
+        return self._exchange("post", url, json=login, auth=None).status_code == 200
+
+    def _exchange(self, method: str, url: str, **options: Any) -> requests.Response:
+        """Waits for a slow answer as long as the server answers a trivial query meanwhile."""
+        patience = self._patience
+        deadline = time.monotonic() + patience.answer
+        reply = self._start(self._requests, method, url, options)
+        while not wait([reply], patience.silence / 4).done:
+            cursor = f"{self._database.url}/_db/{self._database.name}/_api/cursor"
+            probe = self._start(self._probes, "post", cursor, {"json": {"query": "RETURN 1"}})
+            done = wait([reply, probe], patience.silence * 3 / 4, FIRST_COMPLETED).done
+            if reply not in done and (not done or probe.exception() or time.monotonic() > deadline):
+                raise failures.silent(self._database)
+        try:
+            return reply.result()
+        except (OSError, ValueError) as error:
+            raise failures.of_connection(self._database, error) from None
+
+    def _start(
+        self, session: requests.Session, method: str, url: str, options: dict[str, Any]
+    ) -> Future[requests.Response]:
+        # As text, the login would be sent in Latin-1.
+        login = (self._database.user.encode(), self._passwords[0].encode())
+        options = {"auth": login, "timeout": self._patience.answer, **options}
+        reply: Future[requests.Response] = Future()
+
+        def send() -> None:
+            try:
+                answered = session.request(method, url, allow_redirects=False, **options)
+                self._patience.on_answer()
+                reply.set_result(answered)
+            except BaseException as error:
+                reply.set_exception(error)
+
+        # No socket timeout covers looking up a name, or an answer that trickles in.
+        threading.Thread(target=send, daemon=True).start()
+        return reply

@@ -1,0 +1,154 @@
+"""The tables that `rules.py` works on, held in memory until their changes are sent."""
+
+from typing import Any
+
+from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.store.arango import documents
+from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.documents import Replacement
+from khipumaq.store.arango.table import Table
+from khipumaq.store.terms import Analyzer
+
+
+class Workspace:
+    def __init__(self, connection: Connection) -> None:
+        self._tombstones = Table(connection, documents.TOMBSTONE)
+        self._origins = Table(connection, documents.ORIGIN)
+        self.episodes = Table(connection, documents.EPISODE)
+        self._replaced = Table(connection, documents.REPLACEMENT)
+        self._members = Table(connection, documents.MEMBER)
+        self._sessions = Table(connection, documents.SESSION)
+        self._chains = Table(connection, documents.CHAIN)
+        self._chunks = Table(connection, documents.CHUNK)
+        # Written in this order and removed in the reverse, so that wherever the sending stops,
+        # what is left leads the same batch to the rest.
+        self._tables: list[Table[Any]] = [
+            *(self._tombstones, self._origins, self.episodes, self._replaced),
+            *(self._members, self._sessions, self._chains, self._chunks),
+        ]
+
+    def load(self, batch: Batch) -> list[Tombstone]:
+        """Read ahead what the rules will ask for. Returns the tombstones that bear on the batch."""
+        named = [episode.session_id for episode in batch.episodes]
+        named += (member.session_id for member in batch.members)
+        named += (session.session_id for session in batch.sessions)
+        named += (session_id for chain in batch.chains for session_id in chain.session_ids)
+        self._tombstones.load(named, batch.tombstones)
+        known = filter(None, map(self._tombstones.get, dict.fromkeys(named)))
+        tombstones = [*batch.tombstones, *known]
+        forgotten = [tombstone.session_id for tombstone in tombstones]
+
+        older = [
+            key for episode in batch.episodes for key in (*episode.replaces, episode.twin) if key
+        ]
+        open_ends = [episode.key for episode in batch.episodes if not episode.response]
+        self.episodes.load([*older, *(member.key for member in batch.members)], batch.episodes)
+        self._replaced.load(older + open_ends)
+        self._members.load(like=batch.members)
+        self._sessions.load(like=batch.sessions)
+        self._chains.load(like=batch.chains)
+        self._chunks.load(like=batch.chunks)
+
+        self.episodes.load_with("session_id", forgotten)
+        self._members.load_with("session_id", forgotten)
+        self._chains.load_with("session_ids", forgotten, is_list=True)
+        doomed = (e.key for each in forgotten for e in self.episodes_of_session(each))
+        self._members.load_with("key", [*doomed, *filter(self.has_episode, older)])
+        return tombstones
+
+    def send(self, analyzer: Analyzer) -> bool:
+        """False if it stopped because the rules must be applied again, to what is stored now."""
+        origins = {episode.origin.without_file() for episode in self.episodes.pending()}
+        self._origins.load(like=origins)
+        for origin in origins:
+            self._origins.set(origin)
+        refused = len(self.episodes.refused)
+        for table in self._tables:
+            # An open end must not give way to an episode that the server would not take.
+            if not table.send_writes(analyzer) or len(self.episodes.refused) > refused:
+                return False
+        return all(table.send_removals() for table in reversed(self._tables))
+
+    def start_over(self) -> None:
+        for table in self._tables:
+            table.start_over()
+
+    def count_changed(self) -> int:
+        return sum(len(table.written) + len(table.removed) for table in self._tables)
+
+    def refusals(self) -> list[str]:
+        return [reason for table in self._tables for reason in table.refused.values()]
+
+    def is_forgotten(self, session_id: str) -> bool:
+        return self._tombstones.get(session_id) is not None
+
+    def add_tombstone(self, tombstone: Tombstone) -> None:
+        self._tombstones.set(tombstone)
+
+    def episode(self, key: str) -> Episode | None:
+        return self.episodes.get(key)
+
+    def has_episode(self, key: str) -> bool:
+        return self.episodes.get(key) is not None
+
+    def episodes_of_turn(self, turn: str) -> list[Episode]:
+        return self.episodes.having("turn", turn)
+
+    def episodes_of_session(self, session_id: str) -> list[Episode]:
+        return self.episodes.having("session_id", session_id)
+
+    def add_episode(self, episode: Episode) -> None:
+        self.episodes.set(episode)
+
+    def remove_episode(self, episode: Episode) -> None:
+        self.episodes.remove(episode.key)
+
+    def replacement(self, old: str) -> str | None:
+        found = self._replaced.get(old)
+        return found.new if found else None
+
+    def add_replacement(self, old: str, new: str) -> None:
+        if not self._replaced.get(old):
+            self._replaced.set(Replacement(old, new))
+
+    def members_of_episode(self, key: str) -> list[Member]:
+        return self._members.having("key", key)
+
+    def members_of_session(self, session_id: str) -> list[Member]:
+        return self._members.having("session_id", session_id)
+
+    def remove_member(self, member: Member) -> None:
+        self._members.remove(member.session_id, member.key)
+
+    def add_member(self, member: Member, may_move: bool) -> None:
+        stored = self._members.get(member.session_id, member.key)
+        if not stored or (may_move and member.place < stored.place):
+            self._members.set(member)
+
+    def session(self, session_id: str) -> Session | None:
+        return self._sessions.get(session_id)
+
+    def set_session(self, session: Session) -> None:
+        self._sessions.set(session)
+
+    def remove_session(self, session_id: str) -> None:
+        self._sessions.remove(session_id)
+
+    def chain(self, chain_id: str) -> Chain | None:
+        return self._chains.get(chain_id)
+
+    def chains_of_session(self, session_id: str) -> list[Chain]:
+        return self._chains.having("session_ids", session_id, is_list=True)
+
+    def set_chain(self, chain: Chain) -> None:
+        self._chains.set(chain)
+
+    def remove_chain(self, chain_id: str) -> None:
+        if chain := self._chains.get(chain_id):
+            self._chains.remove(chain_id)
+            for number in range(chain.chunks):
+                self._chunks.remove(chain_id, number)
+
+    def add_chunk(self, chunk: Chunk) -> None:
+        if self._chains.get(chunk.chain) and not self._chunks.get(chunk.chain, chunk.number):
+            self._chunks.set(chunk)

@@ -1,0 +1,171 @@
+"""The points of the contract on what a store keeps."""
+
+from msgspec.structs import replace
+
+from khipumaq.model import Batch, Session, Step
+from khipumaq.store.contract.samples import (
+    EITHER_ORDER,
+    FINISHED,
+    HERE,
+    OLD,
+    OPEN,
+    THERE,
+    archived,
+    batch,
+    clauses,
+    day,
+    episode,
+    expect,
+    forgetting,
+    got,
+    matched,
+    point,
+    point_for,
+    put,
+)
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Store
+
+
+@point
+def an_episode_comes_back_as_it_was_put(store: Store) -> None:
+    step = Step("Edit", "in", "out\0", True, "cmd", ("a.py",), "+合計")
+    key = "a/b c?é"
+    sent = episode(key, user_message="🚀", reasoning="r", steps=(step,), subagent=True)
+    expect(store.put(batch(sent)).added, [key])
+    expect(store.get(["missing", key]), {key: sent})
+    expect(list(store.episodes()), [sent])
+
+
+@point
+def putting_again_changes_nothing(store: Store) -> None:
+    store.put(batch(episode("k")))
+    expect(store.put(batch(episode("k"))), ([], []))
+    expect((len(store.members("s")), store.count_sessions(EVERYTHING)), (1, 1))
+
+
+@point_for(EITHER_ORDER)
+def the_higher_version_wins(order: int, store: Store) -> None:
+    versions = [episode("k", "walrus"), episode("k", "narwhal", version=2)]
+    put(store, *map(batch, versions[::order]))
+    expect(got(store, "k"), [versions[1]])
+    expect(matched(store, Match(clauses("walrus"))), [])
+    expect(matched(store, Match(clauses("narwhal"))), ["k"])
+
+
+_FORKED = replace(OPEN, session_id="fork")
+
+
+@point_for(
+    {
+        "in order": [batch(_FORKED), batch(FINISHED)],
+        "out of order": [batch(FINISHED), batch(_FORKED)],
+        "in one batch": [batch(_FORKED, FINISHED)],
+        "in one batch, out of order": [batch(FINISHED, _FORKED)],
+    }
+)
+def a_finished_episode_replaces_its_open_end(batches: list[Batch], store: Store) -> None:
+    put(store, *batches)
+    expect((list(store.episodes()), got(store, "prompt")), ([FINISHED], [FINISHED]))
+    expect(matched(store, Match(clauses("walrus"))), ["reply"])
+    expect([member.key for member in store.members("fork")], ["reply"])
+
+
+@point_for(EITHER_ORDER)
+def steps_that_the_finished_episode_lacks_stay_in_the_open_end(order: int, store: Store) -> None:
+    shared, own = Step("Bash", "make", id="1"), Step("Bash", "ls", id="2")
+    views = [replace(OPEN, steps=(shared, own)), replace(FINISHED, steps=(shared,))]
+    put(store, *map(batch, views[::order]))
+    expect([each.steps for each in got(store, "prompt", "reply")], [(own,), (shared,)])
+    expect(matched(store, Match(clauses("walrus"))), ["reply"])
+
+
+@point
+def an_episode_with_a_reply_is_never_replaced(store: Store) -> None:
+    put(store, batch(episode("prompt"), FINISHED))
+    expect(store.keys("", 9), ["prompt", "reply"])
+
+
+@point_for(EITHER_ORDER)
+def an_outline_gives_way_to_its_transcript_and_leaves_its_label(order: int, store: Store) -> None:
+    outlines = batch(
+        episode("same", origin=OLD, version=0),
+        episode("old-key", origin=OLD, version=0, twin="t", session_id="thread"),
+    )
+    put(store, *[outlines, batch(episode("same", "Full."), episode("new", twin="t"))][::order])
+    found = got(store, "same", "old-key")
+    expect([(each.key, each.version) for each in found], [("same", 1), ("new", 1)])
+    expect(store.origins(), [replace(HERE, source_file="", old_label="old")])
+    expect(store.keys("", 9), ["new", "same"])
+    expect([(s.session_id, n) for s, n in store.sessions(EVERYTHING, 9)], [("s", 2)])
+
+
+@point
+def the_first_origin_stays_even_when_the_content_is_newer(store: Store) -> None:
+    store.put(batch(episode("k")))
+    store.put(batch(episode("k", "More.", origin=THERE, session_id="fork", version=2)))
+    expect(got(store, "k"), [episode("k", "More.", version=2)])
+    expect([len(store.members(name)) for name in ("s", "fork")], [1, 1])
+
+
+@point_for({"marked": {"copied": True}, "later": {"ts": day(2)}})
+def an_evident_copy_gives_way_to_its_original(mark: dict[str, object], store: Store) -> None:
+    store.put(batch(episode("k", "Done.", session_id="fork", origin=THERE, **mark)))
+    store.put(batch(episode("k")))
+    expect(got(store, "k"), [episode("k")])
+
+
+@point
+def sessions_merge_and_are_listed_newest_first(store: Store) -> None:
+    store.put(Batch(sessions=[Session("s", THERE, day(2), day(2), "Brief", 1, partial=True)]))
+    store.put(Batch(sessions=[Session("s", HERE, day(1), day(5), "Title", 3)]))
+    store.put(batch(*(episode(f"k{n}", session_id="t", ts=day(n)) for n in (3, 4))))
+    newer = (Session("s", HERE, day(1), day(5), "Title", 3), 0)
+    older = (Session("t", HERE, day(3), day(4)), 2)
+    expect(store.sessions(EVERYTHING, 9), [newer, older])
+    expect(store.sessions(EVERYTHING, 9, offset=1), [older])
+    expect(store.sessions(EVERYTHING, 9, prefix="t"), [older])
+    expect(store.count_sessions(Filter(until=day(2))), 1)
+
+
+@point
+def episodes_are_listed_oldest_first_and_tallied_by_origin(store: Store) -> None:
+    later = episode("a", ts=day(3), origin=replace(HERE, source_file="/c"))
+    store.put(batch(later, episode("b")))
+    expect([each.key for each in store.episodes()], ["b", "a"])
+    origin = HERE.without_file()
+    expect((store.origins(), store.tally()), ([origin], [(origin, 2, day(1), day(3))]))
+
+
+@point
+def chains_grow_and_their_chunks_never_change(store: Store) -> None:
+    put(store, archived("one", "s", "d1", "d2"), archived("two", "t", "d1"))
+    store.put(archived("one", "s", "other"))
+    expect([(chain.id, chain.chunks) for chain in store.chains()], [("one", 2), ("two", 1)])
+    expect([chunk.data for chunk in store.chunks("one")], [b"d1", b"d2"])
+
+
+@point
+def a_tombstone_removes_a_session_and_keeps_it_out(store: Store) -> None:
+    records = [batch(episode("a"), episode("b", session_id="t")), archived("one", "s", "d1", "d2")]
+    put(store, *records, archived("two", "t", "d1"))
+    put(store, forgetting("s"), *records)
+    expect((matched(store, Match(clauses("done"))), store.keys("", 9)), (["b"], ["b"]))
+    expect((store.members("s"), store.count_sessions(EVERYTHING)), ([], 1))
+    expect([chain.id for chain in store.chains()], ["two"])
+    expect([len(list(store.chunks(chain))) for chain in ("one", "two")], [0, 1])
+
+
+@point
+def an_episode_of_a_forgotten_session_passes_to_a_fork_that_shares_it(store: Store) -> None:
+    in_fork = episode("k", session_id="fork", origin=THERE)
+    put(store, batch(episode("k"), in_fork), forgetting("s"))
+    expect(got(store, "k"), [in_fork])
+    store.put(forgetting("fork"))
+    expect(got(store, "k"), [])
+
+
+@point
+def a_value_is_set_only_from_what_it_was(store: Store) -> None:
+    attempts = [(None, "a"), (None, "b"), ("b", "c"), ("a", "d")]
+    expect([store.swap("token", *attempt) for attempt in attempts], [True, False, False, True])
+    expect((store.value("token"), store.value("other")), ("d", None))

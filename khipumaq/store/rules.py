@@ -1,0 +1,208 @@
+"""What putting a batch means, written once for every store.
+
+Every step can be repeated, so a store that cannot write a batch at once finishes it next time.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.store.merge import merge_episodes, merge_sessions, remainder, take_over
+from khipumaq.store.protocol import Written
+
+MAX_REPLACEMENTS = 8
+
+
+class Tables(Protocol):
+    """A store's records as they are by now, with the changes made so far."""
+
+    def is_forgotten(self, session_id: str) -> bool: ...
+    def add_tombstone(self, tombstone: Tombstone) -> None: ...
+
+    def episode(self, key: str) -> Episode | None: ...
+    def has_episode(self, key: str) -> bool: ...
+    def episodes_of_turn(self, turn: str) -> Iterable[Episode]: ...
+    def episodes_of_session(self, session_id: str) -> Iterable[Episode]: ...
+    def add_episode(self, episode: Episode) -> None: ...
+    def remove_episode(self, episode: Episode) -> None: ...
+
+    def replacement(self, old: str) -> str | None: ...
+    def add_replacement(self, old: str, new: str) -> None:
+        """Unless `old` has one."""
+
+    def members_of_episode(self, key: str) -> list[Member]: ...
+    def members_of_session(self, session_id: str) -> list[Member]: ...
+    def remove_member(self, member: Member) -> None: ...
+    def add_member(self, member: Member, may_move: bool) -> None:
+        """If the episode is in that session already, `may_move` lets an earlier place win."""
+
+    def session(self, session_id: str) -> Session | None: ...
+    def set_session(self, session: Session) -> None: ...
+    def remove_session(self, session_id: str) -> None: ...
+
+    def chain(self, chain_id: str) -> Chain | None: ...
+    def chains_of_session(self, session_id: str) -> list[Chain]: ...
+    def set_chain(self, chain: Chain) -> None: ...
+    def remove_chain(self, chain_id: str) -> None:
+        """With its chunks."""
+
+    def add_chunk(self, chunk: Chunk) -> None:
+        """Unless its chain is missing, or has a chunk of that number."""
+
+
+def current_key(
+    key: str, is_stored: Callable[[str], bool], replacement: Callable[[str], str | None]
+) -> str | None:
+    """The key itself if it is stored, or else the key of what replaced it."""
+    for _ in range(MAX_REPLACEMENTS):
+        if is_stored(key):
+            return key
+        if not (key := replacement(key) or ""):
+            break
+    return None
+
+
+def apply(batch: Batch, tables: Tables) -> Written:
+    return _Put(tables).apply(batch)
+
+
+class _Put:
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._written = Written([], [])
+        # The sessions of replaced open ends, which their replacements join.
+        self._to_move: list[Member] = []
+        # Outlines that have given way to the same reply read from a transcript.
+        self._outdone: list[Episode] = []
+
+    def apply(self, batch: Batch) -> Written:
+        tables = self._tables
+        for tombstone in batch.tombstones:
+            self._forget(tombstone)
+        for episode in batch.episodes:
+            if not tables.is_forgotten(episode.session_id):
+                self._put_episode(self._joined_with_twin(episode) if episode.twin else episode)
+        self._put_members(batch.members)
+        for session in batch.sessions:
+            if not tables.is_forgotten(session.session_id):
+                self._put_session(session)
+        for session_id in dict.fromkeys(outline.session_id for outline in self._outdone):
+            self._remove_if_emptied(session_id)
+        for chain in batch.chains:
+            self._put_chain(chain)
+        for chunk in batch.chunks:
+            tables.add_chunk(chunk)
+        return self._written
+
+    def _put_episode(self, episode: Episode) -> None:
+        if not episode.response and (successor := self._successor(episode.key)):
+            # An older or diverged view of what has been finished.
+            self._replace(episode.replaces, successor)
+            if not (left := self._remainder(episode, successor)):
+                return
+            episode = left
+        if stored := self._tables.episode(episode.key):
+            episode = merge_episodes(stored, episode)
+            self._rewrite(stored, episode)
+        else:
+            self._written.added.append(episode.key)
+            self._tables.add_episode(episode)
+        self._replace(episode.replaces, episode)
+
+    def _joined_with_twin(self, episode: Episode) -> Episode:
+        """Of an outline and the same reply in full, the full one, set to replace the other."""
+        twin = self._successor(episode.twin)
+        if not twin:
+            self._tables.add_replacement(episode.twin, episode.key)
+        if not twin or twin.is_outline == episode.is_outline:
+            return episode
+        outline, full = (episode, twin) if episode.is_outline else (twin, episode)
+        self._outdone.append(outline)
+        return take_over(full, outline)
+
+    def _rewrite(self, stored: Episode, episode: Episode) -> None:
+        if episode != stored:
+            self._tables.remove_episode(stored)
+            self._tables.add_episode(episode)
+
+    def _current_key(self, key: str) -> str | None:
+        return current_key(key, self._tables.has_episode, self._tables.replacement)
+
+    def _successor(self, key: str) -> Episode | None:
+        new = self._tables.replacement(key)
+        current = self._current_key(new) if new else None
+        return self._tables.episode(current) if current and current != key else None
+
+    def _remainder(self, open_end: Episode, successor: Episode) -> Episode | None:
+        if not (left := remainder(open_end, [successor])):
+            return None
+        turn = self._tables.episodes_of_turn(open_end.turn)
+        return remainder(left, [other for other in turn if other.key != open_end.key])
+
+    def _replace(self, old_keys: tuple[str, ...], successor: Episode) -> None:
+        for old in old_keys:
+            if old == successor.key:
+                continue
+            self._tables.add_replacement(old, successor.key)
+            obsolete = self._tables.episode(old)
+            if not obsolete or (obsolete.response and not obsolete.is_outline):
+                continue
+            if left := self._remainder(obsolete, successor):
+                self._rewrite(obsolete, left)
+                continue
+            self._tables.remove_episode(obsolete)
+            self._written.removed.append(old)
+            if obsolete.is_outline:
+                self._outdone.append(obsolete)
+            for member in self._tables.members_of_episode(old):
+                self._to_move.append(member)
+                self._tables.remove_member(member)
+
+    def _put_members(self, members: list[Member]) -> None:
+        just_added = set(self._written.added).difference(self._written.removed)
+        # khipumaq 0.1 took a Codex subagent for a session, so an outline's is not passed on.
+        outdone = {outline.key for outline in self._outdone}
+        for member in members + self._to_move:
+            if member.key in outdone or self._tables.is_forgotten(member.session_id):
+                continue
+            key = member.key if member.key in just_added else self._current_key(member.key)
+            # The earliest place is the original's. An open end's place only stands in for none.
+            if key == member.key:
+                self._tables.add_member(member, may_move=True)
+            elif key:
+                self._tables.add_member(replace(member, key=key), may_move=False)
+
+    def _put_session(self, session: Session) -> None:
+        stored = self._tables.session(session.session_id)
+        merged = merge_sessions(stored, session) if stored else session
+        if merged != stored:
+            self._tables.set_session(merged)
+
+    def _remove_if_emptied(self, session_id: str) -> None:
+        session = self._tables.session(session_id)
+        if session and session.origin.imported and not self._tables.members_of_session(session_id):
+            self._tables.remove_session(session_id)
+
+    def _put_chain(self, chain: Chain) -> None:
+        if any(map(self._tables.is_forgotten, chain.session_ids)):
+            self._tables.remove_chain(chain.id)
+        elif not (stored := self._tables.chain(chain.id)) or chain.chunks > stored.chunks:
+            self._tables.set_chain(chain)
+
+    def _forget(self, tombstone: Tombstone) -> None:
+        tables, session_id = self._tables, tombstone.session_id
+        if not tables.is_forgotten(session_id):
+            tables.add_tombstone(tombstone)
+        for member in tables.members_of_session(session_id):
+            tables.remove_member(member)
+        for episode in tables.episodes_of_session(session_id):
+            tables.remove_episode(episode)
+            # A fork keeps its copy, as its archive does, until it has a tombstone of its own.
+            sharing = sorted(member.session_id for member in tables.members_of_episode(episode.key))
+            if fork := next(filter(None, map(tables.session, sharing)), None):
+                tables.add_episode(replace(episode, session_id=fork.session_id, origin=fork.origin))
+        tables.remove_session(session_id)
+        for chain in tables.chains_of_session(session_id):
+            tables.remove_chain(chain.id)
