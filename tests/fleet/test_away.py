@@ -1,0 +1,245 @@
+"""A fleet store that cannot be used: the local store answers, and each cause has its message."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+import trustme
+
+from khipumaq.store.arango import Patience, connect, queries, schema
+from khipumaq.store.arango.connection import Query
+from tests.arangodb import Fault, Server
+from tests.support.fleet import Fleet, at_request, made_up_password
+from tests.support.mcp_client import Mcp
+from tests.support.transcripts import Claude
+
+LOCAL_ONLY = "local store only"
+
+
+@pytest.fixture
+def laptop(standin):
+    standin.join("server").swept(Claude().turn("walrus", "From the server."))
+    laptop = standin.join("laptop")
+    laptop.swept(Claude().turn("walrus", "From the laptop."))
+    return laptop
+
+
+def assert_explained(machine, *words, code=1):
+    """Both a sweep and a search say it, and neither loses or hides this machine's sessions."""
+    machine.save(Claude().turn("narwhal", "Kept."))
+    swept = machine.run("sweep", code=code)
+    answer = machine.search("narwhal")
+    assert answer["total"] == 1
+    for text in (" ".join(swept.output.split()), answer["notices"][0]):
+        assert all(word in text for word in words), text
+    assert LOCAL_ONLY in answer["notices"][0]
+    return swept.output + str(answer)
+
+
+def test_every_question_is_answered_locally_with_a_notice(standin, laptop):
+    standin.server.stop()
+    (hit,) = (answer := laptop.search("walrus"))["hits"]
+    others = (["recall", hit["key"]], ["show", hit["session_id"]], ["sessions"], ["describe"])
+    for each in (answer, *(laptop.json(*command) for command in others)):
+        assert "unreachable: connection refused" in each["notices"][0]
+    assert LOCAL_ONLY in laptop.run("dump").stderr
+    assert LOCAL_ONLY in laptop.run("recall", "elsewhere", code=1).stderr
+    assert "unreachable" in laptop.run("fleet", "status", code=1).stderr
+
+
+def test_a_running_server_follows_the_fleet_store_away_and_back(standin, laptop):
+    standin.server.stop()
+    with Mcp(laptop) as server:
+        assert "the fleet store is unreachable" in server.greeting["instructions"]
+        assert server.call("search", query="walrus")["total"] == 1
+        standin.server.start()
+        assert server.call("search", query="walrus")["total"] == 2
+
+
+@pytest.mark.parametrize("fault", [Fault.CUT_REPLY, Fault.UNAVAILABLE])
+def test_a_failure_at_any_point_of_a_search_leaves_it_to_the_local_store(standin, laptop, fault):
+    for number in range(1, 50):
+        standin.server.fault = at_request(
+            number, lambda: fault, lambda r: r.body[11:19] != b"RETURN 1"
+        )
+        answer = laptop.search("walrus")
+        if not answer["notices"]:
+            break
+        assert (answer["total"], LOCAL_ONLY in answer["notices"][0]) == (1, True)
+    assert (number > 5, answer["total"]) == (True, 2)
+
+
+def test_a_silent_server_is_waited_for_once_and_then_only_glanced_at(standin, laptop, monkeypatch):
+    waits = []
+    monkeypatch.setattr(
+        "khipumaq.search.fleet.Patience",
+        lambda silence, *rest: waits.append(silence) or Patience(silence, *rest),
+    )
+    standin.server.fault = lambda request: Fault.HANG
+    for _ in range(3):
+        assert "does not answer" in laptop.search("walrus")["notices"][0]
+    assert waits[0] < 1.5
+    assert max(waits[1:]) <= 0.2
+    standin.server.fault = lambda request: None
+    laptop.sweep()
+    assert laptop.search("walrus")["total"] == 2
+    assert waits[-1] == waits[0]
+
+
+def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
+    answered = threading.Event()
+
+    def hold_until_probed(request):
+        if b"DATE_NOW" in request.body:
+            assert answered.wait(30)
+        elif sum(b'"RETURN 1"' in seen.body for seen in standin.server.requests) > 5:
+            answered.set()
+
+    standin.server.fault = hold_until_probed
+    with connect(standin.root, Patience(silence=1, answer=60)) as connection:
+        assert connection.one(queries.NOW, float) > 0
+
+
+def test_a_hook_does_not_wait_for_a_silent_server(standin, laptop):
+    release = threading.Event()
+    standin.server.fault = lambda request: None if release.wait(60) else Fault.HANG
+    path = laptop.save(Claude().turn("narwhal", "Done."))
+    hook = laptop.start("ingest", "claude-session", "--json", stdin=subprocess.PIPE)
+    out, _ = hook.communicate(json.dumps({"transcript_path": str(path)}).encode(), timeout=50)
+    release.set()
+    assert (json.loads(out)["episodes"], json.loads(out)["notices"]) == (1, [])
+    laptop.run("fleet", "push")
+
+
+@pytest.mark.parametrize("command", [["search", "x"], ["sweep"], ["describe"]])
+def test_without_a_database_its_driver_is_not_loaded(home, command):
+    program = [sys.executable, "-X", "importtime", "-m", "khipumaq", *command]
+    imported = subprocess.run(program, env=home.env, capture_output=True, check=True).stderr
+    assert (b"khipumaq.search" in imported, b"arango" in imported) == (True, False)
+
+
+def test_a_wrong_password_is_named_and_shown_nowhere(laptop):
+    wrong = made_up_password()
+    laptop.change_setting("user_password", wrong)
+    said = assert_explained(laptop, "refused the password", "db-config.ini")
+    assert wrong.encode() not in said.encode() + laptop.everything_stored()
+
+
+def test_a_missing_database_is_told_from_a_wrong_password(standin, laptop):
+    laptop.change_setting("database", "elsewhere")
+    assert_explained(laptop, "has no database `elsewhere`", "fleet init")
+    laptop.change_setting("user_name", "root")
+    laptop.change_setting("user_password", standin.password)
+    assert "has no database `elsewhere`." in laptop.run("sweep", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [
+        ("port", "eighty", "`port` under [database] must be"),
+        ("host", "", "lacks `host`"),
+        ("tls", "yes", "does not speak TLS"),
+        ("ca_file", "missing.pem", "No such file"),
+        ("ca_file", "db-config.ini", "holds no PEM certificate"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_stops_no_local_work(laptop, key, value, words):
+    laptop.change_setting(key, value)
+    assert_explained(laptop, words, "db-config.ini")
+
+
+def test_an_unknown_host_is_an_outage(laptop, monkeypatch):
+    def unknown(*arguments):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    assert_explained(laptop, "its name is not known", code=0)
+
+
+def test_another_kind_of_server_is_named_as_that(laptop):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *arguments):
+            pass
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Quiet) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        laptop.change_setting("port", other.server_port)
+        assert_explained(laptop, "is not ArangoDB")
+        other.shutdown()
+
+
+def test_a_machine_without_rights_is_told_how_to_get_them(standin, laptop):
+    with standin.connected("_system") as system:
+        system.db.update_permission(laptop.user, "ro", standin.name, schema.MACHINES)
+    assert f"fleet add-user {laptop.user}" in laptop.run("sweep", code=1).stderr
+    assert standin.administer("add-user", laptop.user)["changed"]
+    laptop.sweep()
+
+
+def test_an_older_machine_keeps_its_outbox_until_it_is_upgraded(standin, laptop, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda connection: None])
+        assert "Run `khipumaq fleet init`" in laptop.run("sweep", code=1).stderr
+        standin.init()
+    before = standin.server.snapshot(standin.name)
+    assert_explained(laptop, "newer than this khipumaq", "Upgrade", "outbox")
+    assert standin.server.snapshot(standin.name) == before
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda connection: None])
+    assert laptop.sweep()["fleet"]["sent"] > 0
+    assert laptop.search("narwhal")["notices"] == []
+
+
+def test_a_damaged_record_in_the_fleet_leaves_the_search_to_the_local_store(standin, laptop):
+    with standin.connected() as connection:
+        damage = "FOR d IN @@c UPDATE d WITH {record: {ts: 1}} IN @@c"
+        connection.rows(Query(damage, {"@c": schema.EPISODES}), str)
+    assert "damaged record" in laptop.search("walrus")["notices"][0]
+
+
+@pytest.fixture
+def secured(tmp_path):
+    authority, password = trustme.CA(), made_up_password()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "key")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    with Server(password, keyfile=tmp_path / "key") as server:
+        fleet = Fleet(server.url, password, tmp_path, server)
+        fleet.options += ["--ca-file", tmp_path / "ca.pem"]
+        yield fleet.init().join("laptop")
+
+
+def test_tls_trusts_the_configured_ca_whatever_the_environment_says(secured, tmp_path):
+    secured.variables |= {
+        "REQUESTS_CA_BUNDLE": str(tmp_path / "other.pem"),
+        "HTTPS_PROXY": "http://127.0.0.1:1",
+    }
+    secured.save(Claude().turn("walrus", "Done."))
+    assert secured.sweep()["fleet"]["sent"] > 0
+    assert secured.search("walrus")["notices"] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [
+        ("ca_file", "../../../other.pem", "unable to get local issuer"),
+        ("ca_file", "", "unable to get local issuer"),
+        ("host", "localhost", "Hostname mismatch"),
+    ],
+)
+def test_a_bad_certificate_is_named(secured, key, value, words):
+    secured.change_setting(key, value)
+    assert_explained(secured, "certificate that cannot be trusted", words, "`ca_file`")
+
+
+def test_plain_http_to_a_tls_port_points_at_tls(secured):
+    secured.change_setting("ca_file", "")
+    secured.change_setting("tls", "no")
+    assert_explained(secured, "`tls`", code=0)
