@@ -5,7 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, queries, schema, search
+from khipumaq.store.arango import (
+    ArangoStore,
+    Connection,
+    bulk,
+    connect,
+    health,
+    queries,
+    schema,
+    search,
+)
 from khipumaq.store.arango.catalogue import every_query
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.contract import UnmetError, expect
@@ -122,7 +131,7 @@ def _machine_can_read_the_view(bench: Bench) -> None:
 
 
 def _disk_use_is_reported(bench: Bench) -> None:
-    expect("diskUsage" in bench.store.connection.db.license(), True)
+    expect(health.disk(bench.store.connection) is not None, True)
 
 
 def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:

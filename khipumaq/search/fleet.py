@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from khipumaq.config import Database, Settings
+from khipumaq.errors import FleetError
 from khipumaq.search.joined import Joined
 from khipumaq.search.machines import machine_views, silence_notices
 from khipumaq.search.views import Answer
@@ -33,7 +34,12 @@ def open_fleet(settings: Settings, database: Database, local: SqliteStore) -> It
     silence = _GLANCE_SECONDS if mark.is_set() else _SILENCE_SECONDS
     patience = Patience(silence, _ANSWER_SECONDS, on_answer)
     with connect(database, patience) as connection:
-        schema.require(connection)
+        try:
+            schema.require(connection)
+        except schema.NotSetUpError as error:
+            # As it is after an upgrade from 0.1, until the first sweep.
+            waiting = _waiting_notices(legacy.count(connection, legacy.EPISODES))
+            raise FleetError(" ".join([str(error), *waiting])) from None
         yield Fleet(ArangoStore(connection), local, settings)
 
 
@@ -74,14 +80,17 @@ class Fleet:
         """The database's disk use, and khipumaq 0.1's episodes that wait in it."""
         disk, waiting = health.disk(self._fleet.connection), legacy.count_waiting(self._fleet)
         notices = [disk.warning] if disk and disk.is_filling else []
-        if waiting:
-            notices.append(
-                f"{counted(waiting, 'old episode')} of khipumaq 0.1 are waiting in the database,"
-                " and are not searched. Run `khipumaq fleet import-0.1`."
-            )
         usage = disk and {
             "bytes_used": disk.used,
             "bytes_limit": disk.limit,
             "filling": disk.is_filling,
         }
-        return {"disk": usage, "waiting_0_1": waiting}, notices
+        return {"disk": usage, "waiting_0_1": waiting}, notices + _waiting_notices(waiting)
+
+
+def _waiting_notices(episodes: int) -> list[str]:
+    notice = (
+        f"The database has {counted(episodes, 'old episode')} of khipumaq 0.1 waiting to be"
+        " imported; until then they are not searched. Run `khipumaq fleet import-0.1`."
+    )
+    return [notice] if episodes else []

@@ -59,6 +59,9 @@ class Joined:
     def sessions(
         self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
     ) -> list[tuple[Session, int]]:
+        own = self._local.sessions(where, limit, offset, prefix) if prefix else []
+        if any(s.session_id == prefix and self._is_private(s.origin) for s, _ in own):
+            return own
         parts = self._parts(where)
         if len(parts) == 1:
             rows = parts[0][0].sessions(parts[0][1], limit, offset, prefix)
@@ -67,7 +70,7 @@ class Joined:
             distinct = {row[0].session_id: row for page in pages for row in page}
             newest_first = sorted(distinct.values(), key=lambda row: row[0].ended, reverse=True)
             rows = newest_first[offset : offset + limit]
-        return rows or (self._local.sessions(where, limit, offset, prefix) if prefix else [])
+        return rows or own
 
     def count_sessions(self, where: Filter) -> int:
         return sum(store.count_sessions(part) for store, part in self._parts(where))

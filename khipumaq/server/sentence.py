@@ -51,7 +51,7 @@ def fleet_warning(fleet: Answer | None) -> str:
     if not fleet["address"]:
         return "; its settings need mending, as describe tells"
     if fleet["failure"]:
-        return "; the fleet store is unreachable, so these are only this machine's"
+        return "; the fleet store is unreachable or unusable, so these are only this machine's"
     silent = [machine["name"] for machine in fleet["machines"] if machine["state"] == "silent"]
     names = [name for name in silent if _MACHINE.fullmatch(name)][:_MAX_MACHINES]
     if others := len(silent) - len(names):

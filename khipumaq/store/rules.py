@@ -99,7 +99,7 @@ class _Put:
     def _put_episode(self, episode: Episode) -> None:
         if not episode.response and (successor := self._successor(episode.key)):
             # An older or diverged view of what has been finished.
-            self._replace(episode.replaces, successor)
+            self._replace((*episode.replaces, episode.key), successor)
             if not (left := self._remainder(episode, successor)):
                 return
             episode = left

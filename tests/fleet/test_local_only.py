@@ -13,7 +13,9 @@ def laptop(standin):
     laptop = standin.join("laptop")
     laptop.add_settings("[sources]\nlocal_only = moonshot")
     laptop.private = Claude(PRIVATE).turn("walrus", "Unspeakable.").turn("More", "Unspeakable too.")
-    laptop.save(laptop.private, Codex(f"{PRIVATE}/sub").turn("seal", "Unspeakable."))
+    laptop.save(
+        laptop.private, Codex(f"{PRIVATE}/.claude/worktrees/fix").turn("seal", "Unspeakable.")
+    )
     laptop.save(Claude(PRIVATE, session=laptop.private.id, agent="a1").turn("Go", "Unspeakable."))
     laptop.swept(Claude().turn("walrus", "Public."))
     return laptop

@@ -116,6 +116,7 @@ def test_an_init_that_is_cut_off_anywhere_is_finished_by_the_next(bare, laptop):
 
 
 def test_the_layout_suits_a_cluster(bare):
+    bare.server.requests.clear()
     bare.administer("init", "--shards", 3, "--replication", 2)
     made = [
         json.loads(request.body)
@@ -138,7 +139,10 @@ def test_a_machines_user_has_the_least_rights(fleet):
 
 def test_a_user_who_may_sets_the_database_up_on_first_use(bare, laptop):
     own_user(bare, laptop, made_up_password())
-    assert "has not been set up" in laptop.search("walrus")["notices"][0]
+    with bare.connected() as connection:
+        connection.db.create_collection("episodes").insert({"response": "From 0.1."})
+    notice = laptop.json("describe")["notices"][0]
+    assert ("has not been set up" in notice, "1 old episode" in notice) == (True, True)
     assert_works(laptop)
     assert laptop.json("fleet", "init")["changed"] is False
     laptop.variables["ARANGO_ROOT_PASSWORD"] = bare.password
@@ -191,6 +195,9 @@ def test_a_user_that_is_not_ours_is_neither_changed_nor_removed(standin, tmp_pat
     assert not (tmp_path / "x").exists()
 
 
+TEXT_EN = "text_en, which khipumaq 0.1 uses, splits as expected"
+
+
 def results(report):
     return {p["name"]: p["result"] for p in report["points"] if p["result"] != "pass"}
 
@@ -207,7 +214,9 @@ def test_check_tries_every_point_and_leaves_nothing_behind(fleet, tmp_path):
     before, report = inventory(), fleet.administer("check")
     assert (report["passed"], inventory()) == (True, before)
     assert {point["name"] for point in report["points"]} > set(POINTS)
-    assert results(report) == {} or not fleet.server
+    if fleet.server:
+        # The stand-in has no dictionary of Chinese words.
+        assert results(report) == {TEXT_EN: "warn"}
 
 
 def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, monkeypatch):
@@ -215,7 +224,7 @@ def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, mo
     standin.administrator.variables["PATH"] = ""
     standin.server.disk_usage = None
     report = standin.administer("check")
-    assert (report["passed"], sorted(results(report).values())) == (True, ["skip", "warn"])
+    assert (report["passed"], sorted(results(report).values())) == (True, ["skip", "warn", "warn"])
 
     standin.server.refuse = lambda name, _: (1004, "read only") if name == schema.VALUES else None
     with standin.connected("_system") as system:

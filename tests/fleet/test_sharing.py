@@ -92,19 +92,23 @@ def test_a_hooks_ingest_reaches_the_fleet_after_the_hook_has_ended(fleet):
 QUERIES = [
     ["search", query, *options]
     for query, *options in (
-        ["calc"],
-        ["calc.py"],
-        ["add function test"],
-        ['"no such file"'],
-        ["test -calc"],
-        ["subag*"],
-        ["fucntion"],
-        ["what does the add function do?"],
-        ["python3 -m pytest"],
-        ["naïve 日本語"],
+        ["decimal"],
+        ["cart.py"],
+        ["ROUND_HALF_UP rounding mode"],
+        ['"unique constraint"'],
+        ['"off by a cent" checkout'],
+        ['"duplicate key val*"'],
+        ["import -nightly"],
+        ['float -"money arithmetic"'],
+        ["disc*"],
+        ["arithmetik"],
+        ["arithmatik"],
+        ["why did the nightly import fail?"],
+        ["orders_pkey row 7"],
+        ["Größe 合計"],
         ["error", "--lens", "error=3", "--lens", "content=0"],
-        ["file", "--client", "codex"],
-        ["file", "--since", "2020", "--until", "2099"],
+        ["module", "--client", "codex"],
+        ["total", "--scope", "shop", "--since", "2020", "--until", "2099"],
         ["zzzzqqqq"],
     )
 ]
@@ -132,7 +136,9 @@ def test_real_transcripts_give_the_same_answers_on_both_stores(fleet, client_hom
     from_fleet = answers()
     laptop.config.unlink()
     assert from_fleet == answers()
-    assert sum(total > 0 for total, *_ in from_fleet["matched"]) >= len(QUERIES) - 3
+    assert [total > 0 for total, *_ in from_fleet["matched"]] == [True] * (len(QUERIES) - 1) + [
+        False
+    ]
 
 
 def test_a_secret_in_a_query_is_redacted_before_it_is_sent(standin):

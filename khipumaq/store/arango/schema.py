@@ -55,6 +55,14 @@ _LINK = {
 VERSION_QUERY = Query("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
 
 
+class NotSetUpError(FleetError):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(
+            f"{failures.named(connection.database)} has not been set up for this khipumaq, or lacks"
+            f" a part. {failures.INIT}"
+        )
+
+
 class Layout(NamedTuple):
     """For a cluster, and for new collections only. None leaves it to the server."""
 
@@ -89,7 +97,7 @@ def version(connection: Connection) -> int:
 
 def require(connection: Connection) -> None:
     if not _is_ready(connection):
-        raise _not_set_up(connection)
+        raise NotSetUpError(connection)
 
 
 def prepare(connection: Connection) -> None:
@@ -99,7 +107,7 @@ def prepare(connection: Connection) -> None:
     try:
         migrate(connection, Layout())
     except ServerError as error:
-        raise _not_set_up(connection) if error.status == 403 else error from None
+        raise NotSetUpError(connection) if error.status == 403 else error from None
 
 
 def migrate(connection: Connection, layout: Layout) -> bool:
@@ -176,10 +184,3 @@ def _unless_another_was_first() -> Iterator[None]:
     except ServerError as error:
         if error.number != failures.DUPLICATE_NAME:
             raise
-
-
-def _not_set_up(connection: Connection) -> FleetError:
-    return FleetError(
-        f"{failures.named(connection.database)} has not been set up for this khipumaq, or lacks a"
-        f" part. {failures.INIT}"
-    )
