@@ -59,8 +59,16 @@ def test_every_field_of_an_answer_is_described(home):
 
 
 def test_the_example_settings_load(home):
-    home.configure((ROOT / "docs/configuration.md").read_text().split("```")[1].removeprefix("ini"))
+    home.configure(
+        "".join(
+            (ROOT / "docs/configuration.md")
+            .read_text()
+            .replace("```ini", "```")
+            .split("```")[1:4:2]
+        )
+    )
     settings = load_settings(home.env)
+    assert (settings.local_only, settings.database().url) == (("diary",), "https://db.example:8529")
     assert (len(settings.roots), len(settings.exclude), settings.patterns) == (
         3,
         3,
@@ -75,3 +83,13 @@ def test_links_lead_somewhere_and_no_line_installs_by_name(page):
         headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
     assert not re.search(r"(?:install|uvx|pipx run)(?: -\S+)* ['\"]?khipumaq", text)
+
+
+def test_every_field_of_the_fleets_answers_is_described(standin):
+    laptop = standin.join("laptop")
+    pushed, status = laptop.json("fleet", "push"), laptop.json("fleet", "status")
+    answers = [pushed, status, status["disk"], *status["machines"], standin.administer("init")]
+    answers += [laptop.json("fleet", *words) for words in (["retire", "laptop"], ["import-0.1"])]
+    assert {field for each in answers for field in each} <= set(
+        re.findall(r"\w+", section("fleet"))
+    )
