@@ -29,6 +29,8 @@ def test_an_unchanged_file_is_not_opened(home, transcript, monkeypatch):
         os, "open", lambda name, *rest: opened.append(Path(name)) or real_open(name, *rest)
     )
     assert home.sweep() == {
+        "fleet": None,
+        "notices": [],
         "files": 0,
         "unchanged": 1,
         "excluded": 0,

@@ -144,4 +144,4 @@ def test_a_broken_store_and_broken_settings_still_start_and_say_what_to_do(home)
         with pytest.raises(ToolError, match="move it aside"):
             server.call("search", query="walrus")
         home.store.unlink()
-        assert "db-config.ini, line 1" in server.call("describe")["notices"][-1]
+        assert "db-config.ini, line 1" in server.call("describe")["notices"][0]
