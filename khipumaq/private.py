@@ -29,6 +29,28 @@ def locked(path: Path, on_wait: Callable[[], None] | None = None) -> Iterator[No
         os.close(descriptor)
 
 
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def replace_private(path: Path, data: bytes) -> None:
+    """Write a whole file, so that a reader sees either all of it or what was there before."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def random_once(path: Path, size: int) -> bytes:
     """The random bytes in this file, made by the first process that asks."""
     with open(open_private(path), "r+b") as file:

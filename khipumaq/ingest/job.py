@@ -9,11 +9,14 @@ from khipumaq.config import Settings
 from khipumaq.ingest.machine import Machine
 from khipumaq.model import Problem
 from khipumaq.text import encodable
+from khipumaq.windows import Windows
 
 
 class Transcript(NamedTuple):
     client: str
     path: Path
+    # Set for a file of the Windows side of WSL.
+    windows: Windows | None = None
 
 
 @dataclass
@@ -23,8 +26,8 @@ class Found:
     transcripts: list[Transcript] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
-    def add(self, client: str, paths: Iterable[Path]) -> None:
-        self.transcripts += (Transcript(client, path) for path in paths)
+    def add(self, client: str, paths: Iterable[Path], windows: Windows | None = None) -> None:
+        self.transcripts += (Transcript(client, path, windows) for path in paths)
 
     def on_error(self, folder: Path, error: OSError) -> None:
         self.problems.append(Problem(encodable(str(folder)), 0, describe_failure(error)))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.job import Job, Transcript
+from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.stream import UnreadableError, open_stream
 from khipumaq.model import Origin
 from khipumaq.redaction import Redactor
@@ -30,9 +31,14 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
         parents = _workplace(place.parent_file, source)
         place = parents if parents.cwd else place
     cwd = place.cwd[:_MAX_PATH]
-    project = identify(cwd, place.remote[:_MAX_PATH], settings.places.home)
+    machine, home, folder = job.machine, settings.places.home, cwd
+    if windows := transcript.windows:
+        machine = Machine(windows.host, windows.machine_id)
+        home, folder = windows.profile, windows.reach(cwd)
+    project = identify(folder, place.remote[:_MAX_PATH], home)
     named = Project(job.label or source.project) if job.label or source.project else project
-    if any(is_excluded(candidate, cwd, settings.exclude) for candidate in (project, named)):
+    candidates = product((project, named), {cwd, folder})
+    if any(is_excluded(candidate, where, settings.exclude) for candidate, where in candidates):
         return None
     if not cwd and source.may_be_of(transcript.path, settings.exclude):
         return None
@@ -43,8 +49,8 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
     return Origin(
         client=source.client,
         person=settings.person,
-        host=job.machine.host,
-        machine_id=job.machine.machine_id,
+        host=machine.host,
+        machine_id=machine.machine_id,
         source_file=clean(str(transcript.path)),
         project=one_line(clean(named.name), _MAX_NAME),
         repository=clean(named.repository),

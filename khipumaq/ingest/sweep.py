@@ -7,17 +7,14 @@ from contextlib import suppress
 from msgspec import structs
 
 from khipumaq import times
-from khipumaq.config import Settings
+from khipumaq.ingest.discover import discover
 from khipumaq.ingest.follow import chain_name, exclusions_id, signature_of
 from khipumaq.ingest.job import Found, Job, Progress, Report, Transcript
 from khipumaq.ingest.worker import COMMIT_BYTES, Worker
-from khipumaq.model import Problem
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
-from khipumaq.sources import SOURCES
 from khipumaq.store.local import LAST_SWEEP, Signature
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.text import encodable
 
 # More would only queue for the write lock.
 MAX_PROCESSES = 4
@@ -28,28 +25,12 @@ def sweep(job: Job, progress: Progress) -> Report:
     places = job.settings.places
     # Two sweeps at once would be correct, but each would do all the work.
     with locked(places.sweep_lock, progress.waiting):
-        report = ingest(job, _discover(job.settings), progress)
+        report = ingest(job, discover(job.settings), progress)
         with open_store(places.store, create=True) as store:
             if job.thorough:
                 report.problems += store.problems()
             store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))
     return report
-
-
-def _discover(settings: Settings) -> Found:
-    found = Found()
-    for client, source in SOURCES.items():
-        added = settings.roots.get(client, ())
-        for root in dict.fromkeys([*source.roots(settings.places), *added]):
-            found.add(client, source.find(root, found.on_error))
-        for root in added:
-            if not any(os.path.isdir(root / folder) for folder in source.folders):
-                reason = (
-                    f"this root has no folder `{source.folders[0]}`; correct or remove it in"
-                    f" {settings.places.config_file}"
-                )
-                found.problems.append(Problem(encodable(str(root)), 0, reason))
-    return found
 
 
 def ingest(job: Job, found: Found, progress: Progress) -> Report:

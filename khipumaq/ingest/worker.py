@@ -17,6 +17,10 @@ from khipumaq.store.sqlite import SqliteStore
 COMMIT_BYTES = 16 * 2**20
 _MAX_ATTEMPTS = 50
 _SWEEP_KINDS = {"claude-code": "sweep-claude", "codex": "sweep-codex", "cowork": "cowork"}
+_WINDOWS_KINDS = _SWEEP_KINDS | {
+    "claude-code": "sweep-windows-claude",
+    "codex": "sweep-windows-codex",
+}
 
 
 class Worker:
@@ -34,6 +38,7 @@ class Worker:
         self._report = report = Report()
         self._added: Counter[str] = Counter()
         origins: dict[str, Origin | None] = {}
+        on_windows = {str(transcript.path) for transcript in transcripts if transcript.windows}
         for _ in range(_MAX_ATTEMPTS):
             # Files on which another process got ahead, to be taken up from where it stopped.
             self._overtaken: set[str] = set()
@@ -47,7 +52,8 @@ class Worker:
         report.files = len(origins)
         for path, origin in origins.items():
             if origin and not self._job.dry_run:
-                kind = self._job.event_kind or _SWEEP_KINDS[origin.client]
+                kinds = _WINDOWS_KINDS if path in on_windows else _SWEEP_KINDS
+                kind = self._job.event_kind or kinds[origin.client]
                 count = self._added[path]
                 self._events.ingested(kind, origin.project, origin.host, origin.source_file, count)
         return report

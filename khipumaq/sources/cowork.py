@@ -8,6 +8,7 @@ from khipumaq.sources.claude.files import SIDE_FILE_LIMIT, ClaudeCode, transcrip
 from khipumaq.sources.fields import Json, embedded_json, text
 from khipumaq.sources.parser import SIDE_RECORD
 from khipumaq.sources.source import OnError, children, read_side_file
+from khipumaq.windows import Windows
 
 TASKS_FOLDER = "local-agent-mode-sessions"
 _AUDIT_LOG = "audit.jsonl"
@@ -22,6 +23,9 @@ class Cowork(ClaudeCode):
 
     def roots(self, places: Places) -> list[Path]:
         return [places.config_home / "Claude", places.home / "Library/Application Support/Claude"]
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        return windows.desktop_folders()
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
         # A task's other folders hold the person's own files, which may be JSON lines too.

@@ -9,6 +9,7 @@ from khipumaq.config import Places
 from khipumaq.model import Chain
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import Parser
+from khipumaq.windows import Windows
 
 OnError = Callable[[Path, OSError], None]
 
@@ -34,6 +35,10 @@ class Source:
 
     def roots(self, places: Places) -> list[Path]:
         """The folders where the client keeps its data."""
+        raise NotImplementedError
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        """The same, on the Windows side of WSL."""
         raise NotImplementedError
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
@@ -88,12 +93,13 @@ def children(folder: Path, on_error: OnError) -> tuple[list[Path], list[Path]]:
     return folders, files
 
 
-def walk(folder: Path, on_error: OnError, depth: int) -> Iterator[Path]:
-    """The files down to `depth` folders below."""
+def walk(folder: Path, on_error: OnError, depth: int, skip: str = "") -> Iterator[Path]:
+    """The files down to `depth` folders below, except in folders called `skip`."""
     folders, files = children(folder, on_error)
     yield from files
     for child in folders if depth else ():
-        yield from walk(child, on_error, depth - 1)
+        if child.name != skip:
+            yield from walk(child, on_error, depth - 1, skip)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

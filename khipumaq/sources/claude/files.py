@@ -18,6 +18,7 @@ from khipumaq.sources.fields import (
 )
 from khipumaq.sources.parser import SIDE_RECORD, SPILLED_RECORD
 from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, walk
+from khipumaq.windows import Windows
 
 SIDE_FILE_LIMIT = 2**20
 SPILLED_OUTPUT_LIMIT = 8 * 2**20
@@ -37,6 +38,9 @@ class ClaudeCode(Source):
             return [moved]
         # Some releases of mid-2025 wrote to the second.
         return [places.home / ".claude", places.config_home / "claude"]
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        return [windows.claude_config_dir or windows.profile / ".claude"]
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
         return transcripts(root / "projects", on_error)
@@ -74,7 +78,8 @@ class ClaudeCode(Source):
 
 
 def transcripts(folder: Path, on_error: OnError) -> Iterator[Path]:
-    return (path for path in walk(folder, on_error, _DEPTH) if path.name.endswith(".jsonl"))
+    files = walk(folder, on_error, _DEPTH, skip="tool-results")
+    return (path for path in files if path.name.endswith(".jsonl"))
 
 
 def session_files(path: Path, on_error: OnError) -> list[Path]:

@@ -11,6 +11,7 @@ from khipumaq.sources.codex.parser import CodexParser
 from khipumaq.sources.fields import Json, block_text, embedded_json, listed, mapping, text
 from khipumaq.sources.parser import SIDE_RECORD
 from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, walk
+from khipumaq.windows import Windows
 
 _FOLDERS = ("sessions", "archived_sessions")
 ROLLOUT = re.compile(r"rollout-.*\.(?:json|jsonl|jsonl\.zst)")
@@ -27,6 +28,9 @@ class Codex(Source):
 
     def roots(self, places: Places) -> list[Path]:
         return [places.variable("CODEX_HOME") or places.home / ".codex"]
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        return [windows.codex_home or windows.profile / ".codex"]
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
         for folder in _FOLDERS:
