@@ -1,0 +1,81 @@
+"""The detached process that does what hooks and `install` have queued.
+
+Each task imports what it needs inside `recorded`, so a damaged installation is on record too.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from khipumaq.hooks import greeting
+from khipumaq.hooks.failures import recorded
+from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP
+
+
+def main(queue: str, lock: int) -> None:
+    if queue == SWEEP.name:
+        os.nice(10)
+        SWEEP.drain(lock, _sweep)
+    else:
+        INGEST.drain(lock, _ingest)
+    DELIVER.drain(DELIVER.claim(), _deliver)
+
+
+def _ingest(items: list[str]) -> None:
+    for item in items:
+        client, _, path = item.partition(":")
+        if os.path.exists(path):
+            with recorded(f"reading {path}"):
+                _ingest_one(client, Path(path))
+                DELIVER.add()
+
+
+def _ingest_one(client: str, path: Path) -> None:
+    from khipumaq.config import load_settings
+    from khipumaq.ingest import named
+    from khipumaq.ingest.job import Job, Progress
+    from khipumaq.ingest.machine import this_machine
+    from khipumaq.ingest.sweep import ingest
+
+    settings = load_settings(os.environ)
+    if client == "codex":
+        kind, found = "codex", named.codex_rollout(path)
+    else:
+        kind, found = "claude-session", named.claude_session(path)
+    ingest(Job(settings, this_machine(settings.places), event_kind=kind), found, Progress())
+
+
+def _sweep(_: list[str]) -> None:
+    with recorded("the first sweep"):
+        from khipumaq.config import load_settings
+        from khipumaq.ingest.job import Job, Progress
+        from khipumaq.ingest.machine import this_machine
+        from khipumaq.ingest.sweep import sweep
+
+        settings = load_settings(os.environ)
+        sweep(Job(settings, this_machine(settings.places)), Progress())
+    DELIVER.add()
+
+
+def _deliver(_: list[str]) -> None:
+    with recorded("sending to the fleet store"):
+        pass  # PUSH
+    refresh_greeting()
+
+
+def refresh_greeting() -> None:
+    """Write what the next session will be told about the store."""
+    with recorded("describing the store"):
+        from khipumaq.config import load_settings
+        from khipumaq.private import replace_private
+        from khipumaq.search import Memory
+        from khipumaq.server.sentence import sentence
+
+        settings = load_settings(os.environ)
+        text = sentence(Memory(settings.places), settings.person)
+        replace_private(Path(greeting.file()), text.encode())
+
+
+if __name__ == "__main__":
+    with recorded("the background process"):
+        main(sys.argv[1], int(sys.argv[2]))

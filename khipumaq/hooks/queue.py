@@ -1,0 +1,92 @@
+"""Work that waits for a detached process. Each queue has at most one, however many hooks fire."""
+
+import fcntl
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from khipumaq.hooks import open_in_state, state_folder
+
+# With these, neither the project's folder nor its PYTHONPATH can supply a module.
+PYTHON_FLAGS = ("-E", "-P")
+
+
+class Queue:
+    """A folder with an entry for each waiting item, and a lock that its worker holds."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def folder(self) -> str:
+        return os.path.join(state_folder(), "queue", self.name)
+
+    def add(self, item: str = "all") -> None:
+        """An item that is already waiting is not added again."""
+        os.makedirs(state_folder(), 0o700, exist_ok=True)
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        # A link is made together with its text, so a worker never meets half an item.
+        with suppress(FileExistsError):
+            os.symlink(item, os.path.join(self.folder, f"{zlib.crc32(os.fsencode(item)):08x}"))
+
+    def entries(self) -> list[str]:
+        try:
+            return [os.path.join(self.folder, name) for name in os.listdir(self.folder)]
+        except FileNotFoundError:
+            return []
+
+    def claim(self) -> int | None:
+        """The lock's descriptor, or None if a worker has it."""
+        lock = open_in_state(f"{self.name}-worker.lock", os.O_RDWR)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return None
+        return lock
+
+    def start_worker(self, python: str = sys.executable) -> None:
+        """Unless one is at work. It is born with the lock, so a burst starts only one."""
+        if (lock := self.claim()) is None:
+            return
+        import subprocess
+
+        try:
+            subprocess.Popen(
+                [python, *PYTHON_FLAGS, "-m", "khipumaq.background", self.name, str(lock)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
+        finally:
+            os.close(lock)
+
+    def drain(self, lock: int | None, work: Callable[[list[str]], None]) -> None:
+        """Work until nothing waits, and give up the lock."""
+        while lock is not None:
+            try:
+                while items := self._take():
+                    work(items)
+            finally:
+                os.close(lock)
+            # Whoever added an item just now found the lock taken, and left it to us.
+            lock = self.claim() if self.entries() else None
+
+    def _take(self) -> list[str]:
+        # Removed before the work, so that a file which grows meanwhile is queued again.
+        items = []
+        for entry in self.entries():
+            if os.path.islink(entry):
+                items.append(os.readlink(entry))
+            os.unlink(entry)
+        return items
+
+
+INGEST = Queue("ingest")
+SWEEP = Queue("sweep")
+# Apart from ingest, so that a slow network never keeps a turn out of the local store.
+DELIVER = Queue("deliver")
