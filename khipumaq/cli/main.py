@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from khipumaq import __version__
-from khipumaq.cli import asking, fleet, reading
+from khipumaq.cli import asking, fleet, reading, wiring
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.text import printable
 
@@ -38,11 +38,17 @@ class _Commands(click.Group):
 def main() -> None:
     """Keep every Claude Code and Codex session, and search them.
 
-    Start with `khipumaq sweep`, or with `khipumaq demo` if you have no transcripts.
+    Start with `khipumaq install`, or with `khipumaq demo` if you have no transcripts.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+
+
+@main.result_callback()
+def _after_command(_: object) -> None:
+    if click.get_current_context().invoked_subcommand == "sweep":
+        wiring.after_sweep()
 
 
 @click.command()
@@ -63,6 +69,7 @@ def demo(query: tuple[str, ...]) -> None:
 
 
 for command in (
+    *(wiring.install, wiring.doctor, wiring.uninstall, wiring.hook, wiring.codex_hook),
     *(reading.sweep, asking.search, asking.recall, asking.sessions, asking.show),
     *(asking.describe, asking.dump, serve, reading.ingest, reading.reindex, fleet.fleet, demo),
 ):

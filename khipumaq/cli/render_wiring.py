@@ -1,0 +1,71 @@
+"""The reports of `install`, `uninstall` and `doctor`, as lines for a person."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from click import style
+
+from khipumaq.config import Places
+from khipumaq.text import counted, printable
+
+if TYPE_CHECKING:
+    from khipumaq.doctor.check import Check
+    from khipumaq.wiring.report import Report
+
+_STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def report(done: "Report", places: Places) -> Iterator[str]:
+    for step in done.changes:
+        for line in printable(step.diff).split("\n") if step.diff else ():
+            yield style(line, fg=_DIFF_COLOURS.get(line[:1]))
+    if any(step.diff for step in done.changes):
+        yield ""
+    width = max((len(step.client) for step in done.changes), default=0)
+    for step in done.changes:
+        action = f"would be {step.action}" if done.dry_run else step.action
+        yield f"{style(step.client.ljust(width), bold=True)}  {action}  {printable(step.file)}"
+    if done.changes:
+        yield ""
+    yield from _outcome(done, places)
+    for notice in done.notices:
+        yield style(printable(notice), fg="yellow")
+    if done.cron:
+        yield printable(done.cron)
+
+
+def _outcome(done: "Report", places: Places) -> Iterator[str]:
+    if done.dry_run:
+        yield "This was a dry run." if done.changed else "Nothing would change."
+        return
+    if not (done.changed or done.failures):
+        yield "Nothing to change."
+    if done.clients:
+        wired = (f"{name} ({', '.join(parts)})" for name, parts in done.clients.items())
+        yield f"Wired: {', '.join(wired)}."
+    if any(step.backup for step in done.changes):
+        yield printable(f"The files as they were are in {places.state / 'backups'}.")
+    if done.sweep:
+        yield "A sweep has started in the background. `khipumaq doctor` shows how things stand."
+
+
+def failures(done: "Report") -> Iterator[str]:
+    for failure in done.failures:
+        yield f"Error: {printable(failure)}"
+
+
+def checks(found: Sequence["Check"]) -> Iterator[str]:
+    width = max(len(check.name) for check in found)
+    for check in found:
+        status = style(check.status.ljust(7), fg=_STATUS_COLOURS[check.status])
+        yield f"{status}  {check.name.ljust(width)}  {printable(check.detail)}"
+        if check.fix:
+            yield f"{'':{width + 11}}fix: {style(printable(check.fix), bold=True)}"
+    broken = sum(check.status == "failed" for check in found)
+    warnings = sum(check.status == "warning" for check in found)
+    yield ""
+    if broken or warnings:
+        yield f"{counted(broken, 'check')} failed; {counted(warnings, 'warning')}."
+    else:
+        yield "All is well."

@@ -1,0 +1,121 @@
+"""The settings, the stores, and whether sessions are reaching them."""
+
+import os
+import shlex
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from khipumaq import times
+from khipumaq.config import Places, Settings
+from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
+from khipumaq.errors import KhipumaqError
+from khipumaq.hooks import failures
+from khipumaq.hooks.queue import INGEST
+from khipumaq.private import is_locked
+from khipumaq.search import Memory
+from khipumaq.search.overview import STALE_AFTER
+from khipumaq.search.views import Answer
+from khipumaq.text import counted
+
+_SWEEPS_MISSED = 3
+_QUEUED_TOO_LONG_SECONDS = 600
+
+
+def _is_private(path: Path) -> bool:
+    return not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+
+
+def _chmod(path: Path) -> str:
+    return f"chmod 600 {shlex.quote(str(path))}"
+
+
+def config(settings: Settings) -> Check:
+    path = settings.places.config_file
+    if not path.exists():
+        return ok("config", "None, so the defaults apply.")
+    if settings.database_password and not _is_private(path):
+        mode = f"{stat.S_IMODE(path.stat().st_mode):o}"
+        return failed("config", f"{path} holds a password and has mode {mode}.", _chmod(path))
+    return ok("config", str(path))
+
+
+def store(places: Places, minutes: int) -> Iterator[Check]:
+    try:
+        held = Memory(places).describe()
+    except (KhipumaqError, OSError) as error:
+        yield failed("store", str(error), f"When that is done, run `{SWEEP}`.")
+        yield _hooks(None)
+        return
+    yield _store_file(places.store, held)
+    yield from _fleet(held.get("fleet"))
+    yield _last_sweep(held["last_sweep"], minutes, places)
+    yield _hooks(held["last_sweep"])
+    if held["problems"]:
+        detail = f"{counted(held['problems'], 'line')} or files could not be read as written."
+        yield warning("problems", detail, f"{SWEEP} --all")
+    else:
+        yield ok("problems", "None.")
+
+
+def _store_file(path: Path, held: Answer) -> Check:
+    if not path.exists():
+        return warning("store", f"{path} does not exist yet.", SWEEP)
+    if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        fix = f"chmod u+w {shlex.join([str(path.parent), str(path)])}"
+        return failed("store", f"{path} cannot be written.", fix)
+    if not _is_private(path):
+        return failed("store", f"{path} is open to other users.", _chmod(path))
+    contents = f"{counted(held['episodes'], 'episode')} of {counted(held['sessions'], 'session')}"
+    return ok("store", f"{path}; a search covers {contents}.")
+
+
+def _fleet(fleet: Answer | None) -> Iterator[Check]:
+    if fleet is None:
+        yield ok("database", "None is set, so the store is this machine's alone.")
+        return
+    if fleet["failure"]:
+        yield failed("database", fleet["failure"], "khipumaq fleet check")
+    else:
+        yield ok("database", f"{fleet['address']} answers.")
+    if fleet["refused"]:
+        detail = f"The database refused {counted(fleet['refused'], 'record')}, kept only here."
+        yield warning("backlog", detail, SWEEP)
+    elif fleet["backlog"]:
+        yield warning("backlog", f"{counted(fleet['backlog'], 'record')} not sent yet.", SWEEP)
+    else:
+        yield ok("backlog", "Everything has been sent.")
+
+
+def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
+    name, now = "last sweep", times.now()
+    if ended is None:
+        if is_locked(places.sweep_lock):
+            return ok(name, "The first is running.")
+        return warning(name, "None has finished yet.", SWEEP)
+    detail = f"{times.age(ended, now)} ago."
+    if ended < times.stamp(now - STALE_AFTER):
+        return failed(name, detail, SWEEP)
+    if ended < times.stamp(now - timedelta(minutes=minutes * _SWEEPS_MISSED)):
+        return warning(name, detail, SWEEP)
+    return ok(name, detail)
+
+
+def _hooks(last_sweep: str | None) -> Check:
+    """A sweep reads whatever a hook missed, so only what came after the last one is amiss."""
+    name, log = "hooks", failures.log_file()
+    if recent := failures.since(last_sweep or ""):
+        detail = f"{counted(len(recent), 'failure')} since the last sweep, in {log}. The last: "
+        return warning(name, detail + recent[-1].partition(" ")[2], SWEEP)
+    overdue = time.time() - _QUEUED_TOO_LONG_SECONDS
+    for entry in INGEST.entries():
+        with suppress(OSError):
+            queued = os.lstat(entry).st_mtime
+            if queued < overdue and times.read_time(queued) > (last_sweep or ""):
+                return warning(name, "A session was queued, and nothing has read it.", SWEEP)
+    if earlier := failures.since(times.stamp(times.now() - STALE_AFTER)):
+        return ok(name, f"A sweep has followed the {counted(len(earlier), 'failure')} in {log}.")
+    return ok(name, "No failures.")

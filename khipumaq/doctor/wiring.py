@@ -1,0 +1,98 @@
+"""The clients and the timer. Wiring is in order when `install` would change nothing in it."""
+
+from collections.abc import Iterator
+
+from khipumaq import __version__
+from khipumaq.config import Places, Settings
+from khipumaq.doctor.check import INSTALL, Check, failed, ok, warning
+from khipumaq.installed import Installed, Setup
+from khipumaq.windows import WindowsError, windows_side
+from khipumaq.wiring import claude_code, timer
+from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.documents import Drafts
+from khipumaq.wiring.plan import CLIENTS, find_setups, is_left_alone, plan
+from khipumaq.wiring.program import Program, this_program
+
+# With less, a holiday could outlast a transcript that no hook caught.
+_SAFE_RETENTION_DAYS = 14
+
+
+def checks(settings: Settings, record: Installed) -> Iterator[Check]:
+    places, windows = settings.places, None
+    here = this_program(places)
+    wired = Program(record.python, record.variables) if record.python else None
+    yield _program(wired, here, places)
+    try:
+        if windows := windows_side(settings, ask_again=True, keep=False):
+            yield ok("windows", f"{windows.profile} is read, as the machine {windows.host}.")
+    except WindowsError as error:
+        yield failed("windows", str(error), INSTALL)
+    wanted = Wanted(places, wired or here, record.minutes, windows)
+    setups = [s for s in find_setups(wanted, record) if not is_left_alone(s, wanted, record)]
+    for setup in setups:
+        if setup.client != timer.NAME:
+            yield from _client(setup, wanted)
+    yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted)
+
+
+def _program(wired: Program | None, here: Program, places: Places) -> Check:
+    name = "program"
+    if wired is None:
+        return failed(name, "khipumaq has not been wired into this account.", INSTALL)
+    version = wired.version(places.home)
+    if version is None:
+        return failed(name, f"The hooks run {wired.python}, which no longer starts it.", INSTALL)
+    if version != __version__:
+        return warning(name, f"The hooks run khipumaq {version}; this is {__version__}.", INSTALL)
+    if differing := sorted({n for n, _ in wired.environment.items() ^ here.environment.items()}):
+        detail = f"The hooks and this shell differ in {', '.join(differing)}, so in their files."
+        return warning(name, detail, INSTALL)
+    return ok(name, f"khipumaq {version}, run by {wired.python}")
+
+
+def _client(setup: Setup, wanted: Wanted) -> Iterator[Check]:
+    name, planned = setup.client, plan(setup, wanted, {})
+    for failure in planned.failures:
+        yield failed(name, failure.replace(" was left alone", ""), INSTALL)
+    if planned.changes:
+        files = " and ".join(str(change.path) for change in planned.changes)
+        detail = f"Missing or out of date in {files}: {', '.join(planned.parts)}."
+        yield failed(name, detail, INSTALL)
+    for obstacle in planned.obstacles:
+        yield failed(name, *obstacle)
+    if not (planned.failures or planned.changes or planned.obstacles):
+        yield ok(name, f"{', '.join(CLIENTS[name].parts)} ({setup.folder})")
+    if name == claude_code.NAME and not planned.failures:
+        yield from _retention(setup)
+
+
+def _retention(setup: Setup) -> Iterator[Check]:
+    days = claude_code.retention_days(setup, Drafts({}))
+    detail = f"Claude Code deletes a transcript after {days:g} day{'s' * (days != 1)}"
+    if days >= _SAFE_RETENTION_DAYS:
+        yield ok("retention", f"{detail}; the store keeps it.")
+    elif days > 0:
+        fix = f"Set `cleanupPeriodDays` to 30 or more in {setup.folder / 'settings.json'}."
+        yield warning("retention", f"{detail}, which leaves a sweep little time.", fix)
+
+
+def _timer(setups: list[Setup], wanted: Wanted) -> Check:
+    name, places = timer.NAME, wanted.places
+    if timer.unit_folder(places) is None:
+        line = timer.cron_line(wanted.program, wanted.minutes)
+        if line in (present := timer.cron_lines(places)):
+            return ok(name, f"cron sweeps every {timer.interval(wanted.minutes)}.")
+        has = "another line than this installation's" if present else "no sweep"
+        detail = f"There is no user systemd, and the crontab has {has}."
+        return warning(name, detail, f"Put this in with `crontab -e`: {line}")
+    for setup in setups:
+        planned = plan(setup, wanted, {})
+        if planned.failures or planned.changes:
+            stale = f"Its units in {setup.folder} are missing or out of date."
+            return failed(name, " ".join(planned.failures) or stale, INSTALL)
+    if not timer.is_on(places):
+        return failed(name, f"{timer.TIMER} is not enabled and running.", INSTALL)
+    if timer.last_run_failed(places):
+        detail = f"Its last sweep failed; `journalctl --user -u {timer.SERVICE}` says why."
+        return failed(name, detail, f"systemctl --user start {timer.SERVICE}")
+    return ok(name, f"systemd sweeps every {timer.interval(wanted.minutes)}.")

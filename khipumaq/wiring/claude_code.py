@@ -1,0 +1,74 @@
+"""Claude Code: hooks in settings.json, the server in .claude.json."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from khipumaq.installed import Setup
+from khipumaq.wiring import hook_lists, servers
+from khipumaq.wiring.client import Client, Obstacle, Wanted, is_present
+from khipumaq.wiring.documents import Drafts, FileError, Json
+
+NAME = "claude-code"
+_RETENTION = "cleanupPeriodDays"
+_DEFAULT_RETENTION_DAYS = 30
+
+
+def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+    places = wanted.places
+    folder, file = places.home / ".claude", places.home / ".claude.json"
+    if moved := places.variable("CLAUDE_CONFIG_DIR"):
+        if is_present(moved, "claude", places):
+            yield moved, moved / ".claude.json"
+        # 0.1 wired the usual folder whatever the variable said.
+        with suppress(FileError):
+            if hook_lists.places(Json(folder / "settings.json"), ours=True) and moved != folder:
+                yield folder, file
+    elif is_present(folder, "claude", places) or os.path.exists(file):
+        yield folder, file
+
+
+def _settings(setup: Setup, drafts: Drafts) -> Json:
+    return drafts.open(setup.folder / "settings.json", Json)
+
+
+def _hooks(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+    handlers = hook_lists.handlers(wanted.program, NAME) if wanted else {}
+    hook_lists.set_hooks(_settings(setup, drafts), handlers)
+
+
+def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+    document = drafts.open(setup.file, Json)
+    entry = {"type": "stdio", **servers.entry(wanted.program)} if wanted else None
+    servers.set_server(document, "mcpServers", entry)
+    projects = document.get("projects")
+    for project, settings in projects.items() if isinstance(projects, dict) else ():
+        if isinstance(settings, dict) and settings.get("mcpServers"):
+            servers.remove_forerunner(document, "projects", project, "mcpServers")
+
+
+def retention_days(setup: Setup, drafts: Drafts) -> float:
+    """After how long Claude Code deletes a transcript."""
+    days = _settings(setup, drafts).get(_RETENTION)
+    return days if isinstance(days, int | float) else _DEFAULT_RETENTION_DAYS
+
+
+def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
+    settings = _settings(setup, drafts)
+    if retention_days(setup, drafts) <= 0:
+        yield Obstacle(
+            f"Claude Code ignores its whole settings file, hooks included, while `{_RETENTION}`"
+            " is 0.",
+            f"Set it to 30 or more in {settings.path}.",
+        )
+    if settings.get("disableAllHooks"):
+        yield Obstacle(
+            "Claude Code runs no hooks while `disableAllHooks` is set.",
+            f"Remove it from {settings.path}.",
+        )
+
+
+CLIENT = Client(
+    NAME, "Claude Code", _find, {"hooks": _hooks, servers.MCP_SERVER: _server}, _obstacles
+)

@@ -1,0 +1,113 @@
+"""Writing to other programs' files: backed up, in one step, and with mode, owner and links kept."""
+
+import difflib
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from khipumaq import times
+from khipumaq.private import replace_private
+from khipumaq.wiring.documents import FileError, decoded, read
+
+
+class ChangedMeanwhileError(FileError):
+    """Its program wrote to the file after we had read it."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """None stands for no file."""
+
+    path: Path
+    old: bytes | None
+    new: bytes | None
+
+    @property
+    def action(self) -> str:
+        return "created" if self.old is None else "removed" if self.new is None else "updated"
+
+    def diff(self) -> str:
+        old, new = (decoded(data).replace("\r\n", "\n") for data in (self.old, self.new))
+        lines = difflib.unified_diff(
+            old.removesuffix("\n").split("\n") if old else [],
+            new.removesuffix("\n").split("\n") if new else [],
+            os.devnull if self.old is None else str(self.path),
+            os.devnull if self.new is None else str(self.path),
+            n=2,
+            lineterm="",
+        )
+        return "\n".join(lines) or f"{self.path}: only its encoding changes."
+
+
+def digest(data: bytes | None) -> str:
+    return hashlib.sha256(data or b"").hexdigest()
+
+
+def missing_folders(path: Path) -> list[Path]:
+    return [folder for folder in path.parents if not os.path.lexists(folder)]
+
+
+def save(changes: Sequence[Change], backups: Path) -> dict[Path, Path]:
+    """Make the changes, all or none as far as a file system allows. Returns each file's backup."""
+    with ExitStack() as cleanup:
+        staged = [_stage(change, cleanup) for change in changes]
+        kept = {c.path: _back_up(c.path, c.old, backups) for c in changes if c.old is not None}
+        # As late as can be: a running client rewrites its settings at any time.
+        for change in changes:
+            if read(change.path) != change.old:
+                raise ChangedMeanwhileError(
+                    f"{change.path} keeps changing, so it was left alone. Close the program that"
+                    " writes it, then run the command again."
+                )
+        for change, draft in zip(changes, staged, strict=True):
+            try:
+                if draft:
+                    draft.replace(change.path.resolve())
+                else:
+                    change.path.resolve().unlink()
+            except OSError as error:
+                raise _unwritable(change.path, error) from None
+    return kept
+
+
+def _stage(change: Change, cleanup: ExitStack) -> Path | None:
+    """The new content, in a private file beside the one that it is to replace."""
+    if change.new is None:
+        return None
+    target = change.path.resolve()
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(prefix=".khipumaq-", dir=target.parent)
+        cleanup.callback(Path(name).unlink, missing_ok=True)
+        with open(descriptor, "wb") as file:
+            file.write(change.new)
+            file.flush()
+            # The file may be new, or on a Windows drive, which has no owners or modes.
+            with suppress(OSError):
+                was = target.stat()
+                os.fchmod(descriptor, stat.S_IMODE(was.st_mode))
+                os.fchown(descriptor, was.st_uid, was.st_gid)
+            os.fsync(descriptor)
+    except OSError as error:
+        raise _unwritable(change.path, error) from None
+    return Path(name)
+
+
+def _back_up(path: Path, data: bytes, backups: Path) -> Path:
+    # Not beside the file: settings hold keys, and their folder may be a repository of dotfiles.
+    name = f"{times.now():%Y%m%d-%H%M%S}-{digest(os.fsencode(path) + data)[:8]}-{path.name}"
+    replace_private(backups / name, data)
+    return backups / name
+
+
+def _unwritable(path: Path, error: OSError) -> FileError:
+    return FileError(
+        f"Cannot write {path}: {error.strerror}. Check free space and the permissions of"
+        f" {path.resolve().parent}; if another tool manages the file, add to it there what"
+        " `khipumaq install --dry-run` shows."
+    )

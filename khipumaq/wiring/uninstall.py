@@ -1,0 +1,75 @@
+"""Takes out all that `install` put in, and what khipumaq 0.1 did. The store stays."""
+
+import os
+import shutil
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from khipumaq import installed, windows
+from khipumaq.config import Places, Settings, load_settings
+from khipumaq.errors import KhipumaqError
+from khipumaq.hooks import greeting
+from khipumaq.installed import Installed
+from khipumaq.private import locked
+from khipumaq.wiring import program, timer
+from khipumaq.wiring.apply import apply
+from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.plan import CLIENTS, find_setups
+from khipumaq.wiring.report import Report, Step
+
+
+def uninstall(places: Places, dry_run: bool) -> Report:
+    report = Report(dry_run)
+    with nullcontext() if dry_run else locked(places.state / "install.lock"):
+        record = installed.load(places)
+        ours = program.Program(record.python, record.variables)
+        machine = Wanted(places, ours, record.minutes, _windows(places))
+        for setup in find_setups(machine, record):
+            if setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run:
+                timer.turn_off(places, setup.folder)
+            apply(setup, None, places, record, report)
+        if report.touches(timer.NAME) and not dry_run:
+            timer.reload(places)
+        # A file that was left alone still names the program, and the next try needs the record.
+        if not report.failures:
+            _remove_our_files(places, record, report)
+    _say_what_is_left(places, report)
+    return report
+
+
+def _windows(places: Places) -> windows.Windows | None:
+    settings = Settings(places)
+    with suppress(KhipumaqError):
+        settings = replace(settings, windows=load_settings(places.environ).windows)
+    with suppress(KhipumaqError):
+        return windows.windows_side(settings, keep=False)
+    return None
+
+
+def _remove_our_files(places: Places, record: Installed, report: Report) -> None:
+    copy = program.copy_folder(places)
+    if copy.exists():
+        report.add(Step("program", "removed", str(copy)))
+    report.changed |= bool(record.python)
+    if report.dry_run:
+        return
+    wants = [s.folder / "timers.target.wants" for s in record.setups if s.client == timer.NAME]
+    for folder in (*wants, *reversed(record.made_folders)):
+        with suppress(OSError):
+            folder.rmdir()
+    for file in (installed.file(places), windows.file(places), Path(greeting.file())):
+        file.unlink(missing_ok=True)
+    shutil.rmtree(copy, ignore_errors=True)
+
+
+def _say_what_is_left(places: Places, report: Report) -> None:
+    restart = [
+        c.title for name, c in CLIENTS.items() if name != timer.NAME and report.touches(name)
+    ]
+    if restart and not report.dry_run:
+        report.notices.append(f"Restart these if they are open: {', '.join(restart)}.")
+    if timer.cron_lines(places):
+        report.notices.append("Your crontab still runs the sweep. Remove that with `crontab -e`.")
+    if places.store.exists():
+        report.notices.append(f"The store stays: {places.store}")
