@@ -1,0 +1,87 @@
+"""Time the installed hooks beside a bare start of the interpreter, in one run.
+
+    python tests/benchmarks/hook_latency.py
+
+Each is run through a shell, as a client does, and timed until its output closes. The cases take
+turns. The store is locked during each Stop, and the worker is left to finish afterwards.
+"""
+
+import argparse
+import fcntl
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+
+def milliseconds(line, env, given):
+    start = time.perf_counter()
+    subprocess.run(line, shell=True, env=env, input=given, capture_output=True, check=True)
+    return (time.perf_counter() - start) * 1000
+
+
+def wait_for_workers(home):
+    for name in ("sweep", "ingest", "deliver"):
+        with (home / f".local/state/khipumaq/{name}-worker.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        time.sleep(0.05)
+
+
+def measure(home, runs):
+    env = {"HOME": str(home), "PATH": str(home / "nothing")}
+    transcript = home / ".claude/projects/-srv-shop/session.jsonl"
+    transcript.parent.mkdir(parents=True)
+    subprocess.run([sys.executable, "-m", "khipumaq", "install"], env=env, stdout=sys.stderr)
+    hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
+    hook = hooks["Stop"][0]["hooks"][0]["command"]
+    start, stop = (
+        json.dumps({"hook_event_name": event, "transcript_path": str(transcript)}).encode()
+        for event in ("SessionStart", "Stop")
+    )
+    times = {
+        "bare interpreter": [],
+        "SessionStart": [],
+        "Stop, starting a worker": [],
+        "Stop, worker already busy": [],
+    }
+    for number in range(runs):
+        turn = {"type": "user", "uuid": f"u{number}", "message": {"content": "A question"}}
+        with transcript.open("a") as file:
+            print(json.dumps(turn), file=file)
+        wait_for_workers(home)
+        times["bare interpreter"] += [
+            milliseconds(f"{shlex.quote(sys.executable)} -c ''", env, b"")
+        ]
+        times["SessionStart"] += [milliseconds(hook, env, start)]
+        with (home / ".local/share/khipumaq/store.db.lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            times["Stop, starting a worker"] += [milliseconds(hook, env, stop)]
+            times["Stop, worker already busy"] += [milliseconds(hook, env, stop)]
+    wait_for_workers(home)
+    return times
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=40)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        times = measure(Path(scratch), args.runs)
+    bare = statistics.median(times["bare interpreter"])
+    result = {
+        case: {
+            "median_ms": round(statistics.median(each), 1),
+            "slowest_ms": round(max(each), 1),
+            "times_bare": round(statistics.median(each) / bare, 2),
+        }
+        for case, each in times.items()
+    }
+    print(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()

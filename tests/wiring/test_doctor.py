@@ -1,0 +1,146 @@
+"""Each broken link is found, and the fix that `doctor` gives mends it."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from khipumaq import times
+from khipumaq.hooks.queue import INGEST
+from khipumaq.store.local import LAST_SWEEP
+from khipumaq.store.sqlite import open_store
+from tests.support.home import append
+from tests.support.transcripts import Claude
+
+SETTINGS = ".claude/settings.json"
+
+
+@pytest.fixture
+def wired(home):
+    home.have(".codex")
+    home.save(Claude(at=times.now()).turn("One", "Uno."))
+    home.with_systemd()
+    home.install()
+    return home
+
+
+def edit(home, name, **settings):
+    home.write(name, json.dumps(home.read(name) | settings))
+
+
+def swept_ago(home, **age):
+    with open_store(home.store) as store:
+        then = times.stamp(times.now() - timedelta(**age))
+        store.swap(LAST_SWEEP, store.value(LAST_SWEEP), then)
+
+
+def left_in_the_queue(home):
+    swept_ago(home, minutes=30)
+    INGEST.add("codex:/x")
+    os.utime(INGEST.entries()[0], (0, times.now().timestamp() - 900), follow_symlinks=False)
+
+
+FAULTS = {
+    "an older copy of .claude.json": ("claude-code", 1, lambda h: h.write(".claude.json", "{}")),
+    "a hook removed": ("claude-code", 1, lambda h: edit(h, SETTINGS, hooks={})),
+    "a BOM": (
+        "claude-code",
+        1,
+        lambda h: h.write(SETTINGS, "\ufeff" + (h.path / SETTINGS).read_text()),
+    ),
+    "a new client": ("cursor", 1, lambda h: h.have(".cursor")),
+    "a stopped timer": ("timer", 1, lambda h: (h.system / "timer-active").unlink()),
+    "an edited unit": (
+        "timer",
+        1,
+        lambda h: h.write(".config/systemd/user/khipumaq-sweep.service", ""),
+    ),
+    "a deleted program": ("program", 1, lambda h: edit(h, h.state / "installed.json", python="/x")),
+    "an open store": ("store", 1, lambda h: h.store.chmod(0o644)),
+    "a late sweep": ("last sweep", 0, lambda h: swept_ago(h, hours=2)),
+    "no sweep for days": ("last sweep", 1, lambda h: swept_ago(h, days=3)),
+    "a worker that died": ("hooks", 0, left_in_the_queue),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_fix_mends_the_fault(wired, fault):
+    name, code, cause = FAULTS[fault]
+    cause(wired)
+    program, *arguments = shlex.split(wired.doctor(code)[name]["fix"])
+    if program == "khipumaq":
+        wired.run(*arguments)
+    else:
+        subprocess.run([program, *arguments], env=wired.env | {"PATH": os.defpath}, check=True)
+    wired.settle()
+    assert wired.doctor() == {}
+
+
+def test_a_sound_machine_has_every_link_listed(wired):
+    before = wired.files()
+    assert [check["name"] for check in wired.json("doctor")["checks"]] == [
+        *("config", "store", "database", "last sweep", "hooks", "problems", "program"),
+        *("claude-code", "retention", "codex", "timer"),
+    ]
+    assert wired.run("doctor").stdout.endswith("All is well.\n")
+    assert wired.files() == before
+
+
+def test_before_install_it_says_so_and_makes_nothing(home):
+    home.have(".claude")
+    shown = home.run("doctor", code=1).stdout
+    assert "has not been wired" in shown
+    assert "fix: khipumaq install" in shown
+    assert os.listdir(home.path) == [".claude"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "name", "code", "words"),
+    [
+        ({"cleanupPeriodDays": 0}, "claude-code", 1, "ignores its whole settings file"),
+        ({"cleanupPeriodDays": 1}, "retention", 0, "after 1 day,"),
+        ({"disableAllHooks": True}, "claude-code", 1, "runs no hooks"),
+    ],
+)
+def test_the_clients_own_settings_are_judged_and_not_changed(wired, setting, name, code, words):
+    edit(wired, SETTINGS, **setting)
+    assert words in wired.doctor(code)[name]["detail"]
+    report = wired.install()
+    assert not report["changed"]
+    assert (words in "".join(report["notices"])) == bool(code)
+
+
+def test_codex_with_hooks_turned_off_is_found(wired):
+    append(wired.path / ".codex/config.toml", b"[features]\nhooks = false\n")
+    assert "[features]" in wired.doctor(code=1)["codex"]["detail"]
+
+
+def test_several_faults_are_all_shown(wired):
+    wired.configure("nonsense")
+    wired.store.write_bytes(b"not a database" * 100)
+    wired.write(".codex/hooks.json", "{")
+    (wired.system / "service-failed").touch()
+    found = wired.doctor(code=1)
+    assert list(found) == ["config", "store", "codex", "timer"]
+    assert "journalctl" in found["timer"]["detail"]
+
+
+def test_lines_that_could_not_be_read_are_counted(wired):
+    wired.write(Claude().name, "not json\n")
+    wired.sweep()
+    assert wired.doctor()["problems"]["fix"] == "khipumaq sweep --all"
+
+
+def test_hooks_of_another_version_are_noticed_and_replaced(wired):
+    wired.script("python", "echo khipumaq, version 0.1.9", wired.path / "old")
+    for name in (SETTINGS, ".claude.json", wired.state / "installed.json"):
+        text = (wired.path / name).read_text()
+        wired.write(name, text.replace(f"{sys.prefix}/bin/python", f"{wired.path}/old/python"))
+    assert "0.1.9" in wired.doctor(code=1)["program"]["detail"]
+    wired.install()
+    assert wired.doctor() == {}
+    assert len(wired.commands(SETTINGS, "Stop")) == 1
