@@ -9,15 +9,17 @@ from pathlib import Path
 
 from khipumaq.hooks import greeting
 from khipumaq.hooks.failures import recorded
-from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP
+from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP, WORKERS_LOCK
 
 
-def main(queue: str, lock: int) -> None:
+def main(queue: str) -> None:
+    # Whatever else the client had open.
+    os.closerange(WORKERS_LOCK + 1, 1024)
     if queue == SWEEP.name:
         os.nice(10)
-        SWEEP.drain(lock, _sweep)
+        SWEEP.drain(WORKERS_LOCK, _sweep)
     else:
-        INGEST.drain(lock, _ingest)
+        INGEST.drain(WORKERS_LOCK, _ingest)
     DELIVER.drain(DELIVER.claim(), _deliver)
 
 
@@ -78,4 +80,4 @@ def refresh_greeting() -> None:
 
 if __name__ == "__main__":
     with recorded("the background process"):
-        main(sys.argv[1], int(sys.argv[2]))
+        main(sys.argv[1])

@@ -3,10 +3,10 @@
 import os
 
 from khipumaq.hooks import state_folder
-from khipumaq.text import counted
 
 _HOUR = 3600
 _STALE_SECONDS = 48 * _HOUR
+_STALE = "Nothing has been read since, so ingestion looks stale: `khipumaq doctor` says why."
 _UNTIL_WRITTEN = (
     "khipumaq keeps past coding sessions word for word; search it before asking the user what"
     " happened or was decided, and before proposing a design or a fix."
@@ -28,11 +28,14 @@ def read(now: float) -> str:
         return _UNTIL_WRITTEN
     if age < 60:
         return sentence
-    if age < _HOUR:
-        return f"As of {counted(int(age // 60), 'minute')} ago, {sentence}"
-    if age < _STALE_SECONDS:
-        return f"As of {counted(int(age // _HOUR), 'hour')} ago, {sentence}"
-    return (
-        f"As of {counted(int(age // (24 * _HOUR)), 'day')} ago, {sentence} Nothing has been read"
-        " since, so ingestion looks stale: `khipumaq doctor` says why."
-    )
+    dated = f"As of {_in_words(age)} ago, {sentence}"
+    return dated if age < _STALE_SECONDS else f"{dated} {_STALE}"
+
+
+def _in_words(seconds: float) -> str:
+    """As `times.age` puts it, which takes too long to import."""
+    size, unit = (60, "minute") if seconds < _HOUR else (_HOUR, "hour")
+    if seconds >= _STALE_SECONDS:
+        size, unit = 24 * _HOUR, "day"
+    number = int(seconds // size)
+    return f"{number} {unit}{'' if number == 1 else 's'}"

@@ -11,6 +11,8 @@ from khipumaq.hooks import open_in_state, state_folder
 
 # With these, neither the project's folder nor its PYTHONPATH can supply a module.
 PYTHON_FLAGS = ("-E", "-P")
+# The descriptor under which a worker is handed its lock.
+WORKERS_LOCK = 3
 
 
 class Queue:
@@ -51,17 +53,16 @@ class Queue:
         """Unless one is at work. It is born with the lock, so a burst starts only one."""
         if (lock := self.claim()) is None:
             return
-        import subprocess
-
+        # A client waits for as long as anyone holds the hook's pipes.
+        files = [
+            (os.POSIX_SPAWN_DUP2, lock, WORKERS_LOCK),
+            *((os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)),
+        ]
+        command = [python, *PYTHON_FLAGS, "-m", "khipumaq.background", self.name]
         try:
-            subprocess.Popen(
-                [python, *PYTHON_FLAGS, "-m", "khipumaq.background", self.name, str(lock)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[lock],
-                start_new_session=True,
-            )
+            os.set_inheritable(lock, True)
+            # Importing subprocess would take a tenth of the time that a hook has.
+            os.posix_spawn(python, command, os.environ, file_actions=files, setsid=True)
         finally:
             os.close(lock)
 
