@@ -4,15 +4,18 @@ Each task imports what it needs inside `recorded`, so a damaged installation is 
 """
 
 import os
+import signal
 import sys
 from pathlib import Path
 
+from khipumaq.errors import KhipumaqError
 from khipumaq.hooks import greeting
 from khipumaq.hooks.failures import recorded
 from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP, WORKERS_LOCK
 
 
 def main(queue: str) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Whatever else the client had open.
     os.closerange(WORKERS_LOCK + 1, 1024)
     if queue == SWEEP.name:
@@ -61,7 +64,15 @@ def _sweep(_: list[str]) -> None:
 
 def _deliver(_: list[str]) -> None:
     with recorded("sending to the fleet store"):
-        pass  # PUSH
+        from khipumaq.config import load_settings
+        from khipumaq.ingest.machine import this_machine
+        from khipumaq.ingest.push import push
+
+        settings = load_settings(os.environ)
+        delivery = push(settings, this_machine(settings.places))
+        # A laptop that is away from its database is no failure; the outbox waits.
+        if delivery.needs_mending:
+            raise KhipumaqError(delivery.failure)
     refresh_greeting()
 
 

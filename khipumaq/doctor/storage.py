@@ -17,12 +17,23 @@ from khipumaq.hooks import failures
 from khipumaq.hooks.queue import INGEST
 from khipumaq.private import is_locked
 from khipumaq.search import Memory
-from khipumaq.search.overview import STALE_AFTER
+from khipumaq.search.overview import EMPTY, STALE_AFTER
 from khipumaq.search.views import Answer
 from khipumaq.text import counted
 
 _SWEEPS_MISSED = 3
 _QUEUED_TOO_LONG_SECONDS = 600
+# After a message that itself says what to do.
+_THEN_SWEEP = f"When that is done, run `{SWEEP}`."
+# Words of the notices that a check of its own has dealt with.
+_CHECKED = (
+    EMPTY,
+    "Ingestion looks stale",
+    "could not be read as written",
+    "local store only",
+    "fleet store lacks so far",
+    "refused",
+)
 
 
 def _is_private(path: Path) -> bool:
@@ -37,7 +48,7 @@ def config(settings: Settings) -> Check:
     path = settings.places.config_file
     if not path.exists():
         return ok("config", "None, so the defaults apply.")
-    if settings.database_password and not _is_private(path):
+    if settings.database_section.get("user_password") and not _is_private(path):
         mode = f"{stat.S_IMODE(path.stat().st_mode):o}"
         return failed("config", f"{path} holds a password and has mode {mode}.", _chmod(path))
     return ok("config", str(path))
@@ -47,11 +58,11 @@ def store(places: Places, minutes: int) -> Iterator[Check]:
     try:
         held = Memory(places).describe()
     except (KhipumaqError, OSError) as error:
-        yield failed("store", str(error), f"When that is done, run `{SWEEP}`.")
+        yield failed("store", str(error), _THEN_SWEEP)
         yield _hooks(None)
         return
     yield _store_file(places.store, held)
-    yield from _fleet(held.get("fleet"))
+    yield from _fleet(held["fleet"])
     yield _last_sweep(held["last_sweep"], minutes, places)
     yield _hooks(held["last_sweep"])
     if held["problems"]:
@@ -59,6 +70,9 @@ def store(places: Places, minutes: int) -> Iterator[Check]:
         yield warning("problems", detail, f"{SWEEP} --all")
     else:
         yield ok("problems", "None.")
+    for notice in held["notices"]:
+        if not any(words in notice for words in _CHECKED):
+            yield warning("fleet", notice, None)
 
 
 def _store_file(path: Path, held: Answer) -> Check:
@@ -78,7 +92,7 @@ def _fleet(fleet: Answer | None) -> Iterator[Check]:
         yield ok("database", "None is set, so the store is this machine's alone.")
         return
     if fleet["failure"]:
-        yield failed("database", fleet["failure"], "khipumaq fleet check")
+        yield failed("database", fleet["failure"], _THEN_SWEEP)
     else:
         yield ok("database", f"{fleet['address']} answers.")
     if fleet["refused"]:

@@ -61,8 +61,9 @@ class Queue:
         command = [python, *PYTHON_FLAGS, "-m", "khipumaq.background", self.name]
         try:
             os.set_inheritable(lock, True)
-            # Importing subprocess would take a tenth of the time that a hook has.
-            os.posix_spawn(python, command, os.environ, file_actions=files, setsid=True)
+            # Importing subprocess would take a tenth of the time that a hook has, and Pythons
+            # that were built for an old C library, as uv's are, have no `setsid` here.
+            os.posix_spawn(python, command, os.environ, file_actions=files, setpgroup=0)
         finally:
             os.close(lock)
 

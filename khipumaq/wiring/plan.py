@@ -38,6 +38,13 @@ def find_setups(wanted: Wanted, record: Installed) -> list[Setup]:
         for folder, file in client.find(wanted)
     ]
     found += [s for s in record.setups if s.client in CLIENTS and os.path.exists(s.file)]
+    # A file that is linked across to Windows can hold only one of the two entries.
+    linux = {os.path.realpath(s.file) for s in found if not CLIENTS[s.client].on_windows}
+    found = [
+        setup
+        for setup in found
+        if not (CLIENTS[setup.client].on_windows and os.path.realpath(setup.file) in linux)
+    ]
     return sorted(set(found), key=lambda setup: (list(CLIENTS).index(setup.client), setup.file))
 
 

@@ -3,16 +3,20 @@
 import difflib
 import hashlib
 import os
+import shutil
 import stat
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from khipumaq import times
 from khipumaq.private import replace_private
 from khipumaq.wiring.documents import FileError, decoded, read
+
+_LOCK_SECONDS = 3
 
 
 class ChangedMeanwhileError(FileError):
@@ -59,6 +63,8 @@ def save(changes: Sequence[Change], backups: Path) -> dict[Path, Path]:
         kept = {c.path: _back_up(c.path, c.old, backups) for c in changes if c.old is not None}
         # As late as can be: a running client rewrites its settings at any time.
         for change in changes:
+            if change.path.name == ".claude.json":
+                cleanup.enter_context(_claude_codes_lock(change.path))
             if read(change.path) != change.old:
                 raise ChangedMeanwhileError(
                     f"{change.path} keeps changing, so it was left alone. Close the program that"
@@ -73,6 +79,19 @@ def save(changes: Sequence[Change], backups: Path) -> dict[Path, Path]:
             except OSError as error:
                 raise _unwritable(change.path, error) from None
     return kept
+
+
+@contextmanager
+def _claude_codes_lock(path: Path) -> Iterator[None]:
+    """The folder that Claude Code makes while it rewrites the file. One that stays is stale."""
+    lock, deadline = path.with_name(f"{path.name}.lock"), time.monotonic() + _LOCK_SECONDS
+    while lock.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    with ExitStack() as held:
+        with suppress(OSError):
+            lock.mkdir()
+            held.callback(shutil.rmtree, lock, ignore_errors=True)
+        yield
 
 
 def _stage(change: Change, cleanup: ExitStack) -> Path | None:

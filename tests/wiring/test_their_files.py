@@ -5,6 +5,7 @@ import json
 import os
 import stat
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -168,3 +169,18 @@ def test_a_full_disk_leaves_the_file_whole(home, monkeypatch):
     monkeypatch.setattr(saving.os, "fsync", fail_beside_it)
     assert f"Cannot write {path}: No space" in home.install(code=1)["failures"][0]
     assert (path.read_text(), os.listdir(path.parent)) == ("{}", [path.name])
+
+
+def test_claude_code_is_let_finish_its_own_write(home, monkeypatch):
+    path, lock = home.write(".claude.json", "{}"), home.path / ".claude.json.lock"
+    lock.mkdir()
+
+    def finish(seconds):
+        path.write_text('{"turn": 1}')
+        lock.rmdir()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "time", SimpleNamespace(sleep=finish, monotonic=lambda: 0))
+        home.run("install")
+    assert list(home.read(path)) == ["turn", "mcpServers"]
+    assert not lock.exists()

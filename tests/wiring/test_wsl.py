@@ -196,3 +196,9 @@ def test_the_demo_does_not_read_it(home, windows):
     windows.save(session())
     home.run("demo")
     assert home.calls() == []
+
+
+def test_a_file_that_both_sides_share_is_wired_once(home, windows):
+    (home.path / ".claude.json").symlink_to(windows.write(".claude.json", "{}"))
+    assert list(home.install()["clients"]) == ["claude-code"]
+    assert not home.install()["changed"]
