@@ -73,17 +73,17 @@ def file(places: Places) -> Path:
 def windows_side(settings: Settings, ask_again: bool = False, keep: bool = True) -> Windows | None:
     """None where there is none, or the settings turn it off. Raises WindowsError."""
     places = settings.places
-    # Only WSL has this program. The kernel's name would also match Docker Desktop's containers.
-    if not settings.windows or not _which("wslpath", places.environ):
-        return None
-    # Otherwise this is a home that was made for a trial, and the real profile is not its own.
-    if not (ask_again or file(places).exists() or "WSL_DISTRO_NAME" in places.environ):
+    if not settings.windows:
         return None
     known = remembered.read(file(places), Windows)
     if known and not os.path.isdir(known.profile):
         known = None
-    if known and not ask_again:
+    # Only WSL has this program. The kernel's name would also match Docker Desktop's containers.
+    if (known and not ask_again) or not _which("wslpath", places.environ):
         return known
+    # With none of these it is a home made for a trial, and the real profile is not its own.
+    if not (ask_again or file(places).exists() or "WSL_DISTRO_NAME" in places.environ):
+        return None
     try:
         windows = _ask(places.environ)
     except WindowsError as error:

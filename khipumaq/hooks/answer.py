@@ -18,6 +18,9 @@ def answer(client: str) -> None:
         return
     with recorded(f"the {client} hook"):
         event = _event(sys.stdin.buffer.read())
+        if "cursor_version" in event:
+            # Cursor runs Claude Code's hooks too, on transcripts of another form.
+            return
         if event.get("hook_event_name") == "SessionStart":
             _add_context("SessionStart", greeting.read(time.time()))
         else:

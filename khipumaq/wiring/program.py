@@ -17,6 +17,7 @@ import khipumaq
 from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError
 from khipumaq.hooks.queue import PYTHON_FLAGS
+from khipumaq.text import printable
 
 # Those that move our own files. A client may pass on none of them.
 OUR_VARIABLES = (
@@ -73,7 +74,7 @@ def this_program(places: Places) -> Program:
     python = str(copy_folder(places) / "bin/python") if runs_from_cache() else _python()
     program = Program(python, variables(places))
     for path in (python, str(places.home), *program.variables.values()):
-        if not path.isprintable():
+        if printable(path) != path or "\n" in path:
             raise KhipumaqError(
                 f"{path!r} has a character that a client's settings cannot hold. Rename it."
             )

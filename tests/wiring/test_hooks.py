@@ -47,6 +47,12 @@ def test_each_event_stores_the_session_with_its_subagents(wired, event):
     assert {reply for _, reply in said(wired.dump())} == {"Uno.", "Found.", "Dos.", "Done."}
 
 
+def test_cursor_running_claude_codes_hooks_is_ignored(wired):
+    wired.fire("stop", wired.save(Claude().turn("One", "Uno.")), cursor_version="2.4")
+    wired.settle()
+    assert wired.dump() == []
+
+
 def test_0_1s_codex_hook_still_works(home):
     given = {"transcript_path": str(home.save(Codex().turn("Two", "Dos.")))}
     hook = home.start("codex-hook", stdin=subprocess.PIPE)
