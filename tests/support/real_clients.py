@@ -35,8 +35,8 @@ class RealClients:
     def __init__(self, home, url=_NOWHERE):
         self._home, self._project = home, home.path / "src/shop"
         self._project.mkdir(parents=True)
-        self.codex_home = home.variables.get("CODEX_HOME", ".codex")
-        home.write(f"{self.codex_home}/config.toml", _CODEX_CONFIG.format(url=url))
+        codex_home = home.variables.get("CODEX_HOME", ".codex")
+        home.write(f"{codex_home}/config.toml", _CODEX_CONFIG.format(url=url))
         home.have(".claude")
         self._variables = {
             "ANTHROPIC_BASE_URL": url,
@@ -48,6 +48,7 @@ class RealClients:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "MCP_TIMEOUT": str(PATIENCE * 1000),
             # Whatever else they might call goes to a closed port.
+            "HTTP_PROXY": _NOWHERE,
             "HTTPS_PROXY": _NOWHERE,
             "NO_PROXY": "127.0.0.1",
         }

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from tests.support.home import append
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
 from tests.support.transcripts import Claude
+from tests.support.workstation import PATIENCE
 
 DECISION = "We keep walrus prices as Decimal because floats drift."
 NAMES = {"claude": "claude-code", "codex": "codex"}
@@ -18,6 +20,8 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
     with ScriptedModel() as model:
         clients = RealClients(home, model.url)
         home.install()
+        # For a loaded machine. Our entry is the file's last table.
+        append(home.path / ".codex/config.toml", b"startup_timeout_sec = %d\n" % PATIENCE)
         last_sweep = home.json("describe")["last_sweep"]
 
         model.reply = DECISION
