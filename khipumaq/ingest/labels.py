@@ -55,6 +55,7 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
         project=one_line(clean(named.name), _MAX_NAME),
         repository=clean(named.repository),
         cwd=clean(cwd),
+        checkout="" if Path(cwd).is_relative_to(project.root) else clean(project.root),
     )
 
 

@@ -123,6 +123,18 @@ def test_projects_and_exclusions_are_those_of_the_linux_side(home, windows):
     assert [(e["user_message"], e["project"]) for e in home.swept()] == [("kept", "shop")]
 
 
+def test_local_only_takes_a_folder_in_either_form(home, windows, standin):
+    config = home.path / ".config/khipumaq/db-config.ini"
+    standin.administer("add-user", "zoe", "--output", config)
+    config.write_text(f"{config.read_text()}\n[sources]\nlocal_only = D:\\Payroll, /srv/clients\n")
+    windows.save(session("shared"))
+    windows.save(session("on a drive", "D:\\Payroll\\2026"))
+    windows.save(session("inside WSL", "\\\\wsl$\\Ubuntu-24.04\\srv\\clients\\a"))
+    assert home.sweep()["episodes"] == 3
+    (sent,) = standin.holdings()["episodes"]
+    assert (sent.user_message, sent.origin.host) == ("shared", "ZOE-PC")
+
+
 def test_windows_clients_get_an_entry_that_starts_through_wsl(home, windows):
     code = windows.write(".claude.json", '{"numStartups": 3}')
     saved = codecs.BOM_UTF8 + b'{\r\n  "mcpServers": {}\r\n}'
