@@ -87,8 +87,16 @@ def test_links_lead_somewhere_and_no_line_installs_by_name(page):
 
 def test_every_field_of_the_fleets_answers_is_described(standin):
     laptop = standin.join("laptop")
+    laptop.run("fleet", "report", "backup")
     pushed, status = laptop.json("fleet", "push"), laptop.json("fleet", "status")
-    answers = [pushed, status, status["disk"], *status["machines"], standin.administer("init")]
+    answers = [
+        pushed,
+        status,
+        status["disk"],
+        *status["machines"],
+        *status["chores"],
+        standin.administer("init"),
+    ]
     answers += [laptop.json("fleet", *words) for words in (["retire", "laptop"], ["import-0.1"])]
     assert {field for each in answers for field in each} <= set(
         re.findall(r"\w+", section("fleet"))

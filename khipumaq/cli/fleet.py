@@ -74,13 +74,34 @@ def push(compare: bool, as_json: bool) -> None:
 @json_option
 def retire(machine: str, undo: bool, as_json: bool) -> None:
     """Stop reporting a MACHINE that is gone for good. Its sessions stay."""
-    from khipumaq.fleet.retiring import retire
+    from khipumaq.fleet.marking import retire
 
     answer = retire(_configured()[1], machine, retired=not undo)
     if as_json:
         print_json(answer)
     else:
         print_lines([f"{answer['name']} is {'no longer ' if undo else ''}retired."])
+
+
+@click.command()
+@click.argument("chore")
+@click.option("--failed", is_flag=True, help="It did not succeed.")
+@click.option("--detail", default="", metavar="TEXT", help="What it did, or what went wrong.")
+@click.option("--due", default="36h", show_default=True, help="How soon it must report again.")
+@click.option("--remove", is_flag=True, help="Stop expecting it.")
+@json_option
+def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_json: bool) -> None:
+    """Record how a CHORE such as the backup went, so that one that stops is noticed."""
+    from khipumaq.fleet import marking
+
+    settings, database = _configured()
+    changed = True
+    if remove:
+        changed = marking.remove_chore(database, chore)
+    else:
+        marking.report_chore(settings, database, chore, failed, detail, due)
+    if as_json:
+        print_json({"name": chore, "changed": changed})
 
 
 @click.command("import-0.1")
@@ -116,6 +137,6 @@ def _report(
 
 for command in (
     *(administering.init, administering.check, administering.add_user, administering.remove_user),
-    *(status, push, retire, import_old),
+    *(status, push, retire, report, import_old),
 ):
     fleet.add_command(command)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _GIB = 2**30
 _STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}
+_CHORE_COLOURS = {"ok": "green", "overdue": "red", "failed": "red"}
 _RESULT_COLOURS = {"pass": "green", "warn": "yellow", "skip": "yellow", "fail": "red"}
 
 
@@ -40,6 +41,10 @@ def machines(fleet: Answer) -> Iterator[str]:
             yield " " * 11 + label(
                 f"last problem, {when}: {machine['last_problem']}", 500, dim=True
             )
+    for chore in fleet["chores"]:
+        state = style(f"{chore['state']:>9}", fg=_CHORE_COLOURS[chore["state"]])
+        facts = [f"{times.age(chore['ts'], times.now())} ago", chore["detail"]]
+        yield f"{state}  {chore['name']}  {', '.join(filter(None, facts))}"
 
 
 def status(answer: Answer) -> Iterator[str]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from khipumaq.config import Database, Settings
 from khipumaq.errors import FleetError
 from khipumaq.search.joined import Joined
-from khipumaq.search.machines import machine_views, silence_notices
+from khipumaq.search.machines import chore_notices, chore_views, machine_views, silence_notices
 from khipumaq.search.views import Answer
 from khipumaq.store.arango import ArangoStore, Patience, connect, health, legacy, schema
 from khipumaq.store.local import STORE_ID
@@ -76,16 +76,21 @@ class Fleet:
             )
         return machines, notices + ([state.refusal_notice] if state.owed else [])
 
-    def upkeep(self) -> tuple[Answer, list[str]]:
-        """The database's disk use, and khipumaq 0.1's episodes that wait in it."""
+    def upkeep(self, now: datetime) -> tuple[Answer, list[str]]:
+        """The database's chores and disk use, and khipumaq 0.1's episodes that wait in it."""
         disk, waiting = health.disk(self._fleet.connection), legacy.count_waiting(self._fleet)
-        notices = [disk.warning] if disk and disk.is_filling else []
+        chores = chore_views(health.chores(self._fleet.connection), now)
+        notices = chore_notices(chores, now) + ([disk.warning] if disk and disk.is_filling else [])
         usage = disk and {
             "bytes_used": disk.used,
             "bytes_limit": disk.limit,
             "filling": disk.is_filling,
         }
-        return {"disk": usage, "waiting_0_1": waiting}, notices + _waiting_notices(waiting)
+        return {
+            "chores": chores,
+            "disk": usage,
+            "waiting_0_1": waiting,
+        }, notices + _waiting_notices(waiting)
 
 
 def _waiting_notices(episodes: int) -> list[str]:

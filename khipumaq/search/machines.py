@@ -1,4 +1,4 @@
-"""The machines of a fleet, and what a reader should know of their state."""
+"""The machines and chores of a fleet, and what a reader should know of their state."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from datetime import datetime
 
 from khipumaq import times
 from khipumaq.search.views import Answer
-from khipumaq.store.heartbeat import Heartbeat
+from khipumaq.store.heartbeat import Chore, Heartbeat
 from khipumaq.text import counted, one_line, printable
 
 ID_LENGTH = 8
@@ -17,8 +17,7 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
     namesakes = Counter(heartbeat.host for heartbeat in heartbeats)
     views = []
     for beat in heartbeats:
-        hours = (now - datetime.fromisoformat(beat.seen)).total_seconds() / 3600
-        state = "silent" if hours > beat.silent_after_hours else "active"
+        state = "silent" if _hours_since(beat.seen, now) > beat.silent_after_hours else "active"
         host, short_id = _shown(beat.host, 64), _shown(beat.store_id[:ID_LENGTH], ID_LENGTH)
         views.append(
             {
@@ -55,6 +54,45 @@ def silence_notices(machines: Sequence[Answer], now: datetime) -> list[str]:
         f" missing: {', '.join(silent)}. Run `khipumaq sweep` there, or"
         " `khipumaq fleet retire NAME` for one that is gone for good."
     ]
+
+
+def chore_views(chores: Sequence[Chore], now: datetime) -> list[Answer]:
+    views = []
+    for chore in sorted(chores, key=lambda chore: chore.name):
+        state = "overdue" if _hours_since(chore.ts, now) > chore.due_hours else "ok"
+        views.append(
+            {
+                "name": _shown(chore.name, 40),
+                "state": "failed" if chore.failed else state,
+                "ts": chore.ts,
+                "last_success": times.read_time(chore.last_success) or None,
+                "due_hours": chore.due_hours,
+                "detail": _shown(chore.detail, 400) or None,
+            }
+        )
+    return views
+
+
+def chore_notices(chores: Sequence[Answer], now: datetime) -> list[str]:
+    notices = []
+    for chore in chores:
+        age, success = times.age(chore["ts"], now), chore["last_success"]
+        last = (
+            f"It last succeeded {times.age(success, now)} ago" if success else "It never succeeded"
+        )
+        if chore["state"] == "failed":
+            said = f' ("{chore["detail"]}")' if chore["detail"] else ""
+            what = f"failed {age} ago{said}. {last}"
+        else:
+            what = f"is overdue: it last ran {age} ago"
+        if chore["state"] != "ok":
+            advice = "See its log on the host that runs it."
+            notices.append(f"The fleet store's `{chore['name']}` {what}. {advice}")
+    return notices
+
+
+def _hours_since(ts: str, now: datetime) -> float:
+    return (now - datetime.fromisoformat(ts)).total_seconds() / 3600
 
 
 def _shown(text: str, limit: int) -> str:

@@ -61,7 +61,7 @@ class Reach:
         if not (self.database or self.failure):
             return None, []
         machines, notices = self.fleet.machines(now) if self.fleet else ([], [])
-        upkeep, more = self.fleet.upkeep() if self.fleet else ({}, [])
+        upkeep, more = self.fleet.upkeep(now) if self.fleet else ({}, [])
         state = self.local.push_state()
         described = {
             "address": self.database.address if self.database else None,
@@ -70,6 +70,7 @@ class Reach:
             "backlog": self.local.outbox.count(state.cursor),
             "refused": state.refused,
             "machines": machines,
+            "chores": upkeep.get("chores", []),
             "disk": upkeep.get("disk"),
             "waiting_0_1": upkeep.get("waiting_0_1"),
         }

@@ -57,5 +57,7 @@ def fleet_warning(fleet: Answer | None) -> str:
     if others := len(silent) - len(names):
         names.append(f"{counted(others, 'machine')} that describe names")
     warning = f"; gone silent: {', '.join(names)}" if names else ""
+    if any(chore["state"] != "ok" for chore in fleet["chores"]):
+        warning += "; its backups need attention, as describe tells"
     is_filling = fleet["disk"] and fleet["disk"]["filling"]
     return warning + ("; its disk is nearly full" if is_filling else "")

@@ -1,4 +1,4 @@
-"""What the fleet store knows of each machine, and of itself."""
+"""What the fleet store knows of each machine, of the chores done for it, and of its disk."""
 
 from msgspec import field
 
@@ -37,6 +37,18 @@ class Heartbeat(Record, frozen=True):
     problem: str = ""
     problem_ts: str = ""
     retired: bool = False
+
+
+class Chore(Record, frozen=True):
+    """The latest result of regular work on the database, such as its backup."""
+
+    name: str
+    # By the database's clock.
+    ts: str
+    failed: bool
+    detail: str
+    due_hours: int
+    last_success: str = ""
 
 
 class Disk(Record, frozen=True):

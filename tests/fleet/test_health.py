@@ -7,6 +7,7 @@ from khipumaq.config import Places
 from khipumaq.search import Memory
 from khipumaq.server.sentence import sentence
 from khipumaq.store.arango import schema
+from tests.support.fleet import made_up_password
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
@@ -110,3 +111,24 @@ def test_disk_use_is_shown_with_a_warning_in_good_time(standin, used, is_warned)
     for answer in (described, laptop.sweep()):
         assert ("80.0 of 100 GiB" in " ".join(answer["notices"])) == is_warned
     assert ("nearly full" in sentence(Memory(Places(laptop.env)), "Ada")) == is_warned
+
+
+def test_a_chore_that_fails_or_stops_is_noticed(standin):
+    laptop, password = last_heard(standin, "laptop", 0), made_up_password()
+
+    def report(days_ago, *options):
+        standin.server.clock_offset = -days_ago * DAY
+        laptop.run("fleet", "report", "backup", *options)
+        described = laptop.json("describe")
+        return described["fleet"]["chores"][0]["state"], " ".join(described["notices"])
+
+    assert report(3, "--due", "4d") == ("ok", "")
+    state, notice = report(3)
+    assert (state, "`backup` is overdue: it last ran 3 days ago" in notice) == ("overdue", True)
+    state, notice = report(0, "--failed", "--detail", f"rest:https://me:{password}@vault is down")
+    assert (state, "vault is down" in notice, password in notice) == ("failed", True, False)
+    assert "last succeeded 3 days ago" in notice
+    assert "failed  backup" in laptop.run("fleet", "status").stdout
+    assert "backups need attention" in sentence(Memory(Places(laptop.env)), "Ada")
+    removals = [laptop.json("fleet", "report", "backup", "--remove")["changed"] for _ in range(2)]
+    assert (removals, laptop.json("describe")["notices"]) == ([True, False], [])

@@ -13,7 +13,7 @@ import msgspec
 from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Record, Session, Tombstone
 from khipumaq.store.arango import schema
 from khipumaq.store.document import COLUMNS, index_columns
-from khipumaq.store.heartbeat import Heartbeat
+from khipumaq.store.heartbeat import Chore, Heartbeat
 from khipumaq.store.terms import Analyzer
 
 Kept = TypeVar("Kept", bound=Record)
@@ -106,4 +106,5 @@ CHAIN = Kind(
 CHUNK = Kind(schema.CHUNKS, Chunk, lambda chunk: (chunk.chain, chunk.number))
 TOMBSTONE = Kind(schema.TOMBSTONES, Tombstone, lambda tombstone: (tombstone.session_id,))
 HEARTBEAT = Kind(schema.MACHINES, Heartbeat, lambda heartbeat: (heartbeat.store_id,))
+CHORE = Kind(schema.CHORES, Chore, lambda chore: (chore.name,))
 VALUE = Kind(schema.VALUES, Value, lambda value: (value.name,))

@@ -1,26 +1,37 @@
-"""The machines' heartbeats, the server's clock and its disk."""
+"""The machines' heartbeats, the chores, the server's clock and its disk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from khipumaq import times
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import documents, queries, schema
 from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.documents import Kept, Kind
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.store import ArangoStore
-from khipumaq.store.heartbeat import Disk, Heartbeat
+from khipumaq.store.arango.table import Table
+from khipumaq.store.heartbeat import Chore, Disk, Heartbeat
 
 
 def heartbeats(connection: Connection) -> list[Heartbeat]:
-    found = []
-    for record in connection.rows(queries.records(schema.MACHINES), object):
-        # One machine's damaged heartbeat must not keep the others from searching.
-        with suppress(FleetError):
-            heartbeat = connection.read(record, Heartbeat)
-            if heartbeat.seen and times.read_time(heartbeat.seen) == heartbeat.seen:
-                found.append(heartbeat)
-    return found
+    return [beat for beat in _readable(connection, documents.HEARTBEAT) if _is_time(beat.seen)]
+
+
+def chores(connection: Connection) -> list[Chore]:
+    return [chore for chore in _readable(connection, documents.CHORE) if _is_time(chore.ts)]
+
+
+def change_chore(store: ArangoStore, name: str, change: Callable[[Chore | None], Chore]) -> None:
+    store.update(documents.CHORE, name, change)
+
+
+def remove_chore(connection: Connection, name: str) -> bool:
+    table = Table(connection, documents.CHORE)
+    table.load([name])
+    table.remove(name)
+    table.send_removals()
+    return bool(table.removed)
 
 
 def change_heartbeat(
@@ -40,3 +51,14 @@ def disk(connection: Connection) -> Disk | None:
     except ServerError:
         return None
     return connection.read(usage, Disk) if usage else None
+
+
+def _readable(connection: Connection, kind: Kind[Kept]) -> Iterator[Kept]:
+    for record in connection.rows(queries.records(kind.collection), object):
+        # What one machine wrote badly must not keep the others from searching.
+        with suppress(FleetError):
+            yield connection.read(record, kind.record)
+
+
+def _is_time(text: str) -> bool:
+    return bool(text) and times.read_time(text) == text

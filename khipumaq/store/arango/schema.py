@@ -22,6 +22,7 @@ CHAINS = "kq_chains"
 CHUNKS = "kq_chunks"
 TOMBSTONES = "kq_tombstones"
 MACHINES = "kq_machines"
+CHORES = "kq_chores"
 VALUES = "kq_values"
 # Machines may only read this one.
 SCHEMA = "kq_schema"
@@ -41,6 +42,7 @@ INDEXES: dict[str, list[list[str]]] = {
     CHUNKS: [],
     TOMBSTONES: [],
     MACHINES: [],
+    CHORES: [],
     VALUES: [],
 }
 _SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS)
