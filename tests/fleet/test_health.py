@@ -2,7 +2,7 @@
 
 import pytest
 
-from khipumaq import __version__
+from khipumaq import __version__, times
 from khipumaq.config import Places
 from khipumaq.search import Memory
 from khipumaq.server.sentence import sentence
@@ -19,7 +19,7 @@ def last_heard(fleet, host, days_ago, folder=None, settings=""):
     machine = fleet.join(host, folder)
     machine.add_settings(settings)
     fleet.server.clock_offset = -days_ago * DAY
-    machine.swept(Claude().turn("walrus", "Done."))
+    machine.swept(Claude(at=times.now()).turn("walrus", "Done."))
     fleet.server.clock_offset = 0
     return machine
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from khipumaq import times
 from khipumaq.errors import FleetError
-from khipumaq.store.arango import documents, queries, schema
+from khipumaq.store.arango import documents, queries
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Kept, Kind
 from khipumaq.store.arango.failures import ServerError
