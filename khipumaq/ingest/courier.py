@@ -105,6 +105,11 @@ class Courier:
         )
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Owed, ...]:
+        # A clone, or this store before it was restored, may have continued a chain differently.
+        for chain_id in self._fleet.diverged(batch.chunks):
+            self._local.rename_chain(chain_id)
+            batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
+            batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
         try:
             self._fleet.put(batch)
         except RefusedError as error:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from khipumaq.ingest import archive
 from khipumaq.model import Batch, Tombstone
 from khipumaq.store.arango import bulk, schema
 from khipumaq.store.contract import samples
@@ -274,3 +275,19 @@ def test_a_cloned_machine_becomes_one_of_its_own(fleet, tmp_path):
     assert [machine["name"][:7] for machine in machines] == ["laptop/"] * 2
     assert len({m["id"] for m in machines}) == 2 * len({m["machine_id"] for m in machines}) == 2
     assert len(original.dump()) == 7
+
+
+def test_a_store_that_was_restored_does_not_mix_its_archive_with_its_later_self(fleet, tmp_path):
+    laptop, session = fleet.join("laptop"), Claude().turn("walrus", "One")
+    laptop.swept(session)
+    shutil.copytree(laptop.store.parent, tmp_path / "backup")
+    laptop.swept(session.turn("walrus", "Two"))
+    earlier = bytes(session)
+    shutil.copytree(tmp_path / "backup", laptop.store.parent, dirs_exist_ok=True)
+    for reply in ("Three", "Four"):
+        laptop.swept(session.turn("walrus", reply))
+    with fleet.store() as store:
+        chains = [b"".join(archive.chunks_of(store, chain)) for chain in store.chains()]
+    assert sorted(chains) == [earlier, bytes(session)]
+    assert (laptop.archived(), len(laptop.dump())) == ([bytes(session)], 4)
+    laptop.assert_sound()

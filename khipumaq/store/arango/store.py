@@ -6,12 +6,12 @@ A document is changed only if it is as it was read, and a writer that loses a ra
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import structs
 
 from khipumaq.errors import AwayError, FleetError
-from khipumaq.model import Batch
+from khipumaq.model import Batch, Chunk
 from khipumaq.store import rules
 from khipumaq.store.arango import documents, failures, queries, schema
 from khipumaq.store.arango.connection import Connection
@@ -69,6 +69,13 @@ class ArangoStore(Reader):
         if reasons := space.refusals():
             raise RefusedError(self.connection, reasons)
         return written
+
+    def diverged(self, chunks: Sequence[Chunk]) -> set[str]:
+        """The chains that have another chunk here in the place of one of these."""
+        table = Table(self.connection, documents.CHUNK)
+        table.load(like=chunks)
+        stored = ((chunk, table.get(chunk.chain, chunk.number)) for chunk in chunks)
+        return {chunk.chain for chunk, other in stored if other and other.digest != chunk.digest}
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS

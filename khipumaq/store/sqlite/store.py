@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -126,10 +127,22 @@ class SqliteStore(Reader):
     def replace_state(self, chain_id: str, state: bytes, token: str) -> None:
         """Give a chain's position, if it has one, the state of a parser that has read it again."""
         with self._transaction():
-            found = self._db.execute("SELECT body FROM positions WHERE chain = ?", [chain_id])
-            if row := found.fetchone():
-                old = self._codec.unpack(row[0], Position)
+            if old := self._position(chain_id):
                 self._move(msgspec.structs.replace(old, state=state, token=token), old.token)
+
+    def rename_chain(self, chain_id: str) -> None:
+        """Make it a new chain, for when a copy of this store has taken it another way."""
+        new_id = uuid.uuid4().hex
+        with self._writing() as writer:
+            if chain := writer.chain(chain_id):
+                writer.rename_chain(chain, new_id)
+            if old := self._position(new_id):
+                renamed = msgspec.structs.replace(old.chain, id=new_id)
+                self._move(msgspec.structs.replace(old, chain=renamed, token=new_id), old.token)
+
+    def _position(self, chain_id: str) -> Position | None:
+        row = self._db.execute("SELECT body FROM positions WHERE chain = ?", [chain_id]).fetchone()
+        return self._codec.unpack(row[0], Position) if row else None
 
     def _prepare(self, batch: Batch) -> list[Prepared]:
         return [prepare(episode, self._codec, self._analyzer) for episode in batch.episodes]

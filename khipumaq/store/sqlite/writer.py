@@ -158,6 +158,20 @@ class Writer(Lookups):
             self._db.execute("DELETE FROM links WHERE chain = ?", [chain_id])
             self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
 
+    def rename_chain(self, chain: Chain, new_id: str) -> None:
+        """The chain and its chunks go to the end of the outbox."""
+        self._db.execute("UPDATE chains SET id = ? WHERE id = ?", (new_id, chain.id))
+        self.set_chain(msgspec.structs.replace(chain, id=new_id))
+        links = self._db.execute(
+            "SELECT seq FROM links WHERE chain = ? ORDER BY number", [chain.id]
+        )
+        self._db.executemany(
+            "UPDATE links SET seq = ?, chain = ? WHERE seq = ?",
+            [(self._next(), new_id, seq) for (seq,) in links.fetchall()],
+        )
+        for table in ("positions", "problems"):
+            self._db.execute(f"UPDATE {table} SET chain = ? WHERE chain = ?", (new_id, chain.id))
+
     def add_chunk(self, chunk: Chunk) -> None:
         linked = self._db.execute(
             "INSERT OR IGNORE INTO links SELECT ?, id, ?, ? FROM chains WHERE id = ?",
