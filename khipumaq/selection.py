@@ -31,7 +31,11 @@ class Selection:
             project = Project(name, origin.repository, origin.checkout)
             if is_excluded(project, origin.cwd, self._patterns):
                 return True
-        source = SOURCES.get(origin.client)
-        if origin.cwd or not origin.source_file or not source:
+        if origin.cwd or not (source := SOURCES.get(origin.client)) or source.project:
             return False
-        return source.may_be_of(Path(origin.source_file.replace("\\", "/")), self._patterns)
+        if not origin.imported:
+            # Its transcript has not named a folder, or not yet, so it may be of any project.
+            return True
+        return bool(origin.source_file) and source.may_be_of(
+            Path(origin.source_file.replace("\\", "/")), self._patterns
+        )

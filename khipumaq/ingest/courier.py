@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import structs
 
-from khipumaq import __version__
+from khipumaq import __version__, times
 from khipumaq.config import Settings
 from khipumaq.errors import AwayError
 from khipumaq.ingest.job import Progress
@@ -22,15 +22,21 @@ from khipumaq.selection import Selection
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.arango import ArangoStore, RefusedError, health
 from khipumaq.store.heartbeat import Heartbeat, Token
-from khipumaq.store.local import STORE_ID, Owed
+from khipumaq.store.local import STORE_ID, PushState, Refusal
 from khipumaq.store.sqlite import SqliteStore
 
 BATCH_BYTES = 2 * 2**20
 _MAX_COMPARISONS = 3
+_TOMBSTONES_PER_PUT = 10
+# A restore that was still under way brings back, behind a comparison, what that had removed.
+_COMPARE_AGAIN_AFTER = timedelta(hours=1)
 
 
 class _TokenChangedError(Exception):
     """The fleet store is not as this machine left it."""
+
+    def __init__(self, found: Token) -> None:
+        self.found = found
 
 
 class Courier:
@@ -52,39 +58,52 @@ class Courier:
             self._save(next_token=_token_after(self._state.token))
         # Projects that are no longer local-only are behind the cursor.
         if (local_only := derived_key(*self._settings.local_only)) != self._state.local_only:
-            self._save(cursor=0, owed=(), local_only=local_only)
+            self._save(cursor=0, refusals=(), local_only=local_only)
+        if "" < self._state.compare_again <= times.stamp(times.now()):
+            self._save(cursor=0, refusals=(), compare_again="")
         for _ in range(_MAX_COMPARISONS):
-            with suppress(_TokenChangedError):
-                self._send_all(progress)
-                return
+            try:
+                return self._send_all(progress)
+            except _TokenChangedError as changed:
+                self._answer_to(changed.found)
         raise AwayError("The fleet store keeps changing under this machine. Sweep again later.")
 
     def _send_all(self, progress: Progress) -> None:
         # First, so that a restore during the first batch cannot bring back the token it expects.
-        self._leave_heartbeat(failure="")
-        witness = self._state.witness
-        if witness and not self._fleet.get([witness]):
+        self._advance(self._with(failure=""))
+        if self._state.last_sent and not self._fleet.get([self._state.last_sent]):
             self._start_comparison("The fleet store has lost records of this machine")
+        self._send_tombstones()
+        self._offer_again()
         outbox = self._local.outbox
-        # What was forgotten must not wait for all that is older.
-        if tombstones := outbox.tombstones(self._state.cursor):
-            with suppress(RefusedError):
-                self._fleet.put(Batch(tombstones=tombstones))
-        self._repay()
         backlog = outbox.count(self._state.cursor)
         progress.start(backlog)
         while (last := outbox.end_of_batch(self._state.cursor, BATCH_BYTES)) > self._state.cursor:
             batch = self._batch(self._state.cursor, last)
-            owed = self._state.owed + self._put(batch, self._state.cursor, last)
-            self._leave_heartbeat(cursor=last, owed=owed, witness=self._witness(batch))
-            progress.advance(backlog - (backlog := outbox.count(last)))
+            refusals = self._state.refusals + self._put(batch, self._state.cursor, last)
+            self._advance(
+                self._with(cursor=last, refusals=refusals, last_sent=self._last_of(batch))
+            )
+            left = outbox.count(last)
+            progress.advance(backlog - left)
+            backlog = left
 
-    def _repay(self) -> None:
-        """Offer again what was refused. The rest of those stretches is there, and is not sent."""
-        stretches = [(o.after, o.last) for o in self._state.owed if o.last <= self._state.cursor]
-        owed = tuple(o for ends in stretches for o in self._put(self._batch(*ends), *ends))
-        if self._state.owed:
-            self._leave_heartbeat(owed=owed)
+    def _send_tombstones(self) -> None:
+        """Ahead of their turn: what was forgotten must not wait for all that is older."""
+        tombstones = self._local.outbox.tombstones(self._state.cursor)
+        for start in range(0, len(tombstones), _TOMBSTONES_PER_PUT):
+            with suppress(RefusedError):
+                self._fleet.put(Batch(tombstones=tombstones[start : start + _TOMBSTONES_PER_PUT]))
+
+    def _offer_again(self) -> None:
+        """What was refused. The rest of those stretches is there already, and is not sent."""
+        if not self._state.refusals:
+            return
+        refusals: tuple[Refusal, ...] = ()
+        for old in self._state.refusals:
+            if old.last <= self._state.cursor:
+                refusals += self._put(self._batch(old.after, old.last), old.after, old.last)
+        self._advance(self._with(refusals=refusals))
 
     def _batch(self, after: int, last: int) -> Batch:
         is_private = self._local_only.covers
@@ -104,7 +123,7 @@ class Courier:
             tombstones=batch.tombstones,
         )
 
-    def _put(self, batch: Batch, after: int, last: int) -> tuple[Owed, ...]:
+    def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
         for chain_id in self._fleet.diverged(batch.chunks):
             self._local.rename_chain(chain_id)
@@ -113,31 +132,30 @@ class Courier:
         try:
             self._fleet.put(batch)
         except RefusedError as error:
-            return (Owed(after, last, len(error.reasons), error.reasons[0]),)
+            return (Refusal(after, last, len(error.reasons), error.reasons[0]),)
         return ()
 
-    def _witness(self, batch: Batch) -> str:
+    def _last_of(self, batch: Batch) -> str:
+        """The key of the latest episode that was sent, if the fleet store has kept it."""
         candidates = [episode.key for episode in batch.episodes[-1:]]
         if batch.tombstones:
-            candidates.append(self._state.witness)
+            candidates.append(self._state.last_sent)
         elif not candidates:
-            return self._state.witness
+            return self._state.last_sent
         return next(iter(self._fleet.get(candidates)), "")
 
-    def _leave_heartbeat(self, **progress: Any) -> None:
-        """Record the progress, here and there, if the token there is still this machine's."""
-        heartbeat = self._heartbeat(**progress)
-        found: list[Heartbeat | None] = []
+    def _advance(self, state: PushState) -> None:
+        """Record this state, there and then here, if the token there is still this machine's."""
+        heartbeat = self._heartbeat(state)
 
-        def renewed(stored: Heartbeat | None) -> Heartbeat | None:
-            found.append(stored)
-            return heartbeat if self._state.expects(stored) else None
+        def renewed(stored: Heartbeat | None) -> Heartbeat:
+            if not state.expects(stored):
+                raise _TokenChangedError(stored.token if stored else Token())
+            return heartbeat
 
-        if health.change_heartbeat(self._fleet, heartbeat.store_id, renewed):
-            self._save(token=heartbeat.token, next_token=_token_after(heartbeat.token), **progress)
-            return
-        self._answer_to(found[-1].token if found[-1] else Token())
-        raise _TokenChangedError
+        health.change_heartbeat(self._fleet, heartbeat.store_id, renewed)
+        self._state = state
+        self._save(token=heartbeat.token, next_token=_token_after(heartbeat.token))
 
     def _answer_to(self, token: Token) -> None:
         if token.generation < max(1, self._state.next_token.generation - 1):
@@ -149,11 +167,11 @@ class Courier:
         self._save(token=Token(), next_token=_token_after(Token()))
 
     def _start_comparison(self, cause: str, **changes: Any) -> None:
-        self._save(cursor=0, owed=(), witness="", **changes)
+        again = times.stamp(times.now() + _COMPARE_AGAIN_AFTER)
+        self._save(cursor=0, refusals=(), last_sent="", compare_again=again, **changes)
         self._notices.append(f"{cause}, so the two are compared and what the fleet lacks is sent.")
 
-    def _heartbeat(self, **progress: Any) -> Heartbeat:
-        state = structs.replace(self._state, **progress)
+    def _heartbeat(self, state: PushState) -> Heartbeat:
         seen = health.now(self._fleet.connection)
         return Heartbeat(
             store_id=self._local.value(STORE_ID) or "",
@@ -167,12 +185,15 @@ class Courier:
             backlog=self._local.outbox.count(state.cursor),
             refused=state.refused,
             bad_lines=self._local.count_problems(),
-            problem=state.refusal_notice if state.owed else state.problem,
-            problem_ts=seen if state.owed else state.problem_ts,
+            problem=state.refusal_notice if state.refusals else state.problem,
+            problem_ts=seen if state.refusals else state.problem_ts,
         )
 
+    def _with(self, **changes: Any) -> PushState:
+        return structs.replace(self._state, **changes)
+
     def _save(self, **changes: Any) -> None:
-        self._state = structs.replace(self._state, **changes)
+        self._state = self._with(**changes)
         self._local.set_push_state(self._state)
 
 

@@ -64,7 +64,7 @@ def push(
     if delivery.failure and delivery.backlog:
         waiting = counted(delivery.backlog, "record")
         delivery.notices.append(f"Nothing is lost: this machine's outbox keeps {waiting}.")
-    if state.owed:
+    if state.refusals:
         delivery.notices.append(state.refusal_notice)
     return delivery
 

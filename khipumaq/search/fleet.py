@@ -74,7 +74,7 @@ class Fleet:
                 f"This machine has {counted(backlog, 'record')} that the fleet store lacks so far."
                 f" Run `khipumaq sweep` to send them.{why}"
             )
-        return machines, notices + ([state.refusal_notice] if state.owed else [])
+        return machines, notices + ([state.refusal_notice] if state.refusals else [])
 
     def upkeep(self, now: datetime) -> tuple[Answer, list[str]]:
         """The database's chores and disk use, and khipumaq 0.1's episodes that wait in it."""

@@ -50,10 +50,12 @@ class Joined:
         if any(self._is_private(episode.origin) for episode in last):
             return own
         joined = {member.key: member for member in own + self._fleet.members(session_id)}
-        if replaced := {m.key for m in own} ^ set(joined):
-            # One side may still have an open end that the other has finished.
-            current = self._local.get(sorted(replaced))
-            joined = {k: m for k, m in joined.items() if k not in current or current[k].key == k}
+        if own:
+            # The fleet store may still have an open end that has been finished here.
+            only_there = sorted(joined.keys() - {member.key for member in own})
+            for key, current in self._local.get(only_there).items():
+                if current.key != key:
+                    del joined[key]
         return sorted(joined.values(), key=lambda member: (member.place, member.key))
 
     def sessions(
@@ -106,6 +108,10 @@ class Joined:
 
     def value(self, name: str) -> str | None:
         return self._local.value(name)
+
+    def for_scope(self, where: Filter) -> Readable:
+        """The local store for a local-only scope, so that not even the query's words are sent."""
+        return self if self._parts(where)[0][0] is self._fleet else self._local
 
     def _in_fleet(self) -> list[Origin]:
         if self._fleets_own is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from khipumaq.config import Database, Places, Settings, load_settings
 from khipumaq.errors import ConfigError, FleetError, NotFoundError
 from khipumaq.search.views import Answer
-from khipumaq.store.protocol import Readable
+from khipumaq.store.protocol import Filter, Readable
 from khipumaq.store.silence import SilenceMark
 from khipumaq.store.sqlite import SqliteStore, open_store
 
@@ -38,6 +38,9 @@ class Reach:
     def notices(self) -> list[str]:
         only = "This answer is from this machine's local store only."
         return [f"{self.failure} {only}"] if self.failure else []
+
+    def store_for(self, where: Filter) -> Readable:
+        return self.fleet.store.for_scope(where) if self.fleet else self.local
 
     def fall_back(self, failure: FleetError | ConfigError) -> None:
         SilenceMark(self.settings.places).note(failure)

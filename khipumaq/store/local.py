@@ -73,7 +73,7 @@ class Reading(Struct):
     first_line: int = 1
 
 
-class Owed(Record, frozen=True):
+class Refusal(Record, frozen=True):
     """A stretch of the outbox of which the fleet store refused some records."""
 
     after: int
@@ -90,10 +90,12 @@ class PushState(Record, frozen=True):
     token: Token = Token()
     next_token: Token = Token()
     # An episode that the fleet store had. It shows a loss that left the token in place.
-    witness: str = ""
+    last_sent: str = ""
+    # When a comparison is to be repeated.
+    compare_again: str = ""
     # Stands for the `local_only` setting under which the cursor passed over records.
     local_only: str = ""
-    owed: tuple[Owed, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
     # Why the last push failed, if it did.
     failure: str = ""
     problem: str = ""
@@ -101,13 +103,13 @@ class PushState(Record, frozen=True):
 
     @property
     def refused(self) -> int:
-        return sum(owed.refused for owed in self.owed)
+        return sum(refusal.refused for refusal in self.refusals)
 
     @property
     def refusal_notice(self) -> str:
         return (
             f"The fleet store refused {counted(self.refused, 'record')} of this machine:"
-            f" {self.owed[0].reason}. They are kept here, and each sweep offers them again."
+            f" {self.refusals[0].reason}. They are kept here, and each sweep offers them again."
         )
 
     def expects(self, found: Heartbeat | None) -> bool:

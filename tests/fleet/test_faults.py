@@ -3,9 +3,12 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
+from arango.connection import BaseConnection
 
+from khipumaq import times
 from khipumaq.ingest import archive
 from khipumaq.model import Batch, Tombstone
 from khipumaq.store.arango import bulk, schema
@@ -291,3 +294,31 @@ def test_a_store_that_was_restored_does_not_mix_its_archive_with_its_later_self(
     assert sorted(chains) == [earlier, bytes(session)]
     assert (laptop.archived(), len(laptop.dump())) == ([bytes(session)], 4)
     laptop.assert_sound()
+
+
+def test_a_push_during_a_slow_restore_is_made_good_an_hour_later(standin, laptop, monkeypatch):
+    session = Claude().turn("narwhal", "To be forgotten.")
+    laptop.swept(session)
+    saved, late = standin.server.snapshot(standin.name), standin.documents(schema.EPISODES)
+    forget(laptop, session)
+    laptop.sweep()
+    standin.server.restore(standin.name, saved)
+    laptop.sweep()
+    with standin.connected() as connection:
+        bulk.insert(connection, schema.EPISODES, late)
+    assert laptop.sweep()["fleet"]["sent"] == 0
+    later = times.now() + timedelta(hours=1)
+    monkeypatch.setattr(times, "now", lambda: later)
+    assert_caught_up(standin, laptop, 9)
+
+
+def test_a_shard_that_does_not_answer_is_an_outage(standin, laptop, monkeypatch):
+    def without_message(connection, parent, body):
+        return original(connection, parent, {"error": True, "errorNum": body["errorNum"]})
+
+    original = BaseConnection.prep_bulk_err_response
+    monkeypatch.setattr(BaseConnection, "prep_bulk_err_response", without_message)
+    standin.server.refuse = lambda name, _: (1478, "") if name == schema.MEMBERS else None
+    assert "cluster does not answer" in laptop.sweep()["notices"][0]
+    standin.server.refuse = lambda *_: None
+    assert_caught_up(standin, laptop, 9)

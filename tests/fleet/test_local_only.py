@@ -82,8 +82,31 @@ def test_however_it_is_written_nothing_is_sent(standin, settings):
     assert laptop.search("walrus")["total"] == 1
 
 
-def test_a_transcript_that_names_no_folder_yet_goes_by_where_it_lies(standin):
-    laptop = standin.join("laptop")
+@pytest.mark.parametrize("folder", [PRIVATE, "/srv/shop"])
+def test_a_transcript_that_names_no_folder_yet_waits_until_it_does(standin, folder):
+    laptop, session = standin.join("laptop"), Claude(folder).queue("enqueue", content="walrus")
     laptop.add_settings("local_only = moonshot")
-    laptop.save(Claude(PRIVATE).queue("enqueue", content="Unspeakable."))
+    session.name = f".claude/projects/elsewhere/{session.id}.jsonl"
+    laptop.save(session)
     assert laptop.sweep()["fleet"]["sent"] == 0
+    laptop.swept(session.queue("dequeue").turn("walrus", "Done."))
+    assert laptop.search("walrus")["total"] == 1
+    assert (standin.holdings() == laptop.holdings()) == (folder != PRIVATE)
+    assert any(standin.holdings().values()) == (folder != PRIVATE)
+
+
+def test_no_word_of_a_query_on_a_local_only_project_is_sent(standin, laptop):
+    for query in ("unspeakable quokka", "unspeakible", "quokka"):
+        laptop.search(query, "--scope", "moonshot")
+    sent = b"".join(request.body for request in standin.server.requests)
+    assert (b"quokka" in sent, b"unspeak" in sent) == (False, False)
+
+
+def test_a_worktree_outside_the_checkout_stays_local_after_it_is_gone(standin, tmp_path):
+    laptop, checkout, worktree = standin.join("laptop"), tmp_path / "clients/app", tmp_path / "fix"
+    laptop.add_settings(f"local_only = {checkout.parent}")
+    laptop.write(checkout / ".git/worktrees/fix/commondir", "../..")
+    laptop.write(worktree / ".git", f"gitdir: {checkout}/.git/worktrees/fix")
+    laptop.swept(Claude(str(worktree)).turn("walrus", "Done."))
+    (worktree / ".git").unlink()
+    assert (laptop.sweep("--all")["fleet"]["sent"], standin.holdings()["episodes"]) == (0, [])

@@ -236,3 +236,12 @@ def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, mo
     )
     assert "fail  a value is set only from what it was" in said.stdout
     assert "let root in with an empty password" in said.stdout
+
+
+def test_a_user_cannot_pass_itself_off_as_one_of_the_fleet(fleet):
+    name = f"stranger_{fleet.name}"
+    with fleet.connected("_system") as system:
+        system.db.create_user(name, made_up_password(), True, extra={"khipumaq": [fleet.name]})
+        fleet.init()
+        assert system.db.permission(name, fleet.name) == "none"
+        system.db.delete_user(name)

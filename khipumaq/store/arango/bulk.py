@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from khipumaq.errors import AwayError
 from khipumaq.store.arango import failures, queries
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Document
@@ -74,6 +75,12 @@ def _request(
         if error.status not in (400, 413):
             raise
         refusal = Result(number=error.number, reason=error.reason)
+    except KeyError:
+        # For a shard that does not answer, a cluster gives an error that the driver cannot read.
+        raise AwayError(
+            f"{failures.named(connection.database)} is unreachable in part: a server of its cluster"
+            " does not answer. Check the cluster if that goes on."
+        ) from None
     except DroppedError:
         if _size(documents) < _MAY_BE_TOO_LARGE:
             raise

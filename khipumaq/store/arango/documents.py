@@ -6,6 +6,7 @@ A `_key` is a digest, since a record's own id may hold what a key may not.
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -36,6 +37,10 @@ def digest(value: object) -> str:
 
 def origin_key(origin: Origin) -> str:
     return digest((origin.without_file(),))
+
+
+def milliseconds(ts: str) -> int:
+    return round(datetime.fromisoformat(ts).timestamp() * 1000)
 
 
 def project_field(project: str, repository: str) -> str:
@@ -76,6 +81,8 @@ def _episode_fields(episode: Episode, analyzer: Analyzer) -> Document:
         "session_id": episode.session_id,
         "turn": episode.turn,
         "ts": episode.ts,
+        # A range over text visits every value in it, and one over numbers does not.
+        "time": milliseconds(episode.ts),
         "order": f"{episode.ts} {digest((episode.key,))}",
         **_origin_fields(episode.origin),
         **{column: text for column, text in zip(COLUMNS, terms, strict=True) if text},
@@ -83,7 +90,7 @@ def _episode_fields(episode: Episode, analyzer: Analyzer) -> Document:
 
 
 def _session_fields(session: Session, _: Analyzer) -> Document:
-    span = {"started": session.started, "ended": session.ended}
+    span = {"started": milliseconds(session.started), "ended": milliseconds(session.ended)}
     return {"session_id": session.session_id, **span, **_origin_fields(session.origin)}
 
 

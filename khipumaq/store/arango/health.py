@@ -31,7 +31,7 @@ def remove_chore(connection: Connection, name: str) -> bool:
     table.load([name])
     table.remove(name)
     table.send_removals()
-    return bool(table.removed)
+    return bool(table.changed)
 
 
 def change_heartbeat(

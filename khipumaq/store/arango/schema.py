@@ -46,7 +46,7 @@ INDEXES: dict[str, list[list[str]]] = {
     VALUES: [],
 }
 _SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS)
-_EXACT_FIELDS = ("key", "digest", "ts", "origin", "project", "host", "client", "person")
+_EXACT_FIELDS = ("key", "digest", "time", "origin", "project", "host", "client", "person")
 _LINK = {
     "fields": {
         **{column: {"analyzers": [ANALYZER]} for column in COLUMNS},
@@ -143,6 +143,8 @@ def _is_ready(connection: Connection) -> bool:
     try:
         return is_linked(connection)
     except ServerError as error:
+        if error.status not in (403, 404):
+            raise
         # The manual does not say that a machine's user may read a view's properties.
         return error.status == 403
 
@@ -154,7 +156,7 @@ def _build(connection: Connection, layout: Layout) -> bool:
     for name, indexes in {**INDEXES, SCHEMA: []}.items():
         if name not in existing:
             shards = layout.shards if name in _SHARDED else 1
-            with _unless_another_was_first():
+            with unless_another_was_first():
                 db.create_collection(
                     name, shard_count=shards, replication_factor=layout.replication
                 )
@@ -165,7 +167,7 @@ def _build(connection: Connection, layout: Layout) -> bool:
     # The terms are made by `terms.py`, so the server only has to part them.
     db.create_analyzer(ANALYZER, "delimiter", {"delimiter": " "}, ["frequency", "norm", "position"])
     if VIEW not in {view["name"] for view in db.views()}:
-        with _unless_another_was_first():
+        with unless_another_was_first():
             stored = [{"fields": ["key", "turn", "ts"]}]
             db.create_arangosearch_view(VIEW, {"storedValues": stored})
     if is_linked(connection):
@@ -180,7 +182,7 @@ def _build(connection: Connection, layout: Layout) -> bool:
 
 
 @contextmanager
-def _unless_another_was_first() -> Iterator[None]:
+def unless_another_was_first() -> Iterator[None]:
     try:
         yield
     except ServerError as error:

@@ -1,13 +1,13 @@
 """Matches and filters as ArangoSearch. A `Match` means here what it does in SQLite."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from khipumaq.store.arango.connection import Query
-from khipumaq.store.arango.documents import origin_key, project_field
+from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
 from khipumaq.store.arango.schema import ANALYZER, VIEW
 from khipumaq.store.document import COLUMNS, ECHO, ECHO_WEIGHT
-from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match
+from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
 
 
 def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], dict[str, Any]]:
@@ -19,10 +19,10 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
         "person": ("d.person ==", where.person),
         "origins": ("d.origin IN", [origin_key(origin) for origin in where.origins]),
         "other_than": ("d.origin NOT IN", [origin_key(origin) for origin in where.other_than]),
-        "since": (f"d.{latest} >=", where.since),
-        "until": (f"d.{earliest} <", where.until),
+        "since": (f"d.{latest} >=", where.since and milliseconds(where.since)),
+        "until": (f"d.{earliest} <", where.until and milliseconds(where.until)),
     }
-    used = {name: (test, value) for name, (test, value) in possible.items() if value}
+    used = {name: (test, value) for name, (test, value) in possible.items() if value or value == 0}
     tests = [f"{test} @{name}" for name, (test, _) in used.items()]
     return tests, {name: value for name, (_, value) in used.items()}
 
@@ -51,7 +51,7 @@ def count(match: Match, where: Filter, limit: int | None) -> Query:
 class _Search:
     def __init__(self, match: Match, where: Filter) -> None:
         self._match = match
-        self._filters, self._values = filter_tests(where, "ts", "ts")
+        self._filters, self._values = filter_tests(where, "time", "time")
         self._names: dict[str, str] = {}
 
     def bind(self, value: object) -> str:
@@ -86,21 +86,23 @@ class _Search:
         return f" AND NOT {_of_terms(self._any_in(COLUMNS, excluded))}" if excluded else ""
 
     def _any_in(self, columns: Iterable[str], clauses: Iterable[Clause]) -> str:
-        phrases = dict.fromkeys(phrase for clause in clauses for phrase in clause)
-        words = [p.terms[0] for p in phrases if len(p.terms) == 1 and not p.prefix]
-        tests = [f"FIELD IN {self.bind(words)}"] if words else []
+        phrases = list(dict.fromkeys(phrase for clause in clauses for phrase in clause))
+        # A group for each column, since the server limits how deep a chain of ORs may be.
+        groups = (" OR ".join(self._tests(f"d.{column}", phrases)) for column in columns)
+        return f"(({') OR ('.join(groups)}))"
+
+    def _tests(self, field: str, phrases: list[Phrase]) -> Iterator[str]:
+        if words := [p.terms[0] for p in phrases if len(p.terms) == 1 and not p.prefix]:
+            yield f"{field} IN {self.bind(words)}"
         for phrase in phrases:
             *start, last = phrase.terms
             if start and phrase.prefix:
                 parts = f"{self.bind(' '.join(start))}, 0, {{STARTS_WITH: [{self.bind(last)}]}}"
-                tests.append(f'PHRASE(FIELD, {parts}, "{ANALYZER}")')
+                yield f'PHRASE({field}, {parts}, "{ANALYZER}")'
             elif start:
-                tests.append(f'PHRASE(FIELD, {self.bind(" ".join(phrase.terms))}, "{ANALYZER}")')
+                yield f'PHRASE({field}, {self.bind(" ".join(phrase.terms))}, "{ANALYZER}")'
             elif phrase.prefix:
-                tests.append(f"STARTS_WITH(FIELD, {self.bind(last)})")
-        # A group for each column, since the server limits how deep a chain of ORs may be.
-        group = f"({' OR '.join(tests)})"
-        return f"({' OR '.join(group.replace('FIELD', f'd.{column}') for column in columns)})"
+                yield f"STARTS_WITH({field}, {self.bind(last)})"
 
 
 def _of_terms(expression: str) -> str:

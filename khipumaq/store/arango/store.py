@@ -27,7 +27,7 @@ _BACK_OFF_SECONDS = 0.02
 # The view lags by a second, unless the server is set otherwise.
 _SETTLE_SECONDS = 5
 _POLL_SECONDS = 0.05
-_WATCHED = 50
+_WATCHED = 200
 
 
 class RefusedError(FleetError):
@@ -48,27 +48,30 @@ class ArangoStore(Reader):
         self._awaited: dict[str, bool] = {}
 
     def put(self, batch: Batch) -> Written:
-        space, written = Workspace(self.connection), Written([], [])
-        has_been_sent = False
-        for _ in self._attempts():
-            changed_before = space.count_changed()
-            taken = [e for e in batch.episodes if digest((e.key,)) not in space.episodes.refused]
-            remaining = structs.replace(batch, episodes=taken)
-            remaining.tombstones = space.load(remaining)
-            outcome = rules.apply(remaining, space)
-            for keys, more in zip(written, outcome, strict=True):
-                keys[:] = dict.fromkeys(keys + more)
-            if space.send(self._analyzer):
-                # Of two machines that each missed the other's tombstone or finished episode, the
-                # later sees it when it looks once more.
-                if has_been_sent or space.count_changed() == changed_before:
-                    break
-                has_been_sent = True
-            space.start_over()
+        space = Workspace(self.connection)
+        outcomes = self._send_until_accepted(batch, space)
+        if space.count_changed():
+            # Of two machines that each missed the other's tombstone or finished episode, the
+            # later sees it when it looks once more.
+            outcomes += self._send_until_accepted(batch, space)
         self._note_changes(space)
         if reasons := space.refusals():
             raise RefusedError(self.connection, reasons)
-        return written
+        added = dict.fromkeys(key for outcome in outcomes for key in outcome.added)
+        removed = dict.fromkeys(key for outcome in outcomes for key in outcome.removed)
+        return Written(list(added), list(removed))
+
+    def _send_until_accepted(self, batch: Batch, space: Workspace) -> list[Written]:
+        outcomes = []
+        for _ in self._attempts():
+            space.start_over()
+            taken = [e for e in batch.episodes if digest((e.key,)) not in space.episodes.refused]
+            rest = structs.replace(batch, episodes=taken, tombstones=space.tombstones_for(batch))
+            space.load(rest)
+            outcomes.append(rules.apply(rest, space))
+            if space.send(self._analyzer):
+                break
+        return outcomes
 
     def diverged(self, chunks: Sequence[Chunk]) -> set[str]:
         """The chains that have another chunk here in the place of one of these."""
@@ -79,11 +82,11 @@ class ArangoStore(Reader):
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS
-        for is_wanted in (True, False):
-            digests = [each for each, wanted in self._awaited.items() if wanted == is_wanted]
+        present = [each for each, is_wanted in self._awaited.items() if is_wanted]
+        absent = [each for each, is_wanted in self._awaited.items() if not is_wanted]
+        for digests, expected in ((present, len(present)), (absent, 0)):
             while digests and time.monotonic() < deadline:
-                indexed = self.connection.one(queries.count_indexed(digests), int)
-                if indexed == is_wanted * len(digests):
+                if self.connection.one(queries.count_indexed(digests), int) == expected:
                     break
                 time.sleep(_POLL_SECONDS)
         self._awaited = {}
@@ -128,9 +131,6 @@ class ArangoStore(Reader):
 
     def _note_changes(self, space: Workspace) -> None:
         self.changed += space.count_changed()
-        episodes = space.episodes
-        latest = {episode.key: episode for episode in episodes.written[-_WATCHED:]}
-        gone = episodes.removed[-_WATCHED:]
-        if latest or gone:
-            self._awaited = {digest(episode): True for episode in latest.values()}
-            self._awaited |= {digest(episode): False for episode in gone}
+        for episode, is_stored in space.episodes.history[-_WATCHED:]:
+            self._awaited[digest(episode)] = is_stored
+        self._awaited = dict(list(self._awaited.items())[-_WATCHED:])

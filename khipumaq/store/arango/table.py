@@ -31,11 +31,14 @@ class Table(Generic[Kept]):
         # By `_key`. None stands for a document that is missing, or that is to be removed.
         self._stored: dict[str, _Stored[Kept] | None] = {}
         self._changes: dict[str, Kept | None] = {}
-        self._searched: set[tuple[str, str]] = set()
+        # The keys of those that are to be written, and of those found by a field's value.
+        self._set: set[str] = set()
+        self._found: dict[tuple[str, str], list[str]] = {}
         # Why the server would not take a document, which is then not sent again.
         self.refused: dict[str, str] = {}
-        self.written: list[Kept] = []
-        self.removed: list[Kept] = []
+        # How many documents were written or removed, and each record that came (True) or went.
+        self.changed = 0
+        self.history: list[tuple[Kept, bool]] = []
 
     def load(self, ids: Iterable[object] = (), like: Iterable[Kept] = ()) -> None:
         """Read ahead, by id or by a record's own. A stored copy of that record is not fetched."""
@@ -44,32 +47,31 @@ class Table(Generic[Kept]):
         self._fetch([key for key in keys if key not in self._stored], expected)
 
     def load_with(self, field: str, values: Iterable[str], is_list: bool = False) -> None:
-        wanted = [value for value in dict.fromkeys(values) if (field, value) not in self._searched]
-        if wanted:
-            query = queries.by_field(self._kind.collection, field, wanted, is_list)
-            for row in self._connection.rows(query, _Row):
-                if not self._stored.get(row.key):
-                    self._stored[row.key] = _Stored(row.rev, self._read(row))
-            self._searched.update((field, value) for value in wanted)
+        found: dict[str, list[str]] = {v: [] for v in values if (field, v) not in self._found}
+        query = queries.by_field(self._kind.collection, field, list(found), is_list)
+        for row in self._connection.rows(query, _Row) if found else ():
+            stored = self._stored.get(row.key) or _Stored(row.rev, self._read(row))
+            self._stored[row.key] = stored
+            for value in found.keys() & _values(stored.record, field):
+                found[value].append(row.key)
+        self._found |= {(field, value): keys for value, keys in found.items()}
 
     def get(self, *identity: object) -> Kept | None:
         key = digest(identity)
         if key not in self._stored:
             self._fetch([key], {})
-        return self._changes[key] if key in self._changes else self._stored_record(key)
+        return self._current(key)
 
     def having(self, field: str, value: str, is_list: bool = False) -> list[Kept]:
         self.load_with(field, [value], is_list)
-        now = {key: self._stored_record(key) for key in self._stored} | self._changes
-        return [
-            record
-            for record in filter(None, now.values())
-            if (value in getattr(record, field) if is_list else value == getattr(record, field))
-        ]
+        records = map(self._current, sorted(self._set.union(self._found[field, value])))
+        return [record for record in records if record and value in _values(record, field)]
 
     def set(self, record: Kept) -> None:
         self.get(*self._kind.identity(record))
-        self._changes[self._kind.key(record)] = record
+        key = self._kind.key(record)
+        self._changes[key] = record
+        self._set.add(key)
 
     def remove(self, *identity: object) -> None:
         """It need not have been read."""
@@ -95,8 +97,7 @@ class Table(Generic[Kept]):
         results += bulk.replace(self._connection, self._kind.collection, changed)
         for document, result in zip(new + changed, results, strict=True):
             if result.rev:
-                self._stored[document["_key"]] = _Stored(result.rev, document["record"])
-                self.written.append(document["record"])
+                self._note_change(document["_key"], _Stored(result.rev, document["record"]))
             else:
                 self._note_failure(document["_key"], result)
         return not any(result.overtaken for result in results)
@@ -112,8 +113,9 @@ class Table(Generic[Kept]):
         is_done = True
         for document, result in zip(documents, results, strict=True):
             key = document["_key"]
-            if result.rev or result.number == failures.NO_DOCUMENT:
-                self.removed += filter(None, [self._stored_record(key)])
+            if result.rev:
+                self._note_change(key, None)
+            elif result.number == failures.NO_DOCUMENT:
                 self._stored[key] = None
             else:
                 self._note_failure(key, result)
@@ -122,14 +124,25 @@ class Table(Generic[Kept]):
 
     def start_over(self) -> None:
         """Drop the changes, and look again for whatever was missing."""
-        self._changes, self._searched = {}, set()
+        self._changes, self._set, self._found = {}, set(), {}
         self._stored = {key: stored for key, stored in self._stored.items() if stored}
+
+    def _note_change(self, key: str, stored: _Stored[Kept] | None) -> None:
+        if before := self._stored_record(key):
+            self.history.append((before, False))
+        if stored:
+            self.history.append((stored.record, True))
+        self._stored[key] = stored
+        self.changed += 1
 
     def _note_failure(self, key: str, result: bulk.Result) -> None:
         if result.overtaken:
             self._stored[key] = None
         else:
             self.refused[key] = result.reason
+
+    def _current(self, key: str) -> Kept | None:
+        return self._changes[key] if key in self._changes else self._stored_record(key)
 
     def _stored_record(self, key: str) -> Kept | None:
         stored = self._stored.get(key)
@@ -147,3 +160,8 @@ class Table(Generic[Kept]):
 
     def _read(self, row: _Row) -> Kept:
         return self._connection.read(row.record, self._kind.record)
+
+
+def _values(record: object, field: str) -> tuple[str, ...]:
+    value = getattr(record, field)
+    return value if isinstance(value, tuple) else (value,)

@@ -3,12 +3,21 @@
 from dataclasses import replace
 
 from khipumaq.errors import FleetError
-from khipumaq.store.arango import failures, schema
+from khipumaq.model import Record
+from khipumaq.store.arango import failures, queries, schema
 from khipumaq.store.arango.connection import Connection, connect
+from khipumaq.store.arango.documents import digest
 
-# In a user's `extra`: the databases that khipumaq made it for. Grants vanish with a dropped
-# database or collection, so they cannot tell which users are to have them again.
-_OURS = "khipumaq"
+# Grants vanish with a dropped database or collection, so they cannot tell whose are to be renewed.
+# Nor can a user's `extra`, which the user may change.
+_AGENTS = "kq_agents"
+
+
+class _Agent(Record, frozen=True):
+    """A user that khipumaq made for a database."""
+
+    user: str
+    database: str
 
 
 def create_database(system: Connection, name: str) -> bool:
@@ -16,11 +25,12 @@ def create_database(system: Connection, name: str) -> bool:
 
 
 def agents(system: Connection, database: str) -> list[str]:
-    return [user for user, databases in _users(system).items() if database in databases]
+    existing = {user["username"] for user in system.db.users()}
+    return sorted(a.user for a in _agents(system) if a.database == database and a.user in existing)
 
 
 def exists(system: Connection, user: str) -> bool:
-    return user in _users(system)
+    return bool(system.db.has_user(user))
 
 
 def add_agent(system: Connection, database: str, user: str, password: str | None) -> bool:
@@ -28,21 +38,20 @@ def add_agent(system: Connection, database: str, user: str, password: str | None
 
     A user that khipumaq did not make keeps its password, and any higher rights that it has.
     """
-    databases = _users(system).get(user)
-    if databases is None:
-        system.db.create_user(user, password, active=True, extra={_OURS: [database]})
-        grant(system, database, user)
-        return True
-    is_changed = password is not None and not is_password(system, user, password)
-    if is_changed and not databases:
+    is_new = not exists(system, user)
+    is_ours = is_new or any(agent.user == user for agent in _agents(system))
+    is_changed = is_new or (password is not None and not is_password(system, user, password))
+    if is_changed and not is_ours:
         raise FleetError(
             f"{failures.named(system.database)} has a user `{user}` with another password, which"
             " khipumaq did not make and will not change. Give that password, or another name."
         )
-    if is_changed:
+    if is_ours:
+        _record(system, _Agent(user, database))
+    if is_new:
+        system.db.create_user(user, password, active=True, extra={"khipumaq": [database]})
+    elif is_changed:
         system.db.update_user(user, password=password)
-    if databases and database not in databases:
-        system.db.update_user(user, extra={_OURS: [*databases, database]})
     return grant(system, database, user) or is_changed
 
 
@@ -58,24 +67,34 @@ def grant(system: Connection, database: str, user: str) -> bool:
 
 
 def remove_agent(system: Connection, database: str, user: str) -> bool:
-    databases = _users(system).get(user)
-    if databases is None:
+    if not exists(system, user):
         return False
-    if database not in databases:
+    agent, known = _Agent(user, database), _agents(system)
+    if agent not in known:
         raise FleetError(
             f"khipumaq did not make the user `{user}` for the database `{database}`, and will not"
             " remove it. Remove it with ArangoDB's own tools."
         )
-    if others := [name for name in databases if name != database]:
+    if any(other.user == user and other != agent for other in known):
         system.db.update_permission(user, "none", database)
-        system.db.update_user(user, extra={_OURS: others})
     else:
         system.db.delete_user(user)
+    system.db.collection(_AGENTS).delete(digest(agent))
     return True
 
 
-def _users(system: Connection) -> dict[str, list[str]]:
-    return {user["username"]: (user["extra"] or {}).get(_OURS, []) for user in system.db.users()}
+def _agents(system: Connection) -> list[_Agent]:
+    if not system.db.has_collection(_AGENTS):
+        return []
+    return system.rows(queries.records(_AGENTS), _Agent)
+
+
+def _record(system: Connection, agent: _Agent) -> None:
+    if not system.db.has_collection(_AGENTS):
+        with schema.unless_another_was_first():
+            system.db.create_collection(_AGENTS)
+    document = {"_key": digest(agent), "record": agent}
+    system.db.collection(_AGENTS).insert(document, overwrite_mode="ignore", sync=True)
 
 
 def is_password(system: Connection, user: str, password: str) -> bool:

@@ -27,17 +27,18 @@ class Workspace:
             *(self._members, self._sessions, self._chains, self._chunks),
         ]
 
-    def load(self, batch: Batch) -> list[Tombstone]:
-        """Read ahead what the rules will ask for. Returns the tombstones that bear on the batch."""
+    def tombstones_for(self, batch: Batch) -> list[Tombstone]:
+        """The batch's own, and the stored ones of sessions that it names."""
         named = [episode.session_id for episode in batch.episodes]
         named += (member.session_id for member in batch.members)
         named += (session.session_id for session in batch.sessions)
         named += (session_id for chain in batch.chains for session_id in chain.session_ids)
         self._tombstones.load(named, batch.tombstones)
-        known = filter(None, map(self._tombstones.get, dict.fromkeys(named)))
-        tombstones = [*batch.tombstones, *known]
-        forgotten = [tombstone.session_id for tombstone in tombstones]
+        return [*batch.tombstones, *filter(None, map(self._tombstones.get, dict.fromkeys(named)))]
 
+    def load(self, batch: Batch) -> None:
+        """Read ahead, in a few queries, what the rules will ask for."""
+        forgotten = [tombstone.session_id for tombstone in batch.tombstones]
         older = [
             key for episode in batch.episodes for key in (*episode.replaces, episode.twin) if key
         ]
@@ -54,7 +55,6 @@ class Workspace:
         self._chains.load_with("session_ids", forgotten, is_list=True)
         doomed = (e.key for each in forgotten for e in self.episodes_of_session(each))
         self._members.load_with("key", [*doomed, *filter(self.has_episode, older)])
-        return tombstones
 
     def send(self, analyzer: Analyzer) -> bool:
         """False if it stopped because the rules must be applied again, to what is stored now."""
@@ -67,6 +67,9 @@ class Workspace:
             # An open end must not give way to an episode that the server would not take.
             if not table.send_writes(analyzer) or len(self.episodes.refused) > refused:
                 return False
+        if self._replaced.refused or self._members.refused:
+            # Nor before what leads from it to its replacement is there.
+            return True
         return all(table.send_removals() for table in reversed(self._tables))
 
     def start_over(self) -> None:
@@ -74,7 +77,7 @@ class Workspace:
             table.start_over()
 
     def count_changed(self) -> int:
-        return sum(len(table.written) + len(table.removed) for table in self._tables)
+        return sum(table.changed for table in self._tables)
 
     def refusals(self) -> list[str]:
         return [reason for table in self._tables for reason in table.refused.values()]

@@ -15,6 +15,8 @@ from khipumaq.store.contract.samples import (
 )
 from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Filter, Match, Phrase, Store
 
+# Each shard of a cluster scores by itself, and must have enough to tell what is rare.
+_MANY = 90
 _TEXTS = {
     "a": "red fox",
     "b": "fox, red; blue",
@@ -87,17 +89,17 @@ def a_prompt_alone_matches_only_the_first_episode_of_its_turn(store: Store) -> N
 def rarer_terms_and_weightier_lenses_rank_higher(store: Store) -> None:
     failures = (
         episode(key, steps=(Step("Bash", output=word, failed=True),))
-        for key, word in (("error", "rare"), *((f"e{n}", "other") for n in range(5)))
+        for key, word in (("error", "rare"), *((f"e{n}", "other") for n in range(_MANY)))
     )
-    common = (episode(f"k{n}", "common") for n in range(5))
+    common = (episode(f"k{n}", "common") for n in range(_MANY))
     put(store, batch(*failures, episode("prose", "rare"), *common))
     expect(set(matched(store, Match(clauses("common", "rare")))[:2]), {"error", "prose"})
     for lens, first in (("error", "error"), ("content", "prose")):
         weighted = Match(clauses("rare"), weights=LENS_WEIGHTS | {lens: 9})
         expect(matched(store, weighted)[:1], [first])
     expect(store.count(Match(clauses("common")), EVERYTHING, limit=2), 2)
-    expect(store.vocabulary(["common", "absent"]), {"common": 5})
-    expect(store.vocabulary(prefix="co"), {"common": 5})
+    expect(store.vocabulary(["common", "absent"]), {"common": _MANY})
+    expect(store.vocabulary(prefix="co"), {"common": _MANY})
 
 
 @point

@@ -12,6 +12,8 @@ from khipumaq.store.sqlite.codec import Codec
 _TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones")
 # What a record with no text or archive lines counts for.
 _SMALL_BYTES = 1024
+# Its whole session is read in order to remove it.
+_TOMBSTONE_BYTES = 200 * 1024
 _FRAME_HEADER_BYTES = 18
 
 
@@ -34,7 +36,8 @@ class Outbox:
         sizes = heapq.merge(
             [(seq, _plain_size(header)) for seq, header in headers],
             rows("length(data)", "links CROSS JOIN chunks USING (digest)"),
-            *(rows("0", table) for table in ("members", "sessions", "chains", "tombstones")),
+            rows(str(_TOMBSTONE_BYTES), "tombstones"),
+            *(rows("0", table) for table in ("members", "sessions", "chains")),
         )
         last = after
         for seq, length in sizes:

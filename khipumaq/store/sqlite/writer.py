@@ -146,6 +146,9 @@ class Writer(Lookups):
         return [chain for chain in chains if session_id in chain.session_ids]
 
     def set_chain(self, chain: Chain) -> None:
+        if (stored := self.chain(chain.id)) and stored.origin != chain.origin:
+            # Its chunks may have been held back for want of a project.
+            self._send_again(chain.id, chain.id)
         self._db.execute(
             "INSERT INTO chains VALUES (:id, :seq, :seq, :body)"
             " ON CONFLICT (id) DO UPDATE SET seq = :seq, body = :body",
@@ -159,18 +162,22 @@ class Writer(Lookups):
             self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
 
     def rename_chain(self, chain: Chain, new_id: str) -> None:
-        """The chain and its chunks go to the end of the outbox."""
-        self._db.execute("UPDATE chains SET id = ? WHERE id = ?", (new_id, chain.id))
+        for table, column in (("chains", "id"), ("positions", "chain"), ("problems", "chain")):
+            self._db.execute(
+                f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new_id, chain.id)
+            )
         self.set_chain(msgspec.structs.replace(chain, id=new_id))
+        self._send_again(chain.id, new_id)
+
+    def _send_again(self, chain_id: str, new_id: str) -> None:
+        """Move a chain's chunks to the end of the outbox."""
         links = self._db.execute(
-            "SELECT seq FROM links WHERE chain = ? ORDER BY number", [chain.id]
+            "SELECT seq FROM links WHERE chain = ? ORDER BY number", [chain_id]
         )
         self._db.executemany(
             "UPDATE links SET seq = ?, chain = ? WHERE seq = ?",
             [(self._next(), new_id, seq) for (seq,) in links.fetchall()],
         )
-        for table in ("positions", "problems"):
-            self._db.execute(f"UPDATE {table} SET chain = ? WHERE chain = ?", (new_id, chain.id))
 
     def add_chunk(self, chunk: Chunk) -> None:
         linked = self._db.execute(
