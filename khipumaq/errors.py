@@ -31,3 +31,7 @@ class AwayError(FleetError):
 
 class SilentError(AwayError):
     """The fleet store neither answers nor refuses, so finding that out takes time."""
+
+
+class SlowError(SilentError):
+    """The fleet store shows signs of life, but its answer does not come."""

@@ -1,5 +1,6 @@
 """Which stored records a setting such as `local_only` names."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from khipumaq.model import Origin
 from khipumaq.redaction import Redactor
 from khipumaq.sources import SOURCES
 from khipumaq.sources.projects import Project, is_excluded
+
+_HOME = re.compile(r"^.*?/(?:home|Users)/[^/]+")
 
 
 class Selection:
@@ -27,7 +30,10 @@ class Selection:
 
     def _judge(self, origin: Origin) -> bool:
         # The project may be a label that was given by hand, in the place of the repository's name.
-        for name in (origin.project, origin.repository.rpartition("/")[2]):
+        names = [origin.project, origin.repository.rpartition("/")[2]]
+        # Outside a repository, a session in a subfolder is named after that.
+        names += _HOME.sub("", origin.cwd.replace("\\", "/")).split("/")
+        for name in filter(None, names):
             project = Project(name, origin.repository, origin.checkout)
             if is_excluded(project, origin.cwd, self._patterns):
                 return True

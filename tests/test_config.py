@@ -59,6 +59,9 @@ def test_no_file_is_needed_unless_one_is_named(home):
         (b"[source]\nexclude = walrus", r"Did you mean \[sources\]"),
         (b"[khipumaq]\nexclude = walrus", r"`exclude` belongs under \[sources\]"),
         (b"[database]\nlocalonly = walrus", "Did you mean `local_only`"),
+        (b"[local_only]\nwalrus = 1", "under \\[sources"),
+        (b"[arangodb]\nuser_password = walrus", "belongs under \\[database"),
+        (b"[sources]\nexclude walrus==", "no setting with such a name"),
         (b"[redaction]\nenabled = walrus", "must be yes or no"),
         (b"[khipumaq]\nperson = walrus\xe9", "Save it as UTF-8"),
     ],
@@ -101,6 +104,7 @@ def test_a_host_may_be_a_name_an_address_or_a_url(home, text, url):
         ("host = db\ntls = no\nca_file = walrus", "`tls` is off, but"),
         ("host = db\nuse_ssl = walrus", "Did you mean `tls`"),
         ("host = db\ncafile = walrus", "Did you mean `ca_file`"),
+        ("host = db\nca_file walrus==", "Did you mean `ca_file`"),
         ("  walrus\nhost = db", "runs on into the next line"),
     ],
 )

@@ -14,6 +14,7 @@ from khipumaq.config import Database, Settings, load_settings
 from khipumaq.config.database import DATABASE_NAME
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.search import Memory
+from khipumaq.text import counted
 
 if TYPE_CHECKING:
     from khipumaq.ingest.push import Delivery
@@ -119,7 +120,14 @@ def import_old(source: str | None, as_json: bool) -> None:
     source, machine = source or database.name, this_machine(settings.places)
     with progress_bar("Importing", in_bytes=False) as progress:
         result = import_old_store(settings, database, source, machine, progress)
-    counts = {"episodes": result.episodes, "files": result.files, "excluded": result.excluded}
+    counts = {
+        name: getattr(result, name) for name in ("episodes", "files", "excluded", "local_only")
+    }
+    if kept := result.excluded + result.local_only:
+        result.delivery.notices.append(
+            f"This machine's `exclude` and `local_only` keep {counted(kept, 'old episode')} from"
+            " the fleet. If they are other people's, import on their machines too."
+        )
     answer = {**counts, "fleet": result.delivery.as_json()}
     _report(result.delivery, answer, [render_fleet.imported(counts, source)], as_json)
 

@@ -35,7 +35,7 @@ class _Bar(Progress):
         self._drawn = 0.0
 
     def waiting(self) -> None:
-        click.echo("Waiting for another sweep to finish…", err=True)
+        click.echo("Waiting for another sweep or push to finish…", err=True)
 
     def start(self, total: int) -> None:
         if not total:

@@ -49,12 +49,14 @@ def _finish(
 
 def _push(job: "Job", compare: bool = False) -> "Delivery | None":
     from khipumaq.cli.progress import progress_bar
+    from khipumaq.ingest.machine import this_machine
     from khipumaq.ingest.push import push
 
     if not job.settings.database_section:
         return None
     with progress_bar("Sending", in_bytes=False) as progress:
-        return push(job.settings, job.machine, progress, compare)
+        # The job's machine may be one that was named by hand.
+        return push(job.settings, this_machine(job.settings.places), progress, compare)
 
 
 def _push_later(job: "Job") -> None:

@@ -40,6 +40,7 @@ class Database:
     silent_after: timedelta = SILENT_AFTER
     # Where to correct these, as a message says it.
     set_in: str = ""
+    login_set_in: str = ""
 
     @property
     def address(self) -> str:
@@ -126,7 +127,7 @@ def _refuse_slips(path: Path, section: Mapping[str, str]) -> None:
             near = ["ca_file" if "ca" in key else "tls"]
         if key not in _KEYS and near and near[0] not in section:
             raise ConfigError(
-                f"{path}: [database] has no setting `{key}`. Did you mean `{near[0]}`?"
+                f"{path}: [database] has no setting {ini.shown(key)}. Did you mean `{near[0]}`?"
             )
 
 

@@ -12,6 +12,8 @@ from khipumaq.errors import ConfigError
 Sections = dict[str, dict[str, str]]
 
 LINE_END = re.compile(r"\r\n?|\n")
+_ENTRY = re.compile(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|[^,;\s](?:(?!\s[#;])[^,;\n])*""")
+_STRAIGHT_QUOTES = str.maketrans("“”„", '"""')
 
 
 def read_text(path: Path) -> str | None:
@@ -39,6 +41,8 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
         name = written.strip().lower()
         if name not in known and (near := difflib.get_close_matches(name, known, 1)):
             raise ConfigError(f"{path} has a section [{written}]. Did you mean [{near[0]}]?")
+        if name.replace("-", "_") in ("local_only", "exclude"):
+            raise ConfigError(f"{path}: write [{written}] as `{name} = …` under [sources].")
         for key, value in parser[written].items():
             # The names of patterns are the person's own.
             sections.setdefault(name, {})[key if "." in name else key.replace("-", "_")] = value
@@ -66,9 +70,22 @@ def plain(value: str) -> str:
 
 
 def listed(value: str) -> list[str]:
-    """Entries are separated by commas or lines; quotes protect a comma, and `#` starts a note."""
-    entries = re.findall(r"""#.*|"[^"\n]*"|'[^'\n]*'|[^,\s](?:(?!\s#)[^,\n])*""", value)
-    return [text for entry in entries if entry[0] != "#" and (text := unquoted(entry))]
+    """Entries are separated by commas, semicolons or lines, and may stand in brackets.
+
+    Quotes protect a separator. A `#`, or a `;` after a space, starts a note.
+    """
+    value = value.strip().translate(_STRAIGHT_QUOTES)
+    if value.startswith("[") and (
+        bracketed := re.fullmatch(r"\[(.*)\]\s*(?:[#;].*)?", value, re.S)
+    ):
+        value = bracketed[1]
+    entries = _ENTRY.findall(value)
+    return [text for entry in entries if entry[0] not in "#;" and (text := unquoted(entry))]
+
+
+def shown(key: str) -> str:
+    """A line that lacks its `=` has a part of its value in the name."""
+    return f"`{key}`" if re.fullmatch(r"[a-z_]{1,20}", key) else "with such a name"
 
 
 def switch(path: Path, name: str, value: str) -> bool:

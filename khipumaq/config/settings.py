@@ -1,6 +1,8 @@
 """What db-config.ini says."""
 
 import difflib
+import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,6 +59,10 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
     _refuse_unknown(path, "redaction", redaction, ["enabled"])
     if any("exclude" in sections.get(name, {}) for name in ("khipumaq", "database")):
         raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
+    if "database" not in sections and any("user_password" in each for each in sections.values()):
+        raise ConfigError(
+            f"{path}: the login belongs under [database]. Give its section that name."
+        )
     return Settings(
         places=places,
         person=ini.plain(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,
@@ -84,19 +90,25 @@ def _take_local_only(path: Path, sections: ini.Sections) -> str:
         found.append(section.pop("local_only", ""))
         if near := difflib.get_close_matches("local_only", section, 1, cutoff=0.66):
             raise ConfigError(
-                f"{path}: [{name}] has no setting `{near[0]}`. Did you mean `local_only`?"
+                f"{path}: [{name}] has no setting {ini.shown(near[0])}. Did you mean `local_only`?"
             )
     return "\n".join(found)
 
 
 def _projects(value: str, places: Places) -> tuple[str, ...]:
-    entries = ini.listed(value)
-    return tuple(str(places.expand(entry)) if entry[0] == "~" else entry for entry in entries)
+    """A folder counts as it is written and as its links lead, since clients record the latter."""
+    patterns = []
+    for written in ini.listed(value):
+        entry = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", written.removeprefix("./"))
+        if entry.startswith(("~", "/")):
+            entry = str(places.expand(entry))
+        patterns += [entry, os.path.realpath(entry)] if entry.startswith("/") else [entry]
+    return tuple(dict.fromkeys(filter(None, patterns)))
 
 
 def _refuse_unknown(path: Path, section: str, given: Collection[str], known: list[str]) -> None:
     for key in given:
         if key not in known:
             raise ConfigError(
-                f"{path}: [{section}] has no setting `{key}`. Use one of: {', '.join(known)}."
+                f"{path}: [{section}] has no setting {ini.shown(key)}. Use one of: {', '.join(known)}."
             )

@@ -65,8 +65,8 @@ def stored_password(settings: Settings, folder: Path) -> str | None:
 
 
 def as_administrator(database: Database, user: str, password: str) -> Database:
-    set_in = f"{PASSWORD_VARIABLE}, {database.set_in}"
-    return replace(database, user=user, passwords=(password,), set_in=set_in)
+    set_in = f"--admin-user, and in {PASSWORD_VARIABLE} or --admin-password-file"
+    return replace(database, user=user, passwords=(password,), login_set_in=set_in)
 
 
 @contextmanager

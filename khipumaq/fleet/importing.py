@@ -48,6 +48,8 @@ class Imported:
     # Transcripts of which every line had been kept.
     files: int = 0
     excluded: int = 0
+    # Of the episodes, those that stay on this machine.
+    local_only: int = 0
     delivery: Delivery = field(default_factory=Delivery)
 
 
@@ -58,7 +60,7 @@ def import_old_store(
     with connect(database, _PATIENCE) as target:
         schema.prepare(target)
         with (
-            connect(replace(database, name=source), _PATIENCE) as old,
+            connect(replace(database, name=source, set_in="the option --from"), _PATIENCE) as old,
             locked(settings.places.sweep_lock, progress.waiting),
             open_store(settings.places.store, create=True) as local,
         ):
@@ -75,6 +77,7 @@ class _Importer:
         self._old, self._local, self._settings = old, local, settings
         self._scrubber = Scrubber(Redactor(settings))
         self._excluded = Selection(settings.exclude, settings)
+        self._local_only = Selection(settings.local_only, settings)
         self._result = Imported()
 
     def run(self, progress: Progress) -> Imported:
@@ -133,6 +136,7 @@ class _Importer:
         chain = Chain(derived_key("0.1", *keys), origin, modified, of_outlines=True)
         self._store(chain, (self._scrubber.added(0, record) for record in records))
         self._result.episodes += len(rows)
+        self._result.local_only += len(rows) if self._local_only.covers(origin) else 0
 
     def _origin(self, client: str, fields: Json, label: str, cwd: str) -> Origin:
         clean = self._scrubber.redactor.text

@@ -74,18 +74,23 @@ def add_user(
 ) -> Outcome:
     """Without a password, one is made up if there is a file to write it to."""
     check_name(user)
-    if not (password or config or users.exists(system, user)):
+    is_new = not users.exists(system, user)
+    if not password and is_new and not config:
+        raise UsageError(f"`{user}` is new and needs a password. Give --output or --password-file.")
+    if not password and not is_new and config:
         raise UsageError(
-            f"`{user}` is new, and needs a password. Give --output or --password-file."
+            f"There is a user `{user}` already, and a new password would lock its machine out."
+            f" Choose another name, or first run `khipumaq fleet remove-user {user}`."
         )
     with connect(replace(system.database, name=target.name), PATIENCE) as connection:
         schema.require(connection)
+    if not config:
+        return Outcome(users.add_agent(system, target.name, user, password), user)
     # Letters and digits survive every shell, config file and tool.
-    password = password or (secrets.token_hex(20) if config else None)
-    changed = users.add_agent(system, target.name, user, password)
-    if not (config and password):
-        return Outcome(changed, user)
+    password = password or secrets.token_hex(20)
+    # First, so that a password that was made up cannot be lost.
     write_database(config, replace(target, user=user, passwords=(password,)))
+    users.add_agent(system, target.name, user, password)
     return Outcome(True, user, str(config))
 
 

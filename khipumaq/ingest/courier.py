@@ -17,7 +17,7 @@ from khipumaq.config import Settings
 from khipumaq.errors import AwayError
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
-from khipumaq.model import Batch
+from khipumaq.model import Batch, Origin
 from khipumaq.selection import Selection
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.arango import ArangoStore, RefusedError, health
@@ -54,8 +54,10 @@ class Courier:
         self._state = local.push_state()
 
     def deliver(self, progress: Progress) -> None:
-        if not self._state.next_token.nonce:
-            self._save(next_token=_token_after(self._state.token))
+        if not self._state.machine:
+            self._save(machine=self._machine, next_token=_token_after(Token()))
+        elif self._state.machine != self._machine:
+            self._take_new_id("This machine is a copy of another, or has been renamed")
         # Projects that are no longer local-only are behind the cursor.
         if (local_only := derived_key(*self._settings.local_only)) != self._state.local_only:
             self._save(cursor=0, refusals=(), local_only=local_only)
@@ -63,9 +65,11 @@ class Courier:
             self._save(cursor=0, refusals=(), compare_again="")
         for _ in range(_MAX_COMPARISONS):
             try:
-                return self._send_all(progress)
+                self._send_all(progress)
             except _TokenChangedError as changed:
                 self._answer_to(changed.found)
+            else:
+                return self._keep_peers()
         raise AwayError("The fleet store keeps changing under this machine. Sweep again later.")
 
     def _send_all(self, progress: Progress) -> None:
@@ -88,6 +92,17 @@ class Courier:
             progress.advance(backlog - left)
             backlog = left
 
+    def _keep_peers(self) -> None:
+        """A machine that the database has lost would otherwise never be missed."""
+        connection = self._fleet.connection
+        database = f"{connection.database.address}/{connection.database.name}"
+        peers = {beat.store_id: beat for beat in health.heartbeats(connection)}
+        for beat in self._state.peers if database == self._state.database else ():
+            if beat.store_id not in peers:
+                peers[beat.store_id] = health.put_back(self._fleet, beat)
+        peers.pop(self._local.value(STORE_ID) or "", None)
+        self._save(database=database, peers=tuple(peers.values()))
+
     def _send_tombstones(self) -> None:
         """Ahead of their turn: what was forgotten must not wait for all that is older."""
         tombstones = self._local.outbox.tombstones(self._state.cursor)
@@ -106,22 +121,24 @@ class Courier:
         self._advance(self._with(refusals=refusals))
 
     def _batch(self, after: int, last: int) -> Batch:
-        is_private = self._local_only.covers
         with self._local.snapshot():
             batch = self._local.outbox.between(after, last)
             if not self._settings.local_only:
                 return batch
-            sessions = map(self._local.session, {member.session_id for member in batch.members})
-            shared = {s.session_id for s in sessions if s and not is_private(s.origin)}
-        chains = {chain.id: chain for chain in batch.chains if not is_private(chain.origin)}
-        return Batch(
-            episodes=[episode for episode in batch.episodes if not is_private(episode.origin)],
-            members=[member for member in batch.members if member.session_id in shared],
-            sessions=[session for session in batch.sessions if not is_private(session.origin)],
-            chains=list(chains.values()),
-            chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
-            tombstones=batch.tombstones,
-        )
+            chains = {c.id: c for c in batch.chains if self._may_go(c.origin, *c.session_ids)}
+            return Batch(
+                episodes=[e for e in batch.episodes if self._may_go(e.origin, e.session_id)],
+                members=[m for m in batch.members if self._may_go(None, m.session_id)],
+                sessions=[session for session in batch.sessions if self._may_go(session.origin)],
+                chains=list(chains.values()),
+                chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
+                tombstones=batch.tombstones,
+            )
+
+    def _may_go(self, origin: Origin | None, *session_ids: str) -> bool:
+        """A subagent that ran in another folder stays with its session."""
+        origins = [session.origin for session in map(self._local.session, session_ids) if session]
+        return not any(map(self._local_only.covers, filter(None, [origin, *origins])))
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
@@ -162,14 +179,22 @@ class Courier:
             self._start_comparison("The fleet store was restored or replaced", token=token)
             return
         # It is no older than this store's own, so another copy of this store left it.
-        self._start_comparison("This machine's store is a copy of another, or an earlier state")
-        self._local.swap(STORE_ID, self._local.value(STORE_ID), uuid.uuid4().hex)
-        self._save(token=Token(), next_token=_token_after(Token()))
+        self._take_new_id("This machine's store is a copy of another, or an earlier state")
+
+    def _take_new_id(self, cause: str) -> None:
+        old = self._local.value(STORE_ID) or ""
+        self._local.swap(STORE_ID, old, uuid.uuid4().hex)
+        first = _token_after(Token())
+        self._start_comparison(cause, machine=self._machine, token=Token(), next_token=first)
+        self._notices.append(
+            "It is now listed as a machine of its own. If there is no other, run"
+            f" `khipumaq fleet retire {old[:8]}`."
+        )
 
     def _start_comparison(self, cause: str, **changes: Any) -> None:
         again = times.stamp(times.now() + _COMPARE_AGAIN_AFTER)
         self._save(cursor=0, refusals=(), last_sent="", compare_again=again, **changes)
-        self._notices.append(f"{cause}, so the two are compared and what the fleet lacks is sent.")
+        self._notices.append(f"{cause}, so whatever the fleet store lacks is sent again.")
 
     def _heartbeat(self, state: PushState) -> Heartbeat:
         seen = health.now(self._fleet.connection)

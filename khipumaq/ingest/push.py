@@ -15,8 +15,7 @@ from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
 
 _SILENCE_SECONDS = 5.0
-# A large batch on a slow link.
-_ANSWER_SECONDS = 600.0
+_ANSWER_SECONDS = 60.0
 
 
 @dataclass
@@ -45,12 +44,12 @@ def push(
         return Delivery(failure=str(error), needs_mending=True)
     if not database:
         return Delivery()
-    places, delivery = settings.places, Delivery()
-    with locked(places.push_lock), open_store(places.store, create=True) as local:
+    places, delivery, progress = settings.places, Delivery(), progress or Progress()
+    with locked(places.push_lock, progress.waiting), open_store(places.store, create=True) as local:
         if compare:
             local.set_push_state(structs.replace(local.push_state(), cursor=0))
         try:
-            _deliver(settings, database, machine, local, progress or Progress(), delivery)
+            _deliver(settings, database, machine, local, progress, delivery)
         except FleetError as error:
             delivery.failure, delivery.needs_mending = str(error), not isinstance(error, AwayError)
             SilenceMark(places).note(error)
@@ -81,14 +80,14 @@ def _deliver(
     from khipumaq.ingest.courier import Courier
     from khipumaq.store.arango import ArangoStore, Patience, connect, health, schema
 
-    patience = Patience(_SILENCE_SECONDS, _ANSWER_SECONDS, SilenceMark(settings.places).clear)
-    with connect(database, patience) as connection:
+    with connect(database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
         schema.prepare(connection)
         fleet = ArangoStore(connection)
         try:
             Courier(local, fleet, settings, machine, delivery.notices).deliver(progress)
         finally:
             delivery.sent = fleet.changed
+        SilenceMark(settings.places).clear()
         fleet.settle()
         if (disk := health.disk(connection)) and disk.is_filling:
             delivery.notices.append(disk.warning)

@@ -1,5 +1,6 @@
 """Putting a question to the fleet store, with as little waiting as can be if it is away."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -7,7 +8,13 @@ from datetime import datetime
 from khipumaq.config import Database, Settings
 from khipumaq.errors import FleetError
 from khipumaq.search.joined import Joined
-from khipumaq.search.machines import chore_notices, chore_views, machine_views, silence_notices
+from khipumaq.search.machines import (
+    chore_notices,
+    chore_views,
+    machine_views,
+    resend_notices,
+    silence_notices,
+)
 from khipumaq.search.views import Answer
 from khipumaq.store.arango import ArangoStore, Patience, connect, health, legacy, schema
 from khipumaq.store.local import STORE_ID
@@ -17,22 +24,18 @@ from khipumaq.text import counted
 
 # With the time to load the driver, a silent server costs under two seconds.
 _SILENCE_SECONDS = 1.2
-# For a server that was silent last time: enough for a near one that is back.
-_GLANCE_SECONDS = 0.2
-_ANSWER_SECONDS = 20.0
+_ANSWER_SECONDS = 60.0
+# For a server that was silent a moment ago: enough for a near one that is back.
+_GLANCE = Patience(silence=0.2, answer=_ANSWER_SECONDS, total=1.0)
 
 
 @contextmanager
-def open_fleet(settings: Settings, database: Database, local: SqliteStore) -> Iterator["Fleet"]:
-    """Raises FleetError, from here or from whatever is asked inside."""
-    mark = SilenceMark(settings.places)
-
-    def on_answer() -> None:
-        patience.silence = _SILENCE_SECONDS
-        mark.clear()
-
-    silence = _GLANCE_SECONDS if mark.is_set() else _SILENCE_SECONDS
-    patience = Patience(silence, _ANSWER_SECONDS, on_answer)
+def open_fleet(
+    settings: Settings, database: Database, local: SqliteStore, seconds: float
+) -> Iterator["Fleet"]:
+    """Raises FleetError, also from what is asked inside once that has waited `seconds` in all."""
+    is_doubtful = SilenceMark(settings.places).is_set() and seconds < math.inf
+    patience = _GLANCE if is_doubtful else Patience(_SILENCE_SECONDS, _ANSWER_SECONDS, seconds)
     with connect(database, patience) as connection:
         try:
             schema.require(connection)
@@ -59,7 +62,7 @@ class Fleet:
         """With notices of whatever an answer may lack on their account."""
         heartbeats = health.heartbeats(self._fleet.connection)
         machines = machine_views(heartbeats, self._own_id, now)
-        notices = silence_notices(machines, now)
+        notices = silence_notices(machines, now) + resend_notices(machines)
         state = self._local.push_state()
         own = next((beat for beat in heartbeats if beat.store_id == self._own_id), None)
         # A newer token is that of a push that is under way.

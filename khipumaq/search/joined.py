@@ -1,7 +1,6 @@
 """The fleet store, joined with the projects that only this machine has."""
 
 import heapq
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
@@ -92,11 +91,8 @@ class Joined:
         return total if limit is None else min(total, limit)
 
     def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        stores = (self._fleet, self._local) if self._private else (self._fleet,)
-        most: Counter[str] = Counter()
-        for store in stores:
-            most |= Counter(store.vocabulary(terms, prefix))
-        return dict(most)
+        """Not the local-only words: one that is offered as a spelling would be sent as a query."""
+        return self._fleet.vocabulary(terms, prefix)
 
     def origins(self) -> list[Origin]:
         return list(dict.fromkeys([*self._in_fleet(), *self._private]))
@@ -130,7 +126,8 @@ class Joined:
         if not self._private:
             return [(self._fleet, where)]
         local = (self._local, structs.replace(where, origins=self._private))
-        known = {(origin.project, origin.repository) for origin in self._in_fleet()}
+        shared = (origin for origin in self._in_fleet() if origin not in self._private)
+        known = {(origin.project, origin.repository) for origin in shared}
         projects = tuple(pair for pair in where.projects if pair in known)
         if where.projects and not projects:
             return [local]

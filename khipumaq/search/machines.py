@@ -6,7 +6,7 @@ from datetime import datetime
 
 from khipumaq import times
 from khipumaq.search.views import Answer
-from khipumaq.store.heartbeat import Chore, Heartbeat
+from khipumaq.store.heartbeat import Chore, Heartbeat, Token
 from khipumaq.text import counted, one_line, printable
 
 ID_LENGTH = 8
@@ -31,6 +31,7 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
                 "version": _shown(beat.version, 32),
                 "last_seen": beat.seen,
                 "silent_after_hours": beat.silent_after_hours,
+                "must_resend": beat.token == Token(),
                 "backlog": beat.backlog,
                 "refused": beat.refused,
                 "bad_lines": beat.bad_lines,
@@ -54,6 +55,19 @@ def silence_notices(machines: Sequence[Answer], now: datetime) -> list[str]:
         f" missing: {', '.join(silent)}. Run `khipumaq sweep` there, or"
         " `khipumaq fleet retire NAME` for one that is gone for good."
     ]
+
+
+def resend_notices(machines: Sequence[Answer]) -> list[str]:
+    names = [
+        f"`{machine['name']}`"
+        for machine in machines
+        if machine["must_resend"] and machine["state"] == "active" and not machine["this_machine"]
+    ]
+    notice = (
+        f"The fleet store has lost records, and may lack sessions of {', '.join(names)} until the"
+        " next sweep there."
+    )
+    return [notice] if names else []
 
 
 def chore_views(chores: Sequence[Chore], now: datetime) -> list[Answer]:

@@ -1,5 +1,6 @@
 """The questions. The fleet store answers them if there is one, and else the local store."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +15,7 @@ from khipumaq.search.filters import ALL, Criteria, UnknownNameError, read_filter
 from khipumaq.search.find import find, lens_weights, no_hits
 from khipumaq.search.overview import EMPTY, overview, sweep_notices
 from khipumaq.search.projects import Projects
-from khipumaq.search.reach import Reach, ask, open_reach
+from khipumaq.search.reach import USUAL_SECONDS, Reach, ask, open_reach
 from khipumaq.search.views import Answer, episode_view, session_view
 from khipumaq.text import counted, encodable
 
@@ -29,6 +30,8 @@ class Memory:
 
     places: Places
     clock: Callable[[], datetime] = times.now
+    # How long a question may wait for the fleet store.
+    seconds: float = USUAL_SECONDS
 
     def search(
         self,
@@ -58,7 +61,7 @@ class Memory:
             answer["notices"] += notices + reach.gaps(now) + sweep_notices(store, now)
             return answer | {"scope": criteria.scope or ALL}
 
-        answer = ask(self.places, question)
+        answer = ask(self.places, self.seconds, question)
         for hit in () if highlights else answer["hits"]:
             del hit["highlights"]
         keys = [hit["key"] for hit in answer["hits"]]
@@ -84,7 +87,7 @@ class Memory:
                 answer[side] = [episode_view(other, projects) for other in store.get(keys).values()]
             return answer | {"notices": []}
 
-        answer = ask(self.places, question)
+        answer = ask(self.places, self.seconds, question)
         self._events.recalled(answer["key"], found=True)
         return answer
 
@@ -102,7 +105,7 @@ class Memory:
                 )
             return answer
 
-        return ask(self.places, question)
+        return ask(self.places, self.seconds, question)
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
         now = self.clock()
@@ -125,7 +128,7 @@ class Memory:
                 "notices": notices + reach.gaps(now),
             }
 
-        return ask(self.places, question)
+        return ask(self.places, self.seconds, question)
 
     def show(self, session_id: str) -> Answer:
         def question(reach: Reach) -> Answer:
@@ -141,11 +144,11 @@ class Memory:
                 "notices": [],
             }
 
-        return ask(self.places, question)
+        return ask(self.places, self.seconds, question)
 
     def dump(self, on_notice: Callable[[str], None]) -> Iterator[Answer]:
         """Once the fleet store has begun to answer, its failure is raised."""
-        with open_reach(self.places) as reach:
+        with open_reach(self.places, math.inf) as reach:
             for notice in reach.notices + reach.gaps(self.clock()):
                 on_notice(notice)
             projects = Projects(reach.store.origins())

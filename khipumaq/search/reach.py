@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from khipumaq.config import Database, Places, Settings, load_settings
-from khipumaq.errors import ConfigError, FleetError, NotFoundError
+from khipumaq.errors import ConfigError, FleetError, NotFoundError, SlowError
 from khipumaq.search.views import Answer
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.store.silence import SilenceMark
@@ -15,10 +15,13 @@ from khipumaq.store.sqlite import SqliteStore, open_store
 if TYPE_CHECKING:
     from khipumaq.search.fleet import Fleet
 
+# How long one question waits for a fleet store that is alive but slow.
+USUAL_SECONDS = 15.0
+
 
 class Reach:
-    def __init__(self, local: SqliteStore, places: Places) -> None:
-        self.local = local
+    def __init__(self, local: SqliteStore, places: Places, seconds: float) -> None:
+        self.local, self._seconds = local, seconds
         self.fleet: Fleet | None = None
         self.settings = Settings(places)
         self.database: Database | None = None
@@ -43,7 +46,9 @@ class Reach:
         return self.fleet.store.for_scope(where) if self.fleet else self.local
 
     def fall_back(self, failure: FleetError | ConfigError) -> None:
-        SilenceMark(self.settings.places).note(failure)
+        # Too slow for a question in a hurry says nothing about the next one.
+        if not (isinstance(failure, SlowError) and self._seconds < USUAL_SECONDS):
+            SilenceMark(self.settings.places).note(failure)
         self.fleet, self.failure = None, str(failure)
 
     def gaps(self, now: datetime) -> list[str]:
@@ -81,24 +86,25 @@ class Reach:
 
 
 @contextmanager
-def open_reach(places: Places) -> Iterator[Reach]:
+def open_reach(places: Places, seconds: float) -> Iterator[Reach]:
     """The local store is seen at one moment, whatever is being written to it."""
     with open_store(places.store) as local, local.snapshot(), ExitStack() as stack:
-        reach = Reach(local, places)
+        reach = Reach(local, places, seconds)
         if reach.database:
             # Only a machine with a fleet store loads its driver.
             from khipumaq.search.fleet import open_fleet
 
             try:
-                reach.fleet = stack.enter_context(open_fleet(reach.settings, reach.database, local))
+                opening = open_fleet(reach.settings, reach.database, local, seconds)
+                reach.fleet = stack.enter_context(opening)
             except (FleetError, ConfigError) as error:
                 reach.fall_back(error)
         yield reach
 
 
-def ask(places: Places, question: Callable[[Reach], Answer]) -> Answer:
+def ask(places: Places, seconds: float, question: Callable[[Reach], Answer]) -> Answer:
     """If the fleet store fails at any point, the local store answers the whole question."""
-    with open_reach(places) as reach:
+    with open_reach(places, seconds) as reach:
         try:
             try:
                 answer = question(reach)
@@ -107,5 +113,7 @@ def ask(places: Places, question: Callable[[Reach], Answer]) -> Answer:
                 answer = question(reach)
         except NotFoundError as error:
             raise NotFoundError(" ".join([str(error), *reach.notices])) from None
+        if reach.fleet:
+            SilenceMark(places).clear()
         answer["notices"] = reach.notices + answer["notices"]
         return answer

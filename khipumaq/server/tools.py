@@ -1,6 +1,7 @@
 """`search`, `recall` and `describe` over stdio."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
@@ -16,6 +17,8 @@ from khipumaq.search.views import Answer
 from khipumaq.server import fitting
 from khipumaq.server.sentence import sentence
 
+# A client gives up on a server that is slow to start.
+_GREETING_SECONDS = 3.0
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
 
@@ -108,8 +111,9 @@ def serve(environ: Mapping[str, str]) -> None:
         # Every answer has a notice of it.
         person = DEFAULT_PERSON
     memory = Memory(Places(dict(environ)))
+    greeting = sentence(replace(memory, seconds=_GREETING_SECONDS), person)
     server = _StrictServer(
-        "khipumaq", version=__version__, instructions=sentence(memory, person), log_level="WARNING"
+        "khipumaq", version=__version__, instructions=greeting, log_level="WARNING"
     )
     tools = Tools(memory)
     for tool in (tools.search, tools.recall, tools.describe):

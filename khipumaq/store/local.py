@@ -96,6 +96,11 @@ class PushState(Record, frozen=True):
     # Stands for the `local_only` setting under which the cursor passed over records.
     local_only: str = ""
     refusals: tuple[Refusal, ...] = ()
+    # The host name and machine id that this store has pushed as.
+    machine: tuple[str, ...] = ()
+    # The other machines of that database, so that one which loses them can be told again.
+    database: str = ""
+    peers: tuple[Heartbeat, ...] = ()
     # Why the last push failed, if it did.
     failure: str = ""
     problem: str = ""

@@ -1,15 +1,19 @@
 """A fleet store that cannot be used: the local store answers, and each cause has its message."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 import trustme
 
+from khipumaq.config import Places
+from khipumaq.search import Criteria, Memory
 from khipumaq.store.arango import Patience, connect, queries, schema
 from khipumaq.store.arango.connection import Query
 from tests.arangodb import Fault, Server
@@ -17,6 +21,7 @@ from tests.support.fleet import Fleet, at_request, made_up_password
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
+PROBE = b"kq_schema LIMIT 1"
 LOCAL_ONLY = "local store only"
 
 
@@ -63,9 +68,7 @@ def test_a_running_server_follows_the_fleet_store_away_and_back(standin, laptop)
 @pytest.mark.parametrize("fault", [Fault.CUT_REPLY, Fault.UNAVAILABLE])
 def test_a_failure_at_any_point_of_a_search_leaves_it_to_the_local_store(standin, laptop, fault):
     for number in range(1, 50):
-        standin.server.fault = at_request(
-            number, lambda: fault, lambda r: r.body[11:19] != b"RETURN 1"
-        )
+        standin.server.fault = at_request(number, lambda: fault, lambda r: PROBE not in r.body)
         answer = laptop.search("walrus")
         if not answer["notices"]:
             break
@@ -73,21 +76,40 @@ def test_a_failure_at_any_point_of_a_search_leaves_it_to_the_local_store(standin
     assert (number > 5, answer["total"]) == (True, 2)
 
 
-def test_a_silent_server_is_waited_for_once_and_then_only_glanced_at(standin, laptop, monkeypatch):
-    waits = []
+@pytest.fixture
+def waits(monkeypatch):
+    """The patience of each question, which stands in for timing it."""
+    given = []
     monkeypatch.setattr(
-        "khipumaq.search.fleet.Patience",
-        lambda silence, *rest: waits.append(silence) or Patience(silence, *rest),
+        "khipumaq.search.fleet.connect",
+        lambda database, patience: given.append(patience) or connect(database, patience),
     )
-    standin.server.fault = lambda request: Fault.HANG
+    return given
+
+
+@pytest.mark.parametrize("hangs_on", [b"", b"kq_"])
+def test_a_silent_server_is_waited_for_once_and_then_only_glanced_at(
+    standin, laptop, waits, hangs_on
+):
+    standin.server.fault = lambda request: Fault.HANG if hangs_on in request.body else None
     for _ in range(3):
         assert "does not answer" in laptop.search("walrus")["notices"][0]
-    assert waits[0] < 1.5
-    assert max(waits[1:]) <= 0.2
+    assert [patience.silence for patience in waits] == [1.2, 0.2, 0.2]
+    standin.server.fault = lambda request: None
+    os.utime(laptop.path / ".local/state/khipumaq/fleet-silent", (0, time.time() - 301))
+    assert (laptop.search("walrus")["total"], waits[-1]) == (2, waits[0])
+
+
+def test_a_server_that_hangs_on_searches_alone_is_given_up_on(standin, laptop, waits, monkeypatch):
+    standin.server.fault = lambda request: Fault.HANG if b"SEARCH" in request.body else None
+    monkeypatch.setattr("khipumaq.search.reach.USUAL_SECONDS", 2)
+    for _ in range(2):
+        answer = Memory(Places(laptop.env), seconds=2).search("walrus", Criteria())
+        assert (answer["total"], LOCAL_ONLY in answer["notices"][0]) == (1, True)
+    assert [patience.total for patience in waits] == [2, 1]
     standin.server.fault = lambda request: None
     laptop.sweep()
-    assert laptop.search("walrus")["total"] == 2
-    assert waits[-1] == waits[0]
+    assert (laptop.search("walrus")["total"], waits[-1].silence) == (2, 1.2)
 
 
 def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
@@ -96,7 +118,7 @@ def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
     def hold_until_probed(request):
         if b"DATE_NOW" in request.body:
             assert answered.wait(30)
-        elif sum(b'"RETURN 1"' in seen.body for seen in standin.server.requests) > 5:
+        elif sum(PROBE in seen.body for seen in standin.server.requests) > 5:
             answered.set()
 
     standin.server.fault = hold_until_probed

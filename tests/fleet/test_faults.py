@@ -1,6 +1,7 @@
 """Whatever happens to a push, every record ends up in the fleet store exactly once."""
 
 import shutil
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -100,6 +101,8 @@ def test_a_push_that_is_killed_is_finished_by_the_next(standin, laptop, number):
         process.kill()
         process.wait()
 
+    # As the process that is started has it.
+    laptop.host = socket.gethostname()
     standin.server.fault = at_request(number, kill, is_write)
     process = laptop.start("sweep")
     process.communicate(timeout=120)
@@ -321,4 +324,13 @@ def test_a_shard_that_does_not_answer_is_an_outage(standin, laptop, monkeypatch)
     standin.server.refuse = lambda name, _: (1478, "") if name == schema.MEMBERS else None
     assert "cluster does not answer" in laptop.sweep()["notices"][0]
     standin.server.refuse = lambda *_: None
+    assert_caught_up(standin, laptop, 9)
+
+
+@pytest.mark.parametrize("name", [schema.ORIGINS, schema.CHUNKS, schema.MACHINES])
+def test_a_collection_that_was_dropped_is_filled_again(standin, laptop, name):
+    laptop.sweep()
+    with standin.connected() as connection:
+        connection.db.delete_collection(name)
+    standin.init()
     assert_caught_up(standin, laptop, 9)

@@ -1,5 +1,7 @@
 """Heartbeats, machines that go silent, and the disk."""
 
+import shutil
+
 import pytest
 
 from khipumaq import __version__, times
@@ -7,7 +9,7 @@ from khipumaq.config import Places
 from khipumaq.search import Memory
 from khipumaq.server.sentence import sentence
 from khipumaq.store.arango import schema
-from tests.support.fleet import made_up_password
+from tests.support.fleet import Machine, made_up_password
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
@@ -132,3 +134,23 @@ def test_a_chore_that_fails_or_stops_is_noticed(standin):
     assert "backups need attention" in sentence(Memory(Places(laptop.env)), "Ada")
     removals = [laptop.json("fleet", "report", "backup", "--remove")["changed"] for _ in range(2)]
     assert (removals, laptop.json("describe")["notices"]) == ([True, False], [])
+
+
+def test_a_clone_under_another_name_does_not_hide_its_silent_original(standin, tmp_path):
+    shutil.copytree(last_heard(standin, "original", 9).path, tmp_path / "clone")
+    clone = Machine(tmp_path / "clone", "clone")
+    assert "fleet retire" in clone.sweep()["notices"][1]
+    assert states(clone) == {"original": "silent", "clone": "active"}
+
+
+def test_machines_that_an_emptied_database_has_lost_are_still_missed(standin):
+    empty = standin.server.snapshot(standin.name)
+    last_heard(standin, "dead", 30)
+    resting, server = last_heard(standin, "resting", 1), last_heard(standin, "server", 0)
+    standin.server.restore(standin.name, empty)
+    server.sweep()
+    silent, lost = server.search("walrus")["notices"]
+    assert ("`dead` (30 days)" in silent, "sessions of `resting`" in lost) == (True, True)
+    resting.sweep()
+    answer = server.search("walrus")
+    assert (answer["total"], answer["notices"]) == (2, [silent])

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.home import said
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, spawned_by
 
 PRIVATE = "/srv/moonshot"
 
@@ -70,12 +70,18 @@ def test_a_project_that_becomes_local_only_sends_no_more_and_is_not_doubled(stan
     "settings",
     [
         "local_only = /srv/moon*",
+        "local_only = moonshot ; private",
+        "local_only = notes; ./moonshot",
+        'local_only = [“moonshot”, "notes"]',
+        "local_only = srv",
+        "local_only = $HOME/link",
         "[khipumaq]\nLocal-Only = MOONSHOT",
         "[sources]\nlocal_only = moonshot\n[redaction.patterns]\ncodename = moonshot",
     ],
 )
 def test_however_it_is_written_nothing_is_sent(standin, settings):
     laptop = standin.join("laptop")
+    (laptop.path / "link").symlink_to(PRIVATE)
     laptop.add_settings(settings)
     laptop.save(Claude(PRIVATE).turn("walrus", "Done."))
     assert laptop.sweep()["fleet"]["sent"] == 0
@@ -98,6 +104,7 @@ def test_a_transcript_that_names_no_folder_yet_waits_until_it_does(standin, fold
 def test_no_word_of_a_query_on_a_local_only_project_is_sent(standin, laptop):
     for query in ("unspeakable quokka", "unspeakible", "quokka"):
         laptop.search(query, "--scope", "moonshot")
+    laptop.search("unspoiled")
     sent = b"".join(request.body for request in standin.server.requests)
     assert (b"quokka" in sent, b"unspeak" in sent) == (False, False)
 
@@ -110,3 +117,11 @@ def test_a_worktree_outside_the_checkout_stays_local_after_it_is_gone(standin, t
     laptop.swept(Claude(str(worktree)).turn("walrus", "Done."))
     (worktree / ".git").unlink()
     assert (laptop.sweep("--all")["fleet"]["sent"], standin.holdings()["episodes"]) == (0, [])
+
+
+def test_a_codex_subagent_that_ran_elsewhere_stays_with_its_session(standin):
+    laptop, parent = standin.join("laptop"), Codex(PRIVATE).turn("Go", "Done.")
+    laptop.add_settings("local_only = moonshot")
+    laptop.save(parent, Codex("/tmp/scratch", source=spawned_by(parent)).turn("walrus", "Done."))
+    assert laptop.sweep()["fleet"]["sent"] == 0
+    assert laptop.search("walrus")["total"] == 1

@@ -121,7 +121,7 @@ def test_the_layout_suits_a_cluster(bare):
     made = [
         json.loads(request.body)
         for request in bare.server.requests
-        if request.path.endswith("/_api/collection") and request.method == "POST"
+        if request.path.endswith(f"{bare.name}/_api/collection") and request.method == "POST"
     ]
     shards = {collection["name"]: collection["numberOfShards"] for collection in made}
     assert (shards[schema.EPISODES], shards[schema.VALUES]) == (3, 1)
@@ -188,11 +188,17 @@ def test_a_user_is_added_changed_and_removed_repeatably(fleet, tmp_path):
 
 
 def test_a_user_that_is_not_ours_is_neither_changed_nor_removed(standin, tmp_path):
-    assert "did not make" in standin.administer(
-        "add-user", "root", "--output", tmp_path / "x", code=1
-    )
+    (tmp_path / "password").write_text(made_up_password())
+    options = ["--password-file", tmp_path / "password"]
+    assert "did not make" in standin.administer("add-user", "root", *options, code=1)
     assert "did not make" in standin.administer("remove-user", "root", code=1)
-    assert not (tmp_path / "x").exists()
+
+
+def test_a_name_that_is_taken_does_not_lock_its_machine_out(standin, tmp_path):
+    laptop = standin.join("laptop")
+    said = standin.administer("add-user", laptop.user, "--output", tmp_path / "x", code=2)
+    assert ("already" in said, (tmp_path / "x").exists()) == (True, False)
+    assert laptop.sweep()["notices"] == []
 
 
 TEXT_EN = "text_en, which khipumaq 0.1 uses, splits as expected"

@@ -12,7 +12,13 @@ _EVERY_TEST = Filter((("p", "r"),), "host", "client", "person", day(1), day(2), 
 
 
 def every_query() -> Iterator[Query]:
-    yield from (schema.VERSION_QUERY, queries.NOW, queries.USED_ORIGINS, queries.TALLY)
+    yield from (
+        schema.VERSION_QUERY,
+        schema.VOID_TOKENS,
+        queries.NOW,
+        queries.USED_ORIGINS,
+        queries.TALLY,
+    )
     yield queries.by_key(schema.EPISODES, ["key"], ["digest"])
     yield queries.by_field(schema.MEMBERS, "session_id", ["s"])
     yield queries.by_field(schema.CHAINS, "session_ids", ["s"], is_list=True)

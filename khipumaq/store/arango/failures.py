@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from khipumaq.config import Database
-from khipumaq.errors import AwayError, FleetError, SilentError
+from khipumaq.errors import AwayError, FleetError, SilentError, SlowError
 from khipumaq.text import one_line, printable
 
 # ArangoDB's error numbers.
@@ -20,7 +20,7 @@ DUPLICATE_NAME = 1207
 DUPLICATE_KEY = 1210
 NO_DATABASE = 1228
 
-INIT = "Run `khipumaq fleet init` as its administrator."
+INIT = "Run `khipumaq fleet init`."
 
 
 class ServerError(FleetError):
@@ -71,6 +71,13 @@ def silent(database: Database) -> FleetError:
     )
 
 
+def slow(database: Database) -> FleetError:
+    return SlowError(
+        f"{named(database)} is unreachable: it takes too long to answer. Check the server's load;"
+        " `khipumaq sweep` tries again."
+    )
+
+
 def not_arangodb(database: Database) -> FleetError:
     return FleetError(
         f"What answers at {database.url} is not ArangoDB. Check `host`, `port` and `tls` in"
@@ -116,7 +123,7 @@ def of_login(database: Database, is_password_right: bool) -> FleetError:
         return _no_database(database, 401, f" that `{database.user}` may use")
     return ServerError(
         f"{named(database)} refused the password of `{database.user}`. Correct the user name or"
-        f" the password in {database.set_in}.",
+        f" the password in {database.login_set_in or database.set_in}.",
         401,
     )
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from msgspec import structs
+
 from khipumaq import times
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import documents, queries
@@ -11,7 +13,7 @@ from khipumaq.store.arango.documents import Kept, Kind
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.store import ArangoStore
 from khipumaq.store.arango.table import Table
-from khipumaq.store.heartbeat import Chore, Disk, Heartbeat
+from khipumaq.store.heartbeat import Chore, Disk, Heartbeat, Token
 
 
 def heartbeats(connection: Connection) -> list[Heartbeat]:
@@ -38,6 +40,13 @@ def change_heartbeat(
     store: ArangoStore, store_id: str, change: Callable[[Heartbeat | None], Heartbeat | None]
 ) -> bool:
     return store.update(documents.HEARTBEAT, store_id, change)
+
+
+def put_back(store: ArangoStore, remembered: Heartbeat) -> Heartbeat:
+    """Put back one that the database has lost. Without its token, that machine will compare."""
+    voided = structs.replace(remembered, token=Token())
+    change_heartbeat(store, voided.store_id, lambda stored: None if stored else voided)
+    return voided
 
 
 def now(connection: Connection) -> str:

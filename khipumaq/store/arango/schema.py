@@ -55,6 +55,10 @@ _LINK = {
 }
 
 VERSION_QUERY = Query("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
+VOID_TOKENS = Query(
+    'FOR d IN @@machines UPDATE d WITH {record: {token: {generation: 0, nonce: ""}}} IN @@machines',
+    {"@machines": MACHINES},
+)
 
 
 class NotSetUpError(FleetError):
@@ -153,6 +157,9 @@ def _build(connection: Connection, layout: Layout) -> bool:
     db = connection.db
     existing = {collection["name"] for collection in db.collections()}
     changed = False
+    if MACHINES in existing and not existing.issuperset(INDEXES):
+        # What the missing collections held must be sent again.
+        connection.rows(VOID_TOKENS, str)
     for name, indexes in {**INDEXES, SCHEMA: []}.items():
         if name not in existing:
             shards = layout.shards if name in _SHARDED else 1

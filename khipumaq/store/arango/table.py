@@ -77,7 +77,11 @@ class Table(Generic[Kept]):
         """It need not have been read."""
         self._changes[digest(identity)] = None
 
-    def pending(self) -> Iterator[Kept]:
+    def at_hand(self) -> Iterator[Kept]:
+        """The records that have been read or set, and not removed."""
+        return filter(None, map(self._current, self._stored))
+
+    def _pending(self) -> Iterator[Kept]:
         """The records that are new or changed."""
         for key, record in self._changes.items():
             if record and record != self._stored_record(key) and key not in self.refused:
@@ -87,7 +91,7 @@ class Table(Generic[Kept]):
         """False if another writer had changed one of the documents, which must be read again."""
         new: list[Document] = []
         changed: list[Document] = []
-        for record in self.pending():
+        for record in self._pending():
             document = self._kind.document(record, analyzer)
             if stored := self._stored[document["_key"]]:
                 changed.append(document | {"_rev": stored.rev})

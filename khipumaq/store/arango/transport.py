@@ -5,12 +5,11 @@ choose a proxy and the certificates to trust. This one sends a request once, to 
 server only, and turns every failure into a FleetError.
 """
 
+import math
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 from arango.http import HTTPClient
@@ -19,17 +18,20 @@ from arango.response import Response
 from khipumaq.config import Database
 from khipumaq.store.arango import failures
 
+# Reading from a collection shows that the storage answers too. A missing one is an answer.
+_PROBE = {"query": "FOR d IN kq_schema LIMIT 1 RETURN 1"}
+_SLOWEST_BYTES_PER_SECOND = 20_000
 
-@dataclass
-class Patience:
+
+class Patience(NamedTuple):
     """In seconds."""
 
     # For any sign of life.
     silence: float
-    # For one answer from a server that shows signs of life.
+    # For one answer from a server that shows signs of life, besides the time to send the request.
     answer: float
-    # Called whenever the server answers, also after it was given up on.
-    on_answer: Callable[[], None] = lambda: None
+    # For all answers together.
+    total: float = math.inf
 
 
 class Transport(HTTPClient):
@@ -37,6 +39,7 @@ class Transport(HTTPClient):
         failures.check_ca_file(database)
         self._database, self._patience = database, patience
         self._passwords = list(database.passwords)
+        self._waited = 0.0
         # A slow request holds the one connection, so signs of life need another.
         self._requests, self._probes = self._session(), self._session()
 
@@ -89,15 +92,19 @@ class Transport(HTTPClient):
 
     def _exchange(self, method: str, url: str, **options: Any) -> requests.Response:
         """Waits for a slow answer as long as the server answers a trivial query meanwhile."""
-        patience = self._patience
-        deadline = time.monotonic() + patience.answer
-        reply = self._start(self._requests, method, url, options)
+        patience, began = self._patience, time.monotonic()
+        limit = patience.answer + len(options.get("data") or b"") / _SLOWEST_BYTES_PER_SECOND
+        deadline = began + min(limit, patience.total - self._waited)
+        reply = self._start(self._requests, method, url, {"timeout": limit, **options})
         while not wait([reply], patience.silence / 4).done:
+            if time.monotonic() > deadline:
+                raise failures.slow(self._database)
             cursor = f"{self._database.url}/_db/{self._database.name}/_api/cursor"
-            probe = self._start(self._probes, "post", cursor, {"json": {"query": "RETURN 1"}})
+            probe = self._start(self._probes, "post", cursor, {"timeout": limit, "json": _PROBE})
             done = wait([reply, probe], patience.silence * 3 / 4, FIRST_COMPLETED).done
-            if reply not in done and (not done or probe.exception() or time.monotonic() > deadline):
+            if reply not in done and (not done or probe.exception()):
                 raise failures.silent(self._database)
+        self._waited += time.monotonic() - began
         try:
             return reply.result()
         except (OSError, ValueError) as error:
@@ -108,14 +115,12 @@ class Transport(HTTPClient):
     ) -> Future[requests.Response]:
         # As text, the login would be sent in Latin-1.
         login = (self._database.user.encode(), self._passwords[0].encode())
-        options = {"auth": login, "timeout": self._patience.answer, **options}
+        options = {"auth": login, **options}
         reply: Future[requests.Response] = Future()
 
         def send() -> None:
             try:
-                answered = session.request(method, url, allow_redirects=False, **options)
-                self._patience.on_answer()
-                reply.set_result(answered)
+                reply.set_result(session.request(method, url, allow_redirects=False, **options))
             except BaseException as error:
                 reply.set_exception(error)
 

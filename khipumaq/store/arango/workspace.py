@@ -58,7 +58,7 @@ class Workspace:
 
     def send(self, analyzer: Analyzer) -> bool:
         """False if it stopped because the rules must be applied again, to what is stored now."""
-        origins = {episode.origin.without_file() for episode in self.episodes.pending()}
+        origins = {episode.origin.without_file() for episode in self.episodes.at_hand()}
         self._origins.load(like=origins)
         for origin in origins:
             self._origins.set(origin)
