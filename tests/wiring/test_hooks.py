@@ -48,7 +48,7 @@ def test_each_event_stores_the_session_with_its_subagents(wired, event):
 
 
 def test_cursor_running_claude_codes_hooks_is_ignored(wired):
-    wired.fire("stop", wired.save(Claude().turn("One", "Uno.")), cursor_version="2.4")
+    wired.fire("Stop", wired.save(Claude().turn("One", "Uno.")), cursor_version="2.4")
     wired.settle()
     assert wired.dump() == []
 
