@@ -32,7 +32,6 @@ _CHECKED = (
     "could not be read as written",
     "local store only",
     "fleet store lacks so far",
-    "refused",
 )
 
 
