@@ -6,6 +6,7 @@ Each task imports what it needs inside `recorded`, so a damaged installation is 
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError
@@ -13,11 +14,16 @@ from khipumaq.hooks import greeting
 from khipumaq.hooks.failures import recorded
 from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP, WORKERS_LOCK
 
+_FLEET_GREETING_SECONDS = 600
+
 
 def main(queue: str) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Whatever else the client had open.
     os.closerange(WORKERS_LOCK + 1, 1024)
+    if queue == DELIVER.name:
+        DELIVER.drain(WORKERS_LOCK, _deliver)
+        return
     if queue == SWEEP.name:
         os.nice(10)
         SWEEP.drain(WORKERS_LOCK, _sweep)
@@ -59,6 +65,7 @@ def _sweep(_: list[str]) -> None:
 
         settings = load_settings(os.environ)
         sweep(Job(settings, this_machine(settings.places)), Progress())
+        Path(greeting.file()).unlink(missing_ok=True)
     DELIVER.add()
 
 
@@ -73,6 +80,9 @@ def _deliver(_: list[str]) -> None:
         # A laptop that is away from its database is no failure; the outbox waits.
         if delivery.needs_mending:
             raise KhipumaqError(delivery.failure)
+        # Describing a fleet store reads an index of every episode, too much for each turn.
+        if settings.database_section and greeting.age(time.time()) < _FLEET_GREETING_SECONDS:
+            return
     refresh_greeting()
 
 

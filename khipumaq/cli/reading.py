@@ -4,7 +4,6 @@ They import what does the work only when they run, so that a search need not loa
 """
 
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -61,15 +60,11 @@ def _push(job: "Job", compare: bool = False) -> "Delivery | None":
 
 def _push_later(job: "Job") -> None:
     """In a process of its own, so that the fleet store cannot make a client wait for its hook."""
+    from khipumaq.hooks.queue import DELIVER
+
     if job.settings.database_section:
-        subprocess.Popen(
-            # With -P, a project's own files cannot stand in for the modules.
-            [sys.executable, "-P", "-m", "khipumaq", "fleet", "push"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        DELIVER.add()
+        DELIVER.start_worker()
 
 
 @click.command()

@@ -35,7 +35,7 @@ def tour(query: str) -> None:
             key = found["hits"][0]["key"]
             _step("A hit's key gives the whole episode.", f"recall {key[:8]}")
             print_lines(render.recalled(memory.recall(key)))
-    print_lines(["", "Run `khipumaq sweep` to do this with your own sessions."])
+    print_lines(["", "Run `khipumaq install` to do this with your own sessions."])
 
 
 def _step(point: str, command: str) -> None:

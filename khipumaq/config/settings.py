@@ -110,5 +110,6 @@ def _refuse_unknown(path: Path, section: str, given: Collection[str], known: lis
     for key in given:
         if key not in known:
             raise ConfigError(
-                f"{path}: [{section}] has no setting {ini.shown(key)}. Use one of: {', '.join(known)}."
+                f"{path}: [{section}] has no setting {ini.shown(key)}. Use one of:"
+                f" {', '.join(known)}."
             )

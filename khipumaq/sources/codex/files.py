@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 
@@ -44,7 +46,7 @@ class Codex(Source):
             words = block_text(payload.get("content"))
             if words.startswith("<environment_context>") and (found := _CWD.search(words)):
                 cwd = found[1] or found[2]
-        return Workplace(cwd, remote) if cwd or remote else None
+        return Workplace(cwd, remote, _parent_file(path, payload)) if cwd or remote else None
 
     def document_records(self, document: Json) -> list[Json]:
         # The TypeScript client's document holds what the first JSON lines did.
@@ -53,8 +55,7 @@ class Codex(Source):
         return [document["session"], *listed(document["items"])]
 
     def side_record(self, path: Path) -> Json | None:
-        home = next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
-        thread = UUID.search(path.name)
+        home, thread = _home(path), UUID.search(path.name)
         if home is None or thread is None:
             return None
         index = home / "session_index.jsonl"
@@ -68,6 +69,26 @@ class Codex(Source):
 
 def rollouts(folder: Path, on_error: OnError) -> Iterator[Path]:
     return (path for path in walk(folder, on_error, _DEPTH) if ROLLOUT.fullmatch(path.name))
+
+
+def _parent_file(path: Path, meta: Json) -> Path | None:
+    """The rollout of the session that a subagent works for."""
+    spawn = mapping(mapping(mapping(meta.get("source")).get("subagent")).get("thread_spawn"))
+    parent = text(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
+    if parent and text(meta.get("session_id")) not in ("", meta.get("id")):
+        parent = meta["session_id"]
+    if not UUID.fullmatch(parent) or not (home := _home(path)):
+        return None
+    folders = [path.parent, home / "archived_sessions"]
+    with suppress(ValueError, OverflowError):
+        # The id starts with the time in UTC, and the folder is of the local date.
+        began = datetime.fromtimestamp(int(parent[:8] + parent[9:13], 16) / 1000, UTC)
+        folders += (home / f"sessions/{began + timedelta(days):%Y/%m/%d}" for days in (0, -1, 1))
+    return next((file for f in folders for file in f.glob(f"rollout-*-{parent}.jsonl*")), None)
+
+
+def _home(path: Path) -> Path | None:
+    return next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
 
 
 @lru_cache(maxsize=4)
