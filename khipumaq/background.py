@@ -7,14 +7,16 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks import greeting
+from khipumaq.hooks import greeting, state_folder
 from khipumaq.hooks.failures import recorded
 from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP, WORKERS_LOCK
 
-_FLEET_GREETING_SECONDS = 600
+_SLOW_SECONDS = 3
+_SLOW_PAUSE_SECONDS = 600
 
 
 def main(queue: str) -> None:
@@ -65,7 +67,6 @@ def _sweep(_: list[str]) -> None:
 
         settings = load_settings(os.environ)
         sweep(Job(settings, this_machine(settings.places)), Progress())
-        Path(greeting.file()).unlink(missing_ok=True)
     DELIVER.add()
 
 
@@ -80,10 +81,16 @@ def _deliver(_: list[str]) -> None:
         # A laptop that is away from its database is no failure; the outbox waits.
         if delivery.needs_mending:
             raise KhipumaqError(delivery.failure)
-        # Describing a fleet store reads an index of every episode, too much for each turn.
-        if settings.database_section and greeting.age(time.time()) < _FLEET_GREETING_SECONDS:
+    # Describing a store reads an index of every episode, which for a large one is too much to do
+    # at every turn of every machine.
+    with suppress(OSError):
+        if time.time() - _slow_mark().stat().st_mtime < _SLOW_PAUSE_SECONDS:
             return
     refresh_greeting()
+
+
+def _slow_mark() -> Path:
+    return Path(state_folder(), "describing-is-slow")
 
 
 def refresh_greeting() -> None:
@@ -94,8 +101,10 @@ def refresh_greeting() -> None:
         from khipumaq.search import Memory
         from khipumaq.server.sentence import sentence
 
-        settings = load_settings(os.environ)
+        settings, began = load_settings(os.environ), time.monotonic()
         text = sentence(Memory(settings.places), settings.person)
+        if time.monotonic() - began > _SLOW_SECONDS:
+            _slow_mark().touch(0o600)
         replace_private(Path(greeting.file()), text.encode())
 
 

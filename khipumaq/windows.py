@@ -85,7 +85,7 @@ def windows_side(settings: Settings, ask_again: bool = False, keep: bool = True)
     if not (ask_again or file(places).exists() or "WSL_DISTRO_NAME" in places.environ):
         return None
     try:
-        windows = _ask(places.environ)
+        windows = _ask(places.environ, known)
     except WindowsError as error:
         if known:
             return known
@@ -99,7 +99,7 @@ def windows_side(settings: Settings, ask_again: bool = False, keep: bool = True)
     return windows
 
 
-def _ask(environ: Mapping[str, str]) -> Windows:
+def _ask(environ: Mapping[str, str], known: Windows | None) -> Windows:
     # With /u the answer is Unicode, whatever the console's code page.
     listed = _run(environ, _system_program("cmd.exe", environ), "/d", "/u", "/c", "set")
     pairs = (line.partition("=") for line in listed.split("\n"))
@@ -115,7 +115,7 @@ def _ask(environ: Mapping[str, str]) -> Windows:
         raise WindowsError(f"the profile {profile} is not mounted")
     return Windows(
         host=host,
-        machine_id=_machine_id(host, environ),
+        machine_id=_machine_guid(environ) or _steady_id(host, known),
         distribution=environ.get("WSL_DISTRO_NAME") or _distribution(environ),
         drives=_linux_path("C:\\", environ).parent,
         profile=profile,
@@ -126,13 +126,19 @@ def _ask(environ: Mapping[str, str]) -> Windows:
     )
 
 
-def _machine_id(host: str, environ: Mapping[str, str]) -> str:
+def _machine_guid(environ: Mapping[str, str]) -> str:
     key = r"HKLM\SOFTWARE\Microsoft\Cryptography"
     with suppress(WindowsError):
         said = _run(environ, _system_program("reg.exe", environ), "query", key, "/v", "MachineGuid")
         if found := _GUID.search(said.lower()):
             return found[0].replace("-", "")
-    # A company's policy may forbid reg.exe.
+    return ""
+
+
+def _steady_id(host: str, known: Windows | None) -> str:
+    """A company's policy may forbid reg.exe, from the start or from some day on."""
+    if known and known.host == host:
+        return known.machine_id
     return hashlib.sha256(f"windows:{host}".encode()).hexdigest()[:32]
 
 

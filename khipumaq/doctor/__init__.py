@@ -1,10 +1,13 @@
 """Checks each link from a client's hook to the store, and says what mends a broken one."""
 
+from msgspec import structs
+
 from khipumaq import installed
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.doctor import storage, wiring
 from khipumaq.doctor.check import Check, failed
 from khipumaq.errors import ConfigError
+from khipumaq.wiring.program import command_name
 
 
 def examine(places: Places) -> list[Check]:
@@ -16,4 +19,12 @@ def examine(places: Places) -> list[Check]:
     except ConfigError as error:
         settings = Settings(places)
         config = failed("config", str(error), f"Edit {places.config_file}.")
-    return [config, *storage.store(places, record.minutes), *wiring.checks(settings, record)]
+    stored = [storage.transcripts(settings), *storage.store(places, record.minutes)]
+    checks = [config, *stored, *wiring.checks(settings, record)]
+    return [_runnable(check, command_name(places)) for check in checks]
+
+
+def _runnable(check: Check, command: str) -> Check:
+    if not check.fix or not check.fix.startswith("khipumaq "):
+        return check
+    return structs.replace(check, fix=command + check.fix.removeprefix("khipumaq"))

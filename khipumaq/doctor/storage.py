@@ -15,9 +15,11 @@ from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import KhipumaqError
 from khipumaq.hooks import failures
 from khipumaq.hooks.queue import INGEST
+from khipumaq.ingest.discover import discover
 from khipumaq.private import is_locked
+from khipumaq.redaction import Redactor
 from khipumaq.search import Memory
-from khipumaq.search.overview import EMPTY, STALE_AFTER
+from khipumaq.search.overview import EMPTY, STALE_AFTER, problems_notice
 from khipumaq.search.views import Answer
 from khipumaq.text import counted
 
@@ -44,7 +46,9 @@ def _chmod(path: Path) -> str:
 
 
 def config(settings: Settings) -> Check:
+    """Raises ConfigError for a pattern that would stop every sweep."""
     path = settings.places.config_file
+    Redactor(settings)
     if not path.exists():
         return ok("config", "None, so the defaults apply.")
     if settings.database_section.get("user_password") and not _is_private(path):
@@ -53,20 +57,30 @@ def config(settings: Settings) -> Check:
     return ok("config", str(path))
 
 
+def transcripts(settings: Settings) -> Check:
+    found = discover(settings)
+    # The Windows side has a check of its own.
+    if problems := [problem for problem in found.problems if problem.file != "Windows"]:
+        more = f" (and {len(problems) - 1} more)" if problems[1:] else ""
+        fix = f"Make the folder readable, or correct [sources] in {settings.places.config_file}."
+        return failed("transcripts", f"{problems[0].file}: {problems[0].reason}{more}.", fix)
+    return ok("transcripts", f"{counted(len(found.transcripts), 'file')} on this machine.")
+
+
 def store(places: Places, minutes: int) -> Iterator[Check]:
     try:
         held = Memory(places).describe()
     except (KhipumaqError, OSError) as error:
         yield failed("store", str(error), _THEN_SWEEP)
-        yield _hooks(None)
+        yield _hooks(None, places)
         return
     yield _store_file(places.store, held)
     yield from _fleet(held["fleet"])
     yield _last_sweep(held["last_sweep"], minutes, places)
-    yield _hooks(held["last_sweep"])
+    yield _hooks(held["last_sweep"], places)
     if held["problems"]:
-        detail = f"{counted(held['problems'], 'line')} or files could not be read as written."
-        yield warning("problems", detail, f"{SWEEP} --all")
+        detail = f"{problems_notice(held['problems'])} Nothing else is affected."
+        yield warning("problems", detail, None)
     else:
         yield ok("problems", "None.")
     for notice in held["notices"]:
@@ -117,9 +131,12 @@ def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
     return ok(name, detail)
 
 
-def _hooks(last_sweep: str | None) -> Check:
+def _hooks(last_sweep: str | None, places: Places) -> Check:
     """A sweep reads whatever a hook missed, so only what came after the last one is amiss."""
     name, log = "hooks", failures.log_file()
+    if places.state.exists() and not os.access(places.state, os.W_OK):
+        fix = f"chmod -R u+w {shlex.quote(str(places.state))}"
+        return failed(name, f"They cannot queue a session: {places.state} cannot be written.", fix)
     if recent := failures.since(last_sweep or ""):
         detail = f"{counted(len(recent), 'failure')} since the last sweep, in {log}. The last: "
         return warning(name, detail + recent[-1].partition(" ")[2], SWEEP)

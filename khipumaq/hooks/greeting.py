@@ -17,27 +17,19 @@ def file() -> str:
     return os.path.join(state_folder(), "sentence")
 
 
-def age(now: float) -> float:
-    """In seconds; without end if there is none."""
-    try:
-        return now - os.path.getmtime(file())
-    except OSError:
-        return float("inf")
-
-
 def read(now: float) -> str:
     """The sentence tells ages as they were when it was written, so an old one is dated."""
     try:
         with open(file(), encoding="utf-8", errors="replace") as saved:
-            sentence = saved.read(2000).strip()
+            sentence, age = saved.read(2000).strip(), now - os.fstat(saved.fileno()).st_mtime
     except OSError:
         return _UNTIL_WRITTEN
-    if not sentence or (seconds := age(now)) == float("inf"):
+    if not sentence:
         return _UNTIL_WRITTEN
-    if seconds < 60:
+    if age < 60:
         return sentence
-    dated = f"As of {_in_words(seconds)} ago, {sentence}"
-    return dated if seconds < _STALE_SECONDS else f"{dated} {_STALE}"
+    dated = f"As of {_in_words(age)} ago, {sentence}"
+    return dated if age < _STALE_SECONDS else f"{dated} {_STALE}"
 
 
 def _in_words(seconds: float) -> str:

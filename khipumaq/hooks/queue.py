@@ -13,6 +13,7 @@ from khipumaq.hooks import open_in_state, state_folder
 PYTHON_FLAGS = ("-E", "-P")
 # The descriptor under which a worker is handed its lock.
 WORKERS_LOCK = 3
+_TAKEN = ".taken"
 
 
 class Queue:
@@ -73,19 +74,26 @@ class Queue:
             try:
                 while items := self._take():
                     work(items)
+                    for entry in self.entries():
+                        if entry.endswith(_TAKEN):
+                            os.unlink(entry)
             finally:
                 os.close(lock)
             # Whoever added an item just now found the lock taken, and left it to us.
             lock = self.claim() if self.entries() else None
 
     def _take(self) -> list[str]:
-        # Removed before the work, so that a file which grows meanwhile is queued again.
+        # Renamed before the work, so that a file which grows meanwhile is queued again.
         items = []
-        for entry in self.entries():
+        for entry in sorted(self.entries(), reverse=True):
             if os.path.islink(entry):
                 items.append(os.readlink(entry))
-            os.unlink(entry)
-        return items
+            if entry.endswith(_TAKEN) or not os.path.islink(entry):
+                # Its worker was killed. It gets one more try, in case it was the cause.
+                os.unlink(entry)
+            else:
+                os.replace(entry, entry + _TAKEN)
+        return list(dict.fromkeys(items))
 
 
 INGEST = Queue("ingest")

@@ -13,11 +13,11 @@ from khipumaq.model import RECORD_NOTE
 from khipumaq.search import lookup
 from khipumaq.search.filters import ALL, Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.find import find, lens_weights, no_hits
-from khipumaq.search.overview import EMPTY, overview, sweep_notices
+from khipumaq.search.overview import EMPTY, overview, problems_notice, sweep_notices
 from khipumaq.search.projects import Projects
 from khipumaq.search.reach import USUAL_SECONDS, Reach, ask, open_reach
 from khipumaq.search.views import Answer, episode_view, session_view
-from khipumaq.text import counted, encodable
+from khipumaq.text import encodable
 
 MAX_LIMIT = 10_000
 MAX_OFFSET = 1_000_000
@@ -99,10 +99,7 @@ class Memory:
             answer["notices"] += notices
             answer["problems"] = problems = reach.local.count_problems()
             if problems:
-                answer["notices"].append(
-                    f"{counted(problems, 'line')} or files could not be read as written."
-                    " `khipumaq sweep --all` lists them."
-                )
+                answer["notices"].append(problems_notice(problems))
             return answer
 
         return ask(self.places, self.seconds, question)

@@ -53,6 +53,11 @@ def freshness(newest: str, last_sweep: str | None, now: datetime) -> Freshness:
     return Freshness(swept, _is_stale(last_sweep, now))
 
 
+def problems_notice(problems: int) -> str:
+    what = "line or file" if problems == 1 else "lines or files"
+    return f"{problems:,} {what} could not be read as written: see `khipumaq sweep --all`."
+
+
 def sweep_notices(store: Readable, now: datetime) -> list[str]:
     """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
     return overview(store, now)["notices"] if _is_stale(store.value(LAST_SWEEP), now) else []

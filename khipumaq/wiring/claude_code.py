@@ -23,7 +23,8 @@ def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
             yield moved, moved / ".claude.json"
         # 0.1 wired the usual folder whatever the variable said.
         with suppress(FileError):
-            if hook_lists.places(Json(folder / "settings.json"), ours=True) and moved != folder:
+            has_hooks = moved != folder and hook_lists.groups(Json(folder / "settings.json"))
+            if has_hooks or Json(file).get("mcpServers", servers.NAME):
                 yield folder, file
     elif is_present(folder, "claude", places) or os.path.exists(file):
         yield folder, file
@@ -40,6 +41,12 @@ def _hooks(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
 
 def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
     document = drafts.open(setup.file, Json)
+    if wanted and document.on_disk == b"":
+        # Claude Code would finish its write into a file that had been replaced, and lose it all.
+        raise FileError(
+            f"{setup.file} is empty, as it is while Claude Code writes it, so it was left alone."
+            " Run the command again; if it stays empty, delete it first."
+        )
     entry = {"type": "stdio", **servers.entry(wanted.program)} if wanted else None
     servers.set_server(document, "mcpServers", entry)
     projects = document.get("projects")
@@ -49,9 +56,11 @@ def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
 
 
 def retention_days(setup: Setup, drafts: Drafts) -> float:
-    """After how long Claude Code deletes a transcript."""
+    """After how long Claude Code deletes a transcript; 0 for a setting that it refuses."""
     days = _settings(setup, drafts).get(_RETENTION)
-    return days if isinstance(days, int | float) else _DEFAULT_RETENTION_DAYS
+    if days is None:
+        return _DEFAULT_RETENTION_DAYS
+    return days if type(days) in (int, float) else 0
 
 
 def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
@@ -59,9 +68,10 @@ def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
     if retention_days(setup, drafts) <= 0:
         yield Obstacle(
             f"Claude Code ignores its whole settings file, hooks included, while `{_RETENTION}`"
-            " is 0.",
+            " is 0 or no number.",
             f"Set it to 30 or more in {settings.path}.",
         )
+    yield from hook_lists.leftovers(settings)
     if settings.get("disableAllHooks"):
         yield Obstacle(
             "Claude Code runs no hooks while `disableAllHooks` is set.",

@@ -57,7 +57,7 @@ def _trust(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
     if not wanted:
         # It has gone with the hooks.
         return
-    hashes = codex_trust.hashes(hook_lists.handlers(wanted.program, NAME), wanted.places)
+    hashes = codex_trust.hashes(hook_lists.groups(hooks), wanted.places)
     for place in hook_lists.places(hooks, ours=True):
         for key in _trust_keys(setup, place):
             if config.table(*_TRUST, key).get("enabled") is False:
@@ -66,9 +66,22 @@ def _trust(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
 
 
 def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
-    if drafts.open(setup.file, Toml).get("features", "hooks") is False:
+    hooks, config = _open(setup, drafts)
+    yield from hook_lists.leftovers(hooks)
+    for name in ("hooks", "codex_hooks"):
+        if config.get("features", name) is False:
+            yield Obstacle(
+                f"Codex runs no hooks while `{name} = false` stands under [features].",
+                f"Remove that line from {setup.file}.",
+            )
+    for name in sorted(hooks.table().keys() - {"hooks", "description"})[:1]:
         yield Obstacle(
-            "Codex runs no hooks while `hooks = false` stands under [features].",
+            f"Codex ignores all hooks while their file has the unknown field `{name}`.",
+            f"Remove it from {hooks.path}.",
+        )
+    if config.get("mcp_servers", servers.NAME, "enabled") is False:
+        yield Obstacle(
+            "Codex starts no khipumaq server while its entry has `enabled = false`.",
             f"Remove that line from {setup.file}.",
         )
 

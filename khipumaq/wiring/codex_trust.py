@@ -17,7 +17,8 @@ from khipumaq import __version__
 from khipumaq.config import Places
 from khipumaq.wiring.client import which
 
-Handlers = Mapping[str, Mapping[str, Any]]
+# By event, a group with one hook. Its matcher counts, except for an event that takes none.
+Groups = Mapping[str, Mapping[str, Any]]
 
 _SECONDS = 20
 _USUAL_PLACES = (
@@ -35,35 +36,37 @@ features.plugins = false
 """
 
 
-def hashes(handlers: Handlers, places: Places) -> dict[str, str]:
+def hashes(groups: Groups, places: Places) -> dict[str, str]:
     """By event. How they are made is no promised interface, so Codex's own answer comes first."""
     binary = _binary(places)
-    return computed(handlers) | (asked(handlers, binary, places) if binary else {})
+    return computed(groups) | (asked(groups, binary, places) if binary else {})
 
 
 def snake_case(event: str) -> str:
     return re.sub(r"(?<=.)([A-Z])", r"_\1", event).lower()
 
 
-def computed(handlers: Handlers) -> dict[str, str]:
+def computed(groups: Groups) -> dict[str, str]:
     found = {}
-    for event, handler in handlers.items():
-        group = {"event_name": snake_case(event), "hooks": [{**handler, "async": False}]}
-        text = json.dumps(group, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    for event, group in groups.items():
+        hashed = {"event_name": snake_case(event), "hooks": [{**group["hooks"][0], "async": False}]}
+        if group.get("matcher") is not None and event != "Stop":
+            hashed["matcher"] = group["matcher"]
+        text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         found[event] = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
     return found
 
 
-def asked(handlers: Handlers, binary: Path, places: Places) -> dict[str, str]:
+def asked(groups: Groups, binary: Path, places: Places) -> dict[str, str]:
     """Empty if Codex does not answer. It is shown the hooks in a home that is thrown away."""
     with tempfile.TemporaryDirectory(prefix="khipumaq-", ignore_cleanup_errors=True) as home:
-        groups = {event: [{"hooks": [handler]}] for event, handler in handlers.items()}
-        Path(home, "hooks.json").write_text(json.dumps({"hooks": groups}))
+        hooks = {event: [group] for event, group in groups.items()}
+        Path(home, "hooks.json").write_text(json.dumps({"hooks": hooks}))
         Path(home, "config.toml").write_text(_OFFLINE)
         # Where Codex is a script, its `node` is beside it.
         path = f"{binary.parent}:{places.environ.get('PATH', os.defpath)}"
         environment = {"HOME": str(places.home), "CODEX_HOME": home, "PATH": path}
-        events = {snake_case(event): event for event in handlers}
+        events = {snake_case(event): event for event in groups}
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             (listed,) = _list_hooks(binary, home, environment)["result"]["data"]
             return {

@@ -3,10 +3,11 @@
 import codecs
 import json
 import stat
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
+
+import tomli
 
 from khipumaq.errors import KhipumaqError
 from khipumaq.installed import Original
@@ -160,7 +161,7 @@ class JsonWithComments(Json):
 class Toml(Structured):
     def _parsed(self, text: str) -> dict[str, Any]:
         try:
-            return tomllib.loads(text)
+            return tomli.loads(text)
         except (ValueError, RecursionError) as error:
             raise self.unusable(f"it is not valid TOML ({error})") from None
 

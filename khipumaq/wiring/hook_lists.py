@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from khipumaq.wiring.client import Obstacle
 from khipumaq.wiring.documents import Json
 from khipumaq.wiring.program import Program
 
@@ -14,6 +15,10 @@ EVENTS = {"SessionStart": 10, "Stop": 10, "SubagentStop": 10, "SessionEnd": 3}
 
 # This version's commands and those of 0.1, then those of its forerunner.
 _OURS = re.compile(r"\bkhipumaq['\"]? (?:hook [a-z-]+|ingest claude-session|codex-hook)\s*\Z")
+# These only start a command somewhere, or keep it quiet.
+_TRIMMINGS = re.compile(
+    r"\Acd [^;&|\n]+&&|(?:\s+[12&]?>\s*(?:/dev/null|&[12])|\s*\|\|\s*true)+\s*\Z"
+)
 _FORERUNNERS = re.compile(r"llm_memory\.ingest|codex-hook-ingest")
 
 
@@ -34,6 +39,27 @@ def handlers(program: Program, client: str) -> dict[str, dict[str, Any]]:
 def places(document: Json, ours: bool) -> list[Place]:
     """Where our hooks are, or where the others are under the same events."""
     return [place for place, handler in _listed(document) if _is_ours(handler) == ours]
+
+
+def groups(document: Json) -> dict[str, dict[str, Any]]:
+    """By event, the group of our hook, as if that were alone in it."""
+    found = {}
+    for place in places(document, ours=True):
+        group = document.get(HOOKS, place.event, place.group)
+        found[place.event] = group | {HOOKS: [group[HOOKS][place.number]]}
+    return found
+
+
+def leftovers(document: Json) -> Iterator[Obstacle]:
+    """An old khipumaq within a hook of the person's own, which is theirs to change."""
+    for place, handler in _listed(document):
+        command = str(handler.get("command")) if isinstance(handler, dict) else ""
+        if not _is_ours(handler) and (_FORERUNNERS.search(command) or "khipumaq==0.1" in command):
+            yield Obstacle(
+                f"A {place.event} hook of your own still runs the old khipumaq, which stores"
+                " sessions without redaction.",
+                f"Take that part out of it in {document.path}.",
+            )
 
 
 def set_hooks(document: Json, wanted: dict[str, dict[str, Any]]) -> None:
@@ -73,9 +99,8 @@ def _is_ours(handler: object) -> bool:
     command = handler.get("command") if isinstance(handler, dict) else None
     if not isinstance(command, str):
         return False
-    if _FORERUNNERS.search(command):
-        return True
-    return _OURS.search(command) is not None and not _does_more(command)
+    command = _TRIMMINGS.sub("", command).strip()
+    return bool(_OURS.search(command) or _FORERUNNERS.search(command)) and not _does_more(command)
 
 
 def _does_more(command: str) -> bool:
@@ -83,7 +108,7 @@ def _does_more(command: str) -> bool:
     words = shlex.shlex(command, posix=True, punctuation_chars=";&|")
     words.whitespace_split = True
     try:
-        return any(word in (";", "&", "&&", "|", "||") for word in words)
+        return "\n" in command or any(word in (";", "&", "&&", "|", "||") for word in words)
     except ValueError:
         # 0.1 did not quote its path, which may have an apostrophe.
         return False

@@ -41,6 +41,8 @@ def install(settings: Settings, minutes: int | None, skipped: list[str], dry_run
                 installed.save(places, record)
         _schedule(wanted, report)
         _drop_unused_copy(wanted, record, report)
+    if (command := program.command_name(places)) != "khipumaq":
+        report.notices.append(f"There is no `khipumaq` command on the PATH. Run it as: {command}")
     if report.changed and not dry_run:
         SWEEP.add()
         SWEEP.start_worker(ours.python)

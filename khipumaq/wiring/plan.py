@@ -37,7 +37,7 @@ def find_setups(wanted: Wanted, record: Installed) -> list[Setup]:
         for client in CLIENTS.values()
         for folder, file in client.find(wanted)
     ]
-    found += [s for s in record.setups if s.client in CLIENTS and os.path.exists(s.file)]
+    found += [s for s in record.setups if s.client in CLIENTS and _is_there(s)]
     # A file that is linked across to Windows can hold only one of the two entries.
     linux = {os.path.realpath(s.file) for s in found if not CLIENTS[s.client].on_windows}
     found = [
@@ -46,6 +46,12 @@ def find_setups(wanted: Wanted, record: Installed) -> list[Setup]:
         if not (CLIENTS[setup.client].on_windows and os.path.realpath(setup.file) in linux)
     ]
     return sorted(set(found), key=lambda setup: (list(CLIENTS).index(setup.client), setup.file))
+
+
+def _is_there(setup: Setup) -> bool:
+    # The file of its servers may be gone while its hooks are not.
+    has_hooks = "hooks" in CLIENTS[setup.client].parts
+    return os.path.exists(setup.file) or (has_hooks and os.path.isdir(setup.folder))
 
 
 def is_left_alone(setup: Setup, wanted: Wanted, record: Installed) -> bool:

@@ -44,14 +44,18 @@ class Program:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What a hook or a server needs; only a sweep needs the clients' variables too."""
-        return {name: value for name, value in self.variables.items() if name in OUR_VARIABLES}
+        """What a hook or a server needs; only a sweep needs the clients' variables too.
+
+        One that was unset is given as empty. An editor or direnv may set it for the client, and
+        its sessions would then go to another store, under other settings.
+        """
+        return {name: self.variables.get(name, "") for name in OUR_VARIABLES}
 
     def words(self, *arguments: str) -> list[str]:
         return [self.python, *PYTHON_FLAGS, "-m", "khipumaq", *arguments]
 
     def shell_line(self, environment: Mapping[str, str], *arguments: str) -> str:
-        settings = [f"{name}={shlex.quote(value)}" for name, value in environment.items()]
+        settings = [f"{name}={value and shlex.quote(value)}" for name, value in environment.items()]
         return " ".join([*settings, shlex.join(self.words(*arguments))])
 
     def version(self, home: Path) -> str | None:
@@ -86,6 +90,13 @@ def _python() -> str:
     usual = os.path.join(os.path.abspath(sys.prefix), "bin/python")
     in_venv = sys.prefix != sys.base_prefix
     return usual if in_venv and os.path.exists(usual) else os.path.abspath(sys.executable)
+
+
+def command_name(places: Places) -> str:
+    """How the person can run khipumaq. After `uvx --from` no command of that name is installed."""
+    copy = copy_folder(places) / "bin/python"
+    is_homeless = runs_from_cache() or sys.prefix == str(copy_folder(places))
+    return f"{shlex.quote(str(copy))} -m khipumaq" if is_homeless and copy.exists() else "khipumaq"
 
 
 def variables(places: Places) -> dict[str, str]:

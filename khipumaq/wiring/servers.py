@@ -32,8 +32,6 @@ def set_server(document: Structured, table: str, ours: dict[str, Any] | None) ->
     for key in ours.keys() & {"env", "environment"}:
         theirs = old[key] if isinstance(old.get(key), dict) else {}
         new[key] = {name: theirs[name] for name in theirs if name not in OUR_VARIABLES} | ours[key]
-        if not new[key] and old.get(key) != {}:
-            del new[key]
     document.put((table, NAME), new)
 
 

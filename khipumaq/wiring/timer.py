@@ -54,10 +54,10 @@ def read_interval(text: str) -> int:
     """In minutes. Only a calendar timer makes up for a missed run, so it must fit a calendar."""
     found = re.fullmatch(r"([0-9]{1,4}) ?(m|min|minutes?|h|hours?|d|days?|)", text.strip().lower())
     minutes = int(found[1]) * {"h": 60, "d": _DAY}.get(found[2][:1], 1) if found else 0
-    if not 0 < minutes <= _DAY or (minutes > 60 and minutes % 60):
+    if not minutes or (60 % minutes and (minutes % 60 or _DAY % minutes)):
         raise UsageError(
-            f"`{text}` is no interval for the sweep. Give minutes up to 60 or whole hours up to"
-            " 24, such as 5m or 2h."
+            f"`{text}` is no interval for the sweep. Give minutes that divide an hour, or hours"
+            " that divide a day, such as 5m or 2h."
         )
     return minutes
 
@@ -96,7 +96,8 @@ def _service(program: Program) -> str:
     # systemd refuses these characters in the program's own name, but not in an argument.
     if re.search(r"""["'\\$]""", program.python):
         words = ["/usr/bin/env", *words]
-    settings = (_quoted(f"{name}={value}") for name, value in program.variables.items())
+    variables = {**program.environment, **program.variables}
+    settings = (_quoted(f"{name}={value}") for name, value in variables.items())
     return _SERVICE.format(
         heading=_HEADING,
         environment="".join(f"Environment={setting}\n" for setting in settings),

@@ -5,11 +5,11 @@ part of the table before, and deletes it with that one.
 """
 
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import tomli
 import tomlkit
 
 Keys = tuple[str, ...]
@@ -65,8 +65,8 @@ def _statements(text: str) -> Iterator[_Statement]:
     for line in re.findall(r".*\n|.+", text):
         pending += line
         try:
-            defined = tomllib.loads(pending)
-        except tomllib.TOMLDecodeError:
+            defined = tomli.loads(pending)
+        except tomli.TOMLDecodeError:
             # The value goes on in the next line.
             continue
         if pending.lstrip().startswith("["):
@@ -80,8 +80,8 @@ def _statements(text: str) -> Iterator[_Statement]:
 def _assigned_keys(statement: str) -> Keys:
     # The first equals sign may be inside a quoted key.
     for sign in re.finditer("=", statement):
-        with suppress(tomllib.TOMLDecodeError):
-            return _only_keys(tomllib.loads(f"{statement[: sign.end()]} 0"))
+        with suppress(tomli.TOMLDecodeError):
+            return _only_keys(tomli.loads(f"{statement[: sign.end()]} 0"))
     raise AssertionError("an assignment has an equals sign")
 
 

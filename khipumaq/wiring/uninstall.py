@@ -10,9 +10,9 @@ from khipumaq import installed, windows
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.hooks import greeting
-from khipumaq.installed import Installed
+from khipumaq.installed import Installed, Setup
 from khipumaq.private import locked
-from khipumaq.wiring import program, timer
+from khipumaq.wiring import program, timer, wsl
 from khipumaq.wiring.apply import apply
 from khipumaq.wiring.client import Wanted
 from khipumaq.wiring.plan import CLIENTS, find_setups
@@ -25,7 +25,14 @@ def uninstall(places: Places, dry_run: bool) -> Report:
         record = installed.load(places)
         ours = program.Program(record.python, record.variables)
         machine = Wanted(places, ours, record.minutes, _windows(places))
+        if not machine.windows and any(_is_out_of_reach(setup) for setup in record.setups):
+            report.failures.append(
+                "The Windows side is out of reach, so its MCP entries stay. Run the command again"
+                " when its drive is mounted."
+            )
         for setup in find_setups(machine, record):
+            if machine.windows and wsl.is_anothers(setup, machine.windows):
+                continue
             if setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run:
                 timer.turn_off(places, setup.folder)
             apply(setup, None, places, record, report)
@@ -36,6 +43,11 @@ def uninstall(places: Places, dry_run: bool) -> Report:
             _remove_our_files(places, record, report)
     _say_what_is_left(places, report)
     return report
+
+
+def _is_out_of_reach(setup: Setup) -> bool:
+    on_windows = setup.client in CLIENTS and CLIENTS[setup.client].on_windows
+    return on_windows and not os.path.isdir(setup.folder.parent)
 
 
 def _windows(places: Places) -> windows.Windows | None:

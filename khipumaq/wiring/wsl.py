@@ -11,7 +11,7 @@ from khipumaq.installed import Setup
 from khipumaq.windows import Windows
 from khipumaq.wiring import claude_desktop, servers
 from khipumaq.wiring.client import Client, Wanted
-from khipumaq.wiring.documents import Drafts, Json
+from khipumaq.wiring.documents import Drafts, FileError, Json
 from khipumaq.wiring.program import Program
 
 
@@ -37,9 +37,20 @@ def _entry(program: Program, windows: Windows) -> dict[str, Any]:
     with suppress(KeyError):
         arguments += ["-u", pwd.getpwuid(os.getuid()).pw_name]
     # No shell runs, and no variable of the entry's own would cross into Linux.
-    settings = [f"{name}={value}" for name, value in program.environment.items()]
+    settings = [f"{name}={value}" for name, value in program.environment.items() if value]
     command = [*(["/usr/bin/env", *settings] if settings else []), *program.words("serve")]
     return {"command": "wsl.exe", "args": [*arguments, "-e", *command]}
+
+
+def is_anothers(setup: Setup, windows: Windows) -> bool:
+    """Whether the entry there starts the khipumaq of another distribution."""
+    if setup.client not in (CLAUDE_CODE.name, CLAUDE_DESKTOP.name):
+        return False
+    with suppress(FileError):
+        arguments = Json(setup.file).get("mcpServers", servers.NAME, "args")
+        if isinstance(arguments, list) and arguments[:1] == ["-d"]:
+            return arguments[1:2] != [windows.distribution]
+    return False
 
 
 def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:

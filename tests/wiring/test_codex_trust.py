@@ -7,9 +7,12 @@ import pytest
 
 from khipumaq.config import Places
 from khipumaq.wiring import codex_trust
+from khipumaq.wiring.hook_lists import EVENTS
+from tests.support.home import append
 from tests.support.real_clients import CODEX, RealClients
 
-HANDLERS = {"SessionEnd": {"type": "command", "command": "'/é 合/x' \"y\"", "timeout": 3}}
+GROUP = {"hooks": [{"type": "command", "command": "'/é 合/x' \"y\"", "timeout": 3}]}
+GROUPS = {"SessionEnd": GROUP}
 
 
 def statuses(clients):
@@ -34,8 +37,32 @@ def add_hooks(home, clients, *commands, trusted):
                 config.write(f'\n[hooks.state.{key}]\ntrusted_hash = "{digest}"\n')
 
 
-def test_the_computed_hash_is_the_one_that_codex_gives(home):
-    assert codex_trust.asked(HANDLERS, CODEX, Places(home.env)) == codex_trust.computed(HANDLERS)
+@pytest.mark.parametrize("more", [{}, {"matcher": "startup"}])
+def test_the_computed_hash_is_the_one_that_codex_gives(home, more):
+    groups = dict.fromkeys(EVENTS, GROUP | more)
+    assert codex_trust.asked(groups, CODEX, Places(home.env)) == codex_trust.computed(groups)
+
+
+def test_a_matcher_that_is_added_to_our_hook_is_trusted_by_the_next_install(home):
+    clients = RealClients(home)
+    home.install()
+    listed = home.read(".codex/hooks.json")
+    listed["hooks"]["SessionStart"][0]["matcher"] = "startup"
+    home.write(".codex/hooks.json", json.dumps(listed))
+    assert home.doctor(code=1)["codex"]["fix"] == "khipumaq install"
+    home.install()
+    assert statuses(clients) == {"ours": ["trusted"] * 4}
+
+
+def test_a_config_in_toml_1_1_is_wired_and_given_back(home):
+    clients, path = RealClients(home), home.path / ".codex/config.toml"
+    append(path, b'[mcp_servers.other]\ncommand = "x"\nenv = {\n  A = "1", # mine\n}\n')
+    before = path.read_bytes()
+    home.install()
+    assert statuses(clients) == {"ours": ["trusted"] * 4}
+    append(path, b"# later\n")
+    home.run("uninstall")
+    assert path.read_bytes() == before + b"# later\n"
 
 
 def test_where_codex_is_found_its_answer_comes_first(home):
@@ -43,14 +70,14 @@ def test_where_codex_is_found_its_answer_comes_first(home):
     reply = json.dumps({"id": 2, "result": {"data": [{"hooks": [listed]}]}})
     script = f"read a; echo '{{\"id\": 1}}'; read b; read c; echo '{reply}'"
     home.script("codex", script, home.path / ".nvm/versions/node/v22/bin")
-    assert codex_trust.hashes(HANDLERS, Places(home.env)) == {"SessionEnd": "sha512:new"}
+    assert codex_trust.hashes(GROUPS, Places(home.env)) == {"SessionEnd": "sha512:new"}
 
 
 @pytest.mark.parametrize("script", ["exit 2", "echo Usage", "echo []", "read a; read b"])
 def test_a_codex_that_does_not_answer_is_done_without(home, script, monkeypatch):
     monkeypatch.setattr(codex_trust, "_SECONDS", 0.5)
     home.script("codex", script)
-    assert codex_trust.hashes(HANDLERS, Places(home.env)) == codex_trust.computed(HANDLERS)
+    assert codex_trust.hashes(GROUPS, Places(home.env)) == codex_trust.computed(GROUPS)
 
 
 def test_the_persons_hooks_keep_their_trust_through_upgrade_and_uninstall(home):

@@ -13,7 +13,6 @@ from khipumaq import times
 from khipumaq.hooks.queue import INGEST
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
-from tests.support.home import append
 from tests.support.transcripts import Claude
 
 SETTINGS = ".claude/settings.json"
@@ -83,7 +82,16 @@ def test_the_fix_mends_the_fault(wired, fault):
 def test_a_sound_machine_has_every_link_listed(wired):
     before = wired.files()
     assert [check["name"] for check in wired.json("doctor")["checks"]] == [
-        *("config", "store", "database", "last sweep", "hooks", "problems", "program"),
+        *(
+            "config",
+            "transcripts",
+            "store",
+            "database",
+            "last sweep",
+            "hooks",
+            "problems",
+            "program",
+        ),
         *("claude-code", "retention", "codex", "timer"),
     ]
     assert wired.run("doctor").stdout.endswith("All is well.\n")
@@ -103,6 +111,7 @@ def test_before_install_it_says_so_and_makes_nothing(home):
     [
         ({"cleanupPeriodDays": 0}, "claude-code", 1, "ignores its whole settings file"),
         ({"cleanupPeriodDays": 1}, "retention", 0, "after 1 day,"),
+        ({"cleanupPeriodDays": "90"}, "claude-code", 1, "ignores its whole settings file"),
         ({"disableAllHooks": True}, "claude-code", 1, "runs no hooks"),
     ],
 )
@@ -114,9 +123,31 @@ def test_the_clients_own_settings_are_judged_and_not_changed(wired, setting, nam
     assert (words in "".join(report["notices"])) == bool(code)
 
 
-def test_codex_with_hooks_turned_off_is_found(wired):
-    append(wired.path / ".codex/config.toml", b"[features]\nhooks = false\n")
-    assert "[features]" in wired.doctor(code=1)["codex"]["detail"]
+@pytest.mark.parametrize(
+    "lines", ["[features]\nhooks = false", "[features]\ncodex_hooks = false", "enabled = false"]
+)
+def test_codex_with_our_wiring_turned_off_is_found(wired, lines):
+    path = wired.path / ".codex/config.toml"
+    start, header, rest = path.read_text().partition("[mcp_servers.khipumaq]\n")
+    is_table = lines.startswith("[")
+    path.write_text(
+        f"{start}{header}{rest}{lines}\n" if is_table else f"{start}{header}{lines}\n{rest}"
+    )
+    assert lines.split("\n")[-1] in wired.doctor(code=1)["codex"]["detail"]
+
+
+def test_a_hooks_file_that_codex_refuses_is_found(wired):
+    edit(wired, ".codex/hooks.json", version=1)
+    assert "unknown field `version`" in wired.doctor(code=1)["codex"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("[redaction.patterns]\nx = (foo", "config"), ("[sources]\ncodex = /no/such", "transcripts")],
+)
+def test_settings_that_keep_sessions_out_are_found(wired, text, name):
+    wired.configure(text)
+    assert list(wired.doctor(code=1)) == [name]
 
 
 def test_several_faults_are_all_shown(wired):
@@ -132,7 +163,7 @@ def test_several_faults_are_all_shown(wired):
 def test_lines_that_could_not_be_read_are_counted(wired):
     wired.write(Claude().name, "not json\n")
     wired.sweep()
-    assert wired.doctor()["problems"]["fix"] == "khipumaq sweep --all"
+    assert wired.doctor()["problems"]["detail"].startswith("1 line or file could not be read")
 
 
 def test_hooks_of_another_version_are_noticed_and_replaced(wired):

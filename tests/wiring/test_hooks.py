@@ -11,7 +11,7 @@ import pytest
 
 from khipumaq.config import Places
 from khipumaq.hooks import failures, state_folder
-from khipumaq.hooks.queue import DELIVER, INGEST
+from khipumaq.hooks.queue import DELIVER, INGEST, Queue
 from khipumaq.private import locked
 from tests.support.home import append, said
 from tests.support.transcripts import Claude, Codex, spawned_by
@@ -68,7 +68,8 @@ def test_a_burst_against_a_busy_store_returns_and_starts_one_process(wired):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda path: wired.fire("Stop", path), paths * 6))
         assert len(wait_for(wired.workers)) == 1
-        assert len(INGEST.entries()) <= len(paths)
+        # Each may be both taken and waiting again.
+        assert len(INGEST.entries()) <= 2 * len(paths)
         append(paths[0], sessions[0].turn("Later", "Still caught.").lines()[-1])
         wired.fire("Stop", paths[0])
     wired.settle()
@@ -196,3 +197,16 @@ def test_a_hook_loads_nothing_that_is_slow_or_could_reach_a_network(home, event)
 def test_hooks_and_commands_agree_on_the_state_folder(monkeypatch, value):
     monkeypatch.setenv("XDG_STATE_HOME", value)
     assert state_folder() == str(Places(os.environ).state)
+
+
+def test_what_a_killed_worker_had_taken_is_tried_once_more(home):
+    def die(items):
+        taken.append(sorted(items))
+        raise KeyboardInterrupt
+
+    queue, taken = Queue("test"), []
+    for item in "abc":
+        queue.add(item)
+        with pytest.raises(KeyboardInterrupt):
+            queue.drain(queue.claim(), die)
+    assert taken == [["a"], ["a", "b"], ["b", "c"]]

@@ -5,11 +5,13 @@ import shlex
 
 import pytest
 
+from khipumaq.wiring.program import OUR_VARIABLES
 from tests.support.home import said
 from tests.support.transcripts import Claude, Codex
 
 EVENTS = ("SessionStart", "Stop", "SubagentStop", "SessionEnd")
 FOLDERS = (".claude", ".codex", ".config/Claude", ".cursor", ".config/opencode", ".gemini")
+UNSET = dict.fromkeys(OUR_VARIABLES, "")
 SERVERS = {
     ".claude.json": "mcpServers",
     ".codex/config.toml": "mcp_servers",
@@ -30,9 +32,8 @@ def test_every_client_that_is_present_gets_a_server_that_starts(home):
     for file, table in SERVERS.items():
         written = home.read(file)[table]["khipumaq"]
         assert [written["command"], *written["args"]] == command
-    assert home.read(".config/opencode/opencode.json") == {
-        "mcp": {"khipumaq": {"type": "local", "command": command, "enabled": True}}
-    }
+    local = {"type": "local", "command": command, "enabled": True, "environment": UNSET}
+    assert home.read(".config/opencode/opencode.json") == {"mcp": {"khipumaq": local}}
     assert "search" in home.tools_of(command)
 
 
@@ -118,12 +119,12 @@ def test_hooks_and_servers_carry_the_variables_that_move_our_files(home):
     assert said(home.dump()) == [("One", "Uno.")]
     assert not home.store.exists()
     entry = home.read(".codex/config.toml")["mcp_servers"]["khipumaq"]
-    assert entry["env"] == {"XDG_DATA_HOME": str(data)}
+    assert entry["env"] == UNSET | {"XDG_DATA_HOME": str(data)}
 
     del home.variables["XDG_DATA_HOME"]
     assert "XDG_DATA_HOME" in home.doctor()["program"]["detail"]
     home.install()
-    assert "env" not in home.read(".codex/config.toml")["mcp_servers"]["khipumaq"]
+    assert home.read(".codex/config.toml")["mcp_servers"]["khipumaq"]["env"] == UNSET
 
 
 def test_a_moved_claude_folder_is_the_one_edited_and_is_remembered(home):
@@ -204,7 +205,7 @@ def test_what_the_person_added_to_our_entry_stays(home):
     )
     home.install()
     entry = home.read(".codex/config.toml")["mcp_servers"]["khipumaq"]
-    assert (entry["startup_timeout_sec"], entry["env"]) == (90, {"MINE": "1"})
+    assert (entry["startup_timeout_sec"], entry["env"]) == (90, UNSET | {"MINE": "1"})
     assert entry["command"] != "old"
     assert "# pinned" in (home.path / ".codex/config.toml").read_text()
 
@@ -224,3 +225,32 @@ def test_uninstall_needs_no_record_of_the_install(home):
     (home.state / "installed.json").write_text("{")
     home.run("uninstall")
     assert (home.path / ".claude/settings.json").read_text() == '{"model": "opus"}'
+
+
+def test_a_hook_ignores_variables_that_only_its_client_has(home):
+    path = home.save(Claude())
+    home.install()
+    home.write(path, Claude().turn("walrus", "Done."))
+    event = json.dumps({"hook_event_name": "Stop", "transcript_path": str(path)}).encode()
+    (line,) = home.commands(".claude/settings.json", "Stop")
+    home.shell(f"export XDG_DATA_HOME=$HOME/snap XDG_STATE_HOME=$HOME/snap; {line}", event)
+    home.settle()
+    assert (len(home.dump()), (home.path / "snap").exists()) == (1, False)
+
+
+def test_a_profile_that_lost_its_servers_file_still_loses_its_hooks(home):
+    home.have("work")
+    home.variables["CLAUDE_CONFIG_DIR"] = str(home.path / "work")
+    home.install()
+    del home.variables["CLAUDE_CONFIG_DIR"]
+    (home.path / "work/.claude.json").unlink()
+    home.run("uninstall")
+    assert home.files() == {}
+
+
+def test_0_1s_server_is_replaced_where_the_variable_names_the_usual_folder(home):
+    home.have(".claude")
+    home.variables["CLAUDE_CONFIG_DIR"] = str(home.path / ".claude")
+    home.write(".claude.json", '{"mcpServers": {"khipumaq": {"args": ["khipumaq==0.1.5"]}}}')
+    assert [home.install()["changed"] for _ in range(2)] == [True, False]
+    assert not any(b"0.1.5" in data for data in home.files().values())

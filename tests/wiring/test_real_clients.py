@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.support.home import append
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
 from tests.support.transcripts import Claude
@@ -20,8 +19,10 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
     with ScriptedModel() as model:
         clients = RealClients(home, model.url)
         home.install()
-        # For a loaded machine. Our entry is the file's last table.
-        append(home.path / ".codex/config.toml", b"startup_timeout_sec = %d\n" % PATIENCE)
+        # For a loaded machine.
+        config, header = home.path / ".codex/config.toml", "[mcp_servers.khipumaq]\n"
+        patient = f"{header}startup_timeout_sec = {PATIENCE}\n"
+        config.write_text(config.read_text().replace(header, patient))
         last_sweep = home.json("describe")["last_sweep"]
 
         model.reply = DECISION

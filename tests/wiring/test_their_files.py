@@ -184,3 +184,26 @@ def test_claude_code_is_let_finish_its_own_write(home, monkeypatch):
         home.run("install")
     assert list(home.read(path)) == ["turn", "mcpServers"]
     assert not lock.exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "backup && python -m llm_memory.ingest",
+        "backup\nuvx --from khipumaq==0.1.5 khipumaq codex-hook",
+    ],
+)
+def test_a_hook_that_does_more_than_run_the_old_khipumaq_is_named_and_kept(home, command):
+    theirs = {"hooks": [{"type": "command", "command": command}]}
+    silenced = {"hooks": [{"command": "khipumaq ingest claude-session 2>/dev/null || true"}]}
+    home.write(".claude/settings.json", json.dumps({"hooks": {"SessionEnd": [theirs, silenced]}}))
+    assert "still runs the old khipumaq" in "".join(home.install()["notices"])
+    home.run("uninstall")
+    assert home.commands(".claude/settings.json", "SessionEnd") == [command]
+
+
+def test_claude_codes_file_is_not_replaced_while_it_is_truncated(home):
+    with home.write(".claude.json", "{}").open("w") as being_written:
+        assert "is empty" in home.install(code=1)["failures"][0]
+        being_written.write('{"oauthAccount": 1}')
+    assert home.read(".claude.json") == {"oauthAccount": 1}

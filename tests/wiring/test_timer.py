@@ -47,7 +47,9 @@ def test_the_interval_is_kept_by_a_later_install(home):
     assert "systemctl --user daemon-reload" in home.calls()
 
 
-@pytest.mark.parametrize("text", ["0", "-5m", "90m", "25h", "2d", "soon", "1.5h", "", "30s"])
+@pytest.mark.parametrize(
+    "text", ["0", "-5m", "90m", "45m", "5h", "25h", "2d", "soon", "1.5h", "", "30s"]
+)
 def test_an_interval_that_no_calendar_has_is_refused(home, text):
     assert "such as 5m or 2h" in home.run("install", f"--every={text}", code=2).stderr
 

@@ -214,3 +214,30 @@ def test_a_file_that_both_sides_share_is_wired_once(home, windows):
     (home.path / ".claude.json").symlink_to(windows.write(".claude.json", "{}"))
     assert list(home.install()["clients"]) == ["claude-code"]
     assert not home.install()["changed"]
+
+
+def test_a_registry_that_fails_later_leaves_the_id_as_it_was(home, windows):
+    home.install()
+    (home.system / "mnt/c/Windows/System32/reg.exe").unlink()
+    windows.save(Claude("C:\\src").turn("One", "Two"))
+    home.install()
+    assert [episode["machine_id"] for episode in home.swept()] == [GUID.lower().replace("-", "")]
+
+
+def test_uninstall_spares_another_distributions_entry(home, windows):
+    file = windows.write(f"{CLASSIC}/{DESKTOP}", "{}")
+    home.install()
+    theirs = file.read_text().replace("Ubuntu-24.04", "Debian")
+    file.write_text(theirs)
+    home.run("uninstall")
+    assert file.read_text() == theirs
+
+
+def test_uninstall_says_so_when_windows_is_out_of_reach_and_can_be_repeated(home, windows):
+    file = windows.write(f"{CLASSIC}/{DESKTOP}", "{}")
+    home.install()
+    (home.system / "mnt/c").rename(home.system / "away")
+    assert "out of reach" in home.run("uninstall", code=1).stderr
+    (home.system / "away").rename(home.system / "mnt/c")
+    home.run("uninstall")
+    assert file.read_text() == "{}"
