@@ -22,6 +22,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    if config.getoption("dist") != "no" and not hasattr(config, "workerinput"):
+        # This process runs no test, and each that does must first see the real environment.
+        return
     scratch = tempfile.TemporaryDirectory(prefix="khipumaq-tests-")
     config.add_cleanup(scratch.cleanup)
     isolation.enforce(scratch.name)

@@ -10,6 +10,7 @@ from tests.support.isolation import REAL_HOME, IsolationError
 
 def test_the_environment_is_clean_and_home_is_scratch(home):
     assert os.environ["HOME"] == str(home.path)
+    assert "khipumaq-tests-" not in str(REAL_HOME)
     assert not [name for name in os.environ if name.startswith(("XDG_", "CLAUDE", "CODEX"))]
 
 
