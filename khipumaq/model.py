@@ -74,6 +74,8 @@ class Episode(Record, frozen=True):
     branch: str = ""
     subagent: bool = False
     agent_id: str = ""
+    # Counts the episodes of its agent in its transcript, which tells what stands next to it.
+    number: int = 0
     # Rises as the episode gains parts, such as a late tool result. See `is_outline` for 0.
     version: int = 1
     # Known to be history that a fork, a resume or a subagent copied from another file.

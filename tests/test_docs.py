@@ -38,9 +38,8 @@ def test_each_command_is_described_with_exactly_its_options(name):
 @pytest.mark.parametrize("tool", ["search", "recall", "describe"])
 def test_each_tool_is_described_with_exactly_its_arguments(tool):
     (row,) = re.findall(rf"^\| `{tool}` \|(.*)", section("serve"), re.MULTILINE)
-    assert (
-        re.findall(r"`(\w+)`", row) == list(inspect.signature(getattr(Tools, tool)).parameters)[1:]
-    )
+    parameters = inspect.signature(getattr(Tools, tool)).parameters
+    assert re.findall(r"`(\w+)`", row) == [p for p in parameters if p not in ("self", "call")]
 
 
 def test_every_field_of_an_answer_is_described(home):

@@ -27,6 +27,8 @@ class Criteria:
     host: str | None = None
     client: str | None = None
     person: str | None = None
+    # The session that asks, which has its own words already.
+    asker: str = ""
 
 
 class UnknownNameError(Exception):
@@ -44,6 +46,7 @@ def read_filter(
         person=_known("person", criteria.person, {origin.person for origin in origins}),
         since=since,
         until=until,
+        without=encodable(criteria.asker),
     )
 
 

@@ -1,18 +1,20 @@
 """A search, from the query's text to a page of hits."""
 
 from collections.abc import Mapping
+from datetime import date
 
 from msgspec import structs
 
 from khipumaq.errors import UsageError
 from khipumaq.model import Episode
-from khipumaq.search.plan import Plan, Planner
+from khipumaq.search.dates import named_period
+from khipumaq.search.plan import MAX_WORDS, Plan, Planner
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
 from khipumaq.search.views import Answer
-from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Filter, Match, Readable, Scored
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import counted, one_line
 
@@ -37,20 +39,23 @@ def find(
     projects: Projects,
     page: slice,
     weights: Mapping[str, float],
+    today: date,
 ) -> Answer:
     analyzer = Analyzer()
     query = parse(text, analyzer)
     plan = Planner(store, where, analyzer).plan(query, weights)
+    own = _own_session_notices(store, query, where)
+    plan.notices += own
     total = store.count(plan.match, where)
     if not total:
-        return no_hits(_why_nothing(store, query, plan, where))
+        return no_hits(_why_nothing(store, query, plan, where), *own)
     total_all = _holding_every_word(store, plan, where, total)
-    if not total_all and not plan.notices:
+    if not total_all and plan.notices == own:
         held = "what is in quotes" if plan.match.required else "some"
         plan.notices.append(f"No match holds every word; relaxed to those that hold {held}.")
     if page.start >= total:
         plan.notices.append(f"Only {total:,} match, so there is nothing at offset {page.start:,}.")
-    ranked = rank(store, plan, where, page.stop)[page]
+    ranked = rank(store, plan, where, named_period(query.text, today), page.stop)[page]
     explainer = Explainer(plan, analyzer)
     hits = []
     for scored, episode in _with_episodes(store, ranked):
@@ -107,13 +112,26 @@ def _holding_every_word(store: Readable, plan: Plan, where: Filter, total: int) 
     )
 
 
+def _as_typed(query: Query) -> Match:
+    wanted, required = ([word.clause for word in words] for words in (query.words, query.phrases))
+    return Match(tuple(wanted[:MAX_WORDS]), tuple(required[:MAX_WORDS]))
+
+
+def _own_session_notices(store: Readable, query: Query, where: Filter) -> list[str]:
+    if not where.without:
+        return []
+    own = structs.replace(where, without="", session_id=where.without)
+    notice = "Your own session matches too, and was left out; pass own_session=true to include it."
+    return [notice] if store.count(_as_typed(query), own, 1) else []
+
+
 def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> str:
     if not query.words and not query.phrases:
         return "The query has no letters or digits, and only those are indexed. Add a word."
     if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):
         return "Every match holds an excluded word. Write a flag in quotes to look for it."
-    as_typed = Match(tuple(w.clause for w in query.words), tuple(w.clause for w in query.phrases))
-    if where != EVERYTHING and (elsewhere := store.count(as_typed, EVERYTHING)):
+    unfiltered = Filter(without=where.without)
+    if where != unfiltered and (elsewhere := store.count(_as_typed(query), unfiltered)):
         return (
             f"Nothing matches within these filters; {counted(elsewhere, 'episode')} outside them."
         )

@@ -57,7 +57,7 @@ class Memory:
                 # Only names that the store knows go into the log; others could be anything.
                 return no_hits(str(error), *reach.gaps(now)) | {"scope": ""}
             words, notices = reach.fit_to_send(query)
-            answer = find(reach.store_for(where), words, where, projects, page, weights)
+            answer = find(reach.store_for(where), words, where, projects, page, weights, now.date())
             answer["notices"] += notices + reach.gaps(now) + sweep_notices(store, now)
             return answer | {"scope": criteria.scope or ALL}
 

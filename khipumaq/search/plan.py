@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec import structs
 
-from khipumaq.search import spelling
+from khipumaq.search import paths, spelling
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
 from khipumaq.store.document import passages
 from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Readable
@@ -17,6 +17,9 @@ from khipumaq.text import counted, one_line
 # Of a longer query, the rarest words are used.
 MAX_WORDS = 32
 _COMMON_FROM = 500
+# Scoring takes time for each match, so over this many the commonest words are left out.
+MATCH_BUDGET = 20_000
+_MAX_PATHS = 4
 _MAX_RESPELLED = 4
 _MAX_NAMED = 4
 _FLAG_SAMPLE = 10
@@ -40,14 +43,16 @@ class Planner:
 
     def __init__(self, store: Readable, where: Filter, analyzer: Analyzer) -> None:
         self._store, self._where, self._analyzer = store, where, analyzer
-        self._none = "No episode" if where == EVERYTHING else "Within these filters no episode"
+        is_narrowed = where != Filter(without=where.without)
+        self._none = "Within these filters no episode" if is_narrowed else "No episode"
         self._notices: list[str] = []
         self._flags: list[Word] = []
         self._unquoted: list[Word] = []
         self._absent: list[Word] = []
         self._split: list[Word] = []
+        self._too_common: list[Word] = []
         self._respelled: list[str] = []
-        self._spelling_tries = 0
+        self._spelling_tries = self._paths_tried = 0
         self._counting_to = 1
         self._frequency: dict[Clause, int] = {}
 
@@ -59,13 +64,14 @@ class Planner:
         phrases = [word for word in query.phrases if self._occurs(word)]
         self._unquoted = [word for word in query.phrases if word not in phrases]
         loose = parse(" ".join(w.text for w in self._unquoted), self._analyzer, operators=False)
-        typed = query.words + loose.words
+        typed = map(self._in_any_clone, query.words + loose.words)
         words = self._rarest([found for word in typed for found in self._relaxed(word)])
+        words = words if phrases else self._within_budget(words)
         wanted, required = _clauses(words), _clauses(phrases)
         if required and self._quotes_hinder(wanted, phrases):
             self._notices.append(f"{self._none} holds it all; relaxed so that quotes are optional.")
             wanted, required = wanted + required, ()
-        match = Match(wanted, required, _clauses(query.excluded), weights)
+        match = Match(wanted, required, _clauses(query.excluded), weights, self._parts_of(words))
         self._explain(query, match)
         incomplete = bool(self._absent or self._split)
         # One word is its own sequence.
@@ -78,6 +84,41 @@ class Planner:
             incomplete=incomplete,
             notices=self._notices,
         )
+
+    def _in_any_clone(self, word: Word) -> Word:
+        """An absolute path also stands for the same file in another clone."""
+        if not re.search(r"[/\\].+[/\\]", word.text) or self._paths_tried == _MAX_PATHS:
+            return word
+        self._paths_tried += 1
+        for ending in paths.endings(word.text, self._store.origins()):
+            if (short := read_word(ending, self._analyzer)) and self._occurs(short):
+                return Word(word.text, tuple(dict.fromkeys(word.clause + short.clause)))
+        return word
+
+    def _within_budget(self, words: list[Word]) -> list[Word]:
+        """A word that nearly every episode holds decides nothing while there are rarer ones."""
+
+        def count(*clauses: Clause) -> int:
+            return self._store.count(Match(clauses), self._where, MATCH_BUDGET)
+
+        clauses = _clauses(words)
+        if len(clauses) < 2 or count(*clauses) < MATCH_BUDGET:
+            return words
+        common = {clause for clause in clauses if count(clause) == MATCH_BUDGET}
+        if not common or len(common) == len(clauses):
+            return words
+        self._too_common = [word for word in words if word.clause in common]
+        return [word for word in words if word.clause not in common]
+
+    def _parts_of(self, words: list[Word]) -> tuple[Clause, ...]:
+        """Another version number or a related class has only some parts of a compound word."""
+        if len(words) < 2:
+            return ()
+        compounds = (word.text for word in words if not word.text.endswith("*"))
+        pieces = [[found[0] for found in WORD.finditer(split_humps(text))] for text in compounds]
+        parts = (piece for some in pieces if len(some) > 1 for piece in some)
+        terms = (self._analyzer.terms(p) for p in parts if len(p) > 1 and not is_stop_word(p))
+        return tuple(dict.fromkeys((Phrase(each),) for each in terms if each))[:MAX_WORDS]
 
     def _is_flag(self, word: Word, query: Query) -> bool:
         """Whether `go test -race` asks about a flag, and not for `go test` without `race`.
@@ -168,6 +209,7 @@ class Planner:
         for names, sentence in (
             (map(_quoted, self._flags), 'Read {} as a flag; to exclude a word, write -"word".'),
             (map(_quoted, self._unquoted), f"{none} holds the phrase {{}}; relaxed to its words."),
+            (map(_quoted, self._too_common), "Very many episodes hold {}, so that was left out."),
             (self._respelled, "Relaxed to near spellings: {}."),
             (map(_quoted, self._split), f"{none} holds {{}} as written; relaxed to the parts."),
             (map(_quoted, self._absent), f"{none} holds {{}}; relaxed to the other words."),

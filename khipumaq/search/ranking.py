@@ -1,9 +1,12 @@
 """Orders the matches. The order does not depend on the page asked for."""
 
 from collections import Counter
+from datetime import datetime, time, timedelta
 
 from msgspec import structs
 
+from khipumaq import times
+from khipumaq.search.dates import Period
 from khipumaq.search.plan import Plan
 from khipumaq.store.protocol import Filter, Readable, Scored
 
@@ -11,15 +14,25 @@ from khipumaq.store.protocol import Filter, Readable, Scored
 POOL = 200
 PAIR_BONUS = 0.25
 SEQUENCE_BONUS = 1.0
-# Each further hit from one turn counts this much less, so one turn cannot fill the page.
+# The shares that a hit gains of the scores around it. An answer follows its question.
+PREVIOUS_SHARE = 0.3
+NEXT_SHARE = 0.1
+SESSION_SHARE = 1.0
+DATE_BONUS = 1.0
+# Each further hit from one turn or session counts this much less, so neither fills the page.
 SAME_TURN_DECAY = 0.5
+SAME_SESSION_DECAY = 0.97
 
+# A day is another in each time zone, and what happened is talked about for some days after.
+_DAYS_BEFORE, _DAYS_AFTER = 1, 7
 _TURNS_WANTED = 20
 _MAX_POOL = 5000
 
 
-def rank(store: Readable, plan: Plan, where: Filter, needed: int) -> list[Scored]:
-    """At least the first `needed`, if so many match. The best by BM25 alone scores 1."""
+def rank(
+    store: Readable, plan: Plan, where: Filter, period: Period | None, needed: int
+) -> list[Scored]:
+    """At least the first `needed`, if so many match. The best scores 1."""
     size = POOL
     pool = store.match(plan.match, where, size)
     while len(pool) == size < _MAX_POOL and len({hit.turn for hit in pool}) < _TURNS_WANTED:
@@ -27,35 +40,80 @@ def rank(store: Readable, plan: Plan, where: Filter, needed: int) -> list[Scored
         pool = store.match(plan.match, where, size)
     if not pool:
         return []
-    hits = {hit.key: hit for hit in _scaled(pool, 1.0)}
-    for clause, bonus in ((plan.pairs, PAIR_BONUS), (plan.sequence, SEQUENCE_BONUS)):
-        if clause:
-            narrower = structs.replace(
-                plan.match, wanted=(), required=(*plan.match.required, clause)
-            )
-            for hit in _scaled(store.match(narrower, where, POOL), bonus):
-                earlier = hits[hit.key].score if hit.key in hits else 0.0
-                hits[hit.key] = hit._replace(score=earlier + hit.score)
-    ranked = _spread(list(hits.values()))
-    if needed > len(ranked) and len(pool) == size:
+    has_more = len(pool) == size
+    dated = _within(where, period) if period else None
+    if dated and has_more:
+        pool += store.match(plan.match, dated, POOL)
+    hits = _with_context(_with_phrases(store, plan, where, pool))
+    if dated:
+        hits = [_raised(h, DATE_BONUS) if dated.since <= h.ts < dated.until else h for h in hits]
+    ranked = _scaled(_spread(hits), 1.0)
+    if needed > len(ranked) and has_more:
         deeper = _scaled(store.match(plan.match, where, needed + len(ranked)), 1.0)
-        floor = ranked[-1].score
-        ranked += (h._replace(score=min(h.score, floor)) for h in deeper if h.key not in hits)
+        floor, known = ranked[-1].score, {hit.key for hit in ranked}
+        ranked += (h._replace(score=min(h.score, floor)) for h in deeper if h.key not in known)
     return ranked
 
 
-def _scaled(hits: list[Scored], best: float) -> list[Scored]:
-    top = hits[0].score if hits else 0.0
-    return [hit._replace(score=best * hit.score / top if top else 0.0) for hit in hits]
+def _within(where: Filter, period: Period) -> Filter:
+    first, last = period[0] - timedelta(_DAYS_BEFORE), period[1] + timedelta(_DAYS_AFTER + 1)
+    since, until = (times.stamp(datetime.combine(day, time())) for day in (first, last))
+    return structs.replace(
+        where, since=max(since, where.since), until=min(until, where.until or until)
+    )
+
+
+def _with_phrases(store: Readable, plan: Plan, where: Filter, pool: list[Scored]) -> list[Scored]:
+    hits = {hit.key: hit for hit in _scaled(pool, 1.0)}
+    for clause, bonus in ((plan.pairs, PAIR_BONUS), (plan.sequence, SEQUENCE_BONUS)):
+        if clause:
+            required = (*plan.match.required, clause)
+            narrower = structs.replace(plan.match, wanted=(), required=required)
+            for hit in _scaled(store.match(narrower, where, POOL), bonus):
+                hits[hit.key] = _raised(hits[hit.key], hit.score) if hit.key in hits else hit
+    return _scaled(list(hits.values()), 1.0)
+
+
+def _with_context(hits: list[Scored]) -> list[Scored]:
+    """A match counts for more where its neighbours and its session are on the subject too."""
+    at = {(hit.session_id, hit.agent_id, hit.number): hit.score for hit in hits}
+    best: dict[str, float] = {}
+    for hit in hits:
+        best[hit.session_id] = max(hit.score, best.get(hit.session_id, 0.0))
+
+    def beside(hit: Scored, step: int) -> float:
+        return at.get((hit.session_id, hit.agent_id, hit.number + step), 0.0)
+
+    return [
+        _raised(
+            hit,
+            PREVIOUS_SHARE * beside(hit, -1)
+            + NEXT_SHARE * beside(hit, 1)
+            + SESSION_SHARE * best[hit.session_id],
+        )
+        for hit in hits
+    ]
 
 
 def _spread(hits: list[Scored]) -> list[Scored]:
-    seen: Counter[str] = Counter()
+    turns: Counter[str] = Counter()
+    sessions: Counter[str] = Counter()
     spread = []
     for hit in _best_first(hits):
-        spread.append(hit._replace(score=hit.score * SAME_TURN_DECAY ** seen[hit.turn]))
-        seen[hit.turn] += 1
+        decay = SAME_TURN_DECAY ** turns[hit.turn] * SAME_SESSION_DECAY ** sessions[hit.session_id]
+        spread.append(hit._replace(score=hit.score * decay))
+        turns[hit.turn] += 1
+        sessions[hit.session_id] += turns[hit.turn] == 1
     return _best_first(spread)
+
+
+def _raised(hit: Scored, gain: float) -> Scored:
+    return hit._replace(score=hit.score + gain)
+
+
+def _scaled(hits: list[Scored], best: float) -> list[Scored]:
+    top = max((hit.score for hit in hits), default=0.0)
+    return [hit._replace(score=best * hit.score / top if top else 0.0) for hit in hits]
 
 
 def _best_first(hits: list[Scored]) -> list[Scored]:

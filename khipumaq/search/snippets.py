@@ -12,7 +12,7 @@ from khipumaq.store.terms import WORD, Analyzer
 from khipumaq.text import one_line, without_escapes
 
 SNIPPET_LENGTH = 200
-_LEAD = 50
+_RUN_UP = 50
 _WINDOW = 400
 
 
@@ -63,7 +63,7 @@ class Explainer:
         """Counting is much cheaper than finding positions, so it narrows the text down first."""
         windows = []
         for near in range(0, len(text), _WINDOW):
-            start = text.rfind(" ", max(0, near - _LEAD), near) + 1 or near
+            start = text.rfind(" ", max(0, near - _RUN_UP), near) + 1 or near
             end = text.find(" ", near + _WINDOW + SNIPPET_LENGTH, near + 2 * _WINDOW)
             windows.append((start, text[start : end if end > 0 else near + 2 * _WINDOW]))
         return max(
@@ -75,14 +75,14 @@ class Explainer:
         found = sorted(self._occurrences(*self._best_window(text)))
         if not found:
             return one_line(text, SNIPPET_LENGTH), []
-        reach = SNIPPET_LENGTH - _LEAD
+        reach = SNIPPET_LENGTH - _RUN_UP
 
         def variety(index: int) -> int:
             start = found[index].start
             return len({o.clause for o in found[index : index + 50] if o.start - start < reach})
 
         anchor = found[max(range(len(found)), key=variety)].start
-        start = max(0, min(anchor - _LEAD, len(text) - SNIPPET_LENGTH))
+        start = max(0, min(anchor - _RUN_UP, len(text) - SNIPPET_LENGTH))
         if start and (space := text.find(" ", start - 1, anchor)) >= 0:
             start = space + 1
         end = start + SNIPPET_LENGTH

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
@@ -15,6 +15,7 @@ from khipumaq.errors import ConfigError, KhipumaqError
 from khipumaq.search import Criteria, Memory
 from khipumaq.search.views import Answer
 from khipumaq.server import fitting
+from khipumaq.server.asker import asking_session
 from khipumaq.server.sentence import sentence
 
 # A client gives up on a server that is slow to start.
@@ -50,11 +51,18 @@ class Tools:
             dict[str, float] | None,
             Field(description='Weights for content, tool, path, error and code: {"error": 2}.'),
         ] = None,
+        own_session: Annotated[
+            bool, Field(description="Also search this session, as after it was compacted.")
+        ] = False,
+        *,
+        call: Context[Any, Any],
     ) -> str:
         """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
         paths, edits and errors. Use it before asking what happened or was decided, or when an
         error may have been met before. Hits are snippets; pass a key to recall for the rest."""
-        criteria = Criteria(scope, since, until, host, client, person)
+        meta = call.request_context.meta or {}
+        asker = "" if own_session else asking_session(meta, self._memory.places)
+        criteria = Criteria(scope, since, until, host, client, person, asker)
         limit = min(limit, fitting.MAX_HITS)
         return self._answer(
             lambda: fitting.fit_search(

@@ -17,6 +17,7 @@ class OutlineParser(Parser):
     records: list[Json] = field(default_factory=list)
     twins: Twins = field(default_factory=Twins)
     turn: str = ""
+    count: int = 0
 
     def feed(self, record: Json) -> None:
         self.records.append(record)
@@ -43,6 +44,7 @@ class OutlineParser(Parser):
         response = text(record.get("response")).strip()
         turn = derived_key(self.session_id, record.get("user_ts"), prompt)
         opener, self.turn = key if turn == self.turn else turn, turn
+        self.count += 1
         agent_id = text(record.get("agent_id"))
         subagent = bool(agent_id or mapping(record.get("codex")).get("agent_nickname"))
         if not agent_id:
@@ -60,6 +62,7 @@ class OutlineParser(Parser):
             model=text(record.get("model")),
             subagent=subagent,
             agent_id=agent_id,
+            number=self.count,
             version=0,
             twin=self.twins.next(self.session_id, response) if "codex" in record else "",
         )

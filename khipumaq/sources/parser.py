@@ -140,6 +140,7 @@ def _episode(draft: Draft, origin: Origin) -> Episode:
         branch=moment.branch[:NAME_LIMIT],
         subagent=moment.subagent,
         agent_id=moment.agent_id,
+        number=draft.number,
         version=draft.version,
         copied=bool(moment.copied_from),
         replaces=tuple(draft.replaces),

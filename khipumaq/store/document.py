@@ -1,7 +1,7 @@
 """What of an episode can be searched, and through which lens."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from khipumaq.model import Episode, Step
@@ -16,7 +16,11 @@ ECHO_LIMIT = 2_000
 # The prompt, in the later episodes of its turn.
 ECHO = "echo"
 ECHO_WEIGHT = 0.5
-COLUMNS = (ECHO, *LENS_WEIGHTS)
+# The start of a prompt's first line once more, since that says what the rest is about.
+LEAD = "lead"
+COLUMNS = (ECHO, LEAD, *LENS_WEIGHTS)
+_SHARES_OF_CONTENT = {ECHO: ECHO_WEIGHT, LEAD: 1.0}
+_LEAD_WORDS = 24
 
 # What these return is the repository's text, which would crowd out the work done on it.
 _FILE_READERS = ("Read", "NotebookRead", "view_image")
@@ -28,6 +32,12 @@ class Passage(NamedTuple):
     # What a reader would call it.
     name: str
     text: str
+
+
+def column_weights(lenses: Mapping[str, float]) -> dict[str, float]:
+    """In the order of `COLUMNS`."""
+    shares = {column: share * lenses["content"] for column, share in _SHARES_OF_CONTENT.items()}
+    return shares | {lens: lenses[lens] for lens in LENS_WEIGHTS}
 
 
 def passages(episode: Episode) -> Iterator[Passage]:
@@ -67,4 +77,7 @@ def index_columns(episode: Episode, analyzer: Analyzer) -> list[str]:
     for passage in passages(episode):
         if passage.text:
             texts[passage.column].append(analyzer.index_text(passage.text))
+    if episode.opens_turn:
+        first_line = episode.user_message[:ECHO_LIMIT].lstrip().partition("\n")[0]
+        texts[LEAD].append(analyzer.index_text(" ".join(first_line.split()[:_LEAD_WORDS])))
     return [f" {BREAK} ".join(parts) for parts in texts.values()]

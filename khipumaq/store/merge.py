@@ -43,6 +43,7 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
         copied=first.copied,
         subagent=first.subagent,
         agent_id=first.agent_id,
+        number=first.number,
     )
 
 

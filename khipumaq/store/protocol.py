@@ -32,6 +32,8 @@ class Match(Record, frozen=True):
     required: tuple[Clause, ...] = ()
     excluded: tuple[Clause, ...] = ()
     weights: Mapping[str, float] = field(default_factory=lambda: LENS_WEIGHTS)
+    # These raise the score of a match, and make none.
+    hints: tuple[Clause, ...] = ()
 
 
 class Filter(Record, frozen=True):
@@ -47,6 +49,9 @@ class Filter(Record, frozen=True):
     # Without their `source_file`, as `Readable.origins` gives them.
     origins: tuple[Origin, ...] = ()
     other_than: tuple[Origin, ...] = ()
+    # The only session to take, and one to leave out.
+    session_id: str = ""
+    without: str = ""
 
 
 EVERYTHING = Filter()
@@ -56,6 +61,9 @@ class Scored(NamedTuple):
     key: str
     turn: str
     ts: str
+    session_id: str
+    agent_id: str
+    number: int
     score: float
 
 

@@ -119,7 +119,7 @@ def test_a_query_finds_what_it_should_as_typed(memory, query, names):
         ("kafka rebalancing zeppelin", "kafka", "No episode holds `zeppelin`"),
         ('"consumer kafka"', "kafka", "the phrase `consumer kafka`"),
         ("quokka tapir", "thought edit", "No match holds every word"),
-        ("/home/bo/clone/src/app/main.py", "edit", "relaxed to the parts"),
+        ("clone/src/app/main.py", "edit", "relaxed to the parts"),
         ("为什么数据库备份会失败", "cjk", "relaxed to the parts"),
         ("pytest -xvs", "pytest", "Read `-xvs` as a flag"),
         ("why did we run tests with -xvs", "pytest", "Read `-xvs` as a flag"),

@@ -1,4 +1,6 @@
 import json
+import os
+import time
 from datetime import timedelta
 
 import pytest
@@ -9,7 +11,7 @@ from khipumaq.search import Memory
 from khipumaq.server.sentence import sentence
 from tests.support.home import Home
 from tests.support.mcp_client import Mcp, ToolError
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, Codex
 
 LONG = (
     Claude().turn("Before " * 9000, "Earlier.").user("narwhal 合計\x01 " * 9000).think("Hm. " * 999)
@@ -145,3 +147,29 @@ def test_a_broken_store_and_broken_settings_still_start_and_say_what_to_do(home)
             server.call("search", query="walrus")
         home.store.unlink()
         assert "db-config.ini, line 1" in server.call("describe")["notices"][0]
+
+
+def sessions_found(server, meta, **arguments):
+    answer = server.call("search", _meta=meta, query="walrus", **arguments)
+    return {hit["session_id"] for hit in answer["hits"]}, "own_session" in str(answer["notices"])
+
+
+def test_the_session_that_codex_names_is_left_out_unless_it_is_asked_for(home):
+    own, other = (Codex().turn("walrus", "Done.") for _ in range(2))
+    home.swept(own, other)
+    with Mcp(home) as server:
+        meta = {"sessionId": own.id, "threadId": "a subagent's"}
+        assert sessions_found(server, meta) == ({other.id}, True)
+        assert sessions_found(server, meta, own_session=True) == ({own.id, other.id}, False)
+
+
+def test_claude_codes_session_is_left_out_until_it_has_been_cleared(home):
+    own, other = (Claude(cwd).turn("walrus", "Done.") for cwd in ("/srv/shop", "/srv/api"))
+    home.swept(own, other)
+    home.variables["CLAUDE_CODE_SESSION_ID"] = own.id
+    with Mcp(home) as server:
+        meta = {"claudecode/toolUseId": "toolu_1"}
+        assert sessions_found(server, meta) == ({other.id}, True)
+        assert sessions_found(server, {}) == ({own.id, other.id}, False)
+        os.utime(home.save(Claude().user("After /clear")), (0, time.time() + 5))
+        assert sessions_found(server, meta) == ({own.id, other.id}, False)

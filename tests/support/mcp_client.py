@@ -27,8 +27,8 @@ class Mcp:
                 return message["result"]
         raise AssertionError(f"the server ended before it answered {method}")
 
-    def text(self, tool, **arguments):
-        result = self.ask("tools/call", name=tool, arguments=arguments)
+    def text(self, tool, _meta=None, **arguments):
+        result = self.ask("tools/call", name=tool, arguments=arguments, _meta=_meta or {})
         (content,) = result["content"]
         if result.get("isError"):
             raise ToolError(content["text"])

@@ -8,7 +8,9 @@ from khipumaq.store.contract.samples import HERE, clauses, day
 from khipumaq.store.protocol import EVERYTHING, Filter, Match
 
 _EVERY_FORM = Match(clauses("one", "two*", "a b", "a b*"), clauses("three"), clauses("four", "c d"))
-_EVERY_TEST = Filter((("p", "r"),), "host", "client", "person", day(1), day(2), (HERE,), (HERE,))
+_EVERY_TEST = Filter(
+    (("p", "r"),), "host", "client", "person", day(1), day(2), (HERE,), (HERE,), "s", "t"
+)
 
 
 def every_query() -> Iterator[Query]:

@@ -79,6 +79,8 @@ def _episode_fields(episode: Episode, analyzer: Analyzer) -> Document:
     return {
         "key": episode.key,
         "session_id": episode.session_id,
+        "agent_id": episode.agent_id,
+        "number": episode.number,
         "turn": episode.turn,
         "ts": episode.ts,
         # A range over text visits every value in it, and one over numbers does not.

@@ -46,7 +46,17 @@ INDEXES: dict[str, list[list[str]]] = {
     VALUES: [],
 }
 _SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS)
-_EXACT_FIELDS = ("key", "digest", "time", "origin", "project", "host", "client", "person")
+_EXACT_FIELDS = (
+    "key",
+    "digest",
+    "session_id",
+    "time",
+    "origin",
+    "project",
+    "host",
+    "client",
+    "person",
+)
 _LINK = {
     "fields": {
         **{column: {"analyzers": [ANALYZER]} for column in COLUMNS},
@@ -175,7 +185,7 @@ def _build(connection: Connection, layout: Layout) -> bool:
     db.create_analyzer(ANALYZER, "delimiter", {"delimiter": " "}, ["frequency", "norm", "position"])
     if VIEW not in {view["name"] for view in db.views()}:
         with unless_another_was_first():
-            stored = [{"fields": ["key", "turn", "ts"]}]
+            stored = [{"fields": ["key", "turn", "ts", "session_id", "agent_id", "number"]}]
             db.create_arangosearch_view(VIEW, {"storedValues": stored})
     if is_linked(connection):
         return changed

@@ -6,7 +6,7 @@ from typing import Any
 from khipumaq.store.arango.connection import Query
 from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
 from khipumaq.store.arango.schema import ANALYZER, VIEW
-from khipumaq.store.document import COLUMNS, ECHO, ECHO_WEIGHT
+from khipumaq.store.document import COLUMNS, column_weights
 from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
 
 
@@ -19,6 +19,8 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
         "person": ("d.person ==", where.person),
         "origins": ("d.origin IN", [origin_key(origin) for origin in where.origins]),
         "other_than": ("d.origin NOT IN", [origin_key(origin) for origin in where.other_than]),
+        "session_id": ("d.session_id ==", where.session_id),
+        "without": ("d.session_id !=", where.without),
         "since": (f"d.{latest} >=", where.since and milliseconds(where.since)),
         "until": (f"d.{earliest} <", where.until and milliseconds(where.until)),
     }
@@ -28,14 +30,14 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
 
 
 def best(match: Match, where: Filter, limit: int) -> Query:
-    """Selects the key, turn, time and score of the best matches."""
+    """Selects the best matches, as `Scored` has them."""
     search = _Search(match, where)
     # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
     expression = f"{search.scored()} AND BOOST({search.conditions()}, 0){search.exclusions()}"
     return search.query(
         expression,
         f"LET score = BM25(d) SORT score DESC, d.ts DESC, d.key LIMIT {search.bind(limit)}"
-        " RETURN [d.key, d.turn, d.ts, score]",
+        " RETURN [d.key, d.turn, d.ts, d.session_id, d.agent_id, d.number, score]",
     )
 
 
@@ -67,9 +69,9 @@ class _Search:
 
     def scored(self) -> str:
         match = self._match
-        weights = {ECHO: ECHO_WEIGHT * match.weights["content"], **match.weights}
+        weights = column_weights(match.weights)
         boosted = (
-            f"BOOST({self._any_in([column], match.wanted + match.required)},"
+            f"BOOST({self._any_in([column], match.wanted + match.required + match.hints)},"
             f" {self.bind(weights[column])})"
             for column in COLUMNS
         )

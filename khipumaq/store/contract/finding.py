@@ -37,6 +37,7 @@ _MATCHES = [
     (Match(clauses("数据 据库")), "d"),
     (Match(clauses("or", 'x"', "near")), "d"),
     (Match(clauses("blue"), weights=dict.fromkeys(LENS_WEIGHTS, 0.0)), "bc"),
+    (Match(clauses("blue"), hints=clauses("red")), "bc"),
     (Match(), ""),
 ]
 _FILTERS = [
@@ -47,6 +48,8 @@ _FILTERS = [
     (Filter(client="claude-code", person="Bo"), "b"),
     (Filter(since=day(2)), "b"),
     (Filter(until=day(2)), "a"),
+    (Filter(session_id="a"), "a"),
+    (Filter(without="a"), "b"),
     (Filter(origins=(HERE.without_file(),)), "a"),
     (Filter(other_than=(HERE.without_file(),)), "b"),
 ]

@@ -21,14 +21,14 @@ def m001_initial(db: sqlite3.Connection) -> None:
         CREATE TABLE episodes (
             seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, session_id TEXT NOT NULL,
             origin INTEGER NOT NULL, turn TEXT NOT NULL, ts TEXT NOT NULL,
-            terms_crc INTEGER NOT NULL
+            agent_id TEXT NOT NULL, number INTEGER NOT NULL, terms_crc INTEGER NOT NULL
         );
         CREATE INDEX episodes_by_origin ON episodes (origin, ts);
         CREATE TABLE bodies (seq INTEGER PRIMARY KEY, body BLOB NOT NULL);
         CREATE TABLE replaced (old TEXT PRIMARY KEY, new TEXT NOT NULL) WITHOUT ROWID;
 
         CREATE VIRTUAL TABLE search USING fts5 (
-            echo, content, tool, path, error, code, content = '', tokenize = 'ascii'
+            echo, lead, content, tool, path, error, code, content = '', tokenize = 'ascii'
         );
         CREATE VIRTUAL TABLE vocabulary USING fts5vocab (search, row);
         INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);

@@ -59,7 +59,7 @@ class Outbox:
             "DISTINCT (SELECT body FROM chains WHERE id = chain)", "links"
         )
         # Likewise a member with its episode.
-        member = "members.session_id, key, place, agent_id"
+        member = "members.session_id, key, place, members.agent_id"
         members = rows(member, "members") + rows(
             member, "episodes CROSS JOIN members USING (key)", "episodes.seq"
         )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.store.document import ECHO, ECHO_WEIGHT
-from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
+from khipumaq.store.document import ECHO, LEAD, column_weights
+from khipumaq.store.protocol import Clause, Filter, Match, Phrase, Scored
 
 
 class Sql(NamedTuple):
@@ -35,16 +35,21 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
     tests = (
         [f"origin IN (SELECT id FROM origins WHERE {' AND '.join(of_origin)})"] if values else []
     )
-    for test, time in ((f"{latest} >= ?", where.since), (f"{earliest} < ?", where.until)):
-        if time:
+    for test, value in (
+        (f"{latest} >= ?", where.since),
+        (f"{earliest} < ?", where.until),
+        ("session_id = ?", where.session_id),
+        ("session_id != ?", where.without),
+    ):
+        if value:
             tests.append(test)
-            values.append(time)
+            values.append(value)
     return Sql(" AND ".join(tests) or "1", values)
 
 
 def matching(match: Match, where: Filter) -> Sql:
     """Selects the `seq` of each matching episode."""
-    parts = [f"(- {ECHO} : {_any_of(match.wanted + match.required)})"]
+    parts = [f"(- {{{ECHO} {LEAD}}} : {_any_of(match.wanted + match.required)})"]
     parts += (_any_of([clause]) for clause in match.required)
     expression = " AND ".join(parts)
     if match.excluded:
@@ -58,9 +63,8 @@ def matching(match: Match, where: Filter) -> Sql:
 
 
 def best(match: Match, where: Filter, limit: int) -> Sql:
-    """Selects the key, turn, time and score of the best matches."""
-    weights = [match.weights[lens] for lens in LENS_WEIGHTS]
-    weights.insert(0, ECHO_WEIGHT * match.weights["content"])
+    """Selects the best matches, as `Scored` has them."""
+    weights = list(column_weights(match.weights).values())
     matches = matching(match, where)
     # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
     scored = (
@@ -69,9 +73,9 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
         " ORDER BY score DESC, rowid DESC LIMIT ?"
     )
     return Sql(
-        f"SELECT key, turn, ts, score FROM ({scored}) CROSS JOIN episodes USING (seq)"
+        f"SELECT {', '.join(Scored._fields)} FROM ({scored}) CROSS JOIN episodes USING (seq)"
         " ORDER BY score DESC, seq DESC",
-        [*weights, _any_of(match.wanted + match.required), *matches.values, limit],
+        [*weights, _any_of(match.wanted + match.required + match.hints), *matches.values, limit],
     )
 
 

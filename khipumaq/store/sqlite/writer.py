@@ -85,7 +85,8 @@ class Writer(Lookups):
         seq, origin = self._next(), self._origin(episode.origin)
         row = (seq, episode.key, episode.session_id, origin, episode.turn, episode.ts)
         self._db.execute(
-            "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, prepared.terms_crc)
+            "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*row, episode.agent_id, episode.number, prepared.terms_crc),
         )
         self._db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, prepared.body))
         self._to_index[seq] = prepared.columns

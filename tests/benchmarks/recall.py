@@ -1,0 +1,95 @@
+"""Recall and MRR through the MCP server, beside plain BM25 on the same episodes.
+
+    python -m tests.benchmarks.recall DATA_FOLDER
+
+The folder holds locomo.tar.xz, bugs.tar.xz and public-home.tar.xz.
+"""
+
+import json
+import os
+import re
+import sqlite3
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean
+
+from tests.support.client_homes import unpack
+from tests.support.home import Home
+from tests.support.mcp_client import Mcp
+
+PUBLIC_QUESTIONS = Path(__file__).with_name("public_questions.jsonl")
+
+
+def labelled(folder, episodes):
+    """Each question, with a set of keys for each piece of its evidence."""
+    by_session = defaultdict(list)
+    for episode in episodes:
+        by_session[episode["session_id"]].append(episode)
+
+    def holding(turn):
+        field = "user_message" if turn["role"] == "user" else "response"
+        found = (e for e in by_session[turn["session_id"]] if turn["text"].strip() in e[field])
+        return frozenset(episode["key"] for episode in found)
+
+    own = folder / "questions.jsonl"
+    for line in (own if own.exists() else PUBLIC_QUESTIONS).read_bytes().splitlines():
+        question = json.loads(line)
+        if "turn" in question:
+            yield question, [{e["key"] for e in episodes if e["turn"] == question["turn"]}]
+        else:
+            yield question, {holding(turn) for turn in question["evidence"]["turns"]}
+
+
+def plain_bm25(episodes):
+    db = sqlite3.connect(":memory:")
+    db.execute("CREATE VIRTUAL TABLE t USING fts5 (text, tokenize = 'porter unicode61')")
+    rows = ((n, f"{e['user_message']}\n{e['response']}") for n, e in enumerate(episodes))
+    db.executemany("INSERT INTO t (rowid, text) VALUES (?, ?)", rows)
+
+    def search(query, scope):
+        words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query))
+        ranked = db.execute("SELECT rowid FROM t WHERE t MATCH ? ORDER BY rank", [words])
+        return [e for (n,) in ranked if scope in ("all", (e := episodes[n])["project"])][:11]
+
+    return search
+
+
+def score(search, questions):
+    recalls, reciprocals, variety = [], [], []
+    for question, evidence in questions:
+        hits = search(question["question"], question.get("project", "all"))
+        hits = [hit for hit in hits if hit["session_id"] != question.get("ignore_session")][:10]
+        places = [[n for n, hit in enumerate(hits, 1) if hit["key"] in keys] for keys in evidence]
+        found = [min(some) for some in places if some]
+        recalls.append(len(found) / len(evidence))
+        reciprocals.append(1 / min(found) if found else 0)
+        variety.append(len({hit["session_id"] for hit in hits}))
+    return (
+        f"recall@10 {100 * mean(recalls):.1f}, MRR {100 * mean(reciprocals):.1f},"
+        f" {mean(variety):.1f} sessions a page"
+    )
+
+
+def measure(archive, folder):
+    unpack(archive, folder)
+    home = Home(folder / "home" if (folder / "home").exists() else folder)
+    home.sweep()
+    episodes = home.dump()
+    questions = list(labelled(folder, episodes))
+    with Mcp(home) as server:
+
+        def search(query, scope):
+            return server.call("search", query=query, scope=scope, limit=11)["hits"]
+
+        print(f"{archive.name}, {len(questions)} questions")
+        print(f"  khipumaq    {score(search, questions)}")
+        print(f"  plain BM25  {score(plain_bm25(episodes), questions)}", flush=True)
+
+
+if __name__ == "__main__":
+    os.environ.clear()
+    for name in ("locomo", "bugs", "public-home"):
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(Path(sys.argv[1], f"{name}.tar.xz"), Path(scratch))
