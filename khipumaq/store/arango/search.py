@@ -6,8 +6,11 @@ from typing import Any
 from khipumaq.store.arango.connection import Query
 from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
 from khipumaq.store.arango.schema import ANALYZER, VIEW
-from khipumaq.store.document import COLUMNS, column_weights
+from khipumaq.store.document import COLUMNS, LEAD, column_weights
 from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
+
+# Here each field is scored alone. SQLite's BM25 saturates, so a word said again adds only this.
+_LEAD_SHARE = 0.3
 
 
 def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], dict[str, Any]]:
@@ -70,6 +73,7 @@ class _Search:
     def scored(self) -> str:
         match = self._match
         weights = column_weights(match.weights)
+        weights[LEAD] *= _LEAD_SHARE
         boosted = (
             f"BOOST({self._any_in([column], match.wanted + match.required + match.hints)},"
             f" {self.bind(weights[column])})"
