@@ -1,0 +1,23 @@
+---
+- name: Prepare the off-site host
+  ansible.builtin.import_playbook: offsite.yml
+
+- name: Rebuild the database from the off-site repository
+  hosts: database
+  become: true
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    # Without logins, so that no agent writes to it before the restore.
+    - name: Start a server
+      ansible.builtin.import_role:
+        name: arangodb
+        tasks_from: server
+
+    - name: Load the snapshot
+      ansible.builtin.import_role:
+        name: backup
+        tasks_from: restore
+
+- name: Bring back the logins and the backups, and have the agents send what the snapshot lacks
+  ansible.builtin.import_playbook: site.yml

@@ -1,0 +1,4 @@
+---
+agent_state: present
+agent_sweep_interval: ""
+agent_silent_after: ""

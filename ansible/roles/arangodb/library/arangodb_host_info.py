@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import platform
+import shutil
+import socket
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: arangodb_host_info
+short_description: Say whether a host can run ArangoDB, and what it runs already
+description: [Changes nothing.]
+author: khipumaq
+options:
+  address: {description: Where the server is to listen., type: str, required: true}
+  container: {description: The server's container., type: str, required: true}
+  record_file: {description: What the role last deployed., type: path, required: true}
+  password_file: {description: The password that last worked., type: path, required: true}
+"""
+
+EXAMPLES = """
+- name: Look at the host
+  arangodb_host_info:
+    address: 127.0.0.1
+    container: khipumaq-arangodb-1
+    record_file: /etc/khipumaq/server.json
+    password_file: /etc/khipumaq/admin-password
+"""
+
+CPU_FEATURES = {"x86_64": {"sse4_2", "avx"}, "aarch64": {"asimd"}}
+
+
+def read(path):
+    return Path(path).read_text() if os.path.exists(path) else ""
+
+
+def docker(module, *arguments):
+    """What it prints, or nothing if it is missing or fails."""
+    if not (program := module.get_bin_path("docker")):
+        return ""
+    status, output, _ = module.run_command([program, *arguments])
+    return "" if status else output.strip()
+
+
+def has_address(address):
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        socket.inet_pton(family, address)
+        with socket.socket(family) as probe:
+            probe.bind((address, 0))
+    except OSError:
+        return False
+    return True
+
+
+def main():
+    module = AnsibleModule(
+        argument_spec={
+            "address": {"type": "str", "required": True},
+            "container": {"type": "str", "required": True},
+            "record_file": {"type": "path", "required": True},
+            "password_file": {"type": "path", "required": True, "no_log": False},
+        },
+        supports_check_mode=True,
+    )
+    given = module.params
+    data = docker(module, "info", "--format={{.DockerRootDir}}")
+    record = json.loads(read(given["record_file"]) or "{}")
+    password = read(given["password_file"])
+    needed = CPU_FEATURES.get(platform.machine(), {"x86-64 or arm64"})
+    module.exit_json(
+        changed=False,
+        missing_cpu_features=sorted(needed - set(read("/proc/cpuinfo").split())),
+        page_size=os.sysconf("SC_PAGE_SIZE"),
+        cores=os.cpu_count(),
+        overcommit=read("/proc/sys/vm/overcommit_memory").strip(),
+        free_gb=shutil.disk_usage(data if os.path.isdir(data) else "/var/lib").free // 10**9,
+        has_address=has_address(given["address"]),
+        has_docker=bool(module.get_bin_path("docker")),
+        docker_runs=bool(data),
+        compose=docker(module, "compose", "version", "--short").lstrip("v"),
+        # The record comes first: the container may be what is left of an upgrade that failed.
+        image=(record.get("container") and record["image"])
+        or docker(module, "inspect", "--format={{.Config.Image}}", given["container"]),
+        admin_digest=password and hashlib.sha256(password.encode()).hexdigest(),
+    )
+
+
+if __name__ == "__main__":
+    main()

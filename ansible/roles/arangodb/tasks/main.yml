@@ -1,0 +1,7 @@
+---
+- name: Run the server
+  ansible.builtin.import_tasks: server.yml
+
+- name: Prepare it for the fleet
+  ansible.builtin.import_tasks: fleet.yml
+  when: not ansible_check_mode

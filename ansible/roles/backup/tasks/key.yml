@@ -1,0 +1,14 @@
+---
+- name: Make an SSH key for the backups
+  community.crypto.openssh_keypair:
+    path: "{{ _backup_key_file }}"
+    type: ed25519
+    comment: khipumaq-backup
+    regenerate: never
+    mode: "0600"
+  delegate_to: localhost
+  vars:
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  check_mode: false
+  diff: false

@@ -1,0 +1,55 @@
+---
+- name: Stop the backups
+  ansible.builtin.include_tasks: disable.yml
+  when: not backup_enabled | bool
+
+- name: Take backups
+  when: backup_enabled | bool
+  block:
+    - name: Check the schedules
+      ansible.builtin.command:
+        argv: [systemd-analyze, calendar, --, "{{ backup_schedule }}", "{{ backup_verify_schedule }}"]
+      check_mode: false
+      changed_when: false
+
+    - name: Install restic and the program that runs it
+      ansible.builtin.import_tasks: install.yml
+
+    - name: Write the service
+      ansible.builtin.template:
+        src: job.service.j2
+        dest: /etc/systemd/system/khipumaq-backup@.service
+        mode: "0644"
+      register: _backup_service
+
+    - name: Write the timers
+      ansible.builtin.template:
+        src: job.timer.j2
+        dest: /etc/systemd/system/{{ item.unit }}.timer
+        mode: "0644"
+      loop: "{{ _backup_jobs }}"
+      loop_control:
+        label: "{{ item.unit }}"
+      register: _backup_timers
+
+    - name: Start the timers
+      ansible.builtin.systemd_service:
+        name: "{{ item }}.timer"
+        daemon_reload: "{{ _backup_service is changed or _backup_timers is changed }}"
+        state: "{{ 'restarted' if _backup_timers is changed else 'started' }}"
+        enabled: true
+      loop: "{{ _backup_jobs | map(attribute='unit') }}"
+      when: not ansible_check_mode
+
+    - name: Prove new settings with a backup and a drill
+      ansible.builtin.command:
+        argv: ["{{ _backup_program }}", prove]
+      register: _backup_proof
+      changed_when: "'proved before' not in _backup_proof.stdout"
+
+    - name: Say what a recovery takes
+      ansible.builtin.debug:
+        msg: >-
+          Keep a copy of {{ 'backup_password' if backup_password else _backup_password_file }} away from
+          the controller and the database host: without it nobody can read the backups. A recovery
+          also needs the repository's address and a way to log in to it.

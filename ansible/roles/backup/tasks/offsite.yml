@@ -1,0 +1,56 @@
+---
+- name: Prepare the controller
+  ansible.builtin.import_role:
+    name: khipumaq
+    tasks_from: secrets
+
+- name: Make a key
+  ansible.builtin.import_tasks: key.yml
+
+- name: Make the account
+  ansible.builtin.user:
+    name: "{{ _backup_account }}"
+    system: true
+    home: /srv/{{ _backup_account }}
+    # No password matches it, and sshd does not take the account for locked.
+    password: "*"
+    shell: /bin/sh
+  register: _backup_user
+
+- name: Let the key in for SFTP only
+  when: not (ansible_check_mode and _backup_user is changed)
+  block:
+    # Outside root's hands, the key could rewrite its own restrictions.
+    - name: Give the account's home to root, all but the repository
+      ansible.builtin.file:
+        path: /srv/{{ _backup_account }}/{{ item.path }}
+        state: directory
+        owner: "{{ item.owner }}"
+        group: "{{ _backup_account }}"
+        mode: "{{ item.mode }}"
+      loop:
+        - { path: "", owner: root, mode: "0750" }
+        - { path: .ssh, owner: root, mode: "0750" }
+        - { path: repository, owner: "{{ _backup_account }}", mode: "0700" }
+
+    - name: Authorise the key
+      ansible.builtin.copy:
+        content: |
+          restrict,command="internal-sftp" {{ lookup('ansible.builtin.file', _backup_key_file ~ '.pub') }}
+        dest: /srv/{{ _backup_account }}/.ssh/authorized_keys
+        owner: root
+        mode: "0644"
+
+- name: Read the host's key
+  ansible.builtin.slurp:
+    src: /etc/ssh/ssh_host_ed25519_key.pub
+  register: _backup_offsite_key
+
+- name: Keep it for the database host to pin
+  ansible.builtin.copy:
+    content: "{{ _backup_offsite_key.content | b64decode }}"
+    dest: "{{ _backup_host_key_file }}"
+    mode: "0600"
+  delegate_to: localhost
+  vars:
+    ansible_become: false

@@ -1,0 +1,129 @@
+"""Packs what a host without internet needs to install khipumaq, and prints where it is.
+
+Usage: bundle.py SOURCE CACHE MACHINE PYTHON_VERSION
+
+The wheel is built once for all hosts, and nothing is fetched for a source that was bundled before.
+"""
+
+import fcntl
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from pathlib import Path
+
+from packaging.markers import Marker
+
+UV = "uv==0.13.15"
+# Where the role unpacks a bundle.
+BUNDLES = "/opt/khipumaq/bundles"
+
+
+def run(module, *arguments):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    if ended.returncode:
+        sys.exit(
+            f"`{module} {arguments[0]}` failed on the controller, which needs the packages of"
+            f" ansible/requirements.txt and a package index:\n{ended.stderr.strip()}"
+        )
+
+
+def digest(source):
+    package = (path for path in (source / "khipumaq").rglob("*") if path.suffix != ".pyc")
+    found = hashlib.sha256(Path(__file__).read_bytes())
+    for path in (source / "pyproject.toml", source / "uv.lock", *sorted(package)):
+        if path.is_file():
+            found.update(f"\0{path.relative_to(source)}\0".encode() + path.read_bytes())
+    return found.hexdigest()[:12]
+
+
+def build(source, folder):
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "build")
+        run("uv", "build", "--wheel", "--out-dir", draft, source)
+        options = ("--frozen", "--no-dev", "--no-emit-project", "--project", source)
+        run("uv", "export", *options, "--output-file", draft / "locked.txt")
+        draft.rename(folder)
+
+
+def download(folder, machine, python, *wanted):
+    glibcs = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
+    platforms = [f"--platform={glibc}_{machine}" for glibc in glibcs]
+    options = ("--no-deps", "--only-binary=:all:", f"--python-version={python}", *platforms)
+    run("pip", "download", *options, "--dest", folder, *wanted)
+
+
+def for_host(locked, machine, python):
+    """The lock's lines that apply to the host. pip would judge their markers by the controller."""
+    host = {
+        "os_name": "posix",
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_machine": machine,
+        "python_version": python,
+        "python_full_version": f"{python}.0",
+    }
+    lines = []
+    for line in locked.read_text().replace("\\\n", " ").splitlines():
+        wanted, option, hashes = line.partition("--hash=")
+        pin, _, marker = wanted.partition(";")
+        if hashes and (not marker or Marker(marker.strip()).evaluate(host)):
+            lines.append(f"{pin.strip()} {option}{hashes}\n")
+    return "".join(lines)
+
+
+def pack(wheel, archive, name, machine, python):
+    with tempfile.TemporaryDirectory(dir=wheel.parent) as scratch:
+        root = Path(scratch)
+        wheels, programs = root / "wheels", root / "bin"
+        pinned = root / "pinned.txt"
+        pinned.write_text(for_host(wheel.with_name("locked.txt"), machine, python))
+        download(wheels, machine, python, "--require-hashes", "--requirement", pinned)
+        listed = (f"{BUNDLES}/{name}/wheels/{path.name}\n" for path in sorted(wheels.iterdir()))
+        (root / "requirements.txt").write_text("".join(listed))
+        shutil.copy(wheel, wheels)
+
+        download(root, machine, python, UV)
+        programs.mkdir()
+        with zipfile.ZipFile(next(root.glob("uv-*.whl"))) as uv:
+            for member in uv.namelist():
+                if member.endswith(("/scripts/uv", "/scripts/uvx")):
+                    (programs / Path(member).name).write_bytes(uv.read(member))
+
+        with tarfile.open(root / "draft", "w:gz", compresslevel=1) as tar:
+            for member in ("bin", "wheels", "requirements.txt"):
+                tar.add(root / member, member, filter=owned_by_root)
+        (root / "draft").rename(archive)
+
+
+def owned_by_root(member):
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "root", "root"
+    member.mode = 0o755 if member.isdir() or member.name.startswith("bin/") else 0o644
+    return member
+
+
+def main(source, cache, machine, python):
+    source, cache = Path(source), Path(cache).expanduser()
+    if not ((source / "uv.lock").is_file() and (source / "khipumaq").is_dir()):
+        sys.exit(f"{source} is no checkout of khipumaq. Correct khipumaq_source_dir.")
+    folder = cache / digest(source)
+    name = f"{folder.name}-{machine}-{python}"
+    archive = folder / f"{name}.tar.gz"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            build(source, folder)
+        (wheel,) = folder.glob("*.whl")
+        if built := not archive.exists():
+            pack(wheel, archive, name, machine, python)
+    print(json.dumps({"name": name, "archive": str(archive), "wheel": wheel.name, "built": built}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,46 @@
+---
+argument_specs:
+  main:
+    short_description: What the other roles share
+    options:
+      khipumaq_host:
+        description: The name or address at which agents reach the database.
+        type: str
+        required: true
+      khipumaq_port:
+        description: The database's port.
+        type: int
+        default: 8529
+      khipumaq_database:
+        description: The database's name.
+        type: str
+        default: khipumaq
+      khipumaq_tls:
+        description: Whether the database is reached over TLS.
+        type: bool
+        default: true
+      khipumaq_existing_server:
+        description: Use the server or cluster at `khipumaq_host` and deploy none.
+        type: bool
+        default: false
+      khipumaq_ca_file:
+        description: For an existing server, its CA's certificate on the controller. Empty trusts the
+          public CAs.
+        type: str
+        default: ''
+      khipumaq_python:
+        description: The Python that khipumaq runs on, 3.11 or later. It may differ by host.
+        type: str
+        default: /usr/bin/python3
+      khipumaq_secrets_dir:
+        description: Where the controller keeps the secrets that it generates.
+        type: str
+        default: '{{ inventory_dir }}/secrets'
+      khipumaq_source_dir:
+        description: The checkout to build khipumaq from. Empty is the one that holds this role.
+        type: str
+        default: ''
+      khipumaq_cache_dir:
+        description: Where the controller keeps what it has built. It can be deleted.
+        type: str
+        default: ~/.cache/khipumaq-ansible

@@ -1,0 +1,32 @@
+---
+# Without it a module's arguments, secrets included, are written to a temporary file, and becoming
+# an ordinary user needs the acl package.
+ansible_pipelining: true  # noqa: var-naming[no-role-prefix]
+
+_khipumaq_checkout: "{{ (role_path ~ '/../../..') | realpath }}"
+_khipumaq_secrets: "{{ khipumaq_secrets_dir | expanduser | realpath }}"
+_khipumaq_password_rule:
+  length: 40
+  chars: [ascii_letters, digits]
+# The playbook removes no login but those whose names start with this.
+_khipumaq_login_prefix: ansible-
+
+_khipumaq_controller_ca: >-
+  {{ '' if not khipumaq_tls | bool
+     else khipumaq_ca_file if khipumaq_existing_server | bool
+     else _khipumaq_secrets ~ '/ca.pem' }}
+_khipumaq_host_ca: "{{ '/etc/khipumaq/ca.pem' if _khipumaq_controller_ca else '' }}"
+
+_khipumaq_bundle: "{{ _khipumaq_bundling.stdout | from_json }}"
+_khipumaq_folder: /opt/khipumaq/bundles/{{ _khipumaq_bundle.name }}
+# Wheels are named by path and not through --find-links: `uvx khipumaq` passes over an installed
+# tool whose index options are not its own, and would fetch khipumaq 0.1 from PyPI.
+_khipumaq_install:
+  - /opt/khipumaq/current/bin/uv
+  - tool
+  - install
+  - --offline
+  - --no-cache
+  - --python={{ khipumaq_python }}
+  - --with-requirements={{ _khipumaq_folder }}/requirements.txt
+  - "{{ _khipumaq_folder }}/wheels/{{ _khipumaq_bundle.wheel }}"

@@ -1,0 +1,215 @@
+"""The life of the example fleet, over SSH. Each test goes on from the one before."""
+
+import json
+import re
+import shlex
+import shutil
+import sysconfig
+from types import SimpleNamespace
+
+import pytest
+
+from tests.rig.fleet import Controller, converse, khipumaq, pretend_wsl
+from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
+
+BACKUP = "systemctl start khipumaq-backup@backup"
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    import yaml
+
+    controller = Controller(tmp_path_factory.mktemp("controller"))
+    (SCRATCH / "bundles").mkdir(exist_ok=True)
+    # What a local run needs: Ansible, a checkout, and the bundle that it cannot fetch here.
+    for_local_run = {
+        sysconfig.get_path("purelib"): "/rig/tools",
+        CHECKOUT: "/rig/checkout",
+        SCRATCH / "bundles": "/rig/bundles",
+    }
+    hosts = {
+        "server": controller.add("server", "10.8.0.1", for_docker=True),
+        "laptop": controller.add("laptop", "10.8.0.2"),
+        "wsl": controller.add("wsl", "10.8.0.3", mounts=for_local_run),
+        "vault": controller.add("vault", "10.8.0.9"),
+    }
+    inventory = yaml.safe_load((CHECKOUT / "ansible/examples/fleet.yml").read_text())
+    inventory["database"]["hosts"]["server"]["ansible_host"] = "10.8.0.1"
+    inventory["offsite"]["hosts"]["vault"]["ansible_host"] = "10.8.0.9"
+    # So that the server can be destroyed without taking an agent with it.
+    del inventory["agents"]["hosts"]["server"]
+    controller.inventory = inventory
+    yield SimpleNamespace(controller=controller, play=controller.play, **hosts)
+    controller.hang_up()
+    for host in hosts.values():
+        host.destroy()
+
+
+def changes(output):
+    return {host: int(count) for host, count in re.findall(r"(\w+) +: ok=\d+ +changed=(\d+)", output)}
+
+
+def hits(host, word):
+    found = khipumaq(host, "ada", "search", word)["hits"]
+    return [hit["host"] for hit in found]
+
+
+def stored_episodes(server):
+    """What the database itself holds, whatever the agents have."""
+    script = """if True:
+        import runpy
+        server = runpy.run_path("/usr/local/sbin/khipumaq-backup")["Backups"]().server
+        print(server.counts()["kq_episodes"])"""
+    return int(server.run(f"python3 -c {shlex.quote(script)}"))
+
+
+def test_check_mode_works_on_fresh_hosts_and_changes_none(fleet):
+    output = fleet.play("site.yml", "--check", "--diff", "--limit=!wsl")
+    assert all(changes(output)[host] for host in ("server", "vault", "laptop"))
+    for host in (fleet.server, fleet.vault, fleet.laptop):
+        host.run("for path in /etc/khipumaq /opt/* /srv/khipumaq* ~ada/.config; do test ! -e $path; done")
+
+
+def test_one_playbook_sets_up_the_fleet(fleet):
+    converse(fleet.laptop, "ada", "why does the walrus import fail")
+    converse(fleet.laptop, "ada", "what does the narwhal earn", project="payroll")
+    windows_profile = pretend_wsl(fleet.wsl, "ada")
+    output = fleet.play("site.yml", "--diff", "-vvv")
+    assert "wsl.exe" in fleet.wsl.run(f"cat {windows_profile}/.claude.json")
+    assert re.search(r"Keep a copy of\s+\S+/secrets/backup-password", output)
+    for host in (fleet.laptop, fleet.wsl):
+        assert khipumaq(host, "ada", "doctor")["ok"]
+
+
+def test_a_session_on_one_agent_is_found_from_the_other(fleet):
+    wait_for(lambda: hits(fleet.wsl, "walrus") == ["laptop"], 60, "the index")
+    assert hits(fleet.laptop, "narwhal") == []
+
+
+def test_a_hook_sends_a_new_session(fleet):
+    event = json.dumps({"transcript_path": converse(fleet.laptop, "ada", "rename the heron table")})
+    settings = json.loads(fleet.laptop.run("cat .claude/settings.json", "ada"))
+    hook = settings["hooks"]["Stop"][0]["hooks"][0]["command"]
+    fleet.laptop.run(f"echo {shlex.quote(event)} | {hook}", "ada")
+    wait_for(lambda: hits(fleet.wsl, "heron") == ["laptop"], 60, "the hook")
+
+
+def test_an_agent_that_is_cut_off_works_on_and_does_not_stop_the_playbook(fleet):
+    fleet.controller.hang_up()
+    fleet.laptop.disconnect()
+    converse(fleet.laptop, "ada", "tune the axolotl cache")
+    assert khipumaq(fleet.laptop, "ada", "sweep")["fleet"]["backlog"] > 0
+    assert hits(fleet.laptop, "axolotl") == ["laptop"]
+    assert hits(fleet.wsl, "axolotl") == []
+
+    output = fleet.play("site.yml", "--diff", "--timeout=30", status=4)
+    assert re.search(r"laptop +:.*unreachable=1", output)
+    assert "Report for ada" in output
+    assert changes(output) == {"server": 0, "vault": 0, "wsl": 0, "laptop": 0}
+
+
+def test_it_catches_up_by_its_timer_s_service(fleet):
+    fleet.laptop.connect()
+    fleet.laptop.run("systemctl --user --machine=ada@ start khipumaq-sweep.service")
+    wait_for(lambda: hits(fleet.wsl, "axolotl") == ["laptop"], 60, "the index")
+
+
+def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
+    fleet.server.run(BACKUP)
+    chores = {each["name"]: each for each in khipumaq(fleet.wsl, "ada", "describe")["fleet"]["chores"]}
+    assert {name: chore["state"] for name, chore in chores.items()} == dict.fromkeys(
+        ("backup", "backup-check", "backup-drill"), "ok"
+    )
+    assert chores["backup"]["detail"] == "Episodes sent off site: 3."
+    assert "walrus" in fleet.server.run("khipumaq-backup restic dump latest /var")
+    assert fleet.vault.run("find /srv/khipumaq-backup/repository/data -type f")
+    assert fleet.vault.attempt("grep -rqaE 'walrus|kq_episodes' /srv/khipumaq-backup")[0] == 1
+
+
+def test_the_backup_key_opens_no_shell(fleet):
+    login = "-oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -i /etc/khipumaq/backup/ssh-key"
+    fleet.server.attempt(f"ssh -n {login} khipumaq-backup@10.8.0.9 touch repository/shell")
+    fleet.server.run(f"echo ls | sftp -b - {login} khipumaq-backup@10.8.0.9")
+    fleet.vault.run("test ! -e /srv/khipumaq-backup/repository/shell")
+
+
+def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet):
+    key = "/etc/ssh/ssh_host_ed25519_key"
+    fleet.vault.run(f"mkdir old; mv {key}* old; ssh-keygen -qN '' -ted25519 -f {key}; systemctl restart ssh")
+    refused = not fleet.server.succeeds(BACKUP)
+    fleet.vault.run("mv old/* /etc/ssh; systemctl restart ssh")
+    assert refused
+    assert "Host key verification failed" in fleet.server.run("journalctl -u khipumaq-backup@backup")
+    checks = khipumaq(fleet.wsl, "ada", "doctor")["checks"]
+    assert any("backup" in each["detail"] and each["status"] != "ok" for each in checks)
+
+
+def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):
+    secrets = " ".join(f"-e {shlex.quote(secret)}" for secret in secrets_of(fleet.controller))
+    places = "/etc /home /opt/khipumaq /root /srv/khipumaq* /tmp /usr/local/sbin /var/lib/khipumaq* /var/tmp"
+    for host in (fleet.server, fleet.laptop, fleet.vault):
+        assert host.attempt(f"grep -rlsF {secrets} {places}", "bob")[1] == ""
+        assert host.attempt(f"journalctl | grep -F {secrets}")[1] == ""
+    # The same search does find them for those who may.
+    assert "db-config.ini" in fleet.laptop.attempt(f"grep -rlsF {secrets} {places}", "ada")[1]
+
+
+def secrets_of(controller):
+    folder = controller.secrets
+    passwords = [path.read_text().split()[0] for path in (*folder.glob("*-password"), *folder.glob("logins/*"))]
+    keys = [path.read_text().splitlines()[4] for path in (*folder.glob("*.key"), folder / "backup-ssh-key")]
+    assert (len(passwords), len(keys)) == (5, 3)
+    return passwords + keys
+
+
+def test_no_secret_was_printed(fleet):
+    assert [secret for secret in secrets_of(fleet.controller) if secret in fleet.controller.printed] == []
+    assert fleet.controller.secrets.stat().st_mode & 0o077 == 0
+
+
+def test_restore_leaves_a_live_database_alone(fleet):
+    converse(fleet.wsl, "ada", "profile the quokka parser")
+    khipumaq(fleet.wsl, "ada", "sweep")
+    output = fleet.play("restore.yml", "--limit=database", status=2)
+    assert "backup_restore_overwrite=true" in output
+    assert stored_episodes(fleet.server) == 4
+
+
+def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
+    controller = fleet.controller
+    controller.hang_up()
+    fleet.server.destroy()
+    converse(fleet.wsl, "ada", "document the pangolin endpoint")
+    # The controller is lost too, all but the one secret that the playbook said to keep.
+    password = (controller.secrets / "backup-password").read_text()
+    shutil.rmtree(controller.secrets)
+    controller.secrets.mkdir()
+    (controller.secrets / "backup-password").write_text(password)
+    # The laptop's sessions can now come only from the backup.
+    fleet.laptop.run("rm -r .claude/projects .local/share/khipumaq", "ada")
+    controller.add("server", "10.8.0.1", for_docker=True)
+
+    output = fleet.play("restore.yml")
+
+    assert re.search(r"Restored \w+ of \S+ Episodes: 3\.", output)
+    assert stored_episodes(fleet.server) == 5
+    for word in ("walrus", "heron", "axolotl"):
+        wait_for(lambda word=word: hits(fleet.wsl, word) == ["laptop"], 60, word)
+    for word in ("quokka", "pangolin"):
+        wait_for(lambda word=word: hits(fleet.laptop, word) == ["wsl"], 60, word)
+
+
+def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
+    fleet.wsl.run("systemctl stop ssh; rm -r ~ada/.config/khipumaq /etc/khipumaq")
+    inventory = fleet.controller.inventory
+    inventory["all"]["vars"]["khipumaq_cache_dir"] = "~/bundles"
+    fleet.wsl.write("inventory.yml", json.dumps(inventory), "admin")
+    for name in ("ca.pem", "logins/ansible-ada@wsl"):
+        fleet.wsl.write(f"secrets/{name}", (fleet.controller.secrets / name).read_text(), "admin")
+    fleet.wsl.run("cp -r /rig/bundles ~admin; chown -R admin ~admin/bundles")
+    fleet.wsl.run(
+        "cd /rig/checkout/ansible; PYTHONPATH=/rig/tools LC_ALL=C.UTF-8 python3 -m ansible playbook"
+        " -i ~/inventory.yml site.yml --limit wsl --connection local",
+        "admin",
+    )
+    assert hits(fleet.wsl, "walrus") == ["laptop"]

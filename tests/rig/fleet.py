@@ -1,0 +1,96 @@
+"""A controller, and the hosts that it reaches over SSH as an ordinary user with sudo."""
+
+import json
+import os
+import shlex
+import subprocess
+
+from tests.rig.hosts import CHECKOUT, NETWORK, SCRATCH, VARIABLES, Host, engine
+from tests.support.transcripts import Claude
+
+
+class Controller:
+    def __init__(self, folder):
+        import docker
+
+        self.folder, self.secrets = folder, folder / "secrets"
+        self.inventory = {}
+        # All that the playbooks have printed.
+        self.printed = ""
+        pool = docker.types.IPAMPool(subnet="10.8.0.0/24", gateway="10.8.0.254")
+        ipam = docker.types.IPAMConfig(pool_configs=[pool])
+        engine().networks.create(NETWORK, internal=True, ipam=ipam)
+        subprocess.run(["ssh-keygen", "-qN", "", "-ted25519", "-f", folder / "key"], check=True)
+        (folder / "ssh_config").write_text(
+            f"User admin\nIdentityFile {folder}/key\nIdentitiesOnly yes\n"
+            f"UserKnownHostsFile {folder}/known_hosts\nStrictHostKeyChecking yes\n"
+            f"ProxyCommand nsenter --net={os.environ['RIG_NETNS']} nc %h %p\n"
+            "ServerAliveInterval 30\n"
+        )
+        self._host_keys = {}
+
+    def add(self, name, address, **options):
+        host = Host(name, address).create(**options)
+        host.write(".ssh/authorized_keys", (self.folder / "key.pub").read_text(), "admin")
+        host.run("ssh-keygen -qN '' -ted25519 -f /etc/ssh/ssh_host_ed25519_key; systemctl start ssh")
+        self._host_keys[address] = host.run("cat /etc/ssh/ssh_host_ed25519_key.pub")
+        pinned = (f"{address} {key}" for address, key in self._host_keys.items())
+        (self.folder / "known_hosts").write_text("".join(pinned))
+        return host
+
+    def hang_up(self):
+        """Closes SSH's shared connections, which would wait long for a host that is gone."""
+        for socket in self.folder.glob("cp/*"):
+            subprocess.run(["ssh", "-Fnone", "-S", socket, "-Oexit", "any"], capture_output=True)
+
+    def write_inventory(self):
+        self.inventory["all"]["vars"] |= VARIABLES | {"khipumaq_cache_dir": f"{SCRATCH}/bundles"}
+        (self.folder / "inventory.yml").write_text(json.dumps(self.inventory))
+
+    def play(self, playbook, *options, status=0):
+        self.write_inventory()
+        ended = subprocess.run(
+            ["ansible-playbook", "-i", self.folder / "inventory.yml", playbook, *options],
+            cwd=CHECKOUT / "ansible",
+            env=os.environ
+            | {
+                "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.folder}/ssh_config",
+                "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{self.folder}/cp",
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.printed += ended.stdout
+        assert ended.returncode == status, ended.stdout[-6000:]
+        return ended.stdout
+
+
+def khipumaq(host, user, *arguments):
+    return json.loads(host.run(shlex.join(["khipumaq", *arguments, "--json"]), user))
+
+
+def converse(host, user, prompt, project="shop"):
+    """Leaves a Claude Code transcript of one turn, and returns its path."""
+    transcript = Claude(cwd=f"/srv/{project}").turn(prompt, "Done.")
+    path = f"/home/{user}/{transcript.name}"
+    host.write(path, bytes(transcript).decode(), user)
+    return path
+
+
+def pretend_wsl(host, user):
+    """Gives the host a made-up Windows side, and returns the user's profile in it."""
+    folder = "/srv/windows"
+    variables = {"COMPUTERNAME": "ADA-PC", "USERPROFILE": "C:\\Users\\Ada"}
+    facts = {"interop": True, "unicode": "utf-16-le", "guid": None, "distribution": "Debian"}
+    host.write(f"{folder}/windows.json", json.dumps(facts | {"variables": variables}))
+    host.write(f"{folder}/stand_ins.py", (CHECKOUT / "tests/support/stand_ins.py").read_text())
+    system = f"{folder}/mnt/c/Windows/System32"
+    for path in ("/usr/bin/wslpath", f"{system}/cmd.exe", f"{system}/reg.exe"):
+        command = f"python3 {folder}/stand_ins.py {folder} {os.path.basename(path)}"
+        host.write(path, f'#!/bin/sh\nexec {command} "$@"\n')
+        host.run(f"chmod +x {path}")
+    profile = f"{folder}/mnt/c/Users/Ada"
+    host.run(f"mkdir -p {profile}/.claude; chown -R {user} {folder}")
+    return profile

@@ -1,0 +1,127 @@
+"""Test hosts: containers with systemd, on the engine that tests/rig/run starts.
+
+For molecule: python -m tests.rig.hosts {create,destroy} NAME
+"""
+
+import os
+import shlex
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+if "RIG_NETNS" not in os.environ:
+    pytest.skip(
+        "the playbook's tests need root and Docker: run .ci/playbook", allow_module_level=True
+    )
+
+import docker
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SCRATCH = Path(os.environ["RIG_SCRATCH"])
+NETWORK = "rig"
+# What the roles are told besides the defaults, which suit a larger host with a registry in reach.
+VARIABLES = {
+    "arangodb_image": os.environ["RIG_ARANGO_IMAGE"],
+    "arangodb_image_archive": "/rig/arangodb.tar",
+    "arangodb_install_docker": True,
+    "arangodb_docker_packages": ["docker.io"],
+    "arangodb_cores": 1,
+    "arangodb_open_files": 16384,
+    "arangodb_min_free_gb": 1,
+}
+_BOOT_SECONDS = 180
+
+
+@cache
+def engine():
+    return docker.from_env(timeout=900)
+
+
+def network():
+    return engine().networks.get(NETWORK)
+
+
+def wait_for(condition, seconds, what):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.5)
+    return found
+
+
+@dataclass
+class Host:
+    name: str
+    address: str | None = None
+
+    @property
+    def container(self):
+        return engine().containers.get(self.name)
+
+    def create(self, for_docker=False, mounts=None):
+        """systemd needs SYS_ADMIN, and an engine inside needs the rest. None is privileged."""
+        self.destroy()
+        mounts = {os.environ["RIG_ARANGO_ARCHIVE"]: "/rig/arangodb.tar", **(mounts or {})}
+        api = engine().api
+        api.create_container(
+            os.environ["RIG_HOST_IMAGE"],
+            "/sbin/init-for-docker" if for_docker else "/sbin/init",
+            name=self.name,
+            hostname=self.name,
+            volumes=["/var/lib/docker"],
+            stop_signal="SIGRTMIN+3",
+            host_config=api.create_host_config(
+                cgroupns="private",
+                cap_add=["SYS_ADMIN", "NET_ADMIN"] if for_docker else ["SYS_ADMIN"],
+                security_opt=["seccomp=unconfined"] if for_docker else [],
+                tmpfs={"/run": "", "/run/lock": ""},
+                binds=[f"{source}:{target}:ro" for source, target in mounts.items()],
+                network_mode=NETWORK if self.address else "none",
+                extra_hosts={self.name: self.address or "127.0.1.1"},
+            ),
+            networking_config=self.address
+            and api.create_networking_config(
+                {NETWORK: api.create_endpoint_config(ipv4_address=self.address)}
+            ),
+        )
+        self.container.start()
+        wait_for(lambda: self.succeeds("systemctl is-system-running"), _BOOT_SECONDS, "systemd")
+        return self
+
+    def destroy(self):
+        with suppress(docker.errors.NotFound):
+            self.container.remove(force=True, v=True)
+
+    def attempt(self, script, user="root"):
+        """The exit status, the output and the errors of a script in the user's login shell."""
+        command = ["runuser", "--login", user, "--command", script]
+        status, streams = self.container.exec_run(command, demux=True)
+        return status, *((stream or b"").decode(errors="replace") for stream in streams)
+
+    def succeeds(self, script, user="root"):
+        return self.attempt(script, user)[0] == 0
+
+    def run(self, script, user="root"):
+        status, output, errors = self.attempt(f"set -e\n{script}", user)
+        assert status == 0, f"{script}\non {self.name}:\n{output}{errors}"
+        return output
+
+    def write(self, path, text, user="root"):
+        folder, path = shlex.quote(os.path.dirname(path)), shlex.quote(path)
+        self.run(f"mkdir -p {folder}; printf %s {shlex.quote(text)} >{path}", user)
+
+    def disconnect(self):
+        network().disconnect(self.name)
+
+    def connect(self):
+        network().connect(self.name, ipv4_address=self.address)
+
+
+if __name__ == "__main__":
+    action, name = sys.argv[1:]
+    Host(name).create(for_docker=True) if action == "create" else Host(name).destroy()
