@@ -12,6 +12,7 @@ import pytest
 from tests.rig.fleet import Controller, converse, khipumaq, pretend_wsl
 from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
 
+pytestmark = pytest.mark.xdist_group("fleet")
 BACKUP = "systemctl start khipumaq-backup@backup"
 
 
@@ -46,7 +47,9 @@ def fleet(tmp_path_factory):
 
 
 def changes(output):
-    return {host: int(count) for host, count in re.findall(r"(\w+) +: ok=\d+ +changed=(\d+)", output)}
+    return {
+        host: int(count) for host, count in re.findall(r"(\w+) +: ok=\d+ +changed=(\d+)", output)
+    }
 
 
 def hits(host, word):
@@ -67,7 +70,9 @@ def test_check_mode_works_on_fresh_hosts_and_changes_none(fleet):
     output = fleet.play("site.yml", "--check", "--diff", "--limit=!wsl")
     assert all(changes(output)[host] for host in ("server", "vault", "laptop"))
     for host in (fleet.server, fleet.vault, fleet.laptop):
-        host.run("for path in /etc/khipumaq /opt/* /srv/khipumaq* ~ada/.config; do test ! -e $path; done")
+        host.run(
+            "for path in /etc/khipumaq /opt/* /srv/khipumaq* ~ada/.config; do test ! -e $path; done"
+        )
 
 
 def test_one_playbook_sets_up_the_fleet(fleet):
@@ -116,7 +121,9 @@ def test_it_catches_up_by_its_timer_s_service(fleet):
 
 def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
     fleet.server.run(BACKUP)
-    chores = {each["name"]: each for each in khipumaq(fleet.wsl, "ada", "describe")["fleet"]["chores"]}
+    chores = {
+        each["name"]: each for each in khipumaq(fleet.wsl, "ada", "describe")["fleet"]["chores"]
+    }
     assert {name: chore["state"] for name, chore in chores.items()} == dict.fromkeys(
         ("backup", "backup-check", "backup-drill"), "ok"
     )
@@ -127,7 +134,9 @@ def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
 
 
 def test_the_backup_key_opens_no_shell(fleet):
-    login = "-oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -i /etc/khipumaq/backup/ssh-key"
+    login = (
+        "-oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -i /etc/khipumaq/backup/ssh-key"
+    )
     fleet.server.attempt(f"ssh -n {login} khipumaq-backup@10.8.0.9 touch repository/shell")
     fleet.server.run(f"echo ls | sftp -b - {login} khipumaq-backup@10.8.0.9")
     fleet.vault.run("test ! -e /srv/khipumaq-backup/repository/shell")
@@ -135,11 +144,15 @@ def test_the_backup_key_opens_no_shell(fleet):
 
 def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet):
     key = "/etc/ssh/ssh_host_ed25519_key"
-    fleet.vault.run(f"mkdir old; mv {key}* old; ssh-keygen -qN '' -ted25519 -f {key}; systemctl restart ssh")
+    fleet.vault.run(
+        f"mkdir old; mv {key}* old; ssh-keygen -qN '' -ted25519 -f {key}; systemctl restart ssh"
+    )
     refused = not fleet.server.succeeds(BACKUP)
     fleet.vault.run("mv old/* /etc/ssh; systemctl restart ssh")
     assert refused
-    assert "Host key verification failed" in fleet.server.run("journalctl -u khipumaq-backup@backup")
+    assert "Host key verification failed" in fleet.server.run(
+        "journalctl -u khipumaq-backup@backup"
+    )
     checks = khipumaq(fleet.wsl, "ada", "doctor")["checks"]
     assert any("backup" in each["detail"] and each["status"] != "ok" for each in checks)
 
@@ -156,14 +169,22 @@ def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):
 
 def secrets_of(controller):
     folder = controller.secrets
-    passwords = [path.read_text().split()[0] for path in (*folder.glob("*-password"), *folder.glob("logins/*"))]
-    keys = [path.read_text().splitlines()[4] for path in (*folder.glob("*.key"), folder / "backup-ssh-key")]
+    passwords = [
+        path.read_text().split()[0]
+        for path in (*folder.glob("*-password"), *folder.glob("logins/*"))
+    ]
+    keys = [
+        path.read_text().splitlines()[4]
+        for path in (*folder.glob("*.key"), folder / "backup-ssh-key")
+    ]
     assert (len(passwords), len(keys)) == (5, 3)
     return passwords + keys
 
 
 def test_no_secret_was_printed(fleet):
-    assert [secret for secret in secrets_of(fleet.controller) if secret in fleet.controller.printed] == []
+    assert [
+        secret for secret in secrets_of(fleet.controller) if secret in fleet.controller.printed
+    ] == []
     assert fleet.controller.secrets.stat().st_mode & 0o077 == 0
 
 

@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 
-from tests.rig.hosts import CHECKOUT, NETWORK, SCRATCH, VARIABLES, Host, engine
+from tests.rig.hosts import CHECKOUT, NETWORK, Host, engine, play
 from tests.support.transcripts import Claude
 
 
@@ -32,7 +32,9 @@ class Controller:
     def add(self, name, address, **options):
         host = Host(name, address).create(**options)
         host.write(".ssh/authorized_keys", (self.folder / "key.pub").read_text(), "admin")
-        host.run("ssh-keygen -qN '' -ted25519 -f /etc/ssh/ssh_host_ed25519_key; systemctl start ssh")
+        host.run(
+            "ssh-keygen -qN '' -ted25519 -f /etc/ssh/ssh_host_ed25519_key; systemctl start ssh"
+        )
         self._host_keys[address] = host.run("cat /etc/ssh/ssh_host_ed25519_key.pub")
         pinned = (f"{address} {key}" for address, key in self._host_keys.items())
         (self.folder / "known_hosts").write_text("".join(pinned))
@@ -43,28 +45,16 @@ class Controller:
         for socket in self.folder.glob("cp/*"):
             subprocess.run(["ssh", "-Fnone", "-S", socket, "-Oexit", "any"], capture_output=True)
 
-    def write_inventory(self):
-        self.inventory["all"]["vars"] |= VARIABLES | {"khipumaq_cache_dir": f"{SCRATCH}/bundles"}
-        (self.folder / "inventory.yml").write_text(json.dumps(self.inventory))
-
     def play(self, playbook, *options, status=0):
-        self.write_inventory()
-        ended = subprocess.run(
-            ["ansible-playbook", "-i", self.folder / "inventory.yml", playbook, *options],
-            cwd=CHECKOUT / "ansible",
-            env=os.environ
-            | {
-                "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.folder}/ssh_config",
-                "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{self.folder}/cp",
-            },
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        self.printed += ended.stdout
-        assert ended.returncode == status, ended.stdout[-6000:]
-        return ended.stdout
+        (self.folder / "inventory.yml").write_text(json.dumps(self.inventory))
+        environment = {
+            "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.folder}/ssh_config",
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{self.folder}/cp",
+        }
+        inventory = self.folder / "inventory.yml"
+        output = play(inventory, playbook, *options, status=status, environment=environment)
+        self.printed += output
+        return output
 
 
 def khipumaq(host, user, *arguments):

@@ -3,8 +3,10 @@
 For molecule: python -m tests.rig.hosts {create,destroy} NAME
 """
 
+import json
 import os
 import shlex
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -24,16 +26,7 @@ import docker
 CHECKOUT = Path(__file__).resolve().parents[2]
 SCRATCH = Path(os.environ["RIG_SCRATCH"])
 NETWORK = "rig"
-# What the roles are told besides the defaults, which suit a larger host with a registry in reach.
-VARIABLES = {
-    "arangodb_image": os.environ["RIG_ARANGO_IMAGE"],
-    "arangodb_image_archive": "/rig/arangodb.tar",
-    "arangodb_install_docker": True,
-    "arangodb_docker_packages": ["docker.io"],
-    "arangodb_cores": 1,
-    "arangodb_open_files": 16384,
-    "arangodb_min_free_gb": 1,
-}
+COMMON_INVENTORY = CHECKOUT / "tests/rig/inventory.yml"
 _BOOT_SECONDS = 180
 
 
@@ -52,6 +45,28 @@ def wait_for(condition, seconds, what):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
         time.sleep(0.5)
     return found
+
+
+def play(inventory, playbook, *options, status=0, environment=None):
+    """What ansible-playbook printed, on one line so that a message is never folded."""
+    ended = subprocess.run(
+        ["ansible-playbook", "-i", inventory, "-i", COMMON_INVENTORY, playbook, *options],
+        cwd=CHECKOUT / "ansible",
+        env=os.environ | (environment or {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert ended.returncode == status, ended.stdout[-6000:]
+    return " ".join(ended.stdout.split())
+
+
+def converge(role, status=0, options=(), **variables):
+    """Runs a molecule scenario's role again, with other variables."""
+    scenario = CHECKOUT / "ansible/roles" / role / "molecule/default"
+    options = ("--extra-vars", json.dumps(variables), *options)
+    return play(scenario / "inventory.yml", scenario / "converge.yml", *options, status=status)
 
 
 @dataclass

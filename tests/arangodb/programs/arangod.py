@@ -23,7 +23,8 @@ _OPTIONS = {
     "server.telemetrics-api": True,
 }
 _LEAST_OPEN_FILES = 8192
-_COMMIT_INTERVAL = 1.0
+# A real server's views lag by up to a second, which `fleet check` waits out some fifty times.
+_COMMIT_INTERVAL = float(os.environ.get("STANDIN_VIEW_LAG", 1.0))
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 

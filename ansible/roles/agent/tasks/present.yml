@@ -25,11 +25,12 @@
   become_user: "{{ _agent_name }}"
   environment: "{{ _agent_environment }}"
   block:
-    - name: Make the folder for the settings
+    - name: Make the folder for the settings, and the one that Ansible would warn about
       ansible.builtin.file:
-        path: "{{ _agent_config | dirname }}"
+        path: "{{ item }}"
         state: directory
         mode: "0700"
+      loop: ["{{ _agent_config | dirname }}", "{{ _agent_home }}/.ansible/tmp"]
 
     # One by one, so that the user's own settings and comments stay.
     - name: Write the settings

@@ -226,7 +226,10 @@ class Repository:
         self.restic("restore", found[-1]["id"], "--target", target)
         folder = target / DUMP.relative_to("/")
         counts = count_dump(folder)
-        if not (folder / MANIFEST).exists() or json.loads((folder / MANIFEST).read_text()) != counts:
+        if (
+            not (folder / MANIFEST).exists()
+            or json.loads((folder / MANIFEST).read_text()) != counts
+        ):
             raise BackupError(f"Snapshot {found[-1]['short_id']} is partial. Use an earlier one.")
         return found[-1], folder, counts
 

@@ -1,0 +1,6 @@
+---
+- name: Converge
+  hosts: agents
+  gather_facts: false
+  roles:
+    - agent

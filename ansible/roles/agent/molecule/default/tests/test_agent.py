@@ -1,0 +1,82 @@
+"""Each test goes on from the one before."""
+
+import json
+import re
+import shutil
+import subprocess
+
+from tests.rig.fleet import converse, khipumaq
+from tests.rig.hosts import CHECKOUT, Host, converge, wait_for
+
+testinfra_hosts = ["docker://molecule-agent"]
+MACHINE = Host("molecule-agent")
+CONFIG = "/home/ada/.config/khipumaq/db-config.ini"
+ONLY_ADA = [{"name": "ada", "password": "{{ lookup('password', '/dev/null', seed='ada') }}%% #'"}]
+
+
+def test_the_settings_are_private_and_keep_what_the_user_wrote(host):
+    config = host.file(CONFIG)
+    assert (config.user, config.mode) == ("ada", 0o600)
+    assert config.content_string.startswith("# mine\n[sources]\nlocal_only = diary\n")
+
+
+def test_each_user_has_a_timer_that_runs_while_logged_out(host):
+    for user in ("ada", "bob"):
+        assert host.file(f"/var/lib/systemd/linger/{user}").exists
+        shown = host.check_output(f"systemctl --user --machine={user}@ show khipumaq-sweep.timer")
+        assert "ActiveState=active" in shown
+        assert "every 5 minutes" in shown
+
+
+def test_both_clients_are_wired(host):
+    assert "khipumaq" in json.loads(host.file("/home/ada/.claude.json").content)["mcpServers"]
+    for name in (".claude/settings.json", ".codex/hooks.json", ".codex/config.toml"):
+        assert host.file(f"/home/ada/{name}").contains("khipumaq")
+
+
+def test_uvx_runs_this_package_and_finds_what_another_user_shared():
+    for project in ("shop", "payroll", "a, b", "diary"):
+        converse(MACHINE, "ada", "where is the walrus", project)
+    assert khipumaq(MACHINE, "ada", "sweep")["excluded"] == 2
+
+    def hits():
+        return json.loads(MACHINE.run("uvx khipumaq search walrus --json", "bob"))["hits"]
+
+    (hit,) = wait_for(hits, 60, "the index")
+    episode = khipumaq(MACHINE, "bob", "recall", hit["key"])
+    assert (episode["project"], episode["person"]) == ("shop", "Zoë O'Neil")
+
+
+def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
+    MACHINE.write("/opt/old-python", "#!/bin/sh\necho x86_64 3.10 2.35\n")
+    MACHINE.run("chmod +x /opt/old-python")
+    output = converge("agent", status=2, khipumaq_python="/opt/old-python")
+    assert re.search(r"/opt/old-python is 3\.10\. .* set khipumaq_python .* changed=0", output)
+
+
+def test_upgrade_and_downgrade(host, tmp_path):
+    before = MACHINE.run("khipumaq --version", "ada")
+    shutil.copytree(CHECKOUT / "khipumaq", tmp_path / "khipumaq")
+    for name in ("pyproject.toml", "uv.lock", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, tmp_path)
+    edit = ["sed", "-i", "-E", r's/^(version|__version__) = .*/\1 = "9.0.0"/']
+    subprocess.run([*edit, "pyproject.toml", "khipumaq/__init__.py"], cwd=tmp_path, check=True)
+
+    converge("agent", khipumaq_source_dir=str(tmp_path), agent_users=ONLY_ADA)
+    assert MACHINE.run("uvx khipumaq --version", "ada").split()[-1] == "9.0.0"
+
+    converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])
+    assert MACHINE.run("uvx khipumaq --version", "ada") == before
+    assert len(host.file("/opt/khipumaq/bundles").listdir()) == 1
+    assert not host.file("/home/bob/.local/bin/khipumaq").exists
+
+
+def test_absent_leaves_only_the_user_s_own_things(host):
+    converge("agent", agent_state="absent")
+    assert host.run("grep -s khipumaq /home/ada/.claude.json /home/ada/.c[lo]*/*.*").stdout == ""
+    assert host.run("systemctl --user --machine=ada@ is-active khipumaq-sweep.timer").failed
+    assert not host.file("/home/ada/.local/bin/khipumaq").exists
+    assert "[database]" not in host.file(CONFIG).content_string
+    assert "local_only = diary" in host.file(CONFIG).content_string
+    assert host.file("/home/ada/.local/share/khipumaq/store.db").exists
+    assert "changed=0" in converge("agent", agent_state="absent")

@@ -1,0 +1,6 @@
+---
+- name: Converge
+  hosts: database
+  gather_facts: false
+  roles:
+    - arangodb

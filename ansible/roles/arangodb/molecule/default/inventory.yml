@@ -1,0 +1,19 @@
+---
+all:
+  vars:
+    khipumaq_host: db.example
+    khipumaq_secrets_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/secrets of arangodb"
+database:
+  hosts:
+    molecule-arangodb:
+      ansible_connection: community.docker.docker
+      ansible_python_interpreter: /usr/bin/python3
+      arangodb_address: 127.0.0.2
+      arangodb_certificate_names: [db.tailnet.example]
+agents:
+  hosts:
+    laptop:
+      agent_users:
+        - name: ada
+        - name: bob
+          state: absent

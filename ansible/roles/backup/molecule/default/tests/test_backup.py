@@ -1,0 +1,152 @@
+"""Each test goes on from the one before."""
+
+import json
+import shlex
+
+import pytest
+
+from tests.rig.hosts import converge
+
+testinfra_hosts = ["docker://molecule-backup"]
+BACKUP = "systemctl start khipumaq-backup@backup"
+SETTINGS = "/etc/khipumaq/backup/settings.json"
+
+
+def ask(host, path, body=None):
+    script = f"""if True:
+        import json, runpy
+        server = runpy.run_path("/usr/local/sbin/khipumaq-backup")["Backups"]().server
+        print(json.dumps(server.ask({path!r}, {body!r})))"""
+    return json.loads(host.check_output("python3 -c %s", script))
+
+
+def query(host, text):
+    return ask(host, "cursor", {"query": text})["result"]
+
+
+def snapshots(host):
+    return json.loads(host.check_output("khipumaq-backup restic snapshots --json"))
+
+
+def chores(host):
+    settings = "HOME=/tmp KHIPUMAQ_CONFIG=/var/lib/khipumaq-backup/db-config.ini"
+    status = json.loads(
+        host.check_output(f"{settings} /opt/khipumaq/bin/khipumaq fleet status --json")
+    )
+    return {chore["name"]: chore for chore in status["chores"]}
+
+
+def change_settings(host, **settings):
+    changed = json.loads(host.file(SETTINGS).content_string) | settings
+    host.check_output("echo %s >%s", json.dumps(changed), SETTINGS)
+
+
+@pytest.fixture
+def meddle(host):
+    """Has shell commands run around one of ArangoDB's programs."""
+
+    def meddle(program, before=":", after=":"):
+        real = '/usr/bin/docker "$@"'
+        script = (
+            f'#!/bin/sh\ncase "$*" in *={program}*) {before}; {real} && {after};; *) {real};; esac'
+        )
+        host.check_output(f"echo {shlex.quote(script)} | install /dev/stdin /usr/local/bin/docker")
+
+    yield meddle
+    host.check_output("rm -f /usr/local/bin/docker")
+
+
+def test_the_timers_run_and_the_first_backup_was_proved(host):
+    for timer in ("khipumaq-backup.timer", "khipumaq-backup-verify.timer"):
+        assert host.service(timer).is_enabled
+        assert host.service(timer).is_running
+    assert {name: chore["state"] for name, chore in chores(host).items()} == dict.fromkeys(
+        ("backup", "backup-check", "backup-drill"), "ok"
+    )
+    assert not host.file("/root/failures").exists
+
+
+def test_a_backup_restores_and_leaves_nothing_behind(host):
+    ask(host, "document/kq_episodes", [{"_key": f"k{n}", "key": f"k{n}"} for n in range(4)])
+    host.check_output(f"{BACKUP} && systemctl start khipumaq-backup@verify")
+    assert chores(host)["backup-drill"]["detail"].endswith("restores. Episodes: 4.")
+    assert host.check_output("docker ps --all --format={{.Names}}") == "khipumaq-arangodb-1"
+    assert host.check_output("find /var/lib/khipumaq-backup -name '*.data.json'") == ""
+
+
+def test_the_host_cannot_delete_its_backups(host):
+    before = snapshots(host)
+    host.run(
+        "timeout 10 khipumaq-backup restic forget %s; khipumaq-backup restic unlock",
+        before[0]["id"],
+    )
+    assert snapshots(host) == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        ("echo out of memory >&2; exit 1", "arangodump failed: out of memory"),
+        ("sed -i 1d /var/lib/khipumaq-backup/dump/kq_episodes*data.json", "3 of the 4 records"),
+    ],
+)
+def test_a_bad_dump_is_not_sent_and_is_reported(host, meddle, damage, reason):
+    before = snapshots(host)
+    meddle("arangodump", after=damage)
+    assert host.run(BACKUP).failed
+    assert snapshots(host) == before
+    assert (chores(host)["backup"]["state"], reason in chores(host)["backup"]["detail"]) == (
+        "failed",
+        True,
+    )
+    told = host.check_output("tail -1 /root/failures")
+    assert told.startswith("100% 'odd' $HOME backup ")
+    assert reason in told
+
+
+def test_a_drill_that_loses_records_fails(host, meddle):
+    dump = "/var/lib/khipumaq-backup/fetched/var/lib/khipumaq-backup/dump"
+    meddle("arangorestore", before=f"sed -i 1d {dump}/kq_episodes*data.json")
+    drill = host.run("khipumaq-backup verify")
+    assert (drill.rc, "other counts than it was dumped with, in kq_episodes" in drill.stderr) == (
+        1,
+        True,
+    )
+
+
+def test_an_emptied_database_is_not_backed_up_and_is_restored_only_when_told(host):
+    query(host, "FOR d IN kq_episodes REMOVE d IN kq_episodes")
+    assert "run restore.yml" in host.run("khipumaq-backup backup").stderr
+    assert "was left alone" in host.run("khipumaq-backup restore").stderr
+    assert "what was replaced" in host.check_output("khipumaq-backup restore --overwrite")
+    assert query(host, "FOR d IN kq_episodes SORT d.key RETURN d.key") == ["k0", "k1", "k2", "k3"]
+
+
+def test_pruning_keeps_monthlies(host):
+    """On the repository's own folder, as a machine that may delete would see it."""
+    change_settings(
+        host, repository="/srv/offsite", prune=True, keep={"daily": 1, "weekly": 1, "monthly": 9}
+    )
+    for day in ("2020-01-10", "2020-01-20", "2020-02-10"):
+        host.check_output(
+            "khipumaq-backup restic backup --host khipumaq --tag database=khipumaq --time %s /etc/hostname",
+            f"{day} 12:00:00",
+        )
+    host.check_output(BACKUP)
+    days = sorted(snapshot["time"][:10] for snapshot in snapshots(host))
+    assert [day for day in days if day < "2021"] == ["2020-01-20", "2020-02-10"]
+
+
+def test_the_only_password_that_opens_the_backups_is_not_overwritten(host):
+    output = converge(
+        "backup", status=2, backup_password="another", backup_repository="sftp:vault:repo"
+    )
+    assert "not the one that last worked" in output
+    assert "host key is not known" in output
+    assert "changed=0" in output
+
+
+def test_disabled_backups_stop_and_are_no_longer_expected(host):
+    converge("backup", backup_enabled=False)
+    assert not host.service("khipumaq-backup.timer").is_running
+    assert chores(host) == {}

@@ -1,0 +1,66 @@
+"""Each role's molecule scenario, the linter, and the roles against their own descriptions."""
+
+import json
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.rig.hosts import CHECKOUT, SCRATCH
+
+ANSIBLE = CHECKOUT / "ansible"
+
+
+def run(folder, *command):
+    ended = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert ended.returncode == 0, ended.stdout[-12000:] + ended.stderr[-3000:]
+    return ended.stdout + ended.stderr
+
+
+def load(path):
+    import yaml
+
+    return yaml.safe_load(path.read_text())
+
+
+@pytest.mark.parametrize("role", ["arangodb", "backup", "agent"])
+def test_molecule(role):
+    output = run(ANSIBLE / "roles" / role, "molecule", "test")
+    assert re.search(r"=+ \d+ passed(, \d+ warnings?)? in ", output), output[-3000:]
+
+
+def test_the_linter_passes_at_its_production_profile():
+    run(ANSIBLE, "ansible-lint", "--strict", "--profile=production")
+
+
+@pytest.mark.parametrize("role", ["khipumaq", "arangodb", "backup", "agent"])
+def test_defaults_argument_specs_and_readme_agree(role):
+    folder = ANSIBLE / "roles" / role
+    options = load(folder / "meta/argument_specs.yml")["argument_specs"]["main"]["options"]
+    defaults = {name: spec["default"] for name, spec in options.items() if "default" in spec}
+    assert defaults == load(folder / "defaults/main.yml")
+    rows = re.findall(rf"^\| `({role}_\w+)` \| ?(.*?) \|", (folder / "README.md").read_text(), re.M)
+    assert [name for name, _ in rows] == list(options)
+    for name, shown in rows:
+        default = defaults.get(name, "required")
+        assert shown.strip("`").lower() == ("" if default in ("", [], {}) else str(default).lower())
+
+
+def test_the_default_image_is_the_compose_file_s():
+    image = load(ANSIBLE / "roles/arangodb/defaults/main.yml")["arangodb_image"]
+    assert f"${{ARANGO_IMAGE:-{image}}}" in (CHECKOUT / "docker-compose.yml").read_text()
+
+
+def test_an_arm_host_with_another_python_gets_wheels_of_its_own():
+    script = ANSIBLE / "roles/khipumaq/files/bundle.py"
+    answer = run(ANSIBLE, sys.executable, script, CHECKOUT, SCRATCH / "bundles", "aarch64", "3.13")
+    with tarfile.open(json.loads(answer)["archive"]) as tar:
+        compiled = [name for name in tar.getnames() if "manylinux" in name]
+        assert all("aarch64" in name and ("cp313" in name or "abi3" in name) for name in compiled)
+        assert any("google_re2" in name for name in compiled)
+        # The machine in an ELF header.
+        assert tar.extractfile("bin/uv").read(20)[18] == 183

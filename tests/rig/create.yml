@@ -1,0 +1,11 @@
+---
+- name: Create a molecule scenario's host
+  hosts: database
+  gather_facts: false
+  tasks:
+    - name: Have the rig do it
+      ansible.builtin.command:
+        argv: [python, -m, tests.rig.hosts, create, "{{ inventory_hostname }}"]
+        chdir: "{{ playbook_dir }}/../.."
+      delegate_to: localhost
+      changed_when: true

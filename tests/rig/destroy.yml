@@ -1,0 +1,11 @@
+---
+- name: Destroy a molecule scenario's host
+  hosts: database
+  gather_facts: false
+  tasks:
+    - name: Have the rig do it
+      ansible.builtin.command:
+        argv: [python, -m, tests.rig.hosts, destroy, "{{ inventory_hostname }}"]
+        chdir: "{{ playbook_dir }}/../.."
+      delegate_to: localhost
+      changed_when: true

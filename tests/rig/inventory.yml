@@ -1,0 +1,12 @@
+---
+# What the roles are told in every test. Their defaults suit a larger host with a registry in reach.
+all:
+  vars:
+    khipumaq_cache_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/bundles"
+    arangodb_image: "{{ lookup('ansible.builtin.env', 'RIG_ARANGO_IMAGE') }}"
+    arangodb_image_archive: /rig/arangodb.tar
+    arangodb_install_docker: true
+    arangodb_docker_packages: [docker.io]
+    arangodb_cores: 1
+    arangodb_open_files: 16384
+    arangodb_min_free_gb: 1
