@@ -1,7 +1,5 @@
 ---
 collections:
-  - name: ansible.posix
-    version: ">=2.1.0"
   - name: community.crypto
     version: ">=3.0.0"
   - name: community.docker

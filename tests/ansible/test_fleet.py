@@ -159,7 +159,7 @@ def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet)
 
 def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):
     secrets = " ".join(f"-e {shlex.quote(secret)}" for secret in secrets_of(fleet.controller))
-    places = "/etc /home /opt/khipumaq /root /srv/khipumaq* /tmp /usr/local/sbin /var/lib/khipumaq* /var/tmp"
+    places = "/etc /home /root /tmp /usr/local/sbin /var/tmp /{opt,srv,var/lib}/khipumaq*"
     for host in (fleet.server, fleet.laptop, fleet.vault):
         assert host.attempt(f"grep -rlsF {secrets} {places}", "bob")[1] == ""
         assert host.attempt(f"journalctl | grep -F {secrets}")[1] == ""

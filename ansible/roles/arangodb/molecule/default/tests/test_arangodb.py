@@ -18,8 +18,10 @@ name, login, method, path, body = sys.argv[1:]
 connection = http.client.HTTPConnection(name)
 context = ssl.create_default_context(cafile="/etc/khipumaq/ca.pem")
 context.verify_flags |= ssl.VERIFY_X509_STRICT
-connection.sock = context.wrap_socket(socket.create_connection(("127.0.0.2", 8529)), server_hostname=name)
-connection.request(method, path, body, {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()})
+plain = socket.create_connection(("127.0.0.2", 8529))
+connection.sock = context.wrap_socket(plain, server_hostname=name)
+headers = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+connection.request(method, path, body, headers)
 print(connection.getresponse().status)
 """
 
@@ -67,7 +69,7 @@ def test_the_check_passed_with_dump_and_restore(host):
 
 def test_what_cannot_work_is_refused_before_any_change(host):
     host.check_output(
-        "sed 's/ avx / /; s/ asimd / /' /proc/cpuinfo >/tmp/cpu; mount --bind /tmp/cpu /proc/cpuinfo"
+        "sed 's/ avx / /; s/ asimd / /' /proc/cpuinfo >/cpu; mount --bind /cpu /proc/cpuinfo"
     )
     output = converge(
         "arangodb",

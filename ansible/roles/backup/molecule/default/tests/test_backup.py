@@ -129,7 +129,8 @@ def test_pruning_keeps_monthlies(host):
     )
     for day in ("2020-01-10", "2020-01-20", "2020-02-10"):
         host.check_output(
-            "khipumaq-backup restic backup --host khipumaq --tag database=khipumaq --time %s /etc/hostname",
+            "khipumaq-backup restic backup --host khipumaq --tag database=khipumaq"
+            " --time %s /etc/hostname",
             f"{day} 12:00:00",
         )
     host.check_output(BACKUP)
