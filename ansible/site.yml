@@ -1,4 +1,14 @@
 ---
+- name: Check the inventory
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Check that it has a database host
+      ansible.builtin.assert:
+        that: groups['database'] | default([]) | length > 0
+        fail_msg: The inventory has no host in the group `database`. Copy examples/fleet.yml to inventory.yml and fill it in.
+        quiet: true
+
 - name: Run the database
   hosts: database
   become: true

@@ -15,6 +15,18 @@ from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
 pytestmark = pytest.mark.xdist_group("fleet")
 BACKUP = "systemctl start khipumaq-backup@backup"
 
+WATCH_PROCESSES = """
+import contextlib, pathlib, time
+seen = set()
+with open("/run/commands", "wb", buffering=0) as log:
+    while not time.sleep(0.2):
+        for path in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if (command := path.read_bytes()) not in seen:
+                    seen.add(command)
+                    log.write(command)
+"""
+
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
@@ -79,7 +91,11 @@ def test_one_playbook_sets_up_the_fleet(fleet):
     converse(fleet.laptop, "ada", "why does the walrus import fail")
     converse(fleet.laptop, "ada", "what does the narwhal earn", project="payroll")
     windows_profile = pretend_wsl(fleet.wsl, "ada")
+    fleet.server.run(f"systemd-run --unit=watch python3 -c {shlex.quote(WATCH_PROCESSES)}")
     output = fleet.play("site.yml", "--diff", "-vvv")
+    commands = fleet.server.run("systemctl stop watch; cat /run/commands")
+    assert "add-user" in commands
+    assert [secret for secret in secrets_of(fleet.controller) if secret in commands] == []
     assert "wsl.exe" in fleet.wsl.run(f"cat {windows_profile}/.claude.json")
     assert re.search(r"Keep a copy of\s+\S+/secrets/backup-password", output)
     for host in (fleet.laptop, fleet.wsl):
@@ -110,7 +126,7 @@ def test_an_agent_that_is_cut_off_works_on_and_does_not_stop_the_playbook(fleet)
     output = fleet.play("site.yml", "--diff", "--timeout=30", status=4)
     assert re.search(r"laptop +:.*unreachable=1", output)
     assert "Report for ada" in output
-    assert changes(output) == {"server": 0, "vault": 0, "wsl": 0, "laptop": 0}
+    assert changes(output) == dict.fromkeys(("localhost", "server", "vault", "wsl", "laptop"), 0)
 
 
 def test_it_catches_up_by_its_timer_s_service(fleet):

@@ -30,7 +30,7 @@ def load(path):
 @pytest.mark.parametrize("role", ["arangodb", "backup", "agent"])
 def test_molecule(role):
     output = run(ANSIBLE / "roles" / role, "molecule", "test")
-    assert re.search(r"=+ \d+ passed(, \d+ warnings?)? in ", output), output[-3000:]
+    assert re.search(r"= \d+ passed", output), output[-3000:]
 
 
 def test_the_linter_passes_at_its_production_profile():

@@ -14,7 +14,7 @@
       ansible.builtin.command:
         argv: [/opt/khipumaq/current/bin/uv, tool, uninstall, --no-cache, khipumaq]
         chdir: /
-        removes: "{{ _agent_program }}"
+        removes: "{{ _agent_home }}/.local/share/uv/tools/khipumaq"
 
     - name: Ask whether there are settings
       ansible.builtin.stat:

@@ -387,6 +387,7 @@ class Backups:
     def prove(self):
         """Does everything once for settings that are new."""
         files = (SERVER_FILE, Path(__file__), CONFIG / "settings.json", CONFIG / "password")
+        files += tuple(CONFIG.glob("ssh-key"))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
         mark = STATE / "proved"
         if mark.exists() and mark.read_text() == digest:

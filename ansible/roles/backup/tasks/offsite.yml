@@ -20,7 +20,7 @@
 - name: Let the key in for SFTP only
   when: not (ansible_check_mode and _backup_user is changed)
   block:
-    # Outside root's hands, the key could rewrite its own restrictions.
+    # If the account owned authorized_keys, the key could lift its own restrictions.
     - name: Give the account's home to root, all but the repository
       ansible.builtin.file:
         path: /srv/{{ _backup_account }}/{{ item.path }}
@@ -51,6 +51,7 @@
     content: "{{ _backup_offsite_key.content | b64decode }}"
     dest: "{{ _backup_host_key_file }}"
     mode: "0600"
+  when: inventory_hostname == _backup_offsite
   delegate_to: localhost
   vars:
     ansible_become: false

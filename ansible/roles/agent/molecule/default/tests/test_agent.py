@@ -5,10 +5,14 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from tests.rig.fleet import converse, khipumaq
 from tests.rig.hosts import CHECKOUT, Host, converge, wait_for
 
 testinfra_hosts = ["docker://molecule-agent"]
+# pytest would run the tests without it last.
+pytestmark = pytest.mark.usefixtures("host")
 MACHINE = Host("molecule-agent")
 CONFIG = "/home/ada/.config/khipumaq/db-config.ini"
 ONLY_ADA = [{"name": "ada", "password": "{{ lookup('password', '/dev/null', seed='ada') }}%% #'"}]
@@ -62,7 +66,11 @@ def test_upgrade_and_downgrade(host, tmp_path):
     edit = ["sed", "-i", "-E", r's/^(version|__version__) = .*/\1 = "9.0.0"/']
     subprocess.run([*edit, "pyproject.toml", "khipumaq/__init__.py"], cwd=tmp_path, check=True)
 
-    converge("agent", khipumaq_source_dir=str(tmp_path), agent_users=ONLY_ADA)
+    output = converge(
+        "agent", options=["-vvv", "--diff"], khipumaq_source_dir=str(tmp_path), agent_users=ONLY_ADA
+    )
+    (password,) = re.findall(r"user_password = (.{20})", host.file(CONFIG).content_string)
+    assert password not in output
     assert MACHINE.run("uvx khipumaq --version", "ada").split()[-1] == "9.0.0"
 
     converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])

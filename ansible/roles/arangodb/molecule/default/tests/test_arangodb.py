@@ -9,6 +9,8 @@ import pytest
 from tests.rig.hosts import SCRATCH, converge
 
 testinfra_hosts = ["docker://molecule-arangodb"]
+# pytest would run the tests without it last.
+pytestmark = pytest.mark.usefixtures("host")
 SECRETS = SCRATCH / "secrets of arangodb"
 IMAGE = os.environ["RIG_ARANGO_IMAGE"]
 SERVER = "khipumaq-arangodb-1"

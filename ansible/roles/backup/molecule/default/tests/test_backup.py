@@ -5,10 +5,17 @@ import shlex
 
 import pytest
 
-from tests.rig.hosts import converge
+from tests.rig.fleet import converse
+from tests.rig.hosts import Host, converge
 
 testinfra_hosts = ["docker://molecule-backup"]
 BACKUP = "systemctl start khipumaq-backup@backup"
+# As a machine of the fleet, with the login that is at hand.
+KHIPUMAQ = (
+    "HOME=/home/ada KHIPUMAQ_CONFIG=/var/lib/khipumaq-backup/db-config.ini"
+    " /opt/khipumaq/bin/khipumaq"
+)
+WORDS = ["axolotl", "heron", "quokka", "walrus"]
 SETTINGS = "/etc/khipumaq/backup/settings.json"
 
 
@@ -29,10 +36,7 @@ def snapshots(host):
 
 
 def chores(host):
-    settings = "HOME=/tmp KHIPUMAQ_CONFIG=/var/lib/khipumaq-backup/db-config.ini"
-    status = json.loads(
-        host.check_output(f"{settings} /opt/khipumaq/bin/khipumaq fleet status --json")
-    )
+    status = json.loads(host.check_output(f"{KHIPUMAQ} fleet status --json"))
     return {chore["name"]: chore for chore in status["chores"]}
 
 
@@ -67,7 +71,9 @@ def test_the_timers_run_and_the_first_backup_was_proved(host):
 
 
 def test_a_backup_restores_and_leaves_nothing_behind(host):
-    ask(host, "document/kq_episodes", [{"_key": f"k{n}", "key": f"k{n}"} for n in range(4)])
+    for word in WORDS:
+        converse(Host("molecule-backup"), "ada", word)
+    host.check_output(f"{KHIPUMAQ} sweep")
     host.check_output(f"{BACKUP} && systemctl start khipumaq-backup@verify")
     assert chores(host)["backup-drill"]["detail"].endswith("restores. Episodes: 4.")
     assert host.check_output("docker ps --all --format={{.Names}}") == "khipumaq-arangodb-1"
@@ -115,11 +121,13 @@ def test_a_drill_that_loses_records_fails(host, meddle):
 
 
 def test_an_emptied_database_is_not_backed_up_and_is_restored_only_when_told(host):
+    everything = "FOR d IN kq_episodes SORT d._key RETURN d"
+    before = query(host, everything)
     query(host, "FOR d IN kq_episodes REMOVE d IN kq_episodes")
     assert "run restore.yml" in host.run("khipumaq-backup backup").stderr
     assert "was left alone" in host.run("khipumaq-backup restore").stderr
     assert "what was replaced" in host.check_output("khipumaq-backup restore --overwrite")
-    assert query(host, "FOR d IN kq_episodes SORT d.key RETURN d.key") == ["k0", "k1", "k2", "k3"]
+    assert query(host, everything) == before
 
 
 def test_pruning_keeps_monthlies(host):
