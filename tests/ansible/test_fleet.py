@@ -238,15 +238,20 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
 
 def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
     fleet.wsl.run("systemctl stop ssh; rm -r ~ada/.config/khipumaq /etc/khipumaq")
-    inventory = fleet.controller.inventory
+    inventory, folder = fleet.controller.inventory, "/home/admin/clone/ansible"
     inventory["all"]["vars"]["khipumaq_cache_dir"] = "~/bundles"
-    fleet.wsl.write("inventory.yml", json.dumps(inventory), "admin")
-    for name in ("ca.pem", "logins/ansible-ada@wsl"):
-        fleet.wsl.write(f"secrets/{name}", (fleet.controller.secrets / name).read_text(), "admin")
-    fleet.wsl.run("cp -r /rig/bundles ~admin; chown -R admin ~admin/bundles")
     fleet.wsl.run(
-        "cd /rig/checkout/ansible; PYTHONPATH=/rig/tools LC_ALL=C.UTF-8 python3 -m ansible playbook"
-        " -i ~/inventory.yml site.yml --limit wsl --connection local",
+        "mkdir ~admin/clone; cd /rig/checkout"
+        "; tar -c --exclude=.venv --exclude=secrets ansible khipumaq pyproject.toml uv.lock"
+        " | tar -xC ~admin/clone; flock /rig/bundles/lock cp -r /rig/bundles ~admin"
+    )
+    fleet.wsl.write(f"{folder}/inventory.yml", json.dumps(inventory))
+    for name in ("ca.pem", "logins/ansible-ada@wsl"):
+        fleet.wsl.write(f"{folder}/secrets/{name}", (fleet.controller.secrets / name).read_text())
+    fleet.wsl.run("chown -R admin: ~admin")
+    fleet.wsl.run(
+        f"cd {folder}; PYTHONPATH=/rig/tools LC_ALL=C.UTF-8"
+        " python3 -m ansible playbook site.yml --limit wsl --connection local",
         "admin",
     )
     assert hits(fleet.wsl, "walrus") == ["laptop"]

@@ -127,7 +127,7 @@ class Host:
         return output
 
     def write(self, path, text, user="root"):
-        folder, path = shlex.quote(os.path.dirname(path)), shlex.quote(path)
+        folder, path = shlex.quote(os.path.dirname(path) or "."), shlex.quote(path)
         self.run(f"mkdir -p {folder}; printf %s {shlex.quote(text)} >{path}", user)
 
     def disconnect(self):
