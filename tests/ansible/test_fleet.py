@@ -1,5 +1,6 @@
 """The life of the example fleet, over SSH. Each test goes on from the one before."""
 
+import copy
 import json
 import re
 import shlex
@@ -238,7 +239,7 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
 
 def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
     fleet.wsl.run("systemctl stop ssh; rm -r ~ada/.config/khipumaq /etc/khipumaq")
-    inventory, folder = fleet.controller.inventory, "/home/admin/clone/ansible"
+    inventory, folder = copy.deepcopy(fleet.controller.inventory), "/home/admin/clone/ansible"
     inventory["all"]["vars"]["khipumaq_cache_dir"] = "~/bundles"
     fleet.wsl.run(
         "mkdir ~admin/clone; cd /rig/checkout"
@@ -255,3 +256,10 @@ def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
         "admin",
     )
     assert hits(fleet.wsl, "walrus") == ["laptop"]
+
+
+def test_a_machine_that_leaves_is_cleared(fleet):
+    fleet.controller.inventory["agents"]["hosts"]["laptop"]["agent_state"] = "absent"
+    fleet.play("site.yml", "--limit=laptop")
+    left = "find /opt /usr/local/bin /etc/khipumaq ~ada/.local/bin -mindepth 1"
+    assert fleet.laptop.attempt(left)[1] == ""

@@ -46,12 +46,29 @@
         _arangodb_refused: "{{ _arangodb_adding.results | selectattr('rc', 'ne', 0) }}"
       when: _arangodb_refused | length > 0
 
+    - name: List the logins that khipumaq has made
+      ansible.builtin.uri:
+        url: "{{ _arangodb_url }}/_db/_system/_api/cursor"
+        method: POST
+        body_format: json
+        body:
+          query: FOR a IN kq_agents FILTER a.record.database == @database RETURN a.record.user
+          bindVars:
+            database: "{{ khipumaq_database }}"
+          batchSize: 100000
+        status_code: 201
+        url_username: "{{ arangodb_admin_user }}"
+        url_password: "{{ _arangodb_password }}"
+        force_basic_auth: true
+        ca_path: "{{ _khipumaq_host_ca or omit }}"
+        use_proxy: false
+      register: _arangodb_made
+      no_log: true
+
     - name: Remove the logins that have left the inventory
       vars:
         _arangodb_departed: >-
-          {{ _arangodb_users.json.result | selectattr('extra.khipumaq', 'defined')
-             | selectattr('extra.khipumaq', 'contains', khipumaq_database) | map(attribute='user')
-             | select('match', _khipumaq_login_prefix) | difference(_arangodb_logins | list) }}
+          {{ _arangodb_made.json.result | select('match', _khipumaq_login_prefix) | difference(_arangodb_logins | list) }}
       block:
         - name: Remove them from the server
           ansible.builtin.command:

@@ -18,7 +18,7 @@
       authentication on and give root a password, then run the playbook again.
     quiet: true
 
-- name: List the users as the administrator
+- name: Log in as the administrator
   ansible.builtin.uri:
     url: "{{ _arangodb_url }}/_api/user"
     url_username: "{{ arangodb_admin_user }}"
@@ -26,14 +26,14 @@
     force_basic_auth: true
     ca_path: "{{ _khipumaq_host_ca or omit }}"
     use_proxy: false
-  register: _arangodb_users
+  register: _arangodb_admin
   failed_when: false
   no_log: true
 
 - name: Check that the administrator was let in
   ansible.builtin.assert:
-    that: _arangodb_users.status == 200
+    that: _arangodb_admin.status == 200
     fail_msg: >-
-      {{ _arangodb_url }} answered {{ arangodb_admin_user }} with status {{ _arangodb_users.status }}.
+      {{ _arangodb_url }} answered {{ arangodb_admin_user }} with status {{ _arangodb_admin.status }}.
       A server keeps the password of its first start: set arangodb_admin_password to that one.
     quiet: true

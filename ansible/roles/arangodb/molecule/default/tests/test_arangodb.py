@@ -28,9 +28,9 @@ print(connection.getresponse().status)
 """
 
 
-def status(host, login, path="collection", body=None, name="db.example"):
+def status(host, login, path="collection", body=None, name="db.example", method=None):
     request = (
-        "POST" if body else "GET",
+        method or ("POST" if body else "GET"),
         f"/_db/khipumaq/_api/{path}",
         json.dumps(body) if body else "",
     )
@@ -102,6 +102,9 @@ def test_an_unsafe_image_is_refused(tag, reason):
 
 def test_one_run_takes_a_patch_release_renews_the_certificate_and_drops_a_departed_user(host):
     ada, certificate = login("ansible-ada@laptop"), (SECRETS / "server.pem").read_text()
+    # What a user can change about itself must not keep it from being removed.
+    blank = {"extra": {"khipumaq": []}}
+    assert status(host, ada, "user/ansible-ada@laptop", blank, method="PATCH") == 200
     host.check_output("docker tag %s arangodb:3.12.999", IMAGE)
     host.check_output(
         "echo by-hand | /opt/khipumaq/bin/khipumaq fleet add-user guest --password-file -"
