@@ -10,3 +10,6 @@ all:
     arangodb_cores: 1
     arangodb_open_files: 16384
     arangodb_min_free_gb: 1
+    # So that no timer takes a backup in the middle of a test.
+    backup_schedule: 2099-01-01 03:00
+    backup_verify_schedule: 2099-01-01 05:00

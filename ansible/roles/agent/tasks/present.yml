@@ -89,6 +89,16 @@
             _agent_sweep.rc == 0
             and (_agent_sweep.stdout | from_json).episodes + (_agent_sweep.stdout | from_json).fleet.sent > 0
 
+        # As after a restore, when the timer ran with a login or a CA that had been replaced.
+        - name: Clear a failure of the timer that this sweep has made good  # noqa: command-instead-of-module
+          ansible.builtin.shell:
+            cmd: systemctl --user is-failed khipumaq-sweep.service && systemctl --user reset-failed khipumaq-sweep.service
+          environment:
+            XDG_RUNTIME_DIR: /run/user/{{ _agent_uid }}
+          register: _agent_clearing
+          changed_when: _agent_clearing.rc == 0
+          failed_when: false
+
         - name: Prove it with doctor
           ansible.builtin.command:
             argv: ["{{ _agent_program }}", doctor, --json]

@@ -41,7 +41,7 @@ def test_both_clients_are_wired(host):
 def test_uvx_runs_this_package_and_finds_what_another_user_shared():
     for project in ("shop", "payroll", "a, b", "diary"):
         converse(MACHINE, "ada", "where is the walrus", project)
-    assert khipumaq(MACHINE, "ada", "sweep")["excluded"] == 2
+    khipumaq(MACHINE, "ada", "sweep")
 
     def hits():
         return json.loads(MACHINE.run("uvx khipumaq search walrus --json", "bob"))["hits"]
@@ -49,6 +49,8 @@ def test_uvx_runs_this_package_and_finds_what_another_user_shared():
     (hit,) = wait_for(hits, 60, "the index")
     episode = khipumaq(MACHINE, "bob", "recall", hit["key"])
     assert (episode["project"], episode["person"]) == ("shop", "Zoë O'Neil")
+    own = khipumaq(MACHINE, "ada", "describe")["projects"]
+    assert ("diary" in str(own), "payroll" in str(own), "a, b" in str(own)) == (True, False, False)
 
 
 def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
@@ -73,6 +75,9 @@ def test_upgrade_and_downgrade(host, tmp_path):
     assert password not in output
     assert MACHINE.run("uvx khipumaq --version", "ada").split()[-1] == "9.0.0"
 
+    # The same run must mend a login that has made the timer fail, as after a restore.
+    MACHINE.run(f"sed -i 's/^user_password.*/user_password = stale/' {CONFIG}", "ada")
+    assert not MACHINE.succeeds("systemctl --user --machine=ada@ start khipumaq-sweep.service")
     converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])
     assert MACHINE.run("uvx khipumaq --version", "ada") == before
     assert len(host.file("/opt/khipumaq/bundles").listdir()) == 1

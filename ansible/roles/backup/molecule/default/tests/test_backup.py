@@ -61,7 +61,10 @@ def meddle(host):
 
 
 def test_the_timers_run_and_the_first_backup_was_proved(host):
-    for timer in ("khipumaq-backup.timer", "khipumaq-backup-verify.timer"):
+    timers = {"khipumaq-backup.timer": "backup", "khipumaq-backup-verify.timer": "verify"}
+    for timer, job in timers.items():
+        started = host.check_output("systemctl show --value --property=Triggers %s", timer)
+        assert started == f"khipumaq-backup@{job}.service"
         assert host.service(timer).is_enabled
         assert host.service(timer).is_running
     assert {name: chore["state"] for name, chore in chores(host).items()} == dict.fromkeys(
