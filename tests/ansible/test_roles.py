@@ -43,11 +43,13 @@ def test_defaults_argument_specs_and_readme_agree(role):
     options = load(folder / "meta/argument_specs.yml")["argument_specs"]["main"]["options"]
     defaults = {name: spec["default"] for name, spec in options.items() if "default" in spec}
     assert defaults == load(folder / "defaults/main.yml")
-    rows = re.findall(rf"^\| `({role}_\w+)` \| ?(.*?) \|", (folder / "README.md").read_text(), re.M)
+    rows = re.findall(rf"^\| `({role}_\w+)` \|([^|]*)\|", (folder / "README.md").read_text(), re.M)
     assert [name for name, _ in rows] == list(options)
     for name, shown in rows:
         default = defaults.get(name, "required")
-        assert shown.strip("`").lower() == ("" if default in ("", [], {}) else str(default).lower())
+        assert shown.strip("` ").lower() == (
+            "" if default in ("", [], {}) else str(default).lower()
+        )
 
 
 def test_the_default_image_is_the_compose_file_s():
