@@ -1,10 +1,12 @@
 ---
 - name: Make room for the backups
-  hosts: offsite
+  # Ansible ends a run when all the hosts of a play have failed. With the controller in it, never.
+  hosts: offsite:localhost
   become: true
   gather_facts: false
   tasks:
     - name: Make an SFTP account
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: backup
         tasks_from: offsite
+      when: "'offsite' in group_names"

@@ -22,11 +22,15 @@
   ansible.builtin.import_playbook: offsite.yml
 
 - name: Back the database up
-  hosts: database
+  # With the controller in the play, a backup that fails does not keep the agents from being served.
+  hosts: database:localhost
   become: true
   gather_facts: false
-  roles:
-    - backup
+  tasks:
+    - name: Set the backups up
+      ansible.builtin.include_role:
+        name: backup
+      when: "'database' in group_names"
 
 - name: Join the agents' machines to the fleet
   hosts: agents

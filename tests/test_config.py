@@ -133,3 +133,11 @@ def test_any_value_is_either_read_or_explained(home, key, value):
         assert "db-config.ini" in explained
     else:
         assert re.fullmatch(r"https?://[\w.:[\]-]+:\d+", database.url)
+
+
+def test_managed_lists_add_to_the_persons_own(home):
+    home.configure(
+        "[sources]\nexclude = a\nmanaged_exclude = [b]\nlocal_only = c\nmanaged_local_only = d"
+    )
+    settings = load_settings(home.env)
+    assert (settings.exclude, settings.local_only) == (("a", "b"), ("c", "d"))

@@ -15,6 +15,7 @@ from khipumaq.errors import ConfigError
 DEFAULT_PERSON = "the user"
 
 _ROOT_KEYS = {"claude_code": "claude-code", "codex": "codex", "cowork": "cowork"}
+_SOURCE_KEYS = ("exclude", "local_only", "managed_exclude", "managed_local_only", "windows")
 _SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "database")
 
 
@@ -55,7 +56,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
     sources = sections.get("sources", {})
     redaction = sections.get("redaction", {})
     # A slip in these two would store what the person meant to keep out.
-    _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, "exclude", "local_only", "windows"])
+    _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, *_SOURCE_KEYS])
     _refuse_unknown(path, "redaction", redaction, ["enabled"])
     if any("exclude" in sections.get(name, {}) for name in ("khipumaq", "database")):
         raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
@@ -71,7 +72,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             for key, client in _ROOT_KEYS.items()
             if key in sources
         },
-        exclude=_projects(sources.get("exclude", ""), places),
+        exclude=_projects([sources.get(key, "") for key in ("exclude", "managed_exclude")], places),
         local_only=_projects(local_only, places),
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes")),
@@ -83,22 +84,22 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
     )
 
 
-def _take_local_only(path: Path, sections: ini.Sections) -> str:
+def _take_local_only(path: Path, sections: ini.Sections) -> list[str]:
     """From whichever section it was put in: to overlook it would publish those projects."""
-    found = []
+    found: list[str] = []
     for name, section in sections.items():
-        found.append(section.pop("local_only", ""))
+        found += (section.pop(key, "") for key in ("local_only", "managed_local_only"))
         if near := difflib.get_close_matches("local_only", section, 1, cutoff=0.66):
             raise ConfigError(
                 f"{path}: [{name}] has no setting {ini.shown(near[0])}. Did you mean `local_only`?"
             )
-    return "\n".join(found)
+    return found
 
 
-def _projects(value: str, places: Places) -> tuple[str, ...]:
+def _projects(lists: list[str], places: Places) -> tuple[str, ...]:
     """A folder counts as it is written and as its links lead, since clients record the latter."""
     patterns = []
-    for written in ini.listed(value):
+    for written in (entry for value in lists for entry in ini.listed(value)):
         entry = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", written.removeprefix("./"))
         if entry.startswith(("~", "/")):
             entry = str(places.expand(entry))

@@ -148,6 +148,9 @@ def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
     assert "walrus" in fleet.server.run("khipumaq-backup restic dump latest /var")
     assert fleet.vault.run("find /srv/khipumaq-backup/repository/data -type f")
     assert fleet.vault.attempt("grep -rqaE 'walrus|kq_episodes' /srv/khipumaq-backup")[0] == 1
+    # Compression alone would hide the words too.
+    refused = fleet.server.attempt("khipumaq-backup restic snapshots -p /etc/hostname 2>&1")
+    assert "wrong password" in refused[1]
 
 
 def test_the_backup_key_opens_no_shell(fleet):
@@ -172,6 +175,15 @@ def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet)
     )
     checks = khipumaq(fleet.wsl, "ada", "doctor")["checks"]
     assert any("backup" in each["detail"] and each["status"] != "ok" for each in checks)
+
+
+def test_a_vault_that_is_away_does_not_keep_the_agents_from_being_served(fleet):
+    fleet.controller.hang_up()
+    fleet.vault.disconnect()
+    output = fleet.play("site.yml", "--timeout=10", "--limit=vault,laptop,localhost", status=4)
+    fleet.vault.connect()
+    assert re.search(r"vault +:.*unreachable=1", output)
+    assert "Report for ada" in output
 
 
 def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):

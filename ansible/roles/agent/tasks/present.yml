@@ -43,7 +43,7 @@
         modify_inactive_option: false
         follow: true
         mode: "0600"
-      loop: "{{ _agent_own_settings | selectattr(2) | list + _agent_database_settings }}"
+      loop: "{{ _agent_list_settings + _agent_own_settings | selectattr(2) | list + _agent_database_settings }}"
       loop_control:
         label: "{{ item[1] }} = {{ item[2] }}"
       # The password would be among the lines around a change.

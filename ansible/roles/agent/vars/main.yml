@@ -17,10 +17,12 @@ _agent_environment:
   PATH: "{{ _agent_home }}/.local/bin:/usr/local/bin:/usr/bin:/bin"
 
 # Section, name and value. What keeps sessions out comes first, in case a sweep starts meanwhile.
-# A setting whose value is empty here stays as the user has it.
+# khipumaq adds these two to the user's own lists, which a run must never shorten.
+_agent_list_settings:
+  - [sources, managed_exclude, "{{ _agent_user.exclude | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
+  - [sources, managed_local_only, "{{ _agent_user.local_only | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
+# One of these whose value is empty stays as the user has it.
 _agent_own_settings:
-  - [sources, exclude, "{{ _agent_user.exclude | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
-  - [sources, local_only, "{{ _agent_user.local_only | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
   - [khipumaq, person, "{{ _agent_user.person | default('') }}"]
   - [database, silent_after, "{{ agent_silent_after }}"]
 _agent_database_settings:

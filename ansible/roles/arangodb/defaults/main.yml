@@ -16,3 +16,4 @@ arangodb_open_files: 131072
 arangodb_min_free_gb: 10
 arangodb_shards: 0
 arangodb_replication: 0
+arangodb_remove_all_logins: false

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import hashlib
+import ipaddress
 import json
 import os
 import platform
@@ -47,14 +48,18 @@ def docker(module, *arguments):
 
 
 def has_address(address):
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    """Binding would prove nothing under ip_nonlocal_bind. A route to oneself starts at oneself."""
     try:
-        socket.inet_pton(family, address)
-        with socket.socket(family) as probe:
-            probe.bind((address, 0))
-    except OSError:
+        wanted = ipaddress.ip_address(address)
+        if wanted.is_loopback or wanted.is_unspecified:
+            return True
+        family = socket.AF_INET6 if wanted.version == 6 else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            # This sends nothing.
+            probe.connect((address, 9))
+            return ipaddress.ip_address(probe.getsockname()[0]) == wanted
+    except (OSError, ValueError):
         return False
-    return True
 
 
 def main():

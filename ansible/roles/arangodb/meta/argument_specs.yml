@@ -77,6 +77,10 @@ argument_specs:
         description: In a cluster, the copies of each shard. 0 leaves it to the server.
         type: int
         default: 0
+      arangodb_remove_all_logins:
+        description: Let one run remove the logins of all agents, which is otherwise taken for a slip.
+        type: bool
+        default: false
   server:
     short_description: The server alone, with no schema or logins
     options: *options

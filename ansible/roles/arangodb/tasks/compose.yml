@@ -30,6 +30,16 @@
   no_log: true
   diff: false
 
+# At boot Docker may come up before WireGuard or DHCP has, and would then not try the server again.
+- name: Let it start before its address exists
+  ansible.builtin.copy:
+    content: |
+      # Written by khipumaq's playbook.
+      net.{{ 'ipv6' if ':' in arangodb_address else 'ipv4' }}.ip_nonlocal_bind = 1
+    dest: /etc/sysctl.d/60-khipumaq.conf
+    mode: "0644"
+  when: arangodb_address not in ['127.0.0.1', '::1', '0.0.0.0', '::']
+
 - name: Start the server
   community.docker.docker_compose_v2:
     project_src: "{{ _arangodb_project }}"

@@ -70,6 +70,15 @@
         _arangodb_departed: >-
           {{ _arangodb_made.json.result | select('match', _khipumaq_login_prefix) | difference(_arangodb_logins | list) }}
       block:
+        - name: Check that this is not a slip
+          ansible.builtin.assert:
+            that: _arangodb_logins | length > 1 or _arangodb_departed | length < 2 or arangodb_remove_all_logins | bool
+            fail_msg: >-
+              This would shut every machine out: {{ _arangodb_departed | join(', ') }}. Check the group
+              `agents`, and set agent_state for a host in the inventory, not with -e. If it is meant,
+              set arangodb_remove_all_logins to true.
+            quiet: true
+
         - name: Remove them from the server
           ansible.builtin.command:
             argv: "{{ _arangodb_fleet + ['remove-user', item] + _arangodb_options }}"

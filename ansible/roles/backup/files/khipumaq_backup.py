@@ -34,6 +34,8 @@ TOOL, DRILL = "khipumaq-backup-tool", "khipumaq-backup-drill"
 # As docker-compose.yml has it.
 INNER_ENDPOINT = "tcp://127.0.0.1:8530"
 START_SECONDS = 600
+# For reading: a host that died while it pruned has left a lock that would stop a recovery.
+NO_LOCK = "--no-lock"
 
 
 class BackupError(Exception):
@@ -175,6 +177,7 @@ class Repository:
             "RESTIC_PASSWORD_FILE": str(CONFIG / "password"),
             "RESTIC_CACHE_DIR": str(STATE / "cache"),
         }
+        self.address = settings["repository"]
         self.command = ["restic"]
         if settings["repository"].startswith("sftp:"):
             self.command += ["-o", f"sftp.command={sftp_command(settings)}"]
@@ -184,7 +187,7 @@ class Repository:
 
     def open_or_create(self):
         try:
-            self.restic("cat", "config")
+            self.restic("cat", NO_LOCK, "config")
         except BackupError as error:
             # It creates none where there is one already.
             with suppress(BackupError):
@@ -195,9 +198,19 @@ class Repository:
                 " server must accept the key in backup-ssh-key.pub, among the playbook's secrets."
             ) from None
 
+    def require(self):
+        """Never creates it: a disk that is not mounted would get an empty one in its place."""
+        try:
+            self.restic("cat", NO_LOCK, "config")
+        except BackupError as error:
+            raise BackupError(
+                f"The repository worked before and cannot be opened now. {error} Mend the way to"
+                " it. If it is lost for good, run `khipumaq-backup restic init`."
+            ) from None
+
     def snapshots(self):
         """Oldest first."""
-        listed = json.loads(self.restic("snapshots", "--json", "--tag", self._tag)) or []
+        listed = json.loads(self.restic("snapshots", NO_LOCK, "--json", "--tag", self._tag)) or []
 
         def taken(snapshot):
             moment, fraction, zone = re.fullmatch(r"(.{19})(\.\d+)?(.*)", snapshot["time"]).groups()
@@ -223,7 +236,7 @@ class Repository:
                 f"The repository has no single snapshot `{wanted}` with the tag {self._tag}."
                 " `khipumaq-backup restic snapshots` lists what it has."
             )
-        self.restic("restore", found[-1]["id"], "--target", target)
+        self.restic("restore", NO_LOCK, found[-1]["id"], "--target", target)
         folder = target / DUMP.relative_to("/")
         counts = count_dump(folder)
         if (
@@ -275,7 +288,8 @@ def throwaway_server(record, memory):
     command = [
         *("docker", "run", "--detach", f"--name={DRILL}", "--publish=127.0.0.1::8529"),
         *("--env=ARANGO_ROOT_PASSWORD", f"--env=ARANGODB_OVERRIDE_DETECTED_TOTAL_MEMORY={memory}"),
-        *(record["image"], "arangod", "--server.telemetrics-api=false"),
+        # If memory runs out, it must be this one that is killed and not the fleet's.
+        *("--oom-score-adj=1000", record["image"], "arangod", "--server.telemetrics-api=false"),
     ]
 
     def is_up():
@@ -374,8 +388,11 @@ class Backups:
                 self.server.dump(kept)
                 print(f"A dump of what was replaced is in {kept}.")
             differing = self.server.load(folder, counts)
-        # Machines that have logins to a live database may be writing to it already.
-        if differing and not is_live:
+        if is_live:
+            # Machines that have logins may be writing to it already, and replacing some records.
+            found = self.server.counts()
+            differing = [n for n in differing if found.get(n, -1) < counts[n] - counts[n] // 100]
+        if differing:
             raise BackupError(f"The restored counts are not the dump's in {', '.join(differing)}.")
         episodes = counts.get(EPISODES, 0)
         print(f"Restored {snapshot['short_id']} of {snapshot['time'][:16]}. Episodes: {episodes}.")
@@ -390,7 +407,11 @@ class Backups:
         files += tuple(CONFIG.glob("ssh-key"))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
         mark = STATE / "proved"
-        if mark.exists() and mark.read_text() == digest:
+        proved, _, place = (mark.read_text() if mark.exists() else "").partition(" ")
+        here = hashlib.sha256(self.repository.address.encode()).hexdigest()
+        if place == here:
+            self.repository.require()
+        if proved == digest:
             print("These settings were proved before.")
             return True
 
@@ -399,7 +420,7 @@ class Backups:
             return self.backup()
 
         if passed := self.chore("backup", "backup", first_backup) and self.verify():
-            mark.write_text(digest)
+            mark.write_text(f"{digest} {here}")
         return passed
 
     def retire(self):
@@ -411,8 +432,10 @@ class Backups:
         """Does the work, and tells the fleet how it went. Says whether all of that succeeded."""
         try:
             detail, flags = work(), []
-        except EXPECTED as error:
-            detail, flags = self.without_secrets(str(error)), ["--failed"]
+        except Exception as error:
+            # One that nobody foresaw must be reported as well.
+            said = str(error) if isinstance(error, EXPECTED) else repr(error)
+            detail, flags = self.without_secrets(said), ["--failed"]
         succeeded = not flags
         try:
             self.report(name, f"--due={self.settings['due'][timer]}", f"--detail={detail}", *flags)
@@ -479,13 +502,13 @@ def main():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if given.command == "backup":
             return backups.chore("backup", "backup", lambda: backups.backup(given.allow_shrink))
-        if given.command == "restore":
-            try:
+        try:
+            if given.command == "restore":
                 backups.restore(given.snapshot, given.overwrite)
-            except EXPECTED as error:
-                raise BackupError(backups.without_secrets(str(error))) from None
-            return True
-        return getattr(backups, given.command)() is not False
+                return True
+            return getattr(backups, given.command)() is not False
+        except EXPECTED as error:
+            raise BackupError(backups.without_secrets(str(error))) from None
 
 
 if __name__ == "__main__":

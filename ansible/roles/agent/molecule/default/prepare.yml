@@ -30,7 +30,7 @@
       ansible.builtin.shell:
         cmd: |
           mkdir -p .claude .codex .config/khipumaq
-          printf '# mine\n[sources]\nlocal_only = diary\n' >.config/khipumaq/db-config.ini
+          printf '# mine\n[sources]\nlocal_only = diary\nexclude = medical\n' >.config/khipumaq/db-config.ini
           chown -R ada: .
         chdir: /home/ada
         creates: .claude

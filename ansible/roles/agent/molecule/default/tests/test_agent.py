@@ -39,7 +39,7 @@ def test_both_clients_are_wired(host):
 
 
 def test_uvx_runs_this_package_and_finds_what_another_user_shared():
-    for project in ("shop", "payroll", "a, b", "diary"):
+    for project in ("shop", "payroll", "a, b", "diary", "medical"):
         converse(MACHINE, "ada", "where is the walrus", project)
     khipumaq(MACHINE, "ada", "sweep")
 
@@ -50,7 +50,7 @@ def test_uvx_runs_this_package_and_finds_what_another_user_shared():
     episode = khipumaq(MACHINE, "bob", "recall", hit["key"])
     assert (episode["project"], episode["person"]) == ("shop", "Zoë O'Neil")
     own = khipumaq(MACHINE, "ada", "describe")["projects"]
-    assert ("diary" in str(own), "payroll" in str(own), "a, b" in str(own)) == (True, False, False)
+    assert {each["project"] for each in own} == {"shop", "diary"}
 
 
 def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):

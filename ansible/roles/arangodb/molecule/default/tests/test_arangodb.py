@@ -116,7 +116,7 @@ def test_one_run_takes_a_patch_release_renews_the_certificate_and_drops_a_depart
         arangodb_image="arangodb:3.12.999",
         arangodb_certificate_days=3000,
         arangodb_certificate_renew_days=2000,
-        agent_users=[{"name": "cy"}],
+        agent_users=[{"name": "cy"}, {"name": "di"}],
     )
     assert (
         host.check_output("docker inspect --format={{.Config.Image}} %s", SERVER)
@@ -130,3 +130,15 @@ def test_one_run_takes_a_patch_release_renews_the_certificate_and_drops_a_depart
     assert (SECRETS / "server.pem").read_text() != certificate
     assert status(host, login("ansible-cy@laptop"), "document/kq_values/kept") == 200
     assert (status(host, ada), status(host, "guest:by-hand")) == (401, 200)
+
+
+def test_a_slip_does_not_shut_every_machine_out(host):
+    output = converge(
+        "arangodb", status=2, arangodb_image="arangodb:3.12.999", agent_state="absent"
+    )
+    assert "would shut every machine out" in output
+    assert status(host, login("ansible-cy@laptop")) == 200
+
+
+def test_the_server_may_start_before_its_address_exists(host):
+    assert "ip_nonlocal_bind = 1" in host.file("/etc/sysctl.d/60-khipumaq.conf").content_string

@@ -85,10 +85,11 @@ def test_a_backup_restores_and_leaves_nothing_behind(host):
 
 def test_the_host_cannot_delete_its_backups(host):
     before = snapshots(host)
-    host.run(
-        "timeout 10 khipumaq-backup restic forget %s; khipumaq-backup restic unlock",
+    attempt = host.run(
+        "timeout 20 khipumaq-backup restic forget %s; khipumaq-backup restic unlock",
         before[0]["id"],
     )
+    assert "403" in attempt.stdout + attempt.stderr
     assert snapshots(host) == before
 
 
@@ -147,6 +148,25 @@ def test_pruning_keeps_monthlies(host):
     host.check_output(BACKUP)
     days = sorted(snapshot["time"][:10] for snapshot in snapshots(host))
     assert [day for day in days if day < "2021"] == ["2020-01-20", "2020-02-10"]
+
+
+def test_a_lock_that_a_dead_host_left_does_not_stop_a_restore(host):
+    host.run(
+        "khipumaq-backup restic check --read-data --limit-download 1 >/dev/null 2>&1 &"
+        " for _ in $(seq 600); do ls /srv/offsite/locks | grep -qE '^[0-9a-f]{64}$' && break;"
+        " sleep 0.1; done; kill -9 $!"
+    )
+    assert "already locked" in host.run("khipumaq-backup restic snapshots").stderr
+    assert "Restored" in host.check_output("khipumaq-backup restore --overwrite")
+    host.check_output("khipumaq-backup restic unlock --remove-all")
+
+
+def test_a_repository_that_has_vanished_is_reported_and_not_made_anew(host):
+    host.check_output("khipumaq-backup prove && mv /srv/offsite /srv/unmounted")
+    proof = host.run("khipumaq-backup prove")
+    is_made = host.file("/srv/offsite/config").exists
+    host.check_output("rm -rf /srv/offsite && mv /srv/unmounted /srv/offsite")
+    assert (proof.rc, "worked before" in proof.stderr, is_made) == (1, True, False)
 
 
 def test_the_only_password_that_opens_the_backups_is_not_overwritten(host):
