@@ -116,14 +116,14 @@ class Server:
         command = [
             *("docker", "run", "--rm", f"--name={TOOL}", "--env=ARANGO_PASSWORD"),
             f"--network={f'container:{container}' if container else 'host'}",
-            *(f"--volume={folder.parent}:/work", f"--entrypoint={program}", self.record["image"]),
+            *(f"--volume={folder.parent}:/dumps", f"--entrypoint={program}", self.record["image"]),
             f"--server.endpoint={self._endpoint if container else remote}",
             f"--server.username={self.record['user'].replace('@', '@@')}",
             "--server.password=@ARANGO_PASSWORD@",
             f"--server.database={self.database}",
             # The analyzer is in one.
             "--include-system-collections=true",
-            f"--{'output' if program == 'arangodump' else 'input'}-directory=/work/{folder.name}",
+            f"--{'output' if program == 'arangodump' else 'input'}-directory=/dumps/{folder.name}",
             *options,
         ]
         remove_container(TOOL)
