@@ -158,6 +158,24 @@ class Tombstone(Record, frozen=True):
     ts: str
 
 
+class Card(Record, frozen=True):
+    """Something kept beside the episodes, such as a note or a session's profile.
+
+    The store does not look into `data`. Of two cards with one kind and id the higher version stays.
+    """
+
+    kind: str
+    id: str
+    origin: Origin
+    ts: str
+    version: int
+    data: bytes = b""
+    # The session with which it is forgotten, if it was made from one.
+    session_id: str = ""
+    # What it can be looked up by.
+    tags: tuple[str, ...] = ()
+
+
 class Problem(Record, frozen=True):
     """A line that could not be read as it stands, or with `line` 0 a whole file."""
 
@@ -175,3 +193,4 @@ class Batch(Struct):
     chains: list[Chain] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
     tombstones: list[Tombstone] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)

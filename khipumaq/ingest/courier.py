@@ -133,6 +133,7 @@ class Courier:
                 chains=list(chains.values()),
                 chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
                 tombstones=batch.tombstones,
+                cards=[card for card in batch.cards if self._may_go(card.origin, card.session_id)],
             )
 
     def _may_go(self, origin: Origin | None, *session_ids: str) -> bool:

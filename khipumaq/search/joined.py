@@ -6,10 +6,12 @@ from statistics import median
 
 from msgspec import structs
 
-from khipumaq.model import Episode, Member, Origin, Session
+from khipumaq.model import Card, Episode, Member, Origin, Session
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+from khipumaq.store.sqlite import SqliteStore
 
 _SAMPLE = 50
+_CARDS_AT_ONCE = 500
 
 
 class Joined:
@@ -19,11 +21,13 @@ class Joined:
     """
 
     def __init__(
-        self, fleet: Readable, local: Readable, is_private: Callable[[Origin], bool]
+        self, fleet: Readable, local: SqliteStore, is_private: Callable[[Origin], bool]
     ) -> None:
         self._fleet, self._local = fleet, local
         self._private = tuple(filter(is_private, local.origins()))
+        self._covers = is_private
         self._fleets_own: list[Origin] | None = None
+        self._versions: dict[tuple[str, str], int] = {}
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
         own = self._local.get(keys)
@@ -101,6 +105,32 @@ class Joined:
         shared = [row for row in self._fleet.tally() if row.origin not in self._private]
         own = self._local.tally() if self._private else []
         return shared + [row for row in own if row.origin in self._private]
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        """With all of this machine's own, sent or not."""
+        own = self._local.stamps(kind, where, tags)
+        for card_id in self._local.borrowed(kind):
+            own.pop(card_id, None)
+        store, part = self._parts(where)[0]
+        shared = self._fleet.stamps(kind, part, tags) if store is self._fleet else {}
+        stamps = shared | {i: max(version, shared.get(i, 0)) for i, version in own.items()}
+        self._versions |= {(kind, card_id): version for card_id, version in stamps.items()}
+        return stamps
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        """What `stamps` has shown to be up to date here is not fetched."""
+        for start in range(0, len(ids), _CARDS_AT_ONCE):
+            page = ids[start : start + _CARDS_AT_ONCE]
+            found = {card.id: card for card in self._local.cards(kind, page)}
+            to_fetch = [i for i in page if i not in found or self._may_be_stale(found[i])]
+            for card in self._fleet.cards(kind, to_fetch):
+                if card.id not in found or card.version > found[card.id].version:
+                    found[card.id] = card
+            yield from (found[card_id] for card_id in page if card_id in found)
+
+    def _may_be_stale(self, card: Card) -> bool:
+        is_current = self._versions.get((card.kind, card.id)) == card.version
+        return not is_current and not self._covers(card.origin)
 
     def value(self, name: str) -> str | None:
         return self._local.value(name)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import field
 
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Origin, Record, Session
+from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Origin, Record, Session
 
 LENS_WEIGHTS = {"content": 1.0, "tool": 0.5, "path": 1.0, "error": 1.0, "code": 0.5}
 
@@ -120,6 +120,12 @@ class Readable(Protocol):
 
     def tally(self) -> list[Tally]:
         """The episodes of each of those origins."""
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        """The version of each card by its id. With tags, of the cards that have one of them."""
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        """Those that exist, in the order asked."""
 
     def value(self, name: str) -> str | None: ...
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Session, Tombstone
 from khipumaq.store.merge import merge_episodes, merge_sessions, remainder, take_over
 from khipumaq.store.protocol import Written
 
@@ -50,6 +50,10 @@ class Tables(Protocol):
 
     def add_chunk(self, chunk: Chunk) -> None:
         """Unless its chain is missing, or has a chunk of that number."""
+
+    def card(self, kind: str, card_id: str) -> Card | None: ...
+    def set_card(self, card: Card) -> None: ...
+    def remove_cards(self, session_id: str) -> None: ...
 
 
 def current_key(
@@ -94,6 +98,8 @@ class _Put:
             self._put_chain(chain)
         for chunk in batch.chunks:
             tables.add_chunk(chunk)
+        for card in batch.cards:
+            self._put_card(card)
         return self._written
 
     def _put_episode(self, episode: Episode) -> None:
@@ -191,6 +197,14 @@ class _Put:
         elif not (stored := self._tables.chain(chain.id)) or chain.chunks > stored.chunks:
             self._tables.set_chain(chain)
 
+    def _put_card(self, card: Card) -> None:
+        if card.session_id and self._tables.is_forgotten(card.session_id):
+            return
+        stored = self._tables.card(card.kind, card.id)
+        # The data settles a tie, so that every store keeps the same one.
+        if not stored or (card.version, card.data) > (stored.version, stored.data):
+            self._tables.set_card(card)
+
     def _forget(self, tombstone: Tombstone) -> None:
         tables, session_id = self._tables, tombstone.session_id
         if not tables.is_forgotten(session_id):
@@ -204,5 +218,6 @@ class _Put:
             if fork := next(filter(None, map(tables.session, sharing)), None):
                 tables.add_episode(replace(episode, session_id=fork.session_id, origin=fork.origin))
         tables.remove_session(session_id)
+        tables.remove_cards(session_id)
         for chain in tables.chains_of_session(session_id):
             tables.remove_chain(chain.id)

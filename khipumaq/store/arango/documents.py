@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Record, Session, Tombstone
+from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Record, Session, Tombstone
 from khipumaq.store.arango import schema
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.heartbeat import Chore, Heartbeat
@@ -96,6 +96,18 @@ def _session_fields(session: Session, _: Analyzer) -> Document:
     return {"session_id": session.session_id, **span, **_origin_fields(session.origin)}
 
 
+def _card_fields(card: Card, _: Analyzer) -> Document:
+    return {
+        "kind": card.kind,
+        "id": card.id,
+        "version": card.version,
+        "session_id": card.session_id,
+        "tags": card.tags,
+        "time": milliseconds(card.ts),
+        **_origin_fields(card.origin),
+    }
+
+
 ORIGIN = Kind(schema.ORIGINS, Origin, lambda origin: (origin,))
 EPISODE = Kind(schema.EPISODES, Episode, lambda episode: (episode.key,), _episode_fields)
 REPLACEMENT = Kind(schema.REPLACED, Replacement, lambda replacement: (replacement.old,))
@@ -114,6 +126,7 @@ CHAIN = Kind(
 )
 CHUNK = Kind(schema.CHUNKS, Chunk, lambda chunk: (chunk.chain, chunk.number))
 TOMBSTONE = Kind(schema.TOMBSTONES, Tombstone, lambda tombstone: (tombstone.session_id,))
+CARD = Kind(schema.CARDS, Card, lambda card: (card.kind, card.id), _card_fields)
 HEARTBEAT = Kind(schema.MACHINES, Heartbeat, lambda heartbeat: (heartbeat.store_id,))
 CHORE = Kind(schema.CHORES, Chore, lambda chore: (chore.name,))
 VALUE = Kind(schema.VALUES, Value, lambda value: (value.name,))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from khipumaq.store.arango.connection import Query
-from khipumaq.store.arango.schema import ANALYZER, EPISODES, MEMBERS, ORIGINS, SESSIONS, VIEW
+from khipumaq.store.arango.schema import ANALYZER, CARDS, EPISODES, MEMBERS, ORIGINS, SESSIONS, VIEW
 from khipumaq.store.arango.search import filter_tests
 from khipumaq.store.document import COLUMNS
 from khipumaq.store.protocol import Filter
@@ -95,6 +95,18 @@ def count_sessions(where: Filter) -> Query:
     return Query(
         f"FOR d IN @@sessions {_filter(tests)}COLLECT WITH COUNT INTO number RETURN number",
         values | {"@sessions": SESSIONS},
+    )
+
+
+def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Query:
+    tests, values = filter_tests(where, "time", "time")
+    tests.append("d.kind == @kind")
+    if tags:
+        tests.append("d.tags ANY IN @tags")
+        values["tags"] = tags
+    return Query(
+        f"FOR d IN @@cards {_filter(tests)}RETURN [d.id, d.version]",
+        values | {"@cards": CARDS, "kind": kind},
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.store.arango import documents, queries, schema, search
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.table import Table
@@ -10,6 +10,7 @@ from khipumaq.store.protocol import Filter, Match, Scored, Tally
 from khipumaq.store.rules import MAX_REPLACEMENTS
 
 _EPISODES_PER_PAGE = 200
+_CARDS_PER_PAGE = 500
 
 
 class Reader:
@@ -87,6 +88,18 @@ class Reader:
         rows = self.connection.rows(queries.TALLY, tuple[str, int, str, str])
         origins = {documents.origin_key(origin): origin for origin in self.origins()}
         return [Tally(origins[row[0]], *row[1:]) for row in rows if row[0] in origins]
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return dict(self.connection.rows(queries.stamps(kind, where, tags), tuple[str, int]))
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        for start in range(0, len(ids), _CARDS_PER_PAGE):
+            page, table = (
+                ids[start : start + _CARDS_PER_PAGE],
+                Table(self.connection, documents.CARD),
+            )
+            table.load_identities((kind, card_id) for card_id in page)
+            yield from filter(None, (table.get(kind, card_id) for card_id in page))
 
     def value(self, name: str) -> str | None:
         found = Table(self.connection, documents.VALUE).get(name)

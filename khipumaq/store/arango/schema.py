@@ -21,6 +21,7 @@ SESSIONS = "kq_sessions"
 CHAINS = "kq_chains"
 CHUNKS = "kq_chunks"
 TOMBSTONES = "kq_tombstones"
+CARDS = "kq_cards"
 MACHINES = "kq_machines"
 CHORES = "kq_chores"
 VALUES = "kq_values"
@@ -41,11 +42,12 @@ INDEXES: dict[str, list[list[str]]] = {
     CHAINS: [],
     CHUNKS: [],
     TOMBSTONES: [],
+    CARDS: [["kind", "person"], ["session_id"]],
     MACHINES: [],
     CHORES: [],
     VALUES: [],
 }
-_SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS)
+_SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS, CARDS)
 _EXACT_FIELDS = (
     "key",
     "digest",

@@ -46,6 +46,10 @@ class Table(Generic[Kept]):
         keys = dict.fromkeys([*expected, *(digest((each,)) for each in ids)])
         self._fetch([key for key in keys if key not in self._stored], expected)
 
+    def load_identities(self, identities: Iterable[tuple[object, ...]]) -> None:
+        keys = dict.fromkeys(map(digest, identities))
+        self._fetch([key for key in keys if key not in self._stored], {})
+
     def load_with(self, field: str, values: Iterable[str], is_list: bool = False) -> None:
         found: dict[str, list[str]] = {v: [] for v in values if (field, v) not in self._found}
         query = queries.by_field(self._kind.collection, field, list(found), is_list)

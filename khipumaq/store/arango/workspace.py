@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Session, Tombstone
 from khipumaq.store.arango import documents
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Replacement
@@ -20,11 +20,12 @@ class Workspace:
         self._sessions = Table(connection, documents.SESSION)
         self._chains = Table(connection, documents.CHAIN)
         self._chunks = Table(connection, documents.CHUNK)
+        self._cards = Table(connection, documents.CARD)
         # Written in this order and removed in the reverse, so that wherever the sending stops,
         # what is left leads the same batch to the rest.
         self._tables: list[Table[Any]] = [
             *(self._tombstones, self._origins, self.episodes, self._replaced),
-            *(self._members, self._sessions, self._chains, self._chunks),
+            *(self._members, self._sessions, self._chains, self._chunks, self._cards),
         ]
 
     def tombstones_for(self, batch: Batch) -> list[Tombstone]:
@@ -33,6 +34,7 @@ class Workspace:
         named += (member.session_id for member in batch.members)
         named += (session.session_id for session in batch.sessions)
         named += (session_id for chain in batch.chains for session_id in chain.session_ids)
+        named += (card.session_id for card in batch.cards if card.session_id)
         self._tombstones.load(named, batch.tombstones)
         return [*batch.tombstones, *filter(None, map(self._tombstones.get, dict.fromkeys(named)))]
 
@@ -49,9 +51,11 @@ class Workspace:
         self._sessions.load(like=batch.sessions)
         self._chains.load(like=batch.chains)
         self._chunks.load(like=batch.chunks)
+        self._cards.load(like=batch.cards)
 
         self.episodes.load_with("session_id", forgotten)
         self._members.load_with("session_id", forgotten)
+        self._cards.load_with("session_id", forgotten)
         self._chains.load_with("session_ids", forgotten, is_list=True)
         doomed = (e.key for each in forgotten for e in self.episodes_of_session(each))
         self._members.load_with("key", [*doomed, *filter(self.has_episode, older)])
@@ -155,3 +159,13 @@ class Workspace:
     def add_chunk(self, chunk: Chunk) -> None:
         if self._chains.get(chunk.chain) and not self._chunks.get(chunk.chain, chunk.number):
             self._chunks.set(chunk)
+
+    def card(self, kind: str, card_id: str) -> Card | None:
+        return self._cards.get(kind, card_id)
+
+    def set_card(self, card: Card) -> None:
+        self._cards.set(card)
+
+    def remove_cards(self, session_id: str) -> None:
+        for card in self._cards.having("session_id", session_id):
+            self._cards.remove(card.kind, card.id)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from khipumaq.model import Batch, Session, Step
+from khipumaq.model import Batch, Card, Session, Step
 from khipumaq.store.contract.samples import (
     EITHER_ORDER,
     FINISHED,
@@ -162,6 +162,26 @@ def an_episode_of_a_forgotten_session_passes_to_a_fork_that_shares_it(store: Sto
     expect(got(store, "k"), [in_fork])
     store.put(forgetting("fork"))
     expect(got(store, "k"), [])
+
+
+@point_for(EITHER_ORDER)
+def the_card_with_the_higher_version_stays_with_its_tags(order: int, store: Store) -> None:
+    old = Card("note", "a/é", HERE, day(1), 1, b"\xff", tags=("old",))
+    new = replace(old, version=2, data=b"\0", tags=("new", "both"))
+    other = Card("note", "b", THERE, day(3), 7, tags=("both",))
+    put(store, *[Batch(cards=[old, other]), Batch(cards=[new, replace(old, kind="fix")])][::order])
+    expect(list(store.cards("note", ["b", "missing", "a/é"])), [other, new])
+    expect(store.stamps("note", EVERYTHING), {"a/é": 2, "b": 7})
+    expect(store.stamps("note", EVERYTHING, ["old"]), {})
+    expect(store.stamps("note", Filter(person="Ada"), ["new", "both"]), {"a/é": 2})
+    expect(store.stamps("note", Filter(since=day(2))), {"b": 7})
+
+
+@point_for(EITHER_ORDER)
+def a_card_is_forgotten_with_its_session(order: int, store: Store) -> None:
+    cards = [Card("fix", name, HERE, day(1), 1, session_id=name, tags=("x",)) for name in "st"]
+    put(store, *[Batch(cards=cards), forgetting("s")][::order])
+    expect(store.stamps("fix", EVERYTHING, ["x"]), {"t": 1})
 
 
 @point

@@ -8,7 +8,7 @@ from collections.abc import Callable
 def m001_initial(db: sqlite3.Connection) -> None:
     # Every `seq` comes from one rising counter and is never reused: a changed record gets a new
     # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`;
-    # an origin's is JSON.
+    # an origin's is JSON. A card without a `seq` is another machine's, borrowed from the fleet.
     statements = """
         CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
@@ -58,6 +58,18 @@ def m001_initial(db: sqlite3.Connection) -> None:
             UNIQUE (chain, number)
         );
         CREATE TABLE chunks (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
+
+        CREATE TABLE cards (
+            row INTEGER PRIMARY KEY, seq INTEGER UNIQUE, kind TEXT NOT NULL, id TEXT NOT NULL,
+            version INTEGER NOT NULL, session_id TEXT NOT NULL, origin INTEGER NOT NULL,
+            ts TEXT NOT NULL, body BLOB NOT NULL,
+            UNIQUE (kind, id)
+        );
+        CREATE INDEX cards_by_session ON cards (session_id, kind);
+        CREATE TABLE tags (
+            tag TEXT NOT NULL, card INTEGER NOT NULL, PRIMARY KEY (tag, card)
+        ) WITHOUT ROWID;
+        CREATE INDEX tags_by_card ON tags (card);
 
         CREATE TABLE positions (
             name TEXT NOT NULL, number INTEGER NOT NULL, chain TEXT NOT NULL UNIQUE,

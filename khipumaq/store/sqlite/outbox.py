@@ -6,10 +6,10 @@ from typing import Any
 
 import zstandard
 
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Session, Tombstone
 from khipumaq.store.sqlite.codec import Codec
 
-_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones")
+_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "cards")
 # What a record with no text or archive lines counts for.
 _SMALL_BYTES = 1024
 # Its whole session is read in order to remove it.
@@ -36,6 +36,7 @@ class Outbox:
         sizes = heapq.merge(
             [(seq, _plain_size(header)) for seq, header in headers],
             rows("length(data)", "links CROSS JOIN chunks USING (digest)"),
+            rows("length(body)", "cards"),
             rows(str(_TOMBSTONE_BYTES), "tombstones"),
             *(rows("0", table) for table in ("members", "sessions", "chains")),
         )
@@ -70,6 +71,7 @@ class Outbox:
             chains=[unpack(body, Chain) for (body,) in dict.fromkeys(chains)],
             chunks=[Chunk(*row) for row in chunks],
             tombstones=[Tombstone(*row) for row in rows("session_id, ts", "tombstones")],
+            cards=[unpack(body, Card) for (body,) in rows("body", "cards")],
         )
 
     def tombstones(self, after: int) -> list[Tombstone]:

@@ -1,6 +1,6 @@
 """Filters and matches as SQL. Every value is bound; terms are quoted for FTS5."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -77,6 +77,16 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
         " ORDER BY score DESC, seq DESC",
         [*weights, _any_of(match.wanted + match.required + match.hints), *matches.values, limit],
     )
+
+
+def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Sql:
+    allowed = conditions(where, "ts", "ts")
+    text = f"SELECT id, version FROM cards WHERE {allowed.text}"
+    if not tags:
+        return Sql(f"{text} AND kind = ?", [*allowed.values, kind])
+    tagged = "SELECT card FROM json_each(?) CROSS JOIN tags ON tag = value"
+    values = [*allowed.values, kind, msgspec.json.encode(tags).decode()]
+    return Sql(f"{text} AND +kind = ? AND row IN ({tagged})", values)
 
 
 def _any_of(clauses: Iterable[Clause]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from khipumaq.model import Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.store.protocol import Filter, Match, Scored, Tally
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
@@ -116,6 +116,16 @@ class Reader(Lookups):
             " GROUP BY origin) ON origin = id"
         )
         return [Tally(msgspec.json.decode(body, type=Origin), *rest) for body, *rest in rows]
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return dict(self._db.execute(*queries.stamps(kind, where, tags)))
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        for card_id in ids:
+            if row := self._db.execute(
+                "SELECT body FROM cards WHERE kind = ? AND id = ?", (kind, card_id)
+            ).fetchone():
+                yield self._codec.unpack(row[0], Card)
 
     def value(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM meta WHERE name = ?", [name]).fetchone()

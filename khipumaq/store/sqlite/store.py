@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from khipumaq.errors import StoreError
-from khipumaq.model import Batch, Problem
+from khipumaq.model import Batch, Card, Problem
 from khipumaq.store.local import Position, PushState, Reading, Seen
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.codec import Codec
@@ -21,7 +21,7 @@ from khipumaq.store.sqlite.writer import Prepared, Writer, prepare
 from khipumaq.store.terms import Analyzer
 
 _PUSH_STATE = "push"
-_DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions", "origins")
+_DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions")
 
 
 @contextmanager
@@ -85,6 +85,28 @@ class SqliteStore(Reader):
                 self._note_file(reading)
         return results
 
+    def borrow(self, kind: str, cards: Sequence[Card], given_back: Sequence[str] = ()) -> None:
+        """Keep other machines' cards at hand. They are never sent, nor replace this machine's."""
+        with self._writing() as writer:
+            for card_id in given_back:
+                if not writer.card(kind, card_id):
+                    writer.remove_card(kind, card_id)
+            for card in cards:
+                if not writer.card(kind, card.id) and not writer.is_forgotten(card.session_id):
+                    writer.set_card(card, is_borrowed=True)
+
+    def borrowed(self, kind: str) -> set[str]:
+        rows = self._db.execute("SELECT id FROM cards WHERE kind = ? AND seq IS NULL", [kind])
+        return {card_id for (card_id,) in rows}
+
+    def changes(self, after: int, limit: int) -> list[tuple[int, str, str]]:
+        """The episodes written since a sequence number: each one's own, its session and key."""
+        return self._db.execute(
+            "SELECT episodes.seq, members.session_id, key FROM (SELECT seq, key FROM episodes"
+            " WHERE seq > ? ORDER BY seq LIMIT ?) AS episodes CROSS JOIN members USING (key)",
+            (after, limit),
+        ).fetchall()
+
     def push_state(self) -> PushState:
         return msgspec.json.decode(self.value(_PUSH_STATE) or "{}", type=PushState)
 
@@ -121,6 +143,7 @@ class SqliteStore(Reader):
         with self._transaction():
             for table in _DERIVED_TABLES:
                 self._db.execute(f"DELETE FROM {table}")
+            self._db.execute("DELETE FROM origins WHERE id NOT IN (SELECT origin FROM cards)")
             self._db.execute("INSERT INTO search (search) VALUES ('delete-all')")
             yield
 

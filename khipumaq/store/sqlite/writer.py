@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.model import Batch, Chain, Chunk, Episode, Member, Origin, Session, Tombstone
+from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Origin, Session, Tombstone
 from khipumaq.store import rules
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.protocol import Written
@@ -189,6 +189,37 @@ class Writer(Lookups):
             self._db.execute(
                 "INSERT OR IGNORE INTO chunks VALUES (?, ?)", (chunk.digest, chunk.data)
             )
+
+    def card(self, kind: str, card_id: str) -> Card | None:
+        """Not a borrowed one, which must never stand in the way of this machine's own."""
+        row = self._db.execute(
+            "SELECT body FROM cards WHERE kind = ? AND id = ? AND seq IS NOT NULL", (kind, card_id)
+        ).fetchone()
+        return self._codec.unpack(row[0], Card) if row else None
+
+    def set_card(self, card: Card, is_borrowed: bool = False) -> None:
+        self.remove_card(card.kind, card.id)
+        seq, origin = None if is_borrowed else self._next(), self._origin(card.origin)
+        row = self._db.execute(
+            "INSERT INTO cards VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(seq, card.kind, card.id, card.version, card.session_id, origin, card.ts),
+                self._codec.pack(card),
+            ),
+        ).lastrowid
+        self._db.executemany("INSERT INTO tags VALUES (?, ?)", ((t, row) for t in set(card.tags)))
+
+    def remove_card(self, kind: str, card_id: str) -> None:
+        self._remove_cards("kind = ? AND id = ?", kind, card_id)
+
+    def remove_cards(self, session_id: str) -> None:
+        self._remove_cards("session_id = ?", session_id)
+
+    def _remove_cards(self, test: str, *values: str) -> None:
+        self._db.execute(
+            f"DELETE FROM tags WHERE card IN (SELECT row FROM cards WHERE {test})", values
+        )
+        self._db.execute(f"DELETE FROM cards WHERE {test}", values)
 
     def _next(self) -> int:
         self._seq += 1
