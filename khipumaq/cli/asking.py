@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from itertools import takewhile
 from typing import Any
@@ -10,53 +9,15 @@ from typing import Any
 import click
 
 from khipumaq.cli import render
-from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.cli.options import filters, lens_option
+from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
 from khipumaq.config import Places
 from khipumaq.search import Criteria, Memory
-from khipumaq.search.views import Answer
 from khipumaq.text import printable
-
-_Command = Callable[..., None]
 
 
 def _memory() -> Memory:
     return Memory(Places(dict(os.environ)))
-
-
-def _print(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterable[str]]) -> None:
-    if as_json:
-        print_json(answer)
-    else:
-        print_lines(lines(answer))
-    sys.stdout.flush()
-
-
-def _filters(default_limit: int) -> Callable[[_Command], _Command]:
-    options = (
-        click.option("--scope", metavar="PROJECT", default="all", help="Only this project."),
-        click.option("--since", metavar="WHEN", help="An ISO date or time (UTC), or an age: 7d."),
-        click.option("--until", metavar="WHEN", help="The same; a day is included."),
-        click.option("--host", metavar="NAME", help="Only this machine."),
-        click.option("--client", metavar="NAME", help="claude-code, codex or cowork."),
-        click.option("--person", metavar="NAME", help="Only this person."),
-        click.option("--limit", default=default_limit, show_default=True, help="How many to list."),
-        click.option("--offset", default=0, help="How many to skip."),
-    )
-
-    def decorate(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def _weights(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
-    try:
-        pairs = (entry.partition("=") for value in given for entry in value.split(","))
-        return {lens.strip(): float(weight) for lens, _sign, weight in pairs}
-    except ValueError:
-        raise click.BadParameter("write a lens and its weight, as in error=2") from None
 
 
 class _Search(click.Command):
@@ -82,14 +43,8 @@ class _Search(click.Command):
     cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
 )
 @click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
-@_filters(default_limit=10)
-@click.option(
-    "--lens",
-    metavar="NAME=WEIGHT",
-    multiple=True,
-    callback=_weights,
-    help="Weigh content, tool, path, error or code: error=2.",
-)
+@filters(default_limit=10)
+@lens_option
 @json_option
 def search(
     query: tuple[str, ...],
@@ -107,7 +62,7 @@ def search(
     answer = _memory().search(
         " ".join(query), Criteria(**criteria), limit, offset, lens, highlights=not as_json
     )
-    _print(answer, as_json, lambda answer: render.hits(answer, offset))
+    print_answer(answer, as_json, lambda answer: render.hits(answer, offset))
 
 
 @click.command()
@@ -116,15 +71,7 @@ def search(
 @json_option
 def recall(key: str, context: int, as_json: bool) -> None:
     """Show one episode in full. The start of its KEY is enough."""
-    _print(_memory().recall(key, context), as_json, render.recalled)
-
-
-@click.command()
-@_filters(default_limit=50)
-@json_option
-def sessions(limit: int, offset: int, as_json: bool, **criteria: Any) -> None:
-    """List sessions, the most recently active first."""
-    _print(_memory().sessions(Criteria(**criteria), limit, offset), as_json, render.sessions)
+    print_answer(_memory().recall(key, context), as_json, render.recalled)
 
 
 @click.command()
@@ -132,7 +79,7 @@ def sessions(limit: int, offset: int, as_json: bool, **criteria: Any) -> None:
 @json_option
 def show(session: str, as_json: bool) -> None:
     """Show a session turn by turn. The start of its id is enough."""
-    _print(_memory().show(session), as_json, render.conversation)
+    print_answer(_memory().show(session), as_json, render.conversation)
 
 
 @click.command()

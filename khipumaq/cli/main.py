@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from khipumaq import __version__
-from khipumaq.cli import asking, fleet, reading, wiring
+from khipumaq.cli import asking, fleet, insight, keeping, knowing, reading, resuming, wiring
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.text import printable
 
@@ -52,14 +52,6 @@ def _after_command(_: object) -> None:
 
 
 @click.command()
-def serve() -> None:
-    """Give an agent search, recall and describe over MCP (stdio)."""
-    from khipumaq.server.tools import serve
-
-    serve(os.environ)
-
-
-@click.command()
 @click.argument("query", nargs=-1)
 def demo(query: tuple[str, ...]) -> None:
     """Try it on invented sessions, in a store that is thrown away."""
@@ -70,7 +62,8 @@ def demo(query: tuple[str, ...]) -> None:
 
 for command in (
     *(wiring.install, wiring.doctor, wiring.uninstall, wiring.hook, wiring.codex_hook),
-    *(reading.sweep, asking.search, asking.recall, asking.sessions, asking.show),
-    *(asking.describe, asking.dump, serve, reading.ingest, reading.reindex, fleet.fleet, demo),
+    *(reading.sweep, asking.search, asking.recall, asking.show, *insight.COMMANDS),
+    *(asking.describe, asking.dump, *knowing.COMMANDS, *resuming.COMMANDS, *keeping.COMMANDS),
+    *(reading.ingest, reading.reindex, fleet.fleet, demo),
 ):
     main.add_command(command)

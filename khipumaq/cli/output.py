@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import click
 import msgspec
@@ -25,3 +26,13 @@ def print_lines(lines: Iterable[str]) -> None:
     """Colours are dropped where the output is no terminal, or NO_COLOR is set."""
     for line in lines:
         click.echo(line, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def print_answer(
+    answer: dict[str, Any], as_json: bool, lines: Callable[[dict[str, Any]], Iterable[str]]
+) -> None:
+    if as_json:
+        print_json(answer)
+    else:
+        print_lines(lines(answer))
+    sys.stdout.flush()

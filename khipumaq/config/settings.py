@@ -29,6 +29,11 @@ class Settings:
     local_only: tuple[str, ...] = ()
     # On WSL, whether the Windows side's transcripts are read too.
     windows: bool = True
+    # Whether an agent is told of an earlier fix when a tool call fails.
+    hints: bool = True
+    # Whether episodes are embedded and searched by meaning, and with which model if not the usual.
+    semantic: bool = False
+    semantic_model: str = ""
     redact: bool = True
     patterns: Mapping[str, str] = field(default_factory=dict, repr=False)
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -64,9 +69,13 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
         raise ConfigError(
             f"{path}: the login belongs under [database]. Give its section that name."
         )
+    own = sections.get("khipumaq", {})
     return Settings(
         places=places,
-        person=ini.plain(sections.get("khipumaq", {}).get("person", "")) or DEFAULT_PERSON,
+        person=ini.plain(own.get("person", "")) or DEFAULT_PERSON,
+        hints=ini.switch(path, "`hints` under [khipumaq]", own.get("hints", "yes")),
+        semantic=ini.switch(path, "`semantic` under [khipumaq]", own.get("semantic", "no")),
+        semantic_model=ini.plain(own.get("semantic_model", "")),
         roots={
             client: tuple(path.parent / places.expand(root) for root in ini.listed(sources[key]))
             for key, client in _ROOT_KEYS.items()
