@@ -7,7 +7,7 @@ from khipumaq import installed
 from khipumaq.config import Settings
 from khipumaq.ingest.job import Found
 from khipumaq.model import Problem
-from khipumaq.sources import SOURCES
+from khipumaq.sources import ALL_SOURCES
 from khipumaq.text import encodable
 from khipumaq.windows import WindowsError, windows_side
 
@@ -16,13 +16,14 @@ def discover(settings: Settings) -> Found:
     found, swept = Found(), set()
     # A timer's sweep lacks the variables that moved a client's folder when it was wired.
     setups = installed.load(settings.places).setups
-    for client, source in SOURCES.items():
+    for source in ALL_SOURCES:
+        client = source.client
         added = settings.roots.get(client, ())
         wired = [setup.folder for setup in setups if setup.client == client]
         for root in dict.fromkeys([*source.roots(settings.places), *wired, *added]):
             found.add(client, source.find(root, found.on_error))
             swept.add(root)
-        for root in added:
+        for root in added if source.folders else ():
             if not any(os.path.isdir(root / folder) for folder in source.folders):
                 reason = (
                     f"this root has no folder `{source.folders[0]}`; correct or remove it in"
@@ -40,7 +41,7 @@ def _add_windows_side(settings: Settings, found: Found, swept: set[Path]) -> Non
         found.problems.append(Problem("Windows", 0, str(error)))
         return
     if windows:
-        for client, source in SOURCES.items():
+        for source in ALL_SOURCES:
             for root in source.windows_roots(windows):
                 if root not in swept:
-                    found.add(client, source.find(root, found.on_error), windows)
+                    found.add(source.client, source.find(root, found.on_error), windows)

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from khipumaq.config import Settings
 from khipumaq.ingest.machine import Machine
 from khipumaq.model import Problem
+from khipumaq.sources import source_for
+from khipumaq.sources.bundle import Bundle
+from khipumaq.sources.source import Source
 from khipumaq.text import encodable
 from khipumaq.windows import Windows
 
@@ -17,6 +20,16 @@ class Transcript(NamedTuple):
     path: Path
     # Set for a file of the Windows side of WSL.
     windows: Windows | None = None
+
+    @property
+    def source(self) -> Source:
+        return source_for(self.client, self.path)
+
+    @property
+    def is_late(self) -> bool:
+        """What is taken from it depends on what is stored, so it is read last and in its turn."""
+        source = self.source
+        return isinstance(source, Bundle) or source.repeats_others
 
 
 @dataclass

@@ -11,7 +11,6 @@ from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.stream import UnreadableError, open_stream
 from khipumaq.model import Origin
 from khipumaq.redaction import Redactor
-from khipumaq.sources import SOURCES
 from khipumaq.sources.fields import Json
 from khipumaq.sources.projects import Project, identify, is_excluded
 from khipumaq.sources.source import Source, Workplace
@@ -25,11 +24,19 @@ _MAX_NAME = 100
 
 def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | None:
     """The transcript's origin, or None if its project is excluded."""
-    source, settings = SOURCES[transcript.client], job.settings
+    source = transcript.source
     place = _workplace(transcript.path, source)
     if place.parent_file:
         parents = _workplace(place.parent_file, source)
         place = parents if parents.cwd else place
+    return origin_at(place, transcript, job, redactor)
+
+
+def origin_at(
+    place: Workplace, transcript: Transcript, job: Job, redactor: Redactor
+) -> Origin | None:
+    """The origin of a session that ran there, or None if its project is excluded."""
+    source, settings = transcript.source, job.settings
     cwd = place.cwd[:_MAX_PATH]
     machine, home, folder = job.machine, settings.places.home, cwd
     if windows := transcript.windows:

@@ -8,7 +8,7 @@ from khipumaq.config import Places
 from khipumaq.errors import UsageError
 from khipumaq.ingest.job import Found
 from khipumaq.ingest.labels import peek_records
-from khipumaq.sources import SOURCES
+from khipumaq.sources import SOURCES, source_for
 from khipumaq.sources.claude.files import session_files
 from khipumaq.sources.codex.files import ROLLOUT, rollouts
 from khipumaq.sources.cowork import TASKS_FOLDER
@@ -28,6 +28,7 @@ def claude_session(path: Path) -> Found:
     path, found = _existing(path), Found()
     if ROLLOUT.fullmatch(path.name) or _has_field(path, "payload"):
         raise UsageError(f"{path} is a Codex rollout. Run `khipumaq ingest codex` on it.")
+    _refuse_other_formats("claude-code", path)
     client = "cowork" if TASKS_FOLDER in path.parts else "claude-code"
     found.add(client, session_files(path, found.on_error))
     return found
@@ -35,6 +36,7 @@ def claude_session(path: Path) -> Found:
 
 def codex_rollout(path: Path) -> Found:
     path, found = _existing(path), Found()
+    _refuse_other_formats("codex", path)
     if _has_field(path, "sessionId"):
         raise UsageError(f"{path} is Claude Code's. Run `khipumaq ingest claude-session` on it.")
     found.add("codex", [path])
@@ -49,6 +51,11 @@ def codex_rollouts(root: Path | None, places: Places) -> Found:
         for home in source.roots(places):
             found.add("codex", source.find(home, found.on_error))
     return found
+
+
+def _refuse_other_formats(client: str, path: Path) -> None:
+    if source_for(client, path) is not SOURCES[client]:
+        raise UsageError(f"{path} is a prompt history. Run `khipumaq sweep`, which reads it.")
 
 
 def _has_field(path: Path, name: str) -> bool:

@@ -9,7 +9,7 @@ import re2
 
 from khipumaq.ingest import images
 from khipumaq.ingest.decode import decode_line
-from khipumaq.ingest.stream import MAX_LINE_BYTES, Block
+from khipumaq.ingest.stream import Block
 from khipumaq.redaction import Redactor
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
@@ -39,11 +39,7 @@ class Scrubber:
 
     def lines(self, block: Block) -> Iterator[Line]:
         if block.skipped_bytes:
-            reason = (
-                f"a line of {block.skipped_bytes:,} bytes is over the limit of"
-                f" {MAX_LINE_BYTES >> 20} MiB and was skipped"
-            )
-            yield self._damaged(block.first_line, reason)
+            yield self._damaged(block.first_line, block.skipped_reason)
             return
         # Few lines need a closer look, and searching the block at once is the cheap way to know.
         trigger_at, end = self._next_trigger(block.data, 0), -1

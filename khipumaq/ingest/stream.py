@@ -35,6 +35,13 @@ class Block(NamedTuple):
     first_line: int
     skipped_bytes: int = 0
 
+    @property
+    def skipped_reason(self) -> str:
+        return (
+            f"a line of {self.skipped_bytes:,} bytes is over the limit of"
+            f" {MAX_LINE_BYTES >> 20} MiB and was skipped"
+        )
+
 
 @contextmanager
 def open_stream(path: Path, source: Source, block_bytes: int = BLOCK_BYTES) -> Iterator["Stream"]:

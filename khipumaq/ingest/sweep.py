@@ -4,12 +4,11 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from msgspec import structs
-
 from khipumaq import times
 from khipumaq.ingest.discover import discover
-from khipumaq.ingest.follow import chain_name, exclusions_id, signature_of
+from khipumaq.ingest.follow import chain_name
 from khipumaq.ingest.job import Found, Job, Progress, Report, Transcript
+from khipumaq.ingest.reader import is_unchanged, signature_of
 from khipumaq.ingest.worker import COMMIT_BYTES, Worker
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
@@ -41,17 +40,21 @@ def ingest(job: Job, found: Found, progress: Progress) -> Report:
     transcripts = list(dict.fromkeys(found.transcripts))
     with open_store(job.settings.places.store, create=not job.dry_run) as store:
         changed = _changed(job, store, transcripts)
-        tasks = _tasks(changed)
+        late = [transcript for transcript in changed if transcript.is_late]
+        tasks = _tasks({t: signature for t, signature in changed.items() if not t.is_late})
         processes = 1 if job.dry_run else min(len(tasks), _cores(), MAX_PROCESSES)
         progress.start(sum(signature.size for signature in changed.values()))
         report = Report()
-        if processes == 1 and tasks:
-            worker = Worker(job, store, progress.advance)
-            report = worker.ingest([transcript for task in tasks for transcript in task])
+        if processes <= 1 and changed:
+            first = [transcript for task in tasks for transcript in task]
+            report = Worker(job, store, progress.advance).ingest(first + late)
     if processes > 1:
         from khipumaq.ingest.pool import ingest_in_parallel
 
         report = ingest_in_parallel(job, tasks, processes, progress.advance)
+        if late:
+            with open_store(job.settings.places.store) as store:
+                report.add(Worker(job, store, progress.advance).ingest(late))
     report.unchanged = len(transcripts) - len(changed)
     report.problems += found.problems
     return report
@@ -61,16 +64,12 @@ def _changed(
     job: Job, store: SqliteStore, transcripts: Sequence[Transcript]
 ) -> dict[Transcript, Signature]:
     changed = {}
-    exclusions = exclusions_id(job)
     for transcript in transcripts:
         # A file that cannot be asked about counts as changed; reading it reports why.
         signature = Signature(0, 0, 0, 0)
         with suppress(OSError):
-            signature = signature_of(transcript.path.stat())
-        seen = None if job.thorough else store.seen(str(transcript.path))
-        if seen and seen.signature.excluded_by:
-            signature = structs.replace(signature, excluded_by=exclusions)
-        if not seen or seen.signature != signature:
+            signature = signature_of(transcript)
+        if not is_unchanged(signature, store.seen(str(transcript.path)), job):
             changed[transcript] = signature
     return changed
 

@@ -7,8 +7,10 @@ from khipumaq.events import EventLog
 from khipumaq.ingest.follow import Follower, chain_name
 from khipumaq.ingest.job import Job, Report, Transcript
 from khipumaq.ingest.scrub import Scrubber
+from khipumaq.ingest.strands import StrandReader
 from khipumaq.model import Origin, Problem
 from khipumaq.redaction import Redactor
+from khipumaq.sources.bundle import Bundle
 from khipumaq.store.local import Reading
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore
@@ -16,11 +18,6 @@ from khipumaq.store.sqlite import SqliteStore
 # Of transcript for each commit. Larger is faster, and holds the write lock longer.
 COMMIT_BYTES = 16 * 2**20
 _MAX_ATTEMPTS = 50
-_SWEEP_KINDS = {"claude-code": "sweep-claude", "codex": "sweep-codex", "cowork": "cowork"}
-_WINDOWS_KINDS = _SWEEP_KINDS | {
-    "claude-code": "sweep-windows-claude",
-    "codex": "sweep-windows-codex",
-}
 
 
 class Worker:
@@ -37,51 +34,52 @@ class Worker:
     def ingest(self, transcripts: Sequence[Transcript]) -> Report:
         self._report = report = Report()
         self._added: Counter[str] = Counter()
-        origins: dict[str, Origin | None] = {}
-        on_windows = {str(transcript.path) for transcript in transcripts if transcript.windows}
+        # Each with the kind of its event, by the path of its readings.
+        self._origins: dict[str, tuple[Origin, str]] = {}
+        self._read: set[Transcript] = set()
         for _ in range(_MAX_ATTEMPTS):
-            # Files on which another process got ahead, to be taken up from where it stopped.
+            # Paths on which another process got ahead, to be taken up from where it stopped.
             self._overtaken: set[str] = set()
-            origins |= self._pass(transcripts)
-            transcripts = [t for t in transcripts if str(t.path) in self._overtaken]
+            paths = self._pass(transcripts)
+            transcripts = [t for t in transcripts if not self._overtaken.isdisjoint(paths[t])]
             if not transcripts:
                 break
         for transcript in transcripts:
             reason = "other processes kept reading it first; the next sweep will finish it"
             report.problems.append(Problem(self._scrubber.file_name(transcript.path), 0, reason))
-        report.files = len(origins)
-        for path, origin in origins.items():
-            if origin and not self._job.dry_run:
-                kinds = _WINDOWS_KINDS if path in on_windows else _SWEEP_KINDS
-                kind = self._job.event_kind or kinds[origin.client]
+        report.files = len(self._read)
+        if not self._job.dry_run:
+            for path, (origin, kind) in self._origins.items():
                 count = self._added[path]
                 self._events.ingested(kind, origin.project, origin.host, origin.source_file, count)
         return report
 
-    def _pass(self, transcripts: Sequence[Transcript]) -> dict[str, Origin | None]:
-        origins = {}
+    def _pass(self, transcripts: Sequence[Transcript]) -> dict[Transcript, list[str]]:
+        """Returns the paths under which each file's chains were written."""
+        paths = {}
         names = set()
         for transcript in transcripts:
             # A second file of one name is compared with the first one's chain, so that must be in.
-            if (name := chain_name(transcript)) in names:
+            if (name := chain_name(transcript)) in names or transcript.is_late:
                 self._commit()
             names.add(name)
-            follower = Follower(
-                transcript, self._job, self._store, self._scrubber, self._on_progress
-            )
-            for reading in follower.readings():
+            kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
+            reader = kind(transcript, self._job, self._store, self._scrubber, self._on_progress)
+            for reading in reader.readings():
                 self._pending.append(reading)
                 self._pending_bytes += reading.size
                 if self._pending_bytes >= COMMIT_BYTES:
                     self._commit()
                 if reading.path in self._overtaken:
                     break
-            if follower.excluded:
-                self._report.excluded += 1
-            else:
-                origins[str(transcript.path)] = follower.origin
+            self._report.excluded += reader.excluded
+            if not reader.is_left_out:
+                self._read.add(transcript)
+            event = self._job.event_kind or _sweep_kind(transcript)
+            self._origins |= {path: (origin, event) for path, origin in reader.origins.items()}
+            paths[transcript] = list(reader.origins)
         self._commit()
-        return origins
+        return paths
 
     def _commit(self) -> None:
         readings, self._pending, self._pending_bytes = self._pending, [], 0
@@ -108,3 +106,10 @@ class Worker:
         ]
         self._would_add.update(keys)
         return Written(keys, [old for episode in episodes for old in episode.replaces])
+
+
+def _sweep_kind(transcript: Transcript) -> str:
+    if transcript.client == "cowork":
+        return "cowork"
+    client = transcript.client.removesuffix("-code")
+    return f"sweep-windows-{client}" if transcript.windows else f"sweep-{client}"

@@ -49,6 +49,7 @@ class OutlineParser(Parser):
         subagent = bool(agent_id or mapping(record.get("codex")).get("agent_nickname"))
         if not agent_id:
             self.entitle(prompt, TitleRank.PROMPT)
+        is_typed = opener == turn and not subagent
         return Episode(
             key=key,
             session_id=self.session_id,
@@ -64,6 +65,7 @@ class OutlineParser(Parser):
             agent_id=agent_id,
             number=self.count,
             version=0,
+            replaces=(self.echoes.next(self.session_id, prompt),) if is_typed else (),
             twin=self.twins.next(self.session_id, response) if "codex" in record else "",
         )
 

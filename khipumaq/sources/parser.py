@@ -1,10 +1,12 @@
 """What every client's parser shares: its saved state, and turning drafts into records."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from msgspec import Struct, field
 
 from khipumaq.model import Batch, Episode, Member, Origin, Session, TitleRank
+from khipumaq.sources.echoes import Echoes
 from khipumaq.sources.fields import BadRecordError, Json, text
 from khipumaq.sources.steps import NAME_LIMIT
 from khipumaq.sources.thread import Draft
@@ -26,6 +28,9 @@ class Parser(Struct, omit_defaults=True):
     pieces gives what reading it whole does.
     """
 
+    # Its file has only a part of a session, and gives way to the transcript.
+    is_lesser: ClassVar[bool] = False
+
     # The time of the latest record that had one; at first, the file's.
     ts: str
     session_id: str = ""
@@ -36,6 +41,7 @@ class Parser(Struct, omit_defaults=True):
     spans: dict[str, tuple[str, str]] = field(default_factory=dict)
     branch: str = ""
     has_own_words: bool = False
+    echoes: Echoes = field(default_factory=Echoes)
 
     def begin(self, source_file: str) -> None:
         """Learn what the file's name says."""
@@ -110,16 +116,17 @@ class Parser(Struct, omit_defaults=True):
 
     def _session(self, session_id: str, origin: Origin) -> Session:
         started, ended = self.spans[session_id]
+        partial = self.is_lesser or not self.has_own_words
         return Session(
             session_id=session_id,
             origin=origin,
             started=started,
             ended=ended,
             title=self.title,
-            title_rank=self.title_rank if self.has_own_words else TitleRank.BRIEF,
+            title_rank=TitleRank.BRIEF if partial else self.title_rank,
             branch=self.branch[:NAME_LIMIT],
             forked_from="" if self.forked_from == session_id else self.forked_from,
-            partial=not self.has_own_words,
+            partial=partial,
         )
 
 

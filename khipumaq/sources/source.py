@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from khipumaq.config import Places
@@ -32,6 +32,10 @@ class Source:
     folders: tuple[str, ...]
     # The project of every session, for a client whose folders name none.
     project = ""
+    # It says again what other sources say better, and is therefore read after them.
+    repeats_others = False
+    # The family of bundles whose sessions its files copy, each named after its session.
+    mirrors = ""
 
     def roots(self, places: Places) -> list[Path]:
         """The folders where the client keeps its data."""
@@ -44,6 +48,14 @@ class Source:
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
         """The transcripts under one root."""
         raise NotImplementedError
+
+    def owns(self, path: PurePath) -> bool:
+        """For a format besides its client's main one: whether this file has it."""
+        return False
+
+    def stats(self, path: Path) -> list[os.stat_result]:
+        """Of the file, and of any others whose change means that it has changed."""
+        return [path.stat()]
 
     def workplace(self, path: Path, record: Json) -> Workplace | None:
         raise NotImplementedError

@@ -27,7 +27,8 @@ _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+
 _OWN_TOOL = re.compile(r"(?:^|tools\.)(?:mcp__)?(?:\w*_)?(?:khipumaq|llm[-_]memory)__")
 _OWN_COMMAND = re.compile(
     r"(?:^|[;&|(])\s*(?:\S*/)?(?:(?:uvx|uv|pipx|python[\d.]*)\s[^;&|\n]{0,200}?)?"
-    r"khipumaq\s+(?:search|recall|show|dump|sessions|describe)\b",
+    r"khipumaq\s+"
+    r"(?:search|recall|show|dump|sessions|describe|seen-error|predict|topology|about|claims)\b",
     re.MULTILINE,
 )
 

@@ -99,7 +99,7 @@ class Thread(Struct, omit_defaults=True):
         if key != draft.opener:
             draft.replaces.append(draft.opener)
         draft.key, draft.response, draft.moment, draft.clock = key, response, moment, self.clock
-        draft.twin = twin
+        draft.twin = twin or draft.twin
         self.close()
 
     def open_calls(self) -> Iterator[tuple[Draft, Call]]:

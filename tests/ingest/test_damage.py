@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from khipumaq.ingest.decode import decode_line
-from khipumaq.ingest.follow import MAX_PROBLEMS_PER_FILE
+from khipumaq.ingest.reader import MAX_PROBLEMS_PER_FILE
 from khipumaq.ingest.stream import MAX_LINE_BYTES
 from tests.support.home import COMMAND, append, said
 from tests.support.transcripts import Claude, Codex, line

@@ -10,6 +10,7 @@ from khipumaq.model import TitleRank
 from khipumaq.sources.claude.prompts import is_from_person, is_marked_typed, typed, typed_in_result
 from khipumaq.sources.claude.queue import Queue
 from khipumaq.sources.claude.sidechains import Sidechains
+from khipumaq.sources.echoes import day_twin, keys_by_time
 from khipumaq.sources.fields import (
     BadRecordError,
     Json,
@@ -28,6 +29,8 @@ from khipumaq.sources.thread import Draft, Moment, Thread
 # Subagents that the client runs for itself, to summarise or to suggest a prompt.
 _HOUSEKEEPING = re.compile(r"agent-a(?:compact|prompt_suggestion)-")
 _SHELLS = ("Bash", "PowerShell")
+# A shorter paste on one line stays in the prompt as it is typed.
+_PASTE_LENGTH = 500
 
 
 class ClaudeParser(Parser):
@@ -37,6 +40,8 @@ class ClaudeParser(Parser):
     housekeeping: bool = False
     # In a 2.0 fork, only the copied prompts still name the session they came from.
     prompt_session: str = ""
+    # Where the session began, by which the prompt history knows it.
+    cwd: str = ""
 
     def begin(self, source_file: str) -> None:
         name = PurePath(source_file).stem
@@ -53,7 +58,7 @@ class ClaudeParser(Parser):
             words = typed(record.get("content"))
             self._prompt(record, words, bool(words))
         elif kind == "queue-operation":
-            self.queue.feed(record, self._moment(record))
+            self.queue.feed(record, self._moment(record), self.echoes)
         elif kind == SPILLED_RECORD:
             self._spilled(record)
         elif kind == "ai-title":
@@ -78,6 +83,7 @@ class ClaudeParser(Parser):
         self.note_time(record.get("timestamp") or record.get("_audit_timestamp"))
         named = identifier(record.get("sessionId") or record.get("session_id"))
         self.session_id = named or self.session_id
+        self.cwd = self.cwd or text(record.get("cwd"))
         self.branch = text(record.get("gitBranch")) or self.branch
         first = record.get("requestSessionId") or mapping(record.get("forkedFrom")).get("sessionId")
         copied_from = identifier(first) if first != self.session_id else ""
@@ -160,6 +166,14 @@ class ClaudeParser(Parser):
             thread.ask(key, words, moment, mid_turn)
             if thread is self.main:
                 self.prompt_session = moment.session_id
+                self._outdo_history(words, moment)
+
+    def _outdo_history(self, words: str, moment: Moment) -> None:
+        if words and (draft := self.main.pending):
+            draft.replaces.append(self.echoes.next(moment.session_id, words))
+            if len(words) > _PASTE_LENGTH or words.count("\n") > 1:
+                draft.replaces += keys_by_time(moment.session_id, moment.ts)
+            draft.twin = day_twin(self.cwd, moment.ts, words)
 
     def _assistant(self, record: Json, parts: list[Json], model: str) -> None:
         thread, moment, key = self._locate(record)

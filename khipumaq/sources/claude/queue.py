@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from khipumaq.sources.claude.prompts import typed
+from khipumaq.sources.echoes import Echoes
 from khipumaq.sources.fields import Json, derived_key
 from khipumaq.sources.thread import Draft, Moment
 
@@ -26,14 +27,14 @@ class Queue(Struct, omit_defaults=True):
     delivered: list[Draft] = field(default_factory=list)
     given_up: list[Draft] = field(default_factory=list)
 
-    def feed(self, record: Json, moment: Moment) -> None:
+    def feed(self, record: Json, moment: Moment, echoes: Echoes) -> None:
         operation = record.get("operation")
         if operation == "enqueue":
             prompt = typed(record.get("content"))
             key = derived_key("queued", moment.ts, prompt)
-            self.entries.append(
-                Entry(Draft(key, key, key, 0, moment, moment.ts, moment.ts, prompt))
-            )
+            draft = Draft(key, key, key, 0, moment, moment.ts, moment.ts, prompt)
+            draft.replaces.append(echoes.upcoming(moment.session_id, prompt))
+            self.entries.append(Entry(draft))
             if len(self.entries) > MAX_QUEUED:
                 self.given_up.append(self.entries.pop(0).draft)
             return

@@ -235,6 +235,8 @@ class CodexParser(Parser):
         if role == "user":
             key = self.keys.next(role, words)
             mid_turn = self.prompted_in_turn and bool(self.keys.turn_id)
+            if not self.subagent and not self._in_copied_history():
+                self.thread.obsolete.append(self.echoes.next(self.session_id, words))
             self.thread.ask(key, words, self._moment(), mid_turn)
             self.prompted_in_turn, self.thoughts = True, []
         else:
