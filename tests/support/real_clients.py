@@ -1,7 +1,9 @@
 """The real Claude Code and Codex, from their makers' wheels, run in a scratch home."""
 
 import json
+import shlex
 import subprocess
+from contextlib import contextmanager
 from importlib.metadata import distribution
 
 from tests.support.scripted_model import SEARCH
@@ -27,17 +29,25 @@ wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
 """
+# The pasted command opens a terminal UI. These give it a prompt instead.
+_WITHOUT_A_TERMINAL = """\
+claude() {{ {claude} "$@" -p {prompt}; }}
+codex() {{
+    [ "$1" = resume ] || {{ {codex} "$@"; return; }}
+    {codex} exec --skip-git-repo-check "$@" {prompt}
+}}
+"""
 _NOWHERE = "http://127.0.0.1:9"
 _WHO = {"name": "test", "version": "0"}
 
 
 class RealClients:
-    def __init__(self, home, url=_NOWHERE):
-        self._home, self._project = home, home.path / "src/shop"
-        self._project.mkdir(parents=True)
+    def __init__(self, home, url=_NOWHERE, project="src/shop"):
+        self._home, self.project = home, home.path / project
+        self.project.mkdir(parents=True)
         codex_home = home.variables.get("CODEX_HOME", ".codex")
         home.write(f"{codex_home}/config.toml", _CODEX_CONFIG.format(url=url))
-        home.have(".claude")
+        (home.path / ".claude").mkdir(exist_ok=True)
         self._variables = {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "none",
@@ -53,42 +63,64 @@ class RealClients:
             "NO_PROXY": "127.0.0.1",
         }
 
-    def claude(self, prompt):
-        return self._run(CLAUDE, "-p", prompt, "--allowedTools", SEARCH)
+    def claude(self, prompt, *options):
+        return self._run(CLAUDE, "-p", prompt, "--allowedTools", SEARCH, *options)
 
-    def codex(self, prompt):
-        return self._run(CODEX, "exec", "--skip-git-repo-check", prompt)
+    def codex(self, prompt, *options):
+        return self._run(CODEX, "exec", "--skip-git-repo-check", prompt, *options)
+
+    def codex_command(self, *words):
+        return self._run(CODEX, *words)
+
+    def paste(self, command, prompt, check=True):
+        """Run a shell line that resumes a session, from the home folder, and say one thing."""
+        quoted = {"claude": CLAUDE, "codex": CODEX, "prompt": prompt}
+        functions = _WITHOUT_A_TERMINAL.format(
+            **{k: shlex.quote(str(v)) for k, v in quoted.items()}
+        )
+        return self._run("/bin/sh", "-c", f"{functions}cd\n{command}", check=check)
 
     def codex_hooks(self):
         """What Codex itself says about each hook: its command, its event and its trust."""
-        with subprocess.Popen(
-            [CODEX, "app-server"], stdin=subprocess.PIPE, bufsize=0, **self._options()
-        ) as server:
-            for message in (
-                {"id": 1, "method": "initialize", "params": {"clientInfo": _WHO}},
-                {"method": "initialized"},
-                {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self._project)]}},
-            ):
-                server.stdin.write(json.dumps(message).encode() + b"\n")
-            reply = next(reply for reply in map(json.loads, server.stdout) if reply.get("id") == 2)
-            server.kill()
-        (listed,) = reply["result"]["data"]
+        with self.codex_server() as ask:
+            (listed,) = ask("hooks/list", cwds=[str(self.project)])["data"]
         assert not listed["errors"]
         assert not listed["warnings"]
         return listed["hooks"]
+
+    @contextmanager
+    def codex_server(self):
+        """A function that calls the server behind Codex's terminal UI, and gives the result."""
+        with subprocess.Popen(
+            [CODEX, "app-server"], stdin=subprocess.PIPE, bufsize=0, **self._options()
+        ) as server:
+
+            def ask(method, **params):
+                message = {"id": method, "method": method, "params": params}
+                server.stdin.write(json.dumps(message).encode() + b"\n")
+                reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == method)
+                assert "result" in reply, reply
+                return reply["result"]
+
+            try:
+                ask("initialize", clientInfo=_WHO)
+                server.stdin.write(b'{"method": "initialized"}\n')
+                yield ask
+            finally:
+                server.kill()
 
     def _options(self):
         env = self._home.env | self._variables
         return {
             "env": env,
-            "cwd": self._project,
+            "cwd": self.project,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         }
 
-    def _run(self, *command):
+    def _run(self, *command, check=True):
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, text=True, timeout=PATIENCE, **self._options()
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout

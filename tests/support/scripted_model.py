@@ -1,9 +1,13 @@
 """A model on loopback that speaks both vendors' streaming APIs, and follows a script.
 
 To a prompt with `look up: WORDS` it calls khipumaq's `search` for them and replies with the
-result. To any other it replies with `reply`.
+result. To any other it replies with `reply`, after `thought` and the `calls` if there are any.
+
+Like the vendors' APIs, it refuses a request with reasoning that is not as a model signed or
+encrypted it, or with an image whose data is not base64.
 """
 
+import hashlib
 import itertools
 import json
 import re
@@ -17,6 +21,8 @@ SEARCH = "mcp__khipumaq__search"
 # A client asks the model before a slow server has started, so the model has to try again.
 _PAUSE_SECONDS = 1
 _numbers = itertools.count(1)
+_SIGNED_HERE = "Scripted"
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -24,7 +30,13 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reply = "Noted."
+        self.thought = ""
+        # For Codex: what the thought is encrypted to.
+        self.sealed = "c2VhbGVk"
+        # For Claude Code: the tools to call first, each a name and its input.
+        self.calls = []
         self.requests = []
+        self.refusals = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *exception):
@@ -51,6 +63,45 @@ def _strings(value):
             yield from _strings(inner)
 
 
+def _signature(thought):
+    return _SIGNED_HERE + hashlib.sha256(thought.encode()).hexdigest()
+
+
+def _faults(value):
+    """What a vendor's API would refuse in a conversation."""
+    if isinstance(value, dict):
+        if fault := _fault(value):
+            yield fault
+        value = [] if value.get("type") == "tool_use" else list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from _faults(inner)
+
+
+def _fault(block):
+    kind, source = block.get("type"), block.get("source")
+    if kind == "thinking" and not _is_as_signed(block["thinking"], block.get("signature", "")):
+        return "Invalid `signature` in `thinking` block"
+    if kind == "redacted_thinking" and not _BASE64.fullmatch(block["data"]):
+        return "Invalid `data` in `redacted_thinking` block"
+    is_inline = kind in ("image", "document") and source["type"] == "base64"
+    if is_inline and not _BASE64.fullmatch(source["data"]):
+        return "invalid base64 data in an image"
+    if kind == "input_image" and not re.match(r"data:image/|https?://", block["image_url"]):
+        return "Invalid 'image_url': expected a URL"
+    if "[redacted:" in str(block.get("encrypted_content")):
+        return "The encrypted content could not be verified"
+    if block.get("role") == "assistant" and block.get("content") == []:
+        return "all messages must have non-empty content"
+    return None
+
+
+def _is_as_signed(thought, signature):
+    if signature.startswith(_SIGNED_HERE):
+        return signature == _signature(thought)
+    # Another model's signature cannot be checked, but it was not made over one of our marks.
+    return bool(_BASE64.fullmatch(signature)) and "[redacted:" not in thought
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
@@ -59,13 +110,22 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None:
             self.send_error(404)
             return
-        events = api(self.server, json.loads(body))
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Content-Length", str(len(stream)))
+        request = json.loads(body)
+        if faults := list(_faults(request.get("messages") or request.get("input"))):
+            self.server.refusals += faults
+            error = {"type": "invalid_request_error", "message": faults[0]}
+            self._answer(400, "application/json", json.dumps({"type": "error", "error": error}))
+            return
+        events = api(self.server, request)
+        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        self._answer(200, "text/event-stream", stream)
+
+    def _answer(self, status, kind, text):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()
-        self.wfile.write(stream)
+        self.wfile.write(text.encode())
 
     def log_message(self, *arguments):
         pass
@@ -75,25 +135,40 @@ def _anthropic(model, request):
     number = next(_numbers)
     tools = {tool["name"] for tool in request.get("tools", [])}
     query, reply = model.next_step(request["messages"]) if tools else (None, "A title")
+    call = model.calls.pop(0) if tools and model.calls else None
     if query:
-        name, given = SEARCH, {"query": query}
+        call = SEARCH, {"query": query}
         if SEARCH not in tools and "ToolSearch" in tools:
-            name, given = "ToolSearch", {"query": f"select:{SEARCH}"}
+            call = "ToolSearch", {"query": f"select:{SEARCH}"}
+    if call:
+        name, given = call
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
     usage = {"input_tokens": 10, "output_tokens": 10}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
-    stop = {"stop_reason": "tool_use" if query else "end_turn"}
+    stop = {"stop_reason": "tool_use" if call else "end_turn"}
+    blocks = [(block, [delta])]
+    if tools and model.thought:
+        deltas = [
+            {"type": "thinking_delta", "thinking": model.thought},
+            {"type": "signature_delta", "signature": _signature(model.thought)},
+        ]
+        blocks.insert(0, ({"type": "thinking", "thinking": "", "signature": ""}, deltas))
     return [
         {"type": "message_start", "message": message | {"model": request["model"], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
+        *(event for index, each in enumerate(blocks) for event in _block_events(index, *each)),
         {"type": "message_delta", "delta": stop, "usage": usage},
         {"type": "message_stop"},
     ]
+
+
+def _block_events(index, block, deltas):
+    yield {"type": "content_block_start", "index": index, "content_block": block}
+    for delta in deltas:
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+    yield {"type": "content_block_stop", "index": index}
 
 
 def _openai(model, request):
@@ -107,9 +182,16 @@ def _openai(model, request):
         item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
         item |= {"phase": "final_answer", "content": [{"type": "output_text", "text": reply}]}
     usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
+    items = [item]
+    if model.thought:
+        thought = {"type": "reasoning", "id": f"rs_{number}", "encrypted_content": model.sealed}
+        items.insert(0, thought | {"summary": [{"type": "summary_text", "text": model.thought}]})
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
-        {"type": "response.output_item.added", "item": item},
-        {"type": "response.output_item.done", "item": item},
+        *(
+            {"type": f"response.output_item.{stage}", "item": each}
+            for each in items
+            for stage in ("added", "done")
+        ),
         {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
     ]
