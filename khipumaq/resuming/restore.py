@@ -1,0 +1,211 @@
+"""From a session's id to its files in place, and the command that resumes it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+from khipumaq.config import Places, Settings, load_settings
+from khipumaq.errors import KhipumaqError, NotFoundError
+from khipumaq.ingest.labels import peek_records
+from khipumaq.model import Origin, Session
+from khipumaq.resuming import folders
+from khipumaq.resuming.archived import Archives, Version
+from khipumaq.resuming.claude import ClaudeWriter
+from khipumaq.resuming.codex import CodexWriter
+from khipumaq.resuming.commands import RESUMED_BY, is_plain, resume_command
+from khipumaq.resuming.staging import Staging
+from khipumaq.resuming.work import Consent, LeftOut, Work, host_of
+from khipumaq.search.lookup import session_by_id
+from khipumaq.search.reach import Reach, ask
+from khipumaq.search.views import Answer
+from khipumaq.selection import Selection
+from khipumaq.sources import SOURCES
+from khipumaq.text import counted, one_line
+
+_SILENCE_SECONDS = 10.0
+_ANSWER_SECONDS = 120.0
+_RECORDS_SEARCHED = 2000
+
+
+class Writer(Protocol):
+    def transcripts(self, versions: list[Version]) -> list[Version]: ...
+    def copies(self, main: Version) -> list[Path]: ...
+    def write(self, main: Version, versions: list[Version], is_moved: bool) -> Path: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    # The id, or any unambiguous start of it.
+    session: str
+    cwd: str | None = None
+    # Take the transcript as this machine had it.
+    host: str | None = None
+    # Take a transcript even if the archive has only its start.
+    partial: bool = False
+
+
+def restore(places: Places, request: Request, consent: Consent) -> Answer:
+    """Raises KhipumaqError, and then has written nothing.
+
+    `consent` is asked once for each other person, before a transcript of theirs is written.
+    """
+    settings = load_settings(places.environ)
+    folder = "" if request.cwd is None else folders.given_folder(request.cwd, places)
+    agreed: set[str] = set()
+
+    def consent_once(session: Session, origin: Origin) -> None:
+        if origin.person not in agreed:
+            consent(session, origin)
+            agreed.add(origin.person)
+
+    def question(reach: Reach) -> Answer:
+        session, _ = session_by_id(reach.store, request.session)
+        source = SOURCES[_resuming_client(session)]
+        root = source.roots(places)[0]
+        staging = Staging([root / name for name in source.folders])
+        with _archives(reach, session, settings) as archives, staging:
+            work = Work(
+                session, settings, archives, root, staging, consent_once, request.partial, folder
+            )
+            writer = CodexWriter(work) if source.client == "codex" else ClaudeWriter(work)
+            return _restore(work, writer, request)
+
+    return ask(places, math.inf, question)
+
+
+def _resuming_client(session: Session) -> str:
+    client, name = session.origin.client, one_line(session.session_id, 80)
+    if client not in RESUMED_BY:
+        raise _unrestorable(session, f"it is of {client}, and only Claude Code and Codex resume")
+    if not is_plain(session.session_id):
+        raise KhipumaqError(
+            f"Session {name!r} cannot be restored: no client makes such an id, and it is not safe"
+            " as a file's name. `khipumaq show` prints the session."
+        )
+    return RESUMED_BY[client]
+
+
+def _unrestorable(session: Session, reason: str) -> NotFoundError:
+    return NotFoundError(
+        f"Session {one_line(session.session_id, 80)} cannot be restored: {reason}."
+        " `khipumaq show` prints what is kept of it."
+    )
+
+
+@contextmanager
+def _archives(reach: Reach, session: Session, settings: Settings) -> Iterator[Archives]:
+    own = reach.local.session(session.session_id)
+    is_private = own and Selection(settings.local_only, settings).covers(own.origin)
+    if not (reach.fleet and reach.database) or is_private:
+        yield Archives(reach.local, None)
+        return
+    from khipumaq.store.arango import ArangoStore, Patience, connect
+
+    with connect(reach.database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
+        yield Archives(reach.local, ArangoStore(connection))
+
+
+def _restore(work: Work, writer: Writer, request: Request) -> Answer:
+    session = work.session
+    if session.session_id in work.archives.forgotten:
+        raise NotFoundError(f"Session {session.session_id} was forgotten here, and stays so.")
+    everything = work.archives.of_session(session.session_id)
+    versions = [v for v in everything if not v.chain.of_outlines and _is_of(v, session)]
+    wanted = _from_host(versions, request.host)
+    own = writer.transcripts(wanted)
+    if not own:
+        raise _unrestorable(session, _what_there_is(everything))
+    main = work.choose(own)
+    if not next(main.lines(), None):
+        reason = f"its transcript is damaged, or has not arrived from {host_of(main)}"
+        raise _unrestorable(session, reason)
+    if not work.folder:
+        work.folder = _usual_folder(work, main, versions, writer.copies(main))
+    file = writer.write(main, wanted, request.cwd is not None)
+    written = work.staging.commit(last=file)
+    if session.origin.client == "cowork":
+        work.notices.append("A Cowork task goes on in Claude Code, without Cowork's own tools.")
+    is_archived = file.parent.name == "archived_sessions"
+    environ = work.settings.places.environ
+    return {
+        "session_id": session.session_id,
+        "client": RESUMED_BY[session.origin.client],
+        "title": session.title,
+        "person": session.origin.person,
+        "host": main.chain.origin.host,
+        "cwd": work.folder or None,
+        "file": str(file),
+        "written": list(map(str, written)),
+        "kept": list(map(str, work.kept)),
+        "left_out": asdict(work.left_out),
+        "command": resume_command(
+            session.origin.client, session.session_id, work.folder, environ, is_archived
+        ),
+        "notices": work.notices + _left_out_notices(work.left_out),
+    }
+
+
+def _is_of(version: Version, session: Session) -> bool:
+    return RESUMED_BY.get(version.chain.origin.client) == RESUMED_BY[session.origin.client]
+
+
+def _from_host(versions: list[Version], host: str | None) -> list[Version]:
+    if host is None or not versions:
+        return versions
+    if found := [v for v in versions if v.chain.origin.host.casefold() == host.casefold()]:
+        return found
+    hosts = ", ".join(sorted(set(map(host_of, versions))))
+    raise NotFoundError(f"The session was never on {host!r}. Give --host one of: {hosts}.")
+
+
+def _what_there_is(versions: list[Version]) -> str:
+    names = [version.name for version in versions if not version.chain.of_outlines]
+    if versions and not names:
+        return "it came from khipumaq 0.1, which kept its prompts and replies but no transcript"
+    if any(name.endswith(".json") for name in names):
+        return "it is of the first, TypeScript, Codex, whose files no later Codex reads"
+    if any(name.startswith(("agent-", "rollout-")) for name in names):
+        return "the archive has its subagents' transcripts, but not its own"
+    if "audit.jsonl" in names:
+        return "Cowork left only an audit log of it, and no transcript"
+    if any("history" in name for name in names):
+        return "its transcript was gone before it was read, and only its prompts are left"
+    return "the archive has no transcript of it; if its machine has one, run `khipumaq sweep` there"
+
+
+def _usual_folder(work: Work, main: Version, versions: list[Version], copies: list[Path]) -> str:
+    """Where the session has been on this machine, or else the checkout that the person is in."""
+    source = SOURCES[main.chain.origin.client]
+    places = (
+        source.workplace(copy, record)
+        for copy in copies[:1]
+        for record in islice(peek_records(copy, source), _RECORDS_SEARCHED)
+    )
+    named = [next((place.cwd for place in places if place and place.cwd), "")]
+    # Another machine's folder may exist here too, and be something else.
+    own = [version for version in reversed(versions) if version.is_local]
+    named += [version.chain.origin.cwd for version in (*own, main, *versions)]
+    if folder := folders.known_folder(dict.fromkeys(named), work.settings):
+        return folder
+    was = one_line(main.chain.origin.cwd, 300)
+    gone = f"Its folder, {was}, is not on this machine." if was else "It names no folder."
+    if folder := folders.current_checkout(work.session.origin, work.settings.places):
+        work.notices.append(f"{gone} It goes on in the current one, which is of the same project.")
+    else:
+        work.notices.append(
+            f"{gone} Run the command in the folder where it should go on, or name one with --cwd."
+        )
+    return folder
+
+
+def _left_out_notices(left_out: LeftOut) -> list[str]:
+    notices = {
+        "image": (left_out.images, "The archive keeps no images: a note stands for {}."),
+        "block": (left_out.reasoning, "Left out: {} of reasoning that redaction had altered."),
+        "line": (left_out.damaged_lines, "Left out: {} that had been damaged."),
+    }
+    return [notice.format(counted(n, noun)) for noun, (n, notice) in notices.items() if n]

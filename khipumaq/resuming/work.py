@@ -1,0 +1,145 @@
+"""One restore under way: what the writers of both clients share."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from khipumaq.config import Settings
+from khipumaq.errors import KhipumaqError
+from khipumaq.ingest.scrub import Scrubber
+from khipumaq.model import Origin, Session
+from khipumaq.redaction import Redactor
+from khipumaq.resuming.archived import Archives, Version
+from khipumaq.resuming.comparing import best_of, lacks
+from khipumaq.resuming.folders import Move
+from khipumaq.resuming.staging import Staging
+from khipumaq.sources.fields import Json
+from khipumaq.text import one_line
+
+# What ingest leaves in the place of an image's data, and the start of what it leaves of a secret.
+IMAGE_MARK = "[image removed]"
+SECRET_MARK = "[redacted:"
+
+# Is shown the origin of a transcript that is someone else's, and raises to refuse it.
+Consent = Callable[[Session, Origin], None]
+
+
+@dataclass
+class LeftOut:
+    images: int = 0
+    reasoning: int = 0
+    damaged_lines: int = 0
+
+
+@dataclass
+class Work:
+    session: Session
+    settings: Settings
+    archives: Archives
+    # The client's own folder, and the one that the session goes on in, if there is one.
+    root: Path
+    staging: Staging
+    consent: Consent
+    allow_cut: bool
+    folder: str = ""
+    notices: list[str] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
+    kept: list[Path] = field(default_factory=list)
+
+    def choose(self, versions: list[Version]) -> Version:
+        best, others = best_of(versions, self.settings.person)
+        for host, is_cut in dict.fromkeys((host_of(other), other.is_cut) for other in others):
+            state = (
+                "is incomplete in the archive, and may have more"
+                if is_cut
+                else "has turns that this one lacks; `khipumaq show` lists them all"
+            )
+            advice = "" if host == host_of(best) else " To restore that one, name it with --host."
+            self.notices.append(f"Another version of {best.name}, from {host}, {state}.{advice}")
+        return best
+
+    def strangers(self, version: Version) -> list[Origin]:
+        origins = (self.session.origin, version.chain.origin)
+        return [origin for origin in origins if origin.person != self.settings.person]
+
+    def move(self, version: Version) -> Move:
+        chain = version.chain
+        is_own = self.session.session_id in chain.session_ids
+        return Move(chain.origin.cwd if is_own else self.session.origin.cwd, self.folder)
+
+    def write(
+        self, version: Version, target: Path, lines: Iterable[bytes], is_needed: bool
+    ) -> Path | None:
+        """Stage a transcript. Returns the draft, or None if it is left out."""
+        for origin in self.strangers(version):
+            self.consent(self.session, origin)
+        draft = self.staging.add(target, (line + b"\n" for line in lines))
+        if not version.is_cut:
+            return draft
+        if self.allow_cut:
+            self.notices.append(f"Only the start of {version.name} is in the archive.")
+            return draft
+        self.staging.withdraw(target)
+        if is_needed:
+            raise CutError(version)
+        self.notices.append(f"{version.name} is incomplete in the archive, and was left out.")
+        return None
+
+    def write_beside(self, target: Path, content: bytes) -> None:
+        if not os.path.lexists(target):
+            self.staging.add(target, [content])
+
+    def keep(self, version: Version, file: Path, is_needed: bool) -> None:
+        """Leave a file that is there. One that is needed must have all that the version has."""
+        if missing := lacks(file, version, self._scrubber):
+            difference = (
+                f"{file} is there already, and lacks {missing:,} of the prompts and replies that"
+                f" the archive has from {host_of(version)}."
+            )
+            if is_needed:
+                raise KhipumaqError(
+                    f"{difference} Nothing was written. To have the archive's version, run"
+                    " `khipumaq sweep`, move that file out of the client's folder, and restore"
+                    " again."
+                )
+            self.notices.append(f"{difference} It was left as it is.")
+        self.kept.append(file)
+
+    @cached_property
+    def _scrubber(self) -> Scrubber:
+        return Scrubber(Redactor(self.settings))
+
+
+def host_of(version: Version) -> str:
+    return one_line(version.chain.origin.host, 80)
+
+
+class CutError(KhipumaqError):
+    def __init__(self, version: Version) -> None:
+        super().__init__(
+            f"The archive lacks a part of {version.name}, which has not arrived or is damaged."
+            f" Nothing was written. Run `khipumaq sweep --all` on {host_of(version)}, or take what"
+            " there is with --partial."
+        )
+
+
+def is_altered(*values: object) -> bool:
+    """Whether ingest may have changed one of these, so that a signature over it fails."""
+    marks = (SECRET_MARK, IMAGE_MARK, "\ufffd")
+    return any(mark in value for value in values if isinstance(value, str) for mark in marks)
+
+
+def spelled(record: Json, was: Json, line: bytes) -> bytes:
+    """A record that needed no change keeps its bytes."""
+    return line if record == was else msgspec.json.encode(record)
+
+
+def by_name(versions: Iterable[Version]) -> dict[str, list[Version]]:
+    grouped: dict[str, list[Version]] = {}
+    for version in versions:
+        grouped.setdefault(version.name, []).append(version)
+    return grouped
