@@ -1,3 +1,4 @@
+import gc
 import sys
 
 
@@ -9,15 +10,27 @@ def main() -> None:
         case ["codex-hook"]:
             _hook("codex")
         case _:
-            from khipumaq.cli.main import main
+            _command()
 
-            main(prog_name="khipumaq")
+
+def _command() -> None:
+    # Modules and decoded records are many and stay or hold no cycles, so looking for cycles as
+    # often as usual, and again on the way out, is a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    from khipumaq.cli.main import main
+
+    try:
+        main(prog_name="khipumaq")
+    finally:
+        gc.freeze()
 
 
 def _hook(client: str) -> None:
-    from khipumaq.hooks.answer import answer
+    gc.disable()
+    from khipumaq.hook import answer
 
     answer(client)
+    gc.freeze()
 
 
 if __name__ == "__main__":

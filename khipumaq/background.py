@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks import greeting, state_folder
-from khipumaq.hooks.failures import recorded
-from khipumaq.hooks.queue import DELIVER, INGEST, SWEEP, WORKERS_LOCK
+from khipumaq.spool import greeting, state_folder
+from khipumaq.spool.failures import recorded
+from khipumaq.spool.queue import DELIVER, EMBED, INGEST, SWEEP, WORKERS_LOCK
 
 _SLOW_SECONDS = 3
 _SLOW_PAUSE_SECONDS = 600
@@ -29,18 +29,42 @@ def main(queue: str) -> None:
     if queue == SWEEP.name:
         os.nice(10)
         SWEEP.drain(WORKERS_LOCK, _sweep)
+    elif queue == EMBED.name:
+        os.nice(19)
+        EMBED.drain(WORKERS_LOCK, _embed)
     else:
         INGEST.drain(WORKERS_LOCK, _ingest)
     DELIVER.drain(DELIVER.claim(), _deliver)
 
 
 def _ingest(items: list[str]) -> None:
+    has_read = False
     for item in items:
         client, _, path = item.partition(":")
         if os.path.exists(path):
             with recorded(f"reading {path}"):
                 _ingest_one(client, Path(path))
                 DELIVER.add()
+                has_read = True
+    if has_read:
+        _keep_up()
+
+
+def _keep_up() -> None:
+    with recorded("looking for fixes in what was read"):
+        from khipumaq.config import load_settings
+        from khipumaq.insight.upkeep import keep_up
+
+        keep_up(load_settings(os.environ))
+
+
+def _embed(_: list[str]) -> None:
+    with recorded("making vectors"):
+        from khipumaq.config import load_settings
+        from khipumaq.semantic.embedding import embed
+
+        if (settings := load_settings(os.environ)).semantic and embed(settings):
+            DELIVER.add()
 
 
 def _ingest_one(client: str, path: Path) -> None:
@@ -54,7 +78,11 @@ def _ingest_one(client: str, path: Path) -> None:
     if client == "codex":
         kind, found = "codex", named.codex_rollout(path)
     else:
-        kind, found = "claude-session", named.claude_session(path)
+        try:
+            kind, found = "claude-session", named.claude_session(path)
+        except named.OtherFormatError:
+            # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
+            return
     ingest(Job(settings, this_machine(settings.places), event_kind=kind), found, Progress())
 
 
@@ -67,6 +95,7 @@ def _sweep(_: list[str]) -> None:
 
         settings = load_settings(os.environ)
         sweep(Job(settings, this_machine(settings.places)), Progress())
+        _keep_up()
     DELIVER.add()
 
 
@@ -84,7 +113,7 @@ def _deliver(_: list[str]) -> None:
     # Describing a store reads an index of every episode, which for a large one is too much to do
     # at every turn of every machine.
     with suppress(OSError):
-        if time.time() - _slow_mark().stat().st_mtime < _SLOW_PAUSE_SECONDS:
+        if abs(time.time() - _slow_mark().stat().st_mtime) < _SLOW_PAUSE_SECONDS:
             return
     refresh_greeting()
 

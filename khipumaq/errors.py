@@ -21,6 +21,21 @@ class StoreError(KhipumaqError):
     """A store that cannot be opened, read or written."""
 
 
+class DamagedError(StoreError):
+    """This machine's store is not as khipumaq wrote it."""
+
+    def __init__(self, what: str, advice: str = "Run `khipumaq check --repair`.") -> None:
+        super().__init__(what, advice)
+        self.what, self._advice = what, advice
+
+    def __str__(self) -> str:
+        return f"{self.what} {self._advice}"
+
+
+class SnapshotError(KhipumaqError):
+    """A snapshot that cannot be read or written."""
+
+
 class FleetError(StoreError):
     """The fleet store cannot be used. Nothing is lost: the local store has it all."""
 

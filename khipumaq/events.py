@@ -5,13 +5,13 @@ import hmac
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from khipumaq import times
-from khipumaq.private import locked, open_private, random_once
+from khipumaq.private import locked, open_private, random_once, replace_private
 
 MAX_RECORD_BYTES = 8192
 ROTATE_AT_BYTES = 5 * 2**20
@@ -55,6 +55,13 @@ class EventLog:
             count=count,
         )
 
+    def drop(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Take lines out, of the old files too. Unlike the rest, this raises OSError."""
+        if self.path.parent.is_dir():
+            with locked(self._beside("lock")):
+                for path in (self.path, *map(self._beside, range(1, OLD_FILES_KEPT + 1))):
+                    drop_lines(path, is_unwanted)
+
     def _append(self, event: str, **fields: object) -> None:
         record = {"ts": times.stamp(times.now()), "event": event, **fields}
         line = json.dumps(record, sort_keys=True, separators=(",", ":")).encode() + b"\n"
@@ -74,3 +81,11 @@ class EventLog:
 
     def _beside(self, suffix: int | str) -> Path:
         return self.path.with_name(f"{self.path.name}.{suffix}")
+
+
+def drop_lines(path: Path, is_unwanted: Callable[[str], bool]) -> None:
+    if path.is_file():
+        lines = path.read_bytes().splitlines(keepends=True)
+        kept = [line for line in lines if not is_unwanted(line.decode(errors="replace"))]
+        if kept != lines:
+            replace_private(path.resolve(), b"".join(kept))

@@ -33,6 +33,8 @@ class Installed(Struct):
     python: str = ""
     variables: dict[str, str] = {}
     minutes: int = DEFAULT_MINUTES
+    # Whether the servers let agents remember and claim.
+    coordinate: bool = False
     setups: list[Setup] = []
     # Clients that the last run was told to leave alone.
     skipped: list[str] = []

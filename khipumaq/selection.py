@@ -1,16 +1,14 @@
 """Which stored records a setting such as `local_only` names."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from khipumaq.config import Settings
 from khipumaq.model import Origin
-from khipumaq.redaction import Redactor
-from khipumaq.sources import SOURCES
-from khipumaq.sources.projects import Project, is_excluded
+from khipumaq.patterns import regex
+from khipumaq.sources.projects import Identity, is_excluded
 
-_HOME = re.compile(r"^.*?/(?:home|Users)/[^/]+")
+_HOME = regex(r"^.*?/(?:home|Users)/[^/]+")
 
 
 class Selection:
@@ -19,6 +17,8 @@ class Selection:
     def __init__(self, patterns: Sequence[str], settings: Settings) -> None:
         self._patterns = list(patterns)
         if patterns and settings.patterns:
+            from khipumaq.redaction import Redactor
+
             # A person's own pattern may have redacted the very name that they keep private.
             self._patterns += map(Redactor(settings).text, patterns)
         self._judged: dict[Origin, bool] = {}
@@ -29,12 +29,14 @@ class Selection:
         return self._judged[origin]
 
     def _judge(self, origin: Origin) -> bool:
+        from khipumaq.sources.table import SOURCES
+
         # The project may be a label that was given by hand, in the place of the repository's name.
         names = [origin.project, origin.repository.rpartition("/")[2]]
         # Outside a repository, a session in a subfolder is named after that.
         names += _HOME.sub("", origin.cwd.replace("\\", "/")).split("/")
         for name in filter(None, names):
-            project = Project(name, origin.repository, origin.checkout)
+            project = Identity(name, origin.repository, origin.checkout)
             if is_excluded(project, origin.cwd, self._patterns):
                 return True
         if origin.cwd or not (source := SOURCES.get(origin.client)) or source.project:

@@ -3,12 +3,13 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from khipumaq.patterns import regex
 from khipumaq.text import counted
 
-_STORED_FORM = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
+_STORED_FORM = regex(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 # As seconds this would be the year 5138, so a larger number is milliseconds.
 _MILLISECONDS_FROM = 1e11
-_SPAN = re.compile(r"([0-9]{1,5}) ?(h|d|w|mo|y)")
+_SPAN = regex(r"([0-9]{1,5}) ?(h|d|w|mo|y)")
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "mo": 30 * 24, "y": 365 * 24}
 
 

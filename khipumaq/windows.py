@@ -8,7 +8,6 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
@@ -18,11 +17,12 @@ from msgspec import Struct
 from khipumaq import remembered
 from khipumaq.config import Places, Settings
 from khipumaq.errors import KhipumaqError
+from khipumaq.patterns import regex
 
 _SECONDS = 30
-_ON_A_DRIVE = re.compile(r"(?:\\\\\?\\)?([A-Za-z]):[\\/](.*)", re.DOTALL)
-_IN_WSL = re.compile(r"\\\\wsl(?:\$|\.localhost)\\([^\\]+)(.*)", re.IGNORECASE | re.DOTALL)
-_GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ON_A_DRIVE = regex(r"(?:\\\\\?\\)?([A-Za-z]):[\\/](.*)", re.DOTALL)
+_IN_WSL = regex(r"\\\\wsl(?:\$|\.localhost)\\([^\\]+)(.*)", re.IGNORECASE | re.DOTALL)
+_GUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class WindowsError(KhipumaqError):
@@ -163,6 +163,9 @@ def _which(name: str, environ: Mapping[str, str]) -> str | None:
 
 
 def _run(environ: Mapping[str, str], *command: str) -> str:
+    # Every sweep loads this module, and hardly any starts a program.
+    import subprocess
+
     name = Path(command[0]).name
     try:
         done = subprocess.run(

@@ -36,9 +36,10 @@ def pytest_report_header():
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Every test has a HOME of its own."""
+    """Every test has a HOME of its own, and runs there: a question reads the current folder."""
     home = Home(tmp_path / "home")
     monkeypatch.setenv("HOME", os.fspath(home.path))
+    monkeypatch.chdir(home.path)
     return home
 
 

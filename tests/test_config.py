@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from khipumaq.config import Database, load_settings
 from khipumaq.config.writing import write_database
 from khipumaq.errors import ConfigError
+from tests.support.transcripts import Claude
 
 TEXT = """# Mine
 [Khipumaq]
@@ -58,12 +59,17 @@ def test_no_file_is_needed_unless_one_is_named(home):
         (b"[sources]\nexlude = walrus", "no setting `exlude`"),
         (b"[source]\nexclude = walrus", r"Did you mean \[sources\]"),
         (b"[khipumaq]\nexclude = walrus", r"`exclude` belongs under \[sources\]"),
+        (b"[khipumaq]\npersn = walrus", "Did you mean `person`"),
         (b"[database]\nlocalonly = walrus", "Did you mean `local_only`"),
         (b"[local_only]\nwalrus = 1", "under \\[sources"),
         (b"[arangodb]\nuser_password = walrus", "belongs under \\[database"),
         (b"[sources]\nexclude walrus==", "no setting with such a name"),
         (b"[redaction]\nenabled = walrus", "must be yes or no"),
         (b"[khipumaq]\nperson = walrus\xe9", "Save it as UTF-8"),
+        ("[khipumaq]\nperson = walrus".encode("utf-16-le"), "save it as UTF-8"),
+        (b"[sources]\nexclude = /walrus\0", "has NUL characters"),
+        (b"[sources] exclude = walrus", "a line of its own"),
+        (b"[khipumaq]\nhints = no\n[sources]exclude = [walrus]", "a line of its own"),
     ],
 )
 def test_a_mistake_is_named_without_quoting_the_value(home, text, message):
@@ -141,3 +147,34 @@ def test_managed_lists_add_to_the_persons_own(home):
     )
     settings = load_settings(home.env)
     assert (settings.exclude, settings.local_only) == (("a", "b"), ("c", "d"))
+
+
+def test_a_note_after_a_section_may_have_brackets(home):
+    home.configure("[sources] ; see [1]\nexclude = payroll")
+    assert load_settings(home.env).exclude == ("payroll",)
+
+
+@pytest.mark.parametrize("written", ['"payroll, café"', "CAFÉ", "cafe\u0301", "ｃａｆé"])
+def test_a_project_is_kept_out_however_its_name_was_typed(home, written):
+    home.configure(f"[sources]\nexclude = {written}")
+    folders = ("/srv/café", "/srv/cafe\u0301", "/srv/shop")
+    episodes = home.swept(*(Claude(folder).turn("One", "Two") for folder in folders))
+    assert [episode["project"] for episode in episodes] == ["shop"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[database]\n  other program = a\n[sources]\nexclude = payroll",
+        "[database]\n  [sources]\n  exclude = payroll",
+        "[sources]\nexclude = payroll\n  [database]",
+        "[database]\nuser_password = a\n  b\n[sources]\nexclude = payroll",
+        "[database]\n  a = b\n[DATABASE] # [mine]\nc = d\n[sources]\nexclude = payroll",
+    ],
+)
+def test_a_login_is_written_whatever_is_indented_around_it(home, text):
+    path = home.configure(text)
+    before = load_settings(home.env)
+    write_database(path, Database("localhost", 8529, "khipumaq", "ada", ("seal",)))
+    after = load_settings(home.env)
+    assert (after.database().passwords, after.exclude) == (("seal",), before.exclude)

@@ -7,13 +7,15 @@ from pathlib import Path
 import click
 import pytest
 
-from khipumaq.cli.main import main
+from khipumaq.cli.main import COMMANDS, main
 from khipumaq.config import load_settings
+from khipumaq.server.coordinating import Coordinating
+from khipumaq.server.insight import InsightTools
 from khipumaq.server.tools import Tools
 from tests.support.transcripts import Claude
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -22,23 +24,38 @@ def section(name):
     return found
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_is_described_with_exactly_its_options(name):
-    command = main.commands[name]
+    command = main.get_command(None, name)
     options = {
         flag
         for each in getattr(command, "commands", {name: command}).values()
         for option in each.params
         if isinstance(option, click.Option) and not option.hidden
-        for flag in option.opts
+        for flag in (*option.opts, *option.secondary_opts)
     }
     assert set(re.findall(r"`(--[a-z-]+)`", section(name))) == options
 
 
-@pytest.mark.parametrize("tool", ["search", "recall", "describe"])
+@pytest.mark.parametrize("group", [(), ("fleet",), ("snapshot",), ("ingest",)])
+def test_no_summary_is_cut_short_in_a_terminal_of_80_columns(home, group):
+    listed = home.run(*group, "--help", terminal_width=78).stdout.partition("Commands:")[2]
+    assert listed
+    assert [line for line in listed.splitlines() if line.endswith("...")] == []
+
+
+TOOLS = {
+    name: tool
+    for family in (Tools, InsightTools, Coordinating)
+    for name, tool in vars(family).items()
+    if not name.startswith("_")
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
 def test_each_tool_is_described_with_exactly_its_arguments(tool):
     (row,) = re.findall(rf"^\| `{tool}` \|(.*)", section("serve"), re.MULTILINE)
-    parameters = inspect.signature(getattr(Tools, tool)).parameters
+    parameters = inspect.signature(TOOLS[tool]).parameters
     assert re.findall(r"`(\w+)`", row) == [p for p in parameters if p not in ("self", "call")]
 
 
@@ -51,6 +68,21 @@ def test_every_field_of_an_answer_is_described(home):
         "recall": [episode, *episode["steps"]],
         "sessions": [listed, *listed["sessions"]],
         "describe": [home.json("describe")],
+    }.items():
+        assert {field for answer in answers for field in answer} <= set(
+            re.findall(r"\w+", section(name))
+        )
+
+
+def test_every_field_of_forget_snapshot_and_check_is_described(home, tmp_path):
+    home.swept(session := Claude().turn("walrus", "Done."))
+    both = [home.json("snapshot", verb, tmp_path / "file") for verb in ("export", "import")]
+    home.sql("DELETE FROM sessions")
+    checked, forgot = home.json("check", "--repair"), home.json("forget", session.id, "--yes")
+    for name, answers in {
+        "snapshot": both,
+        "check": [checked, checked["repaired"][0]],
+        "forget": [forgot, forgot["sessions"][0]],
     }.items():
         assert {field for answer in answers for field in answer} <= set(
             re.findall(r"\w+", section(name))
@@ -79,7 +111,8 @@ def test_the_example_settings_load(home):
 def test_links_lead_somewhere_and_no_line_installs_by_name(page):
     text = page.read_text()
     for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
-        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+        linked = (page.parent / file).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
     assert not re.search(r"(?:install|uvx|pipx run)(?: -\S+)* ['\"]?khipumaq", text)
 

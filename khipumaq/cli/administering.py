@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -11,19 +11,18 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from khipumaq.cli import render_fleet
-from khipumaq.cli.output import json_option, print_json, print_lines
+from khipumaq.cli.output import Command, json_option, print_json, print_lines
 from khipumaq.config import Database, load_settings
 from khipumaq.errors import FleetError
 
 if TYPE_CHECKING:
-    from khipumaq.fleet.setup import Outcome
+    from khipumaq.fleet.setup import Provision
     from khipumaq.store.arango import Connection
 
-_Command = Callable[..., None]
 _MAX_PASSWORD_BYTES = 4096
 
 
-def _server_options(command: _Command) -> _Command:
+def server_options(command: Command) -> Command:
     for option in (
         json_option,
         click.option(
@@ -40,14 +39,14 @@ def _server_options(command: _Command) -> _Command:
     return command
 
 
-def _layout_options(command: _Command) -> _Command:
+def _layout_options(command: Command) -> Command:
     for name, text in (("--replication", "copies of each shard"), ("--shards", "shards")):
         told = f"In a cluster: the number of {text}, for new collections."
         command = click.option(name, type=click.IntRange(1, 1000), metavar="N", help=told)(command)
     return command
 
 
-class _Administrator:
+class Administrator:
     def __init__(
         self,
         url: str | None,
@@ -82,7 +81,7 @@ class _Administrator:
         ) as db:
             yield db
 
-    def report(self, outcome: "Outcome", lines: Iterator[str], as_json: bool) -> None:
+    def report(self, outcome: "Provision", lines: Iterator[str], as_json: bool) -> None:
         where = {"address": self.target.address, "database": self.target.name}
         if as_json:
             print_json(where | dataclasses.asdict(outcome))
@@ -105,15 +104,15 @@ def _read_password(file: BinaryIO | None) -> str | None:
 @click.command()
 @click.option("--no-config", is_flag=True, help="Give this machine no login of its own.")
 @_layout_options
-@_server_options
+@server_options
 def init(
     no_config: bool, shards: int | None, replication: int | None, as_json: bool, **options: Any
 ) -> None:
-    """Create, upgrade or mend the database, and join this machine to it."""
+    """Create, upgrade or mend the database, and join it."""
     from khipumaq.fleet import setup
     from khipumaq.store.arango.schema import Layout
 
-    admin, layout = _Administrator(**options), Layout(shards, replication)
+    admin, layout = Administrator(**options), Layout(shards, replication)
     settings, target = admin.settings, admin.target
     outcome = None if admin.password else setup.init_with_own_login(settings, target, layout)
     if not outcome:
@@ -125,7 +124,7 @@ def init(
 @click.command()
 @click.option("--container", metavar="NAME", help="Dump and restore in this Docker container.")
 @_layout_options
-@_server_options
+@server_options
 def check(
     container: str | None,
     shards: int | None,
@@ -133,18 +132,18 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Prove that the server does what khipumaq needs, in a database that is thrown away."""
-    from khipumaq.fleet import checking
+    """Prove the server, in a database that is then thrown away."""
+    from khipumaq.fleet import proving
     from khipumaq.store.arango.schema import Layout
 
     findings = []
-    with _Administrator(**options).system() as system:
+    with Administrator(**options).system() as system:
         version = system.db.version()
-        for finding in checking.check(system, Layout(shards, replication), container):
+        for finding in proving.check(system, Layout(shards, replication), container):
             findings.append(finding._asdict())
             if not as_json:
                 print_lines(render_fleet.finding(findings[-1]))
-    passed = all(finding["result"] != checking.FAILED for finding in findings)
+    passed = all(finding["result"] != proving.FAILED for finding in findings)
     if as_json:
         print_json({"passed": passed, "server_version": version, "points": findings})
     else:
@@ -161,14 +160,14 @@ def check(
     help="Write that machine's db-config.ini here, with a new password unless one is given.",
 )
 @click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
-@_server_options
+@server_options
 def add_user(
     name: str, output: Path | None, password_file: BinaryIO | None, as_json: bool, **options: Any
 ) -> None:
-    """Give a machine a login that can write sessions, but not change the schema."""
+    """Give a machine a login for sessions, but not for the schema."""
     from khipumaq.fleet import setup
 
-    admin, password = _Administrator(**options), _read_password(password_file)
+    admin, password = Administrator(**options), _read_password(password_file)
     with admin.system() as system:
         outcome = setup.add_user(system, admin.target, name, password, output)
     admin.report(outcome, render_fleet.user_added(admin.target, outcome), as_json)
@@ -176,12 +175,12 @@ def add_user(
 
 @click.command("remove-user")
 @click.argument("name")
-@_server_options
+@server_options
 def remove_user(name: str, as_json: bool, **options: Any) -> None:
     """Take a machine's login away. Its sessions stay."""
     from khipumaq.fleet import setup
 
-    admin = _Administrator(**options)
+    admin = Administrator(**options)
     with admin.system() as system:
         outcome = setup.remove_user(system, admin.target, name)
     said = f"Removed the user {name}." if outcome.changed else f"There is no user {name}."

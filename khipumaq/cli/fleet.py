@@ -27,7 +27,7 @@ class _InOrder(click.Group):
 
 @click.group(cls=_InOrder)
 def fleet() -> None:
-    """Set up, check and look after the database that several machines share."""
+    """Set up and look after the database that machines share."""
 
 
 def _configured() -> tuple[Settings, Database]:
@@ -44,7 +44,7 @@ def _configured() -> tuple[Settings, Database]:
 @json_option
 def status(as_json: bool) -> None:
     """List the machines, and say how full the database is."""
-    described = Memory(_configured()[0].places).describe()
+    described = Memory(_configured()[0].places).describe(is_patient=True)
     if failure := described["fleet"]["failure"]:
         raise FleetError(failure)
     answer = described["fleet"] | {"notices": described["notices"]}
@@ -92,7 +92,7 @@ def retire(machine: str, undo: bool, as_json: bool) -> None:
 @click.option("--remove", is_flag=True, help="Stop expecting it.")
 @json_option
 def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_json: bool) -> None:
-    """Record how a CHORE such as the backup went, so that one that stops is noticed."""
+    """Record how a CHORE went, so that one that stops is noticed."""
     from khipumaq.fleet import marking
 
     settings, database = _configured()

@@ -1,27 +1,143 @@
-"""The commands that compare sessions."""
+"""The commands that compare failures and sessions."""
 
 import os
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from khipumaq.cli import render
-from khipumaq.cli.options import filters
+from khipumaq.cli import render, render_insight
+from khipumaq.cli.completing import session_ids
+from khipumaq.cli.options import criteria_options, filters, lens_option
 from khipumaq.cli.output import json_option, print_answer
-from khipumaq.config import Places
-from khipumaq.search import Criteria, Memory
+from khipumaq.cli.questions import knowledge
+from khipumaq.config import Places, load_settings
+from khipumaq.errors import ConfigError
+from khipumaq.search import Criteria
+
+if TYPE_CHECKING:
+    from khipumaq.insight.questions import Insight
+
+_MAX_INPUT_BYTES = 16 * 2**20
 
 
-def _memory() -> Memory:
-    return Memory(Places(dict(os.environ)))
+def _insight() -> "Insight":
+    from khipumaq.insight.questions import Insight
+
+    return Insight(Places(dict(os.environ)))
 
 
 @click.command()
+@click.option("--like", metavar="SESSION", multiple=True, help="Nearest to this one first.")
+@click.option("--unlike", metavar="SESSION", multiple=True, help="Furthest from this one first.")
 @filters(default_limit=50)
+@lens_option
 @json_option
-def sessions(limit: int, offset: int, as_json: bool, **criteria: Any) -> None:
-    """List sessions, the most recently active first."""
-    print_answer(_memory().sessions(Criteria(**criteria), limit, offset), as_json, render.sessions)
+def sessions(
+    like: tuple[str, ...],
+    unlike: tuple[str, ...],
+    limit: int,
+    offset: int,
+    lens: dict[str, float],
+    as_json: bool,
+    **criteria: Any,
+) -> None:
+    """List the latest sessions, or those most like some others."""
+    if like or unlike:
+        answer = _insight().similar(like, unlike, Criteria(**criteria), limit, offset, lens)
+        print_answer(knowledge().guard("", answer), as_json, render_insight.neighbours)
+    elif lens:
+        raise click.UsageError("--lens weighs a comparison. Give --like or --unlike too.")
+    else:
+        asked = knowledge()
+        answer = asked.sessions(Criteria(**criteria), limit, offset)
+        print_answer(asked.guard("", answer), as_json, render.sessions)
 
 
-COMMANDS = (sessions,)
+@click.command(
+    "seen-error", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
+@click.argument("text", nargs=-1, type=click.UNPROCESSED)
+@criteria_options
+@click.option("--limit", default=5, show_default=True, help="How many to list.")
+@json_option
+def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any) -> None:
+    """Find this error in past sessions, with what fixed it.
+
+    Without TEXT, or with -, it is read from standard input: make 2>&1 | khipumaq seen-error
+    """
+    given = " ".join(text) if text not in ((), ("-",)) else _standard_input()
+    answer = _insight().seen_error(given, Criteria(**criteria), limit)
+    print_answer(knowledge().guard(given, answer), as_json, render_insight.matches)
+
+
+def _standard_input() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise click.UsageError("Give the error as TEXT, or on standard input.")
+    data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
+    if len(data) > _MAX_INPUT_BYTES:
+        raise click.UsageError("That is over 16 MiB. Give the part with the error, as `tail` does.")
+    return data.decode(
+        "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"
+    )
+
+
+@click.command()
+@click.argument("session", shell_complete=session_ids)
+@click.option("--at", metavar="KEY", help="After this episode, and not after the last.")
+@click.option("--turns", default=2, show_default=True, help="How many last turns to compare.")
+@click.option("--horizon", default=1, show_default=True, help="How many steps to look ahead.")
+@click.option("--neighbours", default=30, show_default=True, help="How many points to go by.")
+@criteria_options
+@click.option("--limit", default=5, show_default=True, help="How many actions to list.")
+@json_option
+def predict(
+    session: str,
+    at: str | None,
+    turns: int,
+    horizon: int,
+    neighbours: int,
+    limit: int,
+    as_json: bool,
+    **criteria: Any,
+) -> None:
+    """Rank what was done next at like points of other sessions."""
+    where = Criteria(**criteria)
+    answer = _insight().predict(session, where, turns, horizon, neighbours, limit, at)
+    print_answer(knowledge().guard("", answer), as_json, render_insight.predictions)
+
+
+@click.command()
+@click.option("--neighbours", default=5, show_default=True, help="Edges from each session.")
+@criteria_options
+@click.option("--limit", default=10_000, show_default=True, help="How many latest sessions.")
+@lens_option
+@json_option
+def topology(
+    neighbours: int, limit: int, lens: dict[str, float], as_json: bool, **criteria: Any
+) -> None:
+    """Show clusters of sessions, and projects' bridges and gaps."""
+    answer = _insight().topology(Criteria(**criteria), neighbours, limit, lens)
+    told = {name: answer[name] for name in ("clusters", "bridges", "gaps", "notices")}
+    print_answer(answer | knowledge().guard("", told), as_json, render_insight.topology)
+
+
+@click.command()
+@json_option
+def embed(as_json: bool) -> None:
+    """Fetch semantic search's model, and make its missing vectors."""
+    from khipumaq.cli.progress import progress_bar
+    from khipumaq.cli.reading import push_later
+    from khipumaq.semantic import embedding, model_name
+
+    settings = load_settings(os.environ)
+    if not settings.semantic:
+        raise ConfigError(
+            "Semantic search is off. Put `semantic = yes` under [khipumaq] in"
+            f" {settings.places.config_file}."
+        )
+    with progress_bar("Embedding", in_bytes=False) as progress:
+        progress.start(sum(embedding.waiting(settings).values()))
+        made = embedding.embed(settings, progress.advance, progress.waiting)
+    push_later(settings)
+    print_answer({"model": model_name(settings), "vectors": made}, as_json, render_insight.embedded)

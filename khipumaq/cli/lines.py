@@ -9,6 +9,9 @@ from click import style
 
 from khipumaq.text import one_line, printable
 
+# Codex's ids start with the time, so those of one minute share their first eight characters.
+_ID_LENGTH = 13
+
 
 def width() -> int:
     return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
@@ -19,9 +22,18 @@ def label(value: object, limit: int = 200, **styles: Any) -> str:
     return style(line, **styles) if styles else line
 
 
+def folded(line: str, room: int) -> list[str]:
+    return textwrap.wrap(line, room, break_on_hyphens=False, break_long_words=False)
+
+
+def when(ts: str) -> str:
+    return f"{ts[:10]} {ts[11:16]}"
+
+
+def id_column(value: str, length: int = _ID_LENGTH) -> str:
+    return style(label(value[:length]).ljust(length), fg="yellow")
+
+
 def notices(sentences: Sequence[str]) -> Iterator[str]:
     for notice in sentences:
-        folded = textwrap.wrap(
-            label(notice, 5000), width(), break_on_hyphens=False, break_long_words=False
-        )
-        yield style("\n".join(folded), fg="yellow")
+        yield style("\n".join(folded(label(notice, 5000), width())), fg="yellow")

@@ -3,14 +3,30 @@
 import io
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 from khipumaq import __version__
-from khipumaq.cli import asking, fleet, insight, keeping, knowing, reading, resuming, wiring
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.text import printable
+
+# Each module's commands, in the order of the help. Only the one that runs is loaded.
+_MODULES = {
+    "wiring": "install doctor uninstall hook codex-hook",
+    "questions": "search recall show describe dump",
+    "insight": "sessions seen-error predict topology embed",
+    "knowledge": "about remember notes claim claims done export pr-comment",
+    "server": "serve",
+    "resuming": "restore",
+    "custody": "forget snapshot check",
+    "reading": "sweep ingest reindex",
+    "fleet": "fleet",
+    "completing": "completion",
+    "web": "web demo",
+}
+COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 class _Commands(click.Group):
@@ -20,6 +36,11 @@ class _Commands(click.Group):
         except KhipumaqError as error:
             kind = click.UsageError if isinstance(error, UsageError) else click.ClickException
             raise kind(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException(
+                "Out of memory. What was stored is safe. Free some, or raise the process's limit,"
+                " then run the command again."
+            ) from None
         except BrokenPipeError:
             # The reader has seen enough, as `head` does.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -30,40 +51,23 @@ class _Commands(click.Group):
             raise click.ClickException(printable(f"{where}{error.strerror}. {advice}")) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # All of them for a name that is mistyped, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            module = import_module(f"khipumaq.cli.{COMMANDS[name]}")
+            self.add_command(getattr(module, name.replace("-", "_")), name)
+        return self.commands.get(cmd_name)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="khipumaq")
 def main() -> None:
-    """Keep every Claude Code and Codex session, and search them.
+    """Keep every session of your coding agents, and search them.
 
     Start with `khipumaq install`, or with `khipumaq demo` if you have no transcripts.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-
-
-@main.result_callback()
-def _after_command(_: object) -> None:
-    if click.get_current_context().invoked_subcommand == "sweep":
-        wiring.after_sweep()
-
-
-@click.command()
-@click.argument("query", nargs=-1)
-def demo(query: tuple[str, ...]) -> None:
-    """Try it on invented sessions, in a store that is thrown away."""
-    from khipumaq.cli.tour import tour
-
-    tour(" ".join(query))
-
-
-for command in (
-    *(wiring.install, wiring.doctor, wiring.uninstall, wiring.hook, wiring.codex_hook),
-    *(reading.sweep, asking.search, asking.recall, asking.show, *insight.COMMANDS),
-    *(asking.describe, asking.dump, *knowing.COMMANDS, *resuming.COMMANDS, *keeping.COMMANDS),
-    *(reading.ingest, reading.reindex, fleet.fleet, demo),
-):
-    main.add_command(command)

@@ -1,16 +1,21 @@
-"""Writing to standard output."""
+"""Writing to the terminal, and asking there."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from contextlib import nullcontext
 
 import click
 import msgspec
 
+from khipumaq.model import Answer
+from khipumaq.patterns import regex
+
 # JSON allows these raw, but a terminal may obey them and `splitlines` cuts at them.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_UNSAFE = regex("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+# What an option decorates.
+Command = Callable[..., None]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
@@ -22,17 +27,31 @@ def print_json(value: object, indent: int = 0) -> None:
     sys.stdout.buffer.write(escaped.encode() + b"\n")
 
 
-def print_lines(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str], err: bool = False) -> None:
     """Colours are dropped where the output is no terminal, or NO_COLOR is set."""
     for line in lines:
-        click.echo(line, color=False if os.environ.get("NO_COLOR") else None)
+        click.echo(line, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def print_answer(
-    answer: dict[str, Any], as_json: bool, lines: Callable[[dict[str, Any]], Iterable[str]]
-) -> None:
+def print_answer(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterable[str]]) -> None:
     if as_json:
         print_json(answer)
     else:
         print_lines(lines(answer))
     sys.stdout.flush()
+
+
+def is_agreed(question: str, on_terminal: bool = False) -> bool | None:
+    """None if there is nobody to ask. `on_terminal` is for when standard input held something."""
+    try:
+        with open("/dev/tty", "rb") if on_terminal else nullcontext(sys.stdin.buffer) as answers:
+            # `click.confirm` would write a part of its prompt to standard output.
+            click.echo(f"{question} [y/N] ", err=True, nl=False)
+            answer = answers.readline(100)
+    except (OSError, AttributeError):
+        return None
+    if not answer:
+        # Nobody pressed Enter, so the question's line is still open.
+        click.echo(err=True)
+        return None
+    return answer.strip().lower() in (b"y", b"yes")

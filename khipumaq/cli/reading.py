@@ -5,23 +5,21 @@ They import what does the work only when they run, so that a search need not loa
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from khipumaq import installed
 from khipumaq.cli import render, render_fleet
-from khipumaq.cli.output import json_option, print_json, print_lines
-from khipumaq.config import Places, load_settings
+from khipumaq.cli.output import Command, json_option, print_json, print_lines
+from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import FleetError
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
     from khipumaq.ingest.job import Found, Job, Report
     from khipumaq.ingest.push import Delivery
-
-_Command = Callable[..., None]
 
 
 def _finish(
@@ -47,22 +45,22 @@ def _finish(
 
 
 def _push(job: "Job", compare: bool = False) -> "Delivery | None":
+    if not job.settings.database_section:
+        return None
     from khipumaq.cli.progress import progress_bar
     from khipumaq.ingest.machine import this_machine
     from khipumaq.ingest.push import push
 
-    if not job.settings.database_section:
-        return None
     with progress_bar("Sending", in_bytes=False) as progress:
         # The job's machine may be one that was named by hand.
         return push(job.settings, this_machine(job.settings.places), progress, compare)
 
 
-def _push_later(job: "Job") -> None:
+def push_later(settings: Settings) -> None:
     """In a process of its own, so that the fleet store cannot make a client wait for its hook."""
-    from khipumaq.hooks.queue import DELIVER
+    from khipumaq.spool.queue import DELIVER
 
-    if job.settings.database_section:
+    if settings.database_section:
         DELIVER.add()
         DELIVER.start_worker()
 
@@ -81,12 +79,24 @@ def sweep(thorough: bool, as_json: bool) -> None:
     from khipumaq.ingest.job import Job
     from khipumaq.ingest.machine import this_machine
     from khipumaq.ingest.sweep import sweep
+    from khipumaq.insight import upkeep
 
     settings = load_settings(os.environ)
     job = Job(settings, this_machine(settings.places), thorough)
     with progress_bar("Reading", in_bytes=True) as progress:
         report = sweep(job, progress)
+    upkeep.keep_up(settings)
     _finish(report, _push(job, compare=thorough), as_json)
+    if installed.file(settings.places).exists():
+        from khipumaq.background import refresh_greeting
+
+        refresh_greeting()
+    # Only where a server has claimed something, since the claims' code is slow to load.
+    if any((settings.places.state / "holders").glob("*")):
+        from khipumaq.cli.knowledge import desk
+
+        desk().tidy()
+    upkeep.embed_if_service(settings)
 
 
 @click.command()
@@ -95,9 +105,12 @@ def reindex(as_json: bool) -> None:
     """Rebuild episodes and the index from the archive."""
     from khipumaq.cli.progress import progress_bar
     from khipumaq.ingest.reindex import reindex
+    from khipumaq.insight.derive import derive
 
+    places = Places(dict(os.environ))
     with progress_bar("Rebuilding", in_bytes=False) as progress:
-        result = reindex(Places(dict(os.environ)), progress)
+        result = reindex(places, progress)
+    derive(places, anew=True)
     if as_json:
         print_json(result)
     else:
@@ -110,10 +123,13 @@ def reindex(as_json: bool) -> None:
 
 @click.group()
 def ingest() -> None:
-    """Read one session: from PATH, or the one named by a hook's JSON on standard input."""
+    """Read one transcript.
+
+    It is PATH, or the one that a hook's JSON on standard input names.
+    """
 
 
-def _ingest_options(command: _Command) -> _Command:
+def _ingest_options(command: Command) -> Command:
     for option in (
         json_option,
         click.option("--dry-run", is_flag=True, help="Count what is new, and store nothing."),
@@ -129,7 +145,7 @@ def _ingest_options(command: _Command) -> _Command:
 @ingest.command("claude-session")
 @_ingest_options
 def claude_session(path: Path | None, **options: Any) -> None:
-    """Read a Claude Code or Cowork transcript, with its subagents."""
+    """Read a Claude Code or Cowork session with its subagents."""
     from khipumaq.ingest import named
 
     files = named.claude_session(path or named.from_hook(_hook_input(), "transcript_path"))
@@ -178,12 +194,15 @@ def _ingest(
     from khipumaq.ingest.job import Job
     from khipumaq.ingest.machine import this_machine
     from khipumaq.ingest.sweep import ingest
+    from khipumaq.insight.upkeep import keep_up
 
     settings = load_settings(os.environ)
     machine = this_machine(settings.places, host, machine_id)
     job = Job(settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
     with progress_bar("Reading", in_bytes=True) as progress:
         report = ingest(job, files, progress)
+    if not dry_run:
+        keep_up(settings)
     if is_hook and not dry_run:
-        _push_later(job)
+        push_later(settings)
     _finish(report, None if is_hook or dry_run else _push(job), as_json, dry_run)

@@ -1,7 +1,7 @@
 """Answers as lines for a person. All stored text passes through `printable` on its way here."""
 
+import shlex
 import sys
-import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -9,40 +9,32 @@ from typing import Any
 from click import style, unstyle
 
 from khipumaq.cli import render_fleet
-from khipumaq.cli.lines import label, notices, width
-from khipumaq.search.views import Answer
+from khipumaq.cli.lines import folded, id_column, label, notices, when, width
+from khipumaq.model import Answer
 from khipumaq.text import counted, printable
 
 _KEY_LENGTH = 8
-# Codex's ids start with the time, so those of one minute share their first eight characters.
-_SESSION_LENGTH = 13
 _MAX_PROBLEMS = 20
 _MAX_COUNTS = 12
-
-
-def _when(ts: str) -> str:
-    return f"{ts[:10]} {ts[11:16]}"
 
 
 def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
     """With `wrap`, long lines are folded for a terminal. A pipe gets them as they are."""
     room = width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
     for line in printable(text).rstrip().split("\n") if text.strip() else ():
-        for row in _folded(line, room) if 0 < room < len(line) else [line]:
+        for row in folded(line, room) if 0 < room < len(line) else [line]:
             yield margin + (style(row, **styles) if styles else row)
-
-
-def _folded(line: str, room: int) -> list[str]:
-    return textwrap.wrap(line, room, break_on_hyphens=False, break_long_words=False)
 
 
 def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
     yield from notices(answer["notices"])
     for hit in answer["hits"]:
-        where = f"{_when(hit['ts'])}  {hit['client']}  {hit['host']}"
+        is_episode = hit["kind"] == "episode"
+        parts = [hit["client"], hit["host"]] if is_episode else [hit["source"], hit["title"]]
+        where = "  ".join(filter(None, [hit["ts"] and when(hit["ts"]), *parts]))
         yield "  ".join(
             [
-                label(hit["key"][:_KEY_LENGTH], fg="yellow"),
+                *([label(hit["key"][:_KEY_LENGTH], fg="yellow")] if is_episode else []),
                 label(hit["project"], fg="cyan", bold=True),
                 label(hit["found_in"], fg="red" if hit["found_in"] == "error" else "green"),
                 style(printable(where).replace("\n", " "), dim=True),
@@ -52,7 +44,9 @@ def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
         yield ""
     if shown := len(answer["hits"]):
         more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
-        first = label(answer["hits"][0]["key"][:_KEY_LENGTH])
+        best = answer["hits"][0]
+        key = best["key"][:_KEY_LENGTH] if best["kind"] == "episode" else shlex.quote(best["key"])
+        first = label(key)
         summary = f"{offset + 1}–{offset + shown} of {answer['total']:,}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
 
@@ -60,7 +54,7 @@ def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
 def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
     lit = {index for start, end in highlights for index in range(start, end)}
     end = 0
-    for row in _folded(snippet, width() - 2):
+    for row in folded(snippet, width() - 2):
         start = snippet.index(row, end)
         end = start + len(row)
         line = "  "
@@ -72,6 +66,11 @@ def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[st
 
 def recalled(answer: Answer) -> Iterator[str]:
     yield from notices(answer["notices"])
+    if "text" in answer:
+        about = [answer["source"], answer["title"], answer["ts"] and when(answer["ts"])]
+        yield label(" · ".join(filter(None, about)), 1000, dim=True)
+        yield from _indented(answer["text"], "  ", wrap=True)
+        return
     yield _heading(answer)
     yield label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
     episodes = [*answer.get("before", ()), answer, *answer.get("after", ())]
@@ -102,7 +101,7 @@ def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
     for episode in episodes:
         margin = style("  │ ", dim=True) if episode["subagent"] else ""
         key = label(episode["key"][:_KEY_LENGTH], fg="yellow")
-        stamp = f"{style(_when(episode['ts']), dim=True)}  {key}"
+        stamp = f"{style(when(episode['ts']), dim=True)}  {key}"
         if episode["turn"] not in turns and episode["user_message"]:
             asker = "brief" if episode["subagent"] else episode["person"]
             yield ""
@@ -153,9 +152,7 @@ def sessions(answer: Answer) -> Iterator[str]:
     for row in rows:
         yield "  ".join(
             [
-                style(
-                    label(row["session_id"][:_SESSION_LENGTH]).ljust(_SESSION_LENGTH), fg="yellow"
-                ),
+                id_column(row["session_id"]),
                 style(row["ended"][:10], dim=True),
                 style(label(row["project"], project_width).ljust(project_width), fg="cyan"),
                 style(f"{row['episodes']:>4}", dim=True),

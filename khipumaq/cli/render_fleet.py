@@ -9,11 +9,11 @@ from click import style
 from khipumaq import times
 from khipumaq.cli.lines import label, notices
 from khipumaq.config import Database
-from khipumaq.search.views import Answer
+from khipumaq.model import Answer
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
-    from khipumaq.fleet.setup import Outcome
+    from khipumaq.fleet.setup import Provision
 
 _GIB = 2**30
 _STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}
@@ -31,8 +31,9 @@ def machines(fleet: Answer) -> Iterator[str]:
     for machine in fleet["machines"]:
         facts = [f"seen {times.age(machine['last_seen'], times.now())} ago", machine["person"]]
         facts.append(f"khipumaq {machine['version']}")
-        counts = (("backlog", "to send"), ("refused", "refused"), ("bad_lines", "bad lines"))
+        counts = (("backlog", "to send"), ("refused", "refused"))
         facts += (f"{machine[name]:,} {words}" for name, words in counts if machine[name])
+        facts += [counted(machine["bad_lines"], "bad line")] if machine["bad_lines"] else []
         facts += ["this machine"] if machine["this_machine"] else []
         state = style(f"{machine['state']:>9}", fg=_STATE_COLOURS[machine["state"]])
         yield f"{state}  {style(machine['name'].ljust(width), fg='cyan')}  {', '.join(facts)}"
@@ -68,7 +69,7 @@ def imported(counts: Mapping[str, int], source: str) -> str:
     return f"Imported {counted(counts['episodes'], 'episode')}{files} from {source}{excluded}."
 
 
-def initialised(target: Database, outcome: "Outcome") -> Iterator[str]:
+def initialised(target: Database, outcome: "Provision") -> Iterator[str]:
     state = "is ready" if outcome.changed else "was ready; nothing changed"
     yield f"The database {target.name} at {target.address} {state}."
     if outcome.config:
@@ -78,7 +79,7 @@ def initialised(target: Database, outcome: "Outcome") -> Iterator[str]:
         yield "This machine's settings were left alone. `khipumaq fleet add-user` makes a login."
 
 
-def user_added(target: Database, outcome: "Outcome") -> Iterator[str]:
+def user_added(target: Database, outcome: "Provision") -> Iterator[str]:
     unchanged = "" if outcome.changed else " Nothing changed."
     yield f"{outcome.user} may write to the database {target.name}.{unchanged}"
     if outcome.config:

@@ -10,22 +10,22 @@ from khipumaq.text import counted, printable
 
 if TYPE_CHECKING:
     from khipumaq.doctor.check import Check
-    from khipumaq.wiring.report import Report
+    from khipumaq.wiring.report import WiringReport
 
 _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def report(done: "Report", places: Places) -> Iterator[str]:
-    for step in done.changes:
-        for line in printable(step.diff).split("\n") if step.diff else ():
+def report(done: "WiringReport", places: Places) -> Iterator[str]:
+    for change in done.changes:
+        for line in printable(change.diff).split("\n") if change.diff else ():
             yield style(line, fg=_DIFF_COLOURS.get(line[:1]))
-    if any(step.diff for step in done.changes):
+    if any(change.diff for change in done.changes):
         yield ""
-    width = max((len(step.client) for step in done.changes), default=0)
-    for step in done.changes:
-        action = f"would be {step.action}" if done.dry_run else step.action
-        yield f"{style(step.client.ljust(width), bold=True)}  {action}  {printable(step.file)}"
+    width = max((len(change.client) for change in done.changes), default=0)
+    for change in done.changes:
+        action = f"would be {change.action}" if done.dry_run else change.action
+        yield f"{style(change.client.ljust(width), bold=True)}  {action}  {printable(change.file)}"
     if done.changes:
         yield ""
     yield from _outcome(done, places)
@@ -35,7 +35,7 @@ def report(done: "Report", places: Places) -> Iterator[str]:
         yield printable(done.cron)
 
 
-def _outcome(done: "Report", places: Places) -> Iterator[str]:
+def _outcome(done: "WiringReport", places: Places) -> Iterator[str]:
     if done.dry_run:
         yield "This was a dry run." if done.changed else "Nothing would change."
         return
@@ -44,13 +44,13 @@ def _outcome(done: "Report", places: Places) -> Iterator[str]:
     if done.clients:
         wired = (f"{name} ({', '.join(parts)})" for name, parts in done.clients.items())
         yield f"Wired: {', '.join(wired)}."
-    if any(step.backup for step in done.changes):
-        yield printable(f"The files as they were are in {places.state / 'backups'}.")
+    if any(change.backup for change in done.changes):
+        yield printable(f"Copies of the files from before are in {places.state / 'backups'}.")
     if done.sweep:
         yield "A sweep has started in the background. `khipumaq doctor` shows how things stand."
 
 
-def failures(done: "Report") -> Iterator[str]:
+def failures(done: "WiringReport") -> Iterator[str]:
     for failure in done.failures:
         yield f"Error: {printable(failure)}"
 

@@ -3,20 +3,20 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
+from khipumaq.cli.completing import session_ids
 from khipumaq.cli.lines import label, notices
-from khipumaq.cli.output import json_option, print_answer
+from khipumaq.cli.output import is_agreed, json_option, print_answer
 from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError
-from khipumaq.model import Origin, Session
+from khipumaq.model import Answer, Origin, Session
 from khipumaq.text import counted, printable
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", shell_complete=session_ids)
 @click.option("--cwd", metavar="DIR", help="The folder to go on in, if not the session's own.")
 @click.option("--host", metavar="NAME", help="Take the session as this machine had it.")
 @click.option("--partial", is_flag=True, help="Take it even if only its start is archived.")
@@ -30,10 +30,10 @@ def restore(
     It may be one that its client has deleted, or another machine's. The start of its id is enough.
     No file is ever overwritten.
     """
-    from khipumaq.resuming.restore import Request, restore
+    from khipumaq.resuming.restore import RestoreRequest, restore
 
     consent = (lambda session, origin: None) if yes else _ask
-    answer = restore(Places(dict(os.environ)), Request(session, cwd, host, partial), consent)
+    answer = restore(Places(dict(os.environ)), RestoreRequest(session, cwd, host, partial), consent)
     print_answer(answer, as_json, _lines)
 
 
@@ -43,13 +43,11 @@ def _ask(session: Session, origin: Origin) -> None:
     if sys.stdin is None or not sys.stdin.isatty():
         raise KhipumaqError(f"{whose} {risk} Read it with `khipumaq show`, then add --yes.")
     click.echo(f"{whose}\n  {label(session.title)}\n{risk}", err=True)
-    # `click.confirm` would write a part of its prompt to standard output.
-    click.echo("Restore it? [y/N] ", err=True, nl=False)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not is_agreed("Restore it?"):
         raise KhipumaqError("Nothing was written.")
 
 
-def _lines(answer: dict[str, Any]) -> Iterator[str]:
+def _lines(answer: Answer) -> Iterator[str]:
     title, file = label(answer["title"] or answer["session_id"], 60, bold=True), answer["file"]
     others = [each for each in answer["written"] if each != file]
     if file in answer["written"]:
@@ -62,6 +60,3 @@ def _lines(answer: dict[str, Any]) -> Iterator[str]:
     yield from notices(answer["notices"])
     yield "Resume it with:"
     yield f"  {answer['command']}"
-
-
-COMMANDS: tuple[click.Command, ...] = (restore,)

@@ -1,4 +1,4 @@
-"""`khipumaq demo`: the real sweep and search, on a home that is thrown away."""
+"""`khipumaq demo --text`: the real sweep and search, on a home that is thrown away."""
 
 import shlex
 import tempfile
@@ -6,10 +6,11 @@ from pathlib import Path
 
 from click import style
 
-from khipumaq import demo, times
+from khipumaq import times
 from khipumaq.cli import render
 from khipumaq.cli.output import print_lines
 from khipumaq.config import load_settings
+from khipumaq.demo import samples
 from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.sweep import sweep
@@ -19,7 +20,7 @@ from khipumaq.text import printable
 
 def tour(query: str) -> None:
     with tempfile.TemporaryDirectory(prefix="khipumaq-demo-") as home:
-        demo.write_sessions(Path(home), times.now())
+        samples.write_sessions(Path(home), times.now())
         settings = load_settings({"HOME": home})
         memory = Memory(settings.places)
         _step("These sessions are invented, and their store is thrown away at the end.", "sweep")
@@ -27,7 +28,7 @@ def tour(query: str) -> None:
         print_lines(render.report(report.as_json(), dry_run=False))
         _step("Claude Code and Codex land in one store.", "sessions")
         print_lines(render.sessions(memory.sessions(Criteria())))
-        for point, words in [("Your query.", query)] if query else demo.QUESTIONS:
+        for point, words in [("Your query.", query)] if query else samples.QUESTIONS:
             _step(point, f"search {shlex.quote(words)} --limit 2")
             found = memory.search(words, Criteria(), limit=2, highlights=True)
             print_lines(render.hits(found))

@@ -11,12 +11,12 @@ from khipumaq.cli.output import json_option, print_json, print_lines
 from khipumaq.config import Places, load_settings
 
 if TYPE_CHECKING:
-    from khipumaq.wiring.report import Report
+    from khipumaq.wiring.report import WiringReport
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 
 
-def _finish(report: "Report", as_json: bool, places: Places) -> None:
+def _finish(report: "WiringReport", as_json: bool, places: Places) -> None:
     if as_json:
         print_json(report)
     else:
@@ -30,11 +30,19 @@ def _finish(report: "Report", as_json: bool, places: Places) -> None:
 @click.command()
 @click.option("--every", metavar="TIME", help="How often to sweep, such as 5m or 2h. It is kept.")
 @click.option("--no-codex", is_flag=True, help="Leave Codex alone.")
+@click.option(
+    "--coordinate/--no-coordinate", default=None, help="Let agents remember and claim. It is kept."
+)
 @_dry_run_option
 @click.option("--print", "only_print", is_flag=True, help="Print the MCP entry, for any client.")
 @json_option
 def install(
-    every: str | None, no_codex: bool, dry_run: bool, only_print: bool, as_json: bool
+    every: str | None,
+    no_codex: bool,
+    coordinate: bool | None,
+    dry_run: bool,
+    only_print: bool,
+    as_json: bool,
 ) -> None:
     """Wire the clients and a timer, so that the store stays current."""
     from khipumaq.wiring import timer
@@ -42,17 +50,19 @@ def install(
 
     minutes = None if every is None else timer.read_interval(every)
     if only_print:
-        _print_entry(Places(dict(os.environ)))
+        _print_entry(Places(dict(os.environ)), coordinate)
         return
     settings = load_settings(os.environ)
-    report = install(settings, minutes, ["codex"] if no_codex else [], dry_run)
+    report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
     _finish(report, as_json, settings.places)
 
 
-def _print_entry(places: Places) -> None:
+def _print_entry(places: Places, coordinate: bool | None) -> None:
+    from khipumaq import installed
     from khipumaq.wiring import program, servers
 
-    entry = servers.entry(program.this_program(places))
+    coordinate = installed.load(places).coordinate if coordinate is None else coordinate
+    entry = servers.entry(program.this_program(places, coordinate))
     print_json({"mcpServers": {servers.NAME: entry}}, indent=2)
     if program.runs_from_cache() and not program.copy_is_current(places):
         click.echo(
@@ -74,7 +84,7 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Check that sessions are being kept, and say what mends a fault."""
+    """Check that sessions are kept, and say what mends a fault."""
     from khipumaq.doctor import examine
 
     checks = examine(Places(dict(os.environ)))
@@ -92,7 +102,7 @@ def doctor(as_json: bool) -> None:
 @click.argument("client", type=click.Choice(["claude-code", "codex"]))
 def hook(client: str) -> None:
     """Answer the client's hook whose JSON is on standard input."""
-    from khipumaq.hooks.answer import answer
+    from khipumaq.hook import answer
 
     answer(client)
 
@@ -102,12 +112,3 @@ def hook(client: str) -> None:
 def codex_hook(context: click.Context) -> None:
     """What khipumaq 0.1 called `hook codex`."""
     context.invoke(hook, client="codex")
-
-
-def after_sweep() -> None:
-    """On a wired machine, bring up to date what the next session is told."""
-    from khipumaq import installed
-    from khipumaq.background import refresh_greeting
-
-    if installed.file(Places(dict(os.environ))).exists():
-        refresh_greeting()

@@ -12,19 +12,20 @@ from khipumaq import times
 from khipumaq.config import ini
 from khipumaq.config.places import Places
 from khipumaq.errors import ConfigError
+from khipumaq.patterns import regex
 
 DEFAULT_PORT = 8529
 DEFAULT_NAME = "khipumaq"
 SILENT_AFTER = timedelta(days=7)
 
 # Both stand unescaped in URLs.
-DATABASE_NAME = re.compile(r"_system|[A-Za-z][\w-]{0,63}", re.ASCII)
-USER_NAME = re.compile(r"\w[\w.@-]{0,99}", re.ASCII)
+DATABASE_NAME = regex(r"_system|[A-Za-z][\w-]{0,63}", re.ASCII)
+USER_NAME = regex(r"\w[\w.@-]{0,99}", re.ASCII)
 
 _KEYS = ("host", "port", "database", "user_name", "user_password", "tls", "ca_file", "silent_after")
 # Names from other programs. Ignoring one of the first would send the password in the clear.
 _MEANT = {"ssl": "tls", "https": "tls", "ca": "ca_file", "ca_cert": "ca_file", "user": "user_name"}
-_HOST = re.compile(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|[0-9a-f:.]*:[0-9a-f:.]+", re.ASCII)
+_HOST = regex(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|[0-9a-f:.]*:[0-9a-f:.]+", re.ASCII)
 
 
 @dataclass(frozen=True)

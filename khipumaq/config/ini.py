@@ -8,30 +8,42 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from khipumaq.errors import ConfigError
+from khipumaq.patterns import regex
 
 Sections = dict[str, dict[str, str]]
 
-LINE_END = re.compile(r"\r\n?|\n")
-_ENTRY = re.compile(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|[^,;\s](?:(?!\s[#;])[^,;\n])*""")
+MAX_BYTES = 2**18
+
+LINE_END = regex(r"\r\n?|\n")
+# configparser's own drops what follows the last `]`. Here that stays in the name, to be refused.
+HEADER = regex(r"\[(?P<header>[^\]]+(?=\]\s*(?:[#;]|$))|.+\].*)")
+_ENTRY = regex(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|[^,;\s](?:(?!\s[#;])[^,;\n])*""")
 _STRAIGHT_QUOTES = str.maketrans("“”„", '"""')
 
 
 def read_text(path: Path) -> str | None:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"{path} is over {MAX_BYTES >> 10} KiB. Shorten or replace it.")
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode("utf-16" if wide else "utf-8-sig")
     except FileNotFoundError:
         return None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise ConfigError(f"{path} has NUL characters. Remove them, and save it as UTF-8.")
+    return text
 
 
 def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
     """Names come back in lower case, with underscores for dashes."""
     parser = configparser.ConfigParser(interpolation=None, default_section="\0")
+    parser.SECTCRE = HEADER
     try:
         parser.read_file(LINE_END.split(text))
     except configparser.Error as error:
@@ -39,6 +51,8 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
     sections: Sections = {}
     for written in parser.sections():
         name = written.strip().lower()
+        if "]" in name:
+            raise ConfigError(f"{path}: text follows a [section] name. Give it a line of its own.")
         if name not in known and (near := difflib.get_close_matches(name, known, 1)):
             raise ConfigError(f"{path} has a section [{written}]. Did you mean [{near[0]}]?")
         if name.replace("-", "_") in ("local_only", "exclude"):

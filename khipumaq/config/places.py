@@ -39,12 +39,20 @@ class Places:
         return self.variable("KHIPUMAQ_CONFIG") or self.config_home / "khipumaq/db-config.ini"
 
     @property
+    def data_home(self) -> Path:
+        return self._xdg("XDG_DATA_HOME", ".local/share")
+
+    @property
     def store(self) -> Path:
-        return self._xdg("XDG_DATA_HOME", ".local/share") / "khipumaq/store.db"
+        return self.data_home / "khipumaq/store.db"
 
     @property
     def state(self) -> Path:
         return self._xdg("XDG_STATE_HOME", ".local/state") / "khipumaq"
+
+    @property
+    def repository_cache(self) -> Path:
+        return self.state / "repositories"
 
     @property
     def sweep_lock(self) -> Path:

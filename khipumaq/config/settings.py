@@ -14,8 +14,10 @@ from khipumaq.errors import ConfigError
 
 DEFAULT_PERSON = "the user"
 
-_ROOT_KEYS = {"claude_code": "claude-code", "codex": "codex", "cowork": "cowork"}
+_CLIENTS = ("claude-code", "codex", "cowork", "opencode", "gemini", "cursor")
+_ROOT_KEYS = {client.replace("-", "_"): client for client in _CLIENTS}
 _SOURCE_KEYS = ("exclude", "local_only", "managed_exclude", "managed_local_only", "windows")
+_OWN_KEYS = ("person", "hints", "semantic", "semantic_model")
 _SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "database")
 
 
@@ -70,6 +72,11 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             f"{path}: the login belongs under [database]. Give its section that name."
         )
     own = sections.get("khipumaq", {})
+    for key in own:
+        if key not in _OWN_KEYS and (near := difflib.get_close_matches(key, _OWN_KEYS, 1)):
+            raise ConfigError(
+                f"{path}: [khipumaq] has no setting {ini.shown(key)}. Did you mean `{near[0]}`?"
+            )
     return Settings(
         places=places,
         person=ini.plain(own.get("person", "")) or DEFAULT_PERSON,
@@ -108,12 +115,18 @@ def _take_local_only(path: Path, sections: ini.Sections) -> list[str]:
 def _projects(lists: list[str], places: Places) -> tuple[str, ...]:
     """A folder counts as it is written and as its links lead, since clients record the latter."""
     patterns = []
-    for written in (entry for value in lists for entry in ini.listed(value)):
+    for written in (entry for value in lists for entry in _entries(value)):
         entry = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", written.removeprefix("./"))
         if entry.startswith(("~", "/")):
             entry = str(places.expand(entry))
         patterns += [entry, os.path.realpath(entry)] if entry.startswith("/") else [entry]
     return tuple(dict.fromkeys(filter(None, patterns)))
+
+
+def _entries(value: str) -> list[str]:
+    """Quotes around all of it may be meant for one name or for the list, so both are kept out."""
+    entries = ini.listed(value)
+    return entries + ini.listed(entries[0]) if len(entries) == 1 else entries
 
 
 def _refuse_unknown(path: Path, section: str, given: Collection[str], known: list[str]) -> None:

@@ -8,9 +8,6 @@ from pathlib import Path
 from khipumaq.config import ini
 from khipumaq.config.database import Database
 
-_HEADER = re.compile(r"\s*\[([^\]]+)\]")
-_SETTING = re.compile(r"(\s*)([\w-]+)\s*[=:]")
-
 
 def write_database(path: Path, database: Database) -> None:
     """The file becomes private UTF-8, whatever it was."""
@@ -34,17 +31,22 @@ def write_database(path: Path, database: Database) -> None:
 
 def _with_values(lines: list[str], values: dict[str, str]) -> list[str]:
     kept: list[str] = []
-    at, margin, is_inside = None, None, False
+    at, margin, setting_indent, is_inside, is_replaced = None, None, None, False, False
     for line in lines:
-        if header := _HEADER.match(line):
-            is_inside = header[1].strip().lower() == "database"
-            at = len(kept) + 1 if is_inside else at
-        elif is_inside and (setting := _SETTING.match(line)):
-            # A line that is indented more than ours would be read as part of our last value.
-            margin = setting[1] if margin is None else margin
-            if setting[2].lower().replace("-", "_") in values:
-                continue
-        kept.append(line)
+        content, indent = line.strip(), len(line) - len(line.lstrip())
+        if not content or content[0] in "#;":
+            kept.append(line)
+            continue
+        # A line that is indented more than the setting above it is part of that one's value.
+        if setting_indent is None or indent <= setting_indent:
+            margin = line[:indent] if is_inside and margin is None else margin
+            if header := ini.HEADER.match(content):
+                is_inside = header[1].strip().lower() == "database"
+                at, margin = (len(kept) + 1, None) if is_inside else (at, margin)
+            name = re.split("[=:]", content)[0].strip().lower().replace("-", "_")
+            setting_indent, is_replaced = None if header else indent, is_inside and name in values
+        if not is_replaced:
+            kept.append(line)
     if at is None:
         kept += ["", "[database]"] if kept else ["[database]"]
         at = len(kept)

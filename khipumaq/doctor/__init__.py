@@ -4,7 +4,7 @@ from msgspec import structs
 
 from khipumaq import installed
 from khipumaq.config import Places, Settings, load_settings
-from khipumaq.doctor import storage, wiring
+from khipumaq.doctor import semantic, storage, wiring
 from khipumaq.doctor.check import Check, failed
 from khipumaq.errors import ConfigError
 from khipumaq.wiring.program import command_name
@@ -20,7 +20,7 @@ def examine(places: Places) -> list[Check]:
         settings = Settings(places)
         config = failed("config", str(error), f"Edit {places.config_file}.")
     stored = [storage.transcripts(settings), *storage.store(places, record.minutes)]
-    checks = [config, *stored, *wiring.checks(settings, record)]
+    checks = [config, *stored, *semantic.checks(settings), *wiring.checks(settings, record)]
     return [_runnable(check, command_name(places)) for check in checks]
 
 

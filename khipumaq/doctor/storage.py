@@ -13,14 +13,14 @@ from khipumaq import times
 from khipumaq.config import Places, Settings
 from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks import failures
-from khipumaq.hooks.queue import INGEST
 from khipumaq.ingest.discover import discover
+from khipumaq.model import Answer
 from khipumaq.private import is_locked
 from khipumaq.redaction import Redactor
 from khipumaq.search import Memory
 from khipumaq.search.overview import EMPTY, STALE_AFTER, problems_notice
-from khipumaq.search.views import Answer
+from khipumaq.spool import failures
+from khipumaq.spool.queue import INGEST
 from khipumaq.text import counted
 
 _SWEEPS_MISSED = 3
@@ -69,7 +69,7 @@ def transcripts(settings: Settings) -> Check:
 
 def store(places: Places, minutes: int) -> Iterator[Check]:
     try:
-        held = Memory(places).describe()
+        held = Memory(places).describe(is_patient=True)
     except (KhipumaqError, OSError) as error:
         yield failed("store", str(error), _THEN_SWEEP)
         yield _hooks(None, places)
@@ -123,6 +123,8 @@ def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
         if is_locked(places.sweep_lock):
             return ok(name, "The first is running.")
         return warning(name, "None has finished yet.", SWEEP)
+    if ended > times.stamp(now + timedelta(minutes=minutes)):
+        return warning(name, f"It is dated {ended}, so the clock was or is wrong.", SWEEP)
     detail = f"{times.age(ended, now)} ago."
     if ended < times.stamp(now - STALE_AFTER):
         return failed(name, detail, SWEEP)

@@ -8,7 +8,7 @@ from khipumaq.doctor.check import INSTALL, Check, failed, ok, warning
 from khipumaq.installed import Installed, Setup
 from khipumaq.windows import WindowsError, windows_side
 from khipumaq.wiring import claude_code, timer
-from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.client import Wiring
 from khipumaq.wiring.documents import Drafts
 from khipumaq.wiring.plan import CLIENTS, find_setups, is_left_alone, plan
 from khipumaq.wiring.program import Program, this_program
@@ -20,14 +20,14 @@ _SAFE_RETENTION_DAYS = 14
 def checks(settings: Settings, record: Installed) -> Iterator[Check]:
     places, windows = settings.places, None
     here = this_program(places)
-    wired = Program(record.python, record.variables) if record.python else None
+    wired = Program(record.python, record.variables, record.coordinate) if record.python else None
     yield _program(wired, here, places)
     try:
         if windows := windows_side(settings, ask_again=True, keep=False):
             yield ok("windows", f"{windows.profile} is read, as the machine {windows.host}.")
     except WindowsError as error:
         yield failed("windows", str(error), INSTALL)
-    wanted = Wanted(places, wired or here, record.minutes, windows)
+    wanted = Wiring(places, wired or here, record.minutes, windows)
     setups = [s for s in find_setups(wanted, record) if not is_left_alone(s, wanted, record)]
     for setup in setups:
         if setup.client != timer.NAME:
@@ -50,7 +50,7 @@ def _program(wired: Program | None, here: Program, places: Places) -> Check:
     return ok(name, f"khipumaq {version}, run by {wired.python}")
 
 
-def _client(setup: Setup, wanted: Wanted) -> Iterator[Check]:
+def _client(setup: Setup, wanted: Wiring) -> Iterator[Check]:
     name, planned = setup.client, plan(setup, wanted, {})
     for failure in planned.failures:
         yield failed(name, failure.replace(" was left alone", ""), INSTALL)
@@ -76,7 +76,7 @@ def _retention(setup: Setup) -> Iterator[Check]:
         yield warning("retention", f"{detail}, which leaves a sweep little time.", fix)
 
 
-def _timer(setups: list[Setup], wanted: Wanted) -> Check:
+def _timer(setups: list[Setup], wanted: Wiring) -> Check:
     name, places = timer.NAME, wanted.places
     if timer.unit_folder(places) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)

@@ -10,7 +10,7 @@ from pathlib import Path
 from khipumaq.config import Database, Settings, ini
 from khipumaq.config.database import DATABASE_NAME, read_address, read_database
 from khipumaq.errors import AwayError, SilentError, UsageError
-from khipumaq.store.arango import Connection, Patience, connect
+from khipumaq.store.arango import Connection, Patience, connect, schema
 from khipumaq.store.arango.failures import NoConnectionError
 
 PASSWORD_VARIABLE = "ARANGO_ROOT_PASSWORD"
@@ -67,6 +67,14 @@ def stored_password(settings: Settings, folder: Path) -> str | None:
 def as_administrator(database: Database, user: str, password: str) -> Database:
     set_in = f"--admin-user, and in {PASSWORD_VARIABLE} or --admin-password-file"
     return replace(database, user=user, passwords=(password,), login_set_in=set_in)
+
+
+@contextmanager
+def open_database(database: Database) -> Iterator[Connection]:
+    """Raises FleetError unless it has been set up for this khipumaq."""
+    with connect(database, PATIENCE) as connection:
+        schema.require(connection)
+        yield connection
 
 
 @contextmanager

@@ -76,6 +76,12 @@ def _machine_cannot_change_the_schema(bench: Bench) -> None:
     _expect_refusal(lambda: db.collection(schema.SCHEMA).insert({}), "wrote the schema's version")
 
 
+def _machine_can_only_read_orders(bench: Bench) -> None:
+    orders = bench.store.connection.db.collection(schema.ORDERS)
+    _expect_refusal(lambda: orders.insert({}), "wrote an order to forget")
+    expect(bench.store.connection.rows(queries.records(schema.ORDERS), object), [])
+
+
 def _one_racer_wins(bench: Bench) -> None:
     working = bench.store.connection
 
@@ -151,6 +157,7 @@ ESSENTIAL: dict[str, Callable[[Bench], None]] = {
     "the analyzer parts terms and changes none": _terms_are_only_parted,
     "a machine's user can write and search": _machine_can_search,
     "a machine's user cannot change the schema": _machine_cannot_change_the_schema,
+    "a machine's user can read orders and give none": _machine_can_only_read_orders,
     "of racing claims exactly one wins": _one_racer_wins,
     "a bad key fails alone in its batch": _bad_key_fails_alone,
     "no login and an empty root password are refused": _logins_are_required,

@@ -16,6 +16,7 @@ from msgspec import structs
 
 from khipumaq import times
 from khipumaq.config import Database, Settings
+from khipumaq.fleet.admin import PATIENCE
 from khipumaq.ingest import archive
 from khipumaq.ingest.follow import CHUNK_BYTES
 from khipumaq.ingest.job import Progress
@@ -23,20 +24,19 @@ from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.push import Delivery, push
 from khipumaq.ingest.scrub import Line, Scrubber
 from khipumaq.ingest.stream import Block
+from khipumaq.insight.derive import derive
 from khipumaq.model import Chain, Origin
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
 from khipumaq.selection import Selection
-from khipumaq.sources import SOURCES, new_parser
 from khipumaq.sources.cowork import TASKS_FOLDER
 from khipumaq.sources.fields import BadRecordError, Json, derived_key, mapping, text
 from khipumaq.sources.projects import UNKNOWN, identify
-from khipumaq.store.arango import ArangoStore, Connection, Patience, connect, legacy, schema
+from khipumaq.sources.table import SOURCES, new_parser
+from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, legacy, schema
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import one_line
 
-# Listing the old collections reads all of them.
-_PATIENCE = Patience(silence=10, answer=3600)
 _NO_TIME = "1970-01-01T00:00:00.000Z"
 _LINES_SEARCHED = 200
 _MAX_NAME = 100
@@ -57,14 +57,15 @@ def import_old_store(
     settings: Settings, database: Database, source: str, machine: Machine, progress: Progress
 ) -> Imported:
     """`source` names the old store's database, on the same server."""
-    with connect(database, _PATIENCE) as target:
+    with connect(database, PATIENCE) as target:
         schema.prepare(target)
         with (
-            connect(replace(database, name=source, set_in="the option --from"), _PATIENCE) as old,
+            connect(replace(database, name=source, set_in="the option --from"), PATIENCE) as old,
             locked(settings.places.sweep_lock, progress.waiting),
             open_store(settings.places.store, create=True) as local,
         ):
             result = _Importer(old, local, settings).run(progress)
+        derive(settings.places)
         result.delivery = push(settings, machine)
         if not result.delivery.failure:
             fleet, mark = ArangoStore(target), legacy.imported_mark(source)
@@ -118,7 +119,7 @@ class _Importer:
 
     def _import_episodes(self, rows: list[legacy.Listed]) -> None:
         keys = [row.key for row in rows]
-        documents = legacy.documents(self._old, legacy.EPISODES, keys)
+        documents = bulk.read(self._old, legacy.EPISODES, keys)
         if not (first := next(documents, None)):
             return
         client = _client("codex" in first, text(first.get("source_file")))

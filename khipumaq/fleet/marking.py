@@ -1,6 +1,5 @@
 """Telling the fleet that a machine is gone for good, or how a chore went."""
 
-import re
 from datetime import timedelta
 
 from msgspec import structs
@@ -8,22 +7,22 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.config import Database, Settings
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.fleet.admin import PATIENCE
+from khipumaq.fleet.admin import open_database
+from khipumaq.model import Answer
+from khipumaq.patterns import regex
 from khipumaq.redaction import Redactor
 from khipumaq.search.machines import machine_views
-from khipumaq.search.views import Answer
-from khipumaq.store.arango import ArangoStore, connect, health, schema
+from khipumaq.store.arango import ArangoStore, health
 from khipumaq.store.heartbeat import Chore
 from khipumaq.text import encodable, one_line
 
-_CHORE_NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
+_CHORE_NAME = regex(r"[a-z][a-z0-9-]{0,39}")
 _MAX_DETAIL = 400
 
 
 def retire(database: Database, name: str, retired: bool) -> Answer:
     """Its records stay. Its next push, if there is one, makes it active again."""
-    with connect(database, PATIENCE) as connection:
-        schema.require(connection)
+    with open_database(database) as connection:
         machine = _named(machine_views(health.heartbeats(connection), "", times.now()), name)
         health.change_heartbeat(
             ArangoStore(connection),
@@ -53,8 +52,7 @@ def report_chore(
         raise UsageError("--due must be a length of time such as 36h or 9d.")
     # A failure's text often quotes a URL with its password.
     detail = one_line(Redactor(settings).text(encodable(detail)), _MAX_DETAIL)
-    with connect(database, PATIENCE) as connection:
-        schema.require(connection)
+    with open_database(database) as connection:
         now = health.now(connection)
 
         def renewed(stored: Chore | None) -> Chore:
@@ -66,8 +64,7 @@ def report_chore(
 
 def remove_chore(database: Database, name: str) -> bool:
     _check_name(name)
-    with connect(database, PATIENCE) as connection:
-        schema.require(connection)
+    with open_database(database) as connection:
         return health.remove_chore(connection, name)
 
 

@@ -17,7 +17,9 @@ from khipumaq.store.arango.schema import Layout
 
 
 @dataclass
-class Outcome:
+class Provision:
+    """What was done to a database and its logins."""
+
     changed: bool
     user: str | None = None
     # The settings file that the user's login was written to.
@@ -26,7 +28,7 @@ class Outcome:
 
 def init(
     system: Connection, target: Database, layout: Layout, settings: Settings | None
-) -> Outcome:
+) -> Provision:
     """With this machine's settings, it gets a login too, unless it belongs to another fleet."""
     changed = users.create_database(system, target.name)
     with connect(replace(system.database, name=target.name), PATIENCE) as connection:
@@ -34,27 +36,27 @@ def init(
     for user in users.agents(system, target.name):
         changed |= users.grant(system, target.name, user)
     if not settings:
-        return Outcome(changed)
+        return Provision(changed)
     if not (own := own_login(settings)):
         host = re.sub(r"[^A-Za-z0-9]+", "-", this_machine(settings.places).host).strip("-")
         # Host names repeat, and a namesake's password must not be reset.
         user = f"{host[:40] or 'machine'}-{secrets.token_hex(3)}"
         return add_user(system, target, user, None, settings.places.config_file)
     if (own.address, own.name) != (target.address, target.name):
-        return Outcome(changed)
+        return Provision(changed)
     password = next((p for p in own.passwords if users.is_password(system, own.user, p)), None)
     added = add_user(system, target, own.user, password or own.passwords[0], None)
-    return Outcome(changed or added.changed, own.user)
+    return Provision(changed or added.changed, own.user)
 
 
-def init_with_own_login(settings: Settings, target: Database, layout: Layout) -> Outcome | None:
+def init_with_own_login(settings: Settings, target: Database, layout: Layout) -> Provision | None:
     """None unless this machine's user administers that database, as khipumaq 0.1's does."""
     own = own_login(settings)
     if not own or own.address != target.address:
         return None
     try:
         with connect(replace(own, name=target.name), PATIENCE) as connection:
-            return Outcome(schema.migrate(connection, layout), own.user)
+            return Provision(schema.migrate(connection, layout), own.user)
     except ServerError as error:
         if error.status == 403 or error.number == failures.NO_DATABASE:
             return None
@@ -71,7 +73,7 @@ def own_login(settings: Settings) -> Database | None:
 
 def add_user(
     system: Connection, target: Database, user: str, password: str | None, config: Path | None
-) -> Outcome:
+) -> Provision:
     """Without a password, one is made up if there is a file to write it to."""
     check_name(user)
     is_new = not users.exists(system, user)
@@ -85,18 +87,18 @@ def add_user(
     with connect(replace(system.database, name=target.name), PATIENCE) as connection:
         schema.require(connection)
     if not config:
-        return Outcome(users.add_agent(system, target.name, user, password), user)
+        return Provision(users.add_agent(system, target.name, user, password), user)
     # Letters and digits survive every shell, config file and tool.
     password = password or secrets.token_hex(20)
     # First, so that a password that was made up cannot be lost.
     write_database(config, replace(target, user=user, passwords=(password,)))
     users.add_agent(system, target.name, user, password)
-    return Outcome(True, user, str(config))
+    return Provision(True, user, str(config))
 
 
-def remove_user(system: Connection, target: Database, user: str) -> Outcome:
+def remove_user(system: Connection, target: Database, user: str) -> Provision:
     check_name(user)
-    return Outcome(users.remove_agent(system, target.name, user), user)
+    return Provision(users.remove_agent(system, target.name, user), user)
 
 
 def check_name(user: str) -> None:

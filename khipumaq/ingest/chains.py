@@ -13,7 +13,7 @@ from khipumaq.model import Chain, Origin
 from khipumaq.sources.fields import BadRecordError
 from khipumaq.sources.parser import Parser
 from khipumaq.sources.source import Source
-from khipumaq.store.local import Mark, Position, Reading, Signature
+from khipumaq.store.local import FileSignature, Mark, Position, Reading
 from khipumaq.times import read_time
 
 
@@ -26,7 +26,7 @@ def saved_parser(position: Position, source: Source) -> Parser | None:
 
 
 def first_position(
-    name: str, known: list[Position], origin: Origin, signature: Signature
+    name: str, known: list[Position], origin: Origin, signature: FileSignature
 ) -> Position:
     """The start of a new chain, after the known ones of this name."""
     chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))

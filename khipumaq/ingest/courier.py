@@ -15,12 +15,14 @@ from msgspec import structs
 from khipumaq import __version__, times
 from khipumaq.config import Settings
 from khipumaq.errors import AwayError
+from khipumaq.ingest import obeying
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
 from khipumaq.model import Batch, Origin
 from khipumaq.selection import Selection
+from khipumaq.slices import slices
 from khipumaq.sources.fields import derived_key
-from khipumaq.store.arango import ArangoStore, RefusedError, health
+from khipumaq.store.arango import ArangoStore, RefusedError, forgetting, health
 from khipumaq.store.heartbeat import Heartbeat, Token
 from khipumaq.store.local import STORE_ID, PushState, Refusal
 from khipumaq.store.sqlite import SqliteStore
@@ -63,6 +65,10 @@ class Courier:
             self._save(cursor=0, refusals=(), local_only=local_only)
         if "" < self._state.compare_again <= times.stamp(times.now()):
             self._save(cursor=0, refusals=(), compare_again="")
+        elif self._state.compare_again > (latest := _next_comparison()):
+            # The clock has been set back since.
+            self._save(compare_again=latest)
+        self._notices += obeying.hear(self._local, self._settings.places, self._fleet)
         for _ in range(_MAX_COMPARISONS):
             try:
                 self._send_all(progress)
@@ -75,7 +81,8 @@ class Courier:
     def _send_all(self, progress: Progress) -> None:
         # First, so that a restore during the first batch cannot bring back the token it expects.
         self._advance(self._with(failure=""))
-        if self._state.last_sent and not self._fleet.get([self._state.last_sent]):
+        sent = self._state.last_sent
+        if sent and not self._fleet.get([sent]) and self._local.get([sent]):
             self._start_comparison("The fleet store has lost records of this machine")
         self._send_tombstones()
         self._offer_again()
@@ -106,9 +113,11 @@ class Courier:
     def _send_tombstones(self) -> None:
         """Ahead of their turn: what was forgotten must not wait for all that is older."""
         tombstones = self._local.outbox.tombstones(self._state.cursor)
-        for start in range(0, len(tombstones), _TOMBSTONES_PER_PUT):
+        for some in slices(tombstones, _TOMBSTONES_PER_PUT):
             with suppress(RefusedError):
-                self._fleet.put(Batch(tombstones=tombstones[start : start + _TOMBSTONES_PER_PUT]))
+                self._fleet.retract(some)
+        if tombstones:
+            forgetting.remove_unused_origins(self._fleet.connection)
 
     def _offer_again(self) -> None:
         """What was refused. The rest of those stretches is there already, and is not sent."""
@@ -125,21 +134,7 @@ class Courier:
             batch = self._local.outbox.between(after, last)
             if not self._settings.local_only:
                 return batch
-            chains = {c.id: c for c in batch.chains if self._may_go(c.origin, *c.session_ids)}
-            return Batch(
-                episodes=[e for e in batch.episodes if self._may_go(e.origin, e.session_id)],
-                members=[m for m in batch.members if self._may_go(None, m.session_id)],
-                sessions=[session for session in batch.sessions if self._may_go(session.origin)],
-                chains=list(chains.values()),
-                chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
-                tombstones=batch.tombstones,
-                cards=[card for card in batch.cards if self._may_go(card.origin, card.session_id)],
-            )
-
-    def _may_go(self, origin: Origin | None, *session_ids: str) -> bool:
-        """A subagent that ran in another folder stays with its session."""
-        origins = [session.origin for session in map(self._local.session, session_ids) if session]
-        return not any(map(self._local_only.covers, filter(None, [origin, *origins])))
+            return fit_to_send(batch, self._local, self._local_only)
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
@@ -147,11 +142,16 @@ class Courier:
             self._local.rename_chain(chain_id)
             batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
             batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
+        reasons = []
         try:
-            self._fleet.put(batch)
+            self._fleet.retract(batch.tombstones)
         except RefusedError as error:
-            return (Refusal(after, last, len(error.reasons), error.reasons[0]),)
-        return ()
+            reasons += error.reasons
+        try:
+            self._fleet.put(structs.replace(batch, tombstones=[]))
+        except RefusedError as error:
+            reasons += error.reasons
+        return (Refusal(after, last, len(reasons), reasons[0]),) if reasons else ()
 
     def _last_of(self, batch: Batch) -> str:
         """The key of the latest episode that was sent, if the fleet store has kept it."""
@@ -193,9 +193,10 @@ class Courier:
         )
 
     def _start_comparison(self, cause: str, **changes: Any) -> None:
-        again = times.stamp(times.now() + _COMPARE_AGAIN_AFTER)
+        again = _next_comparison()
         self._save(cursor=0, refusals=(), last_sent="", compare_again=again, **changes)
         self._notices.append(f"{cause}, so whatever the fleet store lacks is sent again.")
+        self._notices += obeying.lost_orders(self._local, self._fleet)
 
     def _heartbeat(self, state: PushState) -> Heartbeat:
         seen = health.now(self._fleet.connection)
@@ -221,6 +222,30 @@ class Courier:
     def _save(self, **changes: Any) -> None:
         self._state = self._with(**changes)
         self._local.set_push_state(self._state)
+
+
+def fit_to_send(batch: Batch, local: SqliteStore, local_only: Selection) -> Batch:
+    """Without what is to stay on this machine."""
+
+    def may_go(origin: Origin | None, *session_ids: str) -> bool:
+        # A subagent that ran in another folder stays with its session.
+        origins = [session.origin for session in map(local.session, session_ids) if session]
+        return not any(map(local_only.covers, filter(None, [origin, *origins])))
+
+    chains = {c.id: c for c in batch.chains if may_go(c.origin, *c.session_ids)}
+    return Batch(
+        episodes=[e for e in batch.episodes if may_go(e.origin, e.session_id)],
+        members=[m for m in batch.members if may_go(None, m.session_id)],
+        sessions=[session for session in batch.sessions if may_go(session.origin)],
+        chains=list(chains.values()),
+        chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
+        tombstones=batch.tombstones,
+        cards=[card for card in batch.cards if may_go(card.origin, card.session_id)],
+    )
+
+
+def _next_comparison() -> str:
+    return times.stamp(times.now() + _COMPARE_AGAIN_AFTER)
 
 
 def _token_after(token: Token) -> Token:

@@ -2,13 +2,19 @@
 
 import codecs
 import json
-import re
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.sources.fields import Json, encodable_json
+from khipumaq.patterns import regex
+from khipumaq.sources.fields import (
+    MAX_VALUES,
+    TOO_MANY_VALUES,
+    Json,
+    encodable_json,
+    has_too_many_values,
+)
 from khipumaq.sources.parser import DAMAGED_RECORD
 
 _decode = msgspec.json.Decoder().decode
@@ -16,12 +22,13 @@ _decode = msgspec.json.Decoder().decode
 _lenient = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 _PADDING = "\0\ufeff \t\r\n"
-_NULS = re.compile("\0+")
-_GAP = re.compile(f"[{_PADDING}]*")
-_RECORD_START = re.compile(r'\{\s*"')
+_NULS = regex("\0+")
+_GAP = regex(f"[{_PADDING}]*")
+_RECORD_START = regex(r'\{\s*"')
 _RECORD_FIELDS = ("uuid", "sessionId", "payload", "timestamp", "call_id", "role")
 # Each try may read the rest of the line.
 _MAX_TRIES = 500
+_MAX_CHARACTERS_TRIED = 2**28
 
 
 class Decoded(NamedTuple):
@@ -35,6 +42,8 @@ class Decoded(NamedTuple):
 
 
 def decode_line(line: bytes) -> Decoded:
+    if len(line) > MAX_VALUES and has_too_many_values(line):
+        return Decoded([], f"a line is {TOO_MANY_VALUES} and was skipped")
     try:
         record = _decode(line)
     except (ValueError, RecursionError):
@@ -48,6 +57,9 @@ def is_whole(line: bytes) -> bool:
     """Whether an unterminated line is all records, and so not still being written."""
     if not line.rstrip(_PADDING.encode()).endswith(b"}"):
         return False
+    if has_too_many_values(line):
+        # Taken, so that it is reported for what it is.
+        return True
     records, rest = _leading_records(line.decode(errors="replace"), 0)
     return bool(records) and not rest
 
@@ -62,7 +74,8 @@ def _repair(line: bytes) -> Decoded:
     if "\0" in text:
         reasons.append("NUL bytes were dropped")
     records, rest = _leading_records(text, 0)
-    if len(records) > 1:
+    # Some programs end their lines with a carriage return alone.
+    if len(records) > 1 + text.count("}\r{"):
         reasons.append(f"{len(records)} records on one line; all were kept")
     if rest:
         whole = len(records)
@@ -95,8 +108,8 @@ def _after_gap(text: str, start: int) -> int:
 def _salvaged(text: str) -> list[Json]:
     """Split what crashes left of some records from the whole ones written after them."""
     found: list[Json] = []
-    done = 0
-    for start in (s.start() for s in islice(_RECORD_START.finditer(text, 1), _MAX_TRIES)):
+    done, tries = 0, min(_MAX_TRIES, _MAX_CHARACTERS_TRIED // len(text))
+    for start in (s.start() for s in islice(_RECORD_START.finditer(text, 1), tries)):
         records, rest = _leading_records(text, start) if start > done else ([], "")
         # An object inside the broken record follows a colon, comma or bracket, and so is taken
         # only if it ends the line.

@@ -7,7 +7,7 @@ from khipumaq import installed
 from khipumaq.config import Settings
 from khipumaq.ingest.job import Found
 from khipumaq.model import Problem
-from khipumaq.sources import ALL_SOURCES
+from khipumaq.sources.table import ALL_SOURCES
 from khipumaq.text import encodable
 from khipumaq.windows import WindowsError, windows_side
 
@@ -17,16 +17,17 @@ def discover(settings: Settings) -> Found:
     # A timer's sweep lacks the variables that moved a client's folder when it was wired.
     setups = installed.load(settings.places).setups
     for source in ALL_SOURCES:
-        client = source.client
+        client = source.neighbour
         added = settings.roots.get(client, ())
         wired = [setup.folder for setup in setups if setup.client == client]
         for root in dict.fromkeys([*source.roots(settings.places), *wired, *added]):
-            found.add(client, source.find(root, found.on_error))
+            paths = list(source.find(root, found.on_error))
+            found.add(source.client, paths)
             swept.add(root)
-        for root in added if source.folders else ():
-            if not any(os.path.isdir(root / folder) for folder in source.folders):
+            is_doubtful = root in added and source.folders and not paths
+            if is_doubtful and not any(os.path.exists(root / name) for name in source.folders):
                 reason = (
-                    f"this root has no folder `{source.folders[0]}`; correct or remove it in"
+                    f"this root has no `{source.folders[0]}`; correct or remove it in"
                     f" {settings.places.config_file}"
                 )
                 found.problems.append(Problem(encodable(str(root)), 0, reason))

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_parser
+from khipumaq.ingest.changes import file_signature
 from khipumaq.ingest.decode import is_whole
 from khipumaq.ingest.job import Transcript, describe_failure
 from khipumaq.ingest.labels import find_origin
-from khipumaq.ingest.reader import FileReader, signature_of, strand_name
+from khipumaq.ingest.reader import FileReader, strand_name
 from khipumaq.ingest.stream import Stream, UnreadableError, open_stream
 from khipumaq.model import Origin, Problem
 from khipumaq.sources.fields import derived_key
-from khipumaq.store.local import Mark, Position, Reading, Seen, Signature
+from khipumaq.store.local import FileSignature, Mark, Position, Reading, SeenFile
 from khipumaq.text import encodable
 
 CHUNK_BYTES = 2 * 2**20
@@ -25,9 +26,9 @@ class Follower(FileReader):
         self._source = self._transcript.source
         try:
             # Taken first: if the file changes while it is read, the next sweep sees a difference.
-            signature = signature_of(self._transcript)
+            signature = file_signature(self._transcript)
             if self._original_is_known():
-                yield self._nothing_read(Seen(signature))
+                yield self._nothing_read(SeenFile(signature))
                 return
             origin = find_origin(self._transcript, self._job, self._scrubber.redactor)
             if origin is None:
@@ -39,7 +40,7 @@ class Follower(FileReader):
                 if self._resume(stream, signature, origin):
                     yield from self._read(stream, signature)
                 else:
-                    yield self._nothing_read(Seen(signature))
+                    yield self._nothing_read(SeenFile(signature))
         except (OSError, UnreadableError) as error:
             yield self._unreadable(error)
 
@@ -51,7 +52,7 @@ class Follower(FileReader):
         is_stored = session is not None and not session.partial
         return is_stored or self._store.seen(strand_name(family, self._path.stem)) is not None
 
-    def _resume(self, stream: Stream, signature: Signature, origin: Origin) -> bool:
+    def _resume(self, stream: Stream, signature: FileSignature, origin: Origin) -> bool:
         """Go on with the file's chain or begin one. False for an old copy, with nothing new."""
         name = chain_name(self._transcript)
         known = self._store.positions(name)
@@ -70,7 +71,7 @@ class Follower(FileReader):
         return True
 
     def _find_position(
-        self, stream: Stream, known: list[Position], signature: Signature
+        self, stream: Stream, known: list[Position], signature: FileSignature
     ) -> Position | None:
         """The longest chain that the file still starts with, leaving the stream at its end."""
         seen = self._store.seen(str(self._path))
@@ -88,7 +89,7 @@ class Follower(FileReader):
             return found if stream.read_to(found.mark) else None
         return found
 
-    def _read(self, stream: Stream, signature: Signature) -> Iterator[Reading]:
+    def _read(self, stream: Stream, signature: FileSignature) -> Iterator[Reading]:
         self._first_line = stream.mark.lines + 1
         self._add_side_record()
         chain, seen, bytes_read = self._chain, None, 0
@@ -103,7 +104,7 @@ class Follower(FileReader):
                 if chain.size >= CHUNK_BYTES:
                     yield self._reading(stream.mark, open_end=False)
             self._report_left_over(stream)
-            seen = Seen(signature, chain.position.chain.id)
+            seen = SeenFile(signature, chain.position.chain.id)
         except (OSError, UnreadableError) as error:
             self._problems.append(Problem(self._file, 0, describe_failure(error)))
         reading = self._reading(stream.mark, open_end=True)

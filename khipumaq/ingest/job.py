@@ -8,9 +8,9 @@ from typing import NamedTuple
 from khipumaq.config import Settings
 from khipumaq.ingest.machine import Machine
 from khipumaq.model import Problem
-from khipumaq.sources import source_for
 from khipumaq.sources.bundle import Bundle
 from khipumaq.sources.source import Source
+from khipumaq.sources.table import source_for
 from khipumaq.text import encodable
 from khipumaq.windows import Windows
 

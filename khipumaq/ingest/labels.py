@@ -12,7 +12,7 @@ from khipumaq.ingest.stream import UnreadableError, open_stream
 from khipumaq.model import Origin
 from khipumaq.redaction import Redactor
 from khipumaq.sources.fields import Json
-from khipumaq.sources.projects import Project, identify, is_excluded
+from khipumaq.sources.projects import Identity, identify, is_excluded
 from khipumaq.sources.source import Source, Workplace
 from khipumaq.text import encodable, one_line
 
@@ -25,7 +25,8 @@ _MAX_NAME = 100
 def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | None:
     """The transcript's origin, or None if its project is excluded."""
     source = transcript.source
-    place = _workplace(transcript.path, source)
+    known = source.known_folder(transcript.path)
+    place = Workplace(known) if known else _workplace(transcript.path, source)
     if place.parent_file:
         parents = _workplace(place.parent_file, source)
         place = parents if parents.cwd else place
@@ -43,7 +44,7 @@ def origin_at(
         machine = Machine(windows.host, windows.machine_id)
         home, folder = windows.profile, windows.reach(cwd)
     project = identify(folder, place.remote[:_MAX_PATH], home)
-    named = Project(job.label or source.project) if job.label or source.project else project
+    named = Identity(job.label or source.project) if job.label or source.project else project
     candidates = product((project, named), {cwd, folder})
     if any(is_excluded(candidate, where, settings.exclude) for candidate, where in candidates):
         return None

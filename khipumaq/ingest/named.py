@@ -8,11 +8,16 @@ from khipumaq.config import Places
 from khipumaq.errors import UsageError
 from khipumaq.ingest.job import Found
 from khipumaq.ingest.labels import peek_records
-from khipumaq.sources import SOURCES, source_for
 from khipumaq.sources.claude.files import session_files
 from khipumaq.sources.codex.files import ROLLOUT, rollouts
 from khipumaq.sources.cowork import TASKS_FOLDER
+from khipumaq.sources.cursor import TRANSCRIPTS_FOLDER
 from khipumaq.sources.fields import embedded_json, text
+from khipumaq.sources.table import SOURCES, source_for
+
+
+class OtherFormatError(UsageError):
+    """A file that only a sweep reads."""
 
 
 def from_hook(payload: bytes, *fields: str) -> Path:
@@ -26,9 +31,9 @@ def from_hook(payload: bytes, *fields: str) -> Path:
 
 def claude_session(path: Path) -> Found:
     path, found = _existing(path), Found()
+    _refuse_other_formats("claude-code", path)
     if ROLLOUT.fullmatch(path.name) or _has_field(path, "payload"):
         raise UsageError(f"{path} is a Codex rollout. Run `khipumaq ingest codex` on it.")
-    _refuse_other_formats("claude-code", path)
     client = "cowork" if TASKS_FOLDER in path.parts else "claude-code"
     found.add(client, session_files(path, found.on_error))
     return found
@@ -54,8 +59,15 @@ def codex_rollouts(root: Path | None, places: Places) -> Found:
 
 
 def _refuse_other_formats(client: str, path: Path) -> None:
-    if source_for(client, path) is not SOURCES[client]:
-        raise UsageError(f"{path} is a prompt history. Run `khipumaq sweep`, which reads it.")
+    formats = {
+        "a prompt history": source_for(client, path) is not SOURCES[client],
+        "OpenCode's": path.match("ses_*.json*") or path.match("opencode*.db"),
+        "Gemini CLI's": _has_field(path, "projectHash"),
+        "Cursor's": TRANSCRIPTS_FOLDER in path.parts,
+    }
+    for name, fits in formats.items():
+        if fits:
+            raise OtherFormatError(f"{path} is {name}. Run `khipumaq sweep`, which reads it.")
 
 
 def _has_field(path: Path, name: str) -> bool:

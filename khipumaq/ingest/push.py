@@ -7,9 +7,13 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.config import Database, Settings
 from khipumaq.errors import AwayError, ConfigError, FleetError
+from khipumaq.ingest.borrowing import mirror
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
 from khipumaq.private import locked
+from khipumaq.semantic import failure_kind_of, kind_of, model_name
+from khipumaq.store.cards import FAILURE, HINTED
+from khipumaq.store.protocol import EVERYTHING, Filter
 from khipumaq.store.silence import SilenceMark
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
@@ -88,6 +92,11 @@ def _deliver(
         finally:
             delivery.sent = fleet.changed
         SilenceMark(settings.places).clear()
+        # The hook reads only the local store, and a search must not fetch every vector.
+        mirror(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
+        if settings.semantic:
+            mirror(local, fleet, kind_of(model_name(settings)), EVERYTHING)
+            mirror(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)
         fleet.settle()
         if (disk := health.disk(connection)) and disk.is_filling:
             delivery.notices.append(disk.warning)

@@ -4,39 +4,17 @@ from collections.abc import Callable, Iterator
 
 from msgspec import structs
 
+from khipumaq.ingest.changes import exclusions_id
 from khipumaq.ingest.job import Job, Transcript, describe_failure
 from khipumaq.ingest.scrub import BLANK, Scrubber
 from khipumaq.ingest.stream import Stream
 from khipumaq.model import Origin, Problem
 from khipumaq.sources.fields import derived_key
-from khipumaq.store.local import Reading, Seen, Signature
+from khipumaq.store.local import FileSignature, Reading, SeenFile
 from khipumaq.store.sqlite import SqliteStore
 
 MAX_PROBLEMS_PER_FILE = 1000
 NO_LINE = 2**62
-
-
-def signature_of(transcript: Transcript) -> Signature:
-    """Of the file together with those that hold a part of it. Raises OSError."""
-    stats = transcript.source.stats(transcript.path)
-    return Signature(
-        sum(stat.st_size for stat in stats),
-        max(stat.st_mtime_ns for stat in stats),
-        max(stat.st_ctime_ns for stat in stats),
-        stats[0].st_ino,
-    )
-
-
-def exclusions_id(job: Job) -> str:
-    return derived_key(*job.settings.exclude)
-
-
-def is_unchanged(signature: Signature, seen: Seen | None, job: Job) -> bool:
-    if not seen or job.thorough:
-        return False
-    if seen.signature.excluded_by:
-        signature = structs.replace(signature, excluded_by=exclusions_id(job))
-    return seen.signature == signature
 
 
 def strand_name(family: str, strand_id: str) -> str:
@@ -70,10 +48,10 @@ class FileReader:
     def readings(self) -> Iterator[Reading]:
         raise NotImplementedError
 
-    def _kept_out(self, signature: Signature) -> Seen:
-        return Seen(structs.replace(signature, excluded_by=exclusions_id(self._job)))
+    def _kept_out(self, signature: FileSignature) -> SeenFile:
+        return SeenFile(structs.replace(signature, excluded_by=exclusions_id(self._job)))
 
-    def _nothing_read(self, seen: Seen | None = None, *problems: Problem) -> Reading:
+    def _nothing_read(self, seen: SeenFile | None = None, *problems: Problem) -> Reading:
         path, listed = str(self._path), list(problems)
         return Reading(path, self._file, seen=seen, problems=listed, first_line=NO_LINE)
 

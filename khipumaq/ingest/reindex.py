@@ -1,6 +1,7 @@
 """Rebuilds episodes, sessions and the index from the archive alone."""
 
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
@@ -10,11 +11,13 @@ from khipumaq.ingest import archive
 from khipumaq.ingest.job import Progress
 from khipumaq.model import Batch, Chain
 from khipumaq.private import locked
-from khipumaq.sources import new_parser
 from khipumaq.sources.fields import BadRecordError
+from khipumaq.sources.parser import Parser
+from khipumaq.sources.table import new_parser
 from khipumaq.store.sqlite import SqliteStore, open_store
 
 _EPISODES_PER_WRITE = 2000
+_BYTES_PER_WRITE = 32 * 2**20
 
 
 def reindex(places: Places, progress: Progress) -> dict[str, int]:
@@ -23,28 +26,50 @@ def reindex(places: Places, progress: Progress) -> dict[str, int]:
         with store.rebuilding():
             chains = store.chains()
             progress.start(sum(chain.chunks for chain in chains))
-            batch = Batch()
+            replay = Replay(store, progress)
             for chain in chains:
-                batch = _replay(store, chain, batch, progress)
-            store.put(batch)
+                parser = replay.read(chain, archive.chunks_of(store, chain))
+                store.replace_state(chain.id, msgspec.msgpack.encode(parser), uuid.uuid4().hex)
+            replay.finish()
         return {"files": len(chains), "episodes": sum(row.episodes for row in store.tally())}
 
 
-def _replay(store: SqliteStore, chain: Chain, batch: Batch, progress: Progress) -> Batch:
-    """Add the chain's records to the batch. Returns what has not been written yet."""
-    parser = new_parser(chain)
-    for number, plain in enumerate(archive.chunks_of(store, chain), 1):
-        for record in archive.records(plain):
-            # It was reported when its file was read.
-            with suppress(BadRecordError):
-                parser.read(record)
-        harvest = parser.harvest(chain.origin, open_end=number >= chain.chunks)
-        batch.episodes += harvest.episodes
-        batch.members += harvest.members
-        batch.sessions += harvest.sessions
-        if len(batch.episodes) >= _EPISODES_PER_WRITE:
-            store.put(batch)
-            batch = Batch()
-        progress.advance(1)
-    store.replace_state(chain.id, msgspec.msgpack.encode(parser), uuid.uuid4().hex)
-    return batch
+def feed(parser: Parser, plain: bytes) -> None:
+    for record in archive.records(plain):
+        # It was reported when its file was read.
+        with suppress(BadRecordError):
+            parser.read(record)
+
+
+class Replay:
+    """Writes to a store what chains of an archive yield, many episodes at a time."""
+
+    def __init__(self, store: SqliteStore, progress: Progress) -> None:
+        self._store, self._progress = store, progress
+        self._batch, self._bytes = Batch(), 0
+
+    def read(self, chain: Chain, chunks: Iterable[bytes], keep: bool = False) -> Parser:
+        """With `keep`, the chain goes into the store's own archive too."""
+        parser = new_parser(chain)
+        for number, plain in enumerate(chunks, 1):
+            feed(parser, plain)
+            harvest = parser.harvest(chain.origin, open_end=number >= chain.chunks)
+            self._batch.episodes += harvest.episodes
+            self._batch.members += harvest.members
+            self._batch.sessions += harvest.sessions
+            if keep:
+                # `forget` finds the chain by its sessions, whatever its header claimed.
+                named = tuple(dict.fromkeys([*chain.session_ids, *parser.spans]))
+                kept = msgspec.structs.replace(chain, chunks=number, session_ids=named)
+                self._batch.chains.append(kept)
+                self._batch.chunks.append(archive.chunk_of(chain.id, number - 1, plain))
+            self._bytes += len(plain)
+            if len(self._batch.episodes) >= _EPISODES_PER_WRITE or self._bytes >= _BYTES_PER_WRITE:
+                self.finish()
+            self._progress.advance(1)
+        return parser
+
+    def finish(self) -> None:
+        """Write what has not been written yet."""
+        self._store.put(self._batch)
+        self._batch, self._bytes = Batch(), 0

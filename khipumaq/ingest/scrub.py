@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import re2
 
 from khipumaq.ingest import images
 from khipumaq.ingest.decode import decode_line
 from khipumaq.ingest.stream import Block
-from khipumaq.redaction import Redactor
+from khipumaq.redaction import Redactor, compile_trigger
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import encodable
 
 BLANK = b" \t\r\xef\xbb\xbf"
+TOO_DEEP = "a record nested too deeply to read"
 
 
 class Line(NamedTuple):
@@ -30,12 +30,8 @@ class Line(NamedTuple):
 class Scrubber:
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
-        options = re2.Options()
-        options.encoding = re2.Options.Encoding.LATIN1
-        options.max_mem = 32 * 2**20
-        options.never_capture = True
         triggers = filter(None, (redactor.trigger, images.TRIGGER))
-        self._trigger = re2.compile("|".join(triggers).encode(), options)
+        self._trigger = compile_trigger("|".join(triggers))
 
     def lines(self, block: Block) -> Iterator[Line]:
         if block.skipped_bytes:
@@ -71,7 +67,7 @@ class Scrubber:
                 return [Line(number, record, data if unchanged else msgspec.json.encode(record))]
             lines = [self.added(number, record) for record in records]
         except RecursionError:
-            return [self._damaged(number, "a record nested too deeply to read", data)]
+            return [self._damaged(number, TOO_DEEP, data)]
         if not lines:
             return [self._damaged(number, problem or "not a JSON record")]
         return [lines[0]._replace(problem=problem), *lines[1:]]

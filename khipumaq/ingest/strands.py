@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import msgspec
 
 from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_parser
+from khipumaq.ingest.changes import file_signature, is_unchanged
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.follow import CHUNK_BYTES
 from khipumaq.ingest.labels import origin_at
@@ -15,21 +16,19 @@ from khipumaq.ingest.reader import (
     MAX_PROBLEMS_PER_FILE,
     NO_LINE,
     FileReader,
-    is_unchanged,
-    signature_of,
     strand_name,
 )
-from khipumaq.ingest.scrub import BLANK, Line
+from khipumaq.ingest.scrub import BLANK, TOO_DEEP, Line
 from khipumaq.ingest.stream import MAX_LINE_BYTES, Block, UnreadableError, open_stream
 from khipumaq.model import Origin, Problem, Session
-from khipumaq.sources.bundle import Bundle, BundleError, Entry, Opened, Strand
-from khipumaq.sources.fields import Json
+from khipumaq.sources.bundle import Bundle, BundleError, Opened, RawRecord, Strand
+from khipumaq.sources.fields import Json, is_too_deep
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.sources.source import Workplace
-from khipumaq.store.local import Mark, Reading, Seen, Signature
+from khipumaq.store.local import FileSignature, Mark, Reading, SeenFile
 
 # For what is only noted as met.
-_MET = Seen(Signature(0, 0, 0, 0))
+_MET = SeenFile(FileSignature(0, 0, 0, 0))
 
 
 class StrandReader(FileReader):
@@ -41,7 +40,7 @@ class StrandReader(FileReader):
         opened = Opened(self._path, self._records, self._report, bool(self._transcript.windows))
         try:
             # Taken first: if the file changes while it is read, the next sweep sees a difference.
-            self._signature = signature_of(self._transcript)
+            self._signature = file_signature(self._transcript)
             for strand in source.strands(opened):
                 yield from self._strand(strand)
         except (OSError, UnreadableError, BundleError) as error:
@@ -58,6 +57,8 @@ class StrandReader(FileReader):
                     self._report(block.first_line, block.skipped_reason)
                 for number, line in enumerate(block.data.split(b"\n"), block.first_line):
                     records, reason, _ = decode_line(line) if line.strip(BLANK) else ([], "", False)
+                    if any(map(is_too_deep, records)):
+                        records, reason = [], TOO_DEEP
                     if reason:
                         self._report(number, reason)
                     yield from ((number, r) for r in records if r.get("type") != DAMAGED_RECORD)
@@ -65,7 +66,7 @@ class StrandReader(FileReader):
 
     def _ending(self) -> Reading:
         """Every pass meets the file's bad lines again, and lists them only from the first news."""
-        seen = self._kept_out(self._signature) if self._has_kept_out else Seen(self._signature)
+        seen = self._kept_out(self._signature) if self._has_kept_out else SeenFile(self._signature)
         known = {problem for problem in self._store.problems() if problem.file == self._file}
         news = known.symmetric_difference(self._problems)
         first = 0 if self._job.thorough else min((p.line for p in news), default=NO_LINE)
@@ -74,7 +75,7 @@ class StrandReader(FileReader):
         return reading
 
     def _strand(self, strand: Strand) -> Iterator[Reading]:
-        path, signature = f"{self._path}#{strand.id}", Signature(strand.version, 0, 0, 0)
+        path, signature = f"{self._path}#{strand.id}", FileSignature(strand.version, 0, 0, 0)
         seen = self._store.seen(path)
         if is_unchanged(signature, seen, self._job):
             self._has_kept_out |= bool(seen and seen.signature.excluded_by)
@@ -94,7 +95,7 @@ class StrandReader(FileReader):
             return
         self._label = self._scrubber.redactor.text(f"{self._file}#{strand.id}")
         yield from self._read(strand, name, path, origin, told)
-        yield self._note(path, Seen(signature))
+        yield self._note(path, SeenFile(signature))
 
     def _read(
         self, strand: Strand, name: str, path: str, origin: Origin, told: Session | None
@@ -142,12 +143,12 @@ class StrandReader(FileReader):
         position = first_position(name, known, origin, self._signature)
         return ChainWriter(position, self._source.new_parser(position.chain), report)
 
-    def _scrubbed(self, entry: Entry) -> list[Line]:
+    def _scrubbed(self, entry: RawRecord) -> list[Line]:
         data = msgspec.json.encode(self._source.completed(self._path, entry.record))
         too_long = len(data) > MAX_LINE_BYTES
         block = Block(b"", entry.line, len(data)) if too_long else Block(data, entry.line)
         first, *rest = self._scrubber.lines(block)
         return [first._replace(problem=first.problem or entry.problem), *rest]
 
-    def _note(self, path: str, seen: Seen) -> Reading:
+    def _note(self, path: str, seen: SeenFile) -> Reading:
         return Reading(path, "", seen=seen, first_line=NO_LINE)

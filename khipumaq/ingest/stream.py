@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,12 +13,16 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
+from khipumaq.sources.fields import TOO_MANY_VALUES, has_too_many_values
 from khipumaq.sources.source import Source
 from khipumaq.store.local import Mark
 
 MAX_LINE_BYTES = 40 * 2**20
 BLOCK_BYTES = 2**20
 EDGE_BYTES = 32 * 2**10
+# Each byte of a compressed file may become this many, or one line, beyond a free start.
+MAX_EXPANSION = 1000
+FREE_EXPANSION_BYTES = 256 * 2**20
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # Zstandard can expand 32,000-fold, so this bounds what one piece can become.
@@ -49,16 +54,17 @@ def open_stream(path: Path, source: Source, block_bytes: int = BLOCK_BYTES) -> I
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise UnreadableError("not a regular file")
-        yield Stream(file, source if path.suffix == ".json" else None, block_bytes)
+        yield Stream(file, source, path.suffix.lower() == ".json", block_bytes)
 
 
 class Stream:
-    def __init__(self, file: BinaryIO, document_of: Source | None, block_bytes: int) -> None:
+    def __init__(self, file: BinaryIO, source: Source, is_document: bool, block_bytes: int) -> None:
         self._file, self._block_bytes = file, block_bytes
-        self._document_of = document_of
+        self._document_of = source if is_document else None
         start = os.pread(file.fileno(), 4, 0)
         self._compressed = start == _ZSTD_MAGIC or start[1:] == b"\x2a\x4d\x18"
         self._wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._end = _footer_start(file, source.footer) if source.footer else None
         # The start of a last line that `blocks` did not take.
         self.left_over = b""
         self.rewind()
@@ -153,14 +159,23 @@ class Stream:
         return piece or next(self._pieces, b"")
 
     def _plain_pieces(self) -> Iterator[bytes]:
-        pieces = (_decompressed if self._compressed else _read)(self._file, self._block_bytes)
+        if self._compressed:
+            pieces = _decompressed(self._file, self._block_bytes)
+        else:
+            pieces = _read(self._file, self._block_bytes, self._end)
         if self._wide:
             pieces = (text.encode() for text in codecs.iterdecode(pieces, "utf-16", "replace"))
         return _as_lines(pieces, self._document_of) if self._document_of else pieces
 
 
-def _read(file: BinaryIO, size: int) -> Iterator[bytes]:
-    while piece := file.read(size):
+def _footer_start(file: BinaryIO, footer: re.Pattern[bytes]) -> int | None:
+    start = max(0, os.fstat(file.fileno()).st_size - EDGE_BYTES)
+    found = footer.search(os.pread(file.fileno(), EDGE_BYTES, start))
+    return start + found.start() if found else None
+
+
+def _read(file: BinaryIO, size: int, end: int | None = None) -> Iterator[bytes]:
+    while piece := file.read(size if end is None else max(0, min(size, end - file.tell()))):
         yield piece
 
 
@@ -168,7 +183,7 @@ def _decompressed(file: BinaryIO, size: int) -> Iterator[bytes]:
     # The library's stream reader takes a file that is cut short for a complete one.
     decompressor = zstandard.ZstdDecompressor()
     frame = decompressor.decompressobj()
-    plain = bytearray()
+    plain, cost = bytearray(), 0
     damage = "it ends too early"
     try:
         for piece in _read(file, _ZSTD_PIECE_BYTES):
@@ -179,6 +194,11 @@ def _decompressed(file: BinaryIO, size: int) -> Iterator[bytes]:
                 piece = frame.unused_data if frame.eof else b""
             while len(plain) >= size:
                 yield bytes(plain[:size])
+                cost += size + plain.count(b"\n", 0, size) * MAX_EXPANSION
+                if cost > FREE_EXPANSION_BYTES + file.tell() * MAX_EXPANSION:
+                    raise UnreadableError(
+                        "it expands more than any transcript does; to have it read, decompress it"
+                    )
                 del plain[:size]
     except zstandard.ZstdError as error:
         damage = str(error)
@@ -197,6 +217,8 @@ def _as_lines(pieces: Iterator[bytes], source: Source) -> Iterator[bytes]:
             raise UnreadableError(f"a JSON document over the limit of {MAX_LINE_BYTES >> 20} MiB")
     if not data.strip():
         return
+    if has_too_many_values(bytes(data)):
+        raise UnreadableError(f"a JSON document {TOO_MANY_VALUES}")
     try:
         document = json.loads(data.decode("utf-8-sig", "replace"))
         records = source.document_records(document) if isinstance(document, dict) else [document]

@@ -1,5 +1,5 @@
 """Replaces secrets with `[redacted:kind]` before anything is written."""
 
-from khipumaq.redaction.redactor import Redactor
+from khipumaq.redaction.redactor import Redactor, compile_trigger
 
-__all__ = ["Redactor"]
+__all__ = ["Redactor", "compile_trigger"]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import re2
 
+from khipumaq.patterns import regex
 from khipumaq.redaction.names import CONSTANT, NAME, Holds, holds, kind_of
 from khipumaq.redaction.values import has_digit, is_literal, is_wordy, looks_random
 
@@ -21,9 +22,9 @@ TRIGGER = (
 )
 
 _CANDIDATE = re2.compile(TRIGGER)
-_NAME_SO_FAR = re.compile(r"(?!(?<=\\)[nrt])[\w.-]*\Z")
+_NAME_SO_FAR = regex(r"(?!(?<=\\)[nrt])[\w.-]*\Z")
 # Repeated groups are atomic, not possessive: Python 3.11.2 (Debian 12) matches those wrongly.
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = regex(
     r"""(?:login[ ]\S+\s+)? (?P<name>[\w.-]{1,120}+) (?:\\*+["'])? \]? \*{0,2}
     (?: (?P<tag>>) (?=[^<\n]{1,500}</)
       | ,? \s{1,40} \\*+["']? value \\*+["']? :[ ]?
@@ -37,20 +38,20 @@ _ASSIGNMENT = re.compile(
       | (?P<bare>[^\s"'`\\]{1,4000}) )""",
     re.VERBOSE,
 )
-_NEXT_SETTING = re.compile(r"[&;,][A-Za-z][\w-]{2,40}=|</")
+_NEXT_SETTING = regex(r"[&;,][A-Za-z][\w-]{2,40}=|</")
 # What comes before a name whose value follows after just a space or a comma.
-_SETS_WITH_SPACE = re.compile(r"(?:^|\s|\\n|\")(?:ENV|ARG|#define|set|setx|setenv) \Z")
-_SETS_WITH_COMMA = re.compile(r"\(\\*[\"']\Z")
+_SETS_WITH_SPACE = regex(r"(?:^|\s|\\n|\")(?:ENV|ARG|#define|set|setx|setenv) \Z")
+_SETS_WITH_COMMA = regex(r"\(\\*[\"']\Z")
 
 _VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*)"
-_IS_VARIABLE = re.compile(rf"{_VARIABLE}[!?]?")
-_IS_EXPRESSION = re.compile(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
-_IS_VERSION = re.compile(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
-_IS_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_IS_HEX = re.compile(r"(?i)[0-9a-f]+")
-_IS_PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
-_ABOUT_SECRETS = re.compile(r"pass|pwd|secret|token|key|cred|auth|hash", re.IGNORECASE)
-_ORDINARY_WORD = re.compile(
+_IS_VARIABLE = regex(rf"{_VARIABLE}[!?]?")
+_IS_EXPRESSION = regex(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
+_IS_VERSION = regex(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
+_IS_UUID = regex(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_IS_HEX = regex(r"(?i)[0-9a-f]+")
+_IS_PATH = regex(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
+_ABOUT_SECRETS = regex(r"pass|pwd|secret|token|key|cred|auth|hash", re.IGNORECASE)
+_ORDINARY_WORD = regex(
     r"true|false|none|null|nil|undefined|string|bytes|bool|boolean|integer|number|object|text"
     r"|varchar|required|optional|missing|invalid|incorrect|expired|unknown|denied|failed|enabled"
     r"|disabled|hidden|empty|unset|default|value|await|function|lambda|return|error|changed"

@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+from khipumaq.patterns import regex
+
 
 class Holds(Enum):
     NOTHING = ""
@@ -15,7 +17,8 @@ class Holds(Enum):
 
 
 _PASSWORD = (
-    r"pass(?:word|wd|phrase)|pwd|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp)[_-]?pass"
+    r"pass(?:word|wd|phrase)|pwd|_pw"
+    r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp)[_-]?pass"
 )
 _SECRET = (
     r"secret|token|(?:api|access|account|private|secret|signing|encryption|master|license|app|auth"
@@ -31,10 +34,10 @@ CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIALS?)[A-Z0-9_]*"
 _STEM = rf"[_-]key|Key|(?i:{_PASSWORD}|{_SECRET}|pass|auth|credentials?)"
 NAME = rf"(?:{CONSTANT}|(?:{_STEM})(?i:{_SUFFIX}))"
 
-_IS_PASSWORD = re.compile(rf"(?:(?i:{_PASSWORD})|(?:^|_)PASS|^pass)(?i:{_SUFFIX})\Z")
-_IS_SECRET = re.compile(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
-_IS_NAME = re.compile(rf"{NAME}\Z")
-_IS_ABOUT_ONE = re.compile(
+_IS_PASSWORD = regex(rf"(?:(?i:{_PASSWORD})|(?:^|_)PASS|^pass)(?i:{_SUFFIX})\Z")
+_IS_SECRET = regex(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
+_IS_NAME = regex(rf"{NAME}\Z")
+_IS_ABOUT_ONE = regex(
     r"(?i)(?:public|pub|cache|primary|foreign|idempotency|partition|sort|gpg|host|object|page|next)"
     r"[_-]?(?:key|token)|_(?:file|path|dir|ur[li]|name|ids?|type|header|field|env|var|re|regex"
     r"|pattern|prefix|hash|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label)\Z"
@@ -52,4 +55,4 @@ def holds(name: str) -> Holds:
 
 
 def kind_of(name: str) -> str:
-    return "password" if re.search("pass|pwd", name, re.IGNORECASE) else "secret"
+    return "password" if re.search("pass|pw", name, re.IGNORECASE) else "secret"

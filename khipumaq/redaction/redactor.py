@@ -11,6 +11,7 @@ import re2
 
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError
+from khipumaq.patterns import regex
 from khipumaq.redaction import assignments
 from khipumaq.redaction.names import Holds, holds, kind_of
 from khipumaq.redaction.rules import RULES, Rule
@@ -18,7 +19,7 @@ from khipumaq.sources.fields import Json
 from khipumaq.sources.fields import text as text_of
 from khipumaq.text import encodable, without_escapes
 
-_MARK = re.compile(r"\[redacted:[\w-]+\]")
+_MARK = regex(r"\[redacted:[\w-]+\]")
 # JSON may spell any character as an escape, and a colour code can split a name from its value.
 _HIDDEN = r"\\u00[2-7][0-9a-fA-F]|\\/|\\u001[bB]"
 _HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
@@ -28,6 +29,7 @@ _HEADER = "Authorization: "
 _MAX_NESTING = 4
 _MAX_ROUNDS = 4
 _SHORTEST_SECRET = 6
+_MAX_PATTERN_BYTES = 32 * 2**20
 
 # Records are joined by these, so a person's pattern must not make two of them equal.
 _STRUCTURE = frozenset(
@@ -46,8 +48,16 @@ _ENVELOPE = frozenset(
 def _options() -> Any:
     options = re2.Options()
     options.log_errors = False
-    options.max_mem = 32 * 2**20
+    options.max_mem = _MAX_PATTERN_BYTES
     return options
+
+
+def compile_trigger(pattern: str) -> Any:
+    """For searching raw bytes, which need not be UTF-8."""
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem, options.never_capture = _MAX_PATTERN_BYTES, True
+    return re2.compile(pattern.encode(), options)
 
 
 class Redactor:

@@ -100,12 +100,18 @@ RULES = (
         rf"-----END {_PEM_LABEL}",
         "PRIVATE KEY",
     ),
+    Rule(
+        "private-key",
+        rf"Private-Lines: \d+{_PEM_GAP}+?({_PEM_LINE}(?:{_PEM_GAP}+{_PEM_LINE})*)",
+        "Private-Lines: ",
+    ),
     _prefixed("private-key", "AGE-SECRET-KEY-1[0-9A-Z]{50,}"),
     _prefixed("anthropic-key", f"sk-ant-{_URLSAFE}{{20,}}"),
     _prefixed("openai-key", f"sk-(?:proj|svcacct|admin)-{_URLSAFE}{{20,}}"),
     _bounded("api-key", f"sk-{_URLSAFE}{{20,}}"),
     _prefixed("github-token", r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"),
-    _prefixed("gitlab-token", f"gl(?:pat|ptt|rt|dt)-{_URLSAFE}{{20,}}"),
+    _prefixed("gitlab-token", f"(?:gl(?:pat|ptt|rt|dt)-|GR1348941){_URLSAFE}{{20,}}"),
+    _bounded("gitlab-token", f"gl(?:ft|cbt|imt|soat|oas|agent|ffct)-{_URLSAFE}{{20,}}"),
     _bounded("aws-key", r"(?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16}\b"),
     _bounded("google-key", f"AIza{_URLSAFE}{{35,}}"),
     _prefixed("google-token", rf"ya29\.[A-Za-z0-9_.-]{{30,}}|GOCSPX-{_URLSAFE}{{20,}}"),
@@ -119,8 +125,17 @@ RULES = (
     _bounded(
         "api-key",
         r"(?:gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca|pa)_|lin_api_|ntn_|sbp_|dckr_pat_"
-        r"|hv[sb]\.|glsa_|sntry[su]_|ATATT3|tskey-[a-z]+-|nvapi-|lsv2_[a-z]+_|dp\.[a-z]+\.)"
+        r"|hv[sb]\.|glsa_|sntry[su]_|ATATT3|tskey-[a-z]+-|nvapi-|lsv2_[a-z]+_|dp\.[a-z]+\."
+        r"|AKCp|cmVmdGtu|sq0(?:csp|atp)-)"
         f"{_URLSAFE}{{24,}}",
+    ),
+    _bounded("twilio-key", r"SK[0-9a-f]{32}\b"),
+    # A trigger that starts at the rarest part keeps the search fast.
+    Rule("mailchimp-key", rf"{_START}([0-9a-f]{{32}}-us\d\d?)\b", r"-us\d"),
+    # It starts with a number in base64.
+    _bounded(
+        "discord-token",
+        rf"[MNO][DTjz][AEIMQUYcgk]{_URLSAFE}{{21,25}}\.{_URLSAFE}{{6}}\.{_URLSAFE}{{27,}}",
     ),
     _prefixed("jwt", rf"eyJ{_URLSAFE}{{8,}}\.{_URLSAFE}{{8,}}(?:\.{_URLSAFE}+)+"),
     Rule(

@@ -2,7 +2,9 @@
 
 import re
 
-_PLACEHOLDER = re.compile(
+from khipumaq.patterns import regex
+
+_PLACEHOLDER = regex(
     r"""\$[A-Za-z_]+$ | \$[A-Z_][A-Z0-9_]*(?:$|[/:.]) | \$\d$ | \$\w+[:.]\w+$
     | %\w+%$ | %[sdvqr](?:$|\W) | %\(\w+\)
     | <.*>$ | <[A-Za-z_-]+$ | \{[\w.:\[\]'"()]*\}?$ | \[[\w\s,'"]*\]?$ | \$\([A-Za-z]+(?:$|[ )])
@@ -11,8 +13,8 @@ _PLACEHOLDER = re.compile(
          | (?:pass|passwd|password|pwd?|token|redacted|placeholder|x+)$ )""",
     re.VERBOSE,
 )
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{3,}|[a-z]+)(?![A-Za-z])")
-_UNSAYABLE = re.compile(r"(?i)^[^aeiouy]*$|[^aeiouy]{5}|q[^u]|[jxz]{2}")
+_WORD = regex(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])(?:[A-Z]{3,}|[a-z]+)(?![A-Za-z])")
+_UNSAYABLE = regex(r"(?i)^[^aeiouy]*$|[^aeiouy]{5}|q[^u]|[jxz]{2}")
 
 
 def is_literal(value: str) -> bool:

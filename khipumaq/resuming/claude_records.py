@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from khipumaq.ingest.images import IMAGE_MARK
 from khipumaq.resuming.folders import Move
-from khipumaq.resuming.work import IMAGE_MARK, SECRET_MARK, LeftOut, is_altered
+from khipumaq.resuming.work import SECRET_MARK, LeftOut, is_altered
 from khipumaq.sources.claude.prompts import typed
 from khipumaq.sources.fields import Json, listed, mapping, text
 

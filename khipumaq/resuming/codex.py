@@ -5,11 +5,11 @@ ordinal and in bytes. Codex goes by the bytes, which a move or a redaction shift
 if they cut the history short.
 """
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from khipumaq.errors import NotFoundError
+from khipumaq.patterns import regex
 from khipumaq.resuming import codex_home
 from khipumaq.resuming.archived import Version
 from khipumaq.resuming.codex_records import CodexMender
@@ -20,7 +20,7 @@ from khipumaq.sources.parser import DAMAGED_RECORD, SIDE_RECORD
 from khipumaq.text import one_line
 
 # A rewind goes on in a file that has an id of its own after the thread's.
-_NAME = re.compile(
+_NAME = regex(
     r"rollout-(?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2})T[0-9-]{8}"
     rf"-(?P<thread>{UUID.pattern})(?:_{UUID.pattern})?\.jsonl"
 )
@@ -32,7 +32,7 @@ class CodexWriter:
     def __init__(self, work: Work) -> None:
         self._work, self._id = work, work.session.session_id
         self._here = codex_home.rollouts_in(work.root)
-        self._setup = codex_home.setup_in(work.root)
+        self._settings = codex_home.settings_in(work.root)
         self._missing_providers: set[str] = set()
         # By name, where each rollout that has been dealt with can be read.
         self._placed: dict[str, Path] = {}
@@ -170,7 +170,7 @@ class CodexWriter:
     def _lines(self, version: Version, offset: int | None) -> Iterator[bytes]:
         work = self._work
         is_foreign = bool(work.strangers(version))
-        mender = CodexMender(work.move(version), self._setup, is_foreign, work.left_out)
+        mender = CodexMender(work.move(version), self._settings, is_foreign, work.left_out)
         for record, line in version.lines():
             if record.get("type") == DAMAGED_RECORD:
                 work.left_out.damaged_lines += 1

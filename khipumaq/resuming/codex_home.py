@@ -10,16 +10,16 @@ import tomli
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.labels import peek_records
 from khipumaq.ingest.stream import UnreadableError, open_stream
-from khipumaq.sources import SOURCES
 from khipumaq.sources.fields import Json, mapping, text
 from khipumaq.sources.source import read_side_file
+from khipumaq.sources.table import SOURCES
 
 _CODEX = SOURCES["codex"]
 _CONFIG_LIMIT = 2**22
 _BUILT_IN_PROVIDERS = ("ollama", "lmstudio", "amazon-bedrock")
 
 
-class Setup(NamedTuple):
+class CodexSettings(NamedTuple):
     """What Codex is set to use here."""
 
     providers: set[str]
@@ -36,13 +36,13 @@ def header_of(file: Path) -> Json:
     return next(peek_records(file, _CODEX), {})
 
 
-def setup_in(root: Path) -> Setup:
+def settings_in(root: Path) -> CodexSettings:
     config = _read_config(root / "config.toml")
     # OpenAI counts unless another has taken its place. A profile is a file of its own.
     providers = {*_BUILT_IN_PROVIDERS, text(config.get("model_provider")) or "openai"}
     for each in [config, *map(_read_config, root.glob("*.config.toml"))]:
         providers |= {text(each.get("model_provider")), *mapping(each.get("model_providers"))}
-    return Setup(providers, config.get("approval_policy", "on-request"))
+    return CodexSettings(providers, config.get("approval_policy", "on-request"))
 
 
 def _read_config(file: Path) -> Json:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from khipumaq.resuming.codex_home import Setup
+from khipumaq.ingest.images import IMAGE_MARK
+from khipumaq.resuming.codex_home import CodexSettings
 from khipumaq.resuming.folders import Move
-from khipumaq.resuming.work import IMAGE_MARK, LeftOut, is_altered
+from khipumaq.resuming.work import LeftOut, is_altered
 from khipumaq.sources.codex.prompts import typed_in_item
 from khipumaq.sources.fields import Json, block_text, listed, mapping, text
 
@@ -18,9 +19,11 @@ _NOTHING = {"type": "event_msg", "payload": {"type": "token_count", "info": None
 class CodexMender:
     """Takes one rollout's records in order. With `is_foreign`, they are another person's."""
 
-    def __init__(self, move: Move, setup: Setup, is_foreign: bool, left_out: LeftOut) -> None:
+    def __init__(
+        self, move: Move, here: CodexSettings, is_foreign: bool, left_out: LeftOut
+    ) -> None:
         self._move, self._is_foreign, self._left_out = move, is_foreign, left_out
-        self._setup = setup
+        self._here = here
         self.missing_providers: set[str] = set()
         # Set by a header from before the envelope, whose items have no time of their own.
         self._bare_time = ""
@@ -62,7 +65,7 @@ class CodexMender:
             payload = self._moved(payload)
             if self._is_foreign and "approval_policy" in payload:
                 # Codex would go on with whatever they had allowed.
-                payload["approval_policy"] = self._setup.approval_policy
+                payload["approval_policy"] = self._here.approval_policy
                 payload.pop("approvals_reviewer", None)
         elif kind == "session_meta":
             payload = self._moved(payload)
@@ -77,7 +80,7 @@ class CodexMender:
 
     def _is_missing(self, provider: object) -> bool:
         name = text(provider)
-        if name and name not in self._setup.providers:
+        if name and name not in self._here.providers:
             self.missing_providers.add(name)
         return name in self.missing_providers
 

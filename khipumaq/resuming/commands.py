@@ -1,10 +1,10 @@
 """Shell lines for a person to paste. Nothing that the store holds can add a word to one."""
 
-import re
 import shlex
 from collections.abc import Mapping
 
 from khipumaq.config import Places
+from khipumaq.patterns import regex
 
 # The client that goes on with each client's sessions. A Cowork task is a Claude Code transcript.
 RESUMED_BY = {"claude-code": "claude-code", "cowork": "claude-code", "codex": "codex"}
@@ -12,7 +12,7 @@ _PROGRAMS = {
     "claude-code": ("CLAUDE_CONFIG_DIR", "claude --resume"),
     "codex": ("CODEX_HOME", "codex resume"),
 }
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
+_PLAIN_NAME = regex(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 
 
 def is_plain(name: str) -> bool:

@@ -14,8 +14,8 @@ from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.stream import UnreadableError, open_stream
 from khipumaq.model import Chain
 from khipumaq.resuming.archived import Version
-from khipumaq.sources import SOURCES, new_parser
 from khipumaq.sources.fields import BadRecordError, Json
+from khipumaq.sources.table import SOURCES, new_parser
 
 _RECORDS_PER_HARVEST = 500
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import KhipumaqError, NotFoundError
 from khipumaq.ingest.labels import peek_records
-from khipumaq.model import Origin, Session
+from khipumaq.model import Answer, Origin, Session
 from khipumaq.resuming import folders
 from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.claude import ClaudeWriter
@@ -21,9 +21,8 @@ from khipumaq.resuming.staging import Staging
 from khipumaq.resuming.work import Consent, LeftOut, Work, host_of
 from khipumaq.search.lookup import session_by_id
 from khipumaq.search.reach import Reach, ask
-from khipumaq.search.views import Answer
 from khipumaq.selection import Selection
-from khipumaq.sources import SOURCES
+from khipumaq.sources.table import SOURCES
 from khipumaq.text import counted, one_line
 
 _SILENCE_SECONDS = 10.0
@@ -31,14 +30,14 @@ _ANSWER_SECONDS = 120.0
 _RECORDS_SEARCHED = 2000
 
 
-class Writer(Protocol):
+class ClientWriter(Protocol):
     def transcripts(self, versions: list[Version]) -> list[Version]: ...
     def copies(self, main: Version) -> list[Path]: ...
     def write(self, main: Version, versions: list[Version], is_moved: bool) -> Path: ...
 
 
 @dataclass(frozen=True)
-class Request:
+class RestoreRequest:
     # The id, or any unambiguous start of it.
     session: str
     cwd: str | None = None
@@ -48,7 +47,7 @@ class Request:
     partial: bool = False
 
 
-def restore(places: Places, request: Request, consent: Consent) -> Answer:
+def restore(places: Places, request: RestoreRequest, consent: Consent) -> Answer:
     """Raises KhipumaqError, and then has written nothing.
 
     `consent` is asked once for each other person, before a transcript of theirs is written.
@@ -109,7 +108,7 @@ def _archives(reach: Reach, session: Session, settings: Settings) -> Iterator[Ar
         yield Archives(reach.local, ArangoStore(connection))
 
 
-def _restore(work: Work, writer: Writer, request: Request) -> Answer:
+def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answer:
     session = work.session
     if session.session_id in work.archives.forgotten:
         raise NotFoundError(f"Session {session.session_id} was forgotten here, and stays so.")

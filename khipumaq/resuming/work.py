@@ -10,6 +10,7 @@ import msgspec
 
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
+from khipumaq.ingest.images import IMAGE_MARK
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Origin, Session
 from khipumaq.redaction import Redactor
@@ -20,8 +21,7 @@ from khipumaq.resuming.staging import Staging
 from khipumaq.sources.fields import Json
 from khipumaq.text import one_line
 
-# What ingest leaves in the place of an image's data, and the start of what it leaves of a secret.
-IMAGE_MARK = "[image removed]"
+# The start of what ingest leaves of a secret.
 SECRET_MARK = "[redacted:"
 
 # Is shown the origin of a transcript that is someone else's, and raises to refuse it.

@@ -1,8 +1,9 @@
 """The period that a query names, as in "on 8 May 2026", "in March" or "last week"."""
 
 import calendar
-import re
 from datetime import date, timedelta
+
+from khipumaq.patterns import regex
 
 Period = tuple[date, date]
 
@@ -19,7 +20,7 @@ _YEAR = r"(?P<year>(?:19|20)[0-9]{2})\b"
 _LEAD = r"\b(?:in|on|from|during|of|last|early|late|mid)[ -]"
 # "May" and "march" are other words too, so a month needs a number or a word that leads to it.
 _CALENDAR = [
-    re.compile(pattern)
+    regex(pattern)
     for pattern in (
         rf"(?<![\w./-]){_YEAR}-(?P<month>[01][0-9])-(?P<day>[0-3][0-9])(?![0-9/-])",
         rf"\b{_DAY} (?:of )?{_MONTH},? ?{_YEAR}",
@@ -29,10 +30,10 @@ _CALENDAR = [
         rf"{_LEAD}{_MONTH}(?: {_DAY})?",
     )
 ]
-_AGO = re.compile(r"\b(?:([0-9]{1,3}|an?|two|three) (day|week|month)s? ago|last (week|month))\b")
+_AGO = regex(r"\b(?:([0-9]{1,3}|an?|two|three) (day|week|month)s? ago|last (week|month))\b")
 _WORDS = {"a": 1, "an": 1, "two": 2, "three": 3}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30}
-_DAY_NAMED = re.compile(rf"\b(today|yesterday)\b|\b(?:on|last) ({'|'.join(_WEEKDAYS)})\b")
+_DAY_NAMED = regex(rf"\b(today|yesterday)\b|\b(?:on|last) ({'|'.join(_WEEKDAYS)})\b")
 
 
 def named_period(query: str, today: date) -> Period | None:

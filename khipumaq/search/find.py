@@ -5,20 +5,22 @@ from datetime import date
 
 from msgspec import structs
 
+from khipumaq.config import Settings
 from khipumaq.errors import UsageError
-from khipumaq.model import Episode
+from khipumaq.model import Answer, Episode
 from khipumaq.search.dates import named_period
 from khipumaq.search.plan import MAX_WORDS, Plan, Planner
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
-from khipumaq.search.views import Answer
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import counted, one_line
 
 MAX_WEIGHT = 100
+# Where so many episodes hold every word, one that lacks some will hardly be among the best.
+_PLENTY = 1000
 
 
 def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
@@ -29,7 +31,9 @@ def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
             )
         if not 0 <= weight <= MAX_WEIGHT:
             raise UsageError(f"The weight of `{lens}` must be from 0 to {MAX_WEIGHT}.")
-    return LENS_WEIGHTS | dict(given)
+    if not any((weights := LENS_WEIGHTS | dict(given)).values()):
+        raise UsageError("Every lens has the weight 0, so nothing can be compared. Raise one.")
+    return weights
 
 
 def find(
@@ -40,6 +44,7 @@ def find(
     page: slice,
     weights: Mapping[str, float],
     today: date,
+    settings: Settings | None = None,
 ) -> Answer:
     analyzer = Analyzer()
     query = parse(text, analyzer)
@@ -47,18 +52,30 @@ def find(
     own = _own_session_notices(store, query, where)
     plan.notices += own
     total = store.count(plan.match, where)
+    total_all = total and _holding_every_word(store, plan, where, total)
+    # They may all hold the words in a lens that counts for nothing.
+    if total_all >= _PLENTY and all(weights.values()):
+        plan.leading = _with_every_word(plan.match)
+    meaning, lacks = None, list[str]()
+    if settings and settings.semantic and weights["content"] and query.sequence:
+        from khipumaq.semantic.meaning import meaning_of
+
+        meaning, lacks = meaning_of(store, settings, query.text, where)
+    period = named_period(query.text, today)
+    ranked = rank(store, plan, where, period, page.stop, meaning) if total or meaning else []
+    if not ranked:
+        return no_hits(_why_nothing(store, query, plan, where), *own, *lacks)
     if not total:
-        return no_hits(_why_nothing(store, query, plan, where), *own)
-    total_all = _holding_every_word(store, plan, where, total)
-    if not total_all and plan.notices == own:
+        plan.notices = ["No episode holds these words, so these are the closest in meaning.", *own]
+    elif not total_all and plan.notices == own:
         held = "what is in quotes" if plan.match.required else "some"
         plan.notices.append(f"No match holds every word; relaxed to those that hold {held}.")
+    total = max(total, len(ranked)) if meaning else total
     if page.start >= total:
         plan.notices.append(f"Only {total:,} match, so there is nothing at offset {page.start:,}.")
-    ranked = rank(store, plan, where, named_period(query.text, today), page.stop)[page]
-    explainer = Explainer(plan, analyzer)
+    explainer = Explainer(plan.match, plan.sequence)
     hits = []
-    for scored, episode in _with_episodes(store, ranked):
+    for scored, episode in _with_episodes(store, ranked[page]):
         evidence = explainer.explain(episode)
         hits.append(
             {
@@ -83,7 +100,7 @@ def find(
         "total_all": total_all,
         "next_offset": page.stop if page.stop < total else None,
         "hits": hits,
-        "notices": plan.notices,
+        "notices": plan.notices + lacks,
     }
 
 
@@ -107,9 +124,11 @@ def _holding_every_word(store: Readable, plan: Plan, where: Filter, total: int) 
         return 0
     if len(match.wanted + match.required) == 1:
         return total
-    return store.count(
-        structs.replace(match, wanted=(), required=match.required + match.wanted), where
-    )
+    return store.count(_with_every_word(match), where)
+
+
+def _with_every_word(match: Match) -> Match:
+    return structs.replace(match, wanted=(), required=match.required + match.wanted)
 
 
 def _as_typed(query: Query) -> Match:

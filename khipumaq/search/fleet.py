@@ -1,12 +1,13 @@
 """Putting a question to the fleet store, with as little waiting as can be if it is away."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
 from khipumaq.config import Database, Settings
 from khipumaq.errors import FleetError
+from khipumaq.model import Answer, Origin
 from khipumaq.search.joined import Joined
 from khipumaq.search.machines import (
     chore_notices,
@@ -15,15 +16,17 @@ from khipumaq.search.machines import (
     resend_notices,
     silence_notices,
 )
-from khipumaq.search.views import Answer
 from khipumaq.store.arango import ArangoStore, Patience, connect, health, legacy, schema
 from khipumaq.store.local import STORE_ID
+from khipumaq.store.protocol import Store
 from khipumaq.store.silence import SilenceMark
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import counted
 
 # With the time to load the driver, a silent server costs under two seconds.
 _SILENCE_SECONDS = 1.2
+# A claim that gives up too soon would hold on one machine only.
+_PATIENT_SILENCE_SECONDS = 5.0
 _ANSWER_SECONDS = 60.0
 # For a server that was silent a moment ago: enough for a near one that is back.
 _GLANCE = Patience(silence=0.2, answer=_ANSWER_SECONDS, total=1.0)
@@ -31,11 +34,17 @@ _GLANCE = Patience(silence=0.2, answer=_ANSWER_SECONDS, total=1.0)
 
 @contextmanager
 def open_fleet(
-    settings: Settings, database: Database, local: SqliteStore, seconds: float
+    settings: Settings,
+    database: Database,
+    local: SqliteStore,
+    seconds: float,
+    is_patient: bool = False,
 ) -> Iterator["Fleet"]:
     """Raises FleetError, also from what is asked inside once that has waited `seconds` in all."""
     is_doubtful = SilenceMark(settings.places).is_set() and seconds < math.inf
     patience = _GLANCE if is_doubtful else Patience(_SILENCE_SECONDS, _ANSWER_SECONDS, seconds)
+    if is_patient:
+        patience = Patience(_PATIENT_SILENCE_SECONDS, _ANSWER_SECONDS, seconds)
     with connect(database, patience) as connection:
         try:
             schema.require(connection)
@@ -50,13 +59,22 @@ class Fleet:
     def __init__(self, fleet: ArangoStore, local: SqliteStore, settings: Settings) -> None:
         self._fleet, self._local = fleet, local
         self._own_id = local.value(STORE_ID) or ""
+        self.is_private: Callable[[Origin], bool] = lambda origin: False
         if settings.local_only:
             # It loads every source, which a search can otherwise do without.
             from khipumaq.selection import Selection
 
-            self.store = Joined(fleet, local, Selection(settings.local_only, settings).covers)
-        else:
-            self.store = Joined(fleet, local, lambda origin: False)
+            self.is_private = Selection(settings.local_only, settings).covers
+        self.store = Joined(fleet, local, self.is_private)
+
+    @property
+    def shared(self) -> Store:
+        """The fleet store itself. Whoever uses it must keep local-only projects from it."""
+        return self._fleet
+
+    def now(self) -> str:
+        """By the database's clock."""
+        return health.now(self._fleet.connection)
 
     def machines(self, now: datetime) -> tuple[list[Answer], list[str]]:
         """With notices of whatever an answer may lack on their account."""

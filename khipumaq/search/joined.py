@@ -1,12 +1,14 @@
 """The fleet store, joined with the projects that only this machine has."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from msgspec import structs
 
 from khipumaq.model import Card, Episode, Member, Origin, Session
+from khipumaq.slices import slices
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
 
@@ -106,6 +108,9 @@ class Joined:
         own = self._local.tally() if self._private else []
         return shared + [row for row in own if row.origin in self._private]
 
+    def pulse(self, where: Filter) -> dict[str, int]:
+        return sum((Counter(store.pulse(part)) for store, part in self._parts(where)), Counter())
+
     def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         """With all of this machine's own, sent or not."""
         own = self._local.stamps(kind, where, tags)
@@ -119,8 +124,7 @@ class Joined:
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         """What `stamps` has shown to be up to date here is not fetched."""
-        for start in range(0, len(ids), _CARDS_AT_ONCE):
-            page = ids[start : start + _CARDS_AT_ONCE]
+        for page in slices(ids, _CARDS_AT_ONCE):
             found = {card.id: card for card in self._local.cards(kind, page)}
             to_fetch = [i for i in page if i not in found or self._may_be_stale(found[i])]
             for card in self._fleet.cards(kind, to_fetch):

@@ -2,6 +2,7 @@
 
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.model import Episode, Session
+from khipumaq.slices import slices
 from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.text import encodable, one_line
 
@@ -46,8 +47,8 @@ def neighbours(store: Readable, episode: Episode) -> tuple[list[str], list[str]]
 def turn_end(store: Readable, episode: Episode, later: list[str]) -> str:
     """The key of the last reply to the same prompt, which is where a turn's conclusion is."""
     end = episode.key
-    for start in range(0, len(later), _READ_AHEAD):
-        for other in store.get(later[start : start + _READ_AHEAD]).values():
+    for keys in slices(later, _READ_AHEAD):
+        for other in store.get(keys).values():
             if other.turn == episode.turn and other.response:
                 end = other.key
             elif other.response:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from khipumaq import times
-from khipumaq.search.views import Answer
+from khipumaq.model import Answer
 from khipumaq.store.heartbeat import Chore, Heartbeat, Token
 from khipumaq.text import counted, one_line, printable
 

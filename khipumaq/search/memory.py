@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import structs
+
 from khipumaq import times
 from khipumaq.config import Places
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.events import EventLog
-from khipumaq.model import RECORD_NOTE
+from khipumaq.model import RECORD_NOTE, Answer, Origin
 from khipumaq.search import lookup
 from khipumaq.search.filters import ALL, Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.find import find, lens_weights, no_hits
 from khipumaq.search.overview import EMPTY, overview, problems_notice, sweep_notices
 from khipumaq.search.projects import Projects
 from khipumaq.search.reach import USUAL_SECONDS, Reach, ask, open_reach
-from khipumaq.search.views import Answer, episode_view, session_view
+from khipumaq.search.views import episode_view, session_view
 from khipumaq.text import encodable
 
 MAX_LIMIT = 10_000
@@ -45,23 +47,11 @@ class Memory:
         now, query = self.clock(), encodable(query)
         page, weights = _page(limit, offset), lens_weights(lenses or {})
         period = read_period(criteria, now)
-
-        def question(reach: Reach) -> Answer:
-            store = reach.store
-            if not (origins := store.origins()):
-                return no_hits(EMPTY, *reach.gaps(now)) | {"scope": ALL}
-            projects = Projects(origins)
-            try:
-                where = read_filter(criteria, period, origins, projects)
-            except UnknownNameError as error:
-                # Only names that the store knows go into the log; others could be anything.
-                return no_hits(str(error), *reach.gaps(now)) | {"scope": ""}
-            words, notices = reach.fit_to_send(query)
-            answer = find(reach.store_for(where), words, where, projects, page, weights, now.date())
-            answer["notices"] += notices + reach.gaps(now) + sweep_notices(store, now)
-            return answer | {"scope": criteria.scope or ALL}
-
-        answer = ask(self.places, self.seconds, question)
+        answer = ask(
+            self.places,
+            self.seconds,
+            lambda reach: self._found(reach, query, criteria, page, weights),
+        )
         for hit in () if highlights else answer["hits"]:
             del hit["highlights"]
         keys = [hit["key"] for hit in answer["hits"]]
@@ -69,29 +59,15 @@ class Memory:
         return {"note": RECORD_NOTE, **answer}
 
     def recall(self, key: str, context: int = 0) -> Answer:
-        _require("context", context, 0, MAX_CONTEXT)
-
-        def question(reach: Reach) -> Answer:
-            store = reach.store
-            try:
-                episode = lookup.episode_by_key(store, key)
-            except NotFoundError as error:
-                self._events.recalled(key)
-                raise error if store.origins() else NotFoundError(EMPTY) from None
-            projects = Projects(store.origins())
-            answer = {"note": RECORD_NOTE, **episode_view(episode, projects)}
-            earlier, later = lookup.neighbours(store, episode)
-            answer["turn_end"] = lookup.turn_end(store, episode, later)
-            sides = {"before": earlier[-context:], "after": later[:context]} if context else {}
-            for side, keys in sides.items():
-                answer[side] = [episode_view(other, projects) for other in store.get(keys).values()]
-            return answer | {"notices": []}
-
-        answer = ask(self.places, self.seconds, question)
-        self._events.recalled(answer["key"], found=True)
+        require_range("context", context, 0, MAX_CONTEXT)
+        answer = ask(self.places, self.seconds, lambda reach: self._recalled(reach, key, context))
+        # The key of a passage names its file, which is not for the log.
+        self._events.recalled(answer["key"], found=not answer["key"].startswith("file:"))
         return answer
 
-    def describe(self) -> Answer:
+    def describe(self, is_patient: bool = False) -> Answer:
+        """`is_patient` waits for a silent fleet store as a sweep does, before calling it away."""
+
         def question(reach: Reach) -> Answer:
             now = self.clock()
             answer = overview(reach.store, now)
@@ -102,7 +78,7 @@ class Memory:
                 answer["notices"].append(problems_notice(problems))
             return answer
 
-        return ask(self.places, self.seconds, question)
+        return ask(self.places, self.seconds, question, is_patient)
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
         now = self.clock()
@@ -152,18 +128,75 @@ class Memory:
             for episode in reach.store.episodes():
                 yield episode_view(episode, projects)
 
+    def _found(
+        self,
+        reach: Reach,
+        query: str,
+        criteria: Criteria,
+        page: slice,
+        weights: Mapping[str, float],
+    ) -> Answer:
+        return self._episodes(reach, query, criteria, page, weights)
+
+    def _episodes(
+        self,
+        reach: Reach,
+        query: str,
+        criteria: Criteria,
+        page: slice,
+        weights: Mapping[str, float],
+        only: Callable[[Origin], bool] | None = None,
+    ) -> Answer:
+        """`only` narrows the scope to some projects."""
+        store, now = reach.store, self.clock()
+        if not (origins := store.origins()):
+            return no_hits(EMPTY, *reach.gaps(now)) | {"scope": ALL}
+        projects, scope = Projects(origins), {"scope": criteria.scope or ALL}
+        try:
+            where = read_filter(criteria, read_period(criteria, now), origins, projects)
+        except UnknownNameError as error:
+            # Only names that the store knows go into the log; others could be anything.
+            return no_hits(str(error), *reach.gaps(now)) | {"scope": ""}
+        if only:
+            pairs = {(origin.project, origin.repository) for origin in filter(only, origins)}
+            if not (left := pairs.intersection(where.projects or pairs)):
+                return no_hits(*reach.gaps(now)) | scope
+            where = structs.replace(where, projects=tuple(sorted(left)))
+        words, notices = reach.fit_to_send(query)
+        asked = reach.store_for(where)
+        answer = find(asked, words, where, projects, page, weights, now.date(), reach.settings)
+        answer["hits"] = [{"kind": "episode", **hit} for hit in answer["hits"]]
+        answer["notices"] += notices + reach.gaps(now) + sweep_notices(store, now)
+        return answer | scope
+
+    def _recalled(self, reach: Reach, key: str, context: int) -> Answer:
+        store = reach.store
+        try:
+            episode = lookup.episode_by_key(store, key)
+        except NotFoundError as error:
+            self._events.recalled(key)
+            raise error if store.origins() else NotFoundError(EMPTY) from None
+        projects = Projects(store.origins())
+        answer = {"note": RECORD_NOTE, **episode_view(episode, projects)}
+        earlier, later = lookup.neighbours(store, episode)
+        answer["turn_end"] = lookup.turn_end(store, episode, later)
+        sides = {"before": earlier[-context:], "after": later[:context]} if context else {}
+        for side, keys in sides.items():
+            answer[side] = [episode_view(other, projects) for other in store.get(keys).values()]
+        return answer | {"notices": []}
+
     @property
     def _events(self) -> EventLog:
         return EventLog(self.places.event_log)
 
 
 def _page(limit: int, offset: int) -> slice:
-    _require("limit", limit, 1, MAX_LIMIT)
-    _require("offset", offset, 0, MAX_OFFSET)
+    require_range("limit", limit, 1, MAX_LIMIT)
+    require_range("offset", offset, 0, MAX_OFFSET)
     return slice(offset, offset + limit)
 
 
-def _require(name: str, value: int, least: int, most: int) -> None:
+def require_range(name: str, value: int, least: int, most: int) -> None:
     if value < least:
         raise UsageError(f"`{name}` must be at least {least}.")
     if value > most:

@@ -6,15 +6,17 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from khipumaq import times
-from khipumaq.model import Origin
+from khipumaq.model import Answer, Origin
 from khipumaq.search.projects import Projects
-from khipumaq.search.views import Answer
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import EVERYTHING, Readable, Tally
 
 STALE_AFTER = timedelta(hours=48)
 _CLOCK_SLACK = timedelta(days=1)
-EMPTY = "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it."
+EMPTY = (
+    "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it, or to"
+    " wait for a sweep that has begun."
+)
 
 
 def overview(store: Readable, now: datetime) -> Answer:
@@ -64,7 +66,7 @@ def sweep_notices(store: Readable, now: datetime) -> list[str]:
 
 
 def _is_stale(ts: str | None, now: datetime) -> bool:
-    return ts is None or ts < times.stamp(now - STALE_AFTER)
+    return ts is None or not times.stamp(now - STALE_AFTER) <= ts <= times.stamp(now + _CLOCK_SLACK)
 
 
 def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[str]:

@@ -1,12 +1,12 @@
 """A file's path as any clone of its repository would end it."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from khipumaq.model import Origin
+from khipumaq.patterns import regex
 
-_ABSOLUTE = re.compile(r"(?:~|[A-Za-z]:)?/[^/]+/.")
-_POSITION = re.compile(r"(?::[0-9]+){1,2}:?\Z")
+_ABSOLUTE = regex(r"(?:~|[A-Za-z]:)?/[^/]+/.")
+_POSITION = regex(r"(?::[0-9]+){1,2}:?\Z")
 
 
 def endings(word: str, origins: Sequence[Origin]) -> Iterator[str]:

@@ -1,23 +1,24 @@
 """Decides what to ask the store for a query, relaxing whatever finds nothing."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from msgspec import structs
 
 from khipumaq.search import paths, spelling
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
 from khipumaq.store.document import passages
-from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Readable
+from khipumaq.store.protocol import EVERYTHING, MAX_SCORED, Clause, Filter, Match, Phrase, Readable
 from khipumaq.store.terms import WORD, Analyzer, split_humps
 from khipumaq.text import counted, one_line
 
 # Of a longer query, the rarest words are used.
 MAX_WORDS = 32
 _COMMON_FROM = 500
-# Scoring takes time for each match, so over this many the commonest words are left out.
+# Even counting takes time for each match, so a word with this many is left out.
 MATCH_BUDGET = 20_000
 _MAX_PATHS = 4
 _MAX_RESPELLED = 4
@@ -30,6 +31,8 @@ _SENTENCE_FROM = 3
 @dataclass
 class Plan:
     match: Match
+    # The same, or where that has too many to score, the part of it with the rarest words.
+    leading: Match
     # These only raise the score: neighbouring words of the query, and all of it in order.
     pairs: Clause
     sequence: Clause
@@ -54,13 +57,14 @@ class Planner:
         self._respelled: list[str] = []
         self._spelling_tries = self._paths_tried = 0
         self._counting_to = 1
-        self._frequency: dict[Clause, int] = {}
+        self._counts: dict[tuple[Clause, int], int] = {}
 
     def plan(self, query: Query, weights: Mapping[str, float]) -> Plan:
         self._flags = [word for word in query.excluded[:MAX_WORDS] if self._is_flag(word, query)]
         if self._flags:
             query = parse(query.text, self._analyzer, flags={word.text for word in self._flags})
-        self._counting_to = _COMMON_FROM if len(query.sequence) > MAX_WORDS else 1
+        if len(query.words) > 1:
+            self._counting_to = _COMMON_FROM if len(query.sequence) > MAX_WORDS else MATCH_BUDGET
         phrases = [word for word in query.phrases if self._occurs(word)]
         self._unquoted = [word for word in query.phrases if word not in phrases]
         loose = parse(" ".join(w.text for w in self._unquoted), self._analyzer, operators=False)
@@ -79,6 +83,7 @@ class Planner:
         pairs = (Phrase(a.terms + b.terms) for a, b in pairwise(words))
         return Plan(
             match,
+            self._leading(match),
             pairs=tuple(dict.fromkeys(pairs))[:MAX_WORDS],
             sequence=(Phrase(tuple(query.sequence)),) if has_sequence and not incomplete else (),
             incomplete=incomplete,
@@ -97,18 +102,31 @@ class Planner:
 
     def _within_budget(self, words: list[Word]) -> list[Word]:
         """A word that nearly every episode holds decides nothing while there are rarer ones."""
-
-        def count(*clauses: Clause) -> int:
-            return self._store.count(Match(clauses), self._where, MATCH_BUDGET)
-
-        clauses = _clauses(words)
-        if len(clauses) < 2 or count(*clauses) < MATCH_BUDGET:
+        if len(clauses := _clauses(words)) < 2:
             return words
-        common = {clause for clause in clauses if count(clause) == MATCH_BUDGET}
+        common = {clause for clause in clauses if self._holders(clause) == MATCH_BUDGET}
         if not common or len(common) == len(clauses):
             return words
         self._too_common = [word for word in words if word.clause in common]
         return [word for word in words if word.clause not in common]
+
+    def _leading(self, match: Match) -> Match:
+        """An episode that holds only the commonest words will hardly be among the best."""
+        if match.required or len(match.wanted) < 2:
+            return match
+        rarest = sorted(match.wanted, key=self._holders)
+        sums = list(accumulate(map(self._holders, rarest)))
+        enough = bisect_left(sums, MAX_SCORED // 10) + 1
+        if not (rest := tuple(rarest[max(enough, bisect_right(sums, MAX_SCORED)) :])):
+            return match
+        wanted = tuple(clause for clause in match.wanted if clause not in rest)
+        return structs.replace(match, wanted=wanted, hints=match.hints + rest)
+
+    def _holders(self, clause: Clause, up_to: int = 0) -> int:
+        asked = clause, up_to or MATCH_BUDGET
+        if asked not in self._counts:
+            self._counts[asked] = self._store.count(Match((clause,)), self._where, asked[1])
+        return self._counts[asked]
 
     def _parts_of(self, words: list[Word]) -> tuple[Clause, ...]:
         """Another version number or a related class has only some parts of a compound word."""
@@ -188,10 +206,7 @@ class Planner:
         return near
 
     def _occurs(self, word: Word) -> bool:
-        if word.clause not in self._frequency:
-            match = Match((word.clause,))
-            self._frequency[word.clause] = self._store.count(match, self._where, self._counting_to)
-        return self._frequency[word.clause] > 0
+        return self._holders(word.clause, self._counting_to) > 0
 
     def _exists(self, match: Match) -> bool:
         return self._store.count(match, self._where, 1) > 0
@@ -201,7 +216,9 @@ class Planner:
         if len(clauses) <= MAX_WORDS:
             return words
         self._notices.append(f"The query is long, so its {MAX_WORDS} rarest words were used.")
-        kept = set(sorted(clauses, key=self._frequency.__getitem__)[:MAX_WORDS])
+        kept = set(
+            sorted(clauses, key=lambda clause: self._holders(clause, self._counting_to))[:MAX_WORDS]
+        )
         return [word for word in words if word.clause in kept]
 
     def _explain(self, query: Query, match: Match) -> None:

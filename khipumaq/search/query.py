@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
+from khipumaq.patterns import regex
 from khipumaq.store.protocol import Clause, Phrase
 from khipumaq.store.terms import MAX_TERM_LENGTH, WORD, Analyzer, fold
 from khipumaq.text import encodable, ends, without_escapes
@@ -22,10 +23,10 @@ _STOP_WORDS = """
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 
-_TOKEN = re.compile(r"""(-?)["“„]([^"“”]+)["”“](?=[\s.,;:!?)]|$)|\S+""")
-_EXCLUSION = re.compile(r"-(?![\d-])\w(?:[\w./-]+\*?|(?<![\x00-\x7f]))")
-_POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
-_HASH = re.compile(r"(?=.*\d)[0-9a-f]{6,}|[a-f]{7,}")
+_TOKEN = regex(r"""(-?)["“„]([^"“”]+)["”“](?=[\s.,;:!?)]|$)|\S+""")
+_EXCLUSION = regex(r"-(?![\d-])\w(?:[\w./-]+\*?|(?<![\x00-\x7f]))")
+_POSSESSIVE = regex(r"(?<=\w)['’]s\b")
+_HASH = regex(r"(?=.*\d)[0-9a-f]{6,}|[a-f]{7,}")
 _SHORT_HASH_LENGTHS = range(7, 13)
 # A prefix that reaches into one of these is longer than the stem that is stored.
 _ENDINGS = """

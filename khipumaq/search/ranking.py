@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime, time, timedelta
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -9,6 +10,9 @@ from khipumaq import times
 from khipumaq.search.dates import Period
 from khipumaq.search.plan import Plan
 from khipumaq.store.protocol import Filter, Readable, Scored
+
+if TYPE_CHECKING:
+    from khipumaq.semantic.meaning import Meaning
 
 # This many of the best by BM25 are ranked again; the rest follow in BM25's order.
 POOL = 200
@@ -19,6 +23,8 @@ PREVIOUS_SHARE = 0.3
 NEXT_SHARE = 0.1
 SESSION_SHARE = 1.0
 DATE_BONUS = 1.0
+# With semantic search, how much of a score comes from the meaning and not the words.
+MEANING_SHARE = 0.3
 # Each further hit from one turn or session counts this much less, so neither fills the page.
 SAME_TURN_DECAY = 0.5
 SAME_SESSION_DECAY = 0.97
@@ -30,28 +36,32 @@ _MAX_POOL = 5000
 
 
 def rank(
-    store: Readable, plan: Plan, where: Filter, period: Period | None, needed: int
+    store: Readable,
+    plan: Plan,
+    where: Filter,
+    period: Period | None,
+    needed: int,
+    meaning: "Meaning | None" = None,
 ) -> list[Scored]:
     """At least the first `needed`, if so many match. The best scores 1."""
     size = POOL
-    pool = store.match(plan.match, where, size)
+    pool = store.match(plan.leading, where, size)
     while len(pool) == size < _MAX_POOL and len({hit.turn for hit in pool}) < _TURNS_WANTED:
         size *= 5
-        pool = store.match(plan.match, where, size)
-    if not pool:
-        return []
-    has_more = len(pool) == size
+        pool = store.match(plan.leading, where, size)
+    has_more = len(pool) == size or plan.leading != plan.match
     dated = _within(where, period) if period else None
     if dated and has_more:
         pool += store.match(plan.match, dated, POOL)
-    hits = _with_context(_with_phrases(store, plan, where, pool))
+    hits = _with_phrases(store, plan, where, pool) if pool else []
+    hits = _with_context(_with_meaning(hits, plan, meaning) if meaning else hits)
     if dated:
         hits = [_raised(h, DATE_BONUS) if dated.since <= h.ts < dated.until else h for h in hits]
     ranked = _scaled(_spread(hits), 1.0)
     if needed > len(ranked) and has_more:
         deeper = _scaled(store.match(plan.match, where, needed + len(ranked)), 1.0)
         floor, known = ranked[-1].score, {hit.key for hit in ranked}
-        ranked += (h._replace(score=min(h.score, floor)) for h in deeper if h.key not in known)
+        ranked += (h.scoring(min(h.score, floor)) for h in deeper if h.key not in known)
     return ranked
 
 
@@ -65,13 +75,29 @@ def _within(where: Filter, period: Period) -> Filter:
 
 def _with_phrases(store: Readable, plan: Plan, where: Filter, pool: list[Scored]) -> list[Scored]:
     hits = {hit.key: hit for hit in _scaled(pool, 1.0)}
-    for clause, bonus in ((plan.pairs, PAIR_BONUS), (plan.sequence, SEQUENCE_BONUS)):
+    # A query of two words is its own only pair.
+    bonuses = {plan.pairs: PAIR_BONUS}
+    bonuses[plan.sequence] = bonuses.get(plan.sequence, 0) + SEQUENCE_BONUS
+    for clause, bonus in bonuses.items():
         if clause:
             required = (*plan.match.required, clause)
             narrower = structs.replace(plan.match, wanted=(), required=required)
             for hit in _scaled(store.match(narrower, where, POOL), bonus):
                 hits[hit.key] = _raised(hits[hit.key], hit.score) if hit.key in hits else hit
     return _scaled(list(hits.values()), 1.0)
+
+
+def _with_meaning(hits: list[Scored], plan: Plan, meaning: "Meaning") -> list[Scored]:
+    """An episode without a vector keeps its score. Quotes and exclusions bind what is added."""
+    share = min(1.0, MEANING_SHARE * plan.match.weights["content"])
+    known = {hit.key for hit in hits}
+    near = [] if plan.match.required or plan.match.excluded else meaning.nearest(POOL)
+    blended = []
+    for hit in hits + [hit.scoring(0.0) for hit in near if hit.key not in known]:
+        if (closeness := meaning.closeness(hit.key)) is not None:
+            hit = hit.scoring((1 - share) * hit.score + share * closeness)
+        blended.append(hit)
+    return _scaled(blended, 1.0)
 
 
 def _with_context(hits: list[Scored]) -> list[Scored]:
@@ -101,19 +127,19 @@ def _spread(hits: list[Scored]) -> list[Scored]:
     spread = []
     for hit in _best_first(hits):
         decay = SAME_TURN_DECAY ** turns[hit.turn] * SAME_SESSION_DECAY ** sessions[hit.session_id]
-        spread.append(hit._replace(score=hit.score * decay))
+        spread.append(hit.scoring(hit.score * decay))
         turns[hit.turn] += 1
         sessions[hit.session_id] += turns[hit.turn] == 1
     return _best_first(spread)
 
 
 def _raised(hit: Scored, gain: float) -> Scored:
-    return hit._replace(score=hit.score + gain)
+    return hit.scoring(hit.score + gain)
 
 
 def _scaled(hits: list[Scored], best: float) -> list[Scored]:
     top = max((hit.score for hit in hits), default=0.0)
-    return [hit._replace(score=best * hit.score / top if top else 0.0) for hit in hits]
+    return [hit.scoring(best * hit.score / top if top else 0.0) for hit in hits]
 
 
 def _best_first(hits: list[Scored]) -> list[Scored]:

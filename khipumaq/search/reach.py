@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from khipumaq.config import Database, Places, Settings, load_settings
 from khipumaq.errors import ConfigError, FleetError, NotFoundError, SlowError
-from khipumaq.search.views import Answer
+from khipumaq.model import Answer
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.store.silence import SilenceMark
 from khipumaq.store.sqlite import SqliteStore, open_store
@@ -27,8 +27,10 @@ class Reach:
         self.database: Database | None = None
         # Why the fleet store, if there is one, is not answering.
         self.failure = ""
+        self.has_settings = False
         try:
             self.settings = load_settings(places.environ)
+            self.has_settings = True
             self.database = self.settings.database()
         except ConfigError as error:
             self.failure = str(error)
@@ -86,25 +88,36 @@ class Reach:
 
 
 @contextmanager
-def open_reach(places: Places, seconds: float) -> Iterator[Reach]:
-    """The local store is seen at one moment, whatever is being written to it."""
+def open_reach(
+    places: Places, seconds: float, is_patient: bool = False, alone: bool = False
+) -> Iterator[Reach]:
+    """The local store is seen at one moment, whatever is being written to it.
+
+    `is_patient` gives a silent fleet store the time that a push does. `alone` does not try it.
+    """
     with open_store(places.store) as local, local.snapshot(), ExitStack() as stack:
         reach = Reach(local, places, seconds)
-        if reach.database:
+        if reach.database and not alone:
             # Only a machine with a fleet store loads its driver.
             from khipumaq.search.fleet import open_fleet
 
             try:
-                opening = open_fleet(reach.settings, reach.database, local, seconds)
+                opening = open_fleet(reach.settings, reach.database, local, seconds, is_patient)
                 reach.fleet = stack.enter_context(opening)
             except (FleetError, ConfigError) as error:
                 reach.fall_back(error)
         yield reach
 
 
-def ask(places: Places, seconds: float, question: Callable[[Reach], Answer]) -> Answer:
+def ask(
+    places: Places,
+    seconds: float,
+    question: Callable[[Reach], Answer],
+    is_patient: bool = False,
+    alone: bool = False,
+) -> Answer:
     """If the fleet store fails at any point, the local store answers the whole question."""
-    with open_reach(places, seconds) as reach:
+    with open_reach(places, seconds, is_patient, alone) as reach:
         try:
             try:
                 answer = question(reach)

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from khipumaq.model import Episode
-from khipumaq.search.plan import Plan
+from khipumaq.patterns import regex
 from khipumaq.store.document import ECHO, ECHO_WEIGHT, Passage, passages
-from khipumaq.store.protocol import LENS_WEIGHTS, Phrase
-from khipumaq.store.terms import WORD, Analyzer
+from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Match, Phrase
+from khipumaq.store.terms import BREAK, WORD, Analyzer, written_start
 from khipumaq.text import one_line, without_escapes
 
 SNIPPET_LENGTH = 200
 _RUN_UP = 50
 _WINDOW = 400
+_ASCII_WORD = regex("[0-9A-Za-z]+")
 
 
 class Evidence(NamedTuple):
@@ -31,31 +32,62 @@ class _Occurrence(NamedTuple):
     clause: int
 
 
+class _Sieve(Analyzer):
+    """Finds the terms only of words that could be the query's. Most are not, and stems are slow."""
+
+    def __init__(self, clauses: list[Clause]) -> None:
+        super().__init__()
+        terms = {term for clause in clauses for phrase in clause for term in phrase.terms}
+        self._starts = tuple({written_start(term) for term in terms})
+
+    def may_match(self, text: str) -> bool:
+        return not text.isascii() or any(map(text.lower().__contains__, self._starts))
+
+    def stretch(self, text: str) -> slice:
+        """From the first word that may match to the last."""
+        if not text.isascii() or "\x1b" in text:
+            return slice(0, len(text))
+        lower = text.lower()
+        if not (held := [start for start in self._starts if start in lower]):
+            return slice(0, 0)
+        end = lower.find(" ", max(map(lower.rfind, held)))
+        return slice(lower.rfind(" ", 0, min(map(lower.find, held))) + 1, None if end < 0 else end)
+
+    def learn(self, run: bytes) -> str:
+        return super().learn(run) if self.may_match(run.decode()) else BREAK
+
+
 class Explainer:
     """For the hits of one query."""
 
-    def __init__(self, plan: Plan, analyzer: Analyzer) -> None:
-        self._analyzer, self._weights = analyzer, plan.match.weights
-        self._clauses = [*plan.match.wanted, *plan.match.required, plan.sequence]
+    def __init__(self, match: Match, sequence: Clause = ()) -> None:
+        self._clauses = [*match.wanted, *match.required, sequence]
+        self._analyzer, self._weights = _Sieve(self._clauses), match.weights
 
     def explain(self, episode: Episode) -> Evidence:
         totals = dict.fromkeys(LENS_WEIGHTS, 0.0)
         best, most = Passage("content", "response", episode.response or episode.user_message), 0.0
         for passage in passages(episode):
-            counts = self._counts(passage.text)
+            if not any(counts := self._counts(passage.text)):
+                continue
             lens = "content" if passage.column == ECHO else passage.column
             weight = self._weights[lens] * (ECHO_WEIGHT if passage.column == ECHO else 1)
             totals[lens] += weight * sum(counts[:-1])
             # More of the query beats a weightier lens, and the prompt is shown once for a turn.
             worth = sum(map(bool, counts)) + weight / (1 + weight)
-            if any(counts) and passage.column != ECHO and worth > most:
+            if passage.column != ECHO and worth > most:
                 best, most = passage, worth
-        whole = sum(totals.values()) or 1.0
+        if not any(totals.values()):
+            # It was found by its meaning.
+            totals["content"] = 1.0
+        whole = sum(totals.values())
         shares = {lens: total / whole for lens, total in totals.items()}
         return Evidence(best.name, *self._snippet(best.text), shares)
 
     def _counts(self, text: str) -> list[int]:
-        """How often each clause occurs."""
+        """How often each clause occurs, or nothing if none can."""
+        if not (text := text[self._analyzer.stretch(text)]):
+            return []
         terms = f" {' '.join(self._analyzer.index_text(text).split())} "
         return [sum(terms.count(_spelled(phrase)) for phrase in clause) for clause in self._clauses]
 
@@ -66,9 +98,10 @@ class Explainer:
             start = text.rfind(" ", max(0, near - _RUN_UP), near) + 1 or near
             end = text.find(" ", near + _WINDOW + SNIPPET_LENGTH, near + 2 * _WINDOW)
             windows.append((start, text[start : end if end > 0 else near + 2 * _WINDOW]))
-        return max(
-            windows, key=lambda window: sum(map(bool, self._counts(window[1]))), default=(0, "")
-        )
+        windows = [window for window in windows if self._analyzer.may_match(window[1])]
+        if len(windows) < 2:
+            return windows[0] if windows else (0, "")
+        return max(windows, key=lambda window: sum(map(bool, self._counts(window[1]))))
 
     def _snippet(self, text: str) -> tuple[str, list[tuple[int, int]]]:
         text = " ".join(without_escapes(text).split())
@@ -97,7 +130,9 @@ class Explainer:
 
     def _occurrences(self, offset: int, text: str) -> Iterator[_Occurrence]:
         """Words are tried whole and, as the index has them too, in their camelCase parts."""
-        for tokens in self._token_lists(text):
+        stretch = self._analyzer.stretch(text)
+        offset += stretch.start
+        for tokens in filter(None, self._token_lists(text[stretch])):
             line = " " + " ".join(term for term, _, _ in tokens) + " "
             for number, clause in enumerate(self._clauses):
                 for phrase in clause:
@@ -111,10 +146,13 @@ class Explainer:
     def _token_lists(self, text: str) -> list[list[tuple[str, int, int]]]:
         whole: list[tuple[str, int, int]] = []
         parts: list[tuple[str, int, int]] = []
-        for word in WORD.finditer(text):
+        for word in (_ASCII_WORD if text.isascii() else WORD).finditer(text):
             start, end = word.span()
+            if not self._analyzer.may_match(word[0]):
+                whole.append((BREAK, start, end))
+                continue
             inline = self._analyzer.terms(word[0])
-            if word[1]:
+            if word.lastindex:
                 whole += ((term, start + i, start + i + len(term)) for i, term in enumerate(inline))
                 parts.append((word[0][-1], end - 1, end))
                 continue

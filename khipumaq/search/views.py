@@ -1,11 +1,7 @@
 """Records as the JSON that the command line and the MCP tools give."""
 
-from typing import Any
-
-from khipumaq.model import Episode, Session, Step
+from khipumaq.model import Answer, Episode, Session, Step
 from khipumaq.search.projects import Projects
-
-Answer = dict[str, Any]
 
 
 def episode_view(episode: Episode, projects: Projects) -> Answer:

@@ -6,18 +6,22 @@ from typing import Any
 import msgspec
 
 from khipumaq.errors import UsageError
-from khipumaq.search.views import Answer
+from khipumaq.model import Answer
 from khipumaq.text import ends
 
 # Codex cuts a result at about 40 KB.
 ANSWER_BYTES = 36_000
 MAX_HITS = 50
 MAX_NEIGHBOURS = 5
+SHAPES = ("clusters", "bridges", "gaps")
 _MAX_LISTED = 50
+_MAX_SHAPES = 20
+_CLUSTER_PROJECTS = 5
 _NEIGHBOUR_BYTES = 10_000
 _NEIGHBOUR_LENGTH = 1_500
 # A character takes at most seven bytes, so a piece always fits in a part.
 _PIECE_LENGTH = 1_000
+_ENTRY_LENGTH = 4_500
 
 _EPISODE_TEXTS = ("response", "user_message", "reasoning")
 _STEP_TEXTS = ("input", "command", "edit", "output")
@@ -32,10 +36,43 @@ def _size(value: object) -> int:
     return len(encoded(encoded(value).decode()))
 
 
-def fit_search(answer: Answer, offset: int) -> Answer:
-    while _size(answer) > ANSWER_BYTES and len(answer["hits"]) > 1:
-        answer["hits"].pop()
-        answer["next_offset"] = offset + len(answer["hits"])
+def fit_page(answer: Answer, name: str, offset: int) -> Answer:
+    while _size(answer) > ANSWER_BYTES and len(answer[name]) > 1:
+        answer[name].pop()
+        answer["next_offset"] = offset + len(answer[name])
+    return answer
+
+
+def fit_list(answer: Answer, name: str) -> Answer:
+    """For a list that has no further pages."""
+    if _size(answer) > ANSWER_BYTES and len(answer[name]) > 1:
+        answer["notices"].append(f"The last {name} did not fit; a shell's `khipumaq` lists all.")
+    while _size(answer) > ANSWER_BYTES and len(answer[name]) > 1:
+        answer[name].pop()
+    return answer
+
+
+def fit_matches(answer: Answer) -> Answer:
+    for match in fit_list(answer, "matches")["matches"]:
+        while _size(answer) > ANSWER_BYTES and match["fix"]:
+            del match["fix"][0]
+            match["shortened"] = True
+    return answer
+
+
+def with_topology(answer: Answer, shape: Answer) -> Answer:
+    """`shape` has the lists without the graph, which is for `khipumaq topology` to give."""
+    notices = [*answer["notices"], *shape.pop("notices")]
+    answer |= {"withheld": shape.pop("withheld")} if "withheld" in shape else {}
+    for cluster in shape["clusters"]:
+        del cluster["projects"][_CLUSTER_PROJECTS:]
+    for listed in range(_MAX_SHAPES, -1, -1):
+        answer["topology"] = {name: shape[name][:listed] for name in SHAPES}
+        is_cut = answer["topology"] != shape
+        more = [f"Up to {listed} of each are listed; `khipumaq topology` in a shell has all."]
+        answer["notices"] = list(dict.fromkeys(notices + more * is_cut))
+        if _size(answer) <= ANSWER_BYTES:
+            break
     return answer
 
 
@@ -52,6 +89,14 @@ def fit_description(answer: Answer) -> Answer:
         answer["notices"].append("Not every machine is listed; `khipumaq fleet status` lists all.")
         while machines and _size(answer) > ANSWER_BYTES:
             machines.pop()
+    return answer
+
+
+def fit_entry(answer: Answer) -> Answer:
+    """A commit's message or a passage, whose whole is in the repository."""
+    if len(answer.get("text", "")) > _ENTRY_LENGTH:
+        answer["text"] = ends(answer["text"], _ENTRY_LENGTH)
+        answer["notices"].append(f"This is shortened; the whole is at {answer['source']}.")
     return answer
 
 

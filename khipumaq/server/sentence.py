@@ -4,15 +4,16 @@ import re
 
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import KhipumaqError
+from khipumaq.model import Answer
+from khipumaq.patterns import regex
 from khipumaq.search import Memory
 from khipumaq.search.overview import freshness
-from khipumaq.search.views import Answer
 from khipumaq.text import counted
 
 # Codex shows no more than this in its first request.
 STANDS_ALONE = 250
-_NAME = re.compile(r"\w[\w .,@+'’-]{0,39}")
-_MACHINE = re.compile(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
+_NAME = regex(r"\w[\w .,@+'’-]{0,39}")
+_MACHINE = regex(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
 _MAX_MACHINES = 20
 
 

@@ -1,34 +1,23 @@
-"""`search`, `recall` and `describe` over stdio."""
+"""The tools that read. Each docstring is what the model is told about the tool."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
-from mcp.server.mcpserver import Context, MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from khipumaq import __version__
-from khipumaq.config import DEFAULT_PERSON, Places, load_settings
-from khipumaq.errors import ConfigError, KhipumaqError
-from khipumaq.search import Criteria, Memory
-from khipumaq.search.views import Answer
+from khipumaq.insight.questions import Insight
+from khipumaq.knowledge import Knowledge
+from khipumaq.model import Answer
+from khipumaq.search import Criteria
 from khipumaq.server import fitting
-from khipumaq.server.asker import asking_session
-from khipumaq.server.sentence import sentence
+from khipumaq.server.caller import asking_session
+from khipumaq.server.calls import Call, Reason, answered, asked_by
 
-# A client gives up on a server that is slow to start.
-_GREETING_SECONDS = 3.0
-_READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
 
 
 class Tools:
-    """Each docstring is what the model is told about the tool."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
 
     def search(
         self,
@@ -44,7 +33,7 @@ class Tools:
         since: Annotated[str | None, Field(description=_WHEN)] = None,
         until: Annotated[str | None, Field(description="Like since; a day is included.")] = None,
         host: str | None = None,
-        client: Annotated[str | None, Field(description="claude-code, codex or cowork.")] = None,
+        client: Annotated[str | None, Field(description="Such as claude-code or codex.")] = None,
         person: str | None = None,
         offset: Annotated[int, Field(description="The next_offset of the page before.")] = 0,
         lens: Annotated[
@@ -54,19 +43,21 @@ class Tools:
         own_session: Annotated[
             bool, Field(description="Also search this session, as after it was compacted.")
         ] = False,
+        override_reason: Reason = None,
         *,
-        call: Context[Any, Any],
+        call: Call,
     ) -> str:
         """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
-        paths, edits and errors. Use it before asking what happened or was decided, or when an
-        error may have been met before. Hits are snippets; pass a key to recall for the rest."""
+        paths, edits and errors; also notes, rules and commits. Use it before asking what happened
+        or was decided. Hits are snippets; pass a key to recall for the rest."""
+        asked = asked_by(self._knowledge, call, override_reason)
         meta = call.request_context.meta or {}
-        asker = "" if own_session else asking_session(meta, self._memory.places)
-        criteria = Criteria(scope, since, until, host, client, person, asker)
+        session = "" if own_session else asking_session(meta, asked.places)
+        criteria = Criteria(scope, since, until, host, client, person, session)
         limit = min(limit, fitting.MAX_HITS)
-        return self._answer(
-            lambda: fitting.fit_search(
-                self._memory.search(query, criteria, limit, offset, lens), offset
+        return answered(
+            lambda: fitting.fit_page(
+                asked.search(query, criteria, limit, offset, lens), "hits", offset
             )
         )
 
@@ -78,57 +69,53 @@ class Tools:
             Field(description=f"Episodes to add on each side, up to {fitting.MAX_NEIGHBOURS}."),
         ] = 0,
         part: Annotated[int, Field(description="Which part of a long episode.")] = 1,
+        override_reason: Reason = None,
+        *,
+        call: Call,
     ) -> str:
         """Read one episode: the prompt, the assistant's reply, and the tool calls that led to it.
         Its turn_end is the key of the last reply to that prompt, where the conclusion is."""
-        context = min(context, fitting.MAX_NEIGHBOURS)
-        return self._answer(lambda: fitting.fit_episode(self._memory.recall(key, context), part))
 
-    def describe(self) -> str:
+        def recalled() -> Answer:
+            asked = asked_by(self._knowledge, call, override_reason)
+            answer = asked.recall(key, min(context, fitting.MAX_NEIGHBOURS))
+            is_episode = "steps" in answer
+            return fitting.fit_episode(answer, part) if is_episode else fitting.fit_entry(answer)
+
+        return answered(recalled)
+
+    def describe(
+        self,
+        topology: Annotated[
+            bool, Field(description="Add clusters of sessions, and links between projects.")
+        ] = False,
+        override_reason: Reason = None,
+        *,
+        call: Call,
+    ) -> str:
         """What the store holds: counts, dates, projects, people, machines, and how fresh it is."""
-        return self._answer(lambda: fitting.fit_description(self._memory.describe()))
 
-    def _answer(self, ask: Callable[[], Answer]) -> str:
-        try:
-            answer = ask()
-        except KhipumaqError as error:
-            # The SDK hides the text of any other exception from the model.
-            raise ToolError(str(error)) from None
-        return fitting.encoded(answer).decode()
+        def described() -> Answer:
+            asked = asked_by(self._knowledge, call, override_reason)
+            answer = fitting.fit_description(asked.describe())
+            if not topology:
+                return answer
+            whole = Insight(asked.places).topology(Criteria())
+            shape = asked.guard("", {name: whole[name] for name in (*fitting.SHAPES, "notices")})
+            return fitting.with_topology(answer, shape)
 
+        return answered(described)
 
-class _StrictServer(MCPServer):
-    """The SDK drops unknown arguments, so a misnamed filter would silently not apply."""
-
-    async def call_tool(
-        self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any
-    ) -> Any:
-        for tool in await self.list_tools():
-            known = tool.input_schema["properties"]
-            if tool.name == name and (unknown := [key for key in arguments if key not in known]):
-                takes = ", ".join(known) or "none"
-                raise ToolError(f"{name} has no argument `{unknown[0][:40]}`. It takes: {takes}.")
-        return await super().call_tool(name, arguments, *args, **kwargs)
-
-
-def serve(environ: Mapping[str, str]) -> None:
-    """Answer until standard input closes. Neither the store nor the settings can prevent it."""
-    try:
-        person = load_settings(environ).person
-    except ConfigError:
-        # Every answer has a notice of it.
-        person = DEFAULT_PERSON
-    memory = Memory(Places(dict(environ)))
-    greeting = sentence(replace(memory, seconds=_GREETING_SECONDS), person)
-    server = _StrictServer(
-        "khipumaq", version=__version__, instructions=greeting, log_level="WARNING"
-    )
-    tools = Tools(memory)
-    for tool in (tools.search, tools.recall, tools.describe):
-        server.add_tool(
-            tool,
-            description=" ".join((tool.__doc__ or "").split()),
-            annotations=_READ_ONLY,
-            structured_output=False,
+    def about(
+        self,
+        subject: Annotated[str, Field(description="A topic, a path or a symbol.")],
+        scope: Annotated[str | None, Field(description="Another project than this one.")] = None,
+        override_reason: Reason = None,
+        *,
+        call: Call,
+    ) -> str:
+        """A short, sourced brief from this project's rules, decisions, notes, commits and past
+        sessions, and who has claimed the subject now. Use it before you change something."""
+        return answered(
+            lambda: asked_by(self._knowledge, call, override_reason).about(subject, scope)
         )
-    server.run("stdio")

@@ -17,7 +17,7 @@ class BundleError(Exception):
     """The rest of a bundle cannot be read. The message says why."""
 
 
-class Entry(NamedTuple):
+class RawRecord(NamedTuple):
     """A record, not yet redacted."""
 
     # The same for as long as the record says the same: see `mark_of`.
@@ -36,7 +36,7 @@ class Strand(NamedTuple):
     # Changes when the entries do, which are not asked for otherwise.
     version: int
     place: Workplace
-    entries: Callable[[], Iterable[Entry]]
+    entries: Callable[[], Iterable[RawRecord]]
 
 
 class Opened(NamedTuple):

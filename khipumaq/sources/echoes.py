@@ -4,14 +4,14 @@ The two share no id. The lesser copy is an open end under a key made of the sess
 and the transcript's episode replaces that key, whichever comes first. Stored keys depend on this.
 """
 
-import re
 from datetime import datetime
 
 from msgspec import Struct, field
 
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import derived_key
 
-_IMAGE_MARK = re.compile(r"\[Image #\d+\]")
+_IMAGE_MARK = regex(r"\[Image #\d+\]")
 # The clients part a prompt's two records by milliseconds. This leaves room for a slow machine.
 _SLACK_SECONDS = 2
 _PERIOD_SECONDS = 10
@@ -61,4 +61,7 @@ def _period_key(session_id: str, ts: str, shift: int) -> str:
 
 def _gist(words: str) -> str:
     # The copies differ in the space around pastes and in how they note images.
-    return "".join((_IMAGE_MARK.sub("", words) if "[Image #" in words else words).split())
+    words = _IMAGE_MARK.sub("", words) if "[Image #" in words else words
+    # Split at once, a long paste would take many times its size.
+    pieces = (words[start : start + 2**16] for start in range(0, len(words), 2**16))
+    return "".join("".join(piece.split()) for piece in pieces)

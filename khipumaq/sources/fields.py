@@ -5,13 +5,22 @@ A field of the wrong type reads as empty, so one odd field does not cost a whole
 
 import hashlib
 import json
+from itertools import islice
 from typing import Any
 
+from khipumaq.patterns import regex
 from khipumaq.text import encodable
 
 Json = dict[str, Any]
 
 MAX_ID_LENGTH = 200
+# Decoded, a value takes some 80 bytes, though `{}` is spelled in two.
+MAX_VALUES = 1_000_000
+# Well within what Python can follow, wherever in the program it has to.
+MAX_DEPTH = 200
+TOO_MANY_VALUES = f"over the limit of {MAX_VALUES:,} JSON values"
+
+_VALUE = regex(r'"[^"]*"?|[\[{]|[^\s,:"\[\]{}]+')
 
 
 class BadRecordError(Exception):
@@ -52,8 +61,36 @@ def block_text(content: object) -> str:
     return "\n".join(filter(None, (text(block.get("text")) for block in blocks(content))))
 
 
+def require_text(parts: list[Json]) -> None:
+    """To be called once the rest of the message has been taken."""
+    if any(
+        ("text" in part or part.get("type") == "text") and not isinstance(part.get("text"), str)
+        for part in parts
+    ):
+        raise BadRecordError("a part of this message has the wrong type; the rest was kept")
+
+
+def has_too_many_values(spelled: bytes) -> bool:
+    """Counts names too, and decodes nothing."""
+    if len(spelled) <= MAX_VALUES:
+        return False
+    unescaped = spelled.replace(b"\\\\", b"").replace(b'\\"', b"").decode("latin-1")
+    return any(islice(_VALUE.finditer(unescaped), MAX_VALUES, None))
+
+
+def is_too_deep(record: Json) -> bool:
+    level: list[Any] = [record]
+    for _ in range(MAX_DEPTH):
+        values = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return False
+    return True
+
+
 def embedded_json(value: str) -> Json:
     """The object that this string spells, or an empty one."""
+    if len(value) > MAX_VALUES and has_too_many_values(value.encode(errors="replace")):
+        return {}
     try:
         return mapping(encodable_json(json.loads(value)))
     except (ValueError, RecursionError):

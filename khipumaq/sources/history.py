@@ -11,7 +11,8 @@ from typing import ClassVar
 from msgspec import field
 
 from khipumaq.config import Places
-from khipumaq.sources.bundle import Bundle, Entry, Opened, Strand, mark_of
+from khipumaq.patterns import regex
+from khipumaq.sources.bundle import Bundle, Opened, RawRecord, Strand, mark_of
 from khipumaq.sources.claude import prompts as claude_prompts
 from khipumaq.sources.claude.files import SPILLED_OUTPUT_LIMIT, ClaudeCode
 from khipumaq.sources.codex import prompts as codex_prompts
@@ -27,12 +28,12 @@ from khipumaq.windows import Windows
 FILE_NAME = "history.jsonl"
 
 # Alone, these only steer the client. Transcripts lack them, or have them in the next session.
-_STEERING = re.compile(
+_STEERING = regex(
     r"/(?:agents|clear|config|context|cost|doctor|exit|help|hooks|login|logout|mcp|model|new"
     r"|permissions|plugins?|quit|resume|rewind|status|usage)?|/resume\s.*"
 )
-_PASTE_MARK = re.compile(r"\[(?:Pasted|\.\.\.Truncated) text #(\d+)[^\]\n]*\]")
-_PASTE_NAME = re.compile(r"\w{1,128}", re.ASCII)
+_PASTE_MARK = regex(r"\[(?:Pasted|\.\.\.Truncated) text #(\d+)[^\]\n]*\]")
+_PASTE_NAME = regex(r"\w{1,128}", re.ASCII)
 
 
 class HistoryParser(Parser):
@@ -101,12 +102,12 @@ class History(Bundle):
             version = mark_of(*(record for _, record in lines))
             yield Strand(session_id, version, place, partial(self._entries, lines))
 
-    def _entries(self, lines: list[tuple[int, Json]]) -> Iterator[Entry]:
+    def _entries(self, lines: list[tuple[int, Json]]) -> Iterator[RawRecord]:
         repeats: Counter[int] = Counter()
         for line, record in lines:
             mark = mark_of(_time(record), record[self._field])
             repeats[mark] += 1
-            yield Entry(mark_of(mark, repeats[mark]), line, record, ts=_time(record))
+            yield RawRecord(mark_of(mark, repeats[mark]), line, record, ts=_time(record))
 
     def completed(self, path: Path, record: Json) -> Json:
         pastes = mapping(record.get("pastedContents"))

@@ -6,60 +6,94 @@ whatever its configuration says.
 
 import fnmatch
 import re
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+from khipumaq.patterns import regex
 from khipumaq.sources.source import read_side_file
 
 UNKNOWN = "unknown"
 
 _GIT_FILE_LIMIT = 2**20
+_ABSOLUTE = regex(r"(?:/|([A-Za-z]:)[\\/])[^\n]{0,1000}")
 # Where clients and people put worktrees, for those that are no longer on disk.
-_WORKTREE = re.compile(
+_WORKTREE = regex(
     r"/(?:\.claude/worktrees|\.worktrees?|\.claude-worktrees)/.*|(?<=[^/])\.worktrees/.*"
 )
-_CLIENT_WORKTREE = re.compile(
+_CLIENT_WORKTREE = regex(
     r"/\.codex/worktrees/[^/]+/([^/]+)|/\.(?:cursor/|claude-)worktrees/([^/]+)/[^/]+"
 )
-_REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE)
-_URL = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
+_REMOTE = regex(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE)
+_URL = regex(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
 
 
-class Project(NamedTuple):
+class Identity(NamedTuple):
     name: str
     repository: str = ""
     # The main checkout, which a worktree may lie outside of.
     root: str = ""
 
 
-def identify(cwd: str, remote: str, home: Path) -> Project:
+def identify(cwd: str, remote: str, home: Path) -> Identity:
     """Named after the remote, else the repository's folder, else the directory itself."""
     folder = cwd.replace("\\", "/").rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
     root = root or _WORKTREE.sub("", folder)
     remote = remote.strip() or remote_on_disk
     if repository := _repository(remote):
-        return Project(repository.rpartition("/")[2], repository, root)
+        return Identity(repository.rpartition("/")[2], repository, root)
     if remote_name := PurePosixPath(remote.replace("\\", "/").removesuffix("/.git")).name:
-        return Project(remote_name.removesuffix(".git"), "", root)
+        return Identity(remote_name.removesuffix(".git"), "", root)
     if _WORKTREE.sub("", folder) == root and (managed := _CLIENT_WORKTREE.search(folder)):
-        return Project(managed[1] or managed[2], "", root)
-    return Project(PurePosixPath(root).name or UNKNOWN, "", root)
+        return Identity(managed[1] or managed[2], "", root)
+    return Identity(PurePosixPath(root).name or UNKNOWN, "", root)
 
 
-def is_excluded(project: Project, cwd: str, patterns: Sequence[str]) -> bool:
+def is_excluded(project: Identity, cwd: str, patterns: Sequence[str]) -> bool:
     """A pattern names a project, a repository, or a folder with all that is below it."""
     owner_and_name = project.repository.partition("/")[2]
     folders = [PurePosixPath(path.replace("\\", "/")) for path in (cwd, project.root) if path]
     names = [project.name, project.repository, owner_and_name, *(f.name for f in folders[-1:])]
     names += [str(above) for folder in folders for above in (folder, *folder.parents)]
     for pattern in patterns:
-        wanted = pattern.replace("\\", "/").rstrip("/").casefold()
-        for name in map(str.casefold, filter(None, names)):
+        wanted = _folded(pattern.replace("\\", "/").rstrip("/"))
+        for name in map(_folded, filter(None, names)):
             if name == wanted or fnmatch.fnmatchcase(name, wanted):
                 return True
     return False
+
+
+def _folded(name: str) -> str:
+    # macOS spells an accented letter as two characters, and a keyboard as one.
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def slug(path: str) -> str:
+    """What is left of a path in the name of a client's folder: its ASCII letters and digits."""
+    return re.sub(r"[^a-z0-9*?]+", "-", path.lower()).strip("-")
+
+
+def slug_may_be_of(folder_name: str, patterns: Sequence[str]) -> bool:
+    """Whether a folder that is named after a directory hints at one of these projects."""
+    named = f"-{slug(folder_name)}-"
+    # A name without any such letter could be anywhere.
+    return any(not s or fnmatch.fnmatchcase(named, f"*-{s}-*") for s in map(slug, patterns))
+
+
+def folders_above(values: Iterable[str]) -> Iterator[str]:
+    """Those of the values that are absolute paths, each with the folders that it is in."""
+    for value in values:
+        if found := _ABSOLUTE.fullmatch(value):
+            path = PureWindowsPath(value) if found[1] else PurePosixPath(value)
+            yield from map(str, (path, *path.parents))
+
+
+def possible_checkouts(folder: Path, home: Path) -> list[Path]:
+    """The folder and those above it, nearest first."""
+    # A repository of dotfiles in the home folder is not the project of all below it.
+    return [folder, *(above for above in folder.parents if not home.is_relative_to(above))]
 
 
 def _repository(remote: str) -> str:
@@ -72,12 +106,8 @@ def _checkout(folder: str, home: Path) -> tuple[str, str]:
     """The main checkout that holds this folder, and its remote."""
     if not folder.startswith("/"):
         return "", ""
-    start = Path(folder)
     try:
-        for above in (start, *start.parents):
-            # A repository of dotfiles in the home folder is not the project of all below it.
-            if above != start and above in (home, *home.parents):
-                break
+        for above in possible_checkouts(Path(folder), home):
             if git := _common_git_folder(above / ".git"):
                 remotes = dict(_REMOTE.findall(read_side_file(git / "config", _GIT_FILE_LIMIT)))
                 root = git.parent if git.name.startswith(".") else git

@@ -1,6 +1,9 @@
 """What ingest asks of a source."""
 
+import codecs
+import errno
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -10,6 +13,8 @@ from khipumaq.model import Chain
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import Parser
 from khipumaq.windows import Windows
+
+DOCUMENT_LIMIT = 40 * 2**20
 
 OnError = Callable[[Path, OSError], None]
 
@@ -36,6 +41,13 @@ class Source:
     repeats_others = False
     # The family of bundles whose sessions its files copy, each named after its session.
     mirrors = ""
+    # A last line that the client may take back when it goes on. It is read once it is not last.
+    footer: re.Pattern[bytes] | None = None
+
+    @property
+    def neighbour(self) -> str:
+        """The client in whose folders the files are."""
+        return self.client
 
     def roots(self, places: Places) -> list[Path]:
         """The folders where the client keeps its data."""
@@ -58,7 +70,11 @@ class Source:
         return [path.stat()]
 
     def workplace(self, path: Path, record: Json) -> Workplace | None:
-        raise NotImplementedError
+        return None
+
+    def known_folder(self, path: Path) -> str:
+        """Where the session ran, if the disk tells that and its records need not."""
+        return ""
 
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         """For a file that names no directory: whether its place hints at one of these projects."""
@@ -122,6 +138,21 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
+def read_whole_file(path: Path) -> bytes:
+    """A small document, as UTF-8. Raises OSError."""
+    if path.stat().st_size > DOCUMENT_LIMIT:
+        raise OSError(errno.EFBIG, f"{path.name} is over the limit of {DOCUMENT_LIMIT >> 20} MiB")
+    if not path.is_file():
+        raise OSError(errno.EINVAL, f"{path.name} is not a regular file")
+    return _as_utf8(path.read_bytes())
+
+
+def _as_utf8(data: bytes) -> bytes:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace").encode()
+    return data
+
+
 def read_side_file(path: Path, limit: int) -> str:
     """A file's text, or its start and end beyond `limit` bytes. "" if it cannot be read."""
     try:
@@ -129,7 +160,7 @@ def read_side_file(path: Path, limit: int) -> str:
             return ""
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size <= limit:
-                return file.read(limit).decode("utf-8-sig", "replace")
+                return _as_utf8(file.read(limit)).decode("utf-8-sig", "replace")
             # Whole lines only: half a secret would not be recognised.
             start = file.read(limit // 2).rpartition(b"\n")[0]
             file.seek(-(limit // 2), os.SEEK_END)

@@ -5,7 +5,8 @@ import re
 import msgspec
 from msgspec import Struct
 
-from khipumaq.model import RECORD_NOTE, Step
+from khipumaq.model import FILE_READERS, RECORD_NOTE, Step
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import Json, listed, mapping, text
 from khipumaq.text import ends, without_escapes
 
@@ -13,6 +14,7 @@ from khipumaq.text import ends, without_escapes
 INPUT_LIMIT = 16_384
 FAILURE_LIMIT = 16_384
 OUTPUT_LIMIT = 1_200
+READ_LIMIT = 500
 PATH_LIMIT = 1_000
 NAME_LIMIT = 200
 MAX_PATHS = 50
@@ -20,12 +22,28 @@ MAX_PATHS = 50
 # The tool of a command that the person ran themselves, with `!`.
 USER_SHELL = "user_shell"
 
-_PATH_ARGUMENTS = ("file_path", "notebook_path", "path", "filePath")
-_EDIT_ARGUMENTS = {"old_string", "new_string", "edits", "content", "new_source"}
-_EDITORS = {"Edit", "MultiEdit", "Write", "NotebookEdit"}
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
-_OWN_TOOL = re.compile(r"(?:^|tools\.)(?:mcp__)?(?:\w*_)?(?:khipumaq|llm[-_]memory)__")
-_OWN_COMMAND = re.compile(
+_PATH_ARGUMENTS = (
+    *("file_path", "notebook_path", "path", "filePath"),
+    *("absolute_path", "dir_path", "target_file", "target_notebook"),
+)
+_OLD_TEXT = ("old_string", "oldString")
+_NEW_TEXT = ("new_string", "newString", "content", "contents", "new_source")
+_EDIT_ARGUMENTS = {"edits", *_OLD_TEXT, *_NEW_TEXT}
+_EDITORS = {
+    *("Edit", "MultiEdit", "Write", "NotebookEdit"),
+    # OpenCode's, Gemini CLI's and Cursor's.
+    *("edit", "multiedit", "write"),
+    *("replace", "write_file"),
+    *("StrReplace", "MultiStrReplace", "EditNotebook"),
+}
+_PATCHERS = {"apply_patch", "patch", "ApplyPatch"}
+_PATCHED_FILE = regex(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+_OWN_TOOL = regex(
+    r"(?:^|tools\.)(?:mcp__)?(?:\w*_)?(?:khipumaq|llm[-_]memory)__"
+    # OpenCode, Gemini CLI and Cursor join the server's name and the tool's with one character.
+    r"|^(?:mcp_|user-)?khipumaq[_-]\w+$"
+)
+_OWN_COMMAND = regex(
     r"(?:^|[;&|(])\s*(?:\S*/)?(?:(?:uvx|uv|pipx|python[\d.]*)\s[^;&|\n]{0,200}?)?"
     r"khipumaq\s+"
     r"(?:search|recall|show|dump|sessions|describe|seen-error|predict|topology|about|claims)\b",
@@ -49,9 +67,9 @@ class Call(Struct, omit_defaults=True):
         self.recalled = self.recalled or RECORD_NOTE in output[:2000]
         self.failed = failed
         self.done = done
+        limit = READ_LIMIT if self.tool in FILE_READERS else OUTPUT_LIMIT
         # A call that is still running may yet fail.
-        whole = failed or not done
-        self.output = ends(without_escapes(output), FAILURE_LIMIT if whole else OUTPUT_LIMIT)
+        self.output = ends(without_escapes(output), FAILURE_LIMIT if failed or not done else limit)
 
     def set_command(self, command: str) -> None:
         self.command = ends(command, INPUT_LIMIT)
@@ -92,10 +110,17 @@ def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Cal
     if command:
         call.set_command(command)
         call.input = call.command
+    elif tool in _PATCHERS and (patch := _first(arguments, ("patchText", "patch", "input"))):
+        call.set_patch(patch)
+        call.input = " ".join(call.paths)
     elif arguments:
         lines = (f"{name}: {_spelled(value)}" for name, value in arguments.items())
         call.input = ends("\n".join(lines), INPUT_LIMIT)
     return call
+
+
+def _first(arguments: Json, names: tuple[str, ...]) -> str:
+    return next(filter(None, (text(arguments.get(name)) for name in names)), "")
 
 
 def _spelled(value: object) -> str:
@@ -106,8 +131,7 @@ def _edit(arguments: Json) -> str:
     """The removed lines behind `-`, then the added lines behind `+`."""
     parts = []
     for change in map(mapping, listed(arguments.get("edits")) or [arguments]):
-        old = text(change.get("old_string"))
-        new = text(change.get("new_string") or change.get("content") or change.get("new_source"))
+        old, new = _first(change, _OLD_TEXT), _first(change, _NEW_TEXT)
         parts += [prefixed(sign, side) for sign, side in (("-", old), ("+", new)) if side]
     return "\n".join(parts)
 

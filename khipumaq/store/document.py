@@ -1,11 +1,10 @@
 """What of an episode can be searched, and through which lens."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from khipumaq.model import Episode, Step
-from khipumaq.store.protocol import LENS_WEIGHTS
+from khipumaq.model import FILE_READERS, Episode, Step
+from khipumaq.patterns import regex
 from khipumaq.store.terms import BREAK, Analyzer
 from khipumaq.text import ends
 
@@ -18,13 +17,12 @@ ECHO = "echo"
 ECHO_WEIGHT = 0.5
 # The start of a prompt's first line once more, since that says what the rest is about.
 LEAD = "lead"
-COLUMNS = (ECHO, LEAD, *LENS_WEIGHTS)
+# In SQLite each term of any column but the first takes two bytes more, so the fullest is first.
+COLUMNS = ("tool", "content", "error", "code", "path", ECHO, LEAD)
 _SHARES_OF_CONTENT = {ECHO: ECHO_WEIGHT, LEAD: 1.0}
 _LEAD_WORDS = 24
 
-# What these return is the repository's text, which would crowd out the work done on it.
-_FILE_READERS = ("Read", "NotebookRead", "view_image")
-_OWN_COMMAND = re.compile(r"khipumaq\s[^;&|\n]*")
+_OWN_COMMAND = regex(r"khipumaq\s[^;&|\n]*")
 
 
 class Passage(NamedTuple):
@@ -37,7 +35,7 @@ class Passage(NamedTuple):
 def column_weights(lenses: Mapping[str, float]) -> dict[str, float]:
     """In the order of `COLUMNS`."""
     shares = {column: share * lenses["content"] for column, share in _SHARES_OF_CONTENT.items()}
-    return shares | {lens: lenses[lens] for lens in LENS_WEIGHTS}
+    return {column: shares[column] if column in shares else lenses[column] for column in COLUMNS}
 
 
 def passages(episode: Episode) -> Iterator[Passage]:
@@ -56,7 +54,8 @@ def passages(episode: Episode) -> Iterator[Passage]:
 
 
 def _step_passages(step: Step) -> Iterator[Passage]:
-    is_file_work = bool(step.edit) or step.tool in _FILE_READERS
+    # A file's text would crowd out the work done on it.
+    is_file_work = bool(step.edit) or step.tool in FILE_READERS
     if step.failed:
         yield Passage("error", "error", step.output)
     if step.paths:

@@ -10,6 +10,10 @@ from khipumaq.text import counted
 LAST_SWEEP = "last_sweep"
 # And the one by which the fleet store tells this store from others.
 STORE_ID = "store_id"
+# How far the outbox has been sent, as a `PushState`.
+PUSH_STATE = "push"
+# The sessions and notes that other machines have forgotten, as a JSON list.
+FORGOTTEN_ELSEWHERE = "forgotten_elsewhere"
 
 
 class Mark(Record, frozen=True):
@@ -38,7 +42,7 @@ class Position(Record, frozen=True):
     earlier: tuple[Mark, ...] = ()
 
 
-class Signature(Record, frozen=True):
+class FileSignature(Record, frozen=True):
     """What `stat` says about a file. While it stays the same, the file is not opened."""
 
     size: int
@@ -49,8 +53,8 @@ class Signature(Record, frozen=True):
     excluded_by: str = ""
 
 
-class Seen(Record, frozen=True):
-    signature: Signature
+class SeenFile(Record, frozen=True):
+    signature: FileSignature
     chain_id: str = ""
 
 
@@ -67,10 +71,12 @@ class Reading(Struct):
     # The token of the position that this continues; empty for a new chain.
     follows: str = ""
     # Set on the stretch that ends the file.
-    seen: Seen | None = None
+    seen: SeenFile | None = None
     # These take the place of the file's problems from `first_line` on.
     problems: list[Problem] = field(default_factory=list)
     first_line: int = 1
+    # Set by the commit: its session has a tombstone, so nothing may be kept of it.
+    is_forgotten: bool = False
 
 
 class Refusal(Record, frozen=True):

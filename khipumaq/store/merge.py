@@ -16,7 +16,7 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
         replaces = tuple(dict.fromkeys(stored.replaces + incoming.replaces))
         nearer, further = sorted((stored, incoming), key=_remoteness)
         return structs.replace(nearer, replaces=replaces, origin=_labelled(nearer, further))
-    is_original = _claim(incoming) < _claim(stored)
+    is_original = _seniority(incoming) < _seniority(stored)
     if incoming.opener == stored.opener:
         content, other = (
             (incoming, stored) if incoming.version > stored.version else (stored, incoming)
@@ -83,7 +83,7 @@ def _remoteness(episode: Episode) -> int:
     return episode.origin.imported + episode.is_outline
 
 
-def _claim(episode: Episode) -> tuple[bool, str, bool]:
+def _seniority(episode: Episode) -> tuple[bool, str, bool]:
     # A copy keeps the original's time or gets a later one.
     return episode.copied, episode.ts, episode.subagent
 

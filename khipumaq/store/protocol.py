@@ -9,6 +9,9 @@ from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Origin, R
 
 LENS_WEIGHTS = {"content": 1.0, "tool": 0.5, "path": 1.0, "error": 1.0, "code": 0.5}
 
+# Scoring takes time for each match.
+MAX_SCORED = 10_000
+
 
 class Phrase(Record, frozen=True):
     """Terms that stand next to each other, as `terms.py` makes them."""
@@ -66,6 +69,9 @@ class Scored(NamedTuple):
     number: int
     score: float
 
+    def scoring(self, score: float) -> "Scored":
+        return Scored(*self[:-1], score)
+
 
 class Tally(NamedTuple):
     origin: Origin
@@ -104,7 +110,7 @@ class Readable(Protocol):
     def count_sessions(self, where: Filter) -> int: ...
 
     def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
-        """The best matches by BM25, best first."""
+        """The best matches by BM25, best first. It may score only the last `MAX_SCORED` stored."""
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         """How many episodes match, counting no further than `limit`."""
@@ -120,6 +126,9 @@ class Readable(Protocol):
 
     def tally(self) -> list[Tally]:
         """The episodes of each of those origins."""
+
+    def pulse(self, where: Filter) -> dict[str, int]:
+        """The number of episodes in each ten minutes that has any, as `2026-01-31T09:3`."""
 
     def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         """The version of each card by its id. With tags, of the cards that have one of them."""
@@ -146,6 +155,9 @@ class Store(Readable, Protocol):
         """The archive's chains, oldest first: by arrival in SQLite, by `modified` in ArangoDB."""
 
     def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
+
+    def shared(self) -> list[tuple[str, str]]:
+        """Pairs of an episode's own session and another that has that episode too."""
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         """Set a named value if it is still `old`. Of racing callers exactly one succeeds."""

@@ -19,7 +19,8 @@ class Tables(Protocol):
     """A store's records as they are by now, with the changes made so far."""
 
     def is_forgotten(self, session_id: str) -> bool: ...
-    def add_tombstone(self, tombstone: Tombstone) -> None: ...
+    def add_tombstone(self, tombstone: Tombstone) -> None:
+        """Unless its session has one."""
 
     def episode(self, key: str) -> Episode | None: ...
     def has_episode(self, key: str) -> bool: ...
@@ -207,10 +208,10 @@ class _Put:
 
     def _forget(self, tombstone: Tombstone) -> None:
         tables, session_id = self._tables, tombstone.session_id
-        if not tables.is_forgotten(session_id):
-            tables.add_tombstone(tombstone)
+        tables.add_tombstone(tombstone)
         for member in tables.members_of_session(session_id):
             tables.remove_member(member)
+        self._remove_spoiled(tombstone.spoiled)
         for episode in tables.episodes_of_session(session_id):
             tables.remove_episode(episode)
             # A fork keeps its copy, as its archive does, until it has a tombstone of its own.
@@ -218,6 +219,25 @@ class _Put:
             if fork := next(filter(None, map(tables.session, sharing)), None):
                 tables.add_episode(replace(episode, session_id=fork.session_id, origin=fork.origin))
         tables.remove_session(session_id)
-        tables.remove_cards(session_id)
+        self._remove_cards(session_id)
         for chain in tables.chains_of_session(session_id):
             tables.remove_chain(chain.id)
+
+    def _remove_spoiled(self, keys: tuple[str, ...]) -> None:
+        tables, staying = self._tables, set()
+        for episode in filter(None, map(tables.episode, keys)):
+            tables.remove_episode(episode)
+            for member in tables.members_of_episode(episode.key):
+                tables.remove_member(member)
+                staying.add(member.session_id)
+        for session_id in sorted(staying):
+            # Its cards may quote those episodes. They are made anew from what is written again.
+            self._remove_cards(session_id)
+            for episode in tables.episodes_of_session(session_id):
+                tables.remove_episode(episode)
+                tables.add_episode(episode)
+
+    def _remove_cards(self, session_id: str) -> None:
+        # Notes are of no session, so an empty id would take them all.
+        if session_id:
+            self._tables.remove_cards(session_id)

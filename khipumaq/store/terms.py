@@ -5,16 +5,18 @@ A term is a word without case or accents, reduced to its English stem. Scripts w
 spaces become overlapping pairs of characters. Changing any of this needs a `reindex`.
 """
 
-import re
 import unicodedata
 
 import Stemmer
 
+from khipumaq.patterns import regex
 from khipumaq.text import without_escapes
 
 MAX_TERM_LENGTH = 64
 # A term that no query can hold. It stands where a phrase must not run on.
 BREAK = "¦"
+# Sets the parts of a word apart from its terms, so that one look-up gives both.
+_FENCE = "\0"
 _MAX_CACHED_WORDS = 250_000
 
 # Thai, Hiragana, Katakana, Han and Hangul.
@@ -24,11 +26,11 @@ _UNSPACED = (
 _ACCENTS = "\u0300-\u036f"
 # Vowel signs of the scripts of India are not letters to `\w`.
 _SIGNS = "\u0900-\u0963\u0966-\u0dff"
-WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_ACCENTS}{_SIGNS}])+")
-_ACCENT = re.compile(f"[{_ACCENTS}]")
+WORD = regex(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_ACCENTS}{_SIGNS}])+")
+_ACCENT = regex(f"[{_ACCENTS}]")
 _STROKED = str.maketrans({"ø": "o", "đ": "d", "ł": "l", "ı": "i", "æ": "ae", "œ": "oe"})
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_HUMP = regex(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
 
 
 def fold(word: str) -> str:
@@ -36,6 +38,11 @@ def fold(word: str) -> str:
         return word.lower()
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold()))
     return unicodedata.normalize("NFC", bare).translate(_STROKED)
+
+
+def written_start(term: str) -> str:
+    """What every ASCII word with this term starts with. The stemmer changes only some endings."""
+    return term[: max(1, len(term) - 2)] if term.endswith(("e", "i", "l", "y")) else term
 
 
 def split_humps(text: str) -> str:
@@ -48,23 +55,16 @@ class Analyzer:
 
     def __init__(self) -> None:
         self._stemmer = Stemmer.Stemmer("english", 0)
-        self._inline = _Memo(self)
-        self._extra: dict[bytes, str] = {}
+        self._known = _Memo(self)
 
     def index_text(self, text: str) -> str:
         """The terms in order, separated by spaces, and then the parts of camelCase words."""
-        if len(self._inline) > _MAX_CACHED_WORDS:
-            self._inline.clear()
-            self._extra.clear()
-        runs = without_escapes(text).encode().translate(_ASCII_BREAKS).split()
-        inline = " ".join(map(self._inline.__getitem__, runs))
-        extra = " ".join(filter(None, map(self._extra.get, runs)))
-        return f"{inline} {extra}" if extra else inline
+        pieces = self._pieces(without_escapes(text))
+        return " ".join(["".join(pieces[::2]), *pieces[1::2]])
 
     def terms(self, text: str) -> tuple[str, ...]:
         """The terms of a phrase."""
-        runs = text.encode().translate(_ASCII_BREAKS).split()
-        return tuple(" ".join(map(self._inline.__getitem__, runs)).split())
+        return tuple("".join(self._pieces(text)[::2]).split())
 
     def parts(self, text: str) -> tuple[str, ...]:
         """The same, with camelCase words taken apart."""
@@ -80,7 +80,7 @@ class Analyzer:
         )
 
     def learn(self, run: bytes) -> str:
-        """The terms of text that holds no ASCII punctuation or space."""
+        """The terms of text that holds no ASCII punctuation or space, and any parts, fenced."""
         if run.isalnum():
             word = run.decode()
             inline, extra = [self.stem(word)], [] if run.islower() else self._humps(word)
@@ -97,9 +97,15 @@ class Analyzer:
                     inline += (word[i : i + 2] for i in range(len(word) - 1))
                     # One character is looked for as the start of a pair, which the last is not.
                     extra.append(word[-1])
-        if extra:
-            self._extra[run] = " ".join([BREAK, *extra])
-        return " ".join(inline)
+        fenced = f"{_FENCE}{BREAK} {' '.join(extra)}{_FENCE}" if extra else ""
+        return " ".join(inline) + fenced
+
+    def _pieces(self, text: str) -> list[str]:
+        """By turns, some terms in order and the parts of the last of them."""
+        if len(self._known) > _MAX_CACHED_WORDS:
+            self._known.clear()
+        runs = text.encode().translate(ASCII_BREAKS).split()
+        return " ".join(map(self._known.__getitem__, runs)).split(_FENCE)
 
     def _humps(self, word: str) -> list[str]:
         parts = _HUMP.split(word) if len(word) <= MAX_TERM_LENGTH else []

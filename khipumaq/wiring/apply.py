@@ -7,18 +7,18 @@ from khipumaq.installed import Installed, Original, Setup
 from khipumaq.redaction import Redactor
 from khipumaq.text import encodable
 from khipumaq.wiring import saving
-from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.client import Wiring
 from khipumaq.wiring.documents import FileError
-from khipumaq.wiring.plan import Plan, plan
-from khipumaq.wiring.report import Report, Step
+from khipumaq.wiring.plan import Edits, plan
+from khipumaq.wiring.report import ReportedChange, WiringReport
 from khipumaq.wiring.saving import Change, ChangedMeanwhileError
 
 _ATTEMPTS = 5
 
 
 def apply(
-    setup: Setup, wanted: Wanted | None, places: Places, record: Installed, report: Report
-) -> Plan:
+    setup: Setup, wanted: Wiring | None, places: Places, record: Installed, report: WiringReport
+) -> Edits:
     """A file that cannot be changed is among the plan's failures, and stops nothing else."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         planned = plan(setup, wanted, record.originals)
@@ -32,7 +32,7 @@ def apply(
         for change in planned.changes:
             backup = str(backups[change.path]) if change.path in backups else None
             diff = _diff(change, places) if report.dry_run else None
-            report.add(Step(setup.client, change.action, str(change.path), backup, diff))
+            report.add(ReportedChange(setup.client, change.action, str(change.path), backup, diff))
         break
     report.failures += planned.failures
     return planned

@@ -1,21 +1,32 @@
 """Claude Code: hooks in settings.json, the server in .claude.json."""
 
 import os
+import re
+import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from khipumaq.config import Places
 from khipumaq.installed import Setup
 from khipumaq.wiring import hook_lists, servers
-from khipumaq.wiring.client import Client, Obstacle, Wanted, is_present
+from khipumaq.wiring.client import Client, Obstacle, Wiring, is_present, which
 from khipumaq.wiring.documents import Drafts, FileError, Json
 
 NAME = "claude-code"
 _RETENTION = "cleanupPeriodDays"
 _DEFAULT_RETENTION_DAYS = 30
+# An earlier release ignores the whole file, permissions included, if it names one of these events.
+_KNOWN_SINCE = {
+    "SessionStart": (1, 0, 62),
+    "SessionEnd": (1, 0, 85),
+    "PostToolUseFailure": (2, 0, 56),
+}
+_SECONDS = 20
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     places = wanted.places
     folder, file = places.home / ".claude", places.home / ".claude.json"
     if moved := places.variable("CLAUDE_CONFIG_DIR"):
@@ -34,12 +45,39 @@ def _settings(setup: Setup, drafts: Drafts) -> Json:
     return drafts.open(setup.folder / "settings.json", Json)
 
 
-def _hooks(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     handlers = hook_lists.handlers(wanted.program, NAME) if wanted else {}
+    for event in _unknown_events(wanted.places) if wanted else ():
+        del handlers[event]
     hook_lists.set_hooks(_settings(setup, drafts), handlers)
 
 
-def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _unknown_events(places: Places) -> list[str]:
+    """A Claude Code that is not on the PATH, or does not tell its release, counts as recent."""
+    binary = which("claude", places)
+    release = _release(binary, places.environ.get("PATH", os.defpath)) if binary else None
+    return [event for event, since in _KNOWN_SINCE.items() if release and release < since]
+
+
+def _release(binary: str, path: str) -> tuple[int, ...] | None:
+    # In a home that is thrown away, since `doctor` and a dry run must change nothing.
+    with (
+        suppress(OSError, subprocess.SubprocessError),
+        tempfile.TemporaryDirectory(prefix="khipumaq-", ignore_cleanup_errors=True) as home,
+    ):
+        said = subprocess.run(
+            [binary, "--version"],
+            env={"HOME": home, "PATH": path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+        if found := re.search(rb"(\d+)\.(\d+)\.(\d+) \(Claude Code\)", said.stdout):
+            return tuple(map(int, found.groups()))
+    return None
+
+
+def _server(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     document = drafts.open(setup.file, Json)
     if wanted and document.on_disk == b"":
         # Claude Code would finish its write into a file that had been replaced, and lose it all.

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from khipumaq.wiring import servers
-from khipumaq.wiring.client import Client, Wanted
+from khipumaq.wiring.client import Client, Wiring
 from khipumaq.wiring.documents import Json
 
 CONFIG = "claude_desktop_config.json"
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if os.path.isdir(folder := wanted.places.config_home / "Claude"):
         yield folder, folder / CONFIG
 

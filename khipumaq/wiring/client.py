@@ -15,7 +15,7 @@ from khipumaq.wiring.program import Program
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Wiring:
     """How the machine is to be wired."""
 
     places: Places
@@ -25,7 +25,7 @@ class Wanted:
 
 
 # Makes one thing as wanted in the drafts, or given None takes it out. Repeating it changes nothing.
-Part = Callable[[Setup, Drafts, Wanted | None], None]
+Part = Callable[[Setup, Drafts, Wiring | None], None]
 
 
 class Obstacle(NamedTuple):
@@ -40,7 +40,7 @@ class Client:
     name: str
     title: str
     # For each copy of its settings on this machine: its folder, and the file of its MCP servers.
-    find: Callable[[Wanted], Iterable[tuple[Path, Path]]]
+    find: Callable[[Wiring], Iterable[tuple[Path, Path]]]
     parts: Mapping[str, Part]
     obstacles: Callable[[Setup, Drafts], Iterable[Obstacle]] = lambda setup, drafts: ()
     on_windows: bool = False

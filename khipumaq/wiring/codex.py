@@ -5,15 +5,15 @@ from pathlib import Path
 
 from khipumaq.installed import Setup
 from khipumaq.wiring import codex_trust, hook_lists, servers
-from khipumaq.wiring.client import Client, Obstacle, Wanted, is_present
+from khipumaq.wiring.client import Client, Obstacle, Wiring, is_present
 from khipumaq.wiring.documents import Drafts, Json, Toml
-from khipumaq.wiring.hook_lists import Place
+from khipumaq.wiring.hook_lists import Slot
 
 NAME = "codex"
 _TRUST = ("hooks", "state")
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     folder = wanted.places.variable("CODEX_HOME") or wanted.places.home / ".codex"
     if is_present(folder, "codex", wanted.places):
         yield folder, folder / "config.toml"
@@ -23,22 +23,22 @@ def _open(setup: Setup, drafts: Drafts) -> tuple[Json, Toml]:
     return drafts.open(setup.folder / "hooks.json", Json), drafts.open(setup.file, Toml)
 
 
-def _trust_keys(setup: Setup, place: Place) -> list[str]:
+def _trust_keys(setup: Setup, slot: Slot) -> list[str]:
     # Codex follows links in the folder's path only when CODEX_HOME names it.
-    event = codex_trust.snake_case(place.event)
+    event = codex_trust.snake_case(slot.event)
     return [
-        f"{folder}/hooks.json:{event}:{place.group}:{place.number}"
+        f"{folder}/hooks.json:{event}:{slot.group}:{slot.number}"
         for folder in dict.fromkeys([setup.folder, setup.folder.resolve()])
     ]
 
 
-def _hooks(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     """Trust is kept by position, so it has to follow each hook that our change moves."""
     hooks, config = _open(setup, drafts)
     trust = config.table(*_TRUST)
 
     def keys(ours: bool) -> list[str]:
-        return [key for at in hook_lists.places(hooks, ours) for key in _trust_keys(setup, at)]
+        return [key for at in hook_lists.slots(hooks, ours) for key in _trust_keys(setup, at)]
 
     ours_before, theirs_before = keys(ours=True), keys(ours=False)
     hook_lists.set_hooks(hooks, hook_lists.handlers(wanted.program, NAME) if wanted else {})
@@ -52,17 +52,17 @@ def _hooks(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
         config.remove(*_TRUST, key)
 
 
-def _trust(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _trust(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     hooks, config = _open(setup, drafts)
     if not wanted:
         # It has gone with the hooks.
         return
     hashes = codex_trust.hashes(hook_lists.groups(hooks), wanted.places)
-    for place in hook_lists.places(hooks, ours=True):
-        for key in _trust_keys(setup, place):
+    for slot in hook_lists.slots(hooks, ours=True):
+        for key in _trust_keys(setup, slot):
             if config.table(*_TRUST, key).get("enabled") is False:
                 config.put((*_TRUST, key, "enabled"), True)
-            config.put((*_TRUST, key, "trusted_hash"), hashes[place.event])
+            config.put((*_TRUST, key, "trusted_hash"), hashes[slot.event])
 
 
 def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from khipumaq.wiring import servers
-from khipumaq.wiring.client import Client, Wanted, is_present
+from khipumaq.wiring.client import Client, Wiring, is_present
 from khipumaq.wiring.documents import JsonWithComments
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if is_present(folder := wanted.places.home / ".cursor", "cursor-agent", wanted.places):
         yield folder, folder / "mcp.json"
 

@@ -3,11 +3,12 @@
 import codecs
 import json
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tomli
+from tomlkit.exceptions import ParseError
 
 from khipumaq.errors import KhipumaqError
 from khipumaq.installed import Original
@@ -170,10 +171,17 @@ class Toml(Structured):
             for key, inner in value.items():
                 self.put((*keys, key), inner)
         else:
-            self.text = toml.put(self.text or "", keys, value)
+            self._edit(toml.put, keys, value)
 
     def _remove(self, keys: tuple[Any, ...]) -> None:
-        self.text = toml.remove(self.text or "", keys)
+        self._edit(toml.remove, keys)
+
+    def _edit(self, edit: Callable[..., str], *arguments: object) -> None:
+        try:
+            self.text = edit(self.text or "", *arguments)
+        except ParseError as error:
+            # tomlkit refuses a little that tomli reads, such as deep nesting.
+            raise self.unusable(f"it cannot be edited ({error})") from None
 
 
 _Kind = TypeVar("_Kind", bound=Document)

@@ -6,32 +6,40 @@ from contextlib import nullcontext
 from khipumaq import __version__, installed
 from khipumaq.config import Places, Settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks.queue import SWEEP
 from khipumaq.installed import Installed
 from khipumaq.private import locked
+from khipumaq.spool.queue import SWEEP
 from khipumaq.windows import WindowsError, windows_side
 from khipumaq.wiring import program, timer
 from khipumaq.wiring.apply import apply
-from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.client import Wiring
 from khipumaq.wiring.plan import CLIENTS, find_setups, is_left_alone
-from khipumaq.wiring.report import Report, Step
+from khipumaq.wiring.report import ReportedChange, WiringReport
 
 
-def install(settings: Settings, minutes: int | None, skipped: list[str], dry_run: bool) -> Report:
-    """Without `minutes`, the timer keeps the interval that it has."""
-    places, report = settings.places, Report(dry_run)
-    ours = program.this_program(places)
+def install(
+    settings: Settings,
+    minutes: int | None,
+    skipped: list[str],
+    dry_run: bool,
+    coordinate: bool | None = None,
+) -> WiringReport:
+    """Where `minutes` or `coordinate` is None, what the last run set stays."""
+    places, report = settings.places, WiringReport(dry_run)
     with nullcontext() if dry_run else locked(places.state / "install.lock"):
         record = installed.load(places)
+        ours = program.this_program(places, record.coordinate if coordinate is None else coordinate)
         _make_lasting(ours, places, report)
         try:
             windows = windows_side(settings, ask_again=True, keep=not dry_run)
         except WindowsError as error:
             windows = None
             report.failures.append(str(error))
-        wanted = Wanted(places, ours, minutes or record.minutes, windows)
+        wanted = Wiring(places, ours, minutes or record.minutes, windows)
         # Where there is no file to wire, only the record tells that this is new.
         report.changed |= (record.python, record.minutes) != (ours.python, wanted.minutes)
+        report.changed |= record.coordinate != ours.coordinate
+        record.coordinate = ours.coordinate
         record.python, record.variables = ours.python, dict(ours.variables)
         record.minutes, record.skipped = wanted.minutes, skipped
         try:
@@ -50,10 +58,12 @@ def install(settings: Settings, minutes: int | None, skipped: list[str], dry_run
     return report
 
 
-def _make_lasting(ours: program.Program, places: Places, report: Report) -> None:
+def _make_lasting(ours: program.Program, places: Places, report: WiringReport) -> None:
     if program.runs_from_cache() and not program.copy_is_current(places):
         folder = program.copy_folder(places)
-        report.add(Step("program", "updated" if folder.exists() else "created", str(folder)))
+        report.add(
+            ReportedChange("program", "updated" if folder.exists() else "created", str(folder))
+        )
         if not report.dry_run:
             program.copy_out_of_cache(places)
     if not report.dry_run and ours.version(places.home) != __version__:
@@ -64,7 +74,7 @@ def _make_lasting(ours: program.Program, places: Places, report: Report) -> None
         )
 
 
-def _wire_clients(wanted: Wanted, record: Installed, report: Report) -> None:
+def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> None:
     setups = find_setups(wanted, record)
     record.setups = [
         setup
@@ -83,12 +93,10 @@ def _wire_clients(wanted: Wanted, record: Installed, report: Report) -> None:
             "No client was found. Run `khipumaq install` again when you have one;"
             " `khipumaq install --print` gives the MCP entry for any other."
         )
-    restart = [CLIENTS[name].title for name in report.clients if report.touches(name)]
-    if restart and not report.dry_run:
-        report.notices.append(f"Restart these if they are open: {', '.join(restart)}.")
+    report.ask_for_restart([CLIENTS[name].title for name in report.clients if report.touches(name)])
 
 
-def _schedule(wanted: Wanted, report: Report) -> None:
+def _schedule(wanted: Wiring, report: WiringReport) -> None:
     places, every = wanted.places, f"sweep every {timer.interval(wanted.minutes)}"
     if timer.unit_folder(places) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)
@@ -105,17 +113,17 @@ def _schedule(wanted: Wanted, report: Report) -> None:
         if report.touches(timer.NAME) or not timer.is_on(places):
             if not report.dry_run:
                 timer.turn_on(places)
-            report.add(Step(timer.NAME, "started", timer.TIMER))
+            report.add(ReportedChange(timer.NAME, "started", timer.TIMER))
         report.clients[timer.NAME] = [every]
     except KhipumaqError as error:
         report.failures.append(str(error))
 
 
-def _drop_unused_copy(wanted: Wanted, record: Installed, report: Report) -> None:
+def _drop_unused_copy(wanted: Wiring, record: Installed, report: WiringReport) -> None:
     folder = program.copy_folder(wanted.places)
     # Whatever was not wired anew may still run it.
     in_use = report.failures or any(is_left_alone(s, wanted, record) for s in record.setups)
     if folder.exists() and not in_use and not wanted.program.python.startswith(f"{folder}/"):
-        report.add(Step("program", "removed", str(folder)))
+        report.add(ReportedChange("program", "removed", str(folder)))
         if not report.dry_run:
             shutil.rmtree(folder)

@@ -5,13 +5,15 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from khipumaq.patterns import regex
+
 Keys = Sequence[str | int]
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])", re.DOTALL)
-_SEPARATORS = re.compile(r"[\s,:]*")
-_INDENT = re.compile(r"[ \t]*")
+_COMMENT = regex(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)", re.DOTALL)
+_TRAILING_COMMA = regex(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])", re.DOTALL)
+_SEPARATORS = regex(r"[\s,:]*")
+_INDENT = regex(r"[ \t]*")
 _DECODER = json.JSONDecoder()
 
 

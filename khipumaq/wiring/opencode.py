@@ -6,20 +6,20 @@ from pathlib import Path
 
 from khipumaq.installed import Setup
 from khipumaq.wiring import servers
-from khipumaq.wiring.client import Client, Wanted, is_present
+from khipumaq.wiring.client import Client, Wiring, is_present
 from khipumaq.wiring.documents import Drafts, JsonWithComments
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if is_present(folder := wanted.places.config_home / "opencode", "opencode", wanted.places):
         commented = folder / "opencode.jsonc"
         yield folder, commented if os.path.exists(commented) else folder / "opencode.json"
 
 
-def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _server(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     entry = None
     if wanted:
-        command, environment = wanted.program.words("serve"), wanted.program.environment
+        command, environment = wanted.program.server, wanted.program.environment
         entry = {"type": "local", "command": command, "enabled": True, "environment": environment}
     servers.set_server(drafts.open(setup.file, JsonWithComments), "mcp", entry)
 

@@ -16,7 +16,7 @@ from khipumaq.wiring import (
     timer,
     wsl,
 )
-from khipumaq.wiring.client import Obstacle, Wanted
+from khipumaq.wiring.client import Obstacle, Wiring
 from khipumaq.wiring.documents import Document, Drafts, FileError, Structured, read
 from khipumaq.wiring.saving import Change, digest
 
@@ -30,7 +30,7 @@ CLIENTS = {
 }
 
 
-def find_setups(wanted: Wanted, record: Installed) -> list[Setup]:
+def find_setups(wanted: Wiring, record: Installed) -> list[Setup]:
     """Those that the environment points to, and those wired under another environment."""
     found = [
         Setup(client.name, folder, file)
@@ -54,13 +54,13 @@ def _is_there(setup: Setup) -> bool:
     return os.path.exists(setup.file) or (has_hooks and os.path.isdir(setup.folder))
 
 
-def is_left_alone(setup: Setup, wanted: Wanted, record: Installed) -> bool:
+def is_left_alone(setup: Setup, wanted: Wiring, record: Installed) -> bool:
     out_of_reach = CLIENTS[setup.client].on_windows and not wanted.windows
     return out_of_reach or setup.client in record.skipped
 
 
 @dataclass
-class Plan:
+class Edits:
     changes: list[Change] = field(default_factory=list)
     # The names of the parts that are not as wanted.
     parts: list[str] = field(default_factory=list)
@@ -68,9 +68,9 @@ class Plan:
     obstacles: list[Obstacle] = field(default_factory=list)
 
 
-def plan(setup: Setup, wanted: Wanted | None, originals: Mapping[str, Original]) -> Plan:
+def plan(setup: Setup, wanted: Wiring | None, originals: Mapping[str, Original]) -> Edits:
     """Without `wanted`, the plan to take everything of ours out."""
-    client, drafts, result = CLIENTS[setup.client], Drafts(originals), Plan()
+    client, drafts, result = CLIENTS[setup.client], Drafts(originals), Edits()
     usable: set[Path] = set()
     for name, part in client.parts.items():
         before, opened = drafts.texts(), set(drafts.documents)

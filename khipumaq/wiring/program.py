@@ -16,7 +16,7 @@ from pathlib import Path
 import khipumaq
 from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks.queue import PYTHON_FLAGS
+from khipumaq.spool.queue import PYTHON_FLAGS
 from khipumaq.text import printable
 
 # Those that move our own files. A client may pass on none of them.
@@ -41,6 +41,11 @@ _FINGERPRINT = "fingerprint"
 class Program:
     python: str
     variables: Mapping[str, str]
+    coordinate: bool = False
+
+    @property
+    def server(self) -> list[str]:
+        return self.words("serve", *["--coordinate"] * self.coordinate)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -74,9 +79,9 @@ class Program:
         return None
 
 
-def this_program(places: Places) -> Program:
+def this_program(places: Places, coordinate: bool = False) -> Program:
     python = str(copy_folder(places) / "bin/python") if runs_from_cache() else _python()
-    program = Program(python, variables(places))
+    program = Program(python, variables(places), coordinate)
     for path in (python, str(places.home), *program.variables.values()):
         if printable(path) != path or "\n" in path:
             raise KhipumaqError(

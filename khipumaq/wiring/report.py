@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Step(Struct):
+class ReportedChange(Struct):
     client: str
     # created, updated, removed or started.
     action: str
@@ -13,10 +13,10 @@ class Step(Struct):
     diff: str | None = None
 
 
-class Report(Struct):
+class WiringReport(Struct):
     dry_run: bool
     changed: bool = False
-    changes: list[Step] = []
+    changes: list[ReportedChange] = []
     # Each client that is wired now, with its parts.
     clients: dict[str, list[str]] = {}
     # Set where there is no timer and no such line yet.
@@ -26,9 +26,13 @@ class Report(Struct):
     notices: list[str] = []
     failures: list[str] = []
 
-    def add(self, step: Step) -> None:
+    def add(self, change: ReportedChange) -> None:
         self.changed = True
-        self.changes.append(step)
+        self.changes.append(change)
 
     def touches(self, client: str) -> bool:
-        return any(step.client == client for step in self.changes)
+        return any(change.client == client for change in self.changes)
+
+    def ask_for_restart(self, titles: list[str]) -> None:
+        if titles and not self.dry_run:
+            self.notices.append(f"Restart these if they are open: {', '.join(titles)}.")

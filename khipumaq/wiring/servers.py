@@ -3,7 +3,7 @@
 from typing import Any
 
 from khipumaq.installed import Setup
-from khipumaq.wiring.client import Part, Wanted
+from khipumaq.wiring.client import Part, Wiring
 from khipumaq.wiring.documents import Drafts, Structured
 from khipumaq.wiring.program import OUR_VARIABLES, Program
 
@@ -15,7 +15,7 @@ _FORERUNNER = "llm-memory"
 
 def entry(program: Program) -> dict[str, Any]:
     """In the form that most clients take."""
-    command, *arguments = program.words("serve")
+    command, *arguments = program.server
     return {"command": command, "args": arguments, "env": program.environment}
 
 
@@ -41,7 +41,7 @@ def remove_forerunner(document: Structured, *table: str) -> None:
 
 
 def usual_server(kind: type[Structured], table: str = "mcpServers") -> Part:
-    def part(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+    def part(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
         set_server(drafts.open(setup.file, kind), table, entry(wanted.program) if wanted else None)
 
     return part

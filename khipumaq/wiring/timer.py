@@ -10,7 +10,7 @@ from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.installed import Setup
 from khipumaq.text import counted, one_line
-from khipumaq.wiring.client import Client, Wanted
+from khipumaq.wiring.client import Client, Wiring
 from khipumaq.wiring.documents import Document, Drafts
 from khipumaq.wiring.program import Program
 
@@ -105,7 +105,7 @@ def _service(program: Program) -> str:
     )
 
 
-def _units(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _units(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     service, timer = (drafts.open(setup.folder / name, Document) for name in (SERVICE, TIMER))
     service.text = timer.text = None
     if wanted:
@@ -115,7 +115,7 @@ def _units(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
         )
 
 
-def _find(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     running = unit_folder(wanted.places)
     folder = running or wanted.places.config_home / "systemd/user"
     # Units that are there already will run when systemd next does, so they are kept up to date.

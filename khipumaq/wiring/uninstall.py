@@ -9,22 +9,22 @@ from pathlib import Path
 from khipumaq import installed, windows
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.hooks import greeting
 from khipumaq.installed import Installed, Setup
 from khipumaq.private import locked
+from khipumaq.spool import greeting
 from khipumaq.wiring import program, timer, wsl
 from khipumaq.wiring.apply import apply
-from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.client import Wiring
 from khipumaq.wiring.plan import CLIENTS, find_setups
-from khipumaq.wiring.report import Report, Step
+from khipumaq.wiring.report import ReportedChange, WiringReport
 
 
-def uninstall(places: Places, dry_run: bool) -> Report:
-    report = Report(dry_run)
+def uninstall(places: Places, dry_run: bool) -> WiringReport:
+    report = WiringReport(dry_run)
     with nullcontext() if dry_run else locked(places.state / "install.lock"):
         record = installed.load(places)
         ours = program.Program(record.python, record.variables)
-        machine = Wanted(places, ours, record.minutes, _windows(places))
+        machine = Wiring(places, ours, record.minutes, _windows(places))
         if not machine.windows and any(_is_out_of_reach(setup) for setup in record.setups):
             report.failures.append(
                 "The Windows side is out of reach, so its MCP entries stay. Run the command again"
@@ -59,10 +59,10 @@ def _windows(places: Places) -> windows.Windows | None:
     return None
 
 
-def _remove_our_files(places: Places, record: Installed, report: Report) -> None:
+def _remove_our_files(places: Places, record: Installed, report: WiringReport) -> None:
     copy = program.copy_folder(places)
     if copy.exists():
-        report.add(Step("program", "removed", str(copy)))
+        report.add(ReportedChange("program", "removed", str(copy)))
     report.changed |= bool(record.python)
     if report.dry_run:
         return
@@ -75,12 +75,9 @@ def _remove_our_files(places: Places, record: Installed, report: Report) -> None
     shutil.rmtree(copy, ignore_errors=True)
 
 
-def _say_what_is_left(places: Places, report: Report) -> None:
-    restart = [
-        c.title for name, c in CLIENTS.items() if name != timer.NAME and report.touches(name)
-    ]
-    if restart and not report.dry_run:
-        report.notices.append(f"Restart these if they are open: {', '.join(restart)}.")
+def _say_what_is_left(places: Places, report: WiringReport) -> None:
+    changed = (name for name in CLIENTS if name != timer.NAME and report.touches(name))
+    report.ask_for_restart([CLIENTS[name].title for name in changed])
     if timer.cron_lines(places):
         report.notices.append("Your crontab still runs the sweep. Remove that with `crontab -e`.")
     if places.store.exists():

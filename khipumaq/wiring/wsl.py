@@ -10,12 +10,12 @@ from typing import Any
 from khipumaq.installed import Setup
 from khipumaq.windows import Windows
 from khipumaq.wiring import claude_desktop, servers
-from khipumaq.wiring.client import Client, Wanted
+from khipumaq.wiring.client import Client, Wiring
 from khipumaq.wiring.documents import Drafts, FileError, Json
 from khipumaq.wiring.program import Program
 
 
-def _find_code(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
+def _find_code(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if windows := wanted.windows:
         folder = windows.claude_config_dir or windows.profile / ".claude"
         file = (windows.claude_config_dir or windows.profile) / ".claude.json"
@@ -23,7 +23,7 @@ def _find_code(wanted: Wanted) -> Iterator[tuple[Path, Path]]:
             yield folder, file
 
 
-def _find_desktop(wanted: Wanted) -> list[tuple[Path, Path]]:
+def _find_desktop(wanted: Wiring) -> list[tuple[Path, Path]]:
     folders = wanted.windows.desktop_folders() if wanted.windows else []
     found = [(folder, folder / claude_desktop.CONFIG) for folder in filter(os.path.isdir, folders)]
     # Which file the app reads cannot be told from here, so each gets the entry. None is made
@@ -38,7 +38,7 @@ def _entry(program: Program, windows: Windows) -> dict[str, Any]:
         arguments += ["-u", pwd.getpwuid(os.getuid()).pw_name]
     # No shell runs, and no variable of the entry's own would cross into Linux.
     settings = [f"{name}={value}" for name, value in program.environment.items() if value]
-    command = [*(["/usr/bin/env", *settings] if settings else []), *program.words("serve")]
+    command = [*(["/usr/bin/env", *settings] if settings else []), *program.server]
     return {"command": "wsl.exe", "args": [*arguments, "-e", *command]}
 
 
@@ -53,7 +53,7 @@ def is_anothers(setup: Setup, windows: Windows) -> bool:
     return False
 
 
-def _server(setup: Setup, drafts: Drafts, wanted: Wanted | None) -> None:
+def _server(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     entry = _entry(wanted.program, wanted.windows) if wanted and wanted.windows else None
     servers.set_server(drafts.open(setup.file, Json), "mcpServers", entry)
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.rig.fleet import Controller, converse, khipumaq, pretend_wsl
+from tests.rig.fleet import Controller, ask_fleet, converse, khipumaq, pretend_wsl
 from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
 
 pytestmark = pytest.mark.xdist_group("fleet")
@@ -65,8 +65,8 @@ def changes(output):
     }
 
 
-def hits(host, word):
-    found = khipumaq(host, "ada", "search", word)["hits"]
+def hits(host, word, ask=ask_fleet):
+    found = ask(host, "ada", "search", word)["hits"]
     return [hit["host"] for hit in found]
 
 
@@ -121,7 +121,7 @@ def test_an_agent_that_is_cut_off_works_on_and_does_not_stop_the_playbook(fleet)
     fleet.laptop.disconnect()
     converse(fleet.laptop, "ada", "tune the axolotl cache")
     assert khipumaq(fleet.laptop, "ada", "sweep")["fleet"]["backlog"] > 0
-    assert hits(fleet.laptop, "axolotl") == ["laptop"]
+    assert hits(fleet.laptop, "axolotl", ask=khipumaq) == ["laptop"]
     assert hits(fleet.wsl, "axolotl") == []
 
     output = fleet.play("site.yml", "--diff", "--timeout=30", status=4)
@@ -138,9 +138,8 @@ def test_it_catches_up_by_its_timer_s_service(fleet):
 
 def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
     fleet.server.run(BACKUP)
-    chores = {
-        each["name"]: each for each in khipumaq(fleet.wsl, "ada", "describe")["fleet"]["chores"]
-    }
+    described = ask_fleet(fleet.wsl, "ada", "describe")
+    chores = {each["name"]: each for each in described["fleet"]["chores"]}
     assert {name: chore["state"] for name, chore in chores.items()} == dict.fromkeys(
         ("backup", "backup-check", "backup-drill"), "ok"
     )
@@ -170,9 +169,8 @@ def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet)
     refused = not fleet.server.succeeds(BACKUP)
     fleet.vault.run("mv old/* /etc/ssh; systemctl restart ssh")
     assert refused
-    assert "Host key verification failed" in fleet.server.run(
-        "journalctl -u khipumaq-backup@backup"
-    )
+    journal = fleet.server.run("journalctl -u khipumaq-backup@backup")
+    assert re.search(r"ssh said: .*Host key verification failed", journal)
     checks = khipumaq(fleet.wsl, "ada", "doctor")["checks"]
     assert any("backup" in each["detail"] and each["status"] != "ok" for each in checks)
 

@@ -1,6 +1,7 @@
 """Each role's molecule scenario, the linter, and the roles against their own descriptions."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,10 +16,18 @@ ANSIBLE = CHECKOUT / "ansible"
 
 def run(folder, *command):
     ended = subprocess.run(
-        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command,
+        cwd=folder,
+        env=os.environ | {"NO_COLOR": "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
     )
-    assert ended.returncode == 0, ended.stdout[-12000:] + ended.stderr[-3000:]
-    return ended.stdout + ended.stderr
+    output = ended.stdout + ended.stderr
+    if ended.returncode:
+        # Molecule's clearing up would push the cause out of a log's last lines.
+        pytest.fail(output.partition("Cleaning up.")[0][-12000:], pytrace=False)
+    return output
 
 
 def load(path):
@@ -29,7 +38,7 @@ def load(path):
 
 @pytest.mark.parametrize("role", ["arangodb", "backup", "agent"])
 def test_molecule(role):
-    output = run(ANSIBLE / "roles" / role, "molecule", "test")
+    output = run(ANSIBLE / "roles" / role, "molecule", "test", "--no-command-borders")
     assert re.search(r"= \d+ passed", output), output[-3000:]
 
 
@@ -59,10 +68,11 @@ def test_the_default_image_is_the_compose_file_s():
 
 def test_an_arm_host_with_another_python_gets_wheels_of_its_own():
     script = ANSIBLE / "roles/khipumaq/files/bundle.py"
-    answer = run(ANSIBLE, sys.executable, script, CHECKOUT, SCRATCH / "bundles", "aarch64", "3.13")
+    host = ("aarch64", "3.13", "semantic")
+    answer = run(ANSIBLE, sys.executable, script, CHECKOUT, SCRATCH / "bundles", *host)
     with tarfile.open(json.loads(answer)["archive"]) as tar:
         compiled = [name for name in tar.getnames() if "manylinux" in name]
         assert all("aarch64" in name and ("cp313" in name or "abi3" in name) for name in compiled)
-        assert any("google_re2" in name for name in compiled)
+        assert all(any(part in name for name in compiled) for part in ("google_re2", "onnxruntime"))
         # The machine in an ELF header.
         assert tar.extractfile("bin/uv").read(20)[18] == 183

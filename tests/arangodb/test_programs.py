@@ -1,6 +1,7 @@
 import os
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.arangodb.programs.options import ProgramError, parse
 
 SEARCH = "FOR d IN found SEARCH ANALYZER(d.text == 'x', 'whole') RETURN d"
 WITH_ANALYZERS = "--include-system-collections true"
+BACKUP = Path(__file__).parents[2] / "ansible/roles/backup/files"
 
 
 @pytest.fixture
@@ -56,6 +58,20 @@ def test_search_survives_a_move_only_with_the_system_collections(run, filled):
     assert run("arangorestore", "--server.database bare --create-database true") == 0
     assert filled.on("full").query(SEARCH) == filled.query(SEARCH)
     assert filled.on("bare").cursor(SEARCH).error == (400, 10)
+
+
+@pytest.mark.parametrize("cluster", ["", "1"])
+def test_the_backup_counts_what_a_dump_restores(run, filled, tmp_path, monkeypatch, cluster):
+    monkeypatch.setenv("STANDIN_CLUSTER", cluster)
+    filled.collection("items_more", [{"_key": "c"}])
+    dumping = f"--server.database shop --compress-output false {WITH_ANALYZERS}"
+    assert run("arangodump", dumping) == 0
+    monkeypatch.syspath_prepend(BACKUP)
+    from khipumaq_backup.server import count_dump
+
+    assert count_dump(tmp_path / "dump") == {"items": 2, "items_more": 1}
+    assert run("arangorestore", f"--server.database copy --create-database {WITH_ANALYZERS}") == 0
+    assert sorted(filled.on("copy").query("FOR d IN items RETURN d._key")) == ["a", "b"]
 
 
 def test_a_dump_fails_on_a_wrong_password_and_on_an_existing_directory(run):

@@ -1,6 +1,6 @@
 """Time the installed hooks beside a bare start of the interpreter, in one run.
 
-    python tests/benchmarks/hook_latency.py
+    python -m tests.benchmarks.hook_latency
 
 Each is run through a shell, as a client does, and timed until its output closes. The cases take
 turns. The store is locked during each Stop, and the worker is left to finish afterwards.
@@ -16,6 +16,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+from tests.support.failures import fixed, missing
 
 
 def milliseconds(line, env, given):
@@ -47,7 +49,12 @@ def measure(home, runs):
         "SessionStart": [],
         "Stop, starting a worker": [],
         "Stop, worker already busy": [],
+        "a failure that gets a hint": [],
     }
+    earlier = fixed()
+    transcript.with_name(f"{earlier.id}.jsonl").write_bytes(bytes(earlier))
+    subprocess.run([sys.executable, "-m", "khipumaq", "sweep"], env=env, stdout=sys.stderr)
+    failure = {"hook_event_name": "PostToolUseFailure", "transcript_path": None, "error": missing()}
     for number in range(runs):
         turn = {"type": "user", "uuid": f"u{number}", "message": {"content": "A question"}}
         with transcript.open("a") as file:
@@ -57,11 +64,17 @@ def measure(home, runs):
             milliseconds(f"{shlex.quote(sys.executable)} -c ''", env, b"")
         ]
         times["SessionStart"] += [milliseconds(hook, env, start)]
+        failed = failure | {"session_id": f"s{number}", "tool_input": {"command": "python a.py"}}
+        times["a failure that gets a hint"] += [
+            milliseconds(hook, env, json.dumps(failed).encode())
+        ]
         with (home / ".local/share/khipumaq/store.db.lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             times["Stop, starting a worker"] += [milliseconds(hook, env, stop)]
             times["Stop, worker already busy"] += [milliseconds(hook, env, stop)]
     wait_for_workers(home)
+    hints = len(list((home / ".local/state/khipumaq/hinted").glob("*"))) // 2
+    print(f"{hints} of {runs} hints came in time", file=sys.stderr)
     return times
 
 

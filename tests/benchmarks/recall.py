@@ -1,25 +1,29 @@
 """Recall and MRR through the MCP server, beside plain BM25 on the same episodes.
 
-    python -m tests.benchmarks.recall DATA_FOLDER
+    python -m tests.benchmarks.recall DATA_FOLDER [MODEL]... [--only SET]
 
-The folder holds locomo.tar.xz, bugs.tar.xz and public-home.tar.xz.
+The folder holds locomo.tar.xz, bugs.tar.xz and public-home.tar.xz. Semantic search is measured
+with each model, given by its name or folder.
 """
 
+import argparse
 import json
 import os
 import re
 import sqlite3
-import sys
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
 from tests.support.client_homes import unpack
 from tests.support.home import Home
+from tests.support.isolation import hub_variables
 from tests.support.mcp_client import Mcp
 
 PUBLIC_QUESTIONS = Path(__file__).with_name("public_questions.jsonl")
+SETS = ("locomo", "bugs", "public-home")
 
 
 def labelled(folder, episodes):
@@ -72,24 +76,40 @@ def score(search, questions):
     )
 
 
-def measure(archive, folder):
-    unpack(archive, folder)
-    home = Home(folder / "home" if (folder / "home").exists() else folder)
-    home.sweep()
-    episodes = home.dump()
-    questions = list(labelled(folder, episodes))
+def through_mcp(home, questions):
     with Mcp(home) as server:
 
         def search(query, scope):
             return server.call("search", query=query, scope=scope, limit=11)["hits"]
 
-        print(f"{archive.name}, {len(questions)} questions")
-        print(f"  khipumaq    {score(search, questions)}")
-        print(f"  plain BM25  {score(plain_bm25(episodes), questions)}", flush=True)
+        return score(search, questions)
+
+
+def measure(archive, folder, models):
+    unpack(archive, folder)
+    home = Home(folder / "home" if (folder / "home").exists() else folder)
+    home.sweep()
+    episodes = home.dump()
+    questions = list(labelled(folder, episodes))
+    print(f"{archive.name}, {len(questions)} questions")
+    print(f"  plain BM25  {score(plain_bm25(episodes), questions)}")
+    print(f"  khipumaq    {through_mcp(home, questions)}", flush=True)
+    for model in models:
+        home.configure(f"[khipumaq]\nsemantic = yes\nsemantic_model = {model}\n")
+        began = time.process_time()
+        rate = home.json("embed")["vectors"] / (time.process_time() - began)
+        scores = through_mcp(home, questions)
+        print(f"  {model}  {scores}; {rate:.0f} vectors a CPU second", flush=True)
 
 
 if __name__ == "__main__":
-    os.environ.clear()
-    for name in ("locomo", "bugs", "public-home"):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path)
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--only", choices=SETS)
+    given = parser.parse_args()
+    for variable in os.environ.keys() - hub_variables(os.environ).keys():
+        del os.environ[variable]
+    for name in [given.only] if given.only else SETS:
         with tempfile.TemporaryDirectory() as scratch:
-            measure(Path(sys.argv[1], f"{name}.tar.xz"), Path(scratch))
+            measure(given.data / f"{name}.tar.xz", Path(scratch), given.models)

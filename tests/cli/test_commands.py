@@ -85,10 +85,18 @@ def test_output_survives_a_locale_that_is_not_utf8(home):
     assert "合計".encode() in home.start("dump").communicate()[0]
 
 
-def test_a_search_loads_nothing_that_only_other_commands_need(home):
-    code = "import sys, khipumaq.cli.main; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], env=home.env, text=True).split()
-    assert not {"mcp", "pydantic", "rich", "re2", "khipumaq.ingest"}.intersection(loaded)
+@pytest.mark.parametrize(
+    ("command", "needless"),
+    [("search walrus", "khipumaq.sources.table"), ("sweep", "khipumaq.search")],
+)
+def test_a_search_and_an_idle_sweep_load_only_what_they_need(home, command, needless):
+    home.swept(Claude().turn("walrus", "Tusks."))
+    code = "import sys, khipumaq.cli.main as m; m.main(standalone_mode=False); print(*sys.modules)"
+    line = [sys.executable, "-c", code, *command.split()]
+    loaded = subprocess.check_output(line, env=home.env, cwd=home.path, text=True).split()
+    assert "khipumaq.store" in loaded
+    heavy = {"mcp", "pydantic", "rich", "re2", "numpy", "arango", "khipumaq.ingest.worker"}
+    assert not (heavy | {needless}).intersection(loaded)
 
 
 def test_the_xdg_variables_are_honoured(home):
@@ -109,10 +117,10 @@ def test_a_data_folder_that_cannot_be_made_is_a_clear_failure(home):
 
 def test_the_demo_finds_its_invented_sessions_and_leaves_nothing(home):
     home.save(Claude().turn("My own walrus", "Done."))
-    output = home.run("demo").stdout
+    output = home.run("demo", "--text").stdout
     assert output.count("1–1 of 1.") == 4
     assert "[redacted:url-password]" in output
-    assert "Nothing matches" in home.run("demo", "walrus").stdout
+    assert "Nothing matches" in home.run("demo", "--text", "walrus").stdout
     assert [path.name for path in home.path.iterdir()] == [".claude"]
 
 

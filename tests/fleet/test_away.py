@@ -13,9 +13,10 @@ import pytest
 import trustme
 
 from khipumaq.config import Places
+from khipumaq.errors import SlowError
 from khipumaq.search import Criteria, Memory
 from khipumaq.store.arango import Patience, connect, queries, schema
-from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.connection import Aql
 from tests.arangodb import Fault, Server
 from tests.support.fleet import Fleet, at_request, made_up_password
 from tests.support.mcp_client import Mcp
@@ -100,6 +101,19 @@ def test_a_silent_server_is_waited_for_once_and_then_only_glanced_at(
     assert (laptop.search("walrus")["total"], waits[-1]) == (2, waits[0])
 
 
+# Nothing is wired here, which fails doctor whatever the database does.
+@pytest.mark.parametrize(("command", "code"), [(["doctor"], 1), (["fleet", "status"], 0)])
+def test_a_verdict_on_the_database_gives_it_the_time_that_a_sweep_does(
+    standin, laptop, waits, command, code
+):
+    standin.server.fault = lambda request: Fault.HANG
+    laptop.search("walrus")
+    standin.server.fault = lambda request: None
+    laptop.run(*command, code=code)
+    laptop.search("walrus")
+    assert [patience.silence for patience in waits] == [1.2, 5, 1.2]
+
+
 def test_a_server_that_hangs_on_searches_alone_is_given_up_on(standin, laptop, waits, monkeypatch):
     standin.server.fault = lambda request: Fault.HANG if b"SEARCH" in request.body else None
     monkeypatch.setattr("khipumaq.search.reach.USUAL_SECONDS", 2)
@@ -126,6 +140,23 @@ def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
         assert connection.one(queries.NOW, float) > 0
 
 
+def test_a_query_that_the_server_ends_for_its_time_is_slow_and_not_broken(standin):
+    # The time allowed for sending this much lets the server be the first to give up.
+    query = Aql("RETURN [SLEEP(60), @padding]", {"padding": "x" * 10**6})
+    with connect(standin.root, Patience(30, answer=0.05)) as connection, pytest.raises(SlowError):
+        connection.rows(query, object)
+
+
+def test_a_cursor_outlasts_a_batch_that_is_slow_to_arrive(standin):
+    def take_most_of_a_minute(request):
+        standin.server.clock_offset += 45
+
+    standin.server.fault = take_most_of_a_minute
+    numbers = list(range(2500))
+    with connect(standin.root, Patience(silence=600, answer=60)) as connection:
+        assert connection.rows(Aql("FOR n IN @all RETURN n", {"all": numbers}), int) == numbers
+
+
 def test_a_hook_does_not_wait_for_a_silent_server(standin, laptop):
     release = threading.Event()
     standin.server.fault = lambda request: None if release.wait(60) else Fault.HANG
@@ -141,7 +172,7 @@ def test_a_hook_does_not_wait_for_a_silent_server(standin, laptop):
 def test_without_a_database_its_driver_is_not_loaded(home, command):
     program = [sys.executable, "-X", "importtime", "-m", "khipumaq", *command]
     imported = subprocess.run(program, env=home.env, capture_output=True, check=True).stderr
-    assert (b"khipumaq.search" in imported, b"arango" in imported) == (True, False)
+    assert (b"khipumaq.store.sqlite" in imported, b"arango" in imported) == (True, False)
 
 
 def test_a_wrong_password_is_named_and_shown_nowhere(laptop):
@@ -222,7 +253,7 @@ def test_an_older_machine_keeps_its_outbox_until_it_is_upgraded(standin, laptop,
 def test_a_damaged_record_in_the_fleet_leaves_the_search_to_the_local_store(standin, laptop):
     with standin.connected() as connection:
         damage = "FOR d IN @@c UPDATE d WITH {record: {ts: 1}} IN @@c"
-        connection.rows(Query(damage, {"@c": schema.EPISODES}), str)
+        connection.rows(Aql(damage, {"@c": schema.EPISODES}), str)
     assert "damaged record" in laptop.search("walrus")["notices"][0]
 
 

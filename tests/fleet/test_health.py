@@ -42,6 +42,7 @@ def test_a_heartbeat_has_the_version_time_backlog_and_last_problem(standin):
     assert "connection refused" in beat["last_problem"]
     assert beat["last_problem_ts"] <= beat["last_seen"]
     assert "laptop  seen 0 minutes ago" in laptop.run("fleet", "status").stdout
+    assert ", 1 bad line, " in laptop.run("fleet", "status").stdout
 
 
 def test_each_silent_machine_is_named_and_a_healthy_one_hides_none(standin):

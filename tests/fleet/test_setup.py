@@ -146,7 +146,9 @@ def test_a_user_who_may_sets_the_database_up_on_first_use(bare, laptop):
     assert_works(laptop)
     assert laptop.json("fleet", "init")["changed"] is False
     laptop.variables["ARANGO_ROOT_PASSWORD"] = bare.password
-    assert laptop.json("fleet", "init")["changed"] is False
+    assert "may order" in laptop.json("check")["notices"][0]
+    assert [laptop.json("fleet", "init")["changed"] for _ in "12"] == [True, False]
+    assert laptop.json("check")["notices"] == []
 
 
 @pytest.mark.parametrize(

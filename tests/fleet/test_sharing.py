@@ -159,7 +159,7 @@ def test_no_text_becomes_part_of_a_query(standin, text):
 
 def test_the_check_knows_every_query_that_there_is():
     texts = {query.text for query in every_query()}
-    made = {name for name, value in vars(queries).items() if isinstance(value, queries.Query)}
+    made = {name for name, value in vars(queries).items() if isinstance(value, queries.Aql)}
     assert {getattr(queries, name).text for name in made} | {schema.VERSION_QUERY.text} <= texts
     functions = {
         name

@@ -18,6 +18,7 @@ from khipumaq.ingest.stream import Block
 from khipumaq.redaction import Redactor
 from tests.arangodb import Server
 from tests.support.home import said
+from tests.support.secrets import KINDS
 from tests.support.transcripts import Claude, Codex, line
 
 _random = random.Random(1)
@@ -195,6 +196,9 @@ ORDINARY = [
     "Authorization: Bearer $TOKEN",
     'if "-----BEGIN PRIVATE KEY-----" in text and "-----END PRIVATE KEY-----" in text:',
     "mysql -p --port 3306",
+    "NotificationPreferenceStore.Update.WhenTheAccountHasBeenSuspended",
+    "admin_pw = read_password()",
+    "bucket logs-us1 in glagent-configuration-for-the-cluster",
     "\x1b[32mok\x1b[0m",
 ]
 
@@ -219,6 +223,13 @@ def test_a_secret_is_replaced_and_its_surroundings_are_not(redactor, case):
     redacted = context.format(f"[redacted:{kind}]")
     assert redactor.text(context.format(secret)) == redacted
     assert redactor.text(redacted) == redacted
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_that_an_independent_scanner_knows_is_redacted(redactor, kind):
+    context, secret = KINDS[kind]
+    text = scrubbed(redactor, line({"text": context.format(secret)})).record["text"]
+    assert re.sub(r"\[redacted:[\w-]+\]", "{}", text) == context
 
 
 @pytest.mark.parametrize("case", IN_CONTEXT, ids=label)

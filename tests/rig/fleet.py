@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 
-from tests.rig.hosts import CHECKOUT, NETWORK, Host, engine, play
+from tests.rig.hosts import CHECKOUT, NETWORK, Host, engine, play, wait_for
 from tests.support.transcripts import Claude
 
 
@@ -59,6 +59,23 @@ class Controller:
 
 def khipumaq(host, user, *arguments):
     return json.loads(host.run(shlex.join(["khipumaq", *arguments, "--json"]), user))
+
+
+def ask_fleet(host, user, *arguments, program=("khipumaq",)):
+    """Asks until the database answers: a busy one is soon passed over for the local store."""
+    command = shlex.join([*program, *arguments, "--json"])
+
+    def answer():
+        status, output, errors = host.attempt(command, user)
+        if "local store only" in output + errors:
+            print(output + errors)
+            # With this mark, a question only glances at the database.
+            host.run("rm -f .local/state/khipumaq/fleet-silent", user)
+            return None
+        assert status == 0, f"{command}\non {host.name}:\n{output}{errors}"
+        return json.loads(output)
+
+    return wait_for(answer, 60, "the database")
 
 
 def converse(host, user, prompt, project="shop"):

@@ -28,6 +28,8 @@ SCRATCH = Path(os.environ["RIG_SCRATCH"])
 NETWORK = "rig"
 COMMON_INVENTORY = CHECKOUT / "tests/rig/inventory.yml"
 _BOOT_SECONDS = 180
+# Starting the service joins a sweep that is under way, and that has read the settings of before.
+_NO_TIMED_SWEEP = "[Timer]\nOnCalendar=\nOnCalendar=2099-01-01\n"
 
 
 @cache
@@ -106,6 +108,7 @@ class Host:
         )
         self.container.start()
         wait_for(lambda: self.succeeds("systemctl is-system-running"), _BOOT_SECONDS, "systemd")
+        self.write("/etc/systemd/user/khipumaq-sweep.timer.d/rig.conf", _NO_TIMED_SWEEP)
         return self
 
     def destroy(self):

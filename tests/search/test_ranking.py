@@ -3,14 +3,18 @@
 from datetime import UTC, date, datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from khipumaq.search.dates import named_period
+from khipumaq.store.terms import Analyzer, written_start
 from tests.support.transcripts import Claude
 
 # A Friday.
 TODAY = date(2026, 5, 15)
+
+_ENDINGS = " ies ied ying ing ed ly ational bility ization ancy ency iveness ogist y"
+ENDINGS = _ENDINGS.split(" ")
 
 
 @pytest.fixture(params=["sqlite", "arangodb"])
@@ -96,6 +100,44 @@ def test_a_word_that_is_nearly_everywhere_is_left_out_for_a_rarer_one(machine, m
     answer = machine.search("question walrus")
     assert (answer["total"], "`question`" in answer["notices"][0]) == (1, True)
     assert machine.search("question nothing")["total"] == 21
+
+
+def test_of_too_many_matches_those_of_the_rarest_words_lead_and_all_can_be_reached(
+    machine, monkeypatch
+):
+    machine.swept(Claude().turn("Question", "walrus"), Claude().turn("Other", "walrus"))
+    machine.swept(*(Claude().turn("Question", "Stored later.") for _ in range(10)))
+    whole = machine.search("question walrus", "--limit", 50)
+    for module in ("search.plan", "store.sqlite.queries"):
+        monkeypatch.setattr(f"khipumaq.{module}.MAX_SCORED", 10)
+    answer = machine.search("question walrus", "--limit", 50)
+    keys, expected = ([hit["key"] for hit in each["hits"]] for each in (answer, whole))
+    assert (keys[:2], set(keys), answer["total"]) == (expected[:2], set(expected), 32)
+
+
+def test_where_plenty_hold_every_word_those_lead_and_all_can_be_reached(machine, monkeypatch):
+    both = [f"A walrus met a seal. {'Then more happened. ' * 30 * n}" for n in (1, 2, 3)]
+    machine.swept(*(Claude().turn("Go", text) for text in ["walrus walrus", "seal", *both]))
+    both = [text.strip() for text in both]
+    assert replies(machine, "seal walrus")[:3] != both
+    monkeypatch.setattr("khipumaq.search.find._PLENTY", 3)
+    assert replies(machine, "seal walrus") == [*both, "walrus walrus", "seal"]
+
+
+def test_plenty_that_hold_every_word_in_a_lens_of_no_weight_do_not_lead(machine, monkeypatch):
+    failed = Claude().user("Go").bash("make", "no walrus here", failed=True).reply("It failed")
+    others = ["A walrus met a seal."] * 3 + ["Nothing."] * 8
+    machine.swept(failed, *(Claude().turn("Go", text) for text in others))
+    monkeypatch.setattr("khipumaq.search.find._PLENTY", 3)
+    assert replies(machine, "seal walrus", "--lens", "content=0")[0] == "It failed"
+
+
+@given(st.text("abeilnorstuyz", min_size=1, max_size=6), st.sampled_from(ENDINGS))
+@example("d", "ying")
+@example("sk", "ies")
+@example("possi", "bility")
+def test_a_word_starts_as_snippets_expect_from_its_term(start, ending):
+    assert (start + ending).startswith(written_start(Analyzer().stem(start + ending)))
 
 
 @pytest.mark.parametrize(

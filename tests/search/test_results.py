@@ -172,6 +172,7 @@ def test_a_filter_that_finds_nothing_says_what_would(home):
         ("--offset -1", "`offset` must be at least 0"),
         ("--lens colour=2", "no lens 'colour'"),
         ("--lens error=nan", "must be from 0"),
+        ("--lens content=0 --lens tool=0 --lens path=0 --lens error=0 --lens code=0", "Every lens"),
         ("--sinc 7d", "Did you mean --since?"),
         ("--project shop", "Did you mean --scope?"),
         ("--lens error", "as in error=2"),

@@ -1,6 +1,7 @@
 import json
 import os
 import time
+from contextlib import chdir
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,7 @@ from khipumaq.config import Places
 from khipumaq.search import Memory
 from khipumaq.server.sentence import sentence
 from tests.support.home import Home
-from tests.support.mcp_client import Mcp, ToolError
+from tests.support.mcp_client import Mcp, ProtocolError, ToolError
 from tests.support.transcripts import Claude, Codex
 
 LONG = (
@@ -38,13 +39,15 @@ def served(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(served):
-    with Mcp(served) as server:
+    with chdir(served.path), Mcp(served) as server:
         yield server
 
 
 def test_the_tools_are_read_only_and_briefly_described(server):
     tools = server.ask("tools/list")["tools"]
-    assert [tool["name"] for tool in tools] == ["search", "recall", "describe"]
+    assert [tool["name"] for tool in tools] == [
+        *("search", "recall", "describe", "about", "seen_error", "sessions", "predict")
+    ]
     assert all(tool["annotations"]["readOnlyHint"] for tool in tools)
     assert len(json.dumps(tools)) < 6000
 
@@ -122,6 +125,15 @@ def test_a_long_episode_comes_in_parts_that_join_up_to_the_whole(server, served)
 def test_a_mistake_is_explained_to_the_model(server, tool, arguments, message):
     with pytest.raises(ToolError, match=message):
         server.call(tool, **arguments)
+
+
+def test_a_tool_that_is_not_offered_is_an_error_of_the_protocol(server):
+    with pytest.raises(ProtocolError, match=r"-32602: No tool `remember`\. There are: search"):
+        server.call("remember", text="walrus")
+
+
+def test_the_argument_that_gemini_cli_adds_to_every_tool_is_no_mistake(server, served):
+    assert server.call("search", query="x", wait_for_previous=False) == served.search("x")
 
 
 @pytest.mark.parametrize("query", ["null", "[1]", '{"seal": 1}', "404"])

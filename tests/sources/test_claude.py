@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from khipumaq.sources.steps import FAILURE_LIMIT, OUTPUT_LIMIT
+from khipumaq.sources.steps import FAILURE_LIMIT, OUTPUT_LIMIT, READ_LIMIT
 from khipumaq.sources.thread import MAX_STEPS, REPEATED_PROMPT_LIMIT
 from tests.support.home import said
 from tests.support.transcripts import Claude, new_id
@@ -263,6 +263,15 @@ def test_long_output_keeps_its_ends_and_a_failure_is_whole(home):
     fine, failure, huge = (step["output"] for step in episode["steps"])
     assert (fine[:5], fine[-3:], failure) == ("start", "end", output)
     assert (len(fine) // 100, len(huge) // 100) == (OUTPUT_LIMIT // 100, FAILURE_LIMIT // 100)
+
+
+def test_less_is_kept_of_a_file_that_was_read_unless_reading_it_failed(home):
+    text = "start " + "x" * 5_000 + " end"
+    session = Claude().user("Go").tool("Read", text).tool("Read", text, failed=True)
+    (episode,) = home.swept(session.reply("Done."))
+    read, failure = (step["output"] for step in episode["steps"])
+    assert (len(read) // 100, read[:5], read[-3:]) == (READ_LIMIT // 100, "start", "end")
+    assert failure == text
 
 
 def test_a_very_long_run_of_steps_is_split_and_none_is_lost(home):

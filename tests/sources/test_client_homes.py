@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from tests.support.client_homes import CLAUDE, CODEX
+from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.home import by_key
 
 
-@pytest.fixture(params=CLAUDE + CODEX)
+@pytest.fixture(params=CLAUDE + CODEX + OTHERS)
 def name(request):
     return request.param
 
@@ -79,6 +79,14 @@ def test_every_call_and_failure_is_stored_once(episodes, expected):
     assert all(step["output"] for step in steps if step["failed"])
 
 
+@pytest.mark.parametrize("name", OTHERS)
+def test_calls_have_their_names_and_sessions_their_project(name, episodes, expected):
+    assert [(step["tool"], step["failed"]) for e in episodes for step in e["steps"]] == [
+        (call["name"], call["error"]) for call in listed(expected, "tool_calls")
+    ]
+    assert {(e["client"], e["project"]) for e in episodes} == {(name.partition("-")[0], "shop")}
+
+
 def test_reasoning_is_stored_once(episodes, expected):
     reasoning = "\n".join(episode["reasoning"] for episode in episodes)
     for thought, times in Counter(listed(expected, "thinking")).items():
@@ -87,7 +95,8 @@ def test_reasoning_is_stored_once(episodes, expected):
 
 def test_the_archive_alone_rebuilds_everything(episodes, home, name):
     sessions = home.json("sessions")
-    shutil.rmtree(home.path / (".claude" if name in CLAUDE else ".codex"))
+    client = name.partition("-")[0]
+    shutil.rmtree(home.path / (".local/share/opencode" if client == "opencode" else f".{client}"))
     home.sql("DELETE FROM bodies")
     assert home.json("reindex")["episodes"] == len(episodes)
     assert by_key(home.dump()) == by_key(episodes)

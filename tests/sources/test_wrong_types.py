@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from khipumaq.model import Batch, Chain, Origin
-from khipumaq.sources import SOURCES
 from khipumaq.sources.fields import BadRecordError
+from khipumaq.sources.table import SOURCES
 
 VALUES = st.sampled_from(
     [None, True, -1, 1e300, 2**70, "", "x", "\0", "<", [], [1], [[]], [{}], {}, {"type": []}]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 CLAUDE = ("claude-1.0.92", "claude-2.0.60", "claude-2.1.358")
 CODEX = ("codex-0.27.0", "codex-0.47.0", "codex-0.124.0", "codex-0.169.0", "codex-0.169.0-migrated")
+OTHERS = ("gemini-0.72.0", "opencode-1.19.5")
 
 
 def unpack(archive, folder):
@@ -28,8 +29,8 @@ class ClientHomes:
         shutil.copytree(self.folder / "homes" / name, home.path, dirs_exist_ok=True)
 
     def transcripts(self):
-        """Each non-empty one, as its path within its home and its path here."""
-        files = sorted({self.folder / session["file"] for session in self._sessions})
+        """Claude Code's and Codex's non-empty ones: the path within its home, and the path here."""
+        files = sorted({self.folder / s["file"] for s in self._sessions if s["home"] not in OTHERS})
         return [
             (Path(*file.relative_to(self.folder).parts[2:]), file)
             for file in files

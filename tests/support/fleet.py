@@ -1,15 +1,18 @@
 """A fleet's database, on the stand-in or on a real server, and machines that use it."""
 
+import base64
 import json
 import secrets
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-from khipumaq.config import Database
+import zstandard
+
+from khipumaq.config import Database, load_settings
 from khipumaq.config.database import read_address
-from khipumaq.store.arango import ArangoStore, Patience, connect, users
-from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango import ArangoStore, Patience, connect, schema, users
+from khipumaq.store.arango.connection import Aql
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
 from tests.support.home import Home
@@ -87,7 +90,24 @@ class Fleet:
 
     def documents(self, collection):
         with self.connected() as connection:
-            return connection.rows(Query("FOR d IN @@c RETURN d", {"@c": collection}), dict)
+            return connection.rows(Aql("FOR d IN @@c RETURN d", {"@c": collection}), dict)
+
+    def has_trace_of(self, word):
+        with self.connected() as connection:
+            names = [each["name"] for each in connection.db.collections() if not each["system"]]
+        documents = [document for name in names for document in self.documents(name)]
+        packed = (base64.b64decode(d["record"]["data"]) for d in self.documents(schema.CHUNKS))
+        cards = (
+            base64.b64decode(d["record"].get("data", "")) for d in self.documents(schema.CARDS)
+        )
+        held = [json.dumps(documents).encode(), *map(zstandard.decompress, packed), *cards]
+        return any(word.encode() in each for each in held)
+
+    @contextmanager
+    def as_machine(self, machine):
+        """The store, with that machine's login."""
+        with connect(load_settings(machine.env).database(), Patience(20, 60)) as connection:
+            yield ArangoStore(connection)
 
     def drop(self):
         with self.connected("_system") as system:

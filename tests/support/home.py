@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+import zstandard
 from click.testing import CliRunner
 
 from khipumaq.cli.main import main
@@ -80,7 +82,9 @@ class Home:
 
     def everything_stored(self):
         """Every byte that khipumaq wrote, and all that its compressed records hold."""
-        files = [path for path in (self.path / ".local").rglob("*") if path.is_file()]
+        opencodes = self.path / ".local/share/opencode"
+        paths = (self.path / ".local").rglob("*")
+        files = [path for path in paths if path.is_file() and opencodes not in path.parents]
         with open_store(self.store) as store:
             states = [p.state for name in self._chain_names() for p in store.positions(name)]
             headers = repr(store.chains()).encode()
@@ -89,26 +93,40 @@ class Home:
             [*map(Path.read_bytes, files), *self.archived(), *states, headers, answers]
         )
 
+    def has_trace_of(self, word):
+        """In any file of khipumaq's, also inside whatever compressed frame is left in one."""
+        folders = (self.path / ".local" / name for name in ("share/khipumaq", "state"))
+        files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        data = [path.read_bytes() for path in files]
+        # In the file, a large one is in pieces.
+        for table in ("bodies", "cards", "chains", "positions", "sessions"):
+            data += (body for (body,) in self.sql(f"SELECT body FROM {table}"))
+        data += [plain for each in data for plain in _frames_in(each)]
+        data += self.archived()
+        # The index keeps a term without the start that it shares with the one before.
+        return any(word[3:].encode() in each for each in data)
+
     def sql(self, statement, *values):
         with closing(sqlite3.connect(self.store)) as db, db:
             return db.execute(statement, values).fetchall()
 
     def _chain_names(self):
-        return [name for (name,) in self.sql("SELECT DISTINCT name FROM positions")]
+        rows = self.sql("SELECT DISTINCT name FROM positions") if self.store.exists() else []
+        return [name for (name,) in rows]
 
     def assert_sound(self):
-        """The file is whole, the index has exactly the episodes, and the archive yields them."""
-        assert self.sql("PRAGMA integrity_check") == [("ok",)]
-        self.sql("INSERT INTO search (search) VALUES ('integrity-check')")
-        assert self.sql("SELECT rowid FROM search ORDER BY 1") == self.sql(
-            "SELECT seq FROM episodes ORDER BY 1"
-        )
-        assert self.sql("SELECT DISTINCT key FROM members ORDER BY 1") == self.sql(
-            "SELECT key FROM episodes ORDER BY 1"
-        )
+        """`check` finds nothing, and `reindex` changes nothing."""
+        self.run("check", "--local")
         before = by_key(self.dump())
         self.run("reindex")
         assert by_key(self.dump()) == before
+
+
+def _frames_in(data):
+    for found in re.finditer(re.escape(zstandard.FRAME_HEADER), data):
+        with suppress(zstandard.ZstdError):
+            frame = zstandard.ZstdDecompressor().decompressobj()
+            yield frame.decompress(data[found.start() : found.start() + 2**20])
 
 
 def by_key(episodes):

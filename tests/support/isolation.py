@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +12,20 @@ TEST_DATA = Path(os.environ.get("KHIPUMAQ_TEST_DATA", _DEFAULT_DATA))
 # A real ArangoDB on loopback, to be used in the place of the stand-in.
 ARANGO_URL = os.environ.get("KHIPUMAQ_TEST_ARANGO_URL")
 ARANGO_PASSWORD = os.environ.get("KHIPUMAQ_TEST_ARANGO_PASSWORD")
+# Set by `.ci/web`: without a browser the page's tests fail, and do not skip.
+NEEDS_CHROMIUM = bool(os.environ.get("KHIPUMAQ_TEST_NEEDS_CHROMIUM"))
+
+
+def hub_variables(environ):
+    """What a download from the model hub needs here."""
+    wanted = re.compile(
+        r"HF_(HUB_(?!CACHE).*|ENDPOINT)|SSL_CERT_.*|(HTTPS|NO)_PROXY", re.IGNORECASE
+    )
+    return {name: value for name, value in environ.items() if wanted.fullmatch(name)}
+
+
+# Only for the one process that downloads the embedding model.
+HUB_VARIABLES = hub_variables(os.environ)
 
 _PRIVATE = (
     *(REAL_HOME / name for name in (".claude", ".claude.json", ".codex", ".config")),

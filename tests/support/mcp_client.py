@@ -8,6 +8,10 @@ class ToolError(Exception):
     pass
 
 
+class ProtocolError(Exception):
+    pass
+
+
 class Mcp:
     def __init__(self, home):
         self.process = home.start("serve", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
@@ -24,6 +28,8 @@ class Mcp:
         for line in self.process.stdout:
             message = json.loads(line)
             if message.get("id") == self._last_id:
+                if "error" in message:
+                    raise ProtocolError("{code}: {message}".format(**message["error"]))
                 return message["result"]
         raise AssertionError(f"the server ended before it answered {method}")
 

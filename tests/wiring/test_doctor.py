@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from khipumaq import times
-from khipumaq.hooks.queue import INGEST
+from khipumaq.spool.queue import INGEST
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from tests.support.transcripts import Claude

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from khipumaq.config import Places
-from khipumaq.hooks import failures, state_folder
-from khipumaq.hooks.queue import DELIVER, INGEST, Queue
 from khipumaq.private import locked
+from khipumaq.spool import failures, state_folder
+from khipumaq.spool.queue import DELIVER, INGEST, Queue
 from tests.support.home import append, said
 from tests.support.transcripts import Claude, Codex, spawned_by
 from tests.support.workstation import wait_for
@@ -187,7 +187,7 @@ def test_a_hook_loads_nothing_that_is_slow_or_could_reach_a_network(home, event)
     given = json.dumps({"hook_event_name": event, "transcript_path": "/x"})
     command = [sys.executable, "-c", code, "hook", "codex"]
     loaded = subprocess.run(command, input=given, capture_output=True, text=True).stderr.split()
-    assert "khipumaq.hooks.answer" in loaded
+    assert "khipumaq.hook" in loaded
     packages = {name.partition(".")[0] for name in loaded}
     assert packages - sys.stdlib_module_names == {"khipumaq"}
     assert not packages & {"socket", "sqlite3", "dataclasses", "configparser", "typing", "pathlib"}

@@ -37,6 +37,42 @@ def test_every_client_that_is_present_gets_a_server_that_starts(home):
     assert "search" in home.tools_of(command)
 
 
+def test_coordinate_reaches_every_client_and_is_kept_until_it_is_taken_back(home):
+    def commands():
+        entries = [home.read(file)[table]["khipumaq"] for file, table in SERVERS.items()]
+        local = home.read(".config/opencode/opencode.json")["mcp"]["khipumaq"]["command"]
+        return {tuple(local), *((entry["command"], *entry["args"]) for entry in entries)}
+
+    home.have(*FOLDERS)
+    home.install()
+    (reading,) = commands()
+    assert home.install("--coordinate")["changed"]
+    assert not home.install()["changed"]
+    (coordinating,) = commands()
+    assert home.tools_of(coordinating) - home.tools_of(reading) == {"remember", "claim"}
+    assert home.json("install", "--print")["mcpServers"]["khipumaq"]["args"][-1] == "--coordinate"
+    assert not [check for check in home.doctor().values() if "install" in str(check)]
+    home.install("--no-coordinate")
+    assert commands() == {reading}
+
+
+@pytest.mark.parametrize(
+    ("release", "unknown"),
+    [("1.0.84", {"SessionEnd", "PostToolUseFailure"}), ("2.0.55", {"PostToolUseFailure"})],
+)
+def test_an_old_claude_code_gets_no_hook_that_would_void_its_settings(home, release, unknown):
+    every = {*EVENTS, "PostToolUseFailure"}
+    home.script("claude", f"echo '{release} (Claude Code)'")
+    home.install()
+    assert home.read(".claude/settings.json")["hooks"].keys() == every - unknown
+    assert "claude-code" not in home.doctor()
+
+    home.script("claude", "echo '2.0.56 (Claude Code)'")
+    assert "hooks" in home.doctor(code=1)["claude-code"]["detail"]
+    home.install()
+    assert home.read(".claude/settings.json")["hooks"].keys() == every
+
+
 def test_a_client_that_is_absent_gets_no_files(home):
     assert "No client was found" in home.install()["notices"][0]
     assert home.files() == {}

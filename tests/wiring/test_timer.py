@@ -10,7 +10,7 @@ import pytest
 from khipumaq.config import Places
 from khipumaq.installed import Setup
 from khipumaq.wiring import timer
-from khipumaq.wiring.client import Wanted
+from khipumaq.wiring.client import Wiring
 from khipumaq.wiring.plan import plan
 from khipumaq.wiring.program import Program
 from tests.support.home import said
@@ -63,7 +63,7 @@ def test_systemd_reads_the_units_as_they_were_meant(home, folder, minutes):
     python.symlink_to(sys.executable)
     program = Program(str(python), {"CODEX_HOME": str(python.parent)})
     setup = Setup("timer", home.path / UNITS, home.path / UNITS / timer.TIMER)
-    for change in plan(setup, Wanted(Places(home.env), program, minutes, None), {}).changes:
+    for change in plan(setup, Wiring(Places(home.env), program, minutes, None), {}).changes:
         home.write(change.path, change.new)
 
     def verify(**variables):

@@ -7,6 +7,8 @@ from collections import Counter
 
 import pytest
 
+from tests.support.home import Home
+from tests.support.other_clients import Cursor, Gemini, OpenCode
 from tests.support.transcripts import Claude, Codex
 
 GUID = "4C4C4544-0042-3510-8052-B4C04F564433"
@@ -110,7 +112,16 @@ def test_a_sweep_with_nothing_new_costs_one_operation_a_file_or_folder(home, win
         monkeypatch.setattr(os, name, counting(getattr(os, name)))
     assert home.sweep()["unchanged"] == 20
     assert set(touched.values()) == {1}
-    assert 20 < len(touched) < 32
+    others = (
+        ".claude/transcripts",
+        ".gemini/tmp",
+        ".cursor/projects",
+        "opencode",
+        "storage/session",
+    )
+    of_other_clients = [path for path in touched if path.endswith(others)]
+    assert len(of_other_clients) == len(others)
+    assert 20 < len(touched) - len(others) < 32
     assert not [p for p in touched if "tool-results" in p or "Other_1" in p or "/Documents" in p]
 
 
@@ -121,6 +132,14 @@ def test_projects_and_exclusions_are_those_of_the_linux_side(home, windows):
     windows.save(session("inside WSL", "\\\\wsl.localhost\\Ubuntu-24.04\\srv\\clients\\a"))
     home.configure("[sources]\nexclude = D:\\Payroll, /srv/clients\n")
     assert [(e["user_message"], e["project"]) for e in home.swept()] == [("kept", "shop")]
+
+
+@pytest.mark.parametrize("kind", [OpenCode, Gemini, Cursor])
+def test_the_other_clients_are_read_there_too(home, windows, kind):
+    home.configure("[sources]\nexclude = D:\\Payroll\n")
+    for cwd in ("D:\\Payroll\\2026", "C:\\source\\shop"):
+        kind(cwd).turn("Question", "Answer.").save(Home(windows.profile))
+    assert [(e["host"], e["project"]) for e in home.swept()] == [("ZOE-PC", "shop")]
 
 
 def test_local_only_takes_a_folder_in_either_form(home, windows, standin):
@@ -206,7 +225,7 @@ def test_the_setting_turns_it_all_off(home, windows):
 
 def test_the_demo_does_not_read_it(home, windows):
     windows.save(session())
-    home.run("demo")
+    home.run("demo", "--text")
     assert home.calls() == []
 
 

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from khipumaq.config import Places
+from khipumaq.patterns import regex
 from khipumaq.sources.claude.parser import ClaudeParser
 from khipumaq.sources.fields import (
     Json,
@@ -13,6 +14,7 @@ from khipumaq.sources.fields import (
     blocks,
     embedded_json,
     identifier,
+    is_too_deep,
     mapping,
     text,
 )
@@ -25,7 +27,7 @@ SPILLED_OUTPUT_LIMIT = 8 * 2**20
 
 # projects/<folder>/<session>/subagents/workflows/<id>/agent-<id>.jsonl
 _DEPTH = 6
-_SPILLED = re.compile(r"<persisted-output>\n[^\n]*tool-results[/\\]([\w.-]+)\n")
+_SPILLED = regex(r"<persisted-output>\n[^\n]*tool-results[/\\]([\w.-]+)\n")
 
 
 class ClaudeCode(Source):
@@ -53,6 +55,7 @@ class ClaudeCode(Source):
 
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         # The folder is the directory with a dash for every character but letters and digits.
+        # Unlike `projects.slug`, it keeps runs of dashes, so a name in any script leaves a trace.
         folder = f"{_session_folder(path).parent.name}-".lower()
         slugs = (re.sub(r"[^a-z0-9*?]", "-", pattern.lower()).strip("-") for pattern in patterns)
         return any(fnmatchcase(folder, f"*-{slug}-*") for slug in slugs)
@@ -61,7 +64,7 @@ class ClaudeCode(Source):
         if not path.name.startswith("agent-"):
             return None
         about = embedded_json(read_side_file(path.with_suffix(".meta.json"), SIDE_FILE_LIMIT))
-        return {"type": SIDE_RECORD, "meta": about} if about else None
+        return {"type": SIDE_RECORD, "meta": about} if about and not is_too_deep(about) else None
 
     def spilled_records(self, path: Path, record: Json) -> list[Json]:
         if record.get("type") != "user":
@@ -79,7 +82,7 @@ class ClaudeCode(Source):
 
 def transcripts(folder: Path, on_error: OnError) -> Iterator[Path]:
     files = walk(folder, on_error, _DEPTH, skip="tool-results")
-    return (path for path in files if path.name.endswith(".jsonl"))
+    return (path for path in files if path.name.lower().endswith(".jsonl"))
 
 
 def session_files(path: Path, on_error: OnError) -> list[Path]:

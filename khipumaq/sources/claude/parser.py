@@ -1,14 +1,14 @@
 """Turns the records of a Claude Code transcript into episodes."""
 
-import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from msgspec import field, structs
 
 from khipumaq.model import TitleRank
+from khipumaq.patterns import regex
 from khipumaq.sources.claude.prompts import is_from_person, is_marked_typed, typed, typed_in_result
-from khipumaq.sources.claude.queue import Queue
+from khipumaq.sources.claude.queue import PromptQueue
 from khipumaq.sources.claude.sidechains import Sidechains
 from khipumaq.sources.echoes import day_twin, keys_by_time
 from khipumaq.sources.fields import (
@@ -27,7 +27,7 @@ from khipumaq.sources.tags import between
 from khipumaq.sources.thread import Draft, Moment, Thread
 
 # Subagents that the client runs for itself, to summarise or to suggest a prompt.
-_HOUSEKEEPING = re.compile(r"agent-a(?:compact|prompt_suggestion)-")
+_HOUSEKEEPING = regex(r"agent-a(?:compact|prompt_suggestion)-")
 _SHELLS = ("Bash", "PowerShell")
 # A shorter paste on one line stays in the prompt as it is typed.
 _PASTE_LENGTH = 500
@@ -36,7 +36,7 @@ _PASTE_LENGTH = 500
 class ClaudeParser(Parser):
     main: Thread = field(default_factory=Thread)
     sidechains: Sidechains = field(default_factory=Sidechains)
-    queue: Queue = field(default_factory=Queue)
+    queue: PromptQueue = field(default_factory=PromptQueue)
     housekeeping: bool = False
     # In a 2.0 fork, only the copied prompts still name the session they came from.
     prompt_session: str = ""

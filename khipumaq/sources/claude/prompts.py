@@ -2,6 +2,7 @@
 
 import re
 
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import Json, blocks, listed, mapping, text
 from khipumaq.sources.tags import between, tag_stripper
 
@@ -19,7 +20,7 @@ _without_injected = tag_stripper(
     r"(?:session|user-prompt|pre-tool|post-tool|stop|subagent)[\w-]*-hook",
 )
 # The client goes on after the closing tag of a notice.
-_NOTICE = re.compile(rf"\s*<({'|'.join(_NOTICES)})\b.*</\1>", re.DOTALL)
+_NOTICE = regex(rf"\s*<({'|'.join(_NOTICES)})\b.*</\1>", re.DOTALL)
 _CLIENT_OPENINGS = (
     "[Request interrupted by user",
     "[Image: source: ",
@@ -28,16 +29,18 @@ _CLIENT_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Stop hook feedback:\n",
 )
-_INTERRUPTION = re.compile(r"\[Request interrupted by user[^\]]*\]")
-_COMMAND = re.compile(r"<(command-\w+|bash-input|user-memory-input)>.*</\1>", re.DOTALL)
+_INTERRUPTION = regex(r"\[Request interrupted by user[^\]]*\]")
+_COMMAND = regex(r"<(command-\w+|bash-input|user-memory-input)>.*</\1>", re.DOTALL)
 # With the newlines that the client puts around it.
-_PASTE = re.compile(
+_PASTE = regex(
     r"(?:\n\n)?<pasted_content( id=\"[^\"\n]*\"|)>\n?(.*?)\n?</pasted_content\1>(?:\n\n)?",
     re.DOTALL,
 )
+# Each opening may be followed to the end of the prompt. More of them stay as they are written.
+_MAX_PASTES = 100
 _PASTE_PLACE = "\uffff"
 _REFUSAL = "The user doesn't want to proceed with this tool use."
-_FEEDBACK = re.compile(r"the user said:\n|The user provided the following reason[^:\n]*:")
+_FEEDBACK = regex(r"the user said:\n|The user provided the following reason[^:\n]*:")
 
 
 def is_from_person(record: Json) -> bool:
@@ -63,7 +66,8 @@ def _typed_block(block: str, marked: bool) -> str:
     if not marked and _NOTICE.match(block):
         return ""
     # A paste is the person's whatever it holds, so it is set aside while the rest is judged.
-    pastes = [found[2] for found in _PASTE.finditer(block)] if "</pasted_content" in block else []
+    has_pastes = "</pasted_content" in block and block.count("<pasted_content") <= _MAX_PASTES
+    pastes = [found[2] for found in _PASTE.finditer(block)] if has_pastes else []
     rest = _PASTE.sub(_PASTE_PLACE, block.replace(_PASTE_PLACE, "")) if pastes else block
     words = _without_injected(rest)
     if _INTERRUPTION.fullmatch(words) or (not marked and words.startswith(_CLIENT_OPENINGS)):

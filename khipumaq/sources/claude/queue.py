@@ -17,13 +17,13 @@ from khipumaq.sources.thread import Draft, Moment
 MAX_QUEUED = 50
 
 
-class Entry(Struct):
+class Queued(Struct):
     draft: Draft
     state: Literal["queued", "dequeued", "removed"] = "queued"
 
 
-class Queue(Struct, omit_defaults=True):
-    entries: list[Entry] = field(default_factory=list)
+class PromptQueue(Struct, omit_defaults=True):
+    entries: list[Queued] = field(default_factory=list)
     delivered: list[Draft] = field(default_factory=list)
     given_up: list[Draft] = field(default_factory=list)
 
@@ -34,7 +34,7 @@ class Queue(Struct, omit_defaults=True):
             key = derived_key("queued", moment.ts, prompt)
             draft = Draft(key, key, key, 0, moment, moment.ts, moment.ts, prompt)
             draft.replaces.append(echoes.upcoming(moment.session_id, prompt))
-            self.entries.append(Entry(draft))
+            self.entries.append(Queued(draft))
             if len(self.entries) > MAX_QUEUED:
                 self.given_up.append(self.entries.pop(0).draft)
             return

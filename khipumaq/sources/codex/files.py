@@ -1,6 +1,5 @@
 """Where Codex keeps rollouts, and the files that belong to them."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -8,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from khipumaq.config import Places
+from khipumaq.patterns import regex
 from khipumaq.sources.codex.keys import UUID
 from khipumaq.sources.codex.parser import CodexParser
 from khipumaq.sources.fields import Json, block_text, embedded_json, listed, mapping, text
@@ -16,8 +16,8 @@ from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, 
 from khipumaq.windows import Windows
 
 _FOLDERS = ("sessions", "archived_sessions")
-ROLLOUT = re.compile(r"rollout-.*\.(?:json|jsonl|jsonl\.zst)")
-_CWD = re.compile(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
+ROLLOUT = regex(r"rollout-.*\.(?i:json|jsonl|jsonl\.zst)")
+_CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 _INDEX_LIMIT = 16 * 2**20
 # sessions/YYYY/MM/DD
 _DEPTH = 4

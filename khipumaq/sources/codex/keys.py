@@ -9,11 +9,12 @@ import re
 
 from msgspec import Struct, field
 
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import derived_key
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+UUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
-_NO_WORDS = re.compile(r"<oai-mem-citation>.*|</?proposed_plan>|[^\w<]+|<", re.DOTALL)
+_NO_WORDS = regex(r"<oai-mem-citation>.*|</?proposed_plan>|[^\w<]+|<", re.DOTALL)
 _TWIN_READ = 1000
 _TWIN_LETTERS = 200
 

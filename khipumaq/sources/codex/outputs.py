@@ -3,23 +3,24 @@
 import re
 from typing import NamedTuple
 
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import block_text, embedded_json, mapping, text
 
-_HEADER = re.compile(
+_HEADER = regex(
     r"(?:Command: (?s:.*?)\n(?=Chunk ID: ))?"
     r"((?:(?:Chunk ID:|Wall time|Exit code:|Duration:|Process |Original token|Total output|Script )"
     r"[^\n]*\n)+)Output:\n?"
 )
-_EXIT_CODE = re.compile(r"(?:Exit code:|Process exited with code) (-?\d+)")
-_RUNNING = re.compile(r"(?:Process running with session|Script running with cell) ID (\S+)")
+_EXIT_CODE = regex(r"(?:Exit code:|Process exited with code) (-?\d+)")
+_RUNNING = regex(r"(?:Process running with session|Script running with cell) ID (\S+)")
 # How Codex words a failure of its own, where there is no exit code.
-_REFUSED = re.compile(
+_REFUSED = regex(
     r"(?:Total output lines: \d+\s+)?"
     r"(?:(?:Exit code:|Process exited with code) -?[1-9]|Script failed|Command blocked by "
     r"|error:|err:|failed |aborted|execution error|unsupported |command timed out"
     r"|(?:[a-z_/]+ ){1,3}(?:failed(?::| for )|rejected\b))"
 )
-_NESTED_FAILURE = re.compile(r'^\{.*?(?:"exit_code":-?[1-9]|"isError":true)', re.MULTILINE)
+_NESTED_FAILURE = regex(r'^\{.*?(?:"exit_code":-?[1-9]|"isError":true)', re.MULTILINE)
 
 
 class Outcome(NamedTuple):

@@ -13,7 +13,7 @@ from khipumaq.model import TitleRank
 from khipumaq.sources.codex.keys import UUID, Keys, Twins, made_before
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.codex.prompts import brief, typed, typed_in_item
-from khipumaq.sources.codex.tools import Tools
+from khipumaq.sources.codex.tools import ToolCalls
 from khipumaq.sources.fields import (
     BadRecordError,
     Json,
@@ -40,7 +40,7 @@ _REMEMBERED_THOUGHTS = 32
 
 class CodexParser(Parser):
     thread: Thread = field(default_factory=Thread)
-    tools: Tools = field(default_factory=Tools)
+    tools: ToolCalls = field(default_factory=ToolCalls)
     keys: Keys = field(default_factory=Keys)
     twins: Twins = field(default_factory=Twins)
     thread_id: str = ""
@@ -64,7 +64,7 @@ class CodexParser(Parser):
         name = PurePath(source_file).name
         found = UUID.search(name)
         self.session_id = self.keys.first_thread = found[0] if found else name
-        self.resaved = name.endswith(".json")
+        self.resaved = name.lower().endswith(".json")
 
     def feed(self, record: Json) -> None:
         kind, payload = record.get("type"), record.get("payload")

@@ -2,6 +2,7 @@
 
 import re
 
+from khipumaq.patterns import regex
 from khipumaq.sources.fields import Json, blocks, listed, mapping, text
 from khipumaq.sources.tags import tag_stripper
 
@@ -18,12 +19,12 @@ _without_injected = tag_stripper(
     "user_action",
     "user_shell_command",
 )
-_CLIENT_OPENING = re.compile(
+_CLIENT_OPENING = regex(
     r"# AGENTS\.md instructions(?: for \S.*)?(?:\n|$)|Warning: apply_patch was requested via"
     r"|Another language model started to solve this problem"
 )
-_IMAGE_MARK = re.compile(r"</?image\b[^>]*>")
-_ONE_TAG = re.compile(r"<([a-z]+_\w+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
+_IMAGE_MARK = regex(r"</?image\b[^>]*>")
+_ONE_TAG = regex(r"<([a-z]+_\w+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
 # An editor puts its context before this.
 _REQUEST = "## My request for Codex:"
 

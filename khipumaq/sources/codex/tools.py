@@ -5,12 +5,12 @@ really ran. Where the model calls tools from JavaScript (`exec`), only that item
 and its status, under an id of its own.
 """
 
-import re
 import shlex
 from typing import TypeVar
 
 from msgspec import Struct, field
 
+from khipumaq.patterns import regex
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.fields import (
     Json,
@@ -31,14 +31,14 @@ _SCRIPT = "exec"
 _SHELLS = ("shell", "container.exec", "local_shell", "shell_command", "exec_command")
 _POLLS = {"write_stdin": "session_id", "wait": "cell_id"}
 _LITERAL = r'("(?:[^"\\\n]|\\.)*")'
-_SCRIPT_COMMAND = re.compile(rf'tools\.exec_command\(\s*\{{\s*"?cmd"?\s*:\s*{_LITERAL}')
-_SCRIPT_PATCH = re.compile(rf"tools\.apply_patch\(\s*{_LITERAL}")
+_SCRIPT_COMMAND = regex(rf'tools\.exec_command\(\s*\{{\s*"?cmd"?\s*:\s*{_LITERAL}')
+_SCRIPT_PATCH = regex(rf"tools\.apply_patch\(\s*{_LITERAL}")
 _FAILED = ("failed", "declined")
 
 Value = TypeVar("Value")
 
 
-class Tools(Struct, omit_defaults=True):
+class ToolCalls(Struct, omit_defaults=True):
     """Each table keeps its latest entries only."""
 
     # Call ids, each with whether an item has said how the call ended.

@@ -1,4 +1,4 @@
-"""Writing many documents, in requests of bounded size, with the result of each one checked."""
+"""Many documents, in requests of bounded size, with the result of each write checked."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from khipumaq.errors import AwayError
+from khipumaq.slices import slices
 from khipumaq.store.arango import failures, queries
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Document
@@ -13,6 +14,7 @@ from khipumaq.store.arango.failures import DroppedError, ServerError
 
 REQUEST_BYTES = 4 * 2**20
 _REQUEST_DOCUMENTS = 1000
+_READ_DOCUMENTS = 200
 # A proxy that finds a request too large may hang up without a word.
 _MAY_BE_TOO_LARGE = 2**19
 _OVERTAKEN = (failures.CONFLICT, failures.DUPLICATE_KEY, failures.NO_DOCUMENT)
@@ -29,6 +31,14 @@ class Result(NamedTuple):
     def overtaken(self) -> bool:
         """Another writer changed the document since it was read."""
         return self.number in _OVERTAKEN
+
+
+def read(connection: Connection, collection: str, keys: Sequence[str]) -> Iterator[Document]:
+    """Those that exist, whole and in the order of the keys."""
+    for some in slices(keys, _READ_DOCUMENTS):
+        rows = connection.rows(queries.whole_documents(collection, some), Document)
+        found = {document["_key"]: document for document in rows}
+        yield from (found[key] for key in some if key in found)
 
 
 def insert(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from khipumaq.store.arango import legacy, queries, schema, search
-from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.connection import Aql
 from khipumaq.store.contract.samples import HERE, clauses, day
 from khipumaq.store.protocol import EVERYTHING, Filter, Match
 
@@ -13,17 +13,20 @@ _EVERY_TEST = Filter(
 )
 
 
-def every_query() -> Iterator[Query]:
+def every_query() -> Iterator[Aql]:
     yield from (
         schema.VERSION_QUERY,
         schema.VOID_TOKENS,
         queries.NOW,
         queries.USED_ORIGINS,
         queries.TALLY,
+        queries.SHARED,
     )
+    yield queries.episode_keys(["s"])
     yield queries.by_key(schema.EPISODES, ["key"], ["digest"])
     yield queries.by_field(schema.MEMBERS, "session_id", ["s"])
     yield queries.by_field(schema.CHAINS, "session_ids", ["s"], is_list=True)
+    yield queries.whole_documents(schema.VALUES, ["key"])
     yield queries.records(schema.MACHINES)
     yield queries.remove_all(schema.VALUES)
     yield queries.episodes_after("", 1)
@@ -35,10 +38,10 @@ def every_query() -> Iterator[Query]:
     for where, prefix, limit in ((EVERYTHING, "", None), (_EVERY_TEST, "a", 1)):
         yield queries.sessions(where, 1, 0, prefix)
         yield queries.count_sessions(where)
+        yield queries.pulse(where)
         yield queries.stamps("kind", where, list(prefix))
         yield search.best(_EVERY_FORM, where, 1)
         yield search.count(_EVERY_FORM, where, limit)
     # The database need not have khipumaq 0.1's collections.
-    yield legacy.by_key(schema.VALUES, ["key"])
     for query in (legacy.LIST_EPISODES, legacy.LIST_FILES):
-        yield Query(query.text, dict.fromkeys(query.values, schema.VALUES))
+        yield Aql(query.text, dict.fromkeys(query.values, schema.VALUES))

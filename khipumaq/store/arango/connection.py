@@ -17,7 +17,7 @@ Row = TypeVar("Row")
 _QUERY_MEMORY_BYTES = 2**30
 
 
-class Query(NamedTuple):
+class Aql(NamedTuple):
     text: str
     values: dict[str, Any]
 
@@ -41,7 +41,7 @@ class Connection:
         # The transport logs in. `Any`, since the driver's types also allow for deferred results.
         self.db: Any = client.db(database.name, database.user)
 
-    def rows(self, query: Query, row: type[Row]) -> list[Row]:
+    def rows(self, query: Aql, row: type[Row]) -> list[Row]:
         """The whole result, so that no cursor can expire while the caller works."""
         try:
             found = list(
@@ -50,6 +50,8 @@ class Connection:
                     bind_vars=query.values,
                     memory_limit=_QUERY_MEMORY_BYTES,
                     max_runtime=self.patience.answer,
+                    # By default a cursor ends after 30 s, which a batch may take to arrive.
+                    ttl=self.patience.answer,
                     fail_on_warning=True,
                 )
             )
@@ -57,7 +59,7 @@ class Connection:
             raise failures.not_arangodb(self.database) from None
         return [self.read(value, row) for value in found]
 
-    def one(self, query: Query, row: type[Row]) -> Row:
+    def one(self, query: Aql, row: type[Row]) -> Row:
         (only,) = self.rows(query, row)
         return only
 

@@ -11,7 +11,18 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Record, Session, Tombstone
+from khipumaq.model import (
+    Card,
+    Chain,
+    Chunk,
+    Episode,
+    Member,
+    Order,
+    Origin,
+    Record,
+    Session,
+    Tombstone,
+)
 from khipumaq.store.arango import schema
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.heartbeat import Chore, Heartbeat
@@ -126,6 +137,7 @@ CHAIN = Kind(
 )
 CHUNK = Kind(schema.CHUNKS, Chunk, lambda chunk: (chunk.chain, chunk.number))
 TOMBSTONE = Kind(schema.TOMBSTONES, Tombstone, lambda tombstone: (tombstone.session_id,))
+ORDER = Kind(schema.ORDERS, Order, lambda order: (order.session_id, order.note_id, order.claim_id))
 CARD = Kind(schema.CARDS, Card, lambda card: (card.kind, card.id), _card_fields)
 HEARTBEAT = Kind(schema.MACHINES, Heartbeat, lambda heartbeat: (heartbeat.store_id,))
 CHORE = Kind(schema.CHORES, Chore, lambda chore: (chore.name,))

@@ -19,6 +19,7 @@ NO_COLLECTION = 1203
 DUPLICATE_NAME = 1207
 DUPLICATE_KEY = 1210
 NO_DATABASE = 1228
+QUERY_KILLED = 1500
 
 INIT = "Run `khipumaq fleet init`."
 
@@ -143,6 +144,9 @@ def of_status(database: Database, status: int, body: bytes) -> FleetError:
         error = _Body(status, "the request is too large")
     if error.error_num == NO_DATABASE:
         return _no_database(database, status, "")
+    if error.error_num == QUERY_KILLED:
+        # The server keeps to `maxRuntime`, and may do so before this machine gives up.
+        return slow(database)
     reason = reason_of(error.error_num, error.error_message)
     if error.error_num == NO_COLLECTION:
         message = f"{store} has not been set up for khipumaq, or lacks a part. {INIT}"

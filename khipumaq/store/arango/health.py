@@ -17,11 +17,11 @@ from khipumaq.store.heartbeat import Chore, Disk, Heartbeat, Token
 
 
 def heartbeats(connection: Connection) -> list[Heartbeat]:
-    return [beat for beat in _readable(connection, documents.HEARTBEAT) if _is_time(beat.seen)]
+    return [beat for beat in readable(connection, documents.HEARTBEAT) if _is_time(beat.seen)]
 
 
 def chores(connection: Connection) -> list[Chore]:
-    return [chore for chore in _readable(connection, documents.CHORE) if _is_time(chore.ts)]
+    return [chore for chore in readable(connection, documents.CHORE) if _is_time(chore.ts)]
 
 
 def change_chore(store: ArangoStore, name: str, change: Callable[[Chore | None], Chore]) -> None:
@@ -62,7 +62,7 @@ def disk(connection: Connection) -> Disk | None:
     return connection.read(usage, Disk) if usage else None
 
 
-def _readable(connection: Connection, kind: Kind[Kept]) -> Iterator[Kept]:
+def readable(connection: Connection, kind: Kind[Kept]) -> Iterator[Kept]:
     for record in connection.rows(queries.records(kind.collection), object):
         # What one machine wrote badly must not keep the others from searching.
         with suppress(FleetError):

@@ -1,11 +1,11 @@
 """Reads the collections of khipumaq 0.1, and never writes to them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from khipumaq.store.arango import failures
-from khipumaq.store.arango.connection import Connection, Query
+from khipumaq.store.arango import bulk, failures
+from khipumaq.store.arango.connection import Aql, Connection
 from khipumaq.store.arango.documents import Document
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.store import ArangoStore
@@ -13,14 +13,13 @@ from khipumaq.store.arango.store import ArangoStore
 EPISODES = "episodes"
 RAW = "raw"
 
-_PER_QUERY = 200
 
-LIST_EPISODES = Query(
+LIST_EPISODES = Aql(
     "FOR d IN @@episodes RETURN [d._key, d.session_id, d.host, d.source_file, d.ts,"
     " d.experiment_label]",
     {"@episodes": EPISODES},
 )
-LIST_FILES = Query(
+LIST_FILES = Aql(
     "FOR d IN @@raw COLLECT host = d.host, file = d.source_file, kind = d.kind"
     " AGGREGATE machine = MAX(d.machine_id), final = MAX(d.line)"
     " RETURN [host, file, kind, machine, final]",
@@ -79,19 +78,4 @@ def list_files(connection: Connection) -> list[RawFile]:
 
 def raw_lines(connection: Connection, file: RawFile) -> Iterator[Document]:
     names = (f"{file.host}\0{file.source_file}\0{line}" for line in range(file.last_line + 1))
-    return documents(connection, RAW, [hashlib.sha256(n.encode()).hexdigest()[:32] for n in names])
-
-
-def documents(connection: Connection, collection: str, keys: Sequence[str]) -> Iterator[Document]:
-    """Those that exist, in the order of the keys."""
-    for start in range(0, len(keys), _PER_QUERY):
-        some = keys[start : start + _PER_QUERY]
-        found = {doc["_key"]: doc for doc in connection.rows(by_key(collection, some), Document)}
-        yield from (found[key] for key in some if key in found)
-
-
-def by_key(collection: str, keys: Sequence[str]) -> Query:
-    return Query(
-        "FOR d IN @@collection FILTER d._key IN @keys RETURN d",
-        {"@collection": collection, "keys": keys},
-    )
+    return bulk.read(connection, RAW, [hashlib.sha256(n.encode()).hexdigest()[:32] for n in names])

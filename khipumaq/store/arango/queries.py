@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.connection import Aql
 from khipumaq.store.arango.schema import ANALYZER, CARDS, EPISODES, MEMBERS, ORIGINS, SESSIONS, VIEW
 from khipumaq.store.arango.search import filter_tests
 from khipumaq.store.document import COLUMNS
@@ -11,77 +11,98 @@ from khipumaq.store.protocol import Filter
 _PREFIX_SAMPLE = 500
 _STORED = "{key: d._key, rev: d._rev, digest: d.digest, record: %s}"
 
-NOW = Query("RETURN DATE_NOW()", {})
+NOW = Aql("RETURN DATE_NOW()", {})
 
-USED_ORIGINS = Query(
+USED_ORIGINS = Aql(
     "FOR d IN @@origins"
     " LET used = (FOR e IN @@episodes FILTER e.origin == d._key LIMIT 1 RETURN 1)"
     " FILTER LENGTH(used) > 0 RETURN d.record",
     {"@origins": ORIGINS, "@episodes": EPISODES},
 )
 
-TALLY = Query(
+TALLY = Aql(
     "FOR d IN @@episodes COLLECT origin = d.origin"
     " AGGREGATE episodes = COUNT(1), oldest = MIN(d.ts), newest = MAX(d.ts)"
     " RETURN [origin, episodes, oldest, newest]",
     {"@episodes": EPISODES},
 )
 
+SHARED = Aql(
+    "FOR e IN @@episodes FOR m IN @@members"
+    " FILTER m.key == e.key AND m.session_id != e.session_id"
+    " RETURN DISTINCT [e.session_id, m.session_id]",
+    {"@episodes": EPISODES, "@members": MEMBERS},
+)
 
-def by_key(collection: str, keys: Sequence[str], known: Sequence[str]) -> Query:
+
+def episode_keys(session_ids: Sequence[str]) -> Aql:
+    return Aql(
+        "FOR d IN @@episodes FILTER d.session_id IN @sessions RETURN [d._key, d.key]",
+        {"@episodes": EPISODES, "sessions": session_ids},
+    )
+
+
+def by_key(collection: str, keys: Sequence[str], known: Sequence[str]) -> Aql:
     """Without the records whose digests are known, which the asker has."""
     stored = _STORED % "(d.digest IN @known ? null : d.record)"
-    return Query(
+    return Aql(
         f"FOR d IN @@collection FILTER d._key IN @keys RETURN {stored}",
         {"@collection": collection, "keys": keys, "known": known},
     )
 
 
-def by_field(collection: str, field: str, values: Sequence[str], is_list: bool = False) -> Query:
-    return Query(
+def whole_documents(collection: str, keys: Sequence[str]) -> Aql:
+    return Aql(
+        "FOR d IN @@collection FILTER d._key IN @keys RETURN d",
+        {"@collection": collection, "keys": keys},
+    )
+
+
+def by_field(collection: str, field: str, values: Sequence[str], is_list: bool = False) -> Aql:
+    return Aql(
         f"FOR d IN @@collection FILTER d.@field {'ANY IN' if is_list else 'IN'} @values"
         f" RETURN {_STORED % 'd.record'}",
         {"@collection": collection, "field": field, "values": values},
     )
 
 
-def records(collection: str) -> Query:
-    return Query("FOR d IN @@collection RETURN d.record", {"@collection": collection})
+def records(collection: str) -> Aql:
+    return Aql("FOR d IN @@collection RETURN d.record", {"@collection": collection})
 
 
-def remove_all(collection: str) -> Query:
-    return Query("FOR d IN @@collection REMOVE d._key IN @@collection", {"@collection": collection})
+def remove_all(collection: str) -> Aql:
+    return Aql("FOR d IN @@collection REMOVE d._key IN @@collection", {"@collection": collection})
 
 
-def episodes_after(order: str, limit: int) -> Query:
-    return Query(
+def episodes_after(order: str, limit: int) -> Aql:
+    return Aql(
         "FOR d IN @@episodes FILTER d.order > @after SORT d.order LIMIT @limit"
         " RETURN [d.order, d.record]",
         {"@episodes": EPISODES, "after": order, "limit": limit},
     )
 
 
-def keys_from(prefix: str, limit: int) -> Query:
+def keys_from(prefix: str, limit: int) -> Aql:
     search = " SEARCH STARTS_WITH(d.key, @prefix)" if prefix else ""
-    return Query(
+    return Aql(
         f"FOR d IN @@view{search} SORT d.key LIMIT @limit RETURN d.key",
         {"@view": VIEW, "limit": limit} | ({"prefix": prefix} if prefix else {}),
     )
 
 
-def count_indexed(digests: Sequence[str]) -> Query:
-    return Query(
+def count_indexed(digests: Sequence[str]) -> Aql:
+    return Aql(
         "FOR d IN @@view SEARCH d.digest IN @digests COLLECT WITH COUNT INTO number RETURN number",
         {"@view": VIEW, "digests": digests},
     )
 
 
-def sessions(where: Filter, limit: int, offset: int, prefix: str) -> Query:
+def sessions(where: Filter, limit: int, offset: int, prefix: str) -> Aql:
     tests, values = filter_tests(where, "started", "ended")
     if prefix:
         tests.append("STARTS_WITH(d.session_id, @prefix)")
         values["prefix"] = prefix
-    return Query(
+    return Aql(
         f"FOR d IN @@sessions {_filter(tests)}"
         "SORT d.ended DESC, d.session_id LIMIT @offset, @limit"
         " LET members = (FOR m IN @@members FILTER m.session_id == d.session_id RETURN 1)"
@@ -90,29 +111,38 @@ def sessions(where: Filter, limit: int, offset: int, prefix: str) -> Query:
     )
 
 
-def count_sessions(where: Filter) -> Query:
+def count_sessions(where: Filter) -> Aql:
     tests, values = filter_tests(where, "started", "ended")
-    return Query(
+    return Aql(
         f"FOR d IN @@sessions {_filter(tests)}COLLECT WITH COUNT INTO number RETURN number",
         values | {"@sessions": SESSIONS},
     )
 
 
-def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Query:
+def pulse(where: Filter) -> Aql:
+    tests, values = filter_tests(where, "time", "time")
+    return Aql(
+        f"FOR d IN @@episodes {_filter(tests)}"
+        "COLLECT slot = LEFT(d.ts, 15) WITH COUNT INTO number RETURN [slot, number]",
+        values | {"@episodes": EPISODES},
+    )
+
+
+def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Aql:
     tests, values = filter_tests(where, "time", "time")
     tests.append("d.kind == @kind")
     if tags:
         tests.append("d.tags ANY IN @tags")
         values["tags"] = tags
-    return Query(
+    return Aql(
         f"FOR d IN @@cards {_filter(tests)}RETURN [d.id, d.version]",
         values | {"@cards": CARDS, "kind": kind},
     )
 
 
-def term_counts(terms: Sequence[str]) -> Query:
+def term_counts(terms: Sequence[str]) -> Aql:
     anywhere = " OR ".join(f"d.{column} == term" for column in COLUMNS)
-    return Query(
+    return Aql(
         "FOR term IN @terms LET counts = ("
         f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}")'
         " COLLECT WITH COUNT INTO number RETURN number"
@@ -121,10 +151,10 @@ def term_counts(terms: Sequence[str]) -> Query:
     )
 
 
-def terms_from(prefix: str) -> Query:
+def terms_from(prefix: str) -> Aql:
     anywhere = " OR ".join(f"STARTS_WITH(d.{column}, @prefix)" for column in COLUMNS)
     text = ', " ", '.join(f"d.{column}" for column in COLUMNS)
-    return Query(
+    return Aql(
         f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}") LIMIT {_PREFIX_SAMPLE}'
         f' FOR term IN TOKENS(CONCAT({text}), "{ANALYZER}")'
         " FILTER STARTS_WITH(term, @prefix) RETURN DISTINCT term",
@@ -132,8 +162,8 @@ def terms_from(prefix: str) -> Query:
     )
 
 
-def tokens(text: str, analyzer: str) -> Query:
-    return Query("RETURN TOKENS(@text, @analyzer)", {"text": text, "analyzer": analyzer})
+def tokens(text: str, analyzer: str) -> Aql:
+    return Aql("RETURN TOKENS(@text, @analyzer)", {"text": text, "analyzer": analyzer})
 
 
 def _filter(tests: list[str]) -> str:

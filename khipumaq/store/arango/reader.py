@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.slices import slices
 from khipumaq.store.arango import documents, queries, schema, search
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.table import Table
@@ -47,6 +48,9 @@ class Reader:
         members = Table(self.connection, documents.MEMBER).having("session_id", session_id)
         return sorted(members, key=lambda member: (member.place, member.key))
 
+    def shared(self) -> list[tuple[str, str]]:
+        return self.connection.rows(queries.SHARED, tuple[str, str])
+
     def sessions(
         self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
     ) -> list[tuple[Session, int]]:
@@ -89,15 +93,15 @@ class Reader:
         origins = {documents.origin_key(origin): origin for origin in self.origins()}
         return [Tally(origins[row[0]], *row[1:]) for row in rows if row[0] in origins]
 
+    def pulse(self, where: Filter) -> dict[str, int]:
+        return dict(self.connection.rows(queries.pulse(where), tuple[str, int]))
+
     def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         return dict(self.connection.rows(queries.stamps(kind, where, tags), tuple[str, int]))
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
-        for start in range(0, len(ids), _CARDS_PER_PAGE):
-            page, table = (
-                ids[start : start + _CARDS_PER_PAGE],
-                Table(self.connection, documents.CARD),
-            )
+        for page in slices(ids, _CARDS_PER_PAGE):
+            table = Table(self.connection, documents.CARD)
             table.load_identities((kind, card_id) for card_id in page)
             yield from filter(None, (table.get(kind, card_id) for card_id in page))
 

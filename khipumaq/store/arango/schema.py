@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import failures
-from khipumaq.store.arango.connection import Connection, Query
+from khipumaq.store.arango.connection import Aql, Connection
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.document import COLUMNS
 
@@ -25,8 +25,9 @@ CARDS = "kq_cards"
 MACHINES = "kq_machines"
 CHORES = "kq_chores"
 VALUES = "kq_values"
-# Machines may only read this one.
+# Machines may only read these.
 SCHEMA = "kq_schema"
+ORDERS = "kq_orders"
 
 # Neither can be changed once made, so a new form needs a new name.
 VIEW = "kq_search_1"
@@ -66,8 +67,8 @@ _LINK = {
     }
 }
 
-VERSION_QUERY = Query("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
-VOID_TOKENS = Query(
+VERSION_QUERY = Aql("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
+VOID_TOKENS = Aql(
     'FOR d IN @@machines UPDATE d WITH {record: {token: {generation: 0, nonce: ""}}} IN @@machines',
     {"@machines": MACHINES},
 )
@@ -172,7 +173,7 @@ def _build(connection: Connection, layout: Layout) -> bool:
     if MACHINES in existing and not existing.issuperset(INDEXES):
         # What the missing collections held must be sent again.
         connection.rows(VOID_TOKENS, str)
-    for name, indexes in {**INDEXES, SCHEMA: []}.items():
+    for name, indexes in {**INDEXES, ORDERS: [], SCHEMA: []}.items():
         if name not in existing:
             shards = layout.shards if name in _SHARDED else 1
             with unless_another_was_first():

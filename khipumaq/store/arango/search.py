@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from khipumaq.store.arango.connection import Query
+from khipumaq.store.arango.connection import Aql
 from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
 from khipumaq.store.arango.schema import ANALYZER, VIEW
 from khipumaq.store.document import COLUMNS, LEAD, column_weights
@@ -32,7 +32,7 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
     return tests, {name: value for name, (_, value) in used.items()}
 
 
-def best(match: Match, where: Filter, limit: int) -> Query:
+def best(match: Match, where: Filter, limit: int) -> Aql:
     """Selects the best matches, as `Scored` has them."""
     search = _Search(match, where)
     # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
@@ -44,7 +44,7 @@ def best(match: Match, where: Filter, limit: int) -> Query:
     )
 
 
-def count(match: Match, where: Filter, limit: int | None) -> Query:
+def count(match: Match, where: Filter, limit: int | None) -> Aql:
     search = _Search(match, where)
     stop = "" if limit is None else f"LIMIT {search.bind(limit)} "
     return search.query(
@@ -64,11 +64,11 @@ class _Search:
         self._values[name] = value
         return f"@{name}"
 
-    def query(self, expression: str, rest: str) -> Query:
+    def query(self, expression: str, rest: str) -> Aql:
         # By default the server multiplies an AND of ORs out, which takes longer than the search.
         options = '{conditionOptimization: "none"}'
         text = f"FOR d IN @@view SEARCH {expression} OPTIONS {options} {rest}"
-        return Query(text, self._values | {"@view": VIEW})
+        return Aql(text, self._values | {"@view": VIEW})
 
     def scored(self) -> str:
         match = self._match

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import structs
 
 from khipumaq.errors import AwayError, FleetError
-from khipumaq.model import Batch, Chunk
+from khipumaq.model import Batch, Chunk, Session, Tombstone
 from khipumaq.store import rules
 from khipumaq.store.arango import documents, failures, queries, schema
 from khipumaq.store.arango.connection import Connection
@@ -54,9 +54,7 @@ class ArangoStore(Reader):
             # Of two machines that each missed the other's tombstone or finished episode, the
             # later sees it when it looks once more.
             outcomes += self._send_until_accepted(batch, space)
-        self._note_changes(space)
-        if reasons := space.refusals():
-            raise RefusedError(self.connection, reasons)
+        self._finish(space)
         added = dict.fromkeys(key for outcome in outcomes for key in outcome.added)
         removed = dict.fromkeys(key for outcome in outcomes for key in outcome.removed)
         return Written(list(added), list(removed))
@@ -72,6 +70,23 @@ class ArangoStore(Reader):
             if space.send(self._analyzer):
                 break
         return outcomes
+
+    def retract(self, tombstones: Sequence[Tombstone]) -> None:
+        """A machine's tombstones. A session that another stored first loses only what it added."""
+        sessions = Table(self.connection, documents.SESSION)
+        sessions.load(tombstone.session_id for tombstone in tombstones)
+        whole = [each for each in tombstones if _covers(each, sessions.get(each.session_id))]
+        if whole:
+            self.put(Batch(tombstones=whole))
+        space = Workspace(self.connection)
+        for _ in self._attempts():
+            space.start_over()
+            for tombstone in tombstones:
+                if tombstone not in whole:
+                    space.withdraw(tombstone)
+            if space.send(self._analyzer):
+                break
+        self._finish(space)
 
     def diverged(self, chunks: Sequence[Chunk]) -> set[str]:
         """The chains that have another chunk here in the place of one of these."""
@@ -129,8 +144,17 @@ class ArangoStore(Reader):
             " same records. The next sweep tries again."
         )
 
-    def _note_changes(self, space: Workspace) -> None:
+    def _finish(self, space: Workspace) -> None:
+        """Note what has changed. Raises RefusedError for what the server would not take."""
         self.changed += space.count_changed()
         for episode, is_stored in space.episodes.history[-_WATCHED:]:
             self._awaited[digest(episode)] = is_stored
         self._awaited = dict(list(self._awaited.items())[-_WATCHED:])
+        if reasons := space.refusals():
+            raise RefusedError(self.connection, reasons)
+
+
+def _covers(tombstone: Tombstone, session: Session | None) -> bool:
+    if tombstone.sources is None:
+        return True
+    return session.origin.fingerprint() in tombstone.sources if session else bool(tombstone.sources)

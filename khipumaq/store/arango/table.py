@@ -5,6 +5,7 @@ from typing import Any, Generic, NamedTuple
 
 import msgspec
 
+from khipumaq.slices import slices
 from khipumaq.store.arango import bulk, failures, queries
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Document, Kept, Kind, digest
@@ -135,6 +136,9 @@ class Table(Generic[Kept]):
         self._changes, self._set, self._found = {}, set(), {}
         self._stored = {key: stored for key, stored in self._stored.items() if stored}
 
+    def read_again(self) -> None:
+        self._stored = {}
+
     def _note_change(self, key: str, stored: _Stored[Kept] | None) -> None:
         if before := self._stored_record(key):
             self.history.append((before, False))
@@ -157,8 +161,7 @@ class Table(Generic[Kept]):
         return stored.record if stored else None
 
     def _fetch(self, keys: list[str], expected: dict[str, Kept]) -> None:
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
+        for some in slices(keys, _KEYS_PER_QUERY):
             known = {digest(expected[key]): expected[key] for key in some if key in expected}
             query = queries.by_key(self._kind.collection, some, list(known))
             rows = self._connection.rows(query, _Row)

@@ -36,7 +36,8 @@ def exists(system: Connection, user: str) -> bool:
 def add_agent(system: Connection, database: str, user: str, password: str | None) -> bool:
     """Let the user write records but not change the schema. Says whether anything changed.
 
-    A user that khipumaq did not make keeps its password, and any higher rights that it has.
+    A user that khipumaq did not make keeps its password and any higher rights, except that only
+    an administrator may give orders.
     """
     is_new = not exists(system, user)
     is_ours = is_new or any(agent.user == user for agent in _agents(system))
@@ -63,6 +64,10 @@ def grant(system: Connection, database: str, user: str) -> bool:
     for collection in schema.INDEXES:
         if db.permission(user, database, collection) != "rw":
             is_changed = db.update_permission(user, "rw", database, collection)
+    # A collection's own grant overrides the database's, which khipumaq 0.1's user has as `rw`.
+    may_order = db.permission(user, database, schema.ORDERS) == "rw"
+    if may_order and db.permission(user, "_system") != "rw":
+        is_changed = db.update_permission(user, "ro", database, schema.ORDERS)
     return bool(is_changed)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Session, Tombstone
 from khipumaq.store.arango import documents
 from khipumaq.store.arango.connection import Connection
@@ -76,9 +78,26 @@ class Workspace:
             return True
         return all(table.send_removals() for table in reversed(self._tables))
 
+    def withdraw(self, tombstone: Tombstone) -> None:
+        """Take out of a session that stays just what came from the tombstone's sources."""
+        session_id, sources = tombstone.session_id, tombstone.sources or ()
+        for episode in self.episodes_of_session(session_id):
+            if episode.origin.fingerprint() in sources:
+                self.remove_episode(episode)
+                for member in self.members_of_episode(episode.key):
+                    self.remove_member(member)
+        for chain in self.chains_of_session(session_id):
+            if chain.origin.fingerprint() in sources:
+                self.remove_chain(chain.id)
+        for card in self._cards.having("session_id", session_id):
+            if card.origin.fingerprint() in sources:
+                self._cards.remove(card.kind, card.id)
+
     def start_over(self) -> None:
         for table in self._tables:
             table.start_over()
+        # A machine that forgets removes origins that it finds unused, as a new one is at first.
+        self._origins.read_again()
 
     def count_changed(self) -> int:
         return sum(table.changed for table in self._tables)
@@ -90,7 +109,9 @@ class Workspace:
         return self._tombstones.get(session_id) is not None
 
     def add_tombstone(self, tombstone: Tombstone) -> None:
-        self._tombstones.set(tombstone)
+        if not self.is_forgotten(tombstone.session_id):
+            # It is applied again by other machines, who would not send those episodes anew.
+            self._tombstones.set(structs.replace(tombstone, spoiled=()))
 
     def episode(self, key: str) -> Episode | None:
         return self.episodes.get(key)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from khipumaq.model import Batch, Card, Session, Step
+from khipumaq.model import Batch, Card, Session, Step, Tombstone
 from khipumaq.store.contract.samples import (
     EITHER_ORDER,
     FINISHED,
@@ -134,6 +134,7 @@ def episodes_are_listed_oldest_first_and_tallied_by_origin(store: Store) -> None
     expect([each.key for each in store.episodes()], ["b", "a"])
     origin = HERE.without_file()
     expect((store.origins(), store.tally()), ([origin], [(origin, 2, day(1), day(3))]))
+    expect(store.pulse(EVERYTHING), {day(1)[:15]: 1, day(3)[:15]: 1})
 
 
 @point
@@ -162,6 +163,14 @@ def an_episode_of_a_forgotten_session_passes_to_a_fork_that_shares_it(store: Sto
     expect(got(store, "k"), [in_fork])
     store.put(forgetting("fork"))
     expect(got(store, "k"), [])
+
+
+@point
+def an_episode_that_a_tombstone_calls_spoiled_does_not_pass_to_a_fork(store: Store) -> None:
+    store.put(batch(*(episode(key, session_id=name) for name in ("s", "fork") for key in "ab")))
+    expect(store.shared(), [("s", "fork")])
+    store.put(Batch(tombstones=[Tombstone("s", day(2), spoiled=("a",))]))
+    expect(([m.key for m in store.members("fork")], list(store.get(["a", "b"]))), (["b"], ["b"]))
 
 
 @point_for(EITHER_ORDER)

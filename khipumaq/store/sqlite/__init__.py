@@ -1,6 +1,6 @@
 """The embedded store: one SQLite file."""
 
 from khipumaq.store.sqlite.connection import explained
-from khipumaq.store.sqlite.store import SqliteStore, open_store
+from khipumaq.store.sqlite.store import SqliteStore, open_store, scratch_store
 
-__all__ = ["SqliteStore", "explained", "open_store"]
+__all__ = ["SqliteStore", "explained", "open_store", "scratch_store"]

@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from khipumaq.errors import StoreError
+from khipumaq.errors import DamagedError, StoreError
 from khipumaq.private import locked, open_private
 from khipumaq.store.sqlite.migrations import MIGRATIONS
 
 # "khip"
 APPLICATION_ID = 0x6B686970
 _BUSY_SECONDS = 60
+# Damage that has no error code of its own. Our one function for SQL fails only on a damaged key.
+_DAMAGE = (
+    *("no such table", "no such column", "vtable", "invalid fts5 file format"),
+    *("Could not decode to UTF-8", "user-defined function raised", "malformed database schema"),
+)
 
 
 @contextmanager
@@ -22,13 +27,15 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except sqlite3.DatabaseError as error:
         name = getattr(error, "sqlite_errorname", "")
-        is_incomplete = str(error).startswith(("no such table", "no such column", "vtable"))
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or is_incomplete:
-            advice = (
+        # What follows is the text itself.
+        what = str(error).partition(" with text ")[0]
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or what.startswith(_DAMAGE):
+            raise DamagedError(
+                f"The store {path} cannot be used: {what}.",
                 "Keep the file, since it may be the only copy of old sessions: restore it from a"
-                " backup, or move it aside and run `khipumaq sweep`."
-            )
-        elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                " backup, or have `khipumaq check --repair` move it aside and rebuild it.",
+            ) from None
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             advice = "Check that the disk has free space, then run the command again."
         elif name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
             advice = "Check that you may write to it and to its folder."
@@ -41,17 +48,25 @@ def explained(path: Path) -> Iterator[None]:
         raise StoreError(f"The store {path} cannot be used: {error}. {advice}") from None
 
 
-class Database:
-    """A connection to the store, or without a path to an empty one in memory."""
+def lock_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.lock")
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
+
+class StoreFile:
+    """A connection to the store, or without a path to an empty one that is thrown away.
+
+    That one is in memory, unless it `is_large`: then it is in a file that has no name.
+    """
+
+    def __init__(self, path: Path | None, is_large: bool = False) -> None:
+        self.path = path
         if path and not path.exists():
             # Opened only while it is missing: closing it drops this process's SQLite locks.
-            with locked(self._lock_file(path)):
+            with locked(lock_file(path)):
                 if not path.exists():
                     os.close(open_private(path))
-        self.db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+        name = path or ("" if is_large else ":memory:")
+        self.db = sqlite3.connect(name, timeout=_BUSY_SECONDS, isolation_level=None)
         try:
             if self._format() < len(MIGRATIONS):
                 self._migrate()
@@ -61,6 +76,8 @@ class Database:
             self.db.execute("PRAGMA journal_size_limit = 33554432")
             self.db.execute("PRAGMA wal_autocheckpoint = 8000")
             self.db.execute("PRAGMA temp_store = MEMORY")
+            # Builds of SQLite differ in this default.
+            self.db.execute("PRAGMA secure_delete = ON")
         except BaseException:
             self.db.close()
             raise
@@ -74,7 +91,7 @@ class Database:
         if self.db.in_transaction:
             yield
             return
-        with self._turn(), self._synced() if durable else nullcontext(), self._atomically():
+        with self.turn(), self._synced() if durable else nullcontext(), self.atomically():
             yield
 
     @contextmanager
@@ -86,17 +103,14 @@ class Database:
             self.db.execute("PRAGMA synchronous = NORMAL")
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
+        """Keep other writers out. It cannot be nested."""
         # SQLite's own lock is polled for and gives up; this one queues and wakes at once.
-        with locked(self._lock_file(self._path)) if self._path else nullcontext():
+        with locked(lock_file(self.path)) if self.path else nullcontext():
             yield
 
-    @staticmethod
-    def _lock_file(path: Path) -> Path:
-        return path.with_name(f"{path.name}.lock")
-
     @contextmanager
-    def _atomically(self) -> Iterator[None]:
+    def atomically(self) -> Iterator[None]:
         self.db.execute("BEGIN IMMEDIATE")
         try:
             # A newer release may have migrated the file since it was opened.
@@ -107,30 +121,50 @@ class Database:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
 
+    def vacuum(self) -> None:
+        """Write the file anew from what it holds now."""
+        # Otherwise the copy that is made on the way would have to fit in memory.
+        self.db.execute("PRAGMA temp_store = FILE")
+        try:
+            self.db.execute("VACUUM")
+        finally:
+            self.db.execute("PRAGMA temp_store = MEMORY")
+
+    def empty_log(self, seconds: float) -> bool:
+        """False if a reader still needed the log after that long."""
+        self.db.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+        try:
+            return not self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            self.db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
     def _format(self) -> int:
-        application, version, tables = self.db.execute(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
+        try:
+            application, version, tables = self.db.execute(
+                "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+                " FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+        except UnicodeDecodeError:
+            # SQLite's complaint quotes the damaged bytes, and Python cannot read it.
+            raise sqlite3.DatabaseError("malformed database schema") from None
         if application != APPLICATION_ID and (tables or version):
             raise StoreError(
-                f"{self._path} is a database, but not a khipumaq store. Move it aside and run"
+                f"{self.path} is a database, but not a khipumaq store. Move it aside and run"
                 " `khipumaq sweep`."
             )
         if version > len(MIGRATIONS):
             raise StoreError(
-                f"The store {self._path} has format {version}, which is newer than this khipumaq"
+                f"The store {self.path} has format {version}, which is newer than this khipumaq"
                 f" reads (up to {len(MIGRATIONS)}). Upgrade khipumaq; the store was not changed."
             )
         return int(version)
 
     def _migrate(self) -> None:
-        with self._turn():
-            # An episode packs to about 2 KB, which leaves much of a 4 KB page empty.
-            self.db.execute("PRAGMA page_size = 16384")
+        with self.turn():
+            self.db.execute("PRAGMA page_size = 4096")
             self.db.execute("PRAGMA journal_mode = WAL")
             while (version := self._format()) < len(MIGRATIONS):
-                with self._atomically():
+                with self.atomically():
                     MIGRATIONS[version](self.db)
                     self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                     self.db.execute(f"PRAGMA user_version = {version + 1}")

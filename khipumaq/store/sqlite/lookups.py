@@ -2,29 +2,35 @@
 
 import sqlite3
 
-from khipumaq.model import Episode, Session
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.model import Chain, Episode, Session
+from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies
+from khipumaq.store.sqlite.codec import Codec, packed_key, unpacked_key
 
 
 class Lookups:
     def __init__(self, db: sqlite3.Connection, codec: Codec) -> None:
         self._db, self._codec = db, codec
+        self._bodies = Bodies(db, codec)
 
     def episode(self, key: str) -> Episode | None:
-        row = self._db.execute(
-            "SELECT body FROM episodes JOIN bodies USING (seq) WHERE key = ?", [key]
-        ).fetchone()
-        return self._codec.unpack(row[0], Episode) if row else None
+        sql = f"SELECT seq, {BLOCK_OF_EPISODE} FROM episodes WHERE key = ?"
+        row = self._db.execute(sql, [key]).fetchone()
+        return self._bodies.episode(*row) if row else None
 
     def has_episode(self, key: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM episodes WHERE key = ?", [key]).fetchone())
 
     def replacement(self, old: str) -> str | None:
-        row = self._db.execute("SELECT new FROM replaced WHERE old = ?", [old]).fetchone()
-        return row[0] if row else None
+        sql = "SELECT new FROM replaced WHERE old = ?"
+        row = self._db.execute(sql, [packed_key(old)]).fetchone()
+        return unpacked_key(row[0]) if row else None
 
     def session(self, session_id: str) -> Session | None:
         row = self._db.execute(
             "SELECT body FROM sessions WHERE session_id = ?", [session_id]
         ).fetchone()
         return self._codec.unpack(row[0], Session) if row else None
+
+    def chain(self, chain_id: str) -> Chain | None:
+        row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()
+        return self._codec.unpack(row[0], Chain) if row else None

@@ -8,7 +8,8 @@ from collections.abc import Callable
 def m001_initial(db: sqlite3.Connection) -> None:
     # Every `seq` comes from one rising counter and is never reused: a changed record gets a new
     # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`;
-    # an origin's is JSON. A card without a `seq` is another machine's, borrowed from the fleet.
+    # an origin's and a tombstone's are JSON, and `bodies` has blocks of episodes. A card without a
+    # `seq` is borrowed from the fleet. `replaced` has keys as `codec.packed_key` makes them.
     statements = """
         CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 
@@ -25,10 +26,10 @@ def m001_initial(db: sqlite3.Connection) -> None:
         );
         CREATE INDEX episodes_by_origin ON episodes (origin, ts);
         CREATE TABLE bodies (seq INTEGER PRIMARY KEY, body BLOB NOT NULL);
-        CREATE TABLE replaced (old TEXT PRIMARY KEY, new TEXT NOT NULL) WITHOUT ROWID;
+        CREATE TABLE replaced (old BLOB PRIMARY KEY, new BLOB NOT NULL) WITHOUT ROWID;
 
         CREATE VIRTUAL TABLE search USING fts5 (
-            echo, lead, content, tool, path, error, code, content = '', tokenize = 'ascii'
+            tool, content, error, code, path, echo, lead, content = '', tokenize = 'ascii'
         );
         CREATE VIRTUAL TABLE vocabulary USING fts5vocab (search, row);
         INSERT INTO search (search, rank) VALUES ('hashsize', 16777216);
@@ -45,7 +46,7 @@ def m001_initial(db: sqlite3.Connection) -> None:
             started TEXT NOT NULL, ended TEXT NOT NULL, body BLOB NOT NULL
         );
         CREATE TABLE tombstones (
-            seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, ts TEXT NOT NULL
+            seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, body TEXT NOT NULL
         );
 
         CREATE TABLE chains (

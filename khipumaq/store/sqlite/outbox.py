@@ -4,9 +4,11 @@ import heapq
 import sqlite3
 from typing import Any
 
-import zstandard
+import msgspec
 
-from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Session, Tombstone
+from khipumaq.errors import DamagedError
+from khipumaq.model import Batch, Card, Chain, Chunk, Member, Session, Tombstone
+from khipumaq.store.sqlite.bodies import Bodies, decoded
 from khipumaq.store.sqlite.codec import Codec
 
 _TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "cards")
@@ -14,12 +16,12 @@ _TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "
 _SMALL_BYTES = 1024
 # Its whole session is read in order to remove it.
 _TOMBSTONE_BYTES = 200 * 1024
-_FRAME_HEADER_BYTES = 18
 
 
 class Outbox:
     def __init__(self, db: sqlite3.Connection, codec: Codec) -> None:
         self._db, self._codec = db, codec
+        self._bodies = Bodies(db, codec)
 
     def count(self, after: int) -> int:
         counts = (f"(SELECT count(*) FROM {table} WHERE seq > :after)" for table in _TABLES)
@@ -32,9 +34,8 @@ class Outbox:
             sql = f"SELECT seq, {measure} FROM {tables} WHERE seq > ? ORDER BY seq LIMIT ?"
             return self._db.execute(sql, (after, size // _SMALL_BYTES + 1)).fetchall()
 
-        headers = rows(f"substr(body, 1, {_FRAME_HEADER_BYTES})", "bodies")
         sizes = heapq.merge(
-            [(seq, _plain_size(header)) for seq, header in headers],
+            ((seq, len(body)) for seq, body in self._bodies.between(after)),
             rows("length(data)", "links CROSS JOIN chunks USING (digest)"),
             rows("length(body)", "cards"),
             rows(str(_TOMBSTONE_BYTES), "tombstones"),
@@ -55,33 +56,44 @@ class Outbox:
 
         unpack = self._codec.unpack
         chunks = rows("chain, number, digest, data", "links CROSS JOIN chunks USING (digest)")
+        member = "members.session_id, key, place, members.agent_id"
+        members = rows(member, "members")
         # A chunk is only taken with its chain, whose own number moves on as it grows.
         chains = rows("body", "chains") + rows(
             "DISTINCT (SELECT body FROM chains WHERE id = chain)", "links"
         )
         # Likewise a member with its episode.
-        member = "members.session_id, key, place, members.agent_id"
-        members = rows(member, "members") + rows(
-            member, "episodes CROSS JOIN members USING (key)", "episodes.seq"
-        )
+        members += rows(member, "episodes CROSS JOIN members USING (key)", "episodes.seq")
         return Batch(
-            episodes=[unpack(body, Episode) for (body,) in rows("body", "bodies")],
+            episodes=[decoded(body) for _, body in self._bodies.between(after, last)],
             members=[Member(*row) for row in dict.fromkeys(members)],
             sessions=[unpack(body, Session) for (body,) in rows("body", "sessions")],
             chains=[unpack(body, Chain) for (body,) in dict.fromkeys(chains)],
             chunks=[Chunk(*row) for row in chunks],
-            tombstones=[Tombstone(*row) for row in rows("session_id, ts", "tombstones")],
+            tombstones=[read_tombstone(body) for (body,) in rows("body", "tombstones")],
             cards=[unpack(body, Card) for (body,) in rows("body", "cards")],
         )
 
-    def tombstones(self, after: int) -> list[Tombstone]:
-        rows = self._db.execute("SELECT session_id, ts FROM tombstones WHERE seq > ?", [after])
-        return [Tombstone(*row) for row in rows]
+    def tombstones(self, after: int = 0) -> list[Tombstone]:
+        rows = self._db.execute("SELECT body FROM tombstones WHERE seq > ? ORDER BY seq", [after])
+        return [read_tombstone(body) for (body,) in rows]
+
+    def waiting_sessions(self, after: int) -> set[str]:
+        """The sessions that have anything past the cursor."""
+        chains = self._db.execute(
+            "SELECT body FROM chains WHERE seq > :after"
+            " OR id IN (SELECT chain FROM links WHERE seq > :after)",
+            {"after": after},
+        )
+        found = {each for (body,) in chains for each in self._codec.unpack(body, Chain).session_ids}
+        for table in ("episodes", "members", "sessions", "tombstones"):
+            rows = self._db.execute(f"SELECT session_id FROM {table} WHERE seq > ?", [after])
+            found.update(session_id for (session_id,) in rows)
+        return found
 
 
-def _plain_size(header: bytes) -> int:
+def read_tombstone(body: str) -> Tombstone:
     try:
-        return zstandard.frame_content_size(header)
-    except zstandard.ZstdError:
-        # The damage is reported when the record is read.
-        return 0
+        return msgspec.json.decode(body, type=Tombstone)
+    except (msgspec.DecodeError, TypeError):
+        raise DamagedError("A tombstone is damaged.") from None

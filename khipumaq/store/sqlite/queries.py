@@ -6,7 +6,11 @@ from typing import NamedTuple
 import msgspec
 
 from khipumaq.store.document import ECHO, LEAD, column_weights
-from khipumaq.store.protocol import Clause, Filter, Match, Phrase, Scored
+from khipumaq.store.protocol import MAX_SCORED, Clause, Filter, Match, Phrase, Scored
+
+# Set while the index has entries that lead to no episode.
+ORPHANS = "index_has_orphans"
+_HAS_ORPHANS = f"SELECT 1 FROM meta WHERE name = '{ORPHANS}'"
 
 
 class Sql(NamedTuple):
@@ -50,10 +54,19 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
 def matching(match: Match, where: Filter) -> Sql:
     """Selects the `seq` of each matching episode."""
     parts = [f"(- {{{ECHO} {LEAD}}} : {_any_of(match.wanted + match.required)})"]
-    parts += (_any_of([clause]) for clause in match.required)
+    # Each mention of a phrase is a pass over its episodes, and a lone clause has had one.
+    if len(match.wanted + match.required) > 1:
+        parts += (_any_of([clause]) for clause in match.required)
     expression = " AND ".join(parts)
     if match.excluded:
         expression = f"({expression}) NOT {_any_of(match.excluded)}"
+    if where == Filter(without=where.without):
+        # Looking up each match's episode takes longer than finding the matches.
+        is_stored = f"(NOT EXISTS ({_HAS_ORPHANS}) OR +rowid IN (SELECT seq FROM episodes))"
+        own = "SELECT episodes.seq FROM members JOIN episodes USING (key, session_id)"
+        others = f" AND +rowid NOT IN ({own} WHERE session_id = ?)" if where.without else ""
+        values: list[object] = [expression, *filter(None, [where.without])]
+        return Sql(f"SELECT rowid FROM search WHERE search MATCH ? AND {is_stored}{others}", values)
     allowed = conditions(where, "ts", "ts")
     return Sql(
         "SELECT seq FROM search CROSS JOIN episodes ON seq = search.rowid"
@@ -66,17 +79,27 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
     """Selects the best matches, as `Scored` has them."""
     weights = list(column_weights(match.weights).values())
     matches = matching(match, where)
+    latest = f"WITH latest (seq) AS ({matches.text} ORDER BY search.rowid DESC LIMIT ?)"
     # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
     scored = (
         f"SELECT rowid AS seq, -bm25(search{', ?' * len(weights)}) AS score FROM search"
-        f" WHERE search MATCH ? AND +rowid IN ({matches.text})"
-        " ORDER BY score DESC, rowid DESC LIMIT ?"
+        " WHERE search MATCH ? AND rowid >= (SELECT coalesce(min(seq), 1 << 62) FROM latest)"
+        " AND +rowid IN latest ORDER BY score DESC, rowid DESC LIMIT ?"
     )
     return Sql(
-        f"SELECT {', '.join(Scored._fields)} FROM ({scored}) CROSS JOIN episodes USING (seq)"
-        " ORDER BY score DESC, seq DESC",
-        [*weights, _any_of(match.wanted + match.required + match.hints), *matches.values, limit],
+        f"{latest} SELECT {', '.join(Scored._fields)} FROM ({scored})"
+        " CROSS JOIN episodes USING (seq) ORDER BY score DESC, seq DESC",
+        [*matches.values, max(limit, MAX_SCORED), *weights, _scoring(match), limit],
     )
+
+
+def _scoring(match: Match) -> str:
+    """Each phrase once, since BM25 counts every mention."""
+    phrases = [phrase for clause in match.required for phrase in clause]
+    if match.wanted or match.hints or len(set(phrases)) < len(phrases):
+        return _any_of(match.wanted + match.required + match.hints)
+    # This scores as the other does, and passes over far fewer episodes.
+    return " AND ".join(_any_of([clause]) for clause in match.required)
 
 
 def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Sql:

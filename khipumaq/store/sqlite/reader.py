@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -12,6 +13,8 @@ from khipumaq.store.sqlite import queries
 from khipumaq.store.sqlite.lookups import Lookups
 
 _LAST_CHARACTER = "\U0010ffff"
+# Every question asks for all origins, which seldom change.
+_read_origin = lru_cache(maxsize=4096)(msgspec.json.Decoder(Origin).decode)
 
 
 class Reader(Lookups):
@@ -30,11 +33,8 @@ class Reader(Lookups):
 
     def episodes(self) -> Iterator[Episode]:
         # Only the small rows are sorted. The open cursor keeps one snapshot for the bodies too.
-        rows = self._db.execute("SELECT seq FROM episodes ORDER BY ts, seq")
-        for (seq,) in rows:
-            row = self._db.execute("SELECT body FROM bodies WHERE seq = ?", [seq]).fetchone()
-            if row:
-                yield self._codec.unpack(row[0], Episode)
+        rows = self._db.execute("SELECT key FROM episodes ORDER BY ts, seq")
+        yield from filter(None, (self.episode(key) for (key,) in rows))
 
     def members(self, session_id: str) -> list[Member]:
         rows = self._db.execute(
@@ -43,6 +43,12 @@ class Reader(Lookups):
             [session_id],
         )
         return [Member(*row) for row in rows]
+
+    def shared(self) -> list[tuple[str, str]]:
+        return self._db.execute(
+            "SELECT DISTINCT episodes.session_id, members.session_id FROM episodes"
+            " JOIN members USING (key) WHERE episodes.session_id != members.session_id"
+        ).fetchall()
 
     def sessions(
         self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
@@ -76,6 +82,11 @@ class Reader(Lookups):
         )
         return (Chunk(*row) for row in rows)
 
+    def digests(self, chain_id: str) -> list[str]:
+        """Of the chain's chunks, in order."""
+        sql = "SELECT digest FROM links WHERE chain = ? ORDER BY number"
+        return [digest for (digest,) in self._db.execute(sql, [chain_id])]
+
     def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
         if not match.wanted and not match.required:
             return []
@@ -107,7 +118,7 @@ class Reader(Lookups):
         rows = self._db.execute(
             "SELECT body FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
         )
-        return [msgspec.json.decode(body, type=Origin) for (body,) in rows]
+        return [_read_origin(body) for (body,) in rows]
 
     def tally(self) -> list[Tally]:
         rows = self._db.execute(
@@ -115,7 +126,12 @@ class Reader(Lookups):
             " count(*) AS number, min(ts) AS oldest, max(ts) AS newest FROM episodes"
             " GROUP BY origin) ON origin = id"
         )
-        return [Tally(msgspec.json.decode(body, type=Origin), *rest) for body, *rest in rows]
+        return [Tally(_read_origin(body), *rest) for body, *rest in rows]
+
+    def pulse(self, where: Filter) -> dict[str, int]:
+        allowed = queries.conditions(where, "ts", "ts")
+        sql = f"SELECT substr(ts, 1, 15), count(*) FROM episodes WHERE {allowed.text} GROUP BY 1"
+        return dict(self._db.execute(sql, allowed.values))
 
     def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         return dict(self._db.execute(*queries.stamps(kind, where, tags)))

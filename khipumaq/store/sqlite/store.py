@@ -4,52 +4,137 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from khipumaq.errors import StoreError
-from khipumaq.model import Batch, Card, Problem
-from khipumaq.store.local import Position, PushState, Reading, Seen
+from khipumaq.model import NOTE, Batch, Card, Problem, Tombstone
+from khipumaq.store.local import (
+    FORGOTTEN_ELSEWHERE,
+    PUSH_STATE,
+    Position,
+    PushState,
+    Reading,
+    SeenFile,
+)
 from khipumaq.store.protocol import Written
+from khipumaq.store.sqlite import forgotten_file
 from khipumaq.store.sqlite.codec import Codec
-from khipumaq.store.sqlite.connection import Database, explained
+from khipumaq.store.sqlite.connection import StoreFile, explained
+from khipumaq.store.sqlite.forgotten_file import Forgotten
+from khipumaq.store.sqlite.inspection import Inspection
 from khipumaq.store.sqlite.outbox import Outbox
+from khipumaq.store.sqlite.purge import purge
 from khipumaq.store.sqlite.reader import Reader
-from khipumaq.store.sqlite.writer import Prepared, Writer, prepare
+from khipumaq.store.sqlite.residue import Residue, note_residue
+from khipumaq.store.sqlite.writer import Prepared, Writer, empty_index, prepare
 from khipumaq.store.terms import Analyzer
 
-_PUSH_STATE = "push"
+_READER_SECONDS = 2
 _DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions")
 
 
 @contextmanager
 def open_store(path: Path, create: bool = False) -> Iterator["SqliteStore"]:
-    """Without `create`, a store that does not exist reads as empty, and is not made."""
+    """Without `create`, a store that does not exist reads as empty, and is not made.
+
+    With it, whatever a `forget` left undone is done first.
+    """
     with explained(path):
         try:
-            database = Database(path if create or path.exists() else None)
+            database = StoreFile(path if create or path.exists() else None)
         except OSError as error:
             raise StoreError(
                 f"Cannot open the store {path}: {error.strerror}. Check that you may write to"
                 " its folder, or set XDG_DATA_HOME to another."
             ) from None
         with closing(database.db):
-            yield SqliteStore(database)
+            store = SqliteStore(database)
+            if create:
+                store.honour_forgotten_file()
+                # A disk that is too full for this may have room for a sweep.
+                with suppress(StoreError), explained(path):
+                    store.purge()
+            yield store
+
+
+@contextmanager
+def scratch_store() -> Iterator["SqliteStore"]:
+    """An empty store, of which nothing is left even if the process is killed."""
+    with explained(Path("in the temporary folder")):
+        database = StoreFile(None, is_large=True)
+    with closing(database.db):
+        yield SqliteStore(database)
 
 
 class SqliteStore(Reader):
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: StoreFile) -> None:
         super().__init__(database.db, Codec())
         self.outbox = Outbox(self._db, self._codec)
-        self._transaction = database.transaction
+        self.inspection = Inspection(database, self._codec)
+        self._database, self._transaction = database, database.transaction
         self._analyzer = Analyzer()
 
     def put(self, batch: Batch) -> Written:
         episodes = self._prepare(batch)
         with self._writing() as writer:
-            return writer.put(batch, episodes)
+            written = writer.put(batch, episodes)
+            note_ids = tuple(card.id for card in batch.cards if card.is_forgotten_note)
+            if batch.tombstones or note_ids:
+                forgotten_file.add(
+                    self._database.path, Forgotten(tuple(self.outbox.tombstones()), note_ids)
+                )
+            return written
+
+    def forgotten(self) -> Forgotten:
+        return forgotten_file.read(self._database.path)
+
+    def all_tombstones(self) -> list[Tombstone]:
+        """With those that only the file beside the store has so far."""
+        both = (*self.forgotten().tombstones, *self.outbox.tombstones())
+        return list({each.session_id: each for each in both}.values())
+
+    def honour_forgotten_file(self) -> None:
+        """Forget again what this file does not know to be forgotten, being an older copy."""
+        kept, known = self.forgotten(), self.outbox.tombstones()
+        notes = [n.emptied() for n in self.cards(NOTE, kept.note_ids) if not n.is_forgotten_note]
+        if notes or set(kept.tombstones) != set(known):
+            ids = {each.session_id for each in known}
+            lacking = [each for each in kept.tombstones if each.session_id not in ids]
+            with self._transaction():
+                self.put(Batch(tombstones=lacking, cards=notes))
+                forgotten_file.add(self._database.path, Forgotten(tuple(self.outbox.tombstones())))
+
+    def note_forgotten_claims(self, claim_ids: set[str]) -> None:
+        if new := claim_ids.difference(self.forgotten().claim_ids):
+            with self._transaction():
+                forgotten_file.add(self._database.path, Forgotten(claim_ids=tuple(new)))
+
+    def forgotten_elsewhere(self) -> set[str]:
+        """The ids of the sessions and notes that the fleet store has ever had as forgotten."""
+        return msgspec.json.decode(self.value(FORGOTTEN_ELSEWHERE) or "[]", type=set[str])
+
+    def note_forgotten_elsewhere(self, session_ids: set[str], note_ids: set[str]) -> None:
+        """So that neither a snapshot nor a fleet store that is rolled back brings them here."""
+        if session_ids | note_ids <= self.forgotten_elsewhere():
+            return
+        with self._writing() as writer:
+            known = self.forgotten_elsewhere()
+            value = msgspec.json.encode(sorted(known | session_ids | note_ids)).decode()
+            self.swap(FORGOTTEN_ELSEWHERE, self.value(FORGOTTEN_ELSEWHERE), value)
+            if session_ids - known:
+                # All of them, since a parent's cards may quote its fork. A push borrows anew.
+                writer.remove_borrowed_cards()
+        self.purge(_READER_SECONDS)
+
+    def purge(self, seconds: float = 0) -> bool:
+        """Take the bytes of what was forgotten out of the files, if any may be left.
+
+        False if a reader held on to them for longer than `seconds`.
+        """
+        return purge(self._database, self._codec, self._analyzer, seconds)
 
     def settle(self) -> None:
         """The index is written with the records."""
@@ -81,6 +166,11 @@ class SqliteStore(Reader):
                 ):
                     results.append(None)
                     continue
+                named = reading.position.chain.session_ids if reading.position else ()
+                if any(map(writer.is_forgotten, named)):
+                    # Its chain cannot be kept, and no episode is kept without its lines.
+                    reading.is_forgotten, reading.problems = True, []
+                    reading.batch = Batch(chains=reading.batch.chains)
                 results.append(writer.put(reading.batch, episodes))
                 self._note_file(reading)
         return results
@@ -88,12 +178,23 @@ class SqliteStore(Reader):
     def borrow(self, kind: str, cards: Sequence[Card], given_back: Sequence[str] = ()) -> None:
         """Keep other machines' cards at hand. They are never sent, nor replace this machine's."""
         with self._writing() as writer:
+            sessions = {card.session_id for card in self.cards(kind, given_back)}
             for card_id in given_back:
                 if not writer.card(kind, card_id):
                     writer.remove_card(kind, card_id)
+            elsewhere = self.forgotten_elsewhere()
             for card in cards:
-                if not writer.card(kind, card.id) and not writer.is_forgotten(card.session_id):
+                is_forgotten = card.session_id in elsewhere or writer.is_forgotten(card.session_id)
+                if not is_forgotten and not writer.card(kind, card.id):
                     writer.set_card(card, is_borrowed=True)
+            # Single cards come and go as a session grows. When its last goes, it was forgotten.
+            still_borrowed = "SELECT 1 FROM cards WHERE session_id = ? AND seq IS NULL LIMIT 1"
+            if is_gone := any(
+                not self._db.execute(still_borrowed, [s]).fetchone() for s in sessions
+            ):
+                note_residue(self._db, Residue.PAGES)
+        if is_gone:
+            self.purge(_READER_SECONDS)
 
     def borrowed(self, kind: str) -> set[str]:
         rows = self._db.execute("SELECT id FROM cards WHERE kind = ? AND seq IS NULL", [kind])
@@ -108,10 +209,10 @@ class SqliteStore(Reader):
         ).fetchall()
 
     def push_state(self) -> PushState:
-        return msgspec.json.decode(self.value(_PUSH_STATE) or "{}", type=PushState)
+        return msgspec.json.decode(self.value(PUSH_STATE) or "{}", type=PushState)
 
     def set_push_state(self, state: PushState) -> None:
-        row = (_PUSH_STATE, msgspec.json.encode(state).decode())
+        row = (PUSH_STATE, msgspec.json.encode(state).decode())
         with self._transaction(durable=True):
             self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", row)
 
@@ -119,11 +220,11 @@ class SqliteStore(Reader):
         """Move what has been committed from the log into the file, without holding up writers."""
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def seen(self, path: str) -> Seen | None:
+    def seen(self, path: str) -> SeenFile | None:
         row = self._db.execute(
             "SELECT body FROM files WHERE path_digest = ?", [_digest(path)]
         ).fetchone()
-        return msgspec.msgpack.decode(row[0], type=Seen) if row else None
+        return msgspec.msgpack.decode(row[0], type=SeenFile) if row else None
 
     def positions(self, name: str) -> list[Position]:
         rows = self._db.execute("SELECT body FROM positions WHERE name = ? ORDER BY number", [name])
@@ -144,13 +245,13 @@ class SqliteStore(Reader):
             for table in _DERIVED_TABLES:
                 self._db.execute(f"DELETE FROM {table}")
             self._db.execute("DELETE FROM origins WHERE id NOT IN (SELECT origin FROM cards)")
-            self._db.execute("INSERT INTO search (search) VALUES ('delete-all')")
+            empty_index(self._db)
             yield
 
     def replace_state(self, chain_id: str, state: bytes, token: str) -> None:
         """Give a chain's position, if it has one, the state of a parser that has read it again."""
         with self._transaction():
-            if old := self._position(chain_id):
+            if old := self.position(chain_id):
                 self._move(msgspec.structs.replace(old, state=state, token=token), old.token)
 
     def rename_chain(self, chain_id: str) -> None:
@@ -159,16 +260,21 @@ class SqliteStore(Reader):
         with self._writing() as writer:
             if chain := writer.chain(chain_id):
                 writer.rename_chain(chain, new_id)
-            if old := self._position(new_id):
+            if old := self.position(new_id):
                 renamed = msgspec.structs.replace(old.chain, id=new_id)
                 self._move(msgspec.structs.replace(old, chain=renamed, token=new_id), old.token)
 
-    def _position(self, chain_id: str) -> Position | None:
+    def adopt(self, position: Position) -> None:
+        """Go on reading a file where another store left off, whose chain this one has whole."""
+        with self._writing() as writer:
+            self._advance(position, "", writer)
+
+    def position(self, chain_id: str) -> Position | None:
         row = self._db.execute("SELECT body FROM positions WHERE chain = ?", [chain_id]).fetchone()
         return self._codec.unpack(row[0], Position) if row else None
 
     def _prepare(self, batch: Batch) -> list[Prepared]:
-        return [prepare(episode, self._codec, self._analyzer) for episode in batch.episodes]
+        return [prepare(episode, self._analyzer) for episode in batch.episodes]
 
     @contextmanager
     def _writing(self) -> Iterator[Writer]:

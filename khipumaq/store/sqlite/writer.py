@@ -7,16 +7,29 @@ from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Origin, Session, Tombstone
+from khipumaq.model import (
+    Batch,
+    Card,
+    Chain,
+    Chunk,
+    Episode,
+    Member,
+    Origin,
+    Session,
+    Tombstone,
+)
 from khipumaq.store import rules
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.protocol import Written
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.bodies import encoded
+from khipumaq.store.sqlite.codec import Codec, packed_key
 from khipumaq.store.sqlite.lookups import Lookups
+from khipumaq.store.sqlite.queries import ORPHANS
+from khipumaq.store.sqlite.residue import Residue, note_residue
 from khipumaq.store.terms import Analyzer
 
 _SEARCH_ROW = f"rowid, {', '.join(COLUMNS)}) VALUES ("
-_INDEX = f"INSERT INTO search ({_SEARCH_ROW}?{', ?' * len(COLUMNS)})"
+INDEX = f"INSERT INTO search ({_SEARCH_ROW}?{', ?' * len(COLUMNS)})"
 _UNINDEX = f"INSERT INTO search (search, {_SEARCH_ROW}'delete', ?{', ?' * len(COLUMNS)})"
 _MEMBERS = "SELECT session_id, key, place, agent_id FROM members"
 
@@ -25,14 +38,24 @@ class Prepared(NamedTuple):
     """An episode with the costly work done, which needs no lock."""
 
     episode: Episode
-    body: bytes
+    body: msgspec.Raw
     columns: list[str]
     terms_crc: int
 
 
-def prepare(episode: Episode, codec: Codec, analyzer: Analyzer) -> Prepared:
+def prepare(episode: Episode, analyzer: Analyzer) -> Prepared:
+    return Prepared(episode, encoded(episode), *index_terms(episode, analyzer))
+
+
+def index_terms(episode: Episode, analyzer: Analyzer) -> tuple[list[str], int]:
+    """Of each column, with their checksum."""
     columns = index_columns(episode, analyzer)
-    return Prepared(episode, codec.pack(episode), columns, zlib.crc32("\n".join(columns).encode()))
+    return columns, zlib.crc32("\n".join(columns).encode())
+
+
+def empty_index(db: sqlite3.Connection) -> None:
+    db.execute("INSERT INTO search (search) VALUES ('delete-all')")
+    db.execute("DELETE FROM meta WHERE name = ?", [ORPHANS])
 
 
 class Writer(Lookups):
@@ -46,26 +69,53 @@ class Writer(Lookups):
         self._origins: dict[Origin, int] = {}
         self._prepared: dict[str, Prepared] = {}
         # By sequence number. FTS5 starts a segment at each savepoint and whenever row ids do not
-        # rise, so the index is written last and in order.
-        self._to_index: dict[int, list[str]] = {}
+        # rise, so the index is written last and in order, as the blocks of episodes are.
+        self._added: dict[int, Prepared] = {}
+        self._removed: set[int] = set()
         self._to_unindex: dict[int, list[str]] = {}
+        # Each chain's id by its sessions, once a tombstone has asked.
+        self._chain_ids: dict[str, list[str]] | None = None
+        self._has_loose_chunks = False
 
     def put(self, batch: Batch, episodes: list[Prepared]) -> Written:
         self._prepared = {prepared.episode.key: prepared for prepared in episodes}
+        self._chain_ids = None
         return rules.apply(batch, self)
 
     def finish(self) -> None:
-        for statement, rows in ((_UNINDEX, self._to_unindex), (_INDEX, self._to_index)):
+        self._bodies.remove(self._removed)
+        self._bodies.add({seq: each.body for seq, each in self._added.items()})
+        to_index = {seq: each.columns for seq, each in self._added.items()}
+        for statement, rows in ((_UNINDEX, self._to_unindex), (INDEX, to_index)):
             self._db.executemany(statement, ((seq, *rows[seq]) for seq in sorted(rows)))
+        if self._has_loose_chunks:
+            self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
         self._db.execute("UPDATE meta SET value = ? WHERE name = 'seq'", [str(self._seq)])
 
     def is_forgotten(self, session_id: str) -> bool:
         return session_id in self._forgotten
 
     def add_tombstone(self, tombstone: Tombstone) -> None:
-        self._forgotten.add(tombstone.session_id)
-        row = (self._next(), tombstone.session_id, tombstone.ts)
-        self._db.execute("INSERT INTO tombstones VALUES (?, ?, ?)", row)
+        session_id = tombstone.session_id
+        if self.members_of_session(session_id) or self.session(session_id):
+            note_residue(self._db, Residue.INDEX)
+        elif self.chains_of_session(session_id) or self._has_cards(session_id):
+            note_residue(self._db, Residue.PAGES)
+        self._forgotten.add(session_id)
+        # An order goes further than this machine's own tombstone, and so takes its place.
+        self._db.execute(
+            "INSERT INTO tombstones VALUES (?, ?, ?) ON CONFLICT (session_id) DO UPDATE"
+            " SET seq = excluded.seq, body = excluded.body"
+            " WHERE ? AND json_extract(body, '$.ordered') IS NULL",
+            (self._next(), session_id, msgspec.json.encode(tombstone).decode(), tombstone.ordered),
+        )
+
+    def episode(self, key: str) -> Episode | None:
+        """Also one that is not in its block yet."""
+        row = self._db.execute("SELECT seq FROM episodes WHERE key = ?", [key]).fetchone()
+        if not row:
+            return None
+        return self._added[row[0]].episode if row[0] in self._added else super().episode(key)
 
     def episodes_of_turn(self, turn: str) -> Iterator[Episode]:
         return self._episodes_with("turn", turn)
@@ -81,31 +131,33 @@ class Writer(Lookups):
     def add_episode(self, episode: Episode) -> None:
         prepared = self._prepared.get(episode.key)
         if prepared is None or (episode is not prepared.episode and episode != prepared.episode):
-            prepared = prepare(episode, self._codec, self._analyzer)
+            prepared = prepare(episode, self._analyzer)
         seq, origin = self._next(), self._origin(episode.origin)
         row = (seq, episode.key, episode.session_id, origin, episode.turn, episode.ts)
         self._db.execute(
             "INSERT INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*row, episode.agent_id, episode.number, prepared.terms_crc),
         )
-        self._db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, prepared.body))
-        self._to_index[seq] = prepared.columns
+        self._added[seq] = prepared
 
     def remove_episode(self, episode: Episode) -> None:
         seq, terms_crc = self._db.execute(
             "SELECT seq, terms_crc FROM episodes WHERE key = ?", [episode.key]
         ).fetchone()
         self._db.execute("DELETE FROM episodes WHERE seq = ?", [seq])
-        self._db.execute("DELETE FROM bodies WHERE seq = ?", [seq])
-        if self._to_index.pop(seq, None) is None:
+        if self._added.pop(seq, None) is None:
+            self._removed.add(seq)
             # The index keeps no text, so it must be told exactly the terms it was given. If
             # another Python or stemmer made them, the entries stay: they lead to no episode.
-            again = prepare(episode, self._codec, self._analyzer)
-            if again.terms_crc == terms_crc:
-                self._to_unindex[seq] = again.columns
+            columns, crc = index_terms(episode, self._analyzer)
+            if crc == terms_crc:
+                self._to_unindex[seq] = columns
+            else:
+                self._db.execute("INSERT OR IGNORE INTO meta VALUES (?, 'yes')", [ORPHANS])
 
     def add_replacement(self, old: str, new: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", (old, new))
+        row = (packed_key(old), packed_key(new))
+        self._db.execute("INSERT OR IGNORE INTO replaced VALUES (?, ?)", row)
 
     def members_of_episode(self, key: str) -> list[Member]:
         return [Member(*row) for row in self._db.execute(f"{_MEMBERS} WHERE key = ?", [key])]
@@ -137,14 +189,14 @@ class Writer(Lookups):
     def remove_session(self, session_id: str) -> None:
         self._db.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])
 
-    def chain(self, chain_id: str) -> Chain | None:
-        row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()
-        return self._codec.unpack(row[0], Chain) if row else None
-
     def chains_of_session(self, session_id: str) -> list[Chain]:
-        rows = self._db.execute("SELECT body FROM chains")
-        chains = (self._codec.unpack(body, Chain) for (body,) in rows)
-        return [chain for chain in chains if session_id in chain.session_ids]
+        if self._chain_ids is None:
+            self._chain_ids = {}
+            for (body,) in self._db.execute("SELECT body FROM chains"):
+                chain = self._codec.unpack(body, Chain)
+                for each in chain.session_ids:
+                    self._chain_ids.setdefault(each, []).append(chain.id)
+        return list(filter(None, map(self.chain, self._chain_ids.get(session_id, ()))))
 
     def set_chain(self, chain: Chain) -> None:
         if (stored := self.chain(chain.id)) and stored.origin != chain.origin:
@@ -160,7 +212,8 @@ class Writer(Lookups):
         self._db.execute("DELETE FROM positions WHERE chain = ?", [chain_id])
         if self._db.execute("DELETE FROM chains WHERE id = ?", [chain_id]).rowcount:
             self._db.execute("DELETE FROM links WHERE chain = ?", [chain_id])
-            self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
+            self._db.execute("DELETE FROM problems WHERE chain = ?", [chain_id])
+            self._has_loose_chunks = True
 
     def rename_chain(self, chain: Chain, new_id: str) -> None:
         for table, column in (("chains", "id"), ("positions", "chain"), ("problems", "chain")):
@@ -198,6 +251,8 @@ class Writer(Lookups):
         return self._codec.unpack(row[0], Card) if row else None
 
     def set_card(self, card: Card, is_borrowed: bool = False) -> None:
+        if card.is_forgotten_note and self.card(card.kind, card.id):
+            note_residue(self._db, Residue.PAGES)
         self.remove_card(card.kind, card.id)
         seq, origin = None if is_borrowed else self._next(), self._origin(card.origin)
         row = self._db.execute(
@@ -212,14 +267,22 @@ class Writer(Lookups):
     def remove_card(self, kind: str, card_id: str) -> None:
         self._remove_cards("kind = ? AND id = ?", kind, card_id)
 
+    def _has_cards(self, session_id: str) -> bool:
+        rows = self._db.execute("SELECT 1 FROM cards WHERE session_id = ? LIMIT 1", [session_id])
+        return bool(rows.fetchone())
+
     def remove_cards(self, session_id: str) -> None:
         self._remove_cards("session_id = ?", session_id)
 
-    def _remove_cards(self, test: str, *values: str) -> None:
+    def remove_borrowed_cards(self) -> None:
+        if self._remove_cards("seq IS NULL"):
+            note_residue(self._db, Residue.PAGES)
+
+    def _remove_cards(self, test: str, *values: str) -> int:
         self._db.execute(
             f"DELETE FROM tags WHERE card IN (SELECT row FROM cards WHERE {test})", values
         )
-        self._db.execute(f"DELETE FROM cards WHERE {test}", values)
+        return self._db.execute(f"DELETE FROM cards WHERE {test}", values).rowcount
 
     def _next(self) -> int:
         self._seq += 1

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 from pathlib import Path
 
 from tests.arangodb.programs import client
@@ -66,7 +67,8 @@ def _analyzers(server):
 def _write_collection(folder, structure, documents, compress):
     name = structure["parameters"]["name"]
     stem = f"{name}_{hashlib.md5(name.encode()).hexdigest()}"
-    (folder / f"{stem}.structure.json").write_text(json.dumps(structure))
+    structure_stem = name if os.environ.get("STANDIN_CLUSTER") else stem
+    (folder / f"{structure_stem}.structure.json").write_text(json.dumps(structure))
     data = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in documents).encode()
     if compress:
         (folder / f"{stem}.data.json.gz").write_bytes(gzip.compress(data))

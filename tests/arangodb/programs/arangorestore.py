@@ -1,6 +1,7 @@
 """Loads a dump made by the arangodump stand-in. What the dump does not name is left alone."""
 
 import gzip
+import hashlib
 import json
 from pathlib import Path
 
@@ -57,16 +58,16 @@ def _read_dump(folder, options):
         name = structure["parameters"]["name"]
         is_wanted = name in options["collection"] or not options["collection"]
         if is_wanted and (options["include-system-collections"] or not name.startswith("_")):
-            collections[name] = structure, _read_documents(path)
+            collections[name] = structure, _read_documents(folder, name)
     views = [] if options["collection"] else sorted(folder.glob("*.view.json"))
     return collections, [json.loads(path.read_text()) for path in views]
 
 
-def _read_documents(structure_file):
+def _read_documents(folder, name):
     """A missing data file is an empty collection, not an error."""
-    stem = structure_file.name.removesuffix(".structure.json")
+    stem = f"{name}_{hashlib.md5(name.encode()).hexdigest()}"
     documents = []
-    for path in structure_file.parent.glob(f"{stem}.data.json*"):
+    for path in folder.glob(f"{stem}.data.json*"):
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         documents += map(json.loads, data.splitlines())
     return documents

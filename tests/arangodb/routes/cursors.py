@@ -1,6 +1,5 @@
 """Running, explaining and validating queries."""
 
-import time
 from dataclasses import dataclass
 
 from tests.arangodb import errors
@@ -60,7 +59,7 @@ def create_cursor(call):
 def _send_batch(call, cursor, number, status=200):
     if number > len(cursor.batches):
         raise _no_such_batch()
-    cursor.last_sent, cursor.expires = number, time.monotonic() + cursor.ttl
+    cursor.last_sent, cursor.expires = number, call.instance.now() + cursor.ttl
     has_more = number < len(cursor.batches)
     body = {"result": cursor.batches[number - 1], "hasMore": has_more, **cursor.summary}
     if has_more:
@@ -78,7 +77,7 @@ def _no_such_batch():
 
 def _cursor(call, identifier):
     cursor = call.instance.cursors.get(identifier)
-    if cursor is None or cursor.owner != _owner(call) or cursor.expires < time.monotonic():
+    if cursor is None or cursor.owner != _owner(call) or cursor.expires < call.instance.now():
         raise ArangoError(errors.CURSOR_NOT_FOUND, "cursor not found")
     return cursor
 

@@ -2,3 +2,4 @@
 agent_state: present
 agent_sweep_interval: ""
 agent_silent_after: ""
+agent_coordinate: false

@@ -50,3 +50,7 @@ argument_specs:
           leaves it, at first 7 days.
         type: str
         default: ''
+      agent_coordinate:
+        description: Whether agents may remember and claim, as well as read.
+        type: bool
+        default: false

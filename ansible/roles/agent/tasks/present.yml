@@ -43,7 +43,9 @@
         modify_inactive_option: false
         follow: true
         mode: "0600"
-      loop: "{{ _agent_list_settings + _agent_own_settings | selectattr(2) | list + _agent_database_settings }}"
+      loop: >-
+        {{ _agent_list_settings + _agent_semantic_settings + _agent_own_settings | selectattr(2) | list
+           + _agent_database_settings }}
       loop_control:
         label: "{{ item[1] }} = {{ item[2] }}"
       # The password would be among the lines around a change.
@@ -77,7 +79,9 @@
 
         - name: Wire the clients and the timer
           ansible.builtin.command:
-            argv: "{{ [_agent_program, 'install', '--json'] + (['--every=' ~ agent_sweep_interval] if agent_sweep_interval else []) }}"
+            argv: >-
+              {{ [_agent_program, 'install', '--json', '--coordinate' if agent_coordinate | bool else '--no-coordinate']
+                 + (['--every=' ~ agent_sweep_interval] if agent_sweep_interval else []) }}
           register: _agent_wiring
           changed_when: _agent_wiring.rc == 0 and (_agent_wiring.stdout | from_json).changed
 

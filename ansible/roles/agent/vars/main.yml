@@ -21,6 +21,9 @@ _agent_environment:
 _agent_list_settings:
   - [sources, managed_exclude, "{{ _agent_user.exclude | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
   - [sources, managed_local_only, "{{ _agent_user.local_only | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
+# It goes with the extra, which the role installs or not.
+_agent_semantic_settings:
+  - [khipumaq, semantic, "{{ 'yes' if khipumaq_semantic | bool else '' }}"]
 # One of these whose value is empty stays as the user has it.
 _agent_own_settings:
   - [khipumaq, person, "{{ _agent_user.person | default('') }}"]

@@ -35,11 +35,11 @@ EXAMPLES = """
 CPU_FEATURES = {"x86_64": {"sse4_2", "avx"}, "aarch64": {"asimd"}}
 
 
-def read(path):
+def read(path: str) -> str:
     return Path(path).read_text() if os.path.exists(path) else ""
 
 
-def docker(module, *arguments):
+def docker(module: AnsibleModule, *arguments: str) -> str:
     """What it prints, or nothing if it is missing or fails."""
     if not (program := module.get_bin_path("docker")):
         return ""
@@ -47,7 +47,7 @@ def docker(module, *arguments):
     return "" if status else output.strip()
 
 
-def has_address(address):
+def has_address(address: str) -> bool:
     """Binding would prove nothing under ip_nonlocal_bind. A route to oneself starts at oneself."""
     try:
         wanted = ipaddress.ip_address(address)
@@ -62,7 +62,7 @@ def has_address(address):
         return False
 
 
-def main():
+def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "address": {"type": "str", "required": True},

@@ -52,8 +52,21 @@
   no_log: true
   diff: false
 
+- name: Make a folder for the program's modules
+  ansible.builtin.file:
+    path: "{{ _backup_modules }}"
+    state: directory
+    mode: "0755"
+
+- name: Copy them
+  ansible.builtin.copy:
+    src: khipumaq_backup/{{ item }}.py
+    dest: "{{ _backup_modules }}/{{ item }}.py"
+    mode: "0644"
+  loop: [__init__, host, server, repository, chores]
+
 - name: Copy the program
   ansible.builtin.copy:
-    src: khipumaq_backup.py
+    src: command.py
     dest: "{{ _backup_program }}"
     mode: "0755"

@@ -1,6 +1,7 @@
 ---
 _backup_folder: /etc/khipumaq/backup
 _backup_program: /usr/local/sbin/khipumaq-backup
+_backup_modules: /usr/local/lib/khipumaq-backup/khipumaq_backup
 _backup_password_file: "{{ _khipumaq_secrets }}/backup-password"
 _backup_password: >-
   {{ backup_password or lookup('ansible.builtin.password', _backup_password_file, **_khipumaq_password_rule) }}

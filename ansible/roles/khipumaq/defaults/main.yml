@@ -5,6 +5,7 @@ khipumaq_tls: true
 khipumaq_existing_server: false
 khipumaq_ca_file: ""
 khipumaq_python: /usr/bin/python3
+khipumaq_semantic: false
 khipumaq_secrets_dir: "{{ inventory_dir }}/secrets"
 khipumaq_source_dir: ""
 khipumaq_cache_dir: ~/.cache/khipumaq-ansible

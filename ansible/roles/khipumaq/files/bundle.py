@@ -1,6 +1,6 @@
 """Packs what a host without internet needs to install khipumaq, and prints where it is.
 
-Usage: bundle.py SOURCE CACHE MACHINE PYTHON_VERSION
+Usage: bundle.py SOURCE CACHE MACHINE PYTHON_VERSION plain|semantic
 
 The wheel is built once for all hosts, and nothing is fetched for a source that was bundled before.
 """
@@ -23,7 +23,7 @@ UV = "uv==0.13.15"
 BUNDLES = "/opt/khipumaq/bundles"
 
 
-def run(module, *arguments):
+def run(module: str, *arguments: object) -> None:
     command = [sys.executable, "-m", module, *map(str, arguments)]
     ended = subprocess.run(command, capture_output=True, text=True)
     if ended.returncode:
@@ -33,7 +33,7 @@ def run(module, *arguments):
         )
 
 
-def digest(source):
+def digest(source: Path) -> str:
     package = (path for path in (source / "khipumaq").rglob("*") if path.suffix != ".pyc")
     found = hashlib.sha256(Path(__file__).read_bytes())
     for path in (source / "pyproject.toml", source / "uv.lock", *sorted(package)):
@@ -42,23 +42,24 @@ def digest(source):
     return found.hexdigest()[:12]
 
 
-def build(source, folder):
+def build(source: Path, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch, "build")
         run("uv", "build", "--wheel", "--out-dir", draft, source)
         options = ("--frozen", "--no-dev", "--no-emit-project", "--project", source)
-        run("uv", "export", *options, "--output-file", draft / "locked.txt")
+        run("uv", "export", *options, "--output-file", draft / "plain.txt")
+        run("uv", "export", *options, "--extra=semantic", "--output-file", draft / "semantic.txt")
         draft.rename(folder)
 
 
-def download(folder, machine, python, *wanted):
+def download(folder: Path, machine: str, python: str, *wanted: object) -> None:
     glibcs = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
     platforms = [f"--platform={glibc}_{machine}" for glibc in glibcs]
     options = ("--no-deps", "--only-binary=:all:", f"--python-version={python}", *platforms)
     run("pip", "download", *options, "--dest", folder, *wanted)
 
 
-def for_host(locked, machine, python):
+def for_host(locked: Path, machine: str, python: str) -> str:
     """The lock's lines that apply to the host. pip would judge their markers by the controller."""
     host = {
         "os_name": "posix",
@@ -77,12 +78,12 @@ def for_host(locked, machine, python):
     return "".join(lines)
 
 
-def pack(wheel, archive, name, machine, python):
+def pack(wheel: Path, archive: Path, name: str, machine: str, python: str, edition: str) -> None:
     with tempfile.TemporaryDirectory(dir=wheel.parent) as scratch:
         root = Path(scratch)
         wheels, programs = root / "wheels", root / "bin"
         pinned = root / "pinned.txt"
-        pinned.write_text(for_host(wheel.with_name("locked.txt"), machine, python))
+        pinned.write_text(for_host(wheel.with_name(f"{edition}.txt"), machine, python))
         download(wheels, machine, python, "--require-hashes", "--requirement", pinned)
         listed = (f"{BUNDLES}/{name}/wheels/{path.name}\n" for path in sorted(wheels.iterdir()))
         (root / "requirements.txt").write_text("".join(listed))
@@ -101,18 +102,17 @@ def pack(wheel, archive, name, machine, python):
         (root / "draft").rename(archive)
 
 
-def owned_by_root(member):
+def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid, member.gid, member.uname, member.gname = 0, 0, "root", "root"
     member.mode = 0o755 if member.isdir() or member.name.startswith("bin/") else 0o644
     return member
 
 
-def main(source, cache, machine, python):
-    source, cache = Path(source), Path(cache).expanduser()
+def main(source: Path, cache: Path, machine: str, python: str, edition: str) -> None:
     if not ((source / "uv.lock").is_file() and (source / "khipumaq").is_dir()):
         sys.exit(f"{source} is no checkout of khipumaq. Correct khipumaq_source_dir.")
     folder = cache / digest(source)
-    name = f"{folder.name}-{machine}-{python}"
+    name = f"{folder.name}-{machine}-{python}-{edition}"
     archive = folder / f"{name}.tar.gz"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
@@ -121,9 +121,9 @@ def main(source, cache, machine, python):
             build(source, folder)
         (wheel,) = folder.glob("*.whl")
         if built := not archive.exists():
-            pack(wheel, archive, name, machine, python)
+            pack(wheel, archive, name, machine, python, edition)
     print(json.dumps({"name": name, "archive": str(archive), "wheel": wheel.name, "built": built}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]).expanduser(), *sys.argv[3:])

@@ -32,6 +32,10 @@ argument_specs:
         description: The Python that khipumaq runs on, 3.11 or later. It may differ by host.
         type: str
         default: /usr/bin/python3
+      khipumaq_semantic:
+        description: Whether to install the semantic extra and turn it on. It may differ by host.
+        type: bool
+        default: false
       khipumaq_secrets_dir:
         description: Where the controller keeps the secrets that it generates.
         type: str

@@ -40,6 +40,7 @@
       - "{{ khipumaq_cache_dir }}"
       - "{{ _khipumaq_platform.stdout.split()[0] }}"
       - "{{ _khipumaq_platform.stdout.split()[1] }}"
+      - "{{ 'semantic' if khipumaq_semantic | bool else 'plain' }}"
   delegate_to: localhost
   vars:
     ansible_become: false

@@ -17,6 +17,7 @@ agents:
   hosts:
     molecule-agent:
       agent_sweep_interval: 5m
+      agent_coordinate: true
       agent_users:
         - name: ada
           person: Zoë O'Neil

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.rig.fleet import converse, khipumaq
+from tests.rig.fleet import ask_fleet, converse, khipumaq
 from tests.rig.hosts import CHECKOUT, Host, converge, wait_for
 
 testinfra_hosts = ["docker://molecule-agent"]
@@ -33,7 +33,8 @@ def test_each_user_has_a_timer_that_runs_while_logged_out(host):
 
 
 def test_both_clients_are_wired(host):
-    assert "khipumaq" in json.loads(host.file("/home/ada/.claude.json").content)["mcpServers"]
+    servers = json.loads(host.file("/home/ada/.claude.json").content)["mcpServers"]
+    assert servers["khipumaq"]["args"][-2:] == ["serve", "--coordinate"]
     for name in (".claude/settings.json", ".codex/hooks.json", ".codex/config.toml"):
         assert host.file(f"/home/ada/{name}").contains("khipumaq")
 
@@ -44,12 +45,12 @@ def test_uvx_runs_this_package_and_finds_what_another_user_shared():
     khipumaq(MACHINE, "ada", "sweep")
 
     def hits():
-        return json.loads(MACHINE.run("uvx khipumaq search walrus --json", "bob"))["hits"]
+        return ask_fleet(MACHINE, "bob", "search", "walrus", program=("uvx", "khipumaq"))["hits"]
 
     (hit,) = wait_for(hits, 60, "the index")
-    episode = khipumaq(MACHINE, "bob", "recall", hit["key"])
+    episode = ask_fleet(MACHINE, "bob", "recall", hit["key"])
     assert (episode["project"], episode["person"]) == ("shop", "Zoë O'Neil")
-    own = khipumaq(MACHINE, "ada", "describe")["projects"]
+    own = ask_fleet(MACHINE, "ada", "describe")["projects"]
     assert {each["project"] for each in own} == {"shop", "diary"}
 
 
@@ -58,6 +59,14 @@ def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
     MACHINE.run("chmod +x /opt/old-python")
     output = converge("agent", status=2, khipumaq_python="/opt/old-python")
     assert re.search(r"/opt/old-python is 3\.10\. .* set khipumaq_python .* changed=0", output)
+
+
+def test_one_variable_brings_semantic_search_which_does_without_its_model(host):
+    converge("agent", khipumaq_semantic=True, agent_users=ONLY_ADA)
+    answer = khipumaq(MACHINE, "ada", "search", "walrus")
+    # The libraries are there, and this host has no way to the model hub.
+    assert answer["hits"]
+    assert any("is not on this machine" in notice for notice in answer["notices"])
 
 
 def test_upgrade_and_downgrade(host, tmp_path):
@@ -80,6 +89,7 @@ def test_upgrade_and_downgrade(host, tmp_path):
     assert not MACHINE.succeeds("systemctl --user --machine=ada@ start khipumaq-sweep.service")
     converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])
     assert MACHINE.run("uvx khipumaq --version", "ada") == before
+    assert "semantic" not in host.file(CONFIG).content_string
     assert len(host.file("/opt/khipumaq/bundles").listdir()) == 1
     assert not host.file("/home/bob/.local/bin/khipumaq").exists
 

@@ -51,6 +51,7 @@ def test_an_agent_writes_records_but_not_the_schema(host):
     ada = login("ansible-ada@laptop")
     assert status(host, ada, "document/kq_values", {"_key": "kept"}) in (201, 202)
     assert status(host, ada, "collection", {"name": "mine"}) == 403
+    assert status(host, ada, "document/kq_orders", {"_key": "mine"}) == 403
     assert not (SECRETS / "logins/ansible-bob@laptop").exists()
 
 

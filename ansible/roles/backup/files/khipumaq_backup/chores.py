@@ -1,0 +1,186 @@
+"""Backup, check, drill and restore, and telling the fleet how each went."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from khipumaq_backup.host import (
+    CONFIG,
+    DUMP,
+    EXPECTED,
+    KHIPUMAQ,
+    SERVER_FILE,
+    START_SECONDS,
+    STATE,
+    BackupError,
+    run,
+    scratch,
+    wait_until,
+)
+from khipumaq_backup.repository import Repository
+from khipumaq_backup.server import Server, throwaway_server
+
+EPISODES, SCHEMA = "kq_episodes", "kq_schema"
+
+
+class Backups:
+    def __init__(self) -> None:
+        self.settings = json.loads((CONFIG / "settings.json").read_text())
+        record = json.loads(SERVER_FILE.read_text())
+        self.server = Server(record, Path(record["password_file"]).read_text())
+        self.repository = Repository(self.settings, self.server.database)
+
+    def backup(self, allow_shrink: bool = False) -> str:
+        # A timer that makes up for a missed night fires while the server is still starting.
+        if time.clock_gettime(time.CLOCK_BOOTTIME) < START_SECONDS:
+            wait_until(self.server.answers, "The database did not start.")
+        # Only locks whose process is gone, or that have not been renewed for half an hour.
+        self.repository.restic("unlock")
+        earlier = self.repository.snapshots()
+        tags = dict(tag.partition("=")[::2] for tag in earlier[-1]["tags"]) if earlier else {}
+        with scratch(DUMP):
+            episodes = self.server.dump(DUMP).get(EPISODES, 0)
+            if episodes * 2 < int(tags.get("episodes", 0)) and not allow_shrink:
+                raise BackupError(
+                    f"The database has {episodes} episodes and the last backup has"
+                    f" {tags['episodes']}, so none was taken. If data was lost, run restore.yml."
+                    " If it was removed on purpose, run `khipumaq-backup backup --allow-shrink`."
+                )
+            self.repository.send(episodes)
+        shutil.copy(CONFIG / "password", CONFIG / "password.proved")
+        if self.settings["prune"]:
+            try:
+                self.repository.prune(self.settings["keep"])
+            except BackupError as error:
+                raise BackupError(
+                    "The backup was sent, but old ones were not pruned. If the repository is"
+                    f" append-only, set backup_prune to false. {error}"
+                ) from None
+        return f"Episodes sent off site: {episodes}."
+
+    def check(self) -> str:
+        self.repository.restic("unlock")
+        # Each week another part, so that all the data is read four times a year.
+        part = int(time.time() // (7 * 86400)) % 13 + 1
+        self.repository.restic("check", f"--read-data-subset={part}/13")
+        return "restic found no errors."
+
+    def drill(self) -> str:
+        with scratch(STATE / "fetched") as target:
+            snapshot, folder, counts = self.repository.fetch("latest", target)
+            with throwaway_server(self.server.record, self.settings["drill_memory"]) as server:
+                if differing := server.load(folder, counts):
+                    raise BackupError(
+                        f"Snapshot {snapshot['id'][:8]} restores with other counts than it was"
+                        f" dumped with, in {', '.join(differing)}."
+                    )
+                views = [view["name"] for view in server.ask("view")["result"]]
+                if not (ours := [name for name in views if name.startswith("kq_")]):
+                    raise BackupError(f"Snapshot {snapshot['id'][:8]} has no search index.")
+                search = {"query": f"FOR d IN `{max(ours)}` SEARCH d.key > '' LIMIT 1 RETURN 1"}
+                if counts.get(EPISODES):
+                    wait_until(
+                        lambda: server.ask("cursor", search)["result"],
+                        "A search of the restored database finds nothing.",
+                    )
+        return f"Snapshot {snapshot['id'][:8]} restores. Episodes: {counts.get(EPISODES, 0)}."
+
+    def restore(self, wanted: str, overwrite: bool) -> None:
+        held = self.server.counts() if self.server.exists() else {}
+        is_live = any(count for name, count in held.items() if name != SCHEMA)
+        if is_live and not overwrite:
+            raise BackupError(
+                f"The database `{self.server.database}` is in use (episodes:"
+                f" {held.get(EPISODES, 0)}), and was left alone. To replace it, run restore.yml"
+                " with `-e backup_restore_overwrite=true`."
+            )
+        with scratch(STATE / "fetched") as target:
+            snapshot, folder, counts = self.repository.fetch(wanted, target)
+            if is_live:
+                kept = STATE / "replaced" / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+                self.server.dump(kept)
+                print(f"A dump of what was replaced is in {kept}.")
+            differing = self.server.load(folder, counts)
+        if is_live:
+            # Machines that have logins may be writing to it already, and replacing some records.
+            found = self.server.counts()
+            differing = [n for n in differing if found.get(n, -1) < counts[n] - counts[n] // 100]
+        if differing:
+            raise BackupError(f"The restored counts are not the dump's in {', '.join(differing)}.")
+        episodes = counts.get(EPISODES, 0)
+        print(f"Restored {snapshot['id'][:8]} of {snapshot['time'][:16]}. Episodes: {episodes}.")
+
+    def verify(self) -> bool:
+        checked = self.chore("backup-check", "verify", self.check)
+        return self.chore("backup-drill", "verify", self.drill) and checked
+
+    def prove(self) -> bool:
+        """Does everything once for settings, or code, that are new."""
+        files = [SERVER_FILE, CONFIG / "settings.json", CONFIG / "password"]
+        files += [*CONFIG.glob("ssh-key"), *sorted(Path(__file__).parent.glob("*.py"))]
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+        mark = STATE / "proved"
+        proved, _, place = (mark.read_text() if mark.exists() else "").partition(" ")
+        here = hashlib.sha256(self.repository.address.encode()).hexdigest()
+        if place == here:
+            self.repository.require()
+        if proved == digest:
+            print("These settings were proved before.")
+            return True
+
+        def first_backup() -> str:
+            self.repository.open_or_create()
+            return self.backup()
+
+        if passed := self.chore("backup", "backup", first_backup) and self.verify():
+            mark.write_text(f"{digest} {here}")
+        return passed
+
+    def retire(self) -> None:
+        (STATE / "proved").unlink(missing_ok=True)
+        for name in ("backup", "backup-check", "backup-drill"):
+            self.report(name, "--remove")
+
+    def chore(self, name: str, timer: str, work: Callable[[], str]) -> bool:
+        """Does the work, and tells the fleet how it went. Says whether all of that succeeded."""
+        try:
+            detail, flags = work(), []
+        except Exception as error:
+            # One that nobody foresaw must be reported as well.
+            said = str(error) if isinstance(error, EXPECTED) else repr(error)
+            detail, flags = self.without_secrets(said), ["--failed"]
+        succeeded = not flags
+        try:
+            self.report(name, f"--due={self.settings['due'][timer]}", f"--detail={detail}", *flags)
+        except EXPECTED as error:
+            detail, succeeded = f"{detail} {error}", False
+        print(f"{name}: {detail}", file=sys.stdout if succeeded else sys.stderr)
+        if not succeeded and self.settings["failure_command"]:
+            told = {"KHIPUMAQ_CHORE": name, "KHIPUMAQ_DETAIL": detail}
+            try:
+                run(["timeout", "300", *self.settings["failure_command"]], "The command", told)
+            except EXPECTED as error:
+                print(f"backup_failure_command: {error}", file=sys.stderr)
+        return succeeded
+
+    def report(self, name: str, *options: str) -> None:
+        record, config = self.server.record, STATE / "db-config.ini"
+        config.write_text(
+            f"[database]\nhost = {record['url']}\nca_file = {record['ca_file']}\n"
+            f"database = {record['database']}\nuser_name = {self.settings['login']}\n"
+            f"user_password = {self.settings['login_password']}\n"
+        )
+        environment = {"KHIPUMAQ_CONFIG": str(config), "HOME": str(STATE)}
+        run([KHIPUMAQ, "fleet", "report", name, *options], "Telling the fleet", environment)
+
+    def without_secrets(self, text: str) -> str:
+        for value in map(str, self.settings["environment"].values()):
+            text = text.replace(value, "...") if len(value) > 7 else text
+        return re.sub(r"(://[^/:@\s]*):[^@\s]*@", r"\1:...@", text)

@@ -1,0 +1,1 @@
+"""What a person who walks through the record needs, beyond the questions that agents ask too."""

@@ -1,0 +1,87 @@
+"""A session one thread and one page at a time: the main conversation, or a subagent's work."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from khipumaq.model import Answer, Episode, Member
+from khipumaq.search.projects import Projects
+from khipumaq.search.views import episode_view
+from khipumaq.store.protocol import Readable
+from khipumaq.text import one_line
+
+PAGE_EPISODES = 200
+# A page ends with the episode that reaches this.
+PAGE_STEPS = 800
+_BRIEF_LENGTH, _GIST_LENGTH = 160, 1200
+_GIST_EPISODES = 24
+
+
+def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) -> Answer:
+    """`agents` of an episode are those that began while it was under way; of the page, the rest."""
+    threads: dict[str, list[Member]] = {}
+    for member in store.members(session_id):
+        threads.setdefault(member.agent_id, []).append(member)
+    own = threads.pop(agent_id, [])
+    begun = _begun_during(own, [] if agent_id else list(threads.values()))
+    wanted = own[offset : offset + PAGE_EPISODES]
+    found, projects = store.get([member.key for member in wanted]), Projects(store.origins())
+    episodes: dict[str, Answer] = {}
+    end, steps = offset, 0
+    for member in wanted:
+        if episode := found.get(member.key):
+            view = episodes.setdefault(episode.key, _view(episode, projects))
+            view["agents"] += _agent_views(store, begun.get(end, []))
+            steps += len(episode.steps)
+        end += 1
+        if steps >= PAGE_STEPS:
+            break
+    is_last = end >= len(own)
+    return {
+        "total": len(own),
+        "next_offset": None if is_last else end,
+        "episodes": list(episodes.values()),
+        "agents": _agent_views(store, begun.get(len(own), [])) if is_last else [],
+    }
+
+
+def gist(store: Readable, session_id: str) -> Answer:
+    """The first answered prompt with its conclusion, and whether outlines are all that is left."""
+    members = store.members(session_id)
+    keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]
+    found = list(store.get(keys[:_GIST_EPISODES]).values())
+    asked = [episode for episode in found if episode.user_message]
+    first = next((episode for episode in asked if episode.response), asked[0] if asked else None)
+    replies = [e.response for e in found if e.response and (not first or e.turn == first.turn)]
+    return {
+        "opening": first.user_message[:_GIST_LENGTH] if first else "",
+        "closing": replies[-1][:_GIST_LENGTH] if replies else "",
+        "is_outline": bool(found) and all(episode.is_outline for episode in found),
+    }
+
+
+def _view(episode: Episode, projects: Projects) -> Answer:
+    return episode_view(episode, projects) | {"is_outline": episode.is_outline, "agents": []}
+
+
+def _begun_during(
+    own: Sequence[Member], others: Sequence[list[Member]]
+) -> dict[int, list[list[Member]]]:
+    """By the number of the first episode to end after each began."""
+    places = [member.place for member in own]
+    begun: dict[int, list[list[Member]]] = {}
+    for thread in others:
+        begun.setdefault(bisect_left(places, thread[0].place), []).append(thread)
+    return begun
+
+
+def _agent_views(store: Readable, threads: Sequence[list[Member]]) -> list[Answer]:
+    firsts = store.get([thread[0].key for thread in threads]) if threads else {}
+    return [
+        {
+            "agent_id": thread[0].agent_id,
+            "episodes": len(thread),
+            "brief": one_line(firsts[thread[0].key].user_message, _BRIEF_LENGTH),
+        }
+        for thread in threads
+        if thread[0].key in firsts
+    ]

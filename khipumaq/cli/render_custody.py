@@ -1,0 +1,108 @@
+"""What `forget`, `snapshot` and `check` say to a person."""
+
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from khipumaq.cli import render_fleet
+from khipumaq.cli.lines import id_column, label, notices, width
+from khipumaq.model import Answer
+from khipumaq.text import counted
+
+_ID_LENGTH = 18
+_PROBLEMS_LISTED = 50
+
+
+def doomed(answer: Answer) -> Iterator[str]:
+    """All of them, however many: this is what is being agreed to."""
+    rows = answer["sessions"]
+    is_mixed = answer.get("everywhere") or len({row["host"] for row in rows}) > 1
+    places = [label(f"{r['project']}@{r['host']}" if is_mixed else r["project"], 32) for r in rows]
+    place_width = max(map(len, places), default=0)
+    for row, place in zip(rows, places, strict=True):
+        fork = f"(goes with {row['fork_of'][:8]}) " if row["fork_of"] else ""
+        yield "  ".join(
+            [
+                id_column(row["session_id"], _ID_LENGTH),
+                style(label(row["ended"][:10]).ljust(10), dim=True),
+                style(place.ljust(place_width), fg="cyan"),
+                style(f"{row['episodes']:>4}", dim=True),
+                label(fork + row["title"], max(20, width() - place_width - 40)),
+            ]
+        ).rstrip()
+    for noun in ("note", "claim"):
+        for name in answer.get(f"{noun}s", ()):
+            yield f"{label(name, fg='yellow')}  a {noun}"
+
+
+def _amount(answer: Answer) -> str:
+    nouns = ("session", "note", "claim")
+    parts = [counted(len(answer[f"{noun}s"]), noun) for noun in nouns if answer[f"{noun}s"]]
+    if answer["sessions"]:
+        parts[0] += f" ({counted(sum(row['episodes'] for row in answer['sessions']), 'episode')})"
+    return " and ".join(parts)
+
+
+def question(answer: Answer) -> str:
+    where = " on every machine" if answer["everywhere"] else ""
+    return f"Forget {_amount(answer)}{where}? This cannot be undone."
+
+
+def forgotten(answer: Answer, is_listed: bool) -> Iterator[str]:
+    if not is_listed:
+        yield from doomed(answer)
+    amount, fleet = _amount(answer), answer["fleet"]
+    has_arrived = answer["everywhere"] or (fleet and not (fleet["failure"] or fleet["refused"]))
+    where = ", here and in the fleet store" if has_arrived else ""
+    yield f"Forgot {amount}{where}." if amount else "There is nothing to forget."
+    yield from notices(answer["notices"])
+
+
+def exported(answer: Answer) -> Iterator[str]:
+    held = [counted(answer["sessions"], "session")]
+    held += (
+        counted(answer[f"{noun}s"], noun) for noun in ("note", "tombstone") if answer[f"{noun}s"]
+    )
+    where = "standard output" if answer["file"] == "-" else label(answer["file"], 1000)
+    yield f"Wrote {', '.join(held)} to {where} ({answer['bytes'] / 1e6:,.1f} MB)."
+    for session_id in answer["incomplete"][:_PROBLEMS_LISTED]:
+        yield f"Incomplete: {label(session_id)}"
+
+
+def imported(answer: Answer) -> Iterator[str]:
+    if answer["files"] or answer["notes"]:
+        notes = f" and {counted(answer['notes'], 'note')}" if answer["notes"] else ""
+        sessions, episodes = (counted(answer[f"{noun}s"], noun) for noun in ("session", "episode"))
+        yield f"Added {sessions}, {episodes}{notes}."
+    elif not answer["removed"]:
+        yield "The snapshot has nothing new."
+    for name in ("forgotten", "excluded"):
+        if answer[name]:
+            yield f"Left out as {name}: {counted(answer[name], 'session')}."
+    for name in answer["removed"]:
+        yield f"Forgot {label(name)}, as the snapshot says."
+    if answer["fleet"]:
+        yield from render_fleet.delivered(answer["fleet"], [])
+    yield from notices(answer["notices"])
+
+
+def checked(answer: Answer) -> Iterator[str]:
+    yield from _findings(answer["repaired"], style("repaired", fg="green"))
+    yield from _findings(answer["problems"], style("problem ", fg="red"))
+    if answer["set_aside"]:
+        yield f"The store was rebuilt. The damaged one is {label(answer['set_aside'], 1000)}."
+    if answer["ok"]:
+        files = counted(answer["files"], "archived file")
+        held = f"{counted(answer['episodes'], 'episode')} of {files}"
+        compared = (
+            f", {answer['compared']:,} compared with the fleet's" if answer["compared"] else ""
+        )
+        yield f"The store is sound: {held}{compared}."
+    yield from notices(answer["notices"])
+
+
+def _findings(findings: Sequence[Answer], word: str) -> Iterator[str]:
+    for finding in findings[:_PROBLEMS_LISTED]:
+        yield f"{word}  {label(finding['detail'], 1000)}"
+    if more := findings[_PROBLEMS_LISTED:]:
+        yield f"{word}  And {len(more):,} more, which --json lists."

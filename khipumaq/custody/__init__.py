@@ -1,0 +1,1 @@
+"""Forgetting, copying and verifying the record."""

@@ -1,0 +1,136 @@
+"""`check`, and with `repair` the remedies: this machine's store first, then the fleet's copy."""
+
+from typing import Any
+
+from msgspec import structs
+
+from khipumaq.config import Database, Settings
+from khipumaq.custody.findings import Finding, Remedy
+from khipumaq.custody.local_check import check_local
+from khipumaq.custody.rebuilding import rebuild
+from khipumaq.custody.stores import open_fleet
+from khipumaq.errors import FleetError
+from khipumaq.ingest import erasing
+from khipumaq.ingest.job import Progress
+from khipumaq.ingest.machine import this_machine
+from khipumaq.ingest.push import push
+from khipumaq.ingest.reindex import reindex
+from khipumaq.insight.derive import derive
+from khipumaq.private import locked
+from khipumaq.store.sqlite import open_store, scratch_store
+
+
+class Checker:
+    def __init__(self, settings: Settings, is_local: bool, progress: Progress) -> None:
+        self._settings, self._places, self._progress = settings, settings.places, progress
+        self._database = None if is_local else settings.database()
+        self._counts = {"episodes": 0, "files": 0, "compared": 0}
+        self._notices: list[str] = []
+        # Of the latest comparison only.
+        self._fleet_notices: list[str] = []
+        self._set_aside: str | None = None
+
+    def check(self) -> dict[str, Any]:
+        found = self._check_local()
+        if self._database and found:
+            self._notices.append("The fleet's copy is compared only with a store that is sound.")
+        elif self._database:
+            found = self._check_fleet(self._database)
+        return self._answer(found, [])
+
+    def repair(self, reclaim: bool) -> dict[str, Any]:
+        """Whatever it calls repaired, it has looked for again."""
+        found = left = self._check_local()
+        if found:
+            self._repair_local({finding.remedy for finding in found})
+            if not (left := self._check_local()):
+                derive(self._places)
+        if self._database and not left:
+            more, left = self._repair_fleet(self._database, reclaim)
+            found += more
+        return self._answer(left, [each for each in dict.fromkeys(found) if each not in left])
+
+    def _check_local(self) -> list[Finding]:
+        findings, counts = check_local(self._places, self._progress)
+        self._counts |= counts
+        return findings
+
+    def _repair_local(self, remedies: set[Remedy]) -> None:
+        if Remedy.REBUILD in remedies:
+            machine = this_machine(self._places)
+            try:
+                kept, notices = rebuild(self._settings, self._database, machine, self._progress)
+            except FleetError as error:
+                raise FleetError(
+                    f"{error} Nothing was changed. With --local, the store is rebuilt without it."
+                ) from None
+            self._set_aside = str(kept)
+            self._notices += notices
+            return
+        if Remedy.REINDEX in remedies:
+            reindex(self._places, self._progress)
+        # Opening it for writing forgets again what `store.db.forgotten` names.
+        with open_store(self._places.store, create=True) as local:
+            if not local.purge(erasing.READER_SECONDS):
+                self._notices.append(erasing.HELD_NOTICE)
+
+    def _repair_fleet(
+        self, database: Database, reclaim: bool
+    ) -> tuple[list[Finding], list[Finding]]:
+        """What was found, and what is left."""
+        # Before any push, which would mend some of it without a word.
+        found = self._check_fleet(database, mend=True, reclaim=reclaim)
+        self._push()
+        left = self._check_fleet(database, mend=True, reclaim=reclaim)
+        if any(finding.remedy is not Remedy.DECIDE or reclaim for finding in left):
+            # These were in sessions that had records waiting.
+            self._push()
+            found, left = found + left, self._check_fleet(database)
+        return found, left
+
+    def _check_fleet(
+        self, database: Database, mend: bool = False, reclaim: bool = False
+    ) -> list[Finding]:
+        """To `mend` is to remove what is wrong there, and have the next push send it again."""
+        from khipumaq.custody.fleet_check import FleetCheck
+        from khipumaq.store.arango import documents
+
+        try:
+            with (
+                open_fleet(database) as fleet,
+                locked(self._places.push_lock, self._progress.waiting),
+                open_store(self._places.store) as local,
+                scratch_store() as theirs,
+            ):
+                with local.snapshot():
+                    check = FleetCheck(local, fleet, theirs, self._settings)
+                    findings = check.run(self._progress)
+                self._counts["compared"], self._fleet_notices = check.compared, check.notices
+                for finding in findings if reclaim else ():
+                    if finding.remedy is Remedy.DECIDE:
+                        check.copies.condemn(documents.TOMBSTONE, finding.session_id)
+                if mend and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
+                    # First, so that any later push finishes a repair that was killed.
+                    local.set_push_state(structs.replace(local.push_state(), cursor=0))
+                    check.copies.remove_condemned()
+                return findings
+        except FleetError as error:
+            raise FleetError(
+                f"{error} With --local, this machine's store alone is checked."
+            ) from None
+
+    def _push(self) -> None:
+        delivery = push(self._settings, this_machine(self._places))
+        if delivery.failure:
+            raise FleetError(f"{delivery.failure} Then run `khipumaq check --repair` again.")
+        self._notices += delivery.notices
+
+    def _answer(self, left: list[Finding], repaired: list[Finding]) -> dict[str, Any]:
+        return {
+            "ok": not left,
+            **self._counts,
+            "problems": [finding.as_json() for finding in left],
+            "repaired": [finding.as_json() for finding in repaired],
+            "set_aside": self._set_aside,
+            "notices": list(dict.fromkeys(self._notices + self._fleet_notices)),
+        }

@@ -1,0 +1,204 @@
+"""`snapshot export`: the archive, the notes and the tombstones. The rest is made from those."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import structs
+
+from khipumaq.config import Settings
+from khipumaq.custody.snapshot_file import (
+    ChainEntry,
+    NoteEntry,
+    SnapshotReader,
+    SnapshotWriter,
+    TombstoneEntry,
+)
+from khipumaq.custody.stores import notes_of, open_fleet, project_named, sessions_of
+from khipumaq.errors import DamagedError, FleetError, SnapshotError
+from khipumaq.ingest import archive
+from khipumaq.ingest.job import Progress
+from khipumaq.model import Answer, Chain, Origin, Tombstone
+from khipumaq.store.protocol import Store
+from khipumaq.store.sqlite import SqliteStore, open_store
+
+# A chain up to this size is read once; a longer one is counted first and then read again.
+_HELD_BYTES = 64 * 2**20
+
+
+@contextmanager
+def _new_file(path: Path, covered: Mapping[str, float]) -> Iterator[BinaryIO]:
+    """Private, and in its place only once it is whole.
+
+    It replaces only a snapshot whose every session and note is `covered` by then, since that may
+    be their last copy.
+    """
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise SnapshotError(f"There is no folder {path.parent}. Make it, or give another path.")
+    held = _contents(path) if path.exists() else Counter()
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            yield file
+            os.fsync(file.fileno())
+        if lost := sum(covered.get(each, 0) < amount for each, amount in held.items()):
+            raise SnapshotError(
+                f"{path} has sessions or notes that the new snapshot lacks ({lost:,}), so it stays."
+                " Give another name, or run `khipumaq snapshot import` on it first."
+            )
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _contents(path: Path) -> Counter[str]:
+    """By id, how many chunks a snapshot has of each session, and 1 for each note."""
+    held: Counter[str] = Counter()
+    if path.is_file():
+        with suppress(SnapshotError), path.open("rb") as file:
+            for entry, _ in SnapshotReader(file, str(path)).entries() if file.read(1) else ():
+                if isinstance(entry, ChainEntry):
+                    held.update(dict.fromkeys(entry.chain.session_ids, entry.chain.chunks))
+                elif isinstance(entry, NoteEntry) and not entry.card.is_forgotten_note:
+                    held[entry.card.id] = 1
+            return held
+    raise SnapshotError(
+        f"{path} exists and is not a snapshot that can be read, so it stays. Give another name."
+    )
+
+
+def export(
+    settings: Settings,
+    output: Path | BinaryIO,
+    project: str | None,
+    is_local: bool,
+    progress: Progress,
+) -> Answer:
+    """Of this machine's store together with the fleet's, unless it `is_local`."""
+    database = None if is_local else settings.database()
+    try:
+        with open_store(settings.places.store) as local, local.snapshot(), ExitStack() as stack:
+            tombstones = {each.session_id: each for each in local.all_tombstones()}
+            stores: list[Store] = [local]
+            if database:
+                from khipumaq.store.arango import forgetting
+
+                stores.append(fleet := stack.enter_context(open_fleet(database)))
+                # Not the machines' tombstones: an import would let those remove any session.
+                for order in forgetting.orders(fleet.connection):
+                    if order.session_id:
+                        tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
+            job = _Export(local, stores, tombstones, project)
+            if isinstance(output, Path):
+                output = stack.enter_context(_new_file(output, job.covered))
+            return job.write(SnapshotWriter(output), progress)
+    except FleetError as error:
+        raise FleetError(f"{error} With --local, this machine's store alone is exported.") from None
+
+
+class _Export:
+    def __init__(
+        self,
+        local: SqliteStore,
+        stores: list[Store],
+        tombstones: dict[str, Tombstone],
+        project: str | None,
+    ) -> None:
+        self._tombstones = tombstones
+        gone = {*tombstones, *local.forgotten().note_ids, *local.forgotten_elsewhere()}
+        # By id, the chunks written of a session. No end to it if that is whole or forgotten.
+        self.covered: dict[str, float] = dict.fromkeys(gone, math.inf)
+        self._copies: dict[str, list[tuple[Store, Chain]]] = {}
+        self._notes: dict[str, NoteEntry] = {}
+        self._origins: dict[str, Origin] = {}
+        for store in stores:
+            for chain in store.chains():
+                if tombstones.keys().isdisjoint(chain.session_ids):
+                    self._copies.setdefault(chain.id, []).append((store, chain))
+            for note in notes_of(store):
+                self._notes.setdefault(note.id, NoteEntry(note, from_fleet=store is not local))
+            self._origins |= {i: session.origin for i, (session, _) in sessions_of(store).items()}
+        self._origins = {i: origin for i, origin in self._origins.items() if i not in tombstones}
+        if project is not None:
+            self._keep_to(project)
+
+    def _keep_to(self, project: str) -> None:
+        chains = [copies[0][1] for copies in self._copies.values()]
+        known = [*self._origins.values(), *(chain.origin for chain in chains)]
+        pairs = project_named(project, known + [note.card.origin for note in self._notes.values()])
+
+        def is_in(origin: Origin) -> bool:
+            return (origin.project, origin.repository) in pairs
+
+        for chain in chains:
+            # A subagent that ran in another folder goes with its session.
+            own = self._origins.get(chain.session_ids[-1]) if chain.session_ids else None
+            if not is_in(own or chain.origin):
+                del self._copies[chain.id]
+        self._notes = {i: note for i, note in self._notes.items() if is_in(note.card.origin)}
+        self._origins = {i: origin for i, origin in self._origins.items() if is_in(origin)}
+        # They say nothing of their project.
+        self._tombstones = {}
+
+    def write(self, writer: SnapshotWriter, progress: Progress) -> Answer:
+        for tombstone in self._tombstones.values():
+            writer.add(TombstoneEntry(structs.replace(tombstone, ordered=False, spoiled=())))
+        progress.start(len(self._copies))
+        archived: set[str] = set()
+        incomplete: set[str] = set()
+        files = 0
+        for copies in sorted(self._copies.values(), key=lambda copies: self._is_copy(copies[0][1])):
+            written, chain = _write_best(writer, copies)
+            (archived if written == chain.chunks else incomplete).update(chain.session_ids)
+            self.covered.update({i: self.covered.get(i, 0) + written for i in chain.session_ids})
+            files += bool(written)
+            progress.advance(1)
+        for note in self._notes.values():
+            writer.add(note)
+        writer.finish()
+        self.covered.update(dict.fromkeys([*archived - incomplete, *self._notes], math.inf))
+        return {
+            "sessions": len(self._origins),
+            "files": files,
+            "notes": sum(not note.card.is_forgotten_note for note in self._notes.values()),
+            "tombstones": len(self._tombstones),
+            "bytes": writer.size,
+            "incomplete": sorted(incomplete | (self._origins.keys() - archived)),
+        }
+
+    def _is_copy(self, chain: Chain) -> bool:
+        """Those of the machine that stored a session first go first, so that it stays first."""
+        origins = filter(None, map(self._origins.get, chain.session_ids))
+        return any(origin.host != chain.origin.host for origin in origins)
+
+
+def _write_best(writer: SnapshotWriter, copies: list[tuple[Store, Chain]]) -> tuple[int, Chain]:
+    """The longest copy that is whole, or else the most that one has. Returns how many chunks."""
+    copies = sorted(copies, key=lambda copy: -copy[1].chunks)
+    best: tuple[int, list[bytes], Store, Chain] = (0, [], *copies[0])
+    for store, chain in copies:
+        if best[0] < chain.chunks:
+            best = max(best, (*_readable(store, chain), store, chain), key=lambda each: each[0])
+    count, held, store, chain = best
+    if count:
+        writer.add(ChainEntry(structs.replace(chain, chunks=count)))
+        for plain in held if len(held) == count else islice(archive.chunks_of(store, chain), count):
+            writer.add_lines(plain)
+    return count, copies[0][1]
+
+
+def _readable(store: Store, chain: Chain) -> tuple[int, list[bytes]]:
+    """How many chunks are intact from the start, and the first of them."""
+    count, size, held = 0, 0, []
+    with suppress(DamagedError):
+        for plain in islice(archive.chunks_of(store, chain), chain.chunks):
+            count, size = count + 1, size + len(plain)
+            if size <= _HELD_BYTES:
+                held.append(plain)
+    return count, held

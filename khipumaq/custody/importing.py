@@ -1,0 +1,275 @@
+"""`snapshot import`: all of the file is checked first, then its transcripts are read like any."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import msgspec
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.config import Settings
+from khipumaq.custody.choosing import Choice, Chooser
+from khipumaq.custody.snapshot_file import (
+    ChainEntry,
+    ChunkEntry,
+    NoteEntry,
+    SnapshotReader,
+    TombstoneEntry,
+)
+from khipumaq.custody.stores import open_fleet
+from khipumaq.errors import ConfigError, FleetError
+from khipumaq.ingest import archive, erasing
+from khipumaq.ingest.entangled import left_without_lines
+from khipumaq.ingest.job import Progress
+from khipumaq.ingest.machine import this_machine
+from khipumaq.ingest.push import push
+from khipumaq.ingest.reindex import Replay
+from khipumaq.ingest.scrub import Scrubber
+from khipumaq.ingest.stream import BLOCK_BYTES, Block
+from khipumaq.insight.derive import derive
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Batch, Card, Chain, Origin, Tombstone
+from khipumaq.private import locked
+from khipumaq.redaction import Redactor
+from khipumaq.selection import Selection
+from khipumaq.sources.fields import derived_key
+from khipumaq.sources.table import has_parser
+from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.text import counted, one_line
+
+
+@dataclass
+class _Listed:
+    chain: Chain
+    digests: list[str] = field(default_factory=list)
+    # This machine's settings redact something in it.
+    has_secrets: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    # Is shown the sessions and notes that the file has as forgotten, and says whether they may.
+    may_remove: Callable[[Answer], bool]
+    # Take even the sessions that other machines have forgotten.
+    reclaim: bool = False
+
+
+def import_snapshot(
+    settings: Settings, reader: SnapshotReader, options: Options, progress: Progress
+) -> Answer:
+    places, job = settings.places, _Import(settings, reader)
+    job.survey()
+    with open_store(places.store, create=True) as local:
+        job.hear_from_fleet(local)
+        removed = job.forget(local, options.may_remove)
+        with locked(places.sweep_lock, progress.waiting):
+            before = _counts(local)
+            counts = job.take_chains(local, options.reclaim, progress)
+            notes = job.take_notes(local, options.reclaim)
+            episodes, sessions = (
+                max(0, now - then) for now, then in zip(_counts(local), before, strict=True)
+            )
+    derive(places)
+    delivery = push(settings, this_machine(places)) if settings.database_section else None
+    if delivery:
+        job.notices += [delivery.failure] * bool(delivery.failure) + delivery.notices
+    return {
+        "episodes": episodes,
+        "sessions": sessions,
+        **counts,
+        "notes": notes,
+        "removed": removed,
+        "fleet": delivery.as_json() if delivery else None,
+        "notices": job.notices,
+    }
+
+
+def _counts(local: SqliteStore) -> tuple[int, int]:
+    return sum(row.episodes for row in local.tally()), local.count_sessions(EVERYTHING)
+
+
+class _Import:
+    def __init__(self, settings: Settings, reader: SnapshotReader) -> None:
+        self._settings, self._reader = settings, reader
+        self._scrubber = Scrubber(Redactor(settings))
+        self._excluded = Selection(settings.exclude, settings)
+        self._listed: list[_Listed] = []
+        self._tombstones: list[Tombstone] = []
+        self._notes: list[NoteEntry] = []
+        self._fleet_versions: dict[str, int] = {}
+        # Over the fleet store too, if that answered, since the tombstones are pushed to it.
+        self._chooser: Chooser | None = None
+        self._is_fleet_away = False
+        self.notices: list[str] = []
+
+    def survey(self) -> None:
+        """Raises SnapshotError for whatever could not be stored as it is."""
+        for entry, plain in self._reader.entries():
+            if isinstance(entry, ChainEntry):
+                self._listed.append(_Listed(entry.chain))
+            elif isinstance(entry, TombstoneEntry):
+                self._tombstones.append(structs.replace(entry.tombstone, ordered=False))
+            elif isinstance(entry, NoteEntry):
+                self._notes.append(entry)
+            elif self._listed:
+                self._listed[-1].digests.append(entry.digest)
+                self._listed[-1].has_secrets |= self._redacted(plain) != plain
+            else:
+                raise self._reader.refusal("it has lines of no transcript")
+        self._refuse_if_unusable()
+
+    def _refuse_if_unusable(self) -> None:
+        cards, chains = [note.card for note in self._notes], [each.chain for each in self._listed]
+        stamps = [*(c.modified for c in chains), *(each.ts for each in self._tombstones)]
+        if any(not ts or times.read_time(ts) != ts for ts in stamps + [c.ts for c in cards]):
+            raise self._reader.refusal("a record in it has no valid time")
+        if not all(each.session_id for each in self._tombstones):
+            raise self._reader.refusal("a tombstone in it names no session")
+        if any(card.kind != NOTE or not 0 <= card.version <= FORGOTTEN_NOTE for card in cards):
+            raise self._reader.refusal("a note in it is malformed")
+        if any(not each.digests or len(each.digests) != each.chain.chunks for each in self._listed):
+            raise self._reader.refusal("a transcript in it is incomplete")
+        if unknown := {c.origin.client for c in chains if not has_parser(c)}:
+            client = one_line(min(unknown), 40)
+            raise self._reader.refusal(
+                f"it has sessions of `{client}`, which takes a newer khipumaq"
+            )
+
+    def hear_from_fleet(self, local: SqliteStore) -> None:
+        """What has been forgotten there since the last sweep must not come in here."""
+        try:
+            if database := self._settings.database():
+                from khipumaq.ingest import obeying
+
+                with open_fleet(database) as fleet:
+                    self.notices += obeying.hear(local, self._settings.places, fleet)
+                    self._fleet_versions = fleet.stamps(NOTE, EVERYTHING)
+                    self._chooser = Chooser([local, fleet]) if self._tombstones else None
+        except (ConfigError, FleetError):
+            self._is_fleet_away = True
+            self.notices.append(
+                "What other machines have forgotten since this one last reached the fleet store"
+                " could not be left out."
+            )
+
+    def forget(self, local: SqliteStore, may_remove: Callable[[Answer], bool]) -> list[str]:
+        """Returns the ids of the sessions and notes that were removed."""
+        known = {tombstone.session_id for tombstone in local.outbox.tombstones()}
+        new = [each for each in self._tombstones if each.session_id not in known]
+        notes = self._doomed_notes(local)
+        if not (new or notes):
+            return []
+        chooser = self._chooser or Chooser([local])
+        held = {each.session_id: "" for each in new if chooser.is_held(each.session_id)}
+        if self._is_fleet_away:
+            # Nobody can be asked about what these would take from it.
+            new = [t if t.session_id in held else structs.replace(t, sources=()) for t in new]
+        doomed = held | left_without_lines(local.chains(), {each.session_id for each in new})
+        removed = [*doomed, *notes]
+        listing = {"sessions": list(chooser.described(Choice(doomed))), "notes": notes}
+        if removed and not may_remove(listing):
+            new = [each for each in new if each.session_id not in doomed]
+            self._notes = [note for note in self._notes if note.card.id not in notes]
+            amounts = ((len(doomed), "session"), (len(notes), "note"))
+            kept = " and ".join(counted(n, noun) for n, noun in amounts if n)
+            self.notices.append(f"Kept {kept} that the snapshot has as forgotten.")
+            removed = []
+        notices = erasing.erase(local, self._settings.places, Batch(tombstones=new))
+        self.notices += notices if removed else []
+        return removed
+
+    def _doomed_notes(self, local: SqliteStore) -> list[str]:
+        """Those that `take_notes` would empty, here or with the next push."""
+        here = local.stamps(NOTE, EVERYTHING)
+        versions = self._fleet_versions | here
+        return [
+            note.card.id
+            for note in self._notes
+            if note.card.is_forgotten_note
+            and not (note.from_fleet and note.card.id in here)
+            and versions.get(note.card.id, FORGOTTEN_NOTE) < FORGOTTEN_NOTE
+        ]
+
+    def take_chains(self, local: SqliteStore, reclaim: bool, progress: Progress) -> dict[str, int]:
+        own = {tombstone.session_id for tombstone in local.outbox.tombstones()}
+        others = set() if reclaim else local.forgotten_elsewhere() - own
+        forgotten: set[str] = set()
+        excluded: set[str] = set()
+        files, replay = 0, Replay(local, progress)
+        progress.start(sum(each.chain.chunks for each in self._listed))
+        entries = self._reader.entries()
+        pieces = (plain for entry, plain in entries if isinstance(entry, ChunkEntry))
+        for listed in self._listed:
+            named, chunks = listed.chain.session_ids, islice(pieces, listed.chain.chunks)
+            if not (own.isdisjoint(named) and others.isdisjoint(named)):
+                forgotten.update(named[-1:])
+            elif self._excluded.covers(listed.chain.origin):
+                excluded.update(named[-1:])
+            elif chain := self._to_keep(local, listed):
+                replay.read(chain, self._clean(chunks, listed), keep=True)
+                files += 1
+            for _ in chunks:
+                progress.advance(1)
+        replay.finish()
+        if left_out := forgotten & others:
+            self.notices.append(
+                f"Left out {counted(len(left_out), 'session')} that another machine has forgotten."
+                " If that was wrong, import again with --reclaim."
+            )
+        return {"files": files, "forgotten": len(forgotten), "excluded": len(excluded)}
+
+    def _to_keep(self, local: SqliteStore, listed: _Listed) -> Chain | None:
+        """Under the id that it is to have here, or None if it is here."""
+        chain, digests = listed.chain, listed.digests
+        stored = local.digests(chain.id)
+        if stored[: len(digests)] == digests:
+            return None
+        # A chain that follows a file here is continued from that file only.
+        is_in_the_way = stored != digests[: len(stored)] or local.position(chain.id)
+        if listed.has_secrets or is_in_the_way:
+            chain = structs.replace(chain, id=derived_key("snapshot", chain.id, *digests))
+            if len(local.digests(chain.id)) == chain.chunks:
+                return None
+        return structs.replace(chain, origin=self._clean_origin(chain.origin))
+
+    def take_notes(self, local: SqliteStore, reclaim: bool) -> int:
+        here = local.stamps(NOTE, EVERYTHING)
+        here |= dict.fromkeys(local.forgotten().note_ids, FORGOTTEN_NOTE)
+        others = set() if reclaim else local.forgotten_elsewhere()
+        cards = [
+            self._clean_note(note.card)
+            for note in self._notes
+            if not (note.from_fleet and note.card.id in here)
+            and (note.card.is_forgotten_note or note.card.id not in others)
+            and note.card.version > here.get(note.card.id, -1)
+            and note.card.version >= self._fleet_versions.get(note.card.id, 0)
+            and not self._excluded.covers(note.card.origin)
+        ]
+        local.put(Batch(cards=cards))
+        local.purge()
+        return sum(not card.is_forgotten_note for card in cards)
+
+    def _clean(self, chunks: Iterator[bytes], listed: _Listed) -> Iterator[bytes]:
+        return map(self._redacted, chunks) if listed.has_secrets else chunks
+
+    def _redacted(self, plain: bytes) -> bytes:
+        # Split at once, a piece of many short lines would take many times its size.
+        given, clean = io.BytesIO(plain), io.BytesIO()
+        while block := given.read(BLOCK_BYTES) + given.readline():
+            for line in self._scrubber.lines(Block(block, 1)):
+                clean.writelines((line.data, b"\n"))
+        return clean.getvalue()
+
+    def _clean_origin(self, origin: Origin) -> Origin:
+        clean = self._scrubber.redactor.text
+        names = ("source_file", "project", "repository", "cwd", "checkout")
+        return structs.replace(origin, **{name: clean(getattr(origin, name)) for name in names})
+
+    def _clean_note(self, card: Card) -> Card:
+        data = card.data
+        if records := list(archive.records(data + b"\n")) if data.startswith(b"{") else []:
+            redacted = self._scrubber.redactor.record(records[0])
+            data = data if redacted == records[0] else msgspec.json.encode(redacted)
+        return structs.replace(card, data=data, origin=self._clean_origin(card.origin))

@@ -1,0 +1,138 @@
+"""A year of sessions, told from the stories in `stories.toml`."""
+
+import json
+import random
+import tomllib
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple
+
+from khipumaq.demo.transcripts import ClaudeTranscript, Rollout
+from khipumaq.sources.fields import derived_key
+
+
+class Workstation(NamedTuple):
+    host: str
+    person: str
+    # Its share of the sessions, and how many days ago it was last used.
+    share: int
+    idle_days: int = 0
+
+
+WORKSTATIONS = (
+    Workstation("laptop", "you", 5),
+    Workstation("tower", "you", 3),
+    Workstation("studio", "teammate", 3),
+    Workstation("old-mini", "teammate", 1, idle_days=9),
+)
+HERE = WORKSTATIONS[0]
+
+_DAYS = 364
+# Before this, the clients had deleted the transcripts and only prompts were left.
+_DAYS_KEPT = 300
+_SEED = 7
+
+
+class Tale(NamedTuple):
+    """A story with its blanks filled."""
+
+    project: str
+    thing: str
+    title: str
+    prompt: str
+    text: dict[str, str]
+
+
+def tales(rng: random.Random) -> Iterator[Tale]:
+    stories = tomllib.loads(files(__package__).joinpath("stories.toml").read_text("utf-8"))["story"]
+    while True:
+        rng.shuffle(stories)
+        yield from (_filled(story, rng) for story in stories if rng.random() < 0.85)
+
+
+def _filled(story: dict[str, Any], rng: random.Random) -> Tale:
+    thing = rng.choice(story["things"])
+
+    def fill(text: str) -> str:
+        return Template(text).substitute(thing=thing, Thing=thing.title())
+
+    text = {name: fill(value) for name, value in story.items() if isinstance(value, str)}
+    title, prompt = (fill(rng.choice(story[name])) for name in ("titles", "prompts"))
+    return Tale(rng.choice(story["projects"]), thing, title, prompt, text)
+
+
+def write_year(folder: Path, now: datetime) -> None:
+    """Each machine's home is the subfolder with its name."""
+    rng = random.Random(_SEED)
+    told, history = tales(rng), []
+    for days_ago in range(_DAYS, -1, -1):
+        for number in range(rng.choices((0, 1, 2, 3, 5), (9, 6, 3, 1.5, 0.5))[0] + (days_ago < 3)):
+            tale, name = next(told), derived_key("demo", days_ago, number)
+            began = now - timedelta(days=days_ago, minutes=rng.randrange(45, 400))
+            # Moved and not left out, so that the demo has the same sessions on any weekday.
+            if began.weekday() > 4 and days_ago > 6 and int(name[0], 16) < 13:
+                began -= timedelta(days=3)
+            if days_ago > _DAYS_KEPT:
+                history += _prompts(tale, name, began)
+                continue
+            stations = [station for station in WORKSTATIONS if station.idle_days <= days_ago]
+            (station,) = rng.choices(stations, [station.share for station in stations])
+            kind = Rollout if rng.random() < 0.25 else ClaudeTranscript
+            transcript = kind(name, f"/demo/{tale.project}", f"fix/{tale.thing}", began)
+            _tell(transcript, tale, rng)
+            transcript.save(folder / station.host)
+    (folder / HERE.host / ".claude/history.jsonl").write_text("".join(history))
+
+
+def _prompts(tale: Tale, session_id: str, began: datetime) -> list[str]:
+    shared = {"sessionId": session_id, "project": f"/demo/{tale.project}"}
+    return [
+        json.dumps({"display": words, "timestamp": began.timestamp() + 300 * n, **shared}) + "\n"
+        for n, words in enumerate((tale.prompt, "Good. Commit it."))
+    ]
+
+
+def _tell(transcript: ClaudeTranscript, tale: Tale, rng: random.Random) -> None:
+    text = tale.text
+    file, symbol = text["file"], text["symbol"]
+    transcript.ask(tale.prompt)
+    transcript.entitle(tale.title)
+    search = f"rg -n '{symbol}'", f"{file}:{rng.randrange(8, 90)}: {symbol}"
+    if rng.random() < 0.45:
+        brief = f"Find every use of {symbol}. Report the files, and change nothing."
+        transcript.delegate(brief, *search, f"Only `{file}` uses `{symbol}`.")
+    else:
+        transcript.run(*search)
+    transcript.read(file, text["old"])
+    if rng.random() < 0.7:
+        transcript.run(text["command"], text["error"], failed=True)
+        transcript.think(f"It fails reliably, so I can look closely at {symbol} in {file}.")
+    transcript.reply(text["cause"])
+    transcript.edit(file, text["old"], text["new"])
+    transcript.run(text["command"], text["success"])
+    transcript.reply(text["outcome"])
+    if rng.random() < 0.3:
+        transcript.ask("Note it in the changelog.")
+        transcript.edit("CHANGELOG.md", "## Unreleased", f"## Unreleased\n\n- {tale.title}")
+        transcript.reply("It is under *Unreleased*.")
+    if rng.random() < 0.6:
+        transcript.ask("Good. Commit it.")
+        short = f"{rng.getrandbits(28):07x}"
+        transcript.run(
+            f'git commit -am "{tale.title}"', f"[{transcript.branch} {short}] {tale.title}"
+        )
+        transcript.reply(f"Committed as `{short}`.")
+
+
+def running_session(now: datetime) -> ClaudeTranscript:
+    """One that is under way, and has just met an error that earlier ones fixed."""
+    tale = next(tale for tale in tales(random.Random(_SEED)) if "pg_config" in tale.text["error"])
+    began = now - timedelta(minutes=2)
+    transcript = ClaudeTranscript(derived_key("demo", "running"), "/demo/almanac", "main", began)
+    transcript.ask(f"Build the {tale.thing} image, ready for tonight's release.")
+    transcript.read(tale.text["file"], tale.text["old"])
+    transcript.run(tale.text["command"], tale.text["error"], failed=True)
+    return transcript

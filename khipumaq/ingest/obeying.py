@@ -1,0 +1,72 @@
+"""What a machine does about the forgetting that the fleet store tells of."""
+
+from collections.abc import Sequence
+
+from khipumaq.config import Places
+from khipumaq.ingest import erasing
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Order, Tombstone
+from khipumaq.store.arango import ArangoStore, forgetting
+from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.text import counted
+
+
+def hear(local: SqliteStore, places: Places, fleet: ArangoStore) -> list[str]:
+    """Only orders remove this machine's records. Any machine could have written the rest."""
+    notices = obey(local, places, forgetting.orders(fleet.connection))
+    notes = fleet.stamps(NOTE, EVERYTHING)
+    note_ids = {note_id for note_id, version in notes.items() if version >= FORGOTTEN_NOTE}
+    local.note_forgotten_elsewhere(forgetting.tombstoned(fleet.connection), note_ids)
+    withdraw_claims(local, fleet)
+    return notices
+
+
+def obey(local: SqliteStore, places: Places, orders: Sequence[Order], text: str = "") -> list[str]:
+    """Carry out those that are new here. Returns notices."""
+    if not orders:
+        return []
+    done = {each.session_id for each in local.outbox.tombstones() if each.ordered}
+    batch = Batch(
+        tombstones=[
+            Tombstone(order.session_id, order.ts, ordered=True)
+            for order in orders
+            if order.session_id and order.session_id not in done
+        ],
+        cards=[
+            note.emptied()
+            for note in local.cards(NOTE, [order.note_id for order in orders if order.note_id])
+            if not note.is_forgotten_note
+        ],
+    )
+    erasing.erase_claims(local, places, {order.claim_id for order in orders} - {""})
+    if not (batch.tombstones or batch.cards):
+        return []
+    held = sum(local.session(each.session_id) is not None for each in batch.tombstones)
+    counts = [counted(n, noun) for n, noun in ((held, "session"), (len(batch.cards), "note")) if n]
+    told = f"On the administrator's order, this machine has forgotten {' and '.join(counts)}."
+    return [told] * bool(counts) + erasing.erase(local, places, batch, text)
+
+
+def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:
+    """Claims have no tombstones there, so a restore brings back those that were forgotten."""
+    if claim_ids := set(local.forgotten().claim_ids):
+        from khipumaq.knowledge.ledger import SharedLedger
+
+        SharedLedger(fleet).change(lambda ledger: ledger.dropping(claim_ids))
+
+
+def unordered(local: SqliteStore, fleet: ArangoStore) -> list[str]:
+    """The sessions forgotten here on orders that the fleet store no longer has."""
+    standing = {order.session_id for order in forgetting.orders(fleet.connection)}
+    obeyed = (each.session_id for each in local.outbox.tombstones() if each.ordered)
+    return [session_id for session_id in obeyed if session_id not in standing]
+
+
+def lost_orders(local: SqliteStore, fleet: ArangoStore) -> list[str]:
+    if not (lost := unordered(local, fleet)):
+        return []
+    return [
+        f"The fleet store has lost the order to forget {counted(len(lost), 'session')}, so a"
+        " machine that had not yet obeyed keeps its own copy. Have the administrator run"
+        " `khipumaq forget --renew --everywhere` on this machine."
+    ]

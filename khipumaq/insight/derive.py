@@ -1,0 +1,155 @@
+"""Keeps each session's profile and failures up to date, on the machine that has its transcript."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from khipumaq.config import Places
+from khipumaq.forked import forked, usable_cores
+from khipumaq.insight import fixes, profile
+from khipumaq.insight.fixes import Failure
+from khipumaq.model import Batch, Card, Episode, Member, Origin, Session
+from khipumaq.private import locked
+from khipumaq.slices import slices
+from khipumaq.store.cards import (
+    DERIVED,
+    FAILURE,
+    HINTED,
+    PROFILE,
+    changed_sessions,
+    changes_since,
+    revised,
+    unpacked,
+)
+from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.terms import Analyzer
+
+_CARDS_PER_WRITE = 500
+_SESSIONS_PER_WRITE = 25
+_EPISODES_PER_READ = 200
+# From this many new episodes, the work is spread over the cores.
+_SHARED_FROM = 2000
+
+
+def derive(places: Places, anew: bool = False) -> None:
+    """For the episodes written since the last time, or all. It can be killed and repeated.
+
+    It may fork, so no store may be open in this process.
+    """
+    if not places.store.exists():
+        return
+    with locked(places.store.with_name("derive.lock")):
+        with open_store(places.store) as store:
+            if anew:
+                _start_over(store)
+            behind = changes_since(store, DERIVED, _SHARED_FROM)
+        with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(places.store) as store:
+            for changed in changed_sessions(store, DERIVED):
+                shares = slices(list(changed.items()), _SESSIONS_PER_WRITE)
+                for cards in each(partial(_cards_of, places.store), shares):
+                    store.put(Batch(cards=cards))
+
+
+@contextmanager
+def _mapper(is_much: bool) -> Iterator[Callable[..., Iterator[list[Card]]]]:
+    if is_much and usable_cores() > 1:
+        with forked(usable_cores()) as pool:
+            yield pool.map
+    else:
+        yield map
+
+
+def _cards_of(path: Path, changed: list[tuple[str, set[str]]]) -> list[Card]:
+    analyzer = Analyzer()
+    with open_store(path) as store, store.snapshot():
+        return [
+            card
+            for session_id, keys in changed
+            if (session := store.session(session_id))
+            for card in _Session(store, session).cards(keys, analyzer)
+        ]
+
+
+def _start_over(store: SqliteStore) -> None:
+    """A failure that is not found again stays empty, which also replaces it in the fleet."""
+    store.swap(DERIVED, store.value(DERIVED), "0")
+    ids = sorted(store.stamps(FAILURE, EVERYTHING).keys() - store.borrowed(FAILURE))
+    for some in slices(ids, _CARDS_PER_WRITE):
+        cards = store.cards(FAILURE, some)
+        emptied = [msgspec.structs.replace(card, data=b"", tags=()) for card in cards]
+        store.put(Batch(cards=[new for card in emptied for new in revised(store, card)]))
+
+
+class _Found(NamedTuple):
+    failure: Failure
+    origin: Origin
+
+    def worth(self) -> tuple[bool, bool, str]:
+        return bool(self.failure.remedy), bool(self.failure.success), self.failure.ts
+
+
+class _Session:
+    """A card's origin decides whether it may leave, so no card mixes what two folders hold."""
+
+    def __init__(self, store: SqliteStore, session: Session) -> None:
+        self._store, self._session = store, session
+        self._members = store.members(session.session_id)
+        self._sample = store.get(profile.sample(self._members))
+
+    def cards(self, changed: set[str], analyzer: Analyzer) -> Iterator[Card]:
+        session = self._session
+        own = [each for each in self._sample.values() if self._origin(each) is session.origin]
+        summary = profile.profile_of(own, analyzer)
+        yield from self._revised(
+            PROFILE, session.session_id, summary, session.origin, session.started
+        )
+        for card_id, (failure, origin) in self._failures(changed).items():
+            tags = (*failure.signature.tags(), *[HINTED] * bool(failure.remedy))
+            yield from self._revised(FAILURE, card_id, failure, origin, failure.ts, tags)
+
+    def _origin(self, episode: Episode) -> Origin:
+        """The session's, unless it went on in a transcript of another folder."""
+        own = self._session.origin
+        return own if episode.origin.cwd == own.cwd else episode.origin
+
+    def _failures(self, changed: set[str]) -> dict[str, _Found]:
+        """One for each error: the latest time that it was fixed, or else the latest time."""
+        session_id = self._session.session_id
+        best: dict[str, _Found] = {}
+        for origin, run in self._runs(changed):
+            for failure in fixes.failures(run, session_id):
+                digest = hashlib.sha256("\n".join(failure.signature.telling).encode()).hexdigest()
+                card_id = f"{session_id}:{digest[:16]}"
+                rivals = [best[card_id]] if card_id in best else self._stored(card_id)
+                best[card_id] = max([_Found(failure, origin), *rivals], key=_Found.worth)
+        return best
+
+    def _runs(self, changed: set[str]) -> Iterator[tuple[Origin, Iterator[Episode]]]:
+        """Each agent's episodes, from the first whose failure a changed one could have fixed."""
+        for agent in dict.fromkeys(m.agent_id for m in self._members if m.key in changed):
+            thread = [member for member in self._members if member.agent_id == agent]
+            first = next(n for n, member in enumerate(thread) if member.key in changed)
+            yield from groupby(self._episodes(thread[max(0, first - fixes.REACH) :]), self._origin)
+
+    def _stored(self, card_id: str) -> list[_Found]:
+        stored = unpacked(self._store.cards(FAILURE, [card_id]), Failure)
+        return [_Found(failure, card.origin) for card, failure in stored]
+
+    def _episodes(self, members: Sequence[Member]) -> Iterator[Episode]:
+        for some in slices(members, _EPISODES_PER_READ):
+            keys = [member.key for member in some]
+            found = self._sample | self._store.get([key for key in keys if key not in self._sample])
+            yield from (found[key] for key in keys if key in found)
+
+    def _revised(
+        self, kind: str, name: str, data: object, origin: Origin, ts: str, tags: Sequence[str] = ()
+    ) -> list[Card]:
+        packed, session_id = msgspec.msgpack.encode(data), self._session.session_id
+        return revised(self._store, Card(kind, name, origin, ts, 0, packed, session_id, (*tags,)))

@@ -1,0 +1,132 @@
+"""What an agent is told, unasked, when a tool call fails as one did before."""
+
+import json
+import os
+import re
+
+from msgspec import structs
+
+from khipumaq.config import Settings, load_settings
+from khipumaq.insight import commands, fixes, seen
+from khipumaq.insight.seen import Seen
+from khipumaq.insight.signature import Signature, shared, signature_of
+from khipumaq.insight.tool_hook import Failed, Hint
+from khipumaq.model import RECORD_NOTE, Origin, Step
+from khipumaq.patterns import regex
+from khipumaq.store.cards import FAILURE, HINTED
+from khipumaq.store.protocol import Filter, Readable
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.text import ends, one_line, printable
+
+QUOTE_LENGTH = 500
+# Each of the two failures must have this share of its lines in the other.
+_CLOSE = 0.6
+_CANDIDATES = 200
+_READ_LENGTH = 16_384
+_KEY = regex(r"[\w:.-]{1,80}", re.ASCII)
+# Any code can have these, each time for a reason of its own.
+_SLIP = regex(
+    r"(?:error : )?(?:assert|expect|test timed out|panic : runtime error"
+    r"|(?:index|key|value|type|attribute|name|reference|range|syntax|indentation|zerodivision"
+    r"|unboundlocal|recursion)error\b|.*\b(?:nullpointer|nullreference|\w*outofbounds)exception\b)"
+)
+# A client puts a hook's text inside a tag of its own.
+_TAG = regex(r"<(?=[/|A-Za-z])")
+
+
+def hint_for(failed: Failed) -> Hint | None:
+    settings = load_settings(os.environ)
+    if not settings.hints:
+        return None
+    asked = signature_of(failed.output, failed.is_certain)
+    where = Filter(person=settings.person, without=failed.session_id)
+    with open_store(settings.places.store) as store:
+        found = [
+            each
+            for each in _close(store, asked, where)
+            if _suits(each, failed)
+            and not _is_others_slip(each.failure, asked, failed)
+            and not _would_leave(each.card.origin, failed, store, settings)
+        ]
+    if not found:
+        return None
+    best = max(found, key=lambda each: (each.closeness, each.failure.ts))
+    text = (
+        "khipumaq: an earlier session met this error, and its command then succeeded after these"
+        f" steps, quoted: {_quotation(best.failure)} For all of it, recall the key"
+        f" {best.failure.key}. {RECORD_NOTE}"
+    )
+    return Hint(text, ("\n".join(sorted(asked.lines)), best.card.id))
+
+
+def _close(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
+    ids = seen.candidates(store, asked, where)
+    hinted = store.stamps(FAILURE, where, [HINTED]) if ids[_CANDIDATES:] else ids
+    ids = [card_id for card_id in ids if card_id in hinted][:_CANDIDATES]
+    found = seen.compared(store, asked, ids)
+    return [each for each in found if min(each.covered, each.covering) >= _CLOSE]
+
+
+def _suits(found: Seen, failed: Failed) -> bool:
+    failure = found.failure
+    # The name of a test that fails again does not say that it fails for the same reason.
+    if not (failure.remedy and failure.lines and _KEY.fullmatch(failure.key)):
+        return False
+    programs = {
+        commands.action(each).partition(" ")[0] for each in (failed.command, failure.command)
+    }
+    return len(programs) == 1 or (failed.is_certain and found.is_exact)
+
+
+def _is_others_slip(failure: fixes.Failure, asked: Signature, failed: Failed) -> bool:
+    """An edit for such an error helps only in the same test, or where its file is named."""
+    edits = [step for step in (failure.fix[number] for number in failure.remedy) if step.edit]
+    if not edits or not all(map(_SLIP.match, shared(asked, failure.signature, in_part=True))):
+        return False
+    edited = {_ends_of(path)[-1] for step in edits for path in step.paths}
+    named = re.findall(r"[\w.-]+", f"{failed.command} {ends(failed.output, _READ_LENGTH)}")
+    return edited.isdisjoint(named) and set(asked.labels).isdisjoint(failure.labels)
+
+
+def _would_leave(origin: Origin, failed: Failed, store: SqliteStore, settings: Settings) -> bool:
+    """A hint goes into the transcript, so a local-only fix is for a local-only session."""
+    if not settings.local_only:
+        return False
+    from khipumaq.selection import Selection
+
+    private = Selection(settings.local_only, settings)
+    if not private.covers(origin):
+        return False
+    # Where a session began decides, and it may have changed its folder since.
+    if session := store.session(failed.session_id):
+        return not private.covers(session.origin)
+    if not failed.cwd:
+        return True
+    # A folder inside the project's may be another repository, so it goes by its own name.
+    folder = structs.replace(origin, project="", repository="", checkout="", cwd=failed.cwd)
+    return not private.covers(origin if failed.cwd == origin.cwd else folder)
+
+
+def _quotation(failure: fixes.Failure) -> str:
+    """A JSON string, so that nothing in it can end the quotation."""
+    steps = list(dict.fromkeys(_told(failure.fix[number]) for number in failure.remedy))
+    length = QUOTE_LENGTH
+    while True:
+        text = " ; ".join(one_line(printable(step), length) for step in steps)
+        # A model reads characters that a person cannot see.
+        visible = "".join(each if each.isprintable() else "\ufffd" for each in text)
+        quoted = _TAG.sub(r"\\u003c", json.dumps(visible, ensure_ascii=False))
+        if len(quoted) <= QUOTE_LENGTH:
+            return quoted
+        length = length * 9 // 10
+
+
+def _told(step: Step) -> str:
+    if not step.edit:
+        return f"$ {step.command}"
+    names = ", ".join("/".join(_ends_of(path)) for path in step.paths)
+    return f"edit {names}: {step.edit}"
+
+
+def _ends_of(path: str) -> list[str]:
+    return re.split(r"[/\\]", path)[-2:]

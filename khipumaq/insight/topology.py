@@ -1,0 +1,145 @@
+"""The shape of the record: its graph, labelled clusters, and bridges and gaps between projects."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from khipumaq.insight.graph import Edge, clusters_of, edges_of
+from khipumaq.insight.space import LENSES, Floats, Space
+from khipumaq.model import Answer
+
+# Sessions of two projects that are this alike did the same kind of work.
+BRIDGE_LIKENESS = 0.15
+GAP_LIKENESS = 0.1
+_LABEL_WORDS, _WORDS, _TOOLS = 3, 8, 3
+_MAX_LISTED = 100
+# Gaps are looked for among this many of the largest projects, by so many terms of each.
+_MAX_PROJECTS, _PROJECT_TERMS = 200, 200
+
+
+def topology_of(space: Space, sessions: Sequence[Answer], neighbours: int) -> Answer:
+    """`sessions` are the views of the space's rows."""
+    edges = edges_of(space, neighbours)
+    clusters = clusters_of(space.size, edges)
+    cluster_of = {row: number for number, rows in enumerate(clusters) for row in rows}
+    strength: Counter[int] = Counter()
+    for edge in edges:
+        if cluster_of.get(edge.one) == cluster_of.get(edge.other):
+            strength[edge.one] += round(edge.likeness * 1000)
+            strength[edge.other] += round(edge.likeness * 1000)
+    shape = _Shape(space, sessions)
+    bridges = shape.bridges(edges)
+    return {
+        "nodes": [view | {"cluster": cluster_of.get(row)} for row, view in enumerate(sessions)],
+        "edges": [
+            {
+                "source": sessions[edge.one]["session_id"],
+                "target": sessions[edge.other]["session_id"],
+                "similarity": round(edge.likeness, 3),
+                "nearest": edge.is_near,
+                "tree": edge.in_tree,
+            }
+            for edge in edges
+        ],
+        "clusters": [
+            {"id": number, **shape.cluster(rows, max(rows, key=strength.__getitem__))}
+            for number, rows in enumerate(clusters)
+        ],
+        "bridges": bridges[:_MAX_LISTED],
+        "gaps": shape.gaps({tuple(bridge["projects"]) for bridge in bridges}),
+    }
+
+
+class _Shape:
+    def __init__(self, space: Space, sessions: Sequence[Answer]) -> None:
+        self._space, self._sessions = space, sessions
+        self._lens_of = np.array([LENSES.index(lens) for lens, _ in space.words], int)
+
+    def cluster(self, rows: list[int], centre: int) -> Answer:
+        sums, holders = self._space.totals(rows)
+        # A label is what its sessions have in common, and others lack.
+        worth = sums * (holders - 0.9) * holders / np.maximum(self._space.holders, 1)
+        words, tools = self._best(worth, "content", _WORDS), self._best(worth, "tool", _TOOLS)
+        named = " ".join(words[:_LABEL_WORDS] or self._best(worth, "path", 1))
+        projects = Counter(self._sessions[row]["project"] for row in rows)
+        return {
+            "label": " · ".join(filter(None, [named, *tools[:1]])),
+            "size": len(rows),
+            "words": words,
+            "tools": tools,
+            "projects": [{"project": name, "count": n} for name, n in projects.most_common()],
+            "centre": self._sessions[centre]["session_id"],
+        }
+
+    def bridges(self, edges: list[Edge]) -> list[Answer]:
+        """For each two projects, the closest of the edges between them."""
+        between: dict[tuple[str, ...], list[Edge]] = {}
+        for edge in edges:
+            pair = sorted(self._sessions[row]["project"] for row in (edge.one, edge.other))
+            if edge.likeness >= BRIDGE_LIKENESS and pair[0] != pair[1]:
+                between.setdefault(tuple(pair), []).append(edge)
+        bridges = []
+        for number, (projects, (closest, *others)) in enumerate(between.items()):
+            rows = sorted(closest[:2], key=lambda row: self._sessions[row]["project"])
+            is_listed = number < _MAX_LISTED
+            bridges.append(
+                {
+                    "projects": list(projects),
+                    "sessions": [self._sessions[row]["session_id"] for row in rows],
+                    "similarity": round(closest.likeness, 3),
+                    "edges": 1 + len(others),
+                    "words": self._common(*(self._centre([r]) for r in rows)) if is_listed else [],
+                }
+            )
+        return bridges
+
+    def gaps(self, bridged: set[tuple[str, ...]]) -> list[Answer]:
+        """Projects that are alike as wholes, and that no bridge joins."""
+        rows: dict[str, list[int]] = {}
+        for row, session in enumerate(self._sessions):
+            rows.setdefault(session["project"], []).append(row)
+        names = sorted(sorted(rows, key=lambda name: -len(rows[name]))[:_MAX_PROJECTS])
+        found = sorted(self._alike(names, rows), reverse=True)
+        apart = [(likeness, pair) for likeness, pair in found if pair not in bridged]
+        return [
+            {
+                "projects": list(pair),
+                "similarity": round(likeness, 3),
+                "words": self._common(*(self._centre(rows[name]) for name in pair)),
+            }
+            for likeness, pair in apart[:_MAX_LISTED]
+        ]
+
+    def _alike(
+        self, names: list[str], rows: dict[str, list[int]]
+    ) -> Iterator[tuple[float, tuple[str, str]]]:
+        strongest = []
+        for name in names:
+            centre = self._centre(rows[name])
+            terms = _greatest(centre, _PROJECT_TERMS)
+            strongest.append((terms, centre[terms]))
+        used = np.unique([term for terms, _ in strongest for term in terms])
+        matrix = np.zeros((len(names), len(used)), np.float32)
+        for row, (terms, values) in enumerate(strongest):
+            matrix[row, np.searchsorted(used, terms)] = values / (np.linalg.norm(values) or 1)
+        products = np.triu(matrix @ matrix.T, 1)
+        for one, other in np.argwhere(products >= GAP_LIKENESS).tolist():
+            yield float(products[one, other]), (names[one], names[other])
+
+    def _centre(self, rows: list[int]) -> Floats:
+        return self._space.totals(rows)[0]
+
+    def _common(self, one: Floats, other: Floats) -> list[str]:
+        words = (self._space.words[term][1] for term in _greatest(one * other, 2 * _WORDS))
+        return list(dict.fromkeys(words))[:_WORDS]
+
+    def _best(self, worth: Floats, lens: str, number: int) -> list[str]:
+        terms = _greatest(worth * (self._lens_of == LENSES.index(lens)), number)
+        return [self._space.words[term][1] for term in terms]
+
+
+def _greatest(values: Floats, number: int) -> list[int]:
+    """The places of the greatest values above 0, in order."""
+    places = np.flatnonzero(values > 0)
+    return list(places[np.argsort(-values[places], kind="stable")[:number]].tolist())

@@ -1,0 +1,11 @@
+"""Finishes reading the repository in the current folder, after a question ran out of time."""
+
+import os
+from pathlib import Path
+
+from khipumaq.config import load_settings
+from khipumaq.knowledge.asker import Asker, Whereabouts
+from khipumaq.knowledge.repository import Repository
+
+if __name__ == "__main__":
+    Repository(Whereabouts(Asker(Path.cwd(), "", ""), load_settings(os.environ))).finish()

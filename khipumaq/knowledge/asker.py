@@ -1,0 +1,130 @@
+"""Who asks, and from which project."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from khipumaq.config import Settings
+from khipumaq.model import Origin
+from khipumaq.search.filters import ALL
+from khipumaq.selection import Selection
+from khipumaq.sources.projects import identify, is_excluded, possible_checkouts
+from khipumaq.sources.source import read_side_file
+from khipumaq.text import encodable, one_line, printable
+
+SHELL = "shell"
+_MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class Asker:
+    folder: Path
+    host: str
+    machine_id: str
+    client: str = SHELL
+    # Made up by the server for its one connection. A person's shell has none.
+    connection: str = ""
+
+
+class Project(NamedTuple):
+    name: str
+    repository: str = ""
+
+    @classmethod
+    def of(cls, origin: Origin) -> "Project":
+        return cls(origin.project, origin.repository)
+
+    def same_as(self, other: "Project") -> bool:
+        """A clone of a folder has no remote that tells it from a namesake."""
+        if self.repository and other.repository:
+            return self.repository.casefold() == other.repository.casefold()
+        return self.name.casefold() == other.name.casefold()
+
+    def is_called(self, label: str) -> bool:
+        names = (self.name, self.repository, self.repository.partition("/")[2])
+        return label.casefold() in map(str.casefold, filter(None, names))
+
+
+def scope_name(scope: str | None) -> str:
+    """The project that a scope names. Empty for all."""
+    name = encodable(scope or "").strip()
+    return "" if name.lower() == ALL else name.removeprefix("project:")
+
+
+class Whereabouts:
+    """The asker's folder, as the settings see it."""
+
+    def __init__(self, asker: Asker, settings: Settings) -> None:
+        self.asker, self.settings = asker, settings
+        folder, home = asker.folder, settings.places.home
+        self._found = identify(str(folder), "", home)
+        checkout = _checkout(folder, home)
+        self.is_repository = checkout is not None
+        # The top of this worktree, which the paths of claims and citations start from.
+        self.top = checkout or folder
+        # Desktop clients start their servers in the home folder or above.
+        self.is_nowhere = not checkout and folder in (home, *home.parents)
+        names = (self._found.name, self._found.repository)
+        name, repository = map(self.redacted if settings.patterns else encodable, names)
+        self.project = Project(one_line(name, _MAX_NAME), repository)
+        self.is_excluded = is_excluded(self._found, str(folder), settings.exclude)
+
+    @cached_property
+    def redacted(self) -> Callable[[str], str]:
+        # Compiling the rules takes longer than a whole answer from the cache.
+        from khipumaq.redaction import Redactor
+
+        redactor = Redactor(self.settings)
+        return lambda text: redactor.text(encodable(text))
+
+    def cleaned(self, text: str) -> str:
+        """What someone typed, as it may be stored."""
+        return printable(self.redacted(text)).strip()
+
+    @cached_property
+    def origin(self) -> Origin:
+        """For what is written from here."""
+        asker, root = self.asker, self._found.root
+        return Origin(
+            client=asker.client,
+            person=self.settings.person,
+            host=asker.host,
+            machine_id=asker.machine_id,
+            source_file="",
+            project=self.redacted(self.project.name),
+            repository=self.redacted(self.project.repository),
+            cwd=self.redacted(str(asker.folder)),
+            checkout="" if asker.folder.is_relative_to(root) else self.redacted(root),
+        )
+
+    @cached_property
+    def is_private(self) -> bool:
+        """Whether nothing of this project may reach the fleet store."""
+        return self.is_excluded or (
+            bool(self.settings.local_only) and self.local_only.covers(self.origin)
+        )
+
+    @cached_property
+    def local_only(self) -> Selection:
+        return Selection(self.settings.local_only, self.settings)
+
+    @cached_property
+    def git_folder(self) -> Path:
+        """This worktree's own."""
+        pointer = read_side_file(self.top / ".git", 4096).strip()
+        return self.top / (pointer.removeprefix("gitdir:").strip() or ".git")
+
+    @property
+    def branch(self) -> str:
+        head = read_side_file(self.git_folder / "HEAD", 4096).strip()
+        return one_line(self.cleaned(head.partition("refs/heads/")[2]), _MAX_NAME)
+
+
+def _checkout(folder: Path, home: Path) -> Path | None:
+    for above in possible_checkouts(folder, home):
+        if os.path.exists(above / ".git"):
+            return above
+    return None

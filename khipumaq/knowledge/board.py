@@ -1,0 +1,215 @@
+"""The claims that one question can see, and the changes that its asker may make to them."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from khipumaq import times
+from khipumaq.errors import KhipumaqError
+from khipumaq.knowledge import presence
+from khipumaq.knowledge.asker import Project, Whereabouts
+from khipumaq.knowledge.ledger import (
+    LEASE,
+    Claim,
+    Holder,
+    Ledger,
+    Override,
+    OwnLedger,
+    SharedLedger,
+    later,
+)
+from khipumaq.knowledge.subjects import Subject
+from khipumaq.search.reach import Reach
+from khipumaq.store.terms import Analyzer
+
+MAX_CLAIMS = 500
+MAX_OVERRIDES = 50
+# A burst of calls renews a claim once.
+_RENEWED_AFTER = timedelta(seconds=2)
+
+# Given a ledger and the time by its own clock.
+_Change = Callable[[Ledger, str], Ledger]
+
+
+class TakenError(KhipumaqError):
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+
+
+class Board:
+    def __init__(self, reach: Reach, place: Whereabouts, now: datetime) -> None:
+        self.place, self.analyzer = place, Analyzer()
+        self._fleet, self._places, self._now = reach.fleet, place.settings.places, times.stamp(now)
+        self._own = OwnLedger(self._places)
+        self._shared = SharedLedger(reach.fleet.shared) if reach.fleet else None
+        self.live: list[Claim] = []
+        self.ended: list[Claim] = []
+
+    @cached_property
+    def me(self) -> Holder:
+        asker, account = self.place.asker, presence.account(self._places)
+        person = self.place.settings.person
+        return Holder(person, asker.client, asker.host, account, asker.connection)
+
+    def subject(self, claim: Claim) -> Subject:
+        return Subject(claim.subject, self.analyzer, claim.names)
+
+    def is_mine(self, claim: Claim) -> bool:
+        """An agent's are its connection's, and a person's those of the shell in this project."""
+        if connection := self.place.asker.connection:
+            return claim.holder.connection == connection
+        is_here = claim.project.same_as(self.place.project)
+        return is_here and not claim.holder.connection and claim.holder.account == self.me.account
+
+    def read(self, renew: bool = True) -> "Board":
+        """It writes only to renew the asker's claims, or to end those of a holder that is gone."""
+        own, shared = self._own.read(), self._shared.read() if self._shared else Ledger()
+        if not (own.claims or own.ended or shared.claims or shared.ended):
+            return self
+        released = own.released
+        if self._shared:
+            # A copy is written after the claim and read before it, so these have ended there.
+            released |= {c.id for c in own.claims if c.shared} - {c.id for c in shared.claims}
+
+        def kept_up(ledger: Ledger, now: str) -> Ledger:
+            ledger = self._tidied(ledger, now, released)
+            return self._renewed(ledger, now) if renew else ledger
+
+        now = self._fleet_now if shared.claims or shared.ended else self._now
+        new_own, new_shared = kept_up(own, self._now), kept_up(shared, now)
+        if _is_news(own, new_own, self._now) or _is_news(shared, new_shared, now):
+            # A full disk must not keep a question from its answer.
+            with suppress(OSError):
+                self._change(kept_up)
+        for claims, from_own, from_fleet in (
+            (self.live, new_own.claims, new_shared.claims),
+            (self.ended, new_own.ended, new_shared.ended),
+        ):
+            claims += [*from_fleet, *(c for c in from_own if not (c.shared and self._shared))]
+        return self
+
+    @property
+    def ids(self) -> set[str]:
+        return {claim.id for claim in (*self.live, *self.ended)}
+
+    def of(self, project: Project) -> list[Claim]:
+        return [claim for claim in self.live if claim.project.same_as(project)]
+
+    def for_strangers(self) -> list[Claim]:
+        """Those of the asker's project that may be told of outside the store."""
+        claims = [] if self.place.is_private else self.of(self.place.project)
+        return [claim for claim in claims if not claim.private]
+
+    def claim(self, text: str, names: Sequence[str]) -> Claim:
+        """Raises TakenError if it overlaps another's. Claiming one's own again renews it."""
+        place, origin = self.place, self.place.origin
+        shared = None if place.is_private else self._shared
+        if place.asker.connection:
+            presence.arrive(self._places, place.asker.connection)
+        made = Claim(os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", place.branch)
+        made = replace(
+            made, names=tuple(names), shared=shared is not None, private=place.is_private
+        )
+        entered: list[Claim] = []
+
+        def enter(ledger: Ledger, now: str) -> Ledger:
+            ledger = self._tidied(ledger, now, own.released)
+            # With the fleet store there, a copy of one of its claims decides nothing.
+            rivals = [c for c in ledger.claims if made.shared or not (c.shared and self._shared)]
+            self._refuse_if_taken(made, rivals)
+            old = next((c for c in rivals if self._repeats(made, c)), replace(made, since=now))
+            entered[:] = [replace(old, until=later(now, LEASE))]
+            return replace(ledger, claims=(*(c for c in ledger.claims if c != old), *entered))
+
+        # Held throughout, so that a claim for this machine alone cannot pass one for the fleet.
+        with self._own.turn():
+            own = self._own.read()
+            if not shared:
+                self._refuse_if_taken(made, self.live)
+                self._own.change(lambda ledger: enter(ledger, self._now))
+                return entered[0]
+            alone = [claim for claim in self._tidied(own, self._now).claims if not claim.shared]
+            self._refuse_if_taken(made, alone)
+            shared.change(lambda ledger: enter(ledger, self._fleet_now))
+            copy = replace(entered[0], until=later(self._now, LEASE))
+            others = tuple(c for c in own.claims if not self._repeats(copy, c) and c.id != copy.id)
+            self._own.change(lambda ledger: replace(ledger, claims=(*others, copy)))
+        return entered[0]
+
+    def release(self, claims: Sequence[Claim]) -> None:
+        ids = {claim.id for claim in claims}
+        if ids:
+            self._change(lambda ledger, now: ledger.without(lambda c: c.id in ids, now))
+
+    def record_override(self, claims: Sequence[Claim], reason: str) -> None:
+        ids = {claim.id for claim in claims}
+
+        def recorded(claim: Claim, now: str) -> Claim:
+            if claim.id not in ids or (self.me, reason) in [
+                (o.by, o.reason) for o in claim.overrides
+            ]:
+                return claim
+            overrides = (*claim.overrides, Override(self.me, reason, now))
+            return replace(claim, overrides=overrides[-MAX_OVERRIDES:])
+
+        self._change(lambda ledger, now: ledger.changing(lambda claim: recorded(claim, now)))
+
+    @cached_property
+    def _fleet_now(self) -> str:
+        return self._fleet.now() if self._fleet else self._now
+
+    def _change(self, change: _Change) -> None:
+        with self._own.turn():
+            self._own.change(lambda ledger: change(ledger, self._now))
+        if self._shared:
+            self._shared.change(lambda ledger: change(ledger, self._fleet_now))
+
+    def _tidied(self, ledger: Ledger, now: str, released: set[str] | None = None) -> Ledger:
+        """`released` are those that ended here while the fleet store was away."""
+        return ledger.without(
+            lambda c: c.until <= now or c.id in (released or ()) or self._is_gone(c.holder), now
+        )
+
+    def _is_gone(self, holder: Holder) -> bool:
+        is_here = holder.host == self.place.asker.host and holder.account == self.me.account
+        return (
+            is_here
+            and bool(holder.connection)
+            and presence.is_gone(self._places, holder.connection)
+        )
+
+    def _renewed(self, ledger: Ledger, now: str) -> Ledger:
+        due, until = later(now, LEASE - _RENEWED_AFTER), later(now, LEASE)
+        claims = (
+            replace(claim, until=until) if claim.until < due and self.is_mine(claim) else claim
+            for claim in ledger.claims
+        )
+        return replace(ledger, claims=tuple(claims))
+
+    def _repeats(self, made: Claim, other: Claim) -> bool:
+        return self._is_same_agent(other) and other.subject == made.subject
+
+    def _is_same_agent(self, other: Claim) -> bool:
+        # Two commands in a shell may be two people's, or two agents'.
+        return bool(self.me.connection) and other.holder.connection == self.me.connection
+
+    def _refuse_if_taken(self, made: Claim, others: Sequence[Claim]) -> None:
+        subject = self.subject(made)
+        for other in others:
+            is_rival = other.project.same_as(made.project) and not self._is_same_agent(other)
+            if is_rival and subject.overlaps(self.subject(other)):
+                raise TakenError(other)
+        if len(others) >= MAX_CLAIMS:
+            raise KhipumaqError(
+                f"There are {MAX_CLAIMS} claims already, which is the limit. `khipumaq claims"
+                " --all` lists them; release some with `khipumaq done`."
+            )
+
+
+def _is_news(old: Ledger, new: Ledger, now: str) -> bool:
+    """That a claim has run out needs no writing: every reader sees it."""
+    return tuple(claim for claim in old.claims if claim.until > now) != new.claims

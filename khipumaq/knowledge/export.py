@@ -1,0 +1,109 @@
+"""Writes notes and claims into the checkout, for those who cannot reach the store."""
+
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from khipumaq import times
+from khipumaq.errors import KhipumaqError
+from khipumaq.knowledge import decisions, locations, notes
+from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.board import Board
+from khipumaq.knowledge.decisions import Item
+from khipumaq.knowledge.ledger import ENDED_KEPT
+from khipumaq.knowledge.notes import Notes
+from khipumaq.knowledge.repository import Repository
+from khipumaq.model import Answer, Card
+from khipumaq.patterns import regex
+
+_HOME = regex(
+    r"(?<![\w.~/-])(?:(?:/mnt/[a-z]|[A-Za-z]:)?[/\\](?:home|Users)[/\\][\w.-]*\w|/root(?=/))"
+)
+
+
+def export(place: Whereabouts, kept: Notes, board: Board, now: datetime) -> Answer:
+    """What the file holds and this store does not know is a teammate's, and stays."""
+    path = place.top / locations.EXPORTED
+    old_text = decisions.text_in(place.top)
+    if old_text.strip() and not decisions.is_ours(old_text):
+        raise KhipumaqError(
+            f"{path} was not written by khipumaq, and was left as it is. Move it, say to"
+            " docs/decisions.md, where `about` reads it too."
+        )
+    old_items, by_hand = decisions.items_in(old_text)
+    known = kept.known([item.id for item in old_items])
+    items = [item for item in old_items if item.kind == "note" and item.id not in known]
+    cards = kept.of_project()
+    open_cards = [card for card in cards if not place.local_only.covers(card.origin)]
+    items += [*others_claims(old_items, board, now), *_own_items(place, open_cards, board)]
+    text = decisions.render(items, by_hand)
+    if text != old_text:
+        _write(place.top, text)
+    notices = []
+    if open_cards != cards or board.for_strangers() != board.of(place.project):
+        notices.append("Notes and claims that `local_only` keeps on this machine are left out.")
+    if Repository(place).is_invisible(locations.EXPORTED):
+        notices.append(
+            f"Git ignores {locations.EXPORTED}, so no clone will have it. Change .gitignore."
+        )
+    return {
+        "file": str(path),
+        "notes": sum(item.kind == "note" for item in items),
+        "claims": sum(item.kind == "claim" for item in items),
+        "changed": text != old_text,
+        "notices": notices,
+    }
+
+
+def others_claims(items: list[Item], board: Board, now: datetime) -> list[Item]:
+    """The exported claims that the store knows nothing of, while they are recent."""
+    oldest = times.stamp(now - ENDED_KEPT)[:10]
+    return [i for i in items if i.kind == "claim" and i.id not in board.ids and i.day > oldest]
+
+
+def public(text: str, place: Whereabouts, writers_top: str = "") -> str:
+    """Redacted by today's rules, and without anyone's home folder."""
+    text = place.cleaned(text)
+    for folder in filter(_is_deep, (writers_top, str(place.top))):
+        text = text.replace(f"{folder}/", "")
+    if _is_deep(home := str(place.settings.places.home)):
+        text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)
+    return _HOME.sub("~", text)
+
+
+def _own_items(place: Whereabouts, cards: list[Card], board: Board) -> Iterator[Item]:
+    for card in cards:
+        said = notes.body(card)
+        if card.version == notes.CURRENT and not said.private:
+            text = public(said.text, place, said.top)
+            yield Item(card.ts[:10], "note", card.id, card.origin.person, text)
+    for claim in board.for_strangers():
+        text = public(claim.subject, place)
+        yield Item(claim.since[:10], "claim", claim.id, claim.holder.person, text)
+
+
+def _is_deep(folder: str) -> bool:
+    return folder.count("/") > 1
+
+
+def _write(top: Path, text: str) -> None:
+    path = Path(os.path.realpath(top / locations.EXPORTED))
+    if not path.is_relative_to(top):
+        raise KhipumaqError(
+            f"{top / locations.EXPORTED} leads out of the checkout. Remove the link."
+        )
+    # A link that came with the repository must not choose a file that git or Python obeys.
+    if path != top / locations.EXPORTED and not locations.real_path(top, locations.EXPORTED):
+        raise KhipumaqError(f"{top / locations.EXPORTED} leads to no document. Remove the link.")
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("xb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,53 @@
+"""Claims as JSON and as sentences."""
+
+from khipumaq.knowledge.ledger import Claim
+from khipumaq.model import Answer
+from khipumaq.text import one_line, printable
+
+_SUBJECT_SHOWN = 200
+_NAME_SHOWN = 100
+
+
+def claim_view(claim: Claim, with_overrides: bool = False) -> Answer:
+    view: Answer = {
+        "id": claim.id,
+        "subject": claim.subject,
+        "project": claim.project.name,
+        "holder": claim.holder.name,
+        "person": claim.holder.person,
+        "client": claim.holder.client,
+        "host": claim.holder.host,
+        "branch": claim.branch or None,
+        "since": claim.since,
+        "until": claim.until,
+        "shared": claim.shared,
+    }
+    if with_overrides:
+        view["overrides"] = [
+            {"by": each.by.name, "host": each.by.host, "reason": each.reason, "ts": each.ts}
+            for each in claim.overrides
+        ]
+    return view
+
+
+def described(claim: Claim) -> str:
+    """The subject is someone's own text, so it is short and in quotation marks."""
+    subject = _short(claim.subject, _SUBJECT_SHOWN).replace("”", '"')
+    branch = f", branch {_short(claim.branch)}," if claim.branch else ""
+    return (
+        f"“{subject}” in {_short(claim.project.name)} is claimed by {_short(claim.holder.name)} on"
+        f" {_short(claim.holder.host)}{branch} until {claim.until[:10]} {claim.until[11:16]} UTC"
+    )
+
+
+def refusal(claim: Claim, is_all: bool = True) -> str:
+    what = "The answer on this subject" if is_all else "A part of the answer"
+    return (
+        f"{what} is withheld: {described(claim)}. What is on record about it may be about to"
+        " change. Work on something else, or ask again with override_reason, which is recorded"
+        " under your name."
+    )
+
+
+def _short(text: str, limit: int = _NAME_SHOWN) -> str:
+    return one_line(printable(text), limit)

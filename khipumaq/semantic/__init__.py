@@ -1,0 +1,25 @@
+"""Search by meaning. Its modules need the `semantic` extra, and this one does not."""
+
+from pathlib import Path
+
+from khipumaq.config import Settings
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+def model_name(settings: Settings) -> str:
+    return settings.semantic_model or DEFAULT_MODEL
+
+
+def kind_of(model: str) -> str:
+    """Vectors of two models do not compare, so each model has cards of its own."""
+    return f"vectors {model}"
+
+
+def failure_kind_of(model: str) -> str:
+    return f"failure vectors {model}"
+
+
+def lock_file(settings: Settings) -> Path:
+    """Held by whoever makes vectors."""
+    return settings.places.store.with_name("embed.lock")

@@ -1,0 +1,97 @@
+"""How close in meaning a text is to each embedded episode."""
+
+import numpy as np
+from msgspec import structs
+
+from khipumaq.config import Settings
+from khipumaq.semantic import kind_of, model, model_name, vectors
+from khipumaq.store.protocol import Filter, Readable, Scored
+
+# Under this cosine an episode is not offered unless it also has a word of the query.
+LEAST_COSINE = 0.3
+# A best cosine lower than this does not count in full.
+_GOOD_COSINE = 0.5
+# Between a hook and its vectors a few episodes always lack one.
+_NOTICED_BELOW = 0.95
+_ROWS_AT_ONCE = 4096
+
+
+class Meaning:
+    def __init__(self, store: Readable, settings: Settings, text: str, where: Filter) -> None:
+        """Raises ModelError."""
+        asked, kind = model.load(settings).embed(text), kind_of(model_name(settings))
+        self._hits: list[Scored] = []
+        # A card spans a stretch of time, so its rows are tested one by one.
+        ids = list(store.stamps(kind, structs.replace(where, since="", until="")))
+        self.embedded = 0
+        waiting: list[tuple[str, vectors.Embedded]] = []
+        for card, rows in vectors.read(store.cards(kind, ids)):
+            self.embedded += len(rows)
+            waiting += (
+                (card.session_id, row)
+                for row in rows
+                if where.since <= row.ts < (where.until or "~")
+            )
+            if len(waiting) >= _ROWS_AT_ONCE:
+                self._compare(waiting, asked)
+                waiting = []
+        self._compare(waiting, asked)
+        self._hits.sort(key=lambda hit: hit.score, reverse=True)
+        self._cosines = {hit.key: hit.score for hit in self._hits}
+
+    def _compare(
+        self, rows: list[tuple[str, vectors.Embedded]], asked: "np.typing.NDArray[np.float32]"
+    ) -> None:
+        cosines = vectors.unit_vectors([row.vector for _, row in rows], len(asked)) @ asked
+        self._hits += (
+            Scored(row.key, row.turn, row.ts, session_id, row.agent_id, row.number, cosine)
+            for (session_id, row), cosine in zip(rows, cosines.tolist(), strict=True)
+        )
+
+    def nearest(self, limit: int) -> list[Scored]:
+        return [hit for hit in self._hits[:limit] if hit.score >= LEAST_COSINE]
+
+    def closeness(self, key: str) -> float | None:
+        """From 0 for the median episode to 1 for the closest. None for one with no vector."""
+        if (cosine := self._cosines.get(key)) is None:
+            return None
+        median = min(self._hits[len(self._hits) // 2].score, LEAST_COSINE - 0.01)
+        return max(0.0, (cosine - median) / (max(self._hits[0].score, _GOOD_COSINE) - median))
+
+
+def meaning_of(
+    store: Readable, settings: Settings, text: str, where: Filter
+) -> tuple[Meaning | None, list[str]]:
+    """With a notice if the model is missing, or many of the episodes have no vector."""
+    try:
+        meaning = Meaning(store, settings, text, where)
+    except model.ModelError as error:
+        return None, [without_model(error)]
+    return meaning, coverage(meaning.embedded, _count_episodes(store, where), "episodes")
+
+
+def without_model(error: model.ModelError) -> str:
+    return f"Only words were compared, not meanings. {error}"
+
+
+def coverage(embedded: int, total: int, things: str) -> list[str]:
+    """A notice, if many have no vector."""
+    notice = (
+        f"Only {embedded:,} of {total:,} {things} have a vector yet; the others are"
+        " found by their words alone. `khipumaq embed` makes the rest of a machine's own."
+    )
+    return [notice] if embedded < _NOTICED_BELOW * total else []
+
+
+def _count_episodes(store: Readable, where: Filter) -> int:
+    """As the cards were filtered, which is not by time."""
+    total = 0
+    for origin, episodes, *_ in store.tally():
+        names = (
+            (where.host, origin.host),
+            (where.client, origin.client),
+            (where.person, origin.person),
+        )
+        is_in_scope = not where.projects or (origin.project, origin.repository) in where.projects
+        total += episodes * (is_in_scope and all(wanted in ("", name) for wanted, name in names))
+    return total - (len(store.members(where.without)) if where.without else 0)

@@ -1,0 +1,60 @@
+"""What those who derive cards from sessions have in common."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+
+from khipumaq.model import Card
+from khipumaq.store.sqlite import SqliteStore
+
+PROFILE = "profile"
+FAILURE = "failure"
+# The tag of a failure whose fix the hook may tell of.
+HINTED = "hinted"
+# The named value that holds how far profiles and failures have been derived.
+DERIVED = "derived"
+
+Data = TypeVar("Data")
+
+
+def changes_since(store: SqliteStore, cursor: str, limit: int) -> list[tuple[int, str, str]]:
+    """`SqliteStore.changes` from where the named cursor stands, which does not move."""
+    return store.changes(int(store.value(cursor) or 0), limit)
+
+
+def changed_sessions(
+    store: SqliteStore, cursor: str, at_once: int = 50_000
+) -> Iterator[dict[str, set[str]]]:
+    """The keys of the episodes written since the named cursor, by session, in rounds.
+
+    The cursor moves when the next round is asked for.
+    """
+    while rows := changes_since(store, cursor, at_once):
+        changed: dict[str, set[str]] = {}
+        for _, session_id, key in rows:
+            changed.setdefault(session_id, set()).add(key)
+        yield changed
+        store.swap(cursor, store.value(cursor), str(max(seq for seq, _, _ in rows)))
+
+
+def revised(store: SqliteStore, card: Card) -> list[Card]:
+    """The card with a version that wins, unless the store has it as it is.
+
+    The version is the time, so that it also wins in the fleet after this store was lost.
+    """
+    stored = next(store.cards(card.kind, [card.id]), None)
+    if stored and msgspec.structs.replace(card, version=stored.version) == stored:
+        return []
+    version = max(time.time_ns() // 10**6, stored.version + 1 if stored else 0)
+    return [msgspec.structs.replace(card, version=version)]
+
+
+def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Data]]:
+    """One that another machine wrote badly, or in a later form, is passed over."""
+    decoder = msgspec.msgpack.Decoder(kind)
+    for card in cards:
+        with suppress(msgspec.DecodeError):
+            yield card, decoder.decode(card.data)

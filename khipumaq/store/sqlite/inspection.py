@@ -1,0 +1,134 @@
+"""What can be wrong with the file and between its tables. Each fault is a sentence."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+
+import msgspec
+
+from khipumaq.errors import DamagedError
+from khipumaq.model import Card, Episode
+from khipumaq.store.local import Position, PushState, SeenFile
+from khipumaq.store.sqlite.bodies import Bodies
+from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.connection import StoreFile
+from khipumaq.store.sqlite.residue import residue
+from khipumaq.text import counted, one_line
+
+_FAULTS_LISTED = 5
+_SCHEMA = "SELECT name, sql FROM sqlite_master"
+_NOT_FORGOTTEN = " UNION ".join(
+    f"SELECT session_id FROM tombstones JOIN {table} USING (session_id)"
+    for table in ("episodes", "members", "sessions", "cards")
+)
+_SEQUENCE = " UNION ALL ".join(
+    f"SELECT max(seq) AS seq FROM {table}"
+    for table in ("episodes", "members", "sessions", "tombstones", "chains", "links", "cards")
+)
+# Each selects rows that there should be none of. These can be made again from the archive.
+_DERIVED = {
+    "episodes that the index lacks": "SELECT seq FROM episodes EXCEPT SELECT rowid FROM search",
+    "index entries of no episode": "SELECT rowid FROM search EXCEPT SELECT seq FROM episodes",
+    "episodes in no session": "SELECT key FROM episodes EXCEPT SELECT key FROM members",
+    "places of no episode": "SELECT key FROM members EXCEPT SELECT key FROM episodes",
+}
+_KEPT = {
+    "chunks of no chain": "SELECT chain FROM links EXCEPT SELECT id FROM chains",
+    "chunks that no chain uses": "SELECT digest FROM chunks EXCEPT SELECT digest FROM links",
+    "read positions of no chain": "SELECT chain FROM positions EXCEPT SELECT id FROM chains",
+    "cards of no origin": "SELECT origin FROM cards EXCEPT SELECT id FROM origins",
+    "forgotten sessions that are still there": _NOT_FORGOTTEN,
+}
+
+
+class Inspection:
+    def __init__(self, database: StoreFile, codec: Codec) -> None:
+        self._database, self._db, self._codec = database, database.db, codec
+        self._bodies = Bodies(self._db, codec)
+
+    def file_faults(self, sound: "Inspection") -> list[str]:
+        """What only a new file can mend. `sound` is of a store that has just been made."""
+        rows = self._db.execute(f"PRAGMA integrity_check({_FAULTS_LISTED})").fetchall()
+        if rows != [("ok",)]:
+            return [f"SQLite finds the file damaged: {one_line(row[0], 200)}" for row in rows]
+        if lacking := set(sound._db.execute(_SCHEMA)) - set(self._db.execute(_SCHEMA)):
+            return [f"The file lacks its `{name}`, or has another." for name, _ in sorted(lacking)]
+        counter = self._db.execute("SELECT value FROM meta WHERE name = 'seq'").fetchone() or [""]
+        highest = self._db.execute(f"SELECT max(seq) FROM ({_SEQUENCE})").fetchone()[0] or 0
+        if not str(counter[0]).isdecimal() or int(counter[0]) < highest:
+            return ["The counter that numbers the records is damaged."]
+        return [*self._strays(_KEPT), *self._unreadable()]
+
+    def derived_faults(self) -> list[str]:
+        listed = {seq for (seq,) in self._db.execute("SELECT seq FROM episodes")}
+        held = {seq for seq, _ in self._bodies.intact()}
+        odd = {"episodes without their text": listed - held, "texts of no episode": held - listed}
+        faults = [f"The store has {name}: {len(seqs):,}." for name, seqs in odd.items() if seqs]
+        return [*faults, *self._strays(_DERIVED)]
+
+    def is_index_whole(self) -> bool:
+        """FTS5's own check, which counts as a write."""
+        try:
+            with self._database.transaction():
+                self._db.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+        except sqlite3.DatabaseError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+                raise
+            return False
+        return True
+
+    def index_digest(self) -> str:
+        """Of every term with its counts, so equal for two stores with the same episodes."""
+        digest = hashlib.sha256()
+        for row in self._db.execute("SELECT CAST(term AS BLOB), doc, cnt FROM vocabulary"):
+            digest.update(b"%s %d %d\n" % row)
+        return digest.hexdigest()
+
+    def episodes(self) -> Iterator[tuple[str, Episode | None]]:
+        """By key, and None where it is unreadable or is not what its row says."""
+        rows = self._db.execute(
+            "SELECT seq, key, session_id, ts, body FROM episodes"
+            " LEFT JOIN origins ON origin = id ORDER BY seq"
+        )
+        for seq, key, *listed in rows:
+            try:
+                if not (episode := self._bodies.at(seq)):
+                    continue
+            except DamagedError:
+                yield key, None
+                continue
+            origin = msgspec.json.encode(episode.origin.without_file()).decode()
+            agrees = [episode.key, episode.session_id, episode.ts, origin] == [key, *listed]
+            yield key, episode if agrees else None
+
+    def has_residue(self) -> bool:
+        return bool(residue(self._db))
+
+    def _strays(self, queries: dict[str, str]) -> Iterator[str]:
+        for name, sql in queries.items():
+            if count := self._db.execute(f"SELECT count(*) FROM ({sql})").fetchone()[0]:
+                yield f"The store has {name}: {count:,}."
+
+    def _unreadable(self) -> Iterator[str]:
+        for noun, sql, read in (
+            ("card", "SELECT body FROM cards", lambda body: self._codec.unpack(body, Card)),
+            (
+                "read position",
+                "SELECT body FROM positions",
+                lambda body: self._codec.unpack(body, Position),
+            ),
+            ("file's mark", "SELECT body FROM files", msgspec.msgpack.Decoder(SeenFile).decode),
+            (
+                "outbox cursor",
+                "SELECT value FROM meta WHERE name = 'push'",
+                msgspec.json.Decoder(PushState).decode,
+            ),
+        ):
+            bad = 0
+            for (body,) in self._db.execute(sql):
+                try:
+                    read(body)
+                except (DamagedError, msgspec.DecodeError, TypeError):
+                    bad += 1
+            if bad:
+                yield f"The store has {counted(bad, noun)} that cannot be read."

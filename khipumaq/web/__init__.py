@@ -1,0 +1,1 @@
+"""The page. Its routes and their JSON are internal, and may change in any release."""

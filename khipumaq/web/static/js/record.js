@@ -1,0 +1,31 @@
+// What the store holds as a whole, which most views need: its projects, machines and counts.
+
+import { ask } from "./api.js";
+
+const FRESH_FOR = 60_000;
+// Far enough apart to be told from each other. The largest projects get them.
+const HUES = [25, 65, 105, 150, 195, 245, 295, 345];
+const hues = new Map();
+
+let known, askedAt;
+
+export async function record(signal) {
+  if (known?.episodes && Date.now() - askedAt < FRESH_FOR) return known;
+  known = await ask("overview", {}, signal);
+  askedAt = Date.now();
+  const largest = known.projects.slice(0, HUES.length).map((each) => each.project);
+  largest.sort().forEach(hueOf);
+  document.getElementById("demo").hidden = !known.is_demo;
+  return known;
+}
+
+/** By its name and not its rank, so that a project keeps its colour as it grows. */
+export function hueOf(project) {
+  if (!hues.has(project)) {
+    const hash = [...project].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 7);
+    const taken = new Set(hues.size < HUES.length ? hues.values() : HUES);
+    const choices = HUES.map((_, n) => HUES[(hash + n) % HUES.length]);
+    hues.set(project, choices.find((hue) => !taken.has(hue)) ?? (hash * 137) % 360);
+  }
+  return hues.get(project);
+}

@@ -1,0 +1,29 @@
+// The page's addresses. Every link is made here, so stored text can never choose where one leads.
+
+/** Empty values are left out, and a list repeats its name. */
+export function queryString(params) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(params)) {
+    for (const each of [value].flat()) if (each != null && each !== "") query.append(name, each);
+  }
+  return query.size ? `?${query}` : "";
+}
+
+/** A project as a filter. `all` alone would mean every project. */
+export const scopeOf = (project) => (project === "all" ? "project:all" : project);
+
+export const homeUrl = (params) => `/${queryString(params)}`;
+export const timeUrl = (params) => `/time${queryString(params)}`;
+export const mixUrl = (params) => `/mix${queryString(params)}`;
+export const seenUrl = (text, without) => `/seen${queryString({ text: ends(text), without })}`;
+export const sessionUrl = (id) => `/session/${encodeURIComponent(id)}`;
+export const replayUrl = (id) => `${sessionUrl(id)}/replay`;
+export const episodeUrl = (key) => `/episode/${encodeURIComponent(key)}`;
+
+const LONGEST = 8000;
+
+/** An address holds only so much. A log has its cause at one end or the other. */
+export function ends(text) {
+  if (text.length <= LONGEST) return text;
+  return `${text.slice(0, LONGEST / 2)}\n${text.slice(-LONGEST / 2)}`;
+}

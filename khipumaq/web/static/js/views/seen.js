@@ -1,0 +1,107 @@
+// Seen before: the earlier times that an error was met, each with what fixed it.
+
+import { ask } from "../api.js";
+import { add, button, debounced, fill, h } from "../dom.js";
+import { counted, percent } from "../format.js";
+import { facts, heading, projectTag, section, timeTag } from "../labels.js";
+import { record } from "../record.js";
+import { param, setParams } from "../router.js";
+import { empty, loader, notices, quiet } from "../states.js";
+import { stepFold, terminal } from "../steps.js";
+import { ends, episodeUrl } from "../urls.js";
+
+export async function seen({ root, signal, entitle }) {
+  entitle("Seen before");
+  await record(signal);
+  const results = h("section.results", { "aria-label": "Results" });
+  const load = loader(results, signal, async (signal) => {
+    if (!param("text").trim())
+      return empty("Paste an error above", "Every failed step in a session links here too.");
+    const answer = await ask("seen", { text: param("text"), without: param("without") }, signal);
+    if (!answer.total)
+      return empty("Not seen before", [
+        ...answer.notices,
+        "The search on the home page looks wider.",
+      ]);
+    return [
+      h("h2", {}, `Seen in ${counted(answer.total, "session")}`),
+      notices(answer.notices),
+      answer.matches.map(match),
+    ];
+  });
+  const oninput = debounced(250, signal, () => {
+    setParams({ text: ends(input.value), without: "" });
+    load();
+  });
+  const input = h("textarea.query", {
+    rows: 3,
+    "aria-label": "Error",
+    placeholder: "What the command printed",
+    spellcheck: "false",
+    oninput,
+  });
+  input.value = param("text");
+  const side = h("aside.beside", {}, section("While this page is open", watching()));
+  const top = heading(
+    "Seen before",
+    "An error, the earlier times that it was met, and what fixed it.",
+  );
+  add(root, top, h("div.columns", {}, h("div", {}, input, results), side));
+  await load();
+}
+
+function match(found, rank) {
+  const about = facts(
+    projectTag(found.project),
+    `${found.person} on ${found.host}`,
+    timeTag(found.ts),
+    `${percent(found.score)} alike${found.matched_by === "meaning" ? " in meaning" : ""}`,
+  );
+  const isOpen = (step) => rank === 0 && Boolean(step.edit);
+  const fix = found.fix.map((step) => stepFold(step, found, isOpen(step)));
+  const [tone, verdict] = found.fixed
+    ? ["good", fix.length ? "fixed" : "passed on a retry"]
+    : ["warn", "not fixed"];
+  return h(
+    "article.panel.match",
+    {},
+    h(
+      "header",
+      {},
+      h("span.badge", { class: tone }, verdict),
+      about,
+      h("a", { href: episodeUrl(found.key) }, "Go to the turn"),
+    ),
+    terminal(found.command, found.error),
+    fix.length > 0 && [h("h3", {}, "The fix"), fix],
+    found.fixed &&
+      h(
+        "p.quiet",
+        {},
+        "Then ",
+        h("a", { href: episodeUrl(found.success_key) }, "it succeeded"),
+        ".",
+      ),
+  );
+}
+
+function watching() {
+  const state = h("div", { "aria-live": "polite" });
+  const allow = () => Notification.requestPermission().then(show);
+  const show = () => {
+    const permission = globalThis.Notification?.permission;
+    if (permission === "default") fill(state, button("Also notify me on the desktop", allow));
+    else if (permission === "granted") fill(state, quiet("You get a desktop notification too."));
+    else
+      fill(
+        state,
+        quiet(
+          "For a desktop notification too, allow them in the browser's settings for this site.",
+        ),
+      );
+  };
+  show();
+  const how =
+    "When a running session on this machine meets an error that an earlier one fixed, a banner says so. That needs the hooks of `khipumaq install`.";
+  return [quiet(how), state];
+}

@@ -1,0 +1,1 @@
+"""Faults done to the real commands. See docs/faults.md."""

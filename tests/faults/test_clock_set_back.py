@@ -1,0 +1,68 @@
+"""What was dated by a clock that ran ahead must not hold anything up once it is set right."""
+
+import os
+import time
+from datetime import timedelta
+from pathlib import Path
+from unittest import mock
+
+from khipumaq import times
+from khipumaq.private import locked
+from khipumaq.spool import failures, greeting
+from khipumaq.spool.queue import DELIVER
+from khipumaq.store.arango import bulk, schema
+from tests.support.transcripts import Claude
+
+YEAR = timedelta(days=365)
+
+
+def ahead(span):
+    return mock.patch.object(times, "now", return_value=times.now() + span)
+
+
+def test_the_second_comparison_comes_an_hour_after_the_clock_is_set_back(standin):
+    laptop, empty = standin.join("laptop"), standin.server.snapshot(standin.name)
+    laptop.swept(Claude().turn("walrus", "Done."))
+    standin.server.restore(standin.name, empty)
+    with ahead(YEAR):
+        laptop.sweep()
+    with standin.connected() as connection:
+        bulk.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS))
+    assert laptop.sweep()["fleet"]["sent"] == 0
+    with ahead(timedelta(hours=1)):
+        laptop.sweep()
+    assert standin.holdings() == laptop.holdings()
+
+
+def test_the_greeting_is_still_renewed(home):
+    home.swept(Claude().turn("walrus", "Done."))
+    then = time.time() + YEAR.total_seconds()
+    os.utime(home.write(".local/state/khipumaq/describing-is-slow", ""), (then, then))
+    DELIVER.add()
+    DELIVER.start_worker()
+    with locked(home.path / ".local/state/khipumaq/deliver-worker.lock"):
+        assert "1 episode" in Path(greeting.file()).read_text()
+
+
+def test_a_sweep_that_is_dated_ahead_does_not_pass_for_a_fresh_one(home):
+    home.save(Claude(at=times.now() - YEAR).turn("walrus", "Done."))
+    with ahead(YEAR):
+        home.sweep()
+    assert "Run `khipumaq sweep`" in " ".join(home.search("walrus")["notices"])
+    assert "clock" in checks(home)["last sweep"]["detail"]
+    home.sweep()
+    assert home.search("walrus")["notices"] == []
+    assert checks(home)["last sweep"]["status"] == "ok"
+
+
+def test_a_failure_that_is_dated_ahead_is_not_news_after_every_sweep(home):
+    with mock.patch("time.time", return_value=time.time() + YEAR.total_seconds()):
+        failures.record("a hook", "It was long ago.")
+    home.swept(Claude().turn("walrus", "Done."))
+    assert checks(home)["hooks"]["status"] == "ok"
+
+
+def checks(home):
+    # Nothing is installed, which fails other checks. No program of the machine is to be asked.
+    home.variables["PATH"] = str(home.path)
+    return {check["name"]: check for check in home.json("doctor", code=1)["checks"]}
