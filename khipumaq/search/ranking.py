@@ -1,6 +1,7 @@
 """Orders the matches. The order does not depend on the page asked for."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,9 @@ def rank(
     """At least the first `needed`, if so many match. The best scores 1."""
     size = POOL
     pool = store.match(plan.leading, where, size)
+    if not pool and plan.leading != plan.match:
+        # An excluded word can take every match of the rarest ones.
+        return rank(store, replace(plan, leading=plan.match), where, period, needed, meaning)
     while len(pool) == size < _MAX_POOL and len({hit.turn for hit in pool}) < _TURNS_WANTED:
         size *= 5
         pool = store.match(plan.leading, where, size)

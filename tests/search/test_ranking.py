@@ -115,6 +115,13 @@ def test_of_too_many_matches_those_of_the_rarest_words_lead_and_all_can_be_reach
     assert (keys[:2], set(keys), answer["total"]) == (expected[:2], set(expected), 32)
 
 
+def test_where_every_leading_match_is_excluded_the_others_are_found(machine, monkeypatch):
+    machine.swept(*(Claude().turn("Other", "A walrus met a seal.") for _ in range(2)))
+    monkeypatch.setattr("khipumaq.search.plan.MAX_SCORED", 10)
+    answer = machine.search("question walrus -seal", "--limit", 50)
+    assert (answer["total"], len(answer["hits"]), answer["hits"][0]["score"]) == (20, 20, 1)
+
+
 def test_where_plenty_hold_every_word_those_lead_and_all_can_be_reached(machine, monkeypatch):
     both = [f"A walrus met a seal. {'Then more happened. ' * 30 * n}" for n in (1, 2, 3)]
     machine.swept(*(Claude().turn("Go", text) for text in ["walrus walrus", "seal", *both]))
