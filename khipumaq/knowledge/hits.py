@@ -9,6 +9,7 @@ from itertools import islice
 from khipumaq.knowledge import excerpts
 from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
 from khipumaq.model import Answer
+from khipumaq.patterns import regex
 from khipumaq.search.filters import Criteria
 
 MAX_ENTRIES = 30
@@ -16,7 +17,7 @@ MAX_ENTRIES = 30
 _AHEAD, _PLACE = 3, 7
 _MOST_WORDS = 2 / 3
 # A search's notices that are true of its episodes only.
-_OF_EPISODES = ("Nothing matches", "Only ", "No match holds every word", "The store has no ")
+_OF_EPISODES = regex(r"Nothing matches|Only [\d,]+ match,|No match holds every|The store has no ")
 
 
 def passes(entry: Entry, criteria: Criteria, period: tuple[str, str]) -> bool:
@@ -57,7 +58,7 @@ def merged(
                 excerpts.hit(item, wanted, score) if isinstance(item, RankedEntry) else item
             )
     total = count + len(found)
-    notices = [n for n in answer["notices"] if not (hits and n.startswith(_OF_EPISODES))]
+    notices = [n for n in answer["notices"] if not (hits and _OF_EPISODES.match(n))]
     return answer | {
         "total": total,
         "total_all": answer["total_all"] + sum(each.share == 1 for each in found),

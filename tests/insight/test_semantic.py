@@ -113,6 +113,18 @@ def test_a_model_that_is_missing_or_damaged_leaves_the_words(home, model, damage
     assert "Only words were compared" in home.json("predict", car.id)["notices"][0]
 
 
+def test_a_commit_among_the_hits_does_not_hide_that_vectors_or_the_model_are_missing(home, model):
+    shop = Checkout.new(home)
+    shop.commit("Count the walrus")
+    home.swept(Claude(str(shop.path)).turn("walrus", "Tusks."))
+    turn_on(home, model)
+    answer = shop.json("search", "walrus")
+    assert {hit["kind"] for hit in answer["hits"]} == {"episode", "commit"}
+    assert "Only 0 of 1 episodes have a vector" in str(answer["notices"])
+    shutil.rmtree(home.store.parent / "models")
+    assert "Only words were compared" in str(shop.json("search", "walrus")["notices"])
+
+
 def test_another_models_vectors_are_not_used(home, model):
     home.swept(*sessions())
     turn_on(home, model)
