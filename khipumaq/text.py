@@ -30,6 +30,10 @@ def one_line(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
+def printable_line(text: str, limit: int) -> str:
+    return one_line(printable(text), limit)
+
+
 def ends(text: str, limit: int) -> str:
     """The text, or its start and end when it is longer than `limit` characters."""
     if len(text) <= limit:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from khipumaq.model import Answer, Episode, Member
+from khipumaq.search.lookup import by_agent
 from khipumaq.search.projects import Projects
 from khipumaq.search.views import episode_view
 from khipumaq.store.protocol import Readable
@@ -18,9 +19,7 @@ _GIST_EPISODES = 24
 
 def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) -> Answer:
     """`agents` of an episode are those that began while it was under way; of the page, the rest."""
-    threads: dict[str, list[Member]] = {}
-    for member in store.members(session_id):
-        threads.setdefault(member.agent_id, []).append(member)
+    threads = by_agent(store.members(session_id))
     own = threads.pop(agent_id, [])
     begun = _begun_during(own, [] if agent_id else list(threads.values()))
     wanted = own[offset : offset + PAGE_EPISODES]

@@ -7,7 +7,7 @@ from typing import Any
 
 from click import style
 
-from khipumaq.text import one_line, printable
+from khipumaq.text import printable_line
 
 # Codex's ids start with the time, so those of one minute share their first eight characters.
 _ID_LENGTH = 13
@@ -18,7 +18,7 @@ def width() -> int:
 
 
 def label(value: object, limit: int = 200, **styles: Any) -> str:
-    line = one_line(printable(str(value)), limit)
+    line = printable_line(str(value), limit)
     return style(line, **styles) if styles else line
 
 

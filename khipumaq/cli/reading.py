@@ -92,7 +92,7 @@ def sweep(thorough: bool, as_json: bool) -> None:
 
         refresh_greeting()
     # Only where a server has claimed something, since the claims' code is slow to load.
-    if any((settings.places.state / "holders").glob("*")):
+    if any(settings.places.claim_holders.glob("*")):
         from khipumaq.cli.knowledge import desk
 
         desk().tidy()

@@ -55,6 +55,10 @@ class Places:
         return self.state / "repositories"
 
     @property
+    def claim_holders(self) -> Path:
+        return self.state / "holders"
+
+    @property
     def sweep_lock(self) -> Path:
         return self.store.with_name("sweep.lock")
 

@@ -101,7 +101,7 @@ def _choose(
         return choice
     if request.project is not None:
         return chooser.project(request.project)
-    forgotten = {tombstone.session_id for tombstone in local.outbox.tombstones()}
+    forgotten = local.outbox.tombstoned()
     advice = "`khipumaq sessions` lists them."
     if administered:
         from khipumaq.ingest import obeying

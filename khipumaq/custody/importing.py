@@ -156,7 +156,7 @@ class _Import:
 
     def forget(self, local: SqliteStore, may_remove: Callable[[Answer], bool]) -> list[str]:
         """Returns the ids of the sessions and notes that were removed."""
-        known = {tombstone.session_id for tombstone in local.outbox.tombstones()}
+        known = local.outbox.tombstoned()
         new = [each for each in self._tombstones if each.session_id not in known]
         notes = self._doomed_notes(local)
         if not (new or notes):
@@ -193,7 +193,7 @@ class _Import:
         ]
 
     def take_chains(self, local: SqliteStore, reclaim: bool, progress: Progress) -> dict[str, int]:
-        own = {tombstone.session_id for tombstone in local.outbox.tombstones()}
+        own = local.outbox.tombstoned()
         others = set() if reclaim else local.forgotten_elsewhere() - own
         forgotten: set[str] = set()
         excluded: set[str] = set()

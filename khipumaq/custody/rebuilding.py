@@ -111,11 +111,11 @@ class _Rebuild:
         for chain in chains.values():
             if forgotten.isdisjoint(chain.session_ids):
                 # The lines after a gap are kept too, in a chain of their own.
-                count = sum(1 for _ in self._chunks(chain))
+                kept, count = chain, sum(1 for _ in self._chunks(chain))
                 if count < chain.chunks:
                     broken.add(chain.origin.fingerprint())
                     kept = structs.replace(chain, id=derived_key("rest", chain.id), chunks=count)
-                replay.read(kept if count < chain.chunks else chain, self._chunks(chain), keep=True)
+                replay.read(kept, self._chunks(chain), keep=True)
         replay.finish()
         self.whole = {chain.origin.fingerprint() for chain in chains.values()} - broken
         if broken:
@@ -175,7 +175,7 @@ class _Rebuild:
 
 def _keep_outlines(old: Salvage, new: SqliteStore, whole: set[str]) -> list[str]:
     """Episodes whose lines are lost everywhere are archived as they are, so they stay findable."""
-    forgotten = {tombstone.session_id for tombstone in new.outbox.tombstones()}
+    forgotten = new.outbox.tombstoned()
     lost = [
         episode
         for episode in old.episodes()

@@ -16,6 +16,7 @@ from khipumaq.insight import fixes, profile
 from khipumaq.insight.fixes import Failure
 from khipumaq.model import Batch, Card, Episode, Member, Origin, Session
 from khipumaq.private import locked
+from khipumaq.search.lookup import by_agent
 from khipumaq.slices import slices
 from khipumaq.store.cards import (
     DERIVED,
@@ -133,8 +134,9 @@ class _Session:
 
     def _runs(self, changed: set[str]) -> Iterator[tuple[Origin, Iterator[Episode]]]:
         """Each agent's episodes, from the first whose failure a changed one could have fixed."""
+        threads = by_agent(self._members)
         for agent in dict.fromkeys(m.agent_id for m in self._members if m.key in changed):
-            thread = [member for member in self._members if member.agent_id == agent]
+            thread = threads[agent]
             first = next(n for n, member in enumerate(thread) if member.key in changed)
             yield from groupby(self._episodes(thread[max(0, first - fixes.REACH) :]), self._origin)
 

@@ -16,7 +16,7 @@ from khipumaq.patterns import regex
 from khipumaq.store.cards import FAILURE, HINTED
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.text import ends, one_line, printable
+from khipumaq.text import ends, printable_line
 
 QUOTE_LENGTH = 500
 # Each of the two failures must have this share of its lines in the other.
@@ -112,7 +112,7 @@ def _quotation(failure: fixes.Failure) -> str:
     steps = list(dict.fromkeys(_told(failure.fix[number]) for number in failure.remedy))
     length = QUOTE_LENGTH
     while True:
-        text = " ; ".join(one_line(printable(step), length) for step in steps)
+        text = " ; ".join(printable_line(step, length) for step in steps)
         # A model reads characters that a person cannot see.
         visible = "".join(each if each.isprintable() else "\ufffd" for each in text)
         quoted = _TAG.sub(r"\\u003c", json.dumps(visible, ensure_ascii=False))

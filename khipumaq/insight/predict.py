@@ -9,6 +9,7 @@ from khipumaq.insight import commands
 from khipumaq.insight.actions import action_of
 from khipumaq.insight.signature import signature_of
 from khipumaq.model import Episode, Step
+from khipumaq.search.lookup import by_agent
 from khipumaq.search.query import STOP_WORDS
 from khipumaq.store.protocol import Filter, Match, Phrase, Readable
 from khipumaq.store.terms import Analyzer
@@ -101,10 +102,8 @@ def _runs(
     store: Readable, session_id: str, keys: set[str], horizon: int
 ) -> Iterator[list[Episode]]:
     """The stretches of a session around these episodes, each of one agent."""
-    threads: dict[str, list[str]] = {}
-    for member in store.members(session_id):
-        threads.setdefault(member.agent_id, []).append(member.key)
-    for thread in threads.values():
+    for members in by_agent(store.members(session_id)).values():
+        thread = [member.key for member in members]
         places = (n for n, key in enumerate(thread) if key in keys)
         around = {n + step for n in places for step in range(-1, horizon + 2)}
         wanted = [key if n in around else "" for n, key in enumerate(thread)]

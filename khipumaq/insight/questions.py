@@ -16,7 +16,7 @@ from khipumaq.model import RECORD_NOTE, Answer, Episode, Session
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.find import lens_weights
-from khipumaq.search.memory import require_range
+from khipumaq.search.memory import page_of, require_range
 from khipumaq.search.overview import EMPTY
 from khipumaq.search.projects import Projects
 from khipumaq.search.reach import USUAL_SECONDS, Reach, ask
@@ -83,8 +83,7 @@ class Insight:
     ) -> Answer:
         from khipumaq.insight.similar import neighbours
 
-        require_range("limit", limit, 1, 10_000)
-        require_range("offset", offset, 0, 1_000_000)
+        page = page_of(limit, offset)
         if len(like) + len(unlike) > MAX_EXAMPLES:
             raise UsageError(f"Give at most {MAX_EXAMPLES} sessions to compare with.")
         weights = lens_weights(lenses or {})
@@ -100,11 +99,10 @@ class Insight:
             row_of = {session.session_id: number for number, (session, _) in enumerate(rows)}
             space, more = self._gather(reach, [session for session, _ in rows], where, weights)
             found = neighbours(space, [row_of[i] for i in near], [row_of[i] for i in far])
-            page = found[offset : offset + limit]
             return {
                 "total": len(found),
-                "next_offset": offset + limit if found[offset + limit :] else None,
-                "sessions": [views.neighbour_view(n, *rows[n.row], projects) for n in page],
+                "next_offset": page.stop if found[page.stop :] else None,
+                "sessions": [views.neighbour_view(n, *rows[n.row], projects) for n in found[page]],
                 "notices": notices + more,
             }
 

@@ -38,7 +38,8 @@ class Space:
         self.words: list[tuple[str, str]] = []
         self.rows, self.terms, counts = self._entries(profiles)
         self.holders = np.bincount(self.terms, minlength=len(self.words))
-        self.lenses = np.array([LENSES.index(lens) for lens, _ in self.words], int)[self.terms]
+        self.lens_of_term = np.array([LENSES.index(lens) for lens, _ in self.words], int)
+        self.lenses = self.lens_of_term[self.terms]
         values = (1 + np.log(counts)) * np.log((self.size + 1) / (self.holders[self.terms] - 0.5))
 
         cells = self.rows * len(LENSES) + self.lenses

@@ -54,7 +54,6 @@ def topology_of(space: Space, sessions: Sequence[Answer], neighbours: int) -> An
 class _Shape:
     def __init__(self, space: Space, sessions: Sequence[Answer]) -> None:
         self._space, self._sessions = space, sessions
-        self._lens_of = np.array([LENSES.index(lens) for lens, _ in space.words], int)
 
     def cluster(self, rows: list[int], centre: int) -> Answer:
         sums, holders = self._space.totals(rows)
@@ -135,7 +134,7 @@ class _Shape:
         return list(dict.fromkeys(words))[:_WORDS]
 
     def _best(self, worth: Floats, lens: str, number: int) -> list[str]:
-        terms = _greatest(worth * (self._lens_of == LENSES.index(lens)), number)
+        terms = _greatest(worth * (self._space.lens_of_term == LENSES.index(lens)), number)
         return [self._space.words[term][1] for term in terms]
 
 

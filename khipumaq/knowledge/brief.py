@@ -7,7 +7,7 @@ from itertools import islice
 from khipumaq.knowledge import excerpts
 from khipumaq.knowledge.asker import Project
 from khipumaq.knowledge.documents import folders_of
-from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted, indexed
+from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
 from khipumaq.knowledge.inquiry import Inquiry, InScope
 from khipumaq.knowledge.subjects import Subject
 from khipumaq.knowledge.telling import claim_view
@@ -121,5 +121,5 @@ def _episodes(inquiry: Inquiry, subject: str, wanted: Wanted, scope: InScope) ->
 
 
 def _is_on_subject(episode: Episode, wanted: Wanted) -> bool:
-    terms = indexed("\n".join(passage.text for passage in passages(episode)), wanted.analyzer)
+    terms = wanted.analyzer.indexed("\n".join(passage.text for passage in passages(episode)))
     return wanted.is_enough(sum(wanted.held(terms)))

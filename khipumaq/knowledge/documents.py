@@ -11,7 +11,7 @@ from msgspec import Struct
 from khipumaq.knowledge import decisions, locations, passages
 from khipumaq.knowledge.asker import Whereabouts
 from khipumaq.knowledge.cache import Cache, signature
-from khipumaq.knowledge.entries import Entry, indexed
+from khipumaq.knowledge.entries import Entry
 from khipumaq.knowledge.git import Git, listed_paths
 from khipumaq.patterns import regex
 from khipumaq.store.terms import Analyzer
@@ -176,8 +176,8 @@ class Documents:
             project=self._place.project,
             text=text,
             title=title,
-            terms=indexed(text, self._analyzer),
-            title_terms=indexed("\n".join(headings), self._analyzer),
+            terms=self._analyzer.indexed(text),
+            title_terms=self._analyzer.indexed("\n".join(headings)),
             weight=weight,
             paths=(path,),
             line=line,

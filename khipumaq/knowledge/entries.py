@@ -31,7 +31,7 @@ class Entry(Record, frozen=True):
     # The headings above it.
     title: str = ""
     ts: str = ""
-    # As `Analyzer.index_text` makes them, between spaces.
+    # As `Analyzer.indexed` makes them.
     terms: str = ""
     title_terms: str = ""
     weight: float = 1.0
@@ -48,10 +48,6 @@ class RankedEntry(NamedTuple):
     score: float
     # Of the question's words.
     share: float
-
-
-def indexed(text: str, analyzer: Analyzer) -> str:
-    return f" {' '.join(analyzer.index_text(text).split())} "
 
 
 class Wanted:
@@ -136,4 +132,4 @@ def _common_start(word: str, stem: str) -> str:
 
 
 def _spelled(clause: Clause) -> list[str]:
-    return [f" {' '.join(phrase.terms)}{'' if phrase.prefix else ' '}" for phrase in clause]
+    return [phrase.spelled for phrase in clause]

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted, indexed
+from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
 from khipumaq.model import Answer, Episode, Origin
 from khipumaq.search.snippets import Evidence, Explainer
 from khipumaq.store.protocol import Match
@@ -46,7 +46,7 @@ def hit(found: RankedEntry, wanted: Wanted, score: float) -> Answer:
 def _label(entry: Entry, wanted: Wanted | None) -> Answer:
     source = entry.source
     if entry.line and wanted:
-        held = [sum(wanted.held(indexed(line, wanted.analyzer))) for line in entry.text.split("\n")]
+        held = [sum(wanted.held(wanted.analyzer.indexed(line))) for line in entry.text.split("\n")]
         source = f"{entry.paths[0]}:{entry.line + held.index(max(held))}"
     return {
         "kind": entry.kind,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from khipumaq.errors import KhipumaqError
 from khipumaq.knowledge.asker import Whereabouts
-from khipumaq.text import one_line, printable
+from khipumaq.text import printable_line
 
 # In a record of the log, these come between its fields and before its copy in folded letters.
 FIELD, FOLDED = b"\x1f", b"\x1e"
@@ -58,7 +58,7 @@ class Git:
         except OSError as error:
             raise GitError(f"git cannot be run: {error.strerror}. Install it.") from None
         if ended.returncode not in (0, 1):
-            said = one_line(printable(ended.stderr.decode(errors="replace")), 200)
+            said = printable_line(ended.stderr.decode(errors="replace"), 200)
             raise GitError(f"git says “{said}”. Run `git status` there, and mend what it reports.")
         return Output(ended.stdout, whole=True)
 

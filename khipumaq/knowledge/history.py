@@ -9,7 +9,7 @@ from msgspec import Struct
 from khipumaq import times
 from khipumaq.knowledge.asker import Whereabouts
 from khipumaq.knowledge.cache import Blob, Cache, signature
-from khipumaq.knowledge.entries import Entry, Wanted, indexed
+from khipumaq.knowledge.entries import Entry, Wanted
 from khipumaq.knowledge.git import FIELD, FOLDED, Git, GitError
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import one_line
@@ -170,7 +170,7 @@ class CommitHistory:
                     project=self._place.project,
                     text=text,
                     ts=times.read_time(int(seconds)) if seconds.isdigit() else "",
-                    terms=indexed(text[:_MESSAGE_RANKED], analyzer),
+                    terms=analyzer.indexed(text[:_MESSAGE_RANKED]),
                     weight=0.6 if text.startswith("Merge ") else 0.9,
                 )
             )

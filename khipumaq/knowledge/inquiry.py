@@ -8,7 +8,7 @@ from khipumaq.errors import NotFoundError
 from khipumaq.knowledge import notes
 from khipumaq.knowledge.asker import Project, Whereabouts
 from khipumaq.knowledge.board import Board
-from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted, indexed
+from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
 from khipumaq.knowledge.gate import Gate
 from khipumaq.knowledge.ledger import Claim
 from khipumaq.knowledge.notes import Notes
@@ -117,6 +117,6 @@ class Inquiry:
             project=claim.project,
             text=claim.subject,
             ts=claim.since,
-            terms=indexed(claim.subject, self.board.analyzer),
+            terms=self.board.analyzer.indexed(claim.subject),
             origin=Origin(holder.client, holder.person, holder.host, "", ""),
         )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.knowledge.asker import Project, Whereabouts
-from khipumaq.knowledge.entries import Entry, Wanted, indexed
+from khipumaq.knowledge.entries import Entry, Wanted
 from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Batch, Card, Record
 from khipumaq.search.reach import Reach
 from khipumaq.store.protocol import EVERYTHING, Readable
@@ -66,7 +66,7 @@ def as_entry(card: Card, analyzer: Analyzer) -> Entry:
         project=Project.of(origin),
         text=text,
         ts=card.ts,
-        terms=indexed(text, analyzer),
+        terms=analyzer.indexed(text),
         origin=origin,
     )
 

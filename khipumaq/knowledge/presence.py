@@ -15,31 +15,27 @@ def account(places: Places) -> str:
 
 
 def arrive(places: Places, connection: str) -> None:
-    _hold(_folder(places) / connection)
+    _hold(places.claim_holders / connection)
 
 
 def leave(places: Places, connection: str) -> None:
     with suppress(OSError):
-        (_folder(places) / connection).unlink()
+        (places.claim_holders / connection).unlink()
 
 
 def has_arrived(places: Places, connection: str) -> bool:
-    return (_folder(places) / connection).exists()
+    return (places.claim_holders / connection).exists()
 
 
 def is_gone(places: Places, connection: str) -> bool:
     # The name may come from the fleet store.
     is_ours = re.fullmatch(r"[0-9a-f]+", connection)
-    return not (is_ours and is_locked(_folder(places) / connection))
+    return not (is_ours and is_locked(places.claim_holders / connection))
 
 
 def departed(places: Places) -> list[str]:
     """The connections that were killed before they could release their claims."""
-    return [file.name for file in _folder(places).glob("*") if not is_locked(file)]
-
-
-def _folder(places: Places) -> Path:
-    return places.state / "holders"
+    return [file.name for file in places.claim_holders.glob("*") if not is_locked(file)]
 
 
 @cache

@@ -37,10 +37,10 @@ class Repository:
         self.history = CommitHistory(place, self._git, self._cache)
         self._failures: list[str] = []
 
-    def read(self, seconds: float, near: Sequence[str] = ()) -> "Repository":
+    def read(self, seconds: float, near: Sequence[str] = ()) -> None:
         """What time does not allow is left to a process in the background."""
         if self._place.is_excluded or self._place.is_nowhere:
-            return self
+            return
         deadline = time.monotonic() + seconds
         try:
             self.documents.read(deadline, near)
@@ -51,7 +51,6 @@ class Repository:
         if self.documents.has_work_left or self.history.has_work_left:
             with suppress(OSError):
                 self._start_finishing()
-        return self
 
     def finish(self) -> None:
         with suppress(GitError, OSError), locked(self._cache.folder / "lock"):

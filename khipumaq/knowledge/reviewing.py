@@ -15,7 +15,7 @@ from khipumaq.knowledge.github import PullRequest
 from khipumaq.knowledge.subjects import Subject
 from khipumaq.model import Answer
 from khipumaq.patterns import regex
-from khipumaq.text import counted, one_line, printable
+from khipumaq.text import counted, printable_line
 
 MARK = "<!-- khipumaq claims -->"
 _API = "https://api.github.com"
@@ -125,16 +125,12 @@ def _block(claim: Answer) -> str:
     until, files = claim["until"], claim["files"]
     end = f"until {until[:10]} {until[11:16]} UTC" if until else "as last exported"
     lines = [
-        f"claim: {_line(claim['subject'], _SUBJECT_SHOWN)}",
+        f"claim: {printable_line(claim['subject'], _SUBJECT_SHOWN)}",
         f"by:    {claim['person']}, since {claim['since']}, {end}",
-        *(f"file:  {_line(path, _PATH_SHOWN)}" for path in files[:_MAX_FILES]),
+        *(f"file:  {printable_line(path, _PATH_SHOWN)}" for path in files[:_MAX_FILES]),
     ]
     if more := len(files[_MAX_FILES:]):
         lines.append(f"and {counted(more, 'other file')}")
     longest = max(map(len, re.findall("`+", "".join(lines))), default=0)
     fence = "`" * max(3, longest + 1)
     return "\n".join([f"{fence}text", *lines, fence])
-
-
-def _line(text: str, limit: int) -> str:
-    return one_line(printable(text), limit)

@@ -2,7 +2,7 @@
 
 from khipumaq.knowledge.ledger import Claim
 from khipumaq.model import Answer
-from khipumaq.text import one_line, printable
+from khipumaq.text import printable_line
 
 _SUBJECT_SHOWN = 200
 _NAME_SHOWN = 100
@@ -50,4 +50,4 @@ def refusal(claim: Claim, is_all: bool = True) -> str:
 
 
 def _short(text: str, limit: int = _NAME_SHOWN) -> str:
-    return one_line(printable(text), limit)
+    return printable_line(text, limit)

@@ -1,7 +1,9 @@
 """Episodes and sessions by their key or id, or any unambiguous start of it."""
 
+from collections.abc import Iterable
+
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.model import Episode, Session
+from khipumaq.model import Episode, Member, Session
 from khipumaq.slices import slices
 from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.text import encodable, one_line
@@ -33,6 +35,14 @@ def session_by_id(store: Readable, session_id: str) -> tuple[Session, int]:
         return (exact or found)[0]
     ids = [session.session_id for session, _ in found]
     raise _no_single("session", session_id, ids, "`khipumaq sessions` lists them.")
+
+
+def by_agent(members: Iterable[Member]) -> dict[str, list[Member]]:
+    """Each agent's thread. The main conversation's is under ""."""
+    threads: dict[str, list[Member]] = {}
+    for member in members:
+        threads.setdefault(member.agent_id, []).append(member)
+    return threads
 
 
 def neighbours(store: Readable, episode: Episode) -> tuple[list[str], list[str]]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from khipumaq import times
 from khipumaq.model import Answer
 from khipumaq.store.heartbeat import Chore, Heartbeat, Token
-from khipumaq.text import counted, one_line, printable
+from khipumaq.text import counted, printable_line
 
 ID_LENGTH = 8
 
@@ -111,4 +111,4 @@ def _hours_since(ts: str, now: datetime) -> float:
 
 def _shown(text: str, limit: int) -> str:
     # Any member of the fleet can write these.
-    return one_line(printable(text), limit)
+    return printable_line(text, limit)

@@ -45,7 +45,7 @@ class Memory:
         highlights: bool = False,
     ) -> Answer:
         now, query = self.clock(), encodable(query)
-        page, weights = _page(limit, offset), lens_weights(lenses or {})
+        page, weights = page_of(limit, offset), lens_weights(lenses or {})
         period = read_period(criteria, now)
         answer = ask(
             self.places,
@@ -82,7 +82,7 @@ class Memory:
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
         now = self.clock()
-        page, period = _page(limit, offset), read_period(criteria, now)
+        page, period = page_of(limit, offset), read_period(criteria, now)
 
         def question(reach: Reach) -> Answer:
             store = reach.store
@@ -190,7 +190,7 @@ class Memory:
         return EventLog(self.places.event_log)
 
 
-def _page(limit: int, offset: int) -> slice:
+def page_of(limit: int, offset: int) -> slice:
     require_range("limit", limit, 1, MAX_LIMIT)
     require_range("offset", offset, 0, MAX_OFFSET)
     return slice(offset, offset + limit)

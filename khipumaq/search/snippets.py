@@ -7,7 +7,7 @@ from typing import NamedTuple
 from khipumaq.model import Episode
 from khipumaq.patterns import regex
 from khipumaq.store.document import ECHO, ECHO_WEIGHT, Passage, passages
-from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Match, Phrase
+from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Match
 from khipumaq.store.terms import BREAK, WORD, Analyzer, written_start
 from khipumaq.text import one_line, without_escapes
 
@@ -88,8 +88,8 @@ class Explainer:
         """How often each clause occurs, or nothing if none can."""
         if not (text := text[self._analyzer.stretch(text)]):
             return []
-        terms = f" {' '.join(self._analyzer.index_text(text).split())} "
-        return [sum(terms.count(_spelled(phrase)) for phrase in clause) for clause in self._clauses]
+        terms = self._analyzer.indexed(text)
+        return [sum(terms.count(phrase.spelled) for phrase in clause) for clause in self._clauses]
 
     def _best_window(self, text: str) -> tuple[int, str]:
         """Counting is much cheaper than finding positions, so it narrows the text down first."""
@@ -137,7 +137,7 @@ class Explainer:
             for number, clause in enumerate(self._clauses):
                 for phrase in clause:
                     index = counted_to = 0
-                    for hit in re.finditer(f"(?={re.escape(_spelled(phrase))})", line):
+                    for hit in re.finditer(f"(?={re.escape(phrase.spelled)})", line):
                         index += line.count(" ", counted_to, hit.start())
                         counted_to = hit.start()
                         last = tokens[index + len(phrase.terms) - 1]
@@ -160,7 +160,3 @@ class Explainer:
             if not word[0].islower() and len(split := self._analyzer.parts(word[0])) > len(inline):
                 parts += ((term, start, end) for term in split)
         return [whole, parts]
-
-
-def _spelled(phrase: Phrase) -> str:
-    return f" {' '.join(phrase.terms)}{'' if phrase.prefix else ' '}"

@@ -20,6 +20,11 @@ class Phrase(Record, frozen=True):
     # The last term is only the start of one.
     prefix: bool = False
 
+    @property
+    def spelled(self) -> str:
+        """As it stands in what `Analyzer.indexed` makes of a text that holds it."""
+        return f" {' '.join(self.terms)}{'' if self.prefix else ' '}"
+
 
 # One thing asked for, in each of the forms that satisfy it.
 Clause = tuple[Phrase, ...]

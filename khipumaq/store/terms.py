@@ -62,6 +62,10 @@ class Analyzer:
         pieces = self._pieces(without_escapes(text))
         return " ".join(["".join(pieces[::2]), *pieces[1::2]])
 
+    def indexed(self, text: str) -> str:
+        """The same, with one space on each side of every term, to look for phrases in."""
+        return f" {' '.join(self.index_text(text).split())} "
+
     def terms(self, text: str) -> tuple[str, ...]:
         """The terms of a phrase."""
         return tuple("".join(self._pieces(text)[::2]).split())

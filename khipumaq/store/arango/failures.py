@@ -8,7 +8,7 @@ import msgspec
 
 from khipumaq.config import Database
 from khipumaq.errors import AwayError, FleetError, SilentError, SlowError
-from khipumaq.text import one_line, printable
+from khipumaq.text import printable_line
 
 # ArangoDB's error numbers.
 FORBIDDEN = 11
@@ -50,7 +50,7 @@ def named(database: Database) -> str:
 
 
 def reason_of(number: int, message: str) -> str:
-    return f"{one_line(printable(message), 160)} (error {number})"
+    return f"{printable_line(message, 160)} (error {number})"
 
 
 def check_ca_file(database: Database) -> None:

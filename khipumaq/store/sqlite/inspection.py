@@ -8,7 +8,7 @@ import msgspec
 
 from khipumaq.errors import DamagedError
 from khipumaq.model import Card, Episode
-from khipumaq.store.local import Position, PushState, SeenFile
+from khipumaq.store.local import PUSH_STATE, Position, PushState, SeenFile
 from khipumaq.store.sqlite.bodies import Bodies
 from khipumaq.store.sqlite.codec import Codec
 from khipumaq.store.sqlite.connection import StoreFile
@@ -120,7 +120,7 @@ class Inspection:
             ("file's mark", "SELECT body FROM files", msgspec.msgpack.Decoder(SeenFile).decode),
             (
                 "outbox cursor",
-                "SELECT value FROM meta WHERE name = 'push'",
+                f"SELECT value FROM meta WHERE name = '{PUSH_STATE}'",
                 msgspec.json.Decoder(PushState).decode,
             ),
         ):

@@ -78,6 +78,9 @@ class Outbox:
         rows = self._db.execute("SELECT body FROM tombstones WHERE seq > ? ORDER BY seq", [after])
         return [read_tombstone(body) for (body,) in rows]
 
+    def tombstoned(self) -> set[str]:
+        return {tombstone.session_id for tombstone in self.tombstones()}
+
     def waiting_sessions(self, after: int) -> set[str]:
         """The sessions that have anything past the cursor."""
         chains = self._db.execute(
