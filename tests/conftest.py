@@ -43,6 +43,15 @@ def home(tmp_path, monkeypatch):
     return home
 
 
+@pytest.fixture(params=["sqlite", "fleet"])
+def pair(request, home):
+    """Whoever has the transcripts, and whoever asks: in a fleet, another machine."""
+    if request.param == "sqlite":
+        return home, home
+    fleet = request.getfixturevalue("fleet")
+    return fleet.join("laptop"), fleet.join("server")
+
+
 @pytest.fixture(scope="session")
 def client_homes(tmp_path_factory):
     return ClientHomes(tmp_path_factory.mktemp("client-homes"))

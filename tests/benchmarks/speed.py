@@ -14,7 +14,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 
 from tests.benchmarks import programs
 from tests.benchmarks.programs import timed
@@ -81,8 +80,7 @@ def daemon(peer):
 
 
 def search_over_mcp(peer, ours, queries):
-    as_server = SimpleNamespace(start=lambda _, **options: peer.start("mcp", **options))
-    with Mcp(as_server) as theirs, Mcp(ours) as own:
+    with Mcp(peer, "mcp") as theirs, Mcp(ours) as own:
         for kind, texts in queries.items():
             pairs = [
                 (

@@ -20,7 +20,7 @@ from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
 from tests.support.histories import converse, history_for
 from tests.support.home import append, said
-from tests.support.other_clients import Mirror, OpenCode, swept
+from tests.support.other_clients import Mirror, OpenCode
 from tests.support.transcripts import Claude, Codex
 
 
@@ -155,7 +155,7 @@ def test_an_opencode_session_goes_with_its_mirror_and_its_subagents(home, is_mir
     child = OpenCode(parent=leak).turn(f"Try {PHRASE}", "Tried.")
     mirrors = [Mirror(leak).user(f"Use {PHRASE}"), Mirror(child).user(f"Try {PHRASE}")]
     for files in (mirrors, [leak, child]) if is_mirror_first else ([leak, child], mirrors):
-        swept(home, *files)
+        home.swept(*files)
     home.run("forget", leak.id, "--yes")
     home.sweep("--all")
     assert not home.has_trace_of(PHRASE)

@@ -71,11 +71,7 @@ def test_a_paraphrase_that_shares_no_word_is_found(pair, model):
 def test_a_forgotten_sessions_vectors_leave_every_machine(pair, model):
     car, *others = sessions()
     pair[0].swept(car, *others)
-    for home in dict.fromkeys(pair):
-        turn_on(home, model)
-    pair[0].run("embed")
-    for home in dict.fromkeys(pair):
-        home.sweep()
+    embed_everywhere(pair, model)
 
     def embedded(home):
         return {i for (i,) in home.sql("SELECT session_id FROM cards WHERE kind LIKE 'vectors%'")}

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from khipumaq.knowledge import passages
-from khipumaq.knowledge.entries import Wanted
+from khipumaq.knowledge.asker import Project
+from khipumaq.knowledge.entries import Entry, Wanted
 from khipumaq.knowledge.subjects import Subject, from_top
 from khipumaq.store.terms import Analyzer
 
@@ -42,7 +43,9 @@ def test_an_overlap_is_the_same_either_way_round_and_a_subject_has_one_with_itse
 @given(SUBJECTS)
 def test_any_subject_can_be_asked_from_a_subfolder(text):
     top = Path.home()
-    assert Wanted(from_top(text, top / "src", top), Analyzer()).rank([]) == []
+    wanted = Wanted(from_top(text, top / "src", top), Analyzer())
+    assert wanted.rank([]) == []
+    assert wanted.rank([Entry("note", "k", "", Project("shop"), "", terms="  ")]) == []
 
 
 @pytest.mark.parametrize(

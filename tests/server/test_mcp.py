@@ -1,7 +1,6 @@
 import json
 import os
 import time
-from contextlib import chdir
 from datetime import timedelta
 
 import pytest
@@ -39,7 +38,7 @@ def served(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(served):
-    with chdir(served.path), Mcp(served) as server:
+    with Mcp(served) as server:
         yield server
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support.home import by_key, said
-from tests.support.other_clients import Gemini, GeminiDocument, steps, swept
+from tests.support.other_clients import Gemini, GeminiDocument, steps
 from tests.support.transcripts import new_id
 
 
@@ -23,8 +23,8 @@ def test_a_real_session_swept_line_by_line_ends_as_if_swept_once(client_homes, h
 
 def test_a_reply_that_is_written_again_keeps_its_longer_text(home):
     session = Gemini().user("why").reply("Because")
-    swept(home, session)
-    assert said(swept(home, session.again(content="Because of floats."))) == [
+    home.swept(session)
+    assert said(home.swept(session.again(content="Because of floats."))) == [
         ("why", "Because of floats.")
     ]
     home.assert_sound()
@@ -36,7 +36,7 @@ def test_only_typed_words_are_a_prompt(home):
     session.user("Review every line.", displayContent=[{"text": "/review"}]).reply("Part one.")
     session.message("info", "Update available.")
     session.user("System: Please continue.", displayContent=[{"text": "/review"}]).reply("Two.")
-    episodes = swept(home, session)
+    episodes = home.swept(session)
     assert said(episodes) == [("see @a.py", "Seen."), ("/review", "Part one."), ("/review", "Two.")]
     assert len({episode["turn"] for episode in episodes}) == 2
 
@@ -46,14 +46,14 @@ def test_the_persons_own_command_is_a_step(home):
         "I ran the following shell command:\n```sh\nls\n```\n\n"
         "This produced the following result:\n```\na.py\n```"
     )
-    episodes = swept(home, Gemini().user(told))
+    episodes = home.swept(Gemini().user(told))
     assert (said(episodes), steps(episodes)) == ([("!ls", "")], [("ls", "a.py", False)])
 
 
 def test_a_rewind_takes_nothing_away(home):
     session = Gemini().turn("one", "First.")
     session.add(**{"$rewindTo": session.records[1]["id"]}).turn("two", "Second.")
-    assert said(swept(home, session)) == [("one", "First."), ("two", "Second.")]
+    assert said(home.swept(session)) == [("one", "First."), ("two", "Second.")]
 
 
 def test_a_compression_adds_no_episode(home):
@@ -66,7 +66,7 @@ def test_a_compression_adds_no_episode(home):
     ]
     messages = [{"id": new_id(), "type": kind, "content": [{"text": text}]} for kind, text in kept]
     session.add(**{"$set": {"messages": messages, "summary": "Counting"}}).turn("two", "Again.")
-    assert said(swept(home, session)) == [("one", "First."), ("two", "Second."), ("two", "Again.")]
+    assert said(home.swept(session)) == [("one", "First."), ("two", "Second."), ("two", "Again.")]
     assert home.json("show", session.id)["title"] == "Counting"
 
 
@@ -90,20 +90,20 @@ def test_one_bad_message_in_a_list_costs_no_other(home):
 )
 def test_a_commands_end_is_read_from_its_last_lines(home, written, output, failed):
     session = Gemini().user("run").tool("run_shell_command", written, command="x")
-    assert steps(swept(home, session)) == [("x", output, failed)]
+    assert steps(home.swept(session)) == [("x", output, failed)]
 
 
 def test_an_image_is_not_archived(home):
     image = {"inlineData": {"mimeType": "image/png", "data": "QUJD" * 50}}
     session = Gemini().message("user", [{"text": "what is it"}, image]).reply("A logo.")
-    assert said(swept(home, session)) == [("what is it", "A logo.")]
+    assert said(home.swept(session)) == [("what is it", "A logo.")]
     assert b"QUJD" not in home.archived()[0]
 
 
 def test_a_document_that_was_resumed_as_a_log_is_stored_once(home):
     old, new = GeminiDocument().turn("one", "First."), Gemini()
     new.records, new.now = list(old.records), old.now
-    episodes = swept(home, old, new.turn("two", "Second."))
+    episodes = home.swept(old, new.turn("two", "Second."))
     assert sorted(said(episodes)) == [("one", "First."), ("two", "Second.")]
     assert {episode["session_id"] for episode in episodes} == {old.id}
 
@@ -111,7 +111,7 @@ def test_a_document_that_was_resumed_as_a_log_is_stored_once(home):
 def test_a_subagents_document_under_its_parents_id_is_not_the_person(home):
     parent, child = GeminiDocument().turn("count", "Two."), GeminiDocument().turn("Brief.", "2")
     child.records[0] |= {"sessionId": parent.id, "kind": "subagent"}
-    assert {(e["user_message"], e["subagent"]) for e in swept(home, parent, child)} == {
+    assert {(e["user_message"], e["subagent"]) for e in home.swept(parent, child)} == {
         ("count", False),
         ("Brief.", True),
     }
@@ -122,7 +122,7 @@ def test_a_half_written_document_is_read_once_it_is_whole(home):
     session.save(home).write_bytes(bytes(session)[:-20])
     (problem,) = home.sweep()["problems"]
     assert "not a whole JSON document" in problem["reason"]
-    assert len(swept(home, session)) == 1
+    assert len(home.swept(session)) == 1
 
 
 @pytest.mark.parametrize("clue", ["registry", "preamble", "path", None])

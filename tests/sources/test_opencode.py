@@ -20,7 +20,6 @@ from tests.support.other_clients import (
     OpenCodeTree,
     connect,
     steps,
-    swept,
 )
 from tests.support.transcripts import START
 
@@ -100,7 +99,7 @@ def test_a_database_can_be_named_as_a_root(home, tmp_path):
 
 def test_a_tree_that_was_migrated_is_archived_once(home):
     session = OpenCodeTree().user("one").bash("ls", "a.py").reply("First.")
-    swept(home, session)
+    home.swept(session)
     OpenCode.save(session.turn("two", "Second."), home)
     assert said(home.swept()) == [("one", "First."), ("two", "Second.")]
     (chain,) = home.archived()
@@ -113,20 +112,20 @@ def test_a_reply_is_taken_once_it_has_stopped_streaming(home, kind):
     session = kind().user("why").reply("Beca", ended=False)
     part = session.records[-1]["data"]
     end = part["time"].pop("end")
-    assert said(swept(home, session)) == [("why", "")]
+    assert said(home.swept(session)) == [("why", "")]
     part["text"], part["time"]["end"] = "Because.", end
-    assert said(swept(home, session)) == [("why", "Because.")]
+    assert said(home.swept(session)) == [("why", "Because.")]
 
 
 @both
 def test_a_running_call_gets_its_result_and_is_not_archived_for_each_line_it_prints(home, kind):
     session = kind().user("build").call("bash", status="running", input={"command": "make"})
     state = session.records[-1]["data"]["state"]
-    swept(home, session)
+    home.swept(session)
     state["metadata"] = {"output": "halfway"}
-    assert steps(swept(home, session)) == [("make", "", False)]
+    assert steps(home.swept(session)) == [("make", "", False)]
     state |= {"status": "completed", "output": "no rule", "metadata": {"exit": 2}}
-    assert steps(swept(home, session)) == [("make", "no rule", True)]
+    assert steps(home.swept(session)) == [("make", "no rule", True)]
     assert b"halfway" not in home.archived()[0]
     home.assert_sound()
 
@@ -147,7 +146,7 @@ def test_only_typed_words_are_a_prompt_and_a_summary_is_no_reply(home):
     session = OpenCode().user("see @a.py").part(type="text", text="print(1)", synthetic=True)
     session.reply("Seen.").message("user").part(type="compaction").reply("So far.", summary=True)
     session.message("user").part(type="text", text="Continue.", synthetic=True).reply("More.")
-    assert said(swept(home, session)) == [("see @a.py", "Seen."), ("see @a.py", "More.")]
+    assert said(home.swept(session)) == [("see @a.py", "Seen."), ("see @a.py", "More.")]
 
 
 def test_the_persons_command_and_reason_for_a_refusal_are_prompts(home):
@@ -158,7 +157,7 @@ def test_the_persons_command_and_reason_for_a_refusal_are_prompts(home):
     )
     session = OpenCode().message("user").part(type="text", text=note, synthetic=True).bash("ls")
     session.user("tidy").call("bash", status="error", input={"command": "rm a"}, error=refusal)
-    assert said(swept(home, session.reply("Left."))) == [
+    assert said(home.swept(session.reply("Left."))) == [
         ("!ls", ""),
         ("tidy", ""),
         ("not there", "Left."),
@@ -168,14 +167,14 @@ def test_the_persons_command_and_reason_for_a_refusal_are_prompts(home):
 def test_an_encoded_attachment_does_not_slip_past_redaction(home):
     encoded = base64.b64encode(TOKEN.encode())
     url = f"data:text/plain;base64,{encoded.decode()}"
-    swept(home, OpenCode().user("see").part(type="file", mime="text/plain", url=url))
+    home.swept(OpenCode().user("see").part(type="file", mime="text/plain", url=url))
     assert encoded not in home.archived()[0]
 
 
 def test_a_new_title_is_taken(home):
-    swept(home, session := OpenCode().turn("one", "First."))
+    home.swept(session := OpenCode().turn("one", "First."))
     session.title = "Counting"
-    swept(home, session)
+    home.swept(session)
     assert home.json("show", session.id)["title"] == "Counting"
 
 
@@ -183,7 +182,7 @@ def test_a_fork_shares_what_it_copied(home):
     original, fork = OpenCode().turn("one", "First."), OpenCode(at=START + timedelta(hours=1))
     for row in copy.deepcopy(original.records):
         fork.add(**row | {name: f"{row[name]}f" for name in ("id", "message") if name in row})
-    episodes = swept(home, original, fork.turn("two", "Second."))
+    episodes = home.swept(original, fork.turn("two", "Second."))
     assert [(e["session_id"], e["response"]) for e in episodes] == [
         (original.id, "First."),
         (fork.id, "Second."),
@@ -200,16 +199,16 @@ def mirrored(**options):
 
 def test_a_mirror_is_not_read_where_its_session_is_even_after_that_is_deleted(home):
     session, mirror = mirrored()
-    episodes = swept(home, session, mirror)
+    episodes = home.swept(session, mirror)
     session.delete(home)
-    assert swept(home, mirror.user("more")) == episodes
+    assert home.swept(mirror.user("more")) == episodes
     assert (len(episodes), len(home.archived())) == (3, 1)
 
 
 def test_a_session_that_turns_up_later_replaces_its_mirror(home):
     session, mirror = mirrored()
-    assert said(swept(home, mirror)) == [("walrus", "")] * 2
-    episodes = swept(home, session)
+    assert said(home.swept(mirror)) == [("walrus", "")] * 2
+    episodes = home.swept(session)
     assert [episode["response"] for episode in episodes] == ["Hm.", "Mended.", "Again."]
     assert home.json("show", session.id)["project"] == "shop"
     home.run("reindex")
@@ -221,30 +220,30 @@ def test_a_session_that_turns_up_later_replaces_its_mirror(home):
 def test_no_mirror_brings_back_a_forgotten_session_or_its_subagent(home):
     session, mirror = mirrored()
     child, childs_mirror = mirrored(parent=session)
-    swept(home, session, child)
+    home.swept(session, child)
     bury(home, session.id)
     (home.path / DATABASE).unlink()
-    assert (swept(home, mirror, childs_mirror), home.archived()) == ([], [])
+    assert (home.swept(mirror, childs_mirror), home.archived()) == ([], [])
 
 
 def test_a_subagents_mirror_that_was_read_first_is_forgotten_with_the_parent(home):
     child = OpenCode(parent=(parent := OpenCode().turn("count", "Two.")))
-    swept(home, Mirror(child).user(PHRASE).bash("ls"))
-    swept(home, parent, child.user(PHRASE).bash("ls").reply("2"))
+    home.swept(Mirror(child).user(PHRASE).bash("ls"))
+    home.swept(parent, child.user(PHRASE).bash("ls").reply("2"))
     home.run("forget", parent.id, "--yes")
     assert not home.has_trace_of(PHRASE)
 
 
 def test_a_mirror_names_no_project_and_so_heeds_every_exclusion(home):
     home.configure("[sources]\nexclude = payroll")
-    assert swept(home, Mirror().user("salaries")) == []
+    assert home.swept(Mirror().user("salaries")) == []
     assert home.archived() == []
 
 
 def test_a_mirrors_results_find_their_calls_without_ids(home):
     mirror = Mirror().user("go").bash("a", "A").bash("b", "B", True).tool("Bash", "Error: C")
     mirror.records[1:5] = [mirror.records[number] for number in (1, 3, 2, 4)]
-    assert steps(swept(home, mirror)) == [
+    assert steps(home.swept(mirror)) == [
         ("a", "A", False),
         ("b", "B", True),
         ("", "Error: C", True),

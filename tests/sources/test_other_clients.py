@@ -22,7 +22,6 @@ from tests.support.other_clients import (
     OpenCode,
     OpenCodeTree,
     steps,
-    swept,
 )
 
 PLACED = [Gemini, GeminiDocument, OpenCode, OpenCodeTree, Cursor]
@@ -37,7 +36,7 @@ def fixing(session):
 
 @every
 def test_a_session_becomes_episodes(home, kind):
-    episodes = swept(home, session := fixing(kind()))
+    episodes = home.swept(session := fixing(kind()))
     assert said(episodes) == [("why walrus", "Mending."), ("why walrus", "Mended.")]
     assert steps(episodes) == (
         [("make", "", False), ("make all", "", False)]
@@ -54,8 +53,8 @@ def test_a_session_becomes_episodes(home, kind):
 @every
 def test_a_growing_session_has_one_chain_and_finishes_its_open_end(home, kind):
     session = kind().user("why walrus").bash("make")
-    assert said(swept(home, session)) == [("why walrus", "")]
-    episodes = swept(home, session.reply("Tusks.").turn("again", "Tusks."))
+    assert said(home.swept(session)) == [("why walrus", "")]
+    episodes = home.swept(session.reply("Tusks.").turn("again", "Tusks."))
     assert said(episodes) == [("why walrus", "Tusks."), ("again", "Tusks.")]
     (chain,) = home.archived()
     assert chain.count(b"why walrus") == 1
@@ -64,7 +63,7 @@ def test_a_growing_session_has_one_chain_and_finishes_its_open_end(home, kind):
 
 @every
 def test_a_sweep_with_nothing_new_reads_nothing(home, kind):
-    swept(home, fixing(kind()))
+    home.swept(fixing(kind()))
     archived = home.archived()
     report = home.sweep()
     assert (report["files"], report["unchanged"]) == (0, 1)
@@ -76,9 +75,9 @@ def test_a_sweep_with_nothing_new_reads_nothing(home, kind):
 def test_a_rewritten_session_loses_and_doubles_nothing(home, kind):
     session = kind().turn("one", "First.")
     kept = len(session.records)
-    swept(home, session.turn("two", "Abandoned."))
+    home.swept(session.turn("two", "Abandoned."))
     del session.records[kept:]
-    episodes = swept(home, session.turn("three", "Instead."))
+    episodes = home.swept(session.turn("three", "Instead."))
     assert sorted(said(episodes)) == [
         ("one", "First."),
         ("three", "Instead."),
@@ -89,7 +88,7 @@ def test_a_rewritten_session_loses_and_doubles_nothing(home, kind):
 
 @every
 def test_the_archive_alone_rebuilds_a_deleted_session(home, kind):
-    episodes = swept(home, session := fixing(kind()))
+    episodes = home.swept(session := fixing(kind()))
     sessions = home.json("sessions")
     session.delete(home)
     assert home.swept() == episodes
@@ -119,8 +118,8 @@ def test_a_secret_is_written_nowhere(home, tmp_path, kind):
 def test_an_excluded_project_stays_out_until_that_is_lifted(home, kind):
     home.configure("[sources]\nexclude = payroll")
     hidden, other = kind("/srv/payroll").turn("salaries", "High."), kind().turn("carts", "Full.")
-    assert said(swept(home, hidden, other)) == [("carts", "Full.")]
-    assert len(swept(home, hidden.turn("bonuses", "Low."))) == 1
+    assert said(home.swept(hidden, other)) == [("carts", "Full.")]
+    assert len(home.swept(hidden.turn("bonuses", "Low."))) == 1
     assert not any(b"salaries" in chain or b"bonuses" in chain for chain in home.archived())
     assert home.sweep()["files"] == 0
     home.configure("")
@@ -130,11 +129,11 @@ def test_an_excluded_project_stays_out_until_that_is_lifted(home, kind):
 @every
 def test_a_forgotten_session_leaves_alone_and_stays_out(home, kind):
     gone, other = kind().turn("walrus", "Tusks."), kind().turn("carts", "Full.")
-    swept(home, gone, other)
+    home.swept(gone, other)
     with open_store(home.store) as store:
         assert sorted(c.session_ids for c in store.chains()) == sorted([(gone.id,), (other.id,)])
     bury(home, gone.id)
-    assert said(swept(home, gone.turn("more walrus", "Whiskers."))) == [("carts", "Full.")]
+    assert said(home.swept(gone.turn("more walrus", "Whiskers."))) == [("carts", "Full.")]
     assert home.sweep("--all")["problems"] == []
     assert [b"carts" in chain for chain in home.archived()] == [True]
     assert len(home.sql("SELECT 1 FROM positions")) == 1
@@ -143,7 +142,7 @@ def test_a_forgotten_session_leaves_alone_and_stays_out(home, kind):
 @pytest.mark.parametrize("kind", [Gemini, OpenCode, OpenCodeTree, Cursor])
 def test_a_subagent_belongs_to_its_parent_and_goes_with_it(home, kind):
     parent = kind().turn("count them", "Two.")
-    episodes = swept(home, parent, kind(parent=parent).turn("Count the files.", "There are 2."))
+    episodes = home.swept(parent, kind(parent=parent).turn("Count the files.", "There are 2."))
     assert sorted((e["session_id"], e["subagent"], e["response"]) for e in episodes) == [
         (parent.id, False, "Two."),
         (parent.id, True, "There are 2."),
@@ -155,7 +154,7 @@ def test_a_subagent_belongs_to_its_parent_and_goes_with_it(home, kind):
 
 @every
 def test_restore_says_that_it_cannot(home, kind):
-    swept(home, session := fixing(kind()))
+    home.swept(session := fixing(kind()))
     message = home.run("restore", session.id, "--yes", code=1).stderr
     assert f"it is of {kind.client}, and only Claude Code and Codex resume" in message
     assert "khipumaq show" in message
@@ -182,7 +181,7 @@ def test_questions_to_khipumaq_are_not_indexed(home, kind, tool, arguments):
     session = kind().user("look back").tool(tool, "narwhal", **arguments)
     for command in ("seen-error", "predict", "topology", "about", "claims"):
         session.bash(f"khipumaq {command} narwhal", "narwhal", failed=True)
-    swept(home, session.bash("cat beluga", "white").reply("Done."))
+    home.swept(session.bash("cat beluga", "white").reply("Done."))
     assert (home.search("narwhal")["total"], home.search("beluga")["total"]) == (0, 1)
     with open_store(home.store) as store:
         (episode,) = store.episodes()
@@ -199,7 +198,7 @@ def test_questions_to_khipumaq_are_not_indexed(home, kind, tool, arguments):
     ],
 )
 def test_an_edit_knows_its_path_and_its_lines(home, kind, tool, arguments):
-    (episode,) = swept(home, kind().user("rename").tool(tool, **arguments).reply("Done."))
+    (episode,) = home.swept(kind().user("rename").tool(tool, **arguments).reply("Done."))
     (step,) = episode["steps"]
     assert step["paths"] == ["a.py"]
     assert step["edit"].endswith("-x\n+y")
@@ -207,7 +206,7 @@ def test_an_edit_knows_its_path_and_its_lines(home, kind, tool, arguments):
 
 @pytest.mark.parametrize(("kind", "tool"), [(Gemini, "read_file"), (OpenCode, "read")])
 def test_a_file_that_was_read_is_found_by_its_path_and_not_its_text(home, kind, tool):
-    swept(home, kind().user("look").tool(tool, "narwhal", path="beluga.py"))
+    home.swept(kind().user("look").tool(tool, "narwhal", path="beluga.py"))
     assert (home.search("narwhal")["total"], home.search("beluga.py")["total"]) == (0, 1)
 
 
@@ -215,11 +214,11 @@ def test_a_file_that_was_read_is_found_by_its_path_and_not_its_text(home, kind, 
 def test_forget_leaves_no_byte_here_or_in_the_fleet(standin, kind):
     laptop, desktop = standin.join("laptop"), standin.join("desktop")
     session = kind().user(f"Use {PHRASE}").bash(f"login {PHRASE}", PHRASE, True).reply(PHRASE)
-    swept(laptop, session.user(f"And {PHRASE}"), kind().turn("carts", "Full."))
+    laptop.swept(session.user(f"And {PHRASE}"), kind().turn("carts", "Full."))
     assert laptop.has_trace_of(PHRASE)
     assert {hit["client"] for hit in desktop.search(PHRASE)["hits"]} == {kind.client}
     laptop.run("forget", "--matching", PHRASE, "--yes")
-    assert said(swept(laptop, session.reply(f"Still {PHRASE}."))) == [("carts", "Full.")]
+    assert said(laptop.swept(session.reply(f"Still {PHRASE}."))) == [("carts", "Full.")]
     assert not laptop.has_trace_of(PHRASE)
     assert not standin.has_trace_of(PHRASE)
     assert desktop.search(PHRASE)["total"] == 0
@@ -254,10 +253,10 @@ def test_sweeping_as_it_grows_gives_what_one_sweep_does(tmp_path, kind, deeds):
     for deed, words, sweeps in deeds:
         getattr(session, deed)(words)
         if sweeps:
-            swept(often, session)
+            often.swept(session)
 
     def content(home):
-        return {e["key"]: (*said([e]), steps([e])) for e in swept(home, session)}
+        return {e["key"]: (*said([e]), steps([e])) for e in home.swept(session)}
 
     whole = content(once)
     assert content(often) == whole

@@ -21,7 +21,7 @@ def write(home, builder):
         return home.save(history)
     session = builder("/srv/café") if builder is not Mirror else builder()
     session.turn(*TURNS[0]).turn(*TURNS[1])
-    return session.save(home) if hasattr(session, "save") else home.save(session)
+    return session.save(home)
 
 
 def gist(home):

@@ -4,7 +4,6 @@ import json
 import subprocess
 from contextlib import chdir
 from pathlib import Path
-from types import SimpleNamespace
 
 from tests.support.mcp_client import Mcp
 
@@ -63,10 +62,7 @@ class Checkout:
         return self.json("about", subject, *options)
 
     def serve(self, *flags):
-        def start(*args, **options):
-            return self.start(*args, *flags, **options)
-
-        return Mcp(SimpleNamespace(start=start))
+        return Mcp(self, "serve", *flags)
 
 
 def sources(items):

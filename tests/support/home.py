@@ -53,7 +53,8 @@ class Home:
         return result
 
     def start(self, *args, **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        # A question reads the current folder, which must not be this project's checkout.
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.path} | options
         return subprocess.Popen([*COMMAND, *map(str, args)], env=self.env, **options)
 
     def json(self, *args, **options):
@@ -71,7 +72,7 @@ class Home:
     def swept(self, *transcripts):
         """The episodes after saving and sweeping, which must report no problem."""
         for transcript in transcripts:
-            self.save(transcript)
+            transcript.save(self)
         assert self.sweep()["problems"] == []
         return self.dump()
 

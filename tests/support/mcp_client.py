@@ -13,8 +13,9 @@ class ProtocolError(Exception):
 
 
 class Mcp:
-    def __init__(self, home):
-        self.process = home.start("serve", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    def __init__(self, home, *command):
+        command = command or ["serve"]
+        self.process = home.start(*command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self._last_id = 0
         client = {"name": "test", "version": "0"}
         self.greeting = self.ask(

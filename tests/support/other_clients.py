@@ -24,12 +24,6 @@ _rising = itertools.count(1)
 
 
 class Session(Transcript):
-    def turn(self, prompt, reply):
-        return self.user(prompt).reply(reply)
-
-    def save(self, home):
-        return home.save(self)
-
     def delete(self, home):
         (home.path / self.name).unlink()
 
@@ -239,12 +233,6 @@ def connect(home):
     db = sqlite3.connect(home.path / DATABASE)
     db.executescript(_SCHEMA)
     return db
-
-
-def swept(home, *sessions):
-    for session in sessions:
-        session.save(home)
-    return home.swept()
 
 
 def steps(episodes):

@@ -38,6 +38,12 @@ class Transcript:
         self.records.append(record)
         return self
 
+    def turn(self, prompt, reply):
+        return self.user(prompt).reply(reply)
+
+    def save(self, home):
+        return home.save(self)
+
     def tick(self):
         self.now += timedelta(seconds=1)
         return self.now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -99,9 +105,6 @@ class Claude(Transcript):
         fields = {"operation": operation, "timestamp": self.tick(), "sessionId": self.id}
         return self.add(type="queue-operation", **fields, **content)
 
-    def turn(self, prompt, reply):
-        return self.user(prompt).reply(reply)
-
 
 class Codex(Transcript):
     """With `paginated` as 0.169 writes it, else as 0.124; without `turn_ids` as 0.47."""
@@ -159,9 +162,6 @@ class Codex(Transcript):
         call_id = f"call_{new_id()}"
         status = f"Wall time: 0.1 seconds\nProcess exited with code {int(failed)}\nOutput:\n"
         return self.call(call_id, "exec_command", cmd=command).result(call_id, status + output)
-
-    def turn(self, prompt, reply):
-        return self.user(prompt).reply(reply)
 
     def replay(self, parent, keep_times=False):
         """Copy another thread's records, as a fork or a subagent does."""

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from itertools import combinations, product
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,17 +27,8 @@ def browser_at(home, now=NOW):
     return Browser(Places(home.variables), Asker(Path("/"), "here", "0"), lambda: now)
 
 
-@pytest.fixture(params=["alone", "in a fleet"])
-def machines(request, home):
-    """The one that has the transcripts, and the one that asks."""
-    if request.param == "alone":
-        return home, home
-    fleet = request.getfixturevalue("fleet")
-    return fleet.join("writer"), fleet.join("reader")
-
-
-def test_days_are_the_readers_own_and_count_the_prompt_history(machines):
-    writer, reader = machines
+def test_days_are_the_readers_own_and_count_the_prompt_history(pair):
+    writer, reader = pair
     late = datetime(2026, 3, 1, 18, 40, tzinfo=UTC)
     prompt = '{"display": "Only in the history", "timestamp": %d, "project": "/srv/old"}\n'
     writer.write(".claude/history.jsonl", prompt % (START + timedelta(days=3)).timestamp())
@@ -62,10 +52,10 @@ def test_a_local_only_project_is_counted_once_beside_the_fleets(fleet):
     assert browser_at(laptop).activity(Criteria(), "UTC")["days"] == {"2026-03-01": 2}
 
 
-def test_pages_give_each_episode_once_with_its_subagents(machines, monkeypatch):
+def test_pages_give_each_episode_once_with_its_subagents(pair, monkeypatch):
     monkeypatch.setattr(threads, "PAGE_EPISODES", 3)
     monkeypatch.setattr(threads, "PAGE_STEPS", 2)
-    writer, reader = machines
+    writer, reader = pair
     parent = Claude().turn("Ask 0", "Reply 0").user("Ask 1").call("t", "Task", prompt="Look")
     during = Claude(at=parent.now, session=parent.id, agent="a1").turn("Look", "Found")
     parent.now = during.now
@@ -107,8 +97,8 @@ def test_a_cowork_task_is_not_offered_to_claude_code_before_it_is_restored(home)
     assert (found["restore"], found["resume"]) == (f"khipumaq restore {task.id}", None)
 
 
-def test_only_a_running_sessions_failure_with_an_earlier_fix_is_an_alert(machines):
-    writer, reader = machines
+def test_only_a_running_sessions_failure_with_an_earlier_fix_is_an_alert(pair):
+    writer, reader = pair
     fixed = Claude().user("Run it").bash("pytest", ERROR, failed=True).bash("pip install walrus")
     unfixed = "OSError: the kettle is not plugged in"
     writer.swept(
@@ -131,8 +121,8 @@ def test_only_a_running_sessions_failure_with_an_earlier_fix_is_an_alert(machine
     assert browser_at(reader, NOW + timedelta(minutes=10)).alerts() == {"alerts": []}
 
 
-def test_the_galaxy_takes_in_a_new_session(machines):
-    writer, reader = machines
+def test_the_galaxy_takes_in_a_new_session(pair):
+    writer, reader = pair
     browser = browser_at(reader)
     for count in (1, 2):
         writer.swept(Claude().turn("Feed the walrus", "It is fed."))

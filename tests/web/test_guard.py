@@ -3,7 +3,6 @@
 import signal
 import socket
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from khipumaq.web.questions import QUESTIONS
 from tests.support.browsing import serving
 from tests.support.home import Home
 from tests.support.transcripts import Claude
+from tests.support.workstation import wait_for
 
 SESSION = Claude().turn("A private walrus", "Done.")
 PATHS = ["/", "/time", "/static/js/main.js", *(f"/api/{name}" for name in QUESTIONS)]
@@ -125,10 +125,7 @@ def test_the_browser_is_given_a_token_that_works_once(home):
     home.write("browser", script).chmod(0o700)
     home.variables["BROWSER"] = str(home.path / "browser")
     with serving(home, "web") as site:
-        deadline = time.monotonic() + 60
-        while not (opened.exists() and opened.read_text()) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        path = opened.read_text().removeprefix(site.base)
+        path = wait_for(lambda: opened.exists() and opened.read_text()).removeprefix(site.base)
         assert site.token not in path
         assert [site.request(path).status for _ in range(2)] == [200, 403]
     assert not home.store.exists()
