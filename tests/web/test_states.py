@@ -93,6 +93,17 @@ def test_a_link_finds_its_episode_deep_in_a_long_session_or_in_a_subagent(home, 
             expect(page.locator(".tally")).to_contain_text("450 steps")
 
 
+def test_a_session_with_a_link_in_its_text_opens_at_its_start(home, visit):
+    transcript = Claude()
+    for number in range(15):
+        transcript.turn(f"Question {number}", "Nothing yet.")
+    home.swept(transcript.turn("Where is it?", "In [the guide](docs/guide.md)."))
+    with serving(home) as site:
+        page = settled(visit(site, f"/session/{transcript.id}"))
+        expect(page.locator(".reply").last).to_contain_text("docs/guide.md")
+        assert page.evaluate("scrollY") == 0
+
+
 def test_a_failure_that_a_hook_reports_raises_one_banner(home, visit):
     fixed = Claude().user("Run it").bash("pytest", ERROR, failed=True).bash("pip install walrus")
     home.swept(fixed.bash("pytest", "1 passed").reply("Fixed."))

@@ -34,7 +34,7 @@ export async function session({ root, signal, entitle }, id, target = null) {
     });
   });
   // The page may have been too short to scroll that far when the episode came.
-  const aim = thread.querySelector(".target");
+  const aim = thread.querySelector(".episode.target");
   if (aim && !scrollY) onTarget(aim);
 
   const nextFailure = cycle(marks.failed);
