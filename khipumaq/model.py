@@ -160,6 +160,8 @@ class Chain(Record, frozen=True):
     chunks: int = 0
     # Its lines are khipumaq 0.1's episodes, and not a client's records.
     of_outlines: bool = False
+    # When `redact` last rewrote it. Of two copies, the one that was rewritten later is right.
+    redacted: str = ""
 
 
 class Chunk(Record, frozen=True):
@@ -169,6 +171,15 @@ class Chunk(Record, frozen=True):
     number: int
     digest: str
     data: bytes
+
+
+class Attachment(Record, frozen=True):
+    """An image or PDF that the person attached. It never goes to the fleet store."""
+
+    # The SHA-256 of the data, by which the chain's lines name it.
+    digest: str
+    data: bytes
+    chain: str = ""
 
 
 class Tombstone(Record, frozen=True):
@@ -184,13 +195,31 @@ class Tombstone(Record, frozen=True):
     spoiled: tuple[str, ...] = ()
 
 
+class Redacted(Record, frozen=True):
+    """Points to the fleet's redacted copy of a chunk or a note. It tells nothing of the text.
+
+    A machine finds out what was replaced by comparing that copy with its own.
+    """
+
+    # Of the redacted copy.
+    digest: str
+    # The lengths of what was replaced.
+    sizes: tuple[int, ...]
+    chain: str = ""
+    number: int = 0
+    note_id: str = ""
+    # The administrator named the text, so it is to go wherever else it stands too.
+    is_named: bool = False
+
+
 class Order(Record, frozen=True):
-    """The administrator's word that every machine is to forget one session, note or claim."""
+    """The administrator's word that every machine is to forget or redact one thing."""
 
     ts: str
     session_id: str = ""
     note_id: str = ""
     claim_id: str = ""
+    redacted: Redacted | None = None
 
 
 # The one kind of card that cannot be made again from the archive.
@@ -215,6 +244,8 @@ class Card(Record, frozen=True):
     session_id: str = ""
     # What it can be looked up by.
     tags: tuple[str, ...] = ()
+    # When `redact` last rewrote it.
+    redacted: str = ""
 
     def emptied(self) -> "Card":
         """What takes a note's place, wherever it is, once it is forgotten."""
@@ -243,3 +274,4 @@ class Batch(Struct):
     chunks: list[Chunk] = field(default_factory=list)
     tombstones: list[Tombstone] = field(default_factory=list)
     cards: list[Card] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)

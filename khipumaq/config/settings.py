@@ -18,7 +18,7 @@ _CLIENTS = ("claude-code", "codex", "cowork", "opencode", "gemini", "cursor")
 _ROOT_KEYS = {client.replace("-", "_"): client for client in _CLIENTS}
 _SOURCE_KEYS = ("exclude", "local_only", "managed_exclude", "managed_local_only", "windows")
 _OWN_KEYS = ("person", "hints", "semantic", "semantic_model")
-_SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "database")
+_SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "backup", "database")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Settings:
     semantic_model: str = ""
     redact: bool = True
     patterns: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Where the second copy is kept, if not in the data folder.
+    backup_folder: Path | None = None
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def database(self) -> Database | None:
@@ -65,6 +67,8 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
     # A slip in these two would store what the person meant to keep out.
     _refuse_unknown(path, "sources", sources, [*_ROOT_KEYS, *_SOURCE_KEYS])
     _refuse_unknown(path, "redaction", redaction, ["enabled"])
+    _refuse_unknown(path, "backup", sections.get("backup", {}), ["folder"])
+    backup = ini.plain(sections.get("backup", {}).get("folder", ""))
     if any("exclude" in sections.get(name, {}) for name in ("khipumaq", "database")):
         raise ConfigError(f"{path}: `exclude` belongs under [sources]. Move it there.")
     if "database" not in sections and any("user_password" in each for each in sections.values()):
@@ -96,6 +100,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             kind: ini.unquoted(pattern)
             for kind, pattern in sections.get("redaction.patterns", {}).items()
         },
+        backup_folder=path.parent / places.expand(backup) if backup else None,
         database_section=sections.get("database", {}),
     )
 

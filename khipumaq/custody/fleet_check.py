@@ -12,11 +12,11 @@ from khipumaq.config import Settings
 from khipumaq.custody.findings import Finding, Remedy, plain
 from khipumaq.errors import AwayError, DamagedError, StoreError
 from khipumaq.ingest import archive, obeying
-from khipumaq.ingest.courier import BATCH_BYTES, fit_to_send
+from khipumaq.ingest.courier import BATCH_BYTES
 from khipumaq.ingest.job import Progress
+from khipumaq.ingest.outgoing import Outgoing
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import NOTE, Batch, Chain, Episode, Origin, Session
-from khipumaq.selection import Selection
 from khipumaq.sources.table import has_parser
 from khipumaq.store.arango import ArangoStore, documents, forgetting, health
 from khipumaq.store.arango.copies import Copies, Copy
@@ -34,7 +34,7 @@ class FleetCheck:
     ) -> None:
         """`theirs` is an empty store, for what other machines' lines yield."""
         self._local, self._fleet, self._theirs = local, fleet, theirs
-        self._local_only = Selection(settings.local_only, settings)
+        self._outgoing = Outgoing(local, settings)
         self.copies, self.notices, self.compared = Copies(fleet.connection), list[str](), 0
         self._cursor = local.push_state().cursor
         self._waiting = local.outbox.waiting_sessions(self._cursor)
@@ -55,7 +55,7 @@ class FleetCheck:
         findings: list[Finding] = []
         progress.start(self._cursor)
         while (last := min(outbox.end_of_batch(after, BATCH_BYTES), self._cursor)) > after:
-            batch = fit_to_send(outbox.between(after, last), self._local, self._local_only)
+            batch = self._outgoing.allowed(outbox.between(after, last))
             findings += self._compare(batch)
             progress.advance(last - after)
             after = last

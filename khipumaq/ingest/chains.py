@@ -8,10 +8,11 @@ import msgspec
 from msgspec import structs
 
 from khipumaq.ingest import archive
+from khipumaq.ingest.keys import StoredKeys, keys_line
 from khipumaq.ingest.scrub import Line
-from khipumaq.model import Chain, Origin
+from khipumaq.model import Attachment, Batch, Chain, Origin
 from khipumaq.sources.fields import BadRecordError
-from khipumaq.sources.parser import Parser
+from khipumaq.sources.parser import Parser, rekey
 from khipumaq.sources.source import Source
 from khipumaq.store.local import FileSignature, Mark, Position, Reading
 from khipumaq.times import read_time
@@ -42,15 +43,24 @@ def located(position: Position, origin: Origin) -> Position:
 
 class ChainWriter:
     def __init__(
-        self, position: Position, parser: Parser, report: Callable[[int, str], None]
+        self,
+        position: Position,
+        parser: Parser,
+        report: Callable[[int, str], None],
+        stored_keys: StoredKeys,
     ) -> None:
         self.position, self._parser, self._report = position, parser, report
+        self._stored_keys = stored_keys
+        # Only a chain that is new, or is not the first of its file, can repeat a stored one.
+        self._may_repeat = not position.token or position.number > 0
         self._lines: list[bytes] = []
+        self._attachments: list[Attachment] = []
         self.size = 0
 
     def add(self, line: Line) -> None:
         self._lines.append(line.data)
-        self.size += len(line.data)
+        self._attachments += line.attachments
+        self.size += len(line.data) + sum(len(each.data) for each in line.attachments)
         if line.problem:
             self._report(line.number, line.problem)
         try:
@@ -67,13 +77,23 @@ class ChainWriter:
         chain = before.chain
         reading.batch = self._parser.harvest(chain.origin, open_end)
         if self._lines:
+            self._keep_keys(reading.batch)
+            reading.batch.attachments = [
+                structs.replace(each, chain=chain.id) for each in self._attachments
+            ]
             reading.batch.chunks = [archive.pack(chain, self._lines)]
             session_ids = tuple(dict.fromkeys([*chain.session_ids, *self._parser.session_ids]))
             chain = structs.replace(chain, chunks=chain.chunks + 1, session_ids=session_ids)
-            self._lines, self.size = [], 0
+            self._lines, self._attachments, self.size = [], [], 0
         reading.batch.chains = [chain]
         state = msgspec.msgpack.encode(self._parser)
         reading.position = self.position = structs.replace(
             before, chain=chain, token=uuid.uuid4().hex, state=state, **moved
         )
         return reading
+
+    def _keep_keys(self, batch: Batch) -> None:
+        if keys := self._stored_keys.of(batch, self._may_repeat):
+            self._lines.append(keys_line(keys))
+            self._parser.kept_keys |= keys
+            rekey(batch, keys)

@@ -18,10 +18,9 @@ from khipumaq.errors import AwayError
 from khipumaq.ingest import obeying
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
-from khipumaq.model import Batch, Origin
-from khipumaq.selection import Selection
+from khipumaq.ingest.outgoing import Outgoing
+from khipumaq.model import Batch
 from khipumaq.slices import slices
-from khipumaq.sources.fields import derived_key
 from khipumaq.store.arango import ArangoStore, RefusedError, forgetting, health
 from khipumaq.store.heartbeat import Heartbeat, Token
 from khipumaq.store.local import STORE_ID, PushState, Refusal
@@ -52,7 +51,7 @@ class Courier:
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
-        self._local_only = Selection(settings.local_only, settings)
+        self._outgoing = Outgoing(local, settings)
         self._state = local.push_state()
 
     def deliver(self, progress: Progress) -> None:
@@ -61,7 +60,7 @@ class Courier:
         elif self._state.machine != self._machine:
             self._take_new_id("This machine is a copy of another, or has been renamed")
         # Projects that are no longer local-only are behind the cursor.
-        if (local_only := derived_key(*self._settings.local_only)) != self._state.local_only:
+        if (local_only := self._outgoing.fingerprint) != self._state.local_only:
             self._save(cursor=0, refusals=(), local_only=local_only)
         if "" < self._state.compare_again <= times.stamp(times.now()):
             self._save(cursor=0, refusals=(), compare_again="")
@@ -131,10 +130,7 @@ class Courier:
 
     def _batch(self, after: int, last: int) -> Batch:
         with self._local.snapshot():
-            batch = self._local.outbox.between(after, last)
-            if not self._settings.local_only:
-                return batch
-            return fit_to_send(batch, self._local, self._local_only)
+            return self._outgoing.allowed(self._local.outbox.between(after, last))
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
@@ -222,26 +218,6 @@ class Courier:
     def _save(self, **changes: Any) -> None:
         self._state = self._with(**changes)
         self._local.set_push_state(self._state)
-
-
-def fit_to_send(batch: Batch, local: SqliteStore, local_only: Selection) -> Batch:
-    """Without what is to stay on this machine."""
-
-    def may_go(origin: Origin | None, *session_ids: str) -> bool:
-        # A subagent that ran in another folder stays with its session.
-        origins = [session.origin for session in map(local.session, session_ids) if session]
-        return not any(map(local_only.covers, filter(None, [origin, *origins])))
-
-    chains = {c.id: c for c in batch.chains if may_go(c.origin, *c.session_ids)}
-    return Batch(
-        episodes=[e for e in batch.episodes if may_go(e.origin, e.session_id)],
-        members=[m for m in batch.members if may_go(None, m.session_id)],
-        sessions=[session for session in batch.sessions if may_go(session.origin)],
-        chains=list(chains.values()),
-        chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
-        tombstones=batch.tombstones,
-        cards=[card for card in batch.cards if may_go(card.origin, card.session_id)],
-    )
 
 
 def _next_comparison() -> str:

@@ -67,7 +67,7 @@ class Follower(FileReader):
             stream.rewind()
             position = first_position(name, known, origin, signature)
             parser = self._source.new_parser(position.chain)
-        self._chain = ChainWriter(position, parser, self._report)
+        self._chain = ChainWriter(position, parser, self._report, self._stored_keys)
         return True
 
     def _find_position(

@@ -1,7 +1,8 @@
 """Inline images are most of some transcripts' bytes and nothing that can be searched."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from khipumaq.model import Attachment
 from khipumaq.patterns import regex
 from khipumaq.sources.fields import Json, text
 
@@ -10,6 +11,17 @@ TRIGGER = r'"base64"|;base64,|"mimeType"|"url": ?"data:'
 
 IMAGE_MARK = "[image removed]"
 _DATA_URL = regex(r"data:(?:image/[\w.+-]+|application/pdf);base64,[A-Za-z0-9+/=]{64,}")
+
+
+class Detached(NamedTuple):
+    record: Json
+    attachments: tuple[Attachment, ...] = ()
+    problem: str = ""
+
+
+def detach(record: Json) -> Detached:
+    """Take the images out of a record."""
+    return Detached(without_images(record))
 
 
 def without_images(value: Any) -> Any:

@@ -82,6 +82,7 @@ class Report:
     unchanged: int = 0
     excluded: int = 0
     problems: list[Problem] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     finished_episodes: int = 0
     # An open end that is replaced within the same run was never news.
     open_ends: set[str] = field(default_factory=set)
@@ -95,6 +96,7 @@ class Report:
         self.files += other.files
         self.excluded += other.excluded
         self.problems += other.problems
+        self.notices += other.notices
         self.finished_episodes += other.finished_episodes
         self.open_ends |= other.open_ends
         self.replaced |= other.replaced

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from khipumaq.ingest.changes import exclusions_id
 from khipumaq.ingest.job import Job, Transcript, describe_failure
+from khipumaq.ingest.keys import StoredKeys
 from khipumaq.ingest.scrub import BLANK, Scrubber
 from khipumaq.ingest.stream import Stream
 from khipumaq.model import Origin, Problem
@@ -31,11 +32,12 @@ class FileReader:
         job: Job,
         store: SqliteStore,
         scrubber: Scrubber,
+        stored_keys: StoredKeys,
         on_progress: Callable[[int], None],
     ) -> None:
         self._transcript, self._path = transcript, transcript.path
         self._job, self._store, self._scrubber = job, store, scrubber
-        self._on_progress = on_progress
+        self._stored_keys, self._on_progress = stored_keys, on_progress
         self._file = scrubber.file_name(self._path)
         self._problems: list[Problem] = []
         self._problem_count = 0

@@ -9,6 +9,7 @@ import msgspec
 from khipumaq.ingest import images
 from khipumaq.ingest.decode import decode_line
 from khipumaq.ingest.stream import Block
+from khipumaq.model import Attachment
 from khipumaq.redaction import Redactor, compile_trigger
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
@@ -25,6 +26,7 @@ class Line(NamedTuple):
     record: Json
     data: bytes
     problem: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Scrubber:
@@ -48,8 +50,9 @@ class Scrubber:
 
     def added(self, number: int, record: Json) -> Line:
         """A record that was not a line of the file as it stands."""
-        record = self._scrubbed(record)
-        return Line(number, record, msgspec.json.encode(record))
+        record, attachments, problem = images.detach(record)
+        record = self.redactor.record(record)
+        return Line(number, record, msgspec.json.encode(record), problem, attachments)
 
     def file_name(self, path: Path) -> str:
         return self.redactor.text(encodable(str(path)))
@@ -62,19 +65,16 @@ class Scrubber:
         records, problem, verbatim = decode_line(data)
         try:
             if verbatim:
-                record = self._scrubbed(records[0]) if suspect else records[0]
-                unchanged = record is records[0] or record == records[0]
-                return [Line(number, record, data if unchanged else msgspec.json.encode(record))]
+                if suspect and (line := self.added(number, records[0])).record != records[0]:
+                    return [line]
+                return [Line(number, records[0], data)]
             lines = [self.added(number, record) for record in records]
         except RecursionError:
             return [self._damaged(number, TOO_DEEP, data)]
         if not lines:
             return [self._damaged(number, problem or "not a JSON record")]
-        return [lines[0]._replace(problem=problem), *lines[1:]]
+        return [lines[0]._replace(problem=problem or lines[0].problem), *lines[1:]]
 
     def _damaged(self, number: int, reason: str, data: bytes = b"") -> Line:
         record = {"type": DAMAGED_RECORD, "reason": reason, "text": data.decode(errors="replace")}
         return self.added(number, record)._replace(problem=reason)
-
-    def _scrubbed(self, record: Json) -> Json:
-        return self.redactor.record(images.without_images(record))

@@ -139,9 +139,10 @@ class StrandReader(FileReader):
 
         known = self._store.positions(name)
         if known and (parser := saved_parser(known[-1], self._source)):
-            return ChainWriter(located(known[-1], origin), parser, report)
+            return ChainWriter(located(known[-1], origin), parser, report, self._stored_keys)
         position = first_position(name, known, origin, self._signature)
-        return ChainWriter(position, self._source.new_parser(position.chain), report)
+        parser = self._source.new_parser(position.chain)
+        return ChainWriter(position, parser, report, self._stored_keys)
 
     def _scrubbed(self, entry: RawRecord) -> list[Line]:
         data = msgspec.json.encode(self._source.completed(self._path, entry.record))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from khipumaq.events import EventLog
 from khipumaq.ingest.follow import Follower, chain_name
 from khipumaq.ingest.job import Job, Report, Transcript
+from khipumaq.ingest.keys import StoredKeys
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.strands import StrandReader
 from khipumaq.model import Origin, Problem
@@ -26,6 +27,7 @@ class Worker:
     def __init__(self, job: Job, store: SqliteStore, on_progress: Callable[[int], None]) -> None:
         self._job, self._store, self._on_progress = job, store, on_progress
         self._scrubber = Scrubber(Redactor(job.settings))
+        self._keys = StoredKeys(store, self._scrubber.redactor, self._commit)
         self._events = EventLog(job.settings.places.event_log)
         self._pending: list[Reading] = []
         self._pending_bytes = 0
@@ -64,7 +66,9 @@ class Worker:
                 self._commit()
             names.add(name)
             kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
-            reader = kind(transcript, self._job, self._store, self._scrubber, self._on_progress)
+            reader = kind(
+                transcript, self._job, self._store, self._scrubber, self._keys, self._on_progress
+            )
             for reading in reader.readings():
                 self._pending.append(reading)
                 self._pending_bytes += reading.size

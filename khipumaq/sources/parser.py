@@ -1,13 +1,13 @@
 """What every client's parser shares: its saved state, and turning drafts into records."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from khipumaq.model import Batch, Episode, Member, Origin, Session, TitleRank
 from khipumaq.sources.echoes import Echoes
-from khipumaq.sources.fields import BadRecordError, Json, text
+from khipumaq.sources.fields import BadRecordError, Json, identifier, mapping, text
 from khipumaq.sources.steps import NAME_LIMIT
 from khipumaq.sources.thread import Draft
 from khipumaq.text import one_line
@@ -19,6 +19,7 @@ TITLE_LENGTH = 100
 SIDE_RECORD = "khipumaq.side"
 SPILLED_RECORD = "khipumaq.spilled"
 DAMAGED_RECORD = "khipumaq.damaged"
+KEYS_RECORD = "khipumaq.keys"
 
 
 class Parser(Struct, omit_defaults=True):
@@ -42,6 +43,8 @@ class Parser(Struct, omit_defaults=True):
     branch: str = ""
     has_own_words: bool = False
     echoes: Echoes = field(default_factory=Echoes)
+    # Where a key is a digest of words that were redacted since: the key that it had before.
+    kept_keys: dict[str, str] = field(default_factory=dict)
 
     def begin(self, source_file: str) -> None:
         """Learn what the file's name says."""
@@ -53,6 +56,10 @@ class Parser(Struct, omit_defaults=True):
 
     def read(self, record: Json) -> None:
         """Take the next record. Raises BadRecordError for one that makes no sense."""
+        if record.get("type") == KEYS_RECORD:
+            pairs = mapping(record.get("keys")).items()
+            self.kept_keys |= {new: old for new, old in pairs if identifier(old)}
+            return
         try:
             self.feed(record)
         except (
@@ -91,6 +98,7 @@ class Parser(Struct, omit_defaults=True):
             if moment.copied_from and moment.copied_from != moment.session_id:
                 self.forked_from = self.forked_from or moment.copied_from
         batch.sessions = [self._session(session_id, origin) for session_id in self.spans]
+        rekey(batch, self.kept_keys)
         return batch
 
     def note_time(self, value: object) -> None:
@@ -128,6 +136,29 @@ class Parser(Struct, omit_defaults=True):
             forked_from="" if self.forked_from == session_id else self.forked_from,
             partial=partial,
         )
+
+
+def rekey(batch: Batch, keys: Mapping[str, str]) -> None:
+    """Replace these keys wherever the batch's episodes and members name them."""
+    if not keys:
+        return
+
+    def kept(key: str) -> str:
+        return keys.get(key, key)
+
+    batch.members = [structs.replace(member, key=kept(member.key)) for member in batch.members]
+    batch.episodes = [
+        structs.replace(
+            episode,
+            key=kept(episode.key),
+            turn=kept(episode.turn),
+            opener=kept(episode.opener),
+            twin=kept(episode.twin),
+            replaces=tuple(map(kept, episode.replaces)),
+            steps=tuple(structs.replace(step, id=kept(step.id)) for step in episode.steps),
+        )
+        for episode in batch.episodes
+    ]
 
 
 def _episode(draft: Draft, origin: Origin) -> Episode:

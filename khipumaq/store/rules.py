@@ -73,6 +73,11 @@ def apply(batch: Batch, tables: Tables) -> Written:
     return _Put(tables).apply(batch)
 
 
+def _rank(card: Card) -> tuple[int, str, bytes]:
+    # The data settles a tie, so that every store keeps the same one.
+    return card.version, card.redacted, card.data
+
+
 class _Put:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -202,8 +207,7 @@ class _Put:
         if card.session_id and self._tables.is_forgotten(card.session_id):
             return
         stored = self._tables.card(card.kind, card.id)
-        # The data settles a tie, so that every store keeps the same one.
-        if not stored or (card.version, card.data) > (stored.version, stored.data):
+        if not stored or _rank(card) > _rank(stored):
             self._tables.set_card(card)
 
     def _forget(self, tombstone: Tombstone) -> None:

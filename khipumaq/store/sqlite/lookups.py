@@ -1,8 +1,9 @@
 """Single records, as both reading and writing need them."""
 
 import sqlite3
+from collections.abc import Iterator
 
-from khipumaq.model import Chain, Episode, Session
+from khipumaq.model import Attachment, Chain, Episode, Session
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies
 from khipumaq.store.sqlite.codec import Codec, packed_key, unpacked_key
 
@@ -34,3 +35,16 @@ class Lookups:
     def chain(self, chain_id: str) -> Chain | None:
         row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()
         return self._codec.unpack(row[0], Chain) if row else None
+
+    def attachments(self, chain_id: str) -> Iterator[Attachment]:
+        """The images and PDFs that a chain's lines name."""
+        rows = self._db.execute(
+            "SELECT digest, data, chain FROM attached CROSS JOIN attachments USING (digest)"
+            " WHERE chain = ? ORDER BY seq",
+            [chain_id],
+        )
+        return (Attachment(*row) for row in rows)
+
+    def attachment(self, digest: str) -> bytes | None:
+        row = self._db.execute("SELECT data FROM attachments WHERE digest = ?", [digest]).fetchone()
+        return row[0] if row else None

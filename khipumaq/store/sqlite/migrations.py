@@ -88,4 +88,22 @@ def m001_initial(db: sqlite3.Connection) -> None:
     db.execute("INSERT INTO meta VALUES ('seq', '0'), ('store_id', ?)", [uuid.uuid4().hex])
 
 
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [m001_initial]
+def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
+    # An attachment is kept once, and `attached` lists the chains that name it. `redactions` has the
+    # sessions that `redact` has rewritten, so that a push does the same to the fleet's copy.
+    statements = """
+        CREATE TABLE attachments (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
+        CREATE TABLE attached (
+            seq INTEGER PRIMARY KEY, chain TEXT NOT NULL, digest TEXT NOT NULL,
+            UNIQUE (chain, digest)
+        );
+        CREATE TABLE redactions (seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE)
+    """
+    for statement in statements.split(";"):
+        db.execute(statement)
+
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
+    m001_initial,
+    m002_attachments_and_redactions,
+]

@@ -44,6 +44,15 @@ class Reader(Lookups):
         )
         return [Member(*row) for row in rows]
 
+    def keys_at(self, client: str, ts: str) -> list[str]:
+        """The keys of one client's episodes that have exactly this time."""
+        rows = self._db.execute(
+            "SELECT key FROM episodes WHERE ts = ?"
+            " AND origin IN (SELECT id FROM origins WHERE client = ?)",
+            (ts, client),
+        )
+        return [key for (key,) in rows]
+
     def shared(self) -> list[tuple[str, str]]:
         return self._db.execute(
             "SELECT DISTINCT episodes.session_id, members.session_id FROM episodes"

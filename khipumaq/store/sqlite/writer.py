@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from khipumaq.model import (
+    Attachment,
     Batch,
     Card,
     Chain,
@@ -80,7 +81,10 @@ class Writer(Lookups):
     def put(self, batch: Batch, episodes: list[Prepared]) -> Written:
         self._prepared = {prepared.episode.key: prepared for prepared in episodes}
         self._chain_ids = None
-        return rules.apply(batch, self)
+        written = rules.apply(batch, self)
+        for attachment in batch.attachments:
+            self._add_attachment(attachment)
+        return written
 
     def finish(self) -> None:
         self._bodies.remove(self._removed)
@@ -90,6 +94,9 @@ class Writer(Lookups):
             self._db.executemany(statement, ((seq, *rows[seq]) for seq in sorted(rows)))
         if self._has_loose_chunks:
             self._db.execute("DELETE FROM chunks WHERE digest NOT IN (SELECT digest FROM links)")
+            self._db.execute(
+                "DELETE FROM attachments WHERE digest NOT IN (SELECT digest FROM attached)"
+            )
         self._db.execute("UPDATE meta SET value = ? WHERE name = 'seq'", [str(self._seq)])
 
     def is_forgotten(self, session_id: str) -> bool:
@@ -211,8 +218,8 @@ class Writer(Lookups):
     def remove_chain(self, chain_id: str) -> None:
         self._db.execute("DELETE FROM positions WHERE chain = ?", [chain_id])
         if self._db.execute("DELETE FROM chains WHERE id = ?", [chain_id]).rowcount:
-            self._db.execute("DELETE FROM links WHERE chain = ?", [chain_id])
-            self._db.execute("DELETE FROM problems WHERE chain = ?", [chain_id])
+            for table in ("links", "attached", "problems"):
+                self._db.execute(f"DELETE FROM {table} WHERE chain = ?", [chain_id])
             self._has_loose_chunks = True
 
     def rename_chain(self, chain: Chain, new_id: str) -> None:
@@ -222,6 +229,9 @@ class Writer(Lookups):
             )
         self.set_chain(msgspec.structs.replace(chain, id=new_id))
         self._send_again(chain.id, new_id)
+        for attachment in list(self.attachments(chain.id)):
+            self._add_attachment(msgspec.structs.replace(attachment, chain=new_id))
+        self._db.execute("DELETE FROM attached WHERE chain = ?", [chain.id])
 
     def _send_again(self, chain_id: str, new_id: str) -> None:
         """Move a chain's chunks to the end of the outbox."""
@@ -242,6 +252,16 @@ class Writer(Lookups):
             self._db.execute(
                 "INSERT OR IGNORE INTO chunks VALUES (?, ?)", (chunk.digest, chunk.data)
             )
+
+    def _add_attachment(self, attachment: Attachment) -> None:
+        """Keep it, unless its chain is missing."""
+        attached = self._db.execute(
+            "INSERT OR IGNORE INTO attached SELECT ?, id, ? FROM chains WHERE id = ?",
+            (self._next(), attachment.digest, attachment.chain),
+        )
+        if attached.rowcount:
+            row = (attachment.digest, attachment.data)
+            self._db.execute("INSERT OR IGNORE INTO attachments VALUES (?, ?)", row)
 
     def card(self, kind: str, card_id: str) -> Card | None:
         """Not a borrowed one, which must never stand in the way of this machine's own."""
