@@ -1,5 +1,6 @@
 """Replaces secrets with `[redacted:kind]` before anything is written."""
 
+from khipumaq.redaction.known import remember
 from khipumaq.redaction.redactor import Redactor, compile_trigger
 
-__all__ = ["Redactor", "compile_trigger"]
+__all__ = ["Redactor", "compile_trigger", "remember"]

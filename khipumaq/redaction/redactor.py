@@ -1,5 +1,6 @@
 """Applies the rules to text and to decoded records."""
 
+import hashlib
 import json
 import re
 from bisect import bisect_left
@@ -13,8 +14,10 @@ from khipumaq.config import Settings
 from khipumaq.errors import ConfigError
 from khipumaq.patterns import regex
 from khipumaq.redaction import assignments
+from khipumaq.redaction.known import KnownValues
 from khipumaq.redaction.names import Holds, holds, kind_of
 from khipumaq.redaction.rules import RULES, Rule
+from khipumaq.redaction.spans import Span, at_every_depth, in_characters, replaced
 from khipumaq.sources.fields import Json
 from khipumaq.sources.fields import text as text_of
 from khipumaq.text import encodable, without_escapes
@@ -63,8 +66,11 @@ def compile_trigger(pattern: str) -> Any:
 class Redactor:
     """Redacting twice gives what redacting once does."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._enabled = settings.redact
+    def __init__(
+        self, settings: Settings, learn: bool = False, only_remembered: bool = False
+    ) -> None:
+        self._enabled = settings.redact and not only_remembered
+        self._known = KnownValues(settings.places, with_learned=self._enabled)
         own = [_own_rule(settings, kind, pattern) for kind, pattern in settings.patterns.items()]
         rules = [*_database_rules(settings.database_passwords), *RULES]
         self._has_own_patterns = bool(own)
@@ -85,15 +91,30 @@ class Redactor:
     @property
     def trigger(self) -> str | None:
         """A pattern found in every raw line that needs redacting, or None if no line does."""
+        if self._known.digests:
+            return r"[^\n]"
         if not self._enabled:
             return None
         # What a person's own pattern looks like once escaped cannot be known.
         return r"[^\n]" if self._has_own_patterns else self._trigger
 
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the same text might be redacted differently."""
+        patterns = [rule.pattern for rule in self._rules if self._enabled]
+        return hashlib.sha256(repr((patterns, self._known.digests)).encode()).hexdigest()[:16]
+
     def record(self, record: Json) -> Json:
-        return self._object(record, is_envelope=True) if self._enabled else record
+        return self._object(record, is_envelope=True)
+
+    def _known_spans(self, text: str) -> list[Span]:
+        data = text.encode()
+        return in_characters(data, self._known.find(data))
 
     def text(self, text: str) -> str:
+        self._known.refresh()
+        if self._known:
+            text = replaced(text, list(at_every_depth(text, self._known_spans)))
         if self._enabled and len(text) >= self._shortest:
             # One replacement can uncover the next, as when a mark ends a word.
             for _ in range(_MAX_ROUNDS):
@@ -113,6 +134,8 @@ class Redactor:
         return redacted
 
     def _named(self, name: str, item: Any) -> Any:
+        if not self._enabled:
+            return item
         if isinstance(item, str) and name.lower().endswith("authorization"):
             return self.text(_HEADER + item).removeprefix(_HEADER)
         if holds(name[-assignments.MAX_NAME_LENGTH :]) is Holds.NOTHING:

@@ -1,0 +1,160 @@
+"""The secrets that this machine has met, kept as keyed digests and found again by them.
+
+A digest alone would have to be tried at every byte. So each value also has a sketch: the key sorts
+all bytes into eight classes, and the sketch is the classes of eight of the value's bytes. One
+search of the translated text finds the sketches, and the digest decides.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from khipumaq.config import Places
+from khipumaq.errors import KhipumaqError
+from khipumaq.patterns import regex
+from khipumaq.private import open_private, random_once
+from khipumaq.redaction.spans import Span, compile_bytes
+from khipumaq.text import encodable
+
+# The kind of a text that a person gave to `khipumaq redact`.
+REMEMBERED = "text"
+MIN_BYTES, MAX_BYTES = 4, 64 * 2**10
+
+_KEY_BYTES = 32
+_SKETCH_BYTES = 8
+_ESCAPED_BY_JSON = regex(rb'[^ -~]|["\\]')
+_LINE = regex(r"(?m)^([0-7]{4,8}) (\d+) (\d+) ([0-9a-f]{32}) ([01]) ([\w-]+);$")
+
+
+class _Entry(NamedTuple):
+    sketch: str
+    offset: int
+    length: int
+    digest: str
+    is_escaped: int
+    kind: str
+
+
+def remember(places: Places, texts: Iterable[str]) -> None:
+    """Redact these exact texts wherever this machine reads them from now on."""
+    values = dict.fromkeys(texts, REMEMBERED)
+    if not all(MIN_BYTES <= len(encodable(text).encode()) <= MAX_BYTES for text in values):
+        raise KhipumaqError(
+            f"A text to redact must have {MIN_BYTES} bytes to {MAX_BYTES >> 10} KiB. Give a short"
+            " one with what stands beside it, and a long one in parts."
+        )
+    KnownValues(places, with_learned=False).add(values)
+
+
+class KnownValues:
+    """A view of the file of digests, to which any process may append."""
+
+    def __init__(self, places: Places, with_learned: bool) -> None:
+        self._path = places.state / "secret-digests"
+        self._key_path = places.state / "secret-key"
+        self._with_learned = with_learned
+        self._version: tuple[int, int] | None = None
+        self._entries: set[_Entry] = set()
+        self._search: Any = None
+        # Whether JSON spells some value otherwise than it is.
+        self.has_escaped = False
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def refresh(self) -> None:
+        """Take in what has been added since the last call."""
+        try:
+            status = os.stat(self._path)
+            if (version := (status.st_ino, status.st_size)) == self._version:
+                return
+            lines = _LINE.findall(self._path.read_text(errors="replace"))
+        except (FileNotFoundError, NotADirectoryError):
+            version, lines = None, []
+        self._version, self._search = version, None
+        self._entries = {
+            _Entry(sketch, int(offset), int(length), digest, int(is_escaped), kind)
+            for sketch, offset, length, digest, is_escaped, kind in lines
+            if self._with_learned or kind == REMEMBERED
+        }
+        self.has_escaped = any(entry.is_escaped for entry in self._entries)
+        if self._entries:
+            self._load_key()
+
+    @property
+    def digests(self) -> list[str]:
+        self.refresh()
+        return sorted({entry.digest for entry in self._entries})
+
+    def add(self, kinds: dict[str, str]) -> bool:
+        """Keep each value's digest with its kind. Returns whether any was new."""
+        if not kinds:
+            return False
+        self._load_key()
+        entries = [self._entry(encodable(value).encode(), kind) for value, kind in kinds.items()]
+        if self._entries.issuperset(entries):
+            return False
+        with open(open_private(self._path, os.O_WRONLY | os.O_APPEND), "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            known = set(self.digests)
+            new = [entry for entry in entries if entry.digest not in known]
+            if new:
+                # The first newline ends a line that a crash has cut short.
+                file.write("".join(f"\n{' '.join(map(str, entry))};" for entry in new) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+        self.refresh()
+        return bool(new)
+
+    def find(self, data: bytes) -> Iterator[Span]:
+        """Where the values stand in these bytes, also inside words."""
+        if not self._entries:
+            return
+        if self._search is None:
+            self._index()
+        classes, at = data.translate(self._classes), 0
+        while found := self._search.search(classes, at):
+            at = found.start()
+            for size in self._sketch_sizes:
+                places = self._by_sketch.get(classes[at : at + size], {})
+                for (offset, length), kinds in places.items():
+                    start, end = at - offset, at - offset + length
+                    if start >= 0 and (kind := kinds.get(self._digest(data[start:end]))):
+                        yield Span(start, end, kind)
+            at += 1
+
+    def _index(self) -> None:
+        self._by_sketch: dict[bytes, dict[tuple[int, int], dict[str, str]]] = {}
+        for entry in sorted(self._entries):
+            places = self._by_sketch.setdefault(entry.sketch.encode(), {})
+            kinds = places.setdefault((entry.offset, entry.length), {})
+            kinds.setdefault(entry.digest, entry.kind)
+        self._sketch_sizes = set(map(len, self._by_sketch))
+        self._search = compile_bytes(b"|".join(self._by_sketch).decode())
+
+    def _load_key(self) -> None:
+        self._key = random_once(self._key_path, _KEY_BYTES)
+        noise = hashlib.shake_256(self._key).digest(256)
+        # Every eight neighbours get all eight classes, so that digits alone are spread well too.
+        self._classes = bytes(
+            ord("0") + rank
+            for first in range(0, 256, 8)
+            for rank in sorted(range(8), key=noise[first : first + 8].__getitem__)
+        )
+
+    def _digest(self, value: bytes) -> str:
+        return hashlib.blake2b(value, key=self._key, digest_size=16).hexdigest()
+
+    def _entry(self, value: bytes, kind: str) -> _Entry:
+        def rarity(at: int) -> tuple[int, int, int]:
+            piece = value[at : at + _SKETCH_BYTES]
+            return len(set(piece)), len(re.findall(rb"[A-Z0-9]", piece)), at
+
+        last = max(0, len(value) - _SKETCH_BYTES)
+        offset = max(range(last, -1, -1 - last // 64), key=rarity)
+        sketch = value[offset : offset + _SKETCH_BYTES].translate(self._classes).decode()
+        is_escaped = int(_ESCAPED_BY_JSON.search(value) is not None)
+        return _Entry(sketch, offset, len(value), self._digest(value), is_escaped, kind)

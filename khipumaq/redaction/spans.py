@@ -1,0 +1,116 @@
+"""Places in a text: finding them in a decoded view of it, and putting marks there."""
+
+import json
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import re2
+
+from khipumaq.patterns import regex
+from khipumaq.redaction.marks import MARK
+from khipumaq.text import encodable
+
+MAX_NESTING = 4
+MAX_PATTERN_BYTES = 32 * 2**20
+
+_ESCAPE = regex(r'(?i:\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+def compile_bytes(pattern: str) -> Any:
+    """Compile an RE2 pattern for searching raw bytes, which need not be UTF-8."""
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem, options.never_capture = MAX_PATTERN_BYTES, True
+    return re2.compile(pattern.encode(), options)
+
+
+class View:
+    """A text with each match of a pattern rewritten, which knows where everything came from."""
+
+    def __init__(
+        self, source: "str | View", pattern: re.Pattern[str], rewrite: Callable[[str], str]
+    ) -> None:
+        self._parent = None if isinstance(source, str) else source
+        self._source: str = source if isinstance(source, str) else source.text
+        self._pattern, self._rewrite = pattern, rewrite
+        self.text: str = pattern.sub(lambda found: rewrite(found[0]), self._source)
+
+    def original(self, span: Span) -> Span:
+        """The place in the first text that this span of the view was made from."""
+        span = Span(self._origin(span.start)[0], self._origin(span.end - 1)[1], span.kind)
+        return self._parent.original(span) if self._parent else span
+
+    def _origin(self, at: int) -> tuple[int, int]:
+        index = bisect_right(self._edits, at, key=lambda edit: edit[0]) - 1
+        _, end, source_start, source_end = self._edits[index]
+        if at < end:
+            return source_start, source_end
+        return source_end + at - end, source_end + at - end + 1
+
+    @cached_property
+    def _edits(self) -> list[tuple[int, int, int, int]]:
+        """The start and end of each rewritten piece, here and in the source."""
+        edits = [(0, 0, 0, 0)]
+        for found in self._pattern.finditer(self._source):
+            start = edits[-1][1] + found.start() - edits[-1][3]
+            edits.append((start, start + len(self._rewrite(found[0])), *found.span()))
+        return edits
+
+
+@lru_cache(maxsize=1024)
+def unescaped(escape: str) -> str:
+    """What one of JSON's escapes stands for."""
+    try:
+        return encodable(json.loads(f'"{escape}"'))
+    except ValueError:
+        return escape
+
+
+def at_every_depth(text: str, find: Callable[[str], Iterable[Span]]) -> Iterator[Span]:
+    """What `find` finds in the text, and in what the JSON nested in it decodes to."""
+    yield from find(text)
+    source: str | View = text
+    for _ in range(MAX_NESTING):
+        if "\\" not in text or (view := View(source, _ESCAPE, unescaped)).text == text:
+            return
+        yield from map(view.original, find(view.text))
+        source, text = view, view.text
+
+
+def in_characters(data: bytes, spans: Iterable[Span]) -> list[Span]:
+    """Turn spans of UTF-8 bytes into spans of the text."""
+    spans = list(spans)
+    if not spans or data.isascii():
+        return spans
+    characters, done = {0: 0}, 0
+    for at in sorted({at for span in spans for at in span[:2]}):
+        characters[at] = characters[done] + len(data[done:at].decode(errors="ignore"))
+        done = at
+    return [Span(characters[start], characters[end], kind) for start, end, kind in spans]
+
+
+def replaced(text: str, spans: list[Span]) -> str:
+    """Put a mark in the place of each span. Of spans that start together, the first names it."""
+    marks = [found.span() for found in MARK.finditer(text)] if spans else []
+
+    def cuts_a_mark(at: int) -> bool:
+        before = bisect_left(marks, (at,)) - 1
+        return before >= 0 and at < marks[before][1]
+
+    pieces, done = [], 0
+    for start, end, kind in sorted(spans, key=lambda span: span.start):
+        if cuts_a_mark(start) or cuts_a_mark(end) or MARK.fullmatch(text, start, end):
+            continue
+        if start >= done:
+            pieces += [text[done:start], f"[redacted:{kind}]"]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
