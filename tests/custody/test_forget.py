@@ -292,11 +292,11 @@ def test_a_restored_store_forgets_again(home, leak, tmp_path):
 
 
 def test_a_forget_that_is_cut_off_is_finished_by_the_next_sweep(home, leak, monkeypatch):
-    def interrupt(database):
+    def interrupt(database, seconds):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(StoreFile, "vacuum", interrupt)
+        patch.setattr(StoreFile, "empty_log", interrupt)
         home.run("forget", leak.id, "--yes", code=1)
     assert "may still be in" in home.run("check", code=1).stdout
     home.sweep()

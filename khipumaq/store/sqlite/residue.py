@@ -1,4 +1,4 @@
-"""Where in the files a forgotten record may still have bytes.
+"""Where in the files a forgotten or redacted record may still have bytes.
 
 It is noted in the transaction that removes the record, so a purge that is killed is taken up again.
 """
@@ -11,7 +11,6 @@ class Residue(IntEnum):
     """Each includes those below it."""
 
     NONE = 0
-    LOG = 1
     PAGES = 2
     INDEX = 3
 
