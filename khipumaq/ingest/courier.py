@@ -134,7 +134,7 @@ class Courier:
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
-        for chain_id in self._fleet.diverged(batch.chunks):
+        for chain_id in {chunk.chain for chunk, _ in self._fleet.differing(batch.chunks)}:
             self._local.rename_chain(chain_id)
             batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
             batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]

@@ -25,14 +25,14 @@ def is_keys_line(line: bytes) -> bool:
     return line.startswith(_LINE_START)
 
 
-def changed_keys(new: Episode, old: Episode) -> dict[str, str]:
-    """For two readings of one episode: each key that differs, with what it was."""
+def key_pairs(new: Episode, old: Episode) -> dict[str, str]:
+    """For two readings of one episode: each key that it has or names, with what that was."""
     pairs = [(new.key, old.key), (new.turn, old.turn), (new.opener, old.opener)]
     pairs += [(new.twin, old.twin)]
     if len(new.replaces) == len(old.replaces):
         pairs += zip(new.replaces, old.replaces, strict=True)
     pairs += ((ours.id, theirs.id) for ours, theirs in zip(new.steps, old.steps, strict=False))
-    return {now: before for now, before in reversed(pairs) if now and before and now != before}
+    return {now: before for now, before in reversed(pairs) if now and before}
 
 
 class StoredKeys:
@@ -61,10 +61,10 @@ class StoredKeys:
         for episode in unknown:
             for old in self._candidates(episode, stored):
                 if old.key not in at_hand and self._is_same(episode, old):
-                    keys = changed_keys(episode, old) | keys
+                    keys = key_pairs(episode, old) | keys
                     at_hand.add(old.key)
                     break
-        return keys
+        return {now: before for now, before in keys.items() if now != before}
 
     def _candidates(self, episode: Episode, stored: list[Episode]) -> Iterator[Episode]:
         yield from (old for old in stored if old.number == episode.number)

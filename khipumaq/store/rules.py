@@ -52,6 +52,9 @@ class Tables(Protocol):
     def add_chunk(self, chunk: Chunk) -> None:
         """Unless its chain is missing, or has a chunk of that number."""
 
+    def replace_chunk(self, chunk: Chunk) -> None:
+        """Put it in the place of its chain's chunk of that number, if there is one."""
+
     def card(self, kind: str, card_id: str) -> Card | None: ...
     def set_card(self, card: Card) -> None: ...
     def remove_cards(self, session_id: str) -> None: ...

@@ -119,6 +119,12 @@ def _card_fields(card: Card, _: Analyzer) -> Document:
     }
 
 
+def _order_identity(order: Order) -> tuple[object, ...]:
+    return (
+        (order.redacted,) if order.redacted else (order.session_id, order.note_id, order.claim_id)
+    )
+
+
 ORIGIN = Kind(schema.ORIGINS, Origin, lambda origin: (origin,))
 EPISODE = Kind(schema.EPISODES, Episode, lambda episode: (episode.key,), _episode_fields)
 REPLACEMENT = Kind(schema.REPLACED, Replacement, lambda replacement: (replacement.old,))
@@ -137,7 +143,7 @@ CHAIN = Kind(
 )
 CHUNK = Kind(schema.CHUNKS, Chunk, lambda chunk: (chunk.chain, chunk.number))
 TOMBSTONE = Kind(schema.TOMBSTONES, Tombstone, lambda tombstone: (tombstone.session_id,))
-ORDER = Kind(schema.ORDERS, Order, lambda order: (order.session_id, order.note_id, order.claim_id))
+ORDER = Kind(schema.ORDERS, Order, _order_identity)
 CARD = Kind(schema.CARDS, Card, lambda card: (card.kind, card.id), _card_fields)
 HEARTBEAT = Kind(schema.MACHINES, Heartbeat, lambda heartbeat: (heartbeat.store_id,))
 CHORE = Kind(schema.CHORES, Chore, lambda chore: (chore.name,))

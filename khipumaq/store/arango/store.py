@@ -6,13 +6,13 @@ A document is changed only if it is as it was read, and a writer that loses a ra
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import structs
 
 from khipumaq.errors import AwayError, FleetError
 from khipumaq.model import Batch, Chunk, Session, Tombstone
-from khipumaq.store import rules
+from khipumaq.store import overwriting, rules
 from khipumaq.store.arango import documents, failures, queries, schema
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Kept, Kind, Value, digest
@@ -88,12 +88,29 @@ class ArangoStore(Reader):
                 break
         self._finish(space)
 
-    def diverged(self, chunks: Sequence[Chunk]) -> set[str]:
-        """The chains that have another chunk here in the place of one of these."""
+    def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
+        """Put redacted records in the place of these sessions' own."""
+        space = Workspace(self.connection)
+        # The cards go first and the archive last, so that a search for the text finds whatever
+        # is left if this is cut off.
+        for part in (Batch(), structs.replace(batch, chains=[], chunks=[]), batch):
+            for _ in self._attempts():
+                space.start_over()
+                space.load(part)
+                overwriting.overwrite(part, session_ids, space)
+                if space.send(self._analyzer):
+                    break
+        self._finish(space)
+
+    def chunk(self, chain_id: str, number: int) -> Chunk | None:
+        return Table(self.connection, documents.CHUNK).get(chain_id, number)
+
+    def differing(self, chunks: Sequence[Chunk]) -> list[tuple[Chunk, Chunk]]:
+        """Those in whose place this store has another chunk, each with that one."""
         table = Table(self.connection, documents.CHUNK)
         table.load(like=chunks)
         stored = ((chunk, table.get(chunk.chain, chunk.number)) for chunk in chunks)
-        return {chunk.chain for chunk, other in stored if other and other.digest != chunk.digest}
+        return [(chunk, other) for chunk, other in stored if other and other.digest != chunk.digest]
 
     def settle(self) -> None:
         deadline = time.monotonic() + _SETTLE_SECONDS

@@ -181,6 +181,10 @@ class Workspace:
         if self._chains.get(chunk.chain) and not self._chunks.get(chunk.chain, chunk.number):
             self._chunks.set(chunk)
 
+    def replace_chunk(self, chunk: Chunk) -> None:
+        if self._chunks.get(chunk.chain, chunk.number):
+            self._chunks.set(chunk)
+
     def card(self, kind: str, card_id: str) -> Card | None:
         return self._cards.get(kind, card_id)
 

@@ -91,13 +91,16 @@ def m001_initial(db: sqlite3.Connection) -> None:
 def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
     # An attachment is kept once, and `attached` lists the chains that name it. `redactions` has the
     # sessions that `redact` has rewritten, so that a push does the same to the fleet's copy.
+    # `departed` has the chains that were removed or renamed, so the backup knows they are not lost.
     statements = """
         CREATE TABLE attachments (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
         CREATE TABLE attached (
             seq INTEGER PRIMARY KEY, chain TEXT NOT NULL, digest TEXT NOT NULL,
             UNIQUE (chain, digest)
         );
-        CREATE TABLE redactions (seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE)
+        CREATE TABLE redactions (seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE);
+        CREATE TABLE departed (chain TEXT PRIMARY KEY) WITHOUT ROWID;
+        UPDATE meta SET value = '2' WHERE name = 'residue' AND value = '1'
     """
     for statement in statements.split(";"):
         db.execute(statement)

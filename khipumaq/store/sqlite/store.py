@@ -3,8 +3,8 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -87,6 +87,34 @@ class SqliteStore(Reader):
                     self._database.path, Forgotten(tuple(self.outbox.tombstones()), note_ids)
                 )
             return written
+
+    def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
+        """Put redacted records in the place of these sessions' own. Call `purge` afterwards."""
+        with self._writing() as writer:
+            writer.overwrite(batch, session_ids)
+
+    def redacted_sessions(self, after: int = 0) -> list[str]:
+        """Those that were overwritten since this sequence number. An empty id stands for notes."""
+        rows = self._db.execute("SELECT session_id FROM redactions WHERE seq > ?", [after])
+        return [session_id for (session_id,) in rows]
+
+    def rename_problems(self, renamed: Callable[[str], str]) -> None:
+        """Change the names of the files that have problems on record."""
+        with self._transaction():
+            for file in {problem.file for problem in self.problems()}:
+                if (new := renamed(file)) != file:
+                    sql = "UPDATE OR REPLACE problems SET file = ? WHERE file = ?"
+                    self._db.execute(sql, (new, file))
+                    note_residue(self._db, Residue.PAGES)
+
+    def drop_borrowed(self) -> None:
+        """Remove the cards of other machines. A push borrows them anew."""
+        with self._writing() as writer:
+            writer.remove_borrowed_cards()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Keep other writers out, and commit what is written inside all at once."""
+        return self._transaction()
 
     def forgotten(self) -> Forgotten:
         return forgotten_file.read(self._database.path)
@@ -252,7 +280,9 @@ class SqliteStore(Reader):
         """Give a chain's position, if it has one, the state of a parser that has read it again."""
         with self._transaction():
             if old := self.position(chain_id):
-                self._move(msgspec.structs.replace(old, state=state, token=token), old.token)
+                chain = self.chain(chain_id) or old.chain
+                new = msgspec.structs.replace(old, chain=chain, state=state, token=token)
+                self._move(new, old.token)
 
     def rename_chain(self, chain_id: str) -> None:
         """Make it a new chain, for when a copy of this store has taken it another way."""

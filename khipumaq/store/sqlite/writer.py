@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +19,7 @@ from khipumaq.model import (
     Session,
     Tombstone,
 )
-from khipumaq.store import rules
+from khipumaq.store import overwriting, rules
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.bodies import encoded
@@ -85,6 +85,19 @@ class Writer(Lookups):
         for attachment in batch.attachments:
             self._add_attachment(attachment)
         return written
+
+    def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
+        # First, so that a push has done the same in the fleet store before it sends the rest.
+        self._note_redacted(session_ids)
+        note_residue(self._db, Residue.INDEX if batch.episodes else Residue.PAGES)
+        overwriting.overwrite(batch, session_ids, self)
+        for chain in batch.chains:
+            # The fleet store and the backup take a chain's chunks in order.
+            self._send_again(chain.id, chain.id)
+
+    def _note_redacted(self, session_ids: Iterable[str]) -> None:
+        rows = [(self._next(), session_id) for session_id in session_ids]
+        self._db.executemany("INSERT OR REPLACE INTO redactions VALUES (?, ?)", rows)
 
     def finish(self) -> None:
         self._bodies.remove(self._removed)
@@ -206,7 +219,11 @@ class Writer(Lookups):
         return list(filter(None, map(self.chain, self._chain_ids.get(session_id, ()))))
 
     def set_chain(self, chain: Chain) -> None:
-        if (stored := self.chain(chain.id)) and stored.origin != chain.origin:
+        stored = self.chain(chain.id)
+        if chain.redacted and not stored:
+            # It comes from a backup or a snapshot, and the fleet store may not have heard yet.
+            self._note_redacted(chain.session_ids)
+        if stored and stored.origin != chain.origin:
             # Its chunks may have been held back for want of a project.
             self._send_again(chain.id, chain.id)
         self._db.execute(
@@ -218,6 +235,7 @@ class Writer(Lookups):
     def remove_chain(self, chain_id: str) -> None:
         self._db.execute("DELETE FROM positions WHERE chain = ?", [chain_id])
         if self._db.execute("DELETE FROM chains WHERE id = ?", [chain_id]).rowcount:
+            self._db.execute("INSERT OR IGNORE INTO departed VALUES (?)", [chain_id])
             for table in ("links", "attached", "problems"):
                 self._db.execute(f"DELETE FROM {table} WHERE chain = ?", [chain_id])
             self._has_loose_chunks = True
@@ -232,6 +250,7 @@ class Writer(Lookups):
         for attachment in list(self.attachments(chain.id)):
             self._add_attachment(msgspec.structs.replace(attachment, chain=new_id))
         self._db.execute("DELETE FROM attached WHERE chain = ?", [chain.id])
+        self._db.execute("INSERT OR IGNORE INTO departed VALUES (?)", [chain.id])
 
     def _send_again(self, chain_id: str, new_id: str) -> None:
         """Move a chain's chunks to the end of the outbox."""
@@ -253,6 +272,17 @@ class Writer(Lookups):
                 "INSERT OR IGNORE INTO chunks VALUES (?, ?)", (chunk.digest, chunk.data)
             )
 
+    def replace_chunk(self, chunk: Chunk) -> None:
+        linked = self._db.execute(
+            "UPDATE links SET seq = ?, digest = ? WHERE chain = ? AND number = ?",
+            (self._next(), chunk.digest, chunk.chain, chunk.number),
+        )
+        if linked.rowcount:
+            self._db.execute(
+                "INSERT OR IGNORE INTO chunks VALUES (?, ?)", (chunk.digest, chunk.data)
+            )
+            self._has_loose_chunks = True
+
     def _add_attachment(self, attachment: Attachment) -> None:
         """Keep it, unless its chain is missing."""
         attached = self._db.execute(
@@ -273,6 +303,8 @@ class Writer(Lookups):
     def set_card(self, card: Card, is_borrowed: bool = False) -> None:
         if card.is_forgotten_note and self.card(card.kind, card.id):
             note_residue(self._db, Residue.PAGES)
+        if card.redacted:
+            self._note_redacted([""])
         self.remove_card(card.kind, card.id)
         seq, origin = None if is_borrowed else self._next(), self._origin(card.origin)
         row = self._db.execute(
