@@ -12,6 +12,8 @@ from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.knowledge.asker import Project, Whereabouts
 from khipumaq.knowledge.entries import Entry, Wanted
 from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Batch, Card, Record
+from khipumaq.redaction import Redactor
+from khipumaq.redaction.masking import masked_note
 from khipumaq.search.reach import Reach
 from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.store.sqlite import open_store
@@ -55,6 +57,15 @@ def note_view(card: Card) -> Answer:
         "supersedes": said.supersedes or None,
         "superseded_by": said.superseded_by or None,
     }
+
+
+def redacted_note(card: Card, redactor: Redactor) -> Card:
+    """The note without its secrets, and without their digests among its tags."""
+    masked = masked_note(card, redactor)
+    if masked == card or not card.tags:
+        return masked
+    text = body(masked).text if card.version == CURRENT else ""
+    return replace(masked, tags=_all_tags(Project.of(masked.origin), text))
 
 
 def as_entry(card: Card, analyzer: Analyzer) -> Entry:
@@ -127,8 +138,7 @@ class Notes:
             _require_current(old, place.project)
             said = replace(said, supersedes=old.id, private=private or body(old).private)
             changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
-        tags = (_project_tag(place.project), *_tags(Analyzer().index_text(text).split()))
-        data = msgspec.json.encode(said)
+        data, tags = msgspec.json.encode(said), _all_tags(place.project, text)
         return [Card(NOTE, new_id, place.origin, ts, CURRENT, data, tags=tags), *changed]
 
     def forgotten(self, start: str) -> Card:
@@ -175,6 +185,10 @@ def _require_current(card: Card, project: Project) -> None:
         raise NotFoundError(
             f"Note {card.id} is of the project {card.origin.project}. Supersede it from there."
         )
+
+
+def _all_tags(project: Project, text: str) -> tuple[str, ...]:
+    return (_project_tag(project), *_tags(Analyzer().index_text(text).split()))
 
 
 def _tags(terms: Iterable[str]) -> list[str]:
