@@ -22,6 +22,23 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """An immutable value."""
 
 
+class Place(Record, frozen=True):
+    """A folder that a session worked in, with the project that it belonged to then."""
+
+    cwd: str
+    # Empty where only the folder is known.
+    project: str = ""
+    repository: str = ""
+    checkout: str = ""
+
+
+class Visit(Record, frozen=True):
+    """When the turn began in which a session first worked in a place."""
+
+    place: Place
+    since: str
+
+
 class Origin(Record, frozen=True):
     """Where a transcript was found, and whose it is."""
 
@@ -40,6 +57,19 @@ class Origin(Record, frozen=True):
     imported: bool = False
     # What khipumaq 0.1 called the project, if it had this record too.
     old_label: str = ""
+    # Where the session worked besides `cwd`: in this episode's turn, and before that. A session's
+    # own origin has them all in `earlier`. They are never sent to the fleet store.
+    current: tuple[Place, ...] = ()
+    earlier: tuple[Place, ...] = ()
+
+    @property
+    def start(self) -> Place:
+        """Where the session began."""
+        return Place(self.cwd, self.project, self.repository, self.checkout)
+
+    def without_places(self) -> "Origin":
+        has_places = self.current or self.earlier
+        return structs.replace(self, current=(), earlier=()) if has_places else self
 
     def without_file(self) -> "Origin":
         return structs.replace(self, source_file="")
@@ -139,6 +169,8 @@ class Session(Record, frozen=True):
     forked_from: str = ""
     # Only a subagent's file has been read so far.
     partial: bool = False
+    # The other folders that it worked in. They are never sent to the fleet store.
+    visits: tuple[Visit, ...] = ()
 
 
 class TitleRank:

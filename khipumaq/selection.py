@@ -1,49 +1,207 @@
-"""Which stored records a setting such as `local_only` names."""
+"""Which records and folders `exclude` and `local_only` cover.
 
-from collections.abc import Sequence
+It judges what is stored, so an entry also covers what was read before the entry was written.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from khipumaq.config import Settings
-from khipumaq.model import Origin
-from khipumaq.patterns import regex
-from khipumaq.sources.projects import Identity, is_excluded
+from khipumaq.config.entries import Entry, matches, names_of, near_miss
+from khipumaq.model import Origin, Place
+from khipumaq.sources.fields import derived_key
+from khipumaq.store.sqlite import SqliteStore, open_store
 
-_HOME = regex(r"^.*?/(?:home|Users)/[^/]+")
+
+def place_of(folder: str, home: Path) -> Place:
+    """Find out from the disk which project a folder belongs to."""
+    # It loads the parsers, which a search can otherwise do without.
+    from khipumaq.sources.projects import identify
+
+    return Place(folder, *identify(folder, "", home))
+
+
+def match_note(entry: Entry) -> str:
+    """Name the note by which the store remembers that an entry has kept something out."""
+    return f"exclude#{derived_key(*entry.patterns)}"
 
 
 class Selection:
-    """It judges what is stored, so that it also covers what was read before it was set."""
+    """The places that one list of patterns names."""
 
     def __init__(self, patterns: Sequence[str], settings: Settings) -> None:
-        self._patterns = list(patterns)
+        self._patterns, self._home = list(patterns), settings.places.home
         if patterns and settings.patterns:
             from khipumaq.redaction import Redactor
 
             # A person's own pattern may have redacted the very name that they keep private.
             self._patterns += map(Redactor(settings).text, patterns)
-        self._judged: dict[Origin, bool] = {}
+        self._judged: dict[Place, bool] = {}
+
+    def names(self, place: Place) -> bool:
+        """Whether a pattern names this place."""
+        if not self._patterns:
+            return False
+        if place not in self._judged:
+            self._judged[place] = matches(_names(place, self._home), self._patterns)
+        return self._judged[place]
 
     def covers(self, origin: Origin) -> bool:
-        if origin not in self._judged:
-            self._judged[origin] = bool(self._patterns) and self._judge(origin)
-        return self._judged[origin]
+        """Whether the session began in a place that is named, or may have."""
+        if not self._patterns or self.names(origin.start):
+            return bool(self._patterns)
+        if origin.cwd:
+            return False
+        from khipumaq.sources.table import SOURCES, source_for
 
-    def _judge(self, origin: Origin) -> bool:
-        from khipumaq.sources.table import SOURCES
-
-        # The project may be a label that was given by hand, in the place of the repository's name.
-        names = [origin.project, origin.repository.rpartition("/")[2]]
-        # Outside a repository, a session in a subfolder is named after that.
-        names += _HOME.sub("", origin.cwd.replace("\\", "/")).split("/")
-        for name in filter(None, names):
-            project = Identity(name, origin.repository, origin.checkout)
-            if is_excluded(project, origin.cwd, self._patterns):
-                return True
-        if origin.cwd or not (source := SOURCES.get(origin.client)) or source.project:
+        if origin.client not in SOURCES or SOURCES[origin.client].project:
             return False
         if not origin.imported:
             # Its transcript has not named a folder, or not yet, so it may be of any project.
             return True
-        return bool(origin.source_file) and source.may_be_of(
-            Path(origin.source_file.replace("\\", "/")), self._patterns
-        )
+        path = Path(origin.source_file.replace("\\", "/"))
+        source = source_for(origin.client, path)
+        return bool(origin.source_file) and source.may_be_of(path, self._patterns)
+
+
+def _names(place: Place, home: Path) -> set[str]:
+    return names_of(place_of(place.cwd, home) if place.cwd and not place.project else place, home)
+
+
+class Slip(NamedTuple):
+    """An entry that names nothing on this machine, and the name that it may have meant."""
+
+    entry: Entry
+    name: str
+
+
+class Privacy:
+    """Says what stays on this machine, and what is hidden even here.
+
+    A project that an entry misses by one slip is held back: it is treated as that entry would
+    have it, but is still stored. Finding those takes the local store, which is opened if it is
+    needed and not given.
+    """
+
+    def __init__(self, settings: Settings, local: SqliteStore | None = None) -> None:
+        self._settings, self._local, self._home = settings, local, settings.places.home
+        self.exclude = Selection(settings.exclude, settings)
+        self._local_only = Selection(settings.local_only, settings)
+        self._unrelated = Selection(settings.unrelated, settings)
+        self._slips: dict[Place, list[Slip]] = {}
+        # False on most machines, where nothing need be asked.
+        self.has_entries = bool(settings.exclude or settings.local_only)
+
+    def is_local_only(self, origin: Origin) -> bool:
+        """Whether a record must stay on this machine. So must all that is excluded."""
+        if not self.has_entries:
+            return False
+        places = (origin.start, *origin.current, *origin.earlier)
+        if any(map(self.keeps_here, places)) or self._local_only.covers(origin):
+            return True
+        return self.is_excluded(origin)
+
+    def is_excluded(self, origin: Origin) -> bool:
+        """Whether a record is hidden, as its session began or its turn ran in an excluded place.
+
+        It includes what is only held back or in doubt, so it is no ground for deleting a record.
+        """
+        if not self._settings.exclude:
+            return False
+        if any(map(self._hides, (origin.start, *origin.current))):
+            return True
+        return origin.imported and self.exclude.covers(origin)
+
+    def is_local_only_folder(self, folder: Path) -> bool:
+        return self.has_entries and self.keeps_here(place_of(str(folder), self._home))
+
+    def is_excluded_folder(self, folder: Path) -> bool:
+        return self.has_entries and self._hides(place_of(str(folder), self._home))
+
+    def keeps_here(self, place: Place) -> bool:
+        """Whether what is done in this place must stay on this machine."""
+        return self._is_named(place) or bool(self._slips_of(place))
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when something that was kept here may have to be sent."""
+        if not self.has_entries:
+            return derived_key()
+        held = sorted({slip.name for slip in self._all_slips()})
+        return derived_key(*self._settings.local_only, *self._settings.exclude, *held)
+
+    def notices(self) -> list[str]:
+        """Name the entries that look mistaken, and say how to settle each."""
+        path, slips = self._settings.places.config_file, self._all_slips()
+        found = [
+            f"`{entry.key}` names {entry.written}, which matches no session here but is close to"
+            f" {name}. So {name} is held back: it is stored, but"
+            f" {'neither shown nor' if entry.setting == 'exclude' else 'not'} sent to the fleet."
+            f" If you meant it, correct the entry in {path}; if not, add `unrelated = {name}`"
+            " under [sources]."
+            for entry, name in slips
+        ]
+        near = {slip.entry for slip in slips}
+        # A list that is managed for a whole fleet names projects that most machines lack.
+        return found + [
+            f"`{entry.key}` names {entry.written}, which matches no session on this machine so"
+            f" far. If it should, correct it in {path}: write a project's name, `owner/name` or a"
+            " folder."
+            for entry in self._unmatched
+            if entry not in near and entry.key == entry.setting
+        ]
+
+    def _is_named(self, place: Place) -> bool:
+        return self._local_only.names(place) or self.exclude.names(place)
+
+    def _hides(self, place: Place) -> bool:
+        if self.exclude.names(place):
+            return True
+        return any(slip.entry.setting == "exclude" for slip in self._slips_of(place))
+
+    def _slips_of(self, place: Place) -> list[Slip]:
+        if not self._unmatched:
+            return []
+        if place not in self._slips:
+            is_settled = self._is_named(place) or self._unrelated.names(place)
+            names = set() if is_settled else _names(place, self._home)
+            near = (Slip(entry, near_miss(entry, place, names)) for entry in self._unmatched)
+            self._slips[place] = [
+                slip
+                for slip in (near if names else ())
+                if slip.name and not matches([slip.name], self._settings.unrelated)
+            ]
+        return self._slips[place]
+
+    def _all_slips(self) -> list[Slip]:
+        places = self._places if self._unmatched else ()
+        return sorted({slip for place in places for slip in self._slips_of(place)})
+
+    def _store(self) -> AbstractContextManager[SqliteStore]:
+        return nullcontext(self._local) if self._local else open_store(self._settings.places.store)
+
+    @cached_property
+    def _places(self) -> set[Place]:
+        """Every place that a stored session worked in."""
+        with self._store() as store:
+            return {p for o in store.origins() for p in (o.start, *o.current, *o.earlier)}
+
+    @cached_property
+    def _unmatched(self) -> list[Entry]:
+        """The entries that name neither a folder on disk nor a place that a session worked in."""
+        return list(self._find_unmatched()) if self.has_entries else []
+
+    def _find_unmatched(self) -> Iterator[Entry]:
+        with self._store() as store:
+            for entry in self._settings.entries:
+                if entry.setting == "unrelated" or store.seen(match_note(entry)):
+                    continue
+                folders = (pattern.rstrip("/*") for pattern in entry.patterns)
+                if any(folder.startswith("/") and os.path.isdir(folder) for folder in folders):
+                    continue
+                if not any(map(Selection(entry.patterns, self._settings).names, self._places)):
+                    yield entry

@@ -6,6 +6,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from khipumaq.errors import ConfigError
 from khipumaq.patterns import regex
@@ -17,8 +18,10 @@ MAX_BYTES = 2**18
 LINE_END = regex(r"\r\n?|\n")
 # configparser's own drops what follows the last `]`. Here that stays in the name, to be refused.
 HEADER = regex(r"\[(?P<header>[^\]]+(?=\]\s*(?:[#;]|$))|.+\].*)")
-_ENTRY = regex(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|[^,;\s](?:(?!\s[#;])[^,;\n])*""")
-_STRAIGHT_QUOTES = str.maketrans("“”„", '"""')
+_ENTRY = regex(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|`[^`\n]+`|[^,;\s](?:(?!\s[#;"])[^,;\n])*""")
+_BRACKETED = regex(r"([\[({])(.*)[\])}]\s*(?:[#;].*)?", re.DOTALL)
+_BULLET = regex(r"^\s*(?:(?:[-*+>]|\d{1,3}[.)])\s+|[\u2013\u2014•·◦▪]\s*|-(?=[\w~/\"]))")
+_STRAIGHT_QUOTES = str.maketrans("“”„\u2018\u2019", '"""\'\'')
 
 
 def read_text(path: Path) -> str | None:
@@ -83,18 +86,34 @@ def plain(value: str) -> str:
     return unquoted(re.split(r"\s[#;]", value)[0])
 
 
-def listed(value: str) -> list[str]:
-    """Entries are separated by commas, semicolons or lines, and may stand in brackets.
+class Item(NamedTuple):
+    text: str
+    is_quoted: bool
+    # A bullet or a comma shows where it ends, so a space in it is part of it.
+    is_set_apart: bool
+
+
+def items(value: str) -> list[Item]:
+    """Split a list at commas, semicolons and lines. It may stand in brackets, or have bullets.
 
     Quotes protect a separator. A `#`, or a `;` after a space, starts a note.
     """
     value = value.strip().translate(_STRAIGHT_QUOTES)
-    if value.startswith("[") and (
-        bracketed := re.fullmatch(r"\[(.*)\]\s*(?:[#;].*)?", value, re.S)
-    ):
-        value = bracketed[1]
-    entries = _ENTRY.findall(value)
-    return [text for entry in entries if entry[0] not in "#;" and (text := unquoted(entry))]
+    if bracketed := _BRACKETED.fullmatch(value):
+        value = bracketed[2]
+    found = []
+    for line in value.split("\n"):
+        bare = _BULLET.sub("", line)
+        parts = [part for part in _ENTRY.findall(bare) if part[0] not in "#;"]
+        for part in parts:
+            text = part[1:-1] if part[0] == part[-1] == "`" else unquoted(part)
+            is_set_apart = bare != line or len(parts) > 1 or f"{part}," in bare
+            found += [Item(text, text != part.strip(), is_set_apart)] if text else []
+    return found
+
+
+def listed(value: str) -> list[str]:
+    return [item.text for item in items(value)]
 
 
 def shown(key: str) -> str:

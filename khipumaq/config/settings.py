@@ -1,14 +1,13 @@
 """What db-config.ini says."""
 
 import difflib
-import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from khipumaq.config import ini
 from khipumaq.config.database import Database, read_database, read_passwords
+from khipumaq.config.entries import Entry, read_entries
 from khipumaq.config.places import Places
 from khipumaq.errors import ConfigError
 
@@ -16,7 +15,14 @@ DEFAULT_PERSON = "the user"
 
 _CLIENTS = ("claude-code", "codex", "cowork", "opencode", "gemini", "cursor")
 _ROOT_KEYS = {client.replace("-", "_"): client for client in _CLIENTS}
-_SOURCE_KEYS = ("exclude", "local_only", "managed_exclude", "managed_local_only", "windows")
+_SOURCE_KEYS = (
+    "exclude",
+    "local_only",
+    "managed_exclude",
+    "managed_local_only",
+    "unrelated",
+    "windows",
+)
 _OWN_KEYS = ("person", "hints", "semantic", "semantic_model")
 _SECTIONS = ("khipumaq", "sources", "redaction", "redaction.patterns", "backup", "database")
 
@@ -27,8 +33,12 @@ class Settings:
     person: str = DEFAULT_PERSON
     # Folders to sweep besides the usual ones, by client.
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    # The entries of `exclude`, `local_only` and `unrelated`, and the patterns that they stand for.
+    entries: tuple[Entry, ...] = ()
     exclude: tuple[str, ...] = ()
     local_only: tuple[str, ...] = ()
+    # Projects that only look like an entry, and so are not held back.
+    unrelated: tuple[str, ...] = ()
     # On WSL, whether the Windows side's transcripts are read too.
     windows: bool = True
     # Whether an agent is told of an earlier fix when a tool call fails.
@@ -81,6 +91,8 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             raise ConfigError(
                 f"{path}: [khipumaq] has no setting {ini.shown(key)}. Did you mean `{near[0]}`?"
             )
+    lists = [(key, sources.get(key, "")) for key in ("exclude", "managed_exclude", "unrelated")]
+    entries = [e for key, value in lists + local_only for e in read_entries(key, value, places)]
     return Settings(
         places=places,
         person=ini.plain(own.get("person", "")) or DEFAULT_PERSON,
@@ -92,8 +104,10 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             for key, client in _ROOT_KEYS.items()
             if key in sources
         },
-        exclude=_projects([sources.get(key, "") for key in ("exclude", "managed_exclude")], places),
-        local_only=_projects(local_only, places),
+        entries=tuple(entries),
+        exclude=_patterns(entries, "exclude"),
+        local_only=_patterns(entries, "local_only"),
+        unrelated=_patterns(entries, "unrelated"),
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes")),
         patterns={
@@ -105,11 +119,11 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
     )
 
 
-def _take_local_only(path: Path, sections: ini.Sections) -> list[str]:
+def _take_local_only(path: Path, sections: ini.Sections) -> list[tuple[str, str]]:
     """From whichever section it was put in: to overlook it would publish those projects."""
-    found: list[str] = []
+    found: list[tuple[str, str]] = []
     for name, section in sections.items():
-        found += (section.pop(key, "") for key in ("local_only", "managed_local_only"))
+        found += ((key, section.pop(key, "")) for key in ("local_only", "managed_local_only"))
         if near := difflib.get_close_matches("local_only", section, 1, cutoff=0.66):
             raise ConfigError(
                 f"{path}: [{name}] has no setting {ini.shown(near[0])}. Did you mean `local_only`?"
@@ -117,21 +131,9 @@ def _take_local_only(path: Path, sections: ini.Sections) -> list[str]:
     return found
 
 
-def _projects(lists: list[str], places: Places) -> tuple[str, ...]:
-    """A folder counts as it is written and as its links lead, since clients record the latter."""
-    patterns = []
-    for written in (entry for value in lists for entry in _entries(value)):
-        entry = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", written.removeprefix("./"))
-        if entry.startswith(("~", "/")):
-            entry = str(places.expand(entry))
-        patterns += [entry, os.path.realpath(entry)] if entry.startswith("/") else [entry]
-    return tuple(dict.fromkeys(filter(None, patterns)))
-
-
-def _entries(value: str) -> list[str]:
-    """Quotes around all of it may be meant for one name or for the list, so both are kept out."""
-    entries = ini.listed(value)
-    return entries + ini.listed(entries[0]) if len(entries) == 1 else entries
+def _patterns(entries: list[Entry], setting: str) -> tuple[str, ...]:
+    found = (pattern for entry in entries if entry.setting == setting for pattern in entry.patterns)
+    return tuple(dict.fromkeys(found))
 
 
 def _refuse_unknown(path: Path, section: str, given: Collection[str], known: list[str]) -> None:

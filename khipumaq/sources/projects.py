@@ -6,11 +6,12 @@ whatever its configuration says.
 
 import fnmatch
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+from khipumaq.config.entries import matches, names_of, repository_of
+from khipumaq.model import Place
 from khipumaq.patterns import regex
 from khipumaq.sources.source import read_side_file
 
@@ -26,7 +27,6 @@ _CLIENT_WORKTREE = regex(
     r"/\.codex/worktrees/[^/]+/([^/]+)|/\.(?:cursor/|claude-)worktrees/([^/]+)/[^/]+"
 )
 _REMOTE = regex(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE)
-_URL = regex(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
 
 
 class Identity(NamedTuple):
@@ -42,7 +42,7 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     root, remote_on_disk = _checkout(folder, home)
     root = root or _WORKTREE.sub("", folder)
     remote = remote.strip() or remote_on_disk
-    if repository := _repository(remote):
+    if repository := repository_of(remote):
         return Identity(repository.rpartition("/")[2], repository, root)
     if remote_name := PurePosixPath(remote.replace("\\", "/").removesuffix("/.git")).name:
         return Identity(remote_name.removesuffix(".git"), "", root)
@@ -52,22 +52,7 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
 
 
 def is_excluded(project: Identity, cwd: str, patterns: Sequence[str]) -> bool:
-    """A pattern names a project, a repository, or a folder with all that is below it."""
-    owner_and_name = project.repository.partition("/")[2]
-    folders = [PurePosixPath(path.replace("\\", "/")) for path in (cwd, project.root) if path]
-    names = [project.name, project.repository, owner_and_name, *(f.name for f in folders[-1:])]
-    names += [str(above) for folder in folders for above in (folder, *folder.parents)]
-    for pattern in patterns:
-        wanted = _folded(pattern.replace("\\", "/").rstrip("/"))
-        for name in map(_folded, filter(None, names)):
-            if name == wanted or fnmatch.fnmatchcase(name, wanted):
-                return True
-    return False
-
-
-def _folded(name: str) -> str:
-    # macOS spells an accented letter as two characters, and a keyboard as one.
-    return unicodedata.normalize("NFKC", name).casefold()
+    return matches(names_of(Place(cwd, *project), Path("/root")), patterns)
 
 
 def slug(path: str) -> str:
@@ -94,12 +79,6 @@ def possible_checkouts(folder: Path, home: Path) -> list[Path]:
     """The folder and those above it, nearest first."""
     # A repository of dotfiles in the home folder is not the project of all below it.
     return [folder, *(above for above in folder.parents if not home.is_relative_to(above))]
-
-
-def _repository(remote: str) -> str:
-    """`host/owner/name`, the same for every way of writing the URL, and without credentials."""
-    found = None if remote.startswith(("/", ".", "file:")) else _URL.fullmatch(remote)
-    return f"{found[1].lower()}/{found[2]}" if found else ""
 
 
 def _checkout(folder: str, home: Path) -> tuple[str, str]:
