@@ -8,7 +8,7 @@ from pathlib import Path
 
 from khipumaq.errors import DamagedError, StoreError
 from khipumaq.store.sqlite.bodies import Bodies, decoded
-from khipumaq.store.sqlite.codec import Codec, packed_key
+from khipumaq.store.sqlite.codec import Codec
 from khipumaq.store.sqlite.connection import StoreFile
 from khipumaq.store.sqlite.queries import ORPHANS
 from khipumaq.store.sqlite.residue import Residue, residue, set_residue
@@ -93,7 +93,6 @@ def _remove_leftovers(db: sqlite3.Connection) -> None:
         "DELETE FROM origins WHERE id NOT IN (SELECT origin FROM episodes"
         " UNION SELECT origin FROM sessions UNION SELECT origin FROM cards)"
     )
-    db.create_function("packed_key", 1, packed_key, deterministic=True)
     leading_nowhere = (
         "DELETE FROM replaced WHERE new NOT IN (SELECT packed_key(key) FROM episodes)"
         " AND new NOT IN (SELECT old FROM replaced)"

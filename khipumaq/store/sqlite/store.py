@@ -21,7 +21,7 @@ from khipumaq.store.local import (
 )
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import forgotten_file
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.codec import Codec, packed_key
 from khipumaq.store.sqlite.connection import StoreFile, explained
 from khipumaq.store.sqlite.forgotten_file import Forgotten
 from khipumaq.store.sqlite.inspection import Inspection
@@ -76,6 +76,7 @@ class SqliteStore(Reader):
         self.inspection = Inspection(database, self._codec)
         self._database, self._transaction = database, database.transaction
         self._analyzer = Analyzer()
+        self._db.create_function("packed_key", 1, packed_key, deterministic=True)
 
     def put(self, batch: Batch) -> Written:
         episodes = self._prepare(batch)
