@@ -16,12 +16,12 @@ from khipumaq.knowledge import Asker, Desk, Knowledge
 from khipumaq.model import Answer
 from khipumaq.resuming.commands import restore_command, resume_command
 from khipumaq.search import Criteria, lookup
+from khipumaq.search.caller import UNKNOWN, Caller
 from khipumaq.search.filters import UnknownNameError, read_filter
 from khipumaq.search.projects import Projects
-from khipumaq.search.reach import USUAL_SECONDS, Reach, ask
+from khipumaq.search.reach import USUAL_SECONDS, Reach, ask, open_reach
 from khipumaq.search.views import session_view
 from khipumaq.store.protocol import Filter
-from khipumaq.store.sqlite import open_store
 
 # A year of whole weeks, in any time zone.
 _YEAR = timedelta(days=373)
@@ -33,10 +33,15 @@ class Browser:
     """Reads only. It may be asked from several threads at once."""
 
     def __init__(
-        self, places: Places, asker: Asker, clock: Callable[[], datetime] = times.now
+        self,
+        places: Places,
+        asker: Asker,
+        clock: Callable[[], datetime] = times.now,
+        caller: Caller = UNKNOWN,
     ) -> None:
-        self.memory = Knowledge(places, clock, asker=asker)
-        self.insight = KeepingInsight(places, clock)
+        self.memory = Knowledge(places, clock, caller=caller, asker=asker)
+        self.insight = KeepingInsight(places, clock, caller=caller)
+        self._caller = caller
         self._places, self._asker, self._clock = places, asker, clock
         self._began = clock()
         self._galaxies = lru_cache(maxsize=3)(self._galaxy)
@@ -106,15 +111,16 @@ class Browser:
         """Worked out again when a session has been added or removed, and else after an hour."""
         latest = self.memory.sessions(criteria, 1)
         hour = (self._clock() - self._began) // timedelta(hours=1)
-        state = (latest["total"], tuple(latest["notices"]), hour)
+        state = (latest["total"], tuple(latest["notices"]), hour, self._rules())
         with self._one_galaxy:
             return self._galaxies(criteria, state)
 
     def alerts(self) -> Answer:
         """Failures that this machine's running sessions have just met, and an earlier one fixed."""
-        with open_store(self._places.store) as store, store.snapshot():
-            found = list(fresh.fresh_failures(store, self._clock()))
-            projects = Projects(store.origins() if found else [])
+        with open_reach(self._places, USUAL_SECONDS, alone=True, caller=self._caller) as reach:
+            found = list(fresh.fresh_failures(reach.own, self._clock()))
+            projects = Projects(reach.own.origins() if found else [])
+            state = self._minute(), reach.visibility.state
         alerts = [
             {
                 "id": name,
@@ -126,14 +132,14 @@ class Browser:
                 "match": match,
             }
             for name, session, failure in found
-            if (match := self._earlier_fixes(session.session_id, failure.error, self._minute()))
+            if (match := self._earlier_fixes(session.session_id, failure.error, state))
         ]
         return {"alerts": alerts}
 
     def fleet(self) -> Answer:
         """`fleet` is None where this machine works alone."""
         described = self.memory.describe()
-        board = Desk(self._places, self._asker, self._clock).claims(everywhere=True)
+        board = Desk(self._places, self._asker, self._clock, self._caller).claims(everywhere=True)
         store = self._places.store
         files = [store, store.with_name(f"{store.name}-wal")]
         here = {
@@ -147,15 +153,19 @@ class Browser:
     def _galaxy(self, criteria: Criteria, _state: object) -> Answer:
         return galaxy_of(self.insight.topology(criteria))
 
-    def _earlier_fix(self, session_id: str, error: str, _minute: str) -> Answer | None:
+    def _earlier_fix(self, session_id: str, error: str, _state: object) -> Answer | None:
         if not error.strip():
             return None
         others = Criteria(asker=session_id)
         matches = self.insight.seen_error(error, others, by_meaning=False)["matches"]
         return next((m for m in matches if m["fix"] and m["score"] >= _CLOSE_ENOUGH), None)
 
+    def _rules(self) -> object:
+        with open_reach(self._places, USUAL_SECONDS, alone=True, caller=self._caller) as reach:
+            return reach.visibility.state
+
     def _minute(self) -> str:
         return times.stamp(self._clock())[:16]
 
     def _ask(self, question: Callable[[Reach], Answer]) -> Answer:
-        return ask(self._places, USUAL_SECONDS, question)
+        return ask(self._places, USUAL_SECONDS, question, caller=self._caller)

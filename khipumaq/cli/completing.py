@@ -2,12 +2,14 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
+from khipumaq.cli.caller import caller
 from khipumaq.errors import KhipumaqError
 
 if TYPE_CHECKING:
@@ -35,9 +37,12 @@ def completion(context: click.Context, shell: str) -> None:
 def _completer(names: _Names) -> _Completer:
     def complete(_: click.Context, __: click.Parameter, start: str) -> list[str]:
         from khipumaq.config import Places
-        from khipumaq.store.sqlite import open_store
+        from khipumaq.search.reach import open_reach
 
-        with suppress(KhipumaqError, OSError), open_store(Places(os.environ).store) as store:
+        # A shell takes the names from standard output, and leaves standard error on the terminal.
+        opening = open_reach(Places(os.environ), 0, alone=True, caller=caller(sys.stderr))
+        with suppress(KhipumaqError, OSError), opening as reach:
+            store = reach.own
             # A shell would put any other character into the command line unquoted.
             plain = (name for name in names(store, start) if re.fullmatch(r"\w[\w./@+-]*", name))
             return [name for name in dict.fromkeys(plain) if name.startswith(start)]

@@ -13,7 +13,7 @@ from khipumaq.cli.output import json_option, print_json, print_lines
 from khipumaq.config import Database, Settings, load_settings
 from khipumaq.config.database import DATABASE_NAME
 from khipumaq.errors import ConfigError, FleetError
-from khipumaq.search import Memory
+from khipumaq.search import TRUSTED, Memory
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _configured() -> tuple[Settings, Database]:
 @json_option
 def status(as_json: bool) -> None:
     """List the machines, and say how full the database is."""
-    described = Memory(_configured()[0].places).describe(is_patient=True)
+    described = Memory(_configured()[0].places, caller=TRUSTED).describe(is_patient=True)
     if failure := described["fleet"]["failure"]:
         raise FleetError(failure)
     answer = described["fleet"] | {"notices": described["notices"]}

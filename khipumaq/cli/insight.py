@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from khipumaq.cli import render, render_insight
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.options import criteria_options, filters, lens_option
 from khipumaq.cli.output import json_option, print_answer
@@ -24,7 +25,7 @@ _MAX_INPUT_BYTES = 16 * 2**20
 def _insight() -> "Insight":
     from khipumaq.insight.questions import Insight
 
-    return Insight(Places(dict(os.environ)))
+    return Insight(Places(dict(os.environ)), caller=caller())
 
 
 @click.command()
@@ -32,6 +33,7 @@ def _insight() -> "Insight":
 @click.option("--unlike", metavar="SESSION", multiple=True, help="Furthest from this one first.")
 @filters(default_limit=50)
 @lens_option
+@local_only_option
 @json_option
 def sessions(
     like: tuple[str, ...],
@@ -60,6 +62,7 @@ def sessions(
 @click.argument("text", nargs=-1, type=click.UNPROCESSED)
 @criteria_options
 @click.option("--limit", default=5, show_default=True, help="How many to list.")
+@local_only_option
 @json_option
 def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any) -> None:
     """Find this error in past sessions, with what fixed it.
@@ -90,6 +93,7 @@ def _standard_input() -> str:
 @click.option("--neighbours", default=30, show_default=True, help="How many points to go by.")
 @criteria_options
 @click.option("--limit", default=5, show_default=True, help="How many actions to list.")
+@local_only_option
 @json_option
 def predict(
     session: str,
@@ -112,6 +116,7 @@ def predict(
 @criteria_options
 @click.option("--limit", default=10_000, show_default=True, help="How many latest sessions.")
 @lens_option
+@local_only_option
 @json_option
 def topology(
     neighbours: int, limit: int, lens: dict[str, float], as_json: bool, **criteria: Any

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from khipumaq.cli import render_knowledge
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.output import json_option, print_answer
 from khipumaq.cli.questions import knowledge
 from khipumaq.config import Places
@@ -23,7 +24,7 @@ def desk() -> "Desk":
     from khipumaq.knowledge import Desk
 
     places = Places(dict(os.environ))
-    return Desk(places, asker_here(places))
+    return Desk(places, asker_here(places), caller=caller())
 
 
 def _joined(words: tuple[str, ...]) -> str:
@@ -35,6 +36,7 @@ def _joined(words: tuple[str, ...]) -> str:
 @click.command()
 @click.argument("subject", nargs=-1, required=True)
 @click.option("--scope", metavar="PROJECT", help="Another project than this folder's, or all.")
+@local_only_option
 @json_option
 def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
     """Give a sourced brief on a topic, file or symbol.
@@ -49,6 +51,7 @@ def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
 @click.option("--supersedes", metavar="ID", default="", help="The note that this one replaces.")
 @click.option("--private", is_flag=True, help="Keep it out of the exported file.")
 @click.option("--forget", metavar="ID", help="Erase this note, and write none.")
+@local_only_option
 @json_option
 def remember(
     text: tuple[str, ...], supersedes: str, private: bool, forget: str | None, as_json: bool
@@ -69,6 +72,7 @@ def remember(
 
 @click.command()
 @click.option("--all", "superseded", is_flag=True, help="Also those that were superseded.")
+@local_only_option
 @json_option
 def notes(superseded: bool, as_json: bool) -> None:
     """List this project's notes, the newest first."""
@@ -88,6 +92,7 @@ def claim(subject: tuple[str, ...], as_json: bool) -> None:
 
 @click.command()
 @click.option("--all", "everywhere", is_flag=True, help="Those of every project.")
+@local_only_option
 @json_option
 def claims(everywhere: bool, as_json: bool) -> None:
     """List who is working on what, and who has overridden it."""
@@ -97,6 +102,7 @@ def claims(everywhere: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("subject", nargs=-1)
 @click.option("--force", is_flag=True, help="Also if it is someone else's.")
+@local_only_option
 @json_option
 def done(subject: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Release a claim, or all of yours and your agents' here."""

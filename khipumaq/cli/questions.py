@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from khipumaq.cli import render
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.options import filters, lens_option
 from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def _memory() -> Memory:
-    return Memory(Places(dict(os.environ)))
+    return Memory(Places(dict(os.environ)), caller=caller())
 
 
 def knowledge() -> "Knowledge":
@@ -29,7 +30,7 @@ def knowledge() -> "Knowledge":
     from khipumaq.knowledge import Knowledge
 
     places = Places(dict(os.environ))
-    return Knowledge(places, asker=asker_here(places))
+    return Knowledge(places, caller=caller(), asker=asker_here(places))
 
 
 class _Search(click.Command):
@@ -57,6 +58,7 @@ class _Search(click.Command):
 @click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
 @filters(default_limit=10)
 @lens_option
+@local_only_option
 @json_option
 def search(
     query: tuple[str, ...],
@@ -80,6 +82,7 @@ def search(
 @click.command()
 @click.argument("key")
 @click.option("--context", default=0, help="Also show this many episodes before and after.")
+@local_only_option
 @json_option
 def recall(key: str, context: int, as_json: bool) -> None:
     """Show one episode in full. The start of its KEY is enough."""
@@ -88,6 +91,7 @@ def recall(key: str, context: int, as_json: bool) -> None:
 
 @click.command()
 @click.argument("session", shell_complete=session_ids)
+@local_only_option
 @json_option
 def show(session: str, as_json: bool) -> None:
     """Show a session turn by turn. The start of its id is enough."""
@@ -96,6 +100,7 @@ def show(session: str, as_json: bool) -> None:
 
 
 @click.command()
+@local_only_option
 @json_option
 def describe(as_json: bool) -> None:
     """Say what the store holds (as JSON when piped)."""
@@ -107,6 +112,7 @@ def describe(as_json: bool) -> None:
 
 
 @click.command()
+@local_only_option
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def dump() -> None:
     """Print every episode, one JSON object a line."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.config import Places, load_settings
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def _page_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_page_options
+@local_only_option
 def web(port: int | None, no_open: bool) -> None:
     """Walk through the record in a browser."""
     from khipumaq.browsing.browser import Browser
@@ -43,7 +45,8 @@ def web(port: int | None, no_open: bool) -> None:
     # From the root folder, since the page is of no one project and reads no repository.
     asker = Asker(Path("/"), *this_machine(places))
     with _until_stopped(), listening(port) as site:
-        _serve(site, Browser(places, asker), "Your record", no_open)
+        # Whoever reads the address can read the page, so it shows what this command may print.
+        _serve(site, Browser(places, asker, caller=caller()), "Your record", no_open)
 
 
 @click.command()

@@ -3,19 +3,20 @@
 import json
 import os
 import re
+from pathlib import Path
 
-from msgspec import structs
-
-from khipumaq.config import Settings, load_settings
+from khipumaq.config import load_settings
 from khipumaq.insight import commands, fixes, seen
 from khipumaq.insight.seen import Seen
 from khipumaq.insight.signature import Signature, shared, signature_of
 from khipumaq.insight.tool_hook import Failed, Hint
-from khipumaq.model import RECORD_NOTE, Origin, Step
+from khipumaq.model import RECORD_NOTE, Step
 from khipumaq.patterns import regex
+from khipumaq.search.caller import Caller
+from khipumaq.search.visibility import Visibility, Visible
 from khipumaq.store.cards import FAILURE, HINTED
 from khipumaq.store.protocol import Filter, Readable
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.sqlite import open_store
 from khipumaq.text import ends, printable_line
 
 QUOTE_LENGTH = 500
@@ -40,13 +41,14 @@ def hint_for(failed: Failed) -> Hint | None:
         return None
     asked = signature_of(failed.output, failed.is_certain)
     where = Filter(person=settings.person, without=failed.session_id)
-    with open_store(settings.places.store) as store:
+    caller = Caller(Path(failed.cwd) if failed.cwd else None, (failed.session_id,))
+    with open_store(settings.places.store) as local:
+        # Nobody asked for a hint, so it minds `local_only` even before the machine is in a fleet.
+        store = Visible(local, Visibility(settings, caller, local, as_in_fleet=True))
         found = [
             each
             for each in _close(store, asked, where)
-            if _suits(each, failed)
-            and not _is_others_slip(each.failure, asked, failed)
-            and not _would_leave(each.card.origin, failed, store, settings)
+            if _suits(each, failed) and not _is_others_slip(each.failure, asked, failed)
         ]
     if not found:
         return None
@@ -86,25 +88,6 @@ def _is_others_slip(failure: fixes.Failure, asked: Signature, failed: Failed) ->
     edited = {_ends_of(path)[-1] for step in edits for path in step.paths}
     named = re.findall(r"[\w.-]+", f"{failed.command} {ends(failed.output, _READ_LENGTH)}")
     return edited.isdisjoint(named) and set(asked.labels).isdisjoint(failure.labels)
-
-
-def _would_leave(origin: Origin, failed: Failed, store: SqliteStore, settings: Settings) -> bool:
-    """A hint goes into the transcript, so a local-only fix is for a local-only session."""
-    if not settings.local_only:
-        return False
-    from khipumaq.selection import Selection
-
-    private = Selection(settings.local_only, settings)
-    if not private.covers(origin):
-        return False
-    # Where a session began decides, and it may have changed its folder since.
-    if session := store.session(failed.session_id):
-        return not private.covers(session.origin)
-    if not failed.cwd:
-        return True
-    # A folder inside the project's may be another repository, so it goes by its own name.
-    folder = structs.replace(origin, project="", repository="", checkout="", cwd=failed.cwd)
-    return not private.covers(origin if failed.cwd == origin.cwd else folder)
 
 
 def _quotation(failure: fixes.Failure) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -14,6 +15,7 @@ from khipumaq.insight import predict, seen, views
 from khipumaq.insight.signature import signature_of
 from khipumaq.model import RECORD_NOTE, Answer, Episode, Session
 from khipumaq.search import lookup
+from khipumaq.search.caller import UNKNOWN, Caller
 from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.find import lens_weights
 from khipumaq.search.memory import page_of, require_range
@@ -21,6 +23,7 @@ from khipumaq.search.overview import EMPTY
 from khipumaq.search.projects import Projects
 from khipumaq.search.reach import USUAL_SECONDS, Reach, ask
 from khipumaq.search.views import session_view
+from khipumaq.search.words import readable_words
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import counted, encodable
 
@@ -42,6 +45,7 @@ class Insight:
     places: Places
     clock: Callable[[], datetime] = times.now
     seconds: float = USUAL_SECONDS
+    caller: Caller = UNKNOWN
 
     def seen_error(
         self, text: str, criteria: Criteria, limit: int = 5, by_meaning: bool = True
@@ -51,10 +55,8 @@ class Insight:
             raise UsageError("The error is empty. Give the text that the command printed.")
 
         def question(reach: Reach, where: Filter, projects: Projects) -> Answer:
-            from khipumaq.redaction import Redactor
-
             # What is stored was redacted, and only hashes of parts of this are looked up.
-            redacted, store = Redactor(reach.settings).text(text), reach.store_for(where)
+            redacted, store = reach.visibility.redactor.text(text), reach.store_for(where)
             asked = signature_of(redacted)
             found: list[seen.Seen | Reworded] = [*seen.seen_before(store, asked, where)]
             notices = [] if asked.telling else [views.NO_CAUSE]
@@ -157,7 +159,8 @@ class Insight:
             rows, notices = _latest(reach.store, where, limit)
             space, more = gather(reach, [session for session, _ in rows], where, weights)
             sessions = [session_view(*row, projects) for row in rows]
-            return topology_of(space, sessions, neighbours) | {"notices": notices + more}
+            shape = topology_of(space, sessions, neighbours, partial(_fit_to_show, reach))
+            return shape | {"notices": notices + more}
 
         nothing: Answer = {name: [] for name in ("nodes", "edges", "clusters", "bridges", "gaps")}
         return self._ask(criteria, question, nothing)
@@ -187,7 +190,15 @@ class Insight:
             notices = answer.get("notices", []) if origins else [EMPTY]
             return answer | {"notices": notices + reach.gaps(now)}
 
-        return ask(self.places, self.seconds, filtered)
+        return ask(self.places, self.seconds, filtered, caller=self.caller)
+
+
+def _fit_to_show(reach: Reach, terms: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Of a profile's terms, each with its lens, those that today's redaction rules leave."""
+    whole = {term for term in terms if term[0] in ("tool", "path")}
+    words = readable_words(reach, {word for _, word in terms - whole})
+    redacted = reach.visibility.redactor.text
+    return {t for t in terms if (redacted(t[1]) == t[1] if t in whole else t[1] in words)}
 
 
 def _predictions(
@@ -196,9 +207,9 @@ def _predictions(
     if not context:
         return [], []
     # The words of a local-only session must not be sent as a query.
-    origin = context[-1].origin
-    store = reach.store_for(Filter(projects=((origin.project, origin.repository),)))
-    store = reach.local if store is reach.local else reach.store_for(where)
+    own = reach.unfiltered.get([episode.key for episode in context]).values()
+    is_private = reach.fleet and any(reach.fleet.is_private(each.origin) for each in own)
+    store = reach.own if is_private else reach.store_for(where)
     meaning, notices = None, list[str]()
     if reach.settings.semantic:
         from khipumaq.semantic.meaning import meaning_of

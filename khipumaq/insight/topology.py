@@ -1,7 +1,7 @@
 """The shape of the record: its graph, labelled clusters, and bridges and gaps between projects."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,8 +18,17 @@ _MAX_LISTED = 100
 _MAX_PROJECTS, _PROJECT_TERMS = 200, 200
 
 
-def topology_of(space: Space, sessions: Sequence[Answer], neighbours: int) -> Answer:
-    """`sessions` are the views of the space's rows."""
+# A lens and a word.
+Term = tuple[str, str]
+
+
+def topology_of(
+    space: Space,
+    sessions: Sequence[Answer],
+    neighbours: int,
+    fit_to_show: Callable[[set[Term]], set[Term]],
+) -> Answer:
+    """`sessions` are the views of the space's rows. `fit_to_show` sifts the words of labels."""
     edges = edges_of(space, neighbours)
     clusters = clusters_of(space.size, edges)
     cluster_of = {row: number for number, rows in enumerate(clusters) for row in rows}
@@ -30,6 +39,9 @@ def topology_of(space: Space, sessions: Sequence[Answer], neighbours: int) -> An
             strength[edge.other] += round(edge.likeness * 1000)
     shape = _Shape(space, sessions)
     bridges = shape.bridges(edges)
+    gaps = shape.gaps({tuple(bridge["projects"]) for bridge in bridges})
+    groups = [shape.cluster(rows, max(rows, key=strength.__getitem__)) for rows in clusters]
+    _name([*groups, *bridges, *gaps], fit_to_show)
     return {
         "nodes": [view | {"cluster": cluster_of.get(row)} for row, view in enumerate(sessions)],
         "edges": [
@@ -42,13 +54,24 @@ def topology_of(space: Space, sessions: Sequence[Answer], neighbours: int) -> An
             }
             for edge in edges
         ],
-        "clusters": [
-            {"id": number, **shape.cluster(rows, max(rows, key=strength.__getitem__))}
-            for number, rows in enumerate(clusters)
-        ],
+        "clusters": [{"id": number, **_labelled(each)} for number, each in enumerate(groups)],
         "bridges": bridges[:_MAX_LISTED],
-        "gaps": shape.gaps({tuple(bridge["projects"]) for bridge in bridges}),
+        "gaps": gaps,
     }
+
+
+def _name(items: list[Answer], fit_to_show: Callable[[set[Term]], set[Term]]) -> None:
+    """Replace the items' terms with their words, without those that may not be shown."""
+    lists = [(item, name) for item in items for name in ("words", "tools", "paths") if name in item]
+    allowed = fit_to_show({term for item, name in lists for term in item[name]})
+    for item, name in lists:
+        item[name] = list(dict.fromkeys(t[1] for t in item[name] if t in allowed))[:_WORDS]
+
+
+def _labelled(cluster: Answer) -> Answer:
+    paths = cluster.pop("paths")
+    named = " ".join(cluster["words"][:_LABEL_WORDS] or paths)
+    return {"label": " · ".join(filter(None, [named, *cluster["tools"][:1]])), **cluster}
 
 
 class _Shape:
@@ -59,14 +82,12 @@ class _Shape:
         sums, holders = self._space.totals(rows)
         # A label is what its sessions have in common, and others lack.
         worth = sums * (holders - 0.9) * holders / np.maximum(self._space.holders, 1)
-        words, tools = self._best(worth, "content", _WORDS), self._best(worth, "tool", _TOOLS)
-        named = " ".join(words[:_LABEL_WORDS] or self._best(worth, "path", 1))
         projects = Counter(self._sessions[row]["project"] for row in rows)
         return {
-            "label": " · ".join(filter(None, [named, *tools[:1]])),
             "size": len(rows),
-            "words": words,
-            "tools": tools,
+            "words": self._best(worth, "content", _WORDS),
+            "tools": self._best(worth, "tool", _TOOLS),
+            "paths": self._best(worth, "path", 1),
             "projects": [{"project": name, "count": n} for name, n in projects.most_common()],
             "centre": self._sessions[centre]["session_id"],
         }
@@ -129,13 +150,12 @@ class _Shape:
     def _centre(self, rows: list[int]) -> Floats:
         return self._space.totals(rows)[0]
 
-    def _common(self, one: Floats, other: Floats) -> list[str]:
-        words = (self._space.words[term][1] for term in _greatest(one * other, 2 * _WORDS))
-        return list(dict.fromkeys(words))[:_WORDS]
+    def _common(self, one: Floats, other: Floats) -> list[Term]:
+        return [self._space.words[term] for term in _greatest(one * other, 2 * _WORDS)]
 
-    def _best(self, worth: Floats, lens: str, number: int) -> list[str]:
+    def _best(self, worth: Floats, lens: str, number: int) -> list[Term]:
         terms = _greatest(worth * (self._space.lens_of_term == LENSES.index(lens)), number)
-        return [self._space.words[term][1] for term in terms]
+        return [self._space.words[term] for term in terms]
 
 
 def _greatest(values: Floats, number: int) -> list[int]:

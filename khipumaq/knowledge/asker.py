@@ -1,7 +1,6 @@
 """Who asks, and from which project."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import NamedTuple
 
 from khipumaq.config import Settings
 from khipumaq.model import Origin
+from khipumaq.redaction import Redactor
 from khipumaq.search.filters import ALL
-from khipumaq.selection import Selection
-from khipumaq.sources.projects import identify, is_excluded, possible_checkouts
+from khipumaq.selection import Privacy
+from khipumaq.sources.projects import identify, possible_checkouts
 from khipumaq.sources.source import read_side_file
 from khipumaq.text import encodable, one_line, printable
 
@@ -68,17 +68,17 @@ class Whereabouts:
         # Desktop clients start their servers in the home folder or above.
         self.is_nowhere = not checkout and folder in (home, *home.parents)
         names = (self._found.name, self._found.repository)
-        name, repository = map(self.redacted if settings.patterns else encodable, names)
+        name, repository = map(self.redacted, names)
         self.project = Project(one_line(name, _MAX_NAME), repository)
-        self.is_excluded = is_excluded(self._found, str(folder), settings.exclude)
+        self.privacy = Privacy(settings)
+        self.is_excluded = self.privacy.is_excluded_folder(folder)
 
     @cached_property
-    def redacted(self) -> Callable[[str], str]:
-        # Compiling the rules takes longer than a whole answer from the cache.
-        from khipumaq.redaction import Redactor
+    def redactor(self) -> Redactor:
+        return Redactor(self.settings)
 
-        redactor = Redactor(self.settings)
-        return lambda text: redactor.text(encodable(text))
+    def redacted(self, text: str) -> str:
+        return self.redactor.text(encodable(text))
 
     def cleaned(self, text: str) -> str:
         """What someone typed, as it may be stored."""
@@ -103,13 +103,7 @@ class Whereabouts:
     @cached_property
     def is_private(self) -> bool:
         """Whether nothing of this project may reach the fleet store."""
-        return self.is_excluded or (
-            bool(self.settings.local_only) and self.local_only.covers(self.origin)
-        )
-
-    @cached_property
-    def local_only(self) -> Selection:
-        return Selection(self.settings.local_only, self.settings)
+        return self.privacy.is_local_only_folder(self.asker.folder)
 
     @cached_property
     def git_folder(self) -> Path:

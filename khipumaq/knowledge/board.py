@@ -23,6 +23,7 @@ from khipumaq.knowledge.ledger import (
     later,
 )
 from khipumaq.knowledge.subjects import Subject
+from khipumaq.model import Origin
 from khipumaq.search.reach import Reach
 from khipumaq.store.terms import Analyzer
 
@@ -44,6 +45,7 @@ class Board:
     def __init__(self, reach: Reach, place: Whereabouts, now: datetime) -> None:
         self.place, self.analyzer = place, Analyzer()
         self._fleet, self._places, self._now = reach.fleet, place.settings.places, times.stamp(now)
+        self._visibility, self._has_settings = reach.visibility, reach.has_settings
         self._own = OwnLedger(self._places)
         self._shared = SharedLedger(reach.fleet.shared) if reach.fleet else None
         self.live: list[Claim] = []
@@ -89,8 +91,36 @@ class Board:
             (self.live, new_own.claims, new_shared.claims),
             (self.ended, new_own.ended, new_shared.ended),
         ):
-            claims += [*from_fleet, *(c for c in from_own if not (c.shared and self._shared))]
+            every = [*from_fleet, *(c for c in from_own if not (c.shared and self._shared))]
+            claims += filter(None, map(self.visible, every))
         return self
+
+    def visible(self, claim: Claim) -> Claim | None:
+        """The claim as it may be shown, unless it is of a project that is hidden from the asker."""
+        if self._is_hidden(claim):
+            return None
+        mask = self._visibility.redactor.text
+        return replace(
+            claim,
+            project=Project(*map(mask, claim.project)),
+            subject=mask(claim.subject),
+            branch=mask(claim.branch),
+            overrides=tuple(replace(each, reason=mask(each.reason)) for each in claim.overrides),
+        )
+
+    def _is_hidden(self, claim: Claim) -> bool:
+        place, rules, holder = self.place, self._visibility, claim.holder
+        if not self._has_settings:
+            return claim.private
+        if not rules.hides_any or holder.account != self.me.account:
+            return False
+        # Nothing of an excluded project is stored, but those who work in it may claim there.
+        is_here = place.is_excluded and claim.project.same_as(place.project)
+        if is_here or (holder.connection and self.is_mine(claim)):
+            return False
+        # With no client, since one that leaves out its folder may be of any project.
+        origin = Origin("", holder.person, holder.host, "", "", *claim.project, cwd=claim.folder)
+        return (claim.private and rules.withholds_local_only) or rules.hides_project(origin)
 
     @property
     def ids(self) -> set[str]:
@@ -112,7 +142,11 @@ class Board:
             presence.arrive(self._places, place.asker.connection)
         made = Claim(os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", place.branch)
         made = replace(
-            made, names=tuple(names), shared=shared is not None, private=place.is_private
+            made,
+            names=tuple(names),
+            shared=shared is not None,
+            private=place.is_private,
+            folder=origin.cwd,
         )
         entered: list[Claim] = []
 

@@ -100,7 +100,7 @@ def _episodes(inquiry: Inquiry, subject: str, wanted: Wanted, scope: InScope) ->
         return
     where, (words, _) = Filter(projects=tuple(sorted(pairs))), reach.fit_to_send(subject)
     is_private = scope(inquiry.place.project) and inquiry.place.is_private
-    store = reach.local if is_private else reach.store_for(where)
+    store = reach.own if is_private else reach.store_for(where)
     page, today = slice(0, _EPISODES_LOOKED_AT), inquiry.now.date()
     hits = find(store, words, where, Projects(origins), page, LENS_WEIGHTS, today)["hits"]
     episodes = store.get([hit["key"] for hit in hits])

@@ -34,8 +34,8 @@ class Cache:
         self.git_folder = Path(os.path.realpath(place.git_folder / common))
         self.worktree = _digest(place.top)
         self._name = _digest(self.git_folder)
-        # Text that was redacted under other settings is read again.
-        rules = (settings.redact, settings.patterns, settings.database_passwords)
+        # Text that was redacted under other rules is read again.
+        rules = place.redactor.fingerprint
         self._root = settings.places.repository_cache
         self.folder = self._root / f"{self._name}-{_digest(__version__, _FORMAT, rules)}"
 

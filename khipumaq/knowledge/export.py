@@ -36,7 +36,7 @@ def export(place: Whereabouts, kept: Notes, board: Board, now: datetime) -> Answ
     known = kept.known([item.id for item in old_items])
     items = [item for item in old_items if item.kind == "note" and item.id not in known]
     cards = kept.of_project()
-    open_cards = [card for card in cards if not place.local_only.covers(card.origin)]
+    open_cards = [card for card in cards if not place.privacy.is_local_only(card.origin)]
     items += [*others_claims(old_items, board, now), *_own_items(place, open_cards, board)]
     text = decisions.render(items, by_hand)
     if text != old_text:

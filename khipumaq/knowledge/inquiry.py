@@ -1,6 +1,7 @@
 """One question's way to everything that is not an episode."""
 
-from collections.abc import Callable, Iterable
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -35,7 +36,7 @@ class Inquiry:
 
     def read_repository(self, seconds: float, near: Iterable[str] = ()) -> None:
         # Without the settings, what to redact and what to exclude is not known.
-        if self.reach.has_settings:
+        if self.reach.has_settings and not self._is_hidden(""):
             self.repository.read(seconds, list(near))
 
     def gather(self, wanted: Wanted, in_scope: InScope) -> list[RankedEntry]:
@@ -54,13 +55,14 @@ class Inquiry:
         return [each for each in found if each.entry.exported not in known]
 
     def shown(self, entry: Entry) -> bool:
+        if self._is_of_hidden_folder(entry):
+            return False
         if not self.gate:
             return True
-        files = self.repository.history.paths_of(entry) if entry.kind == "commit" else entry.paths
         text = f"{entry.title}\n{entry.text}"
         if entry.origin:
             text = without_top(text, entry.origin, self.place)
-        return not self.gate.hides_entry(entry.project, text, files)
+        return not self.gate.hides_entry(entry.project, text, self._files_of(entry))
 
     def entry(self, key: str, seconds: float) -> tuple[Entry, list[str]]:
         """By a key that a search gave, with notices."""
@@ -81,11 +83,23 @@ class Inquiry:
         elif kind == "file":
             self.read_repository(seconds)
             found = self._passage_at(*name.rpartition(":")[::2])
-        if not found:
+        if not found or self._is_of_hidden_folder(found[0]):
             raise NotFoundError(
                 f"There is no {one_line(key, 80)!r} in this project now. Keys come from `search`."
             )
         return found[0], []
+
+    def _is_of_hidden_folder(self, entry: Entry) -> bool:
+        """A local-only or excluded folder may lie inside the asker's repository."""
+        if not self.reach.visibility.hides_any:
+            return False
+        return any(self._is_hidden(posixpath.dirname(path)) for path in self._files_of(entry))
+
+    def _is_hidden(self, folder: str) -> bool:
+        return self.reach.visibility.hides_folder(self.place.top / folder)
+
+    def _files_of(self, entry: Entry) -> Sequence[str]:
+        return self.repository.history.paths_of(entry) if entry.kind == "commit" else entry.paths
 
     def _passage_at(self, path: str, line: str) -> list[Entry]:
         with suppress(ValueError):
@@ -99,13 +113,13 @@ class Inquiry:
     def _is_private(self, in_scope: InScope) -> bool:
         """Whether the question is only about projects that the fleet store must not hear of."""
         fleet, place = self.reach.fleet, self.place
-        if not fleet or not (place.settings.local_only or place.is_excluded):
+        if not fleet or not place.privacy.has_entries:
             return False
         if in_scope(Project("", "any/other/project")):
             return False
         if in_scope(place.project):
             return place.is_private
-        origins = self.reach.local.origins()
+        origins = self.reach.unfiltered.origins()
         return any(fleet.is_private(origin) and in_scope(Project.of(origin)) for origin in origins)
 
     def _claim_entry(self, claim: Claim) -> Entry:

@@ -67,6 +67,8 @@ class Claim(Record, frozen=True):
     # It ended before its time.
     released: bool = False
     overrides: tuple[Override, ...] = ()
+    # Where it was made, by which a later `local_only` or `exclude` may name it.
+    folder: str = ""
 
 
 class Ledger(Record, frozen=True):

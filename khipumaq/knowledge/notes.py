@@ -136,13 +136,14 @@ class Notes:
         if supersedes:
             old = self.named(supersedes)
             _require_current(old, place.project)
+            old = self._unmasked(old)
             said = replace(said, supersedes=old.id, private=private or body(old).private)
             changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
         data, tags = msgspec.json.encode(said), _all_tags(place.project, text)
         return [Card(NOTE, new_id, place.origin, ts, CURRENT, data, tags=tags), *changed]
 
     def forgotten(self, start: str) -> Card:
-        return _changed(self.named(start), FORGOTTEN, Body())
+        return _changed(self._unmasked(self.named(start)), FORGOTTEN, Body())
 
     def keep(self, cards: list[Card]) -> None:
         # The question's own connection only reads.
@@ -158,8 +159,15 @@ class Notes:
         return True
 
     def _latest(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
+        return list(self._reach.visibility.cards(self._stored(ids, with_fleet)))
+
+    def _unmasked(self, card: Card) -> Card:
+        """Only `redact` may rewrite what is stored, so a change starts from the stored card."""
+        return self._stored(lambda _: [card.id], with_fleet=True)[0]
+
+    def _stored(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
         """Another machine may have superseded or forgotten one of this machine's."""
-        local, fleet = self._reach.local, self._reach.fleet
+        local, fleet = self._reach.unfiltered, self._reach.fleet
         found = {card.id: card for card in local.cards(NOTE, list(ids(local)))}
         if fleet and with_fleet:
             private = {i for i, card in found.items() if fleet.is_private(card.origin)}

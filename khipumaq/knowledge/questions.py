@@ -17,7 +17,7 @@ from khipumaq.model import RECORD_NOTE, Answer, Origin
 from khipumaq.search import Criteria, Memory
 from khipumaq.search.filters import ALL, read_period
 from khipumaq.search.projects import Projects
-from khipumaq.search.reach import Reach, ask
+from khipumaq.search.reach import Reach
 from khipumaq.store.silence import SilenceMark
 from khipumaq.text import encodable, one_line
 
@@ -47,10 +47,11 @@ class Knowledge(Memory):
             answer = inquiry.gate.finish(found)
             if not any(answer.get(group) for group in (*GROUPS, "withheld")):
                 answer["notices"].append("Nothing is on record about it. `search` looks wider.")
+                answer["notices"] += reach.withheld
             head = {"note": RECORD_NOTE, "subject": subject, "project": name or place.project.name}
             return head | answer
 
-        return ask(self.places, self.seconds, question)
+        return self._ask(question)
 
     def guard(self, question: str, answer: Answer, scope: str | None = None) -> Answer:
         """Any other tool's answer, without what others have claimed, and with notices of that.
@@ -68,7 +69,7 @@ class Knowledge(Memory):
 
         # Nor is it waited for twice.
         alone = SilenceMark(self.places).is_set()
-        guarded: Answer = ask(self.places, self.seconds, sifted, alone=alone)["answer"]
+        guarded: Answer = self._ask(sifted, alone=alone)["answer"]
         return guarded
 
     def _found(

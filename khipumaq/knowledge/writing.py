@@ -18,6 +18,8 @@ from khipumaq.knowledge.repository import Repository
 from khipumaq.knowledge.subjects import Subject, from_top
 from khipumaq.knowledge.telling import claim_view, described, refusal
 from khipumaq.model import Answer, Card
+from khipumaq.redaction.masking import masked_note
+from khipumaq.search.caller import UNKNOWN, Caller
 from khipumaq.search.reach import USUAL_SECONDS, Reach, ask
 from khipumaq.store.sqlite import open_store
 from khipumaq.text import encodable, one_line
@@ -32,6 +34,7 @@ class Desk:
     places: Places
     asker: Asker
     clock: Callable[[], datetime] = times.now
+    caller: Caller = UNKNOWN
 
     def remember(self, text: str, supersedes: str = "", private: bool = False) -> Answer:
         if len(text) > notes.MAX_LENGTH:
@@ -75,7 +78,8 @@ class Desk:
             last = notes.SUPERSEDED if superseded else notes.CURRENT
             cards = [card for card in Notes(reach, place).of_project() if card.version <= last]
             views = [note_view(card) for card in reversed(cards)]
-            return {"project": place.project.name, "notes": views, "notices": []}
+            notices = reach.withheld if place.is_private else []
+            return {"project": place.project.name, "notes": views, "notices": notices}
 
         return self._do(work, is_patient=False)
 
@@ -194,7 +198,13 @@ class Desk:
     def _do(self, work: _Work, is_patient: bool = True) -> Answer:
         # Unlike a question, this must not go on without the patterns to redact and keep out.
         place = Whereabouts(self.asker, load_settings(self.places.environ))
-        return ask(self.places, USUAL_SECONDS, lambda reach: work(reach, place), is_patient)
+        return ask(
+            self.places,
+            USUAL_SECONDS,
+            lambda reach: work(reach, place),
+            is_patient,
+            caller=self.caller,
+        )
 
 
 def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
@@ -208,7 +218,8 @@ def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
         is_shared = False
     waits = bool(reach.failure) and not place.is_private
     notices = ["It is kept here, and the next sweep sends it to the fleet store."] * waits
-    return {**note_view(cards[0]), "shared": is_shared, "notices": notices}
+    shown = masked_note(cards[0], reach.visibility.redactor)
+    return {**note_view(shown), "shared": is_shared, "notices": notices}
 
 
 def _meant(subject: str, claims: list[Claim], board: Board) -> list[Claim]:
@@ -225,7 +236,9 @@ def _meant(subject: str, claims: list[Claim], board: Board) -> list[Claim]:
     )
 
 
-def _why_not(claim: Claim, board: Board) -> str:
+def _why_not(taken: Claim, board: Board) -> str:
+    if not (claim := board.visible(taken)):
+        return "Not claimed: it is claimed already. Work on something else, or wait."
     if board.is_mine(claim):
         return f"Not claimed again: {described(claim)}. `khipumaq done` releases it."
     return f"Not claimed: {described(claim)}. Work on something else, or wait until that ends."

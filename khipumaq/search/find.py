@@ -14,6 +14,7 @@ from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
+from khipumaq.store.document import passages
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import counted, one_line
@@ -21,6 +22,7 @@ from khipumaq.text import counted, one_line
 MAX_WEIGHT = 100
 # Where so many episodes hold every word, one that lacks some will hardly be among the best.
 _PLENTY = 1000
+_NOTHING = "Nothing matches, even relaxed to near spellings. Try other words."
 
 
 def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
@@ -73,10 +75,14 @@ def find(
     total = max(total, len(ranked)) if meaning else total
     if page.start >= total:
         plan.notices.append(f"Only {total:,} match, so there is nothing at offset {page.start:,}.")
-    explainer = Explainer(plan.match, plan.sequence)
+    explainer, has_more = Explainer(plan.match, plan.sequence), page.stop < total
     hits = []
     for scored, episode in _with_episodes(store, ranked[page]):
         evidence = explainer.explain(episode)
+        if evidence.is_wordless and not meaning and _has_mark(episode):
+            # Listing it would confirm a guess at the masked text, letter by letter with a prefix.
+            total -= 1
+            continue
         hits.append(
             {
                 "key": episode.key,
@@ -95,10 +101,12 @@ def find(
                 "highlights": evidence.highlights,
             }
         )
+    if not total:
+        return no_hits(_NOTHING, *own, *lacks)
     return {
         "total": total,
-        "total_all": total_all,
-        "next_offset": page.stop if page.stop < total else None,
+        "total_all": min(total_all, total),
+        "next_offset": page.stop if has_more else None,
         "hits": hits,
         "notices": plan.notices + lacks,
     }
@@ -112,6 +120,10 @@ def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, 
         if episode := episodes.get(hit.key):
             distinct.setdefault(episode.key, (hit, episode))
     return list(distinct.values())
+
+
+def _has_mark(episode: Episode) -> bool:
+    return any("[redacted:" in passage.text for passage in passages(episode))
 
 
 def no_hits(*notices: str) -> Answer:
@@ -154,4 +166,4 @@ def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> st
         return (
             f"Nothing matches within these filters; {counted(elsewhere, 'episode')} outside them."
         )
-    return "Nothing matches, even relaxed to near spellings. Try other words."
+    return _NOTHING

@@ -1,13 +1,13 @@
 """Putting a question to the fleet store, with as little waiting as can be if it is away."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
 from khipumaq.config import Database, Settings
 from khipumaq.errors import FleetError
-from khipumaq.model import Answer, Origin
+from khipumaq.model import Answer
 from khipumaq.search.joined import Joined
 from khipumaq.search.machines import (
     chore_notices,
@@ -16,6 +16,7 @@ from khipumaq.search.machines import (
     resend_notices,
     silence_notices,
 )
+from khipumaq.selection import Privacy
 from khipumaq.store.arango import ArangoStore, Patience, connect, health, legacy, schema
 from khipumaq.store.local import STORE_ID
 from khipumaq.store.protocol import Store
@@ -59,12 +60,7 @@ class Fleet:
     def __init__(self, fleet: ArangoStore, local: SqliteStore, settings: Settings) -> None:
         self._fleet, self._local = fleet, local
         self._own_id = local.value(STORE_ID) or ""
-        self.is_private: Callable[[Origin], bool] = lambda origin: False
-        if settings.local_only:
-            # It loads every source, which a search can otherwise do without.
-            from khipumaq.selection import Selection
-
-            self.is_private = Selection(settings.local_only, settings).covers
+        self.is_private = Privacy(settings, local).is_local_only
         self.store = Joined(fleet, local, self.is_private)
 
     @property

@@ -8,6 +8,7 @@ from statistics import median
 from msgspec import structs
 
 from khipumaq.model import Card, Episode, Member, Origin, Session
+from khipumaq.search.covered import Covered
 from khipumaq.slices import slices
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
@@ -26,7 +27,10 @@ class Joined:
         self, fleet: Readable, local: SqliteStore, is_private: Callable[[Origin], bool]
     ) -> None:
         self._fleet, self._local = fleet, local
-        self._private = tuple(filter(is_private, local.origins()))
+        self._covered = covered = Covered(local, is_private)
+        self._private = covered.origins
+        # What was pushed before its project became local-only is there too, and out of date.
+        self._stale = {origin.without_places() for origin in covered.from_start}
         self._covers = is_private
         self._fleets_own: list[Origin] | None = None
         self._versions: dict[tuple[str, str], int] = {}
@@ -69,7 +73,7 @@ class Joined:
         own = self._local.sessions(where, limit, offset, prefix) if prefix else []
         if any(s.session_id == prefix and self._is_private(s.origin) for s, _ in own):
             return own
-        parts = self._parts(where)
+        parts = self._parts_for_sessions(where)
         if len(parts) == 1:
             rows = parts[0][0].sessions(parts[0][1], limit, offset, prefix)
         else:
@@ -80,7 +84,7 @@ class Joined:
         return rows or own
 
     def count_sessions(self, where: Filter) -> int:
-        return sum(store.count_sessions(part) for store, part in self._parts(where))
+        return sum(store.count_sessions(part) for store, part in self._parts_for_sessions(where))
 
     def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
         ranked = [store.match(match, part, limit) for store, part in self._parts(where)]
@@ -101,10 +105,11 @@ class Joined:
         return self._fleet.vocabulary(terms, prefix)
 
     def origins(self) -> list[Origin]:
-        return list(dict.fromkeys([*self._in_fleet(), *self._private]))
+        own = filter(self._is_private, self._local.origins()) if self._private else ()
+        return list(dict.fromkeys([*self._in_fleet(), *own]))
 
     def tally(self) -> list[Tally]:
-        shared = [row for row in self._fleet.tally() if row.origin not in self._private]
+        shared = [row for row in self._fleet.tally() if row.origin not in self._stale]
         own = self._local.tally() if self._private else []
         return shared + [row for row in own if row.origin in self._private]
 
@@ -139,9 +144,9 @@ class Joined:
     def value(self, name: str) -> str | None:
         return self._local.value(name)
 
-    def for_scope(self, where: Filter) -> Readable:
-        """The local store for a local-only scope, so that not even the query's words are sent."""
-        return self if self._parts(where)[0][0] is self._fleet else self._local
+    def asks_fleet(self, where: Filter) -> bool:
+        """Whether anything within this filter is the fleet store's to answer."""
+        return self._parts(where)[0][0] is self._fleet
 
     def _in_fleet(self) -> list[Origin]:
         if self._fleets_own is None:
@@ -149,7 +154,9 @@ class Joined:
         return self._fleets_own
 
     def _is_private(self, origin: Origin) -> bool:
-        return bool(self._private) and origin.without_file() in self._private
+        if not self._private:
+            return False
+        return (plain := origin.without_file()) in self._stale or plain in self._private
 
     def _has_privately(self, episode: Episode) -> bool:
         own = self._local.get([episode.key]).values()
@@ -157,17 +164,30 @@ class Joined:
 
     def _parts(self, where: Filter) -> list[tuple[Readable, Filter]]:
         """The stores to ask, the fleet's first, and what to ask each for."""
-        if not self._private:
+        if not (self._private or where.other_than):
             return [(self._fleet, where)]
+        unwanted = self._stale.union(where.other_than)
+        stale = tuple(origin for origin in self._in_fleet() if origin in unwanted)
+        remote = structs.replace(where, other_than=stale, other_sessions=())
+        if not self._private:
+            return [(self._fleet, remote)]
         local = (self._local, structs.replace(where, origins=self._private))
-        shared = (origin for origin in self._in_fleet() if origin not in self._private)
+        shared = (origin for origin in self._in_fleet() if origin not in self._stale)
         known = {(origin.project, origin.repository) for origin in shared}
         projects = tuple(pair for pair in where.projects if pair in known)
         if where.projects and not projects:
             return [local]
-        # What was pushed before its project became local-only is there too, and out of date.
-        stale = tuple(origin for origin in self._in_fleet() if origin in self._private)
-        return [(self._fleet, structs.replace(where, projects=projects, other_than=stale)), local]
+        return [(self._fleet, structs.replace(remote, projects=projects)), local]
+
+    def _parts_for_sessions(self, where: Filter) -> list[tuple[Readable, Filter]]:
+        """The fleet store has only the start of a session that became local-only part-way."""
+        covered, parts = self._covered, self._parts(where)
+        sessions = map(self._local.session, covered.parts.keys() - set(covered.whole_sessions))
+        begun = tuple(s.session_id for s in sessions if s and self._is_private(s.origin))
+        return [
+            (store, structs.replace(part, other_sessions=begun) if store is self._fleet else part)
+            for store, part in parts
+        ]
 
     @staticmethod
     def _exchange_rate(shared: list[Scored], own: list[Scored]) -> float:

@@ -13,6 +13,7 @@ from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.events import EventLog
 from khipumaq.model import RECORD_NOTE, Answer, Origin
 from khipumaq.search import lookup
+from khipumaq.search.caller import UNKNOWN, Caller
 from khipumaq.search.filters import ALL, Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.find import find, lens_weights, no_hits
 from khipumaq.search.overview import EMPTY, overview, problems_notice, sweep_notices
@@ -34,6 +35,7 @@ class Memory:
     clock: Callable[[], datetime] = times.now
     # How long a question may wait for the fleet store.
     seconds: float = USUAL_SECONDS
+    caller: Caller = UNKNOWN
 
     def search(
         self,
@@ -47,11 +49,7 @@ class Memory:
         now, query = self.clock(), encodable(query)
         page, weights = page_of(limit, offset), lens_weights(lenses or {})
         period = read_period(criteria, now)
-        answer = ask(
-            self.places,
-            self.seconds,
-            lambda reach: self._found(reach, query, criteria, page, weights),
-        )
+        answer = self._ask(lambda reach: self._found(reach, query, criteria, page, weights))
         for hit in () if highlights else answer["hits"]:
             del hit["highlights"]
         keys = [hit["key"] for hit in answer["hits"]]
@@ -60,7 +58,7 @@ class Memory:
 
     def recall(self, key: str, context: int = 0) -> Answer:
         require_range("context", context, 0, MAX_CONTEXT)
-        answer = ask(self.places, self.seconds, lambda reach: self._recalled(reach, key, context))
+        answer = self._ask(lambda reach: self._recalled(reach, key, context))
         # The key of a passage names its file, which is not for the log.
         self._events.recalled(answer["key"], found=not answer["key"].startswith("file:"))
         return answer
@@ -73,12 +71,12 @@ class Memory:
             answer = overview(reach.store, now)
             answer["fleet"], notices = reach.describe_fleet(now)
             answer["notices"] += notices
-            answer["problems"] = problems = reach.local.count_problems()
+            answer["problems"] = problems = reach.unfiltered.count_problems()
             if problems:
                 answer["notices"].append(problems_notice(problems))
             return answer
 
-        return ask(self.places, self.seconds, question, is_patient)
+        return self._ask(question, is_patient)
 
     def sessions(self, criteria: Criteria, limit: int = 50, offset: int = 0) -> Answer:
         now = self.clock()
@@ -101,7 +99,7 @@ class Memory:
                 "notices": notices + reach.gaps(now),
             }
 
-        return ask(self.places, self.seconds, question)
+        return self._ask(question)
 
     def show(self, session_id: str) -> Answer:
         def question(reach: Reach) -> Answer:
@@ -117,16 +115,21 @@ class Memory:
                 "notices": [],
             }
 
-        return ask(self.places, self.seconds, question)
+        return self._ask(question)
 
     def dump(self, on_notice: Callable[[str], None]) -> Iterator[Answer]:
         """Once the fleet store has begun to answer, its failure is raised."""
-        with open_reach(self.places, math.inf) as reach:
-            for notice in reach.notices + reach.gaps(self.clock()):
+        with open_reach(self.places, math.inf, caller=self.caller) as reach:
+            for notice in reach.notices + reach.gaps(self.clock()) + reach.withheld:
                 on_notice(notice)
             projects = Projects(reach.store.origins())
             for episode in reach.store.episodes():
                 yield episode_view(episode, projects)
+
+    def _ask(
+        self, question: Callable[[Reach], Answer], is_patient: bool = False, alone: bool = False
+    ) -> Answer:
+        return ask(self.places, self.seconds, question, is_patient, alone, self.caller)
 
     def _found(
         self,

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from khipumaq.config import Database, Places, Settings, load_settings
 from khipumaq.errors import ConfigError, FleetError, NotFoundError, SlowError
 from khipumaq.model import Answer
-from khipumaq.store.protocol import Filter, Readable
+from khipumaq.search.caller import UNKNOWN, Caller
+from khipumaq.search.visibility import Visibility, Visible
+from khipumaq.store.protocol import Filter
 from khipumaq.store.silence import SilenceMark
 from khipumaq.store.sqlite import SqliteStore, open_store
 
@@ -17,11 +20,20 @@ if TYPE_CHECKING:
 
 # How long one question waits for a fleet store that is alive but slow.
 USUAL_SECONDS = 15.0
+WITHHELD = "Local-only projects are left out, except in their own folders and in a terminal."
+_NOTHING_SHOWN = (
+    "Until the settings can be read, what is private is not known, so answers are given only in a"
+    " terminal."
+)
 
 
 class Reach:
-    def __init__(self, local: SqliteStore, places: Places, seconds: float) -> None:
-        self.local, self._seconds = local, seconds
+    """Questions read `store`, `own` or `store_for`, which show only what the caller may see."""
+
+    def __init__(self, local: SqliteStore, places: Places, seconds: float, caller: Caller) -> None:
+        # For the state of the outbox and the like. No text may go from it into an answer.
+        self.unfiltered, self._seconds = local, seconds
+        self.local = local
         self.fleet: Fleet | None = None
         self.settings = Settings(places)
         self.database: Database | None = None
@@ -33,19 +45,36 @@ class Reach:
             self.has_settings = True
             self.database = self.settings.database()
         except ConfigError as error:
+            if not (self.has_settings or caller.is_trusted) and local.own_origins():
+                raise ConfigError(f"{error} {_NOTHING_SHOWN}") from None
             self.failure = str(error)
+        self.visibility = Visibility(self.settings, caller, local)
+        # This machine's store alone.
+        self.own = Visible(local, self.visibility)
 
     @property
-    def store(self) -> Readable:
-        return self.fleet.store if self.fleet else self.local
+    def store(self) -> Visible:
+        return self._joined if self.fleet else self.own
+
+    @cached_property
+    def _joined(self) -> Visible:
+        return Visible(self.fleet.store, self.visibility) if self.fleet else self.own
 
     @property
     def notices(self) -> list[str]:
         only = "This answer is from this machine's local store only."
         return [f"{self.failure} {only}"] if self.failure else []
 
-    def store_for(self, where: Filter) -> Readable:
-        return self.fleet.store.for_scope(where) if self.fleet else self.local
+    @property
+    def withheld(self) -> list[str]:
+        """A notice for one who has found nothing. It is the same whatever was left out."""
+        is_due = self.settings.local_only and self.visibility.withholds_local_only
+        return [WITHHELD] if is_due else []
+
+    def store_for(self, where: Filter) -> Visible:
+        """This machine's store for a local-only scope, so that not even the query is sent."""
+        is_shared = self.fleet and self.fleet.store.asks_fleet(self.store.narrowed(where))
+        return self.store if is_shared else self.own
 
     def fall_back(self, failure: FleetError | ConfigError) -> None:
         # Too slow for a question in a hurry says nothing about the next one.
@@ -61,9 +90,7 @@ class Reach:
         """A query as it may leave this machine, with a notice if that is not as it was typed."""
         if not self.fleet:
             return query, []
-        from khipumaq.redaction import Redactor
-
-        redacted = Redactor(self.settings).text(query)
+        redacted = self.visibility.redactor.text(query)
         notice = "A secret in the query was redacted, as it is in the store."
         return redacted, [notice] if redacted != query else []
 
@@ -72,12 +99,12 @@ class Reach:
             return None, []
         machines, notices = self.fleet.machines(now) if self.fleet else ([], [])
         upkeep, more = self.fleet.upkeep(now) if self.fleet else ({}, [])
-        state = self.local.push_state()
+        state = self.unfiltered.push_state()
         described = {
             "address": self.database.address if self.database else None,
             "database": self.database.name if self.database else None,
             "failure": self.failure or None,
-            "backlog": self.local.outbox.count(state.cursor),
+            "backlog": self.unfiltered.outbox.count(state.cursor),
             "refused": state.refused,
             "machines": machines,
             "chores": upkeep.get("chores", []),
@@ -89,14 +116,18 @@ class Reach:
 
 @contextmanager
 def open_reach(
-    places: Places, seconds: float, is_patient: bool = False, alone: bool = False
+    places: Places,
+    seconds: float,
+    is_patient: bool = False,
+    alone: bool = False,
+    caller: Caller = UNKNOWN,
 ) -> Iterator[Reach]:
     """The local store is seen at one moment, whatever is being written to it.
 
     `is_patient` gives a silent fleet store the time that a push does. `alone` does not try it.
     """
     with open_store(places.store) as local, local.snapshot(), ExitStack() as stack:
-        reach = Reach(local, places, seconds)
+        reach = Reach(local, places, seconds, caller)
         if reach.database and not alone:
             # Only a machine with a fleet store loads its driver.
             from khipumaq.search.fleet import open_fleet
@@ -115,9 +146,10 @@ def ask(
     question: Callable[[Reach], Answer],
     is_patient: bool = False,
     alone: bool = False,
+    caller: Caller = UNKNOWN,
 ) -> Answer:
     """If the fleet store fails at any point, the local store answers the whole question."""
-    with open_reach(places, seconds, is_patient, alone) as reach:
+    with open_reach(places, seconds, is_patient, alone, caller) as reach:
         try:
             try:
                 answer = question(reach)
@@ -125,8 +157,10 @@ def ask(
                 reach.fall_back(error)
                 answer = question(reach)
         except NotFoundError as error:
-            raise NotFoundError(" ".join([str(error), *reach.notices])) from None
+            raise NotFoundError(" ".join([str(error), *reach.notices, *reach.withheld])) from None
         if reach.fleet:
             SilenceMark(places).clear()
         answer["notices"] = reach.notices + answer["notices"]
+        if answer.get("total") == 0:
+            answer["notices"] += reach.withheld
         return answer

@@ -24,6 +24,8 @@ class Evidence(NamedTuple):
     # Of the snippet, the stretches that matched.
     highlights: list[tuple[int, int]]
     shares: dict[str, float]
+    # No word of the query is in the text as it is shown.
+    is_wordless: bool
 
 
 class _Occurrence(NamedTuple):
@@ -77,12 +79,12 @@ class Explainer:
             worth = sum(map(bool, counts)) + weight / (1 + weight)
             if passage.column != ECHO and worth > most:
                 best, most = passage, worth
-        if not any(totals.values()):
-            # It was found by its meaning.
+        if is_wordless := not any(totals.values()):
+            # It was found by its meaning, or by what is now masked.
             totals["content"] = 1.0
         whole = sum(totals.values())
         shares = {lens: total / whole for lens, total in totals.items()}
-        return Evidence(best.name, *self._snippet(best.text), shares)
+        return Evidence(best.name, *self._snippet(best.text), shares, is_wordless)
 
     def _counts(self, text: str) -> list[int]:
         """How often each clause occurs, or nothing if none can."""

@@ -8,11 +8,14 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
+from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError
+from khipumaq.insight.questions import Insight
 from khipumaq.knowledge import Asker, Knowledge
 from khipumaq.model import Answer
+from khipumaq.search import Caller
 from khipumaq.server import fitting
-from khipumaq.server.caller import client_name
+from khipumaq.server.caller import asking_session, client_name
 
 Call = Context[Any, Any]
 Reason = Annotated[str | None, Field(description="If withheld: why you need it. It is recorded.")]
@@ -30,12 +33,26 @@ def answered(ask: Callable[[], Answer]) -> str:
     return fitting.encoded(answer).decode()
 
 
-def caller(asker: Asker, call: Call) -> Asker:
+def named(asker: Asker, call: Call) -> Asker:
     """The connection, with the name that its client gave."""
     said = call.session.client_params
     return replace(asker, client=client_name(said.client_info.name if said else None))
 
 
+def caller_of(asker: Asker, places: Places, call: Call) -> Caller:
+    """No argument of a tool has a say in this, so a model cannot ask for local-only text."""
+    session_id = asking_session(call.request_context.meta or {}, places)
+    return Caller(asker.folder, (session_id,) if session_id else ())
+
+
 def asked_by(knowledge: Knowledge, call: Call, override_reason: str | None) -> Knowledge:
-    asker = caller(knowledge.asker, call)
-    return replace(knowledge, asker=asker, override_reason=override_reason or "")
+    return replace(
+        knowledge,
+        asker=named(knowledge.asker, call),
+        caller=caller_of(knowledge.asker, knowledge.places, call),
+        override_reason=override_reason or "",
+    )
+
+
+def insight_for(asked: Knowledge) -> Insight:
+    return Insight(asked.places, caller=asked.caller)

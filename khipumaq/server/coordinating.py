@@ -9,7 +9,7 @@ from khipumaq.errors import UsageError
 from khipumaq.here import catch_up
 from khipumaq.knowledge import Desk
 from khipumaq.model import Answer
-from khipumaq.server.calls import Call, answered, caller
+from khipumaq.server.calls import Call, answered, caller_of, named
 
 
 class Coordinating:
@@ -52,4 +52,5 @@ class Coordinating:
         return answered(lambda: desk.done(subject) if release else desk.claim(subject))
 
     def _desk_of(self, call: Call) -> Desk:
-        return replace(self._desk, asker=caller(self._desk.asker, call))
+        asker, places = self._desk.asker, self._desk.places
+        return replace(self._desk, asker=named(asker, call), caller=caller_of(asker, places, call))

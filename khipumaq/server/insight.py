@@ -5,18 +5,17 @@ from typing import Annotated
 from pydantic import Field
 
 from khipumaq.errors import UsageError
-from khipumaq.insight.questions import Insight
 from khipumaq.knowledge import Knowledge
 from khipumaq.model import Answer
 from khipumaq.search import Criteria
 from khipumaq.server import fitting
 from khipumaq.server.caller import asking_session
-from khipumaq.server.calls import Call, Reason, answered, asked_by
+from khipumaq.server.calls import Call, Reason, answered, asked_by, insight_for
 
 
 class InsightTools:
     def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge, self._insight = knowledge, Insight(knowledge.places)
+        self._knowledge = knowledge
 
     def seen_error(
         self,
@@ -37,8 +36,8 @@ class InsightTools:
 
         def found() -> Answer:
             criteria = Criteria(scope, since, until, host, client, person, self._session(call))
-            answer = self._insight.seen_error(text, criteria, min(limit, fitting.MAX_HITS))
             asked = asked_by(self._knowledge, call, override_reason)
+            answer = insight_for(asked).seen_error(text, criteria, min(limit, fitting.MAX_HITS))
             return fitting.fit_matches(asked.guard(text, answer, scope))
 
         return answered(found)
@@ -67,7 +66,7 @@ class InsightTools:
             criteria = Criteria(scope, since, until, host, client, person)
             page = min(limit, fitting.MAX_HITS), offset
             if like or unlike:
-                answer = self._insight.similar(like or (), unlike or (), criteria, *page, lens)
+                answer = insight_for(asked).similar(like or (), unlike or (), criteria, *page, lens)
             elif lens:
                 raise UsageError("`lens` weighs a comparison. Give `like` or `unlike` too.")
             else:
@@ -94,10 +93,10 @@ class InsightTools:
         def predicted() -> Answer:
             if not (named := session or self._session(call)):
                 raise UsageError("This client does not say which session asks. Give `session`.")
-            answer = self._insight.predict(
+            asked = asked_by(self._knowledge, call, override_reason)
+            answer = insight_for(asked).predict(
                 named, Criteria(scope), turns, horizon, neighbours, limit, at
             )
-            asked = asked_by(self._knowledge, call, override_reason)
             return fitting.fit_list(asked.guard("", answer, scope), "predictions")
 
         return answered(predicted)

@@ -1,12 +1,13 @@
 """The one sentence that tells a model about the store, unasked."""
 
 import re
+from dataclasses import replace
 
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import KhipumaqError
 from khipumaq.model import Answer
 from khipumaq.patterns import regex
-from khipumaq.search import Memory
+from khipumaq.search import TRUSTED, Memory
 from khipumaq.search.overview import freshness
 from khipumaq.text import counted
 
@@ -20,7 +21,7 @@ _MAX_MACHINES = 20
 def sentence(memory: Memory, person: str) -> str:
     """Our own words, numbers and validated names; nothing that the store's text could shape."""
     try:
-        held = memory.describe()
+        held = replace(memory, caller=TRUSTED).describe()
     except (KhipumaqError, OSError):
         return (
             "khipumaq's store of past coding sessions cannot be read, so its tools will fail:"

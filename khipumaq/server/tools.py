@@ -4,13 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from khipumaq.insight.questions import Insight
 from khipumaq.knowledge import Knowledge
 from khipumaq.model import Answer
 from khipumaq.search import Criteria
 from khipumaq.server import fitting
 from khipumaq.server.caller import asking_session
-from khipumaq.server.calls import Call, Reason, answered, asked_by
+from khipumaq.server.calls import Call, Reason, answered, asked_by, insight_for
 
 _WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
 
@@ -100,7 +99,7 @@ class Tools:
             answer = fitting.fit_description(asked.describe())
             if not topology:
                 return answer
-            whole = Insight(asked.places).topology(Criteria())
+            whole = insight_for(asked).topology(Criteria())
             shape = asked.guard("", {name: whole[name] for name in (*fitting.SHAPES, "notices")})
             return fitting.with_topology(answer, shape)
 

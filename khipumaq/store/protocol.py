@@ -57,9 +57,10 @@ class Filter(Record, frozen=True):
     # Without their `source_file`, as `Readable.origins` gives them.
     origins: tuple[Origin, ...] = ()
     other_than: tuple[Origin, ...] = ()
-    # The only session to take, and one to leave out.
+    # The only session to take, and those to leave out.
     session_id: str = ""
     without: str = ""
+    other_sessions: tuple[str, ...] = ()
 
 
 EVERYTHING = Filter()

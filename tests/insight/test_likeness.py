@@ -7,6 +7,7 @@ import pytest
 from khipumaq.store.cards import PROFILE
 from khipumaq.store.sqlite import open_store
 from tests.support.failures import fixed
+from tests.support.local_only import including_local_only
 from tests.support.transcripts import Claude
 
 KAFKA = "kafka consumer rebalance partition offset broker"
@@ -135,7 +136,7 @@ def test_projects_that_look_alike_and_have_no_bridge_are_a_gap(home):
 
 
 def test_a_local_only_session_is_compared_here_and_never_named_to_the_fleet(standin):
-    laptop = standin.join("laptop")
+    laptop = including_local_only(standin.join("laptop"))
     laptop.add_settings("[sources]\nlocal_only = moonshot")
     private = about(f"{KAFKA} unspeakable", "moonshot")
     private.user("Run").bash("make", "error: unspeakable rocket is missing", True).reply("No.")
@@ -151,7 +152,7 @@ def test_a_local_only_session_is_compared_here_and_never_named_to_the_fleet(stan
 
 
 def test_what_a_session_went_on_to_do_in_a_local_only_project_is_on_no_card_that_is_sent(standin):
-    laptop, begun = standin.join("laptop"), Claude().turn("Go", "Done.")
+    laptop, begun = including_local_only(standin.join("laptop")), Claude().turn("Go", "Done.")
     laptop.add_settings("[sources]\nlocal_only = moonshot")
     laptop.swept(begun)
     resumed = Claude("/srv/moonshot", begun.now, begun.id).turn("unspeakable", "Yes.")

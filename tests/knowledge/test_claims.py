@@ -14,7 +14,7 @@ from khipumaq.knowledge import Asker, Desk, Knowledge
 from khipumaq.knowledge.asker import Whereabouts
 from khipumaq.knowledge.subjects import Subject, without_top
 from khipumaq.model import Origin
-from khipumaq.search import Criteria
+from khipumaq.search import Caller, Criteria
 from khipumaq.store.terms import Analyzer
 from tests.support.checkout import Checkout, is_empty, texts
 from tests.support.home import COMMAND
@@ -31,7 +31,8 @@ class Agent:
     def __init__(self, checkout, **clock):
         places = Places(checkout.home.env)
         asker = Asker(checkout.path, "host", "0", "codex", new_id().replace("-", ""))
-        self.desk, self.ask = Desk(places, asker, **clock), Knowledge(places, asker=asker, **clock)
+        options = {"asker": asker, "caller": Caller(checkout.path), **clock}
+        self.desk, self.ask = Desk(places, **options), Knowledge(places, **options)
 
     def search(self, query, scope="all"):
         return self.ask.search(query, Criteria(scope))

@@ -16,7 +16,7 @@ from khipumaq.config import Places
 from khipumaq.here import asker_here
 from khipumaq.insight.questions import Insight
 from khipumaq.knowledge import Asker
-from khipumaq.search import Criteria
+from khipumaq.search import TRUSTED, Criteria
 from tests.support.transcripts import START, Claude
 
 NOW = START + timedelta(days=30)
@@ -24,7 +24,7 @@ ERROR = "ModuleNotFoundError: No module named 'walrus'"
 
 
 def browser_at(home, now=NOW):
-    return Browser(Places(home.variables), Asker(Path("/"), "here", "0"), lambda: now)
+    return Browser(Places(home.variables), Asker(Path("/"), "here", "0"), lambda: now, TRUSTED)
 
 
 def test_days_are_the_readers_own_and_count_the_prompt_history(pair):

@@ -137,6 +137,7 @@ def test_a_local_only_fix_is_told_only_within_its_project(home):
 
 def test_a_local_only_fix_does_not_reach_a_shared_project_inside_its_folder(home):
     home.write("dots/.git/config", '[remote "origin"]\nurl = https://example.com/ann/moonshot\n')
+    home.write("dots/vendor/shop/.git/config", "")
     folder = str(home.path / "dots")
     home.configure("[sources]\nlocal_only = moonshot\n")
     home.swept(fixed(Claude(folder)))
@@ -144,7 +145,7 @@ def test_a_local_only_fix_does_not_reach_a_shared_project_inside_its_folder(home
     assert hint(home, cwd=folder)
 
 
-def test_a_local_only_fix_goes_by_where_the_session_began_not_where_it_is(home):
+def test_a_local_only_fix_goes_by_the_session_and_not_by_the_folder_of_one_command(home):
     home.configure("[sources]\nlocal_only = moonshot\n")
     shared, private = Claude().turn("Hello", "Hi."), Claude("/srv/moonshot").turn("Hello", "Hi.")
     home.swept(fixed(Claude("/srv/moonshot")), shared, private)

@@ -24,6 +24,7 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
         "other_than": ("d.origin NOT IN", [origin_key(origin) for origin in where.other_than]),
         "session_id": ("d.session_id ==", where.session_id),
         "without": ("d.session_id !=", where.without),
+        "other_sessions": ("d.session_id NOT IN", list(where.other_sessions)),
         "since": (f"d.{latest} >=", where.since and milliseconds(where.since)),
         "until": (f"d.{earliest} <", where.until and milliseconds(where.until)),
     }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from khipumaq.model import Origin
 from khipumaq.store.document import ECHO, LEAD, column_weights
 from khipumaq.store.protocol import MAX_SCORED, Clause, Filter, Match, Phrase, Scored
 
@@ -34,8 +35,7 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
     for operator, origins in (("IN", where.origins), ("NOT IN", where.other_than)):
         if origins:
             of_origin.append(f"body {operator} (SELECT value FROM json_each(?))")
-            bodies = [msgspec.json.encode(origin).decode() for origin in origins]
-            values.append(msgspec.json.encode(bodies).decode())
+            values.append(_bodies(origins))
     tests = (
         [f"origin IN (SELECT id FROM origins WHERE {' AND '.join(of_origin)})"] if values else []
     )
@@ -44,11 +44,29 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
         (f"{earliest} < ?", where.until),
         ("session_id = ?", where.session_id),
         ("session_id != ?", where.without),
+        (
+            "session_id NOT IN (SELECT value FROM json_each(?))",
+            where.other_sessions and msgspec.json.encode(where.other_sessions).decode(),
+        ),
     ):
         if value:
             tests.append(test)
             values.append(value)
     return Sql(" AND ".join(tests) or "1", values)
+
+
+def parts(origins: Sequence[Origin], other_than: Sequence[Origin]) -> Sql:
+    given = "(SELECT id FROM origins WHERE body IN (SELECT value FROM json_each(?)))"
+    return Sql(
+        "SELECT members.session_id, key FROM episodes CROSS JOIN members USING (key)"
+        f" WHERE episodes.origin IN {given} AND members.session_id NOT IN"
+        f" (SELECT session_id FROM sessions WHERE origin IN {given})",
+        [_bodies(origins), _bodies(other_than)],
+    )
+
+
+def _bodies(origins: Sequence[Origin]) -> str:
+    return msgspec.json.encode([msgspec.json.encode(each).decode() for each in origins]).decode()
 
 
 def matching(match: Match, where: Filter) -> Sql:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Session
+from khipumaq.model import NOTE, Card, Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.store.protocol import Filter, Match, Scored, Tally
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
@@ -128,6 +128,25 @@ class Reader(Lookups):
             "SELECT body FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
         )
         return [_read_origin(body) for (body,) in rows]
+
+    def own_origins(self) -> list[Origin]:
+        """The origins of episodes, sessions and notes, but not of what is borrowed."""
+        rows = self._db.execute(
+            "SELECT body FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
+            " OR id IN (SELECT origin FROM sessions)"
+            " OR id IN (SELECT origin FROM cards WHERE kind = ? AND seq IS NOT NULL)",
+            [NOTE],
+        )
+        return [_read_origin(body) for (body,) in rows]
+
+    def parts_from(
+        self, origins: Sequence[Origin], other_than: Sequence[Origin]
+    ) -> dict[str, set[str]]:
+        """The keys of these origins' episodes by session, without the sessions of `other_than`."""
+        parts: dict[str, set[str]] = {}
+        for session_id, key in self._db.execute(*queries.parts(origins, other_than)):
+            parts.setdefault(session_id, set()).add(key)
+        return parts
 
     def tally(self) -> list[Tally]:
         rows = self._db.execute(

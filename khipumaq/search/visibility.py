@@ -1,0 +1,293 @@
+"""What an answer may show. Every question reads the stores through `Visible`.
+
+Three rules hold, whichever store a record comes from:
+
+- In a fleet, local-only text goes only to a caller whose own transcript stays on this machine.
+- What this machine has stored of a project that is now excluded goes to nobody.
+- Text is masked by today's redaction rules, whatever they were when it was stored.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from khipumaq.config import Settings
+from khipumaq.model import Card, Chain, Episode, Member, Origin, Session
+from khipumaq.redaction import Redactor
+from khipumaq.redaction.masking import masked_episode, masked_note, masked_origin, masked_session
+from khipumaq.search.caller import TRUSTED, Caller, starting_folder
+from khipumaq.search.covered import Covered
+from khipumaq.selection import Privacy
+from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.text import one_line
+
+_TITLE_LENGTH = 100
+
+
+def masked_card(card: Card, redactor: Redactor) -> Card:
+    if card.kind == "note":
+        return masked_note(card, redactor)
+    card = structs.replace(card, origin=masked_origin(card.origin, redactor))
+    if card.kind != "failure" or not card.data:
+        return card
+    try:
+        failure = msgspec.msgpack.decode(card.data, type=dict)
+    except msgspec.DecodeError:
+        return card
+    texts = {
+        name: failure[name] for name in ("command", "error", "success", "fix") if name in failure
+    }
+    return structs.replace(card, data=msgspec.msgpack.encode(failure | redactor.record(texts)))
+
+
+class Visibility:
+    """The rules for one question. Other machines' records are hidden only by their own settings."""
+
+    def __init__(
+        self, settings: Settings, caller: Caller, local: SqliteStore, as_in_fleet: bool = False
+    ) -> None:
+        self._settings, self._caller, self._local = settings, caller, local
+        self._is_in_fleet = as_in_fleet or bool(settings.database_section)
+        self.privacy = Privacy(settings, local)
+        self._masked_origins: dict[Origin, Origin] = {}
+        self._folders: dict[Path, bool] = {}
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self._settings)
+
+    @cached_property
+    def withholds_local_only(self) -> bool:
+        """The caller's session decides if it can be found, and else the caller's folder."""
+        if self._caller.is_trusted or not (self._is_in_fleet and self.privacy.has_entries):
+            return False
+        verdicts = map(self._stays_here, self._caller.session_ids)
+        if known := [verdict for verdict in verdicts if verdict is not None]:
+            return not all(known)
+        folder = self._caller.folder
+        return not (folder and self.privacy.is_local_only_folder(folder))
+
+    @property
+    def hides_any(self) -> bool:
+        return bool(self._settings.exclude) or self.withholds_local_only
+
+    @cached_property
+    def hidden(self) -> Covered | None:
+        """What is hidden of this machine's store."""
+        return Covered(self._local, self.hides_project) if self.hides_any else None
+
+    @property
+    def state(self) -> object:
+        """Changes whenever an answer that someone has kept may no longer be shown."""
+        return self.redactor.fingerprint, self.hidden and self.hidden.origins
+
+    def hides_folder(self, folder: Path) -> bool:
+        if folder not in self._folders:
+            privacy, is_strict = self.privacy, self.withholds_local_only
+            test = privacy.is_local_only_folder if is_strict else privacy.is_excluded_folder
+            self._folders[folder] = test(folder)
+        return self._folders[folder]
+
+    def hides_project(self, origin: Origin) -> bool:
+        """Whether the settings hide what is from there, if it is this machine's."""
+        privacy, is_strict = self.privacy, self.withholds_local_only
+        return privacy.is_local_only(origin) if is_strict else privacy.is_excluded(origin)
+
+    def hides(self, origin: Origin) -> bool:
+        return self.hides_any and self.hides_project(origin) and self._is_own(origin)
+
+    def hides_start_of(self, session_id: str) -> bool:
+        session = self._local.session(session_id) if self.hides_any else None
+        return session is not None and self.hides(session.origin.without_places())
+
+    def hides_part_of(self, session_id: str) -> bool:
+        return self.hidden is not None and session_id in self.hidden.parts
+
+    def hides_key(self, key: str) -> bool:
+        """The fleet store's copy of an episode does not tell which folders its session went to."""
+        return self.hidden is not None and key in self.hidden.keys
+
+    def withholds(self, origin: Origin, session_id: str = "") -> bool:
+        """Whether a record may hold local-only text that is not for this caller.
+
+        It is for listings that must name what is excluded to a person, as `forget` does.
+        """
+        if not self.withholds_local_only:
+            return False
+        session = self._local.session(session_id)
+        return self.hides(origin) or bool(session and self.hides(session.origin))
+
+    def file(self, path: str) -> str:
+        """A transcript's path as a report may name it, since it often holds the project's name."""
+        if self.withholds_local_only and self._withholds_file(path):
+            return "(a file that may be local-only)"
+        return self.redactor.text(path)
+
+    def origin(self, origin: Origin) -> Origin:
+        if origin not in self._masked_origins:
+            self._masked_origins[origin] = masked_origin(origin.without_places(), self.redactor)
+        return self._masked_origins[origin]
+
+    def episodes(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
+        shown = (e for e in episodes if not (self.hides(e.origin) or self.hides_key(e.key)))
+        return (masked_episode(each, self.redactor) for each in shown)
+
+    def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
+        """A card may draw on any part of its session. For a profile's words see `search.words`."""
+        shown = (c for c in cards if not (self.hides(c.origin) or self.hides_part_of(c.session_id)))
+        return (masked_card(each, self.redactor) for each in shown)
+
+    @cached_property
+    def _own(self) -> set[Origin]:
+        return {origin.without_places() for origin in self._local.own_origins()}
+
+    @cached_property
+    def _machine(self) -> tuple[str, ...]:
+        return self._local.push_state().machine
+
+    @cached_property
+    def _chains(self) -> dict[str, Chain]:
+        return {chain.origin.source_file: chain for chain in self._local.chains()}
+
+    def _is_own(self, origin: Origin) -> bool:
+        """The fleet store may have records of this machine that its own store has lost."""
+        is_from_here = (origin.host, origin.machine_id) == self._machine
+        return is_from_here or origin.without_file().without_places() in self._own
+
+    def _withholds_file(self, path: str) -> bool:
+        """Where nothing of a file is stored, its project is not known."""
+        chain = self._chains.get(self.redactor.text(path)) or self._chains.get(path)
+        return not chain or self.hides(chain.origin)
+
+    def _stays_here(self, session_id: str) -> bool | None:
+        """Whether the rest of a session is local-only. None if it cannot be found."""
+        session = self._local.session(session_id)
+        # A transcript that has not named its folder yet is held back, but may be sent later.
+        if session and session.origin.cwd:
+            return self.privacy.is_local_only(session.origin)
+        folder = starting_folder(session_id, self._settings.places)
+        return self.privacy.is_local_only_folder(folder) if folder else None
+
+
+def count_excluded(settings: Settings, local: SqliteStore) -> int:
+    """How many stored sessions `exclude` hides, in whole or in part."""
+    if not (hidden := Visibility(settings, TRUSTED, local).hidden):
+        return 0
+    whole = hidden.from_start and local.count_sessions(Filter(origins=hidden.from_start))
+    return (whole or 0) + len(hidden.parts)
+
+
+class Visible:
+    """A store as one caller may see it. Each method's contract is in the `Readable` protocol."""
+
+    def __init__(self, store: Readable, visibility: Visibility) -> None:
+        self._store, self._rules = store, visibility
+
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        found = self._store.get(keys)
+        shown = {episode.key: episode for episode in self._rules.episodes(found.values())}
+        return {key: shown[episode.key] for key, episode in found.items() if episode.key in shown}
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        keys = self._store.keys(prefix, limit)
+        return list(self.get(keys)) if self._rules.hides_any else keys
+
+    def episodes(self) -> Iterator[Episode]:
+        return self._rules.episodes(self._store.episodes())
+
+    def members(self, session_id: str) -> list[Member]:
+        if self._rules.hides_start_of(session_id):
+            return []
+        return [m for m in self._store.members(session_id) if not self._rules.hides_key(m.key)]
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        rows = self._store.sessions(self._of_sessions(where), limit, offset, prefix)
+        return list(filter(None, (self._session(*row) for row in rows)))
+
+    def count_sessions(self, where: Filter) -> int:
+        return self._store.count_sessions(self._of_sessions(where))
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        hits = self._store.match(match, self.narrowed(where), limit)
+        return [hit for hit in hits if not self._rules.hides_key(hit.key)]
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        return self._store.count(match, self.narrowed(where), limit)
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        """The index knows nothing of the rules. Find a term in an episode before you show it."""
+        return self._store.vocabulary(terms, prefix)
+
+    def origins(self) -> list[Origin]:
+        shown = (origin for origin in self._origins if not self._rules.hides(origin))
+        return list(dict.fromkeys(map(self._rules.origin, shown)))
+
+    def tally(self) -> list[Tally]:
+        shown = (row for row in self._store.tally() if not self._rules.hides(row.origin))
+        return [row._replace(origin=self._rules.origin(row.origin)) for row in shown]
+
+    def pulse(self, where: Filter) -> dict[str, int]:
+        return self._store.pulse(self.narrowed(where))
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return self._store.stamps(kind, self.narrowed(where), tags)
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        return self._rules.cards(self._store.cards(kind, ids))
+
+    def value(self, name: str) -> str | None:
+        return self._store.value(name)
+
+    def narrowed(self, where: Filter) -> Filter:
+        """The filter for the store itself: without what is hidden, and with names as stored."""
+        hidden = self._rules.hidden
+        return self._without(where, hidden.origins if hidden else ())
+
+    def _of_sessions(self, where: Filter) -> Filter:
+        """A session that is hidden only in part is listed."""
+        if not (hidden := self._rules.hidden):
+            return self.narrowed(where)
+        where = self._without(where, hidden.from_start)
+        return structs.replace(where, other_sessions=where.other_sessions + hidden.whole_sessions)
+
+    def _without(self, where: Filter, origins: tuple[Origin, ...]) -> Filter:
+        stored = (
+            (origin.project, origin.repository)
+            for origin in (self._origins if where.projects else ())
+            if ((shown := self._rules.origin(origin)).project, shown.repository) in where.projects
+        )
+        return structs.replace(
+            where,
+            projects=tuple(dict.fromkeys(stored)) or where.projects,
+            other_than=tuple(dict.fromkeys(where.other_than + origins + self._hidden_starts)),
+        )
+
+    @cached_property
+    def _origins(self) -> list[Origin]:
+        return self._store.origins()
+
+    @cached_property
+    def _hidden_starts(self) -> tuple[Origin, ...]:
+        """With those that only the fleet store has."""
+        origins = self._origins if self._rules.hides_any else ()
+        return tuple(filter(self._rules.hides, map(Origin.without_places, origins)))
+
+    def _session(self, session: Session, count: int) -> tuple[Session, int] | None:
+        """A client may have named a session, or changed its branch, in a part that is hidden."""
+        rules, shown = self._rules, masked_session(session, self._rules.redactor)
+        if not (rules.hides(session.origin) or rules.hides_part_of(session.session_id)):
+            return shown, count
+        if rules.hides(session.origin.without_places()):
+            return None
+        members = self.members(session.session_id)
+        keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]
+        if not (ends := list(self.get(keys[:1] + keys[-1:]).values())):
+            return None
+        title, last = one_line(ends[0].user_message, _TITLE_LENGTH), ends[-1]
+        return structs.replace(shown, title=title, branch=last.branch, ended=last.ts), len(members)
