@@ -28,7 +28,7 @@ from khipumaq.insight.derive import derive
 from khipumaq.model import Chain, Origin
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
-from khipumaq.selection import Selection
+from khipumaq.selection import Privacy
 from khipumaq.sources.cowork import TASKS_FOLDER
 from khipumaq.sources.fields import BadRecordError, Json, derived_key, mapping, text
 from khipumaq.sources.projects import UNKNOWN, identify
@@ -76,9 +76,8 @@ def import_old_store(
 class _Importer:
     def __init__(self, old: Connection, local: SqliteStore, settings: Settings) -> None:
         self._old, self._local, self._settings = old, local, settings
-        self._scrubber = Scrubber(Redactor(settings))
-        self._excluded = Selection(settings.exclude, settings)
-        self._local_only = Selection(settings.local_only, settings)
+        self._scrubber = Scrubber(Redactor(settings, learn=True))
+        self._privacy = Privacy(settings, local)
         self._result = Imported()
 
     def run(self, progress: Progress) -> Imported:
@@ -106,7 +105,7 @@ class _Importer:
         cwd = next((place.cwd for place in places if place and place.cwd), "")
         label = label or identify(cwd, "", self._settings.places.home).name
         origin = self._origin(client, file._asdict(), label, cwd)
-        if not self._excluded.covers(origin):
+        if not self._privacy.exclude.covers(origin):
             self._store(Chain(derived_key("0.1", *file), origin, _NO_TIME), chained(start, lines))
             self._result.files += 1
 
@@ -125,7 +124,7 @@ class _Importer:
         client = _client("codex" in first, text(first.get("source_file")))
         cwd = text(mapping(first.get("codex")).get("cwd"))
         origin = self._origin(client, first, text(first.get("experiment_label")), cwd)
-        if self._excluded.covers(origin):
+        if self._privacy.exclude.covers(origin):
             self._result.excluded += len(rows)
             return
         session_id = text(first.get("session_id"))
@@ -137,7 +136,7 @@ class _Importer:
         chain = Chain(derived_key("0.1", *keys), origin, modified, of_outlines=True)
         self._store(chain, (self._scrubber.added(0, record) for record in records))
         self._result.episodes += len(rows)
-        self._result.local_only += len(rows) if self._local_only.covers(origin) else 0
+        self._result.local_only += len(rows) if self._privacy.is_local_only(origin) else 0
 
     def _origin(self, client: str, fields: Json, label: str, cwd: str) -> Origin:
         clean = self._scrubber.redactor.text
@@ -166,6 +165,8 @@ class _Importer:
             session_ids = tuple(dict.fromkeys([*chain.session_ids, *parser.session_ids]))
             chain = structs.replace(chain, chunks=chain.chunks + 1, session_ids=session_ids)
             batch.chains = [chain]
+            attached = (each for line in chunk for each in line.attachments)
+            batch.attachments = [structs.replace(each, chain=chain.id) for each in attached]
             self._local.put(batch)
 
 
@@ -188,6 +189,6 @@ def _in_chunks(lines: Iterable[Line]) -> Iterator[tuple[list[Line], bool]]:
             yield chunk, False
             chunk, size = [], 0
         chunk.append(line)
-        size += len(line.data)
+        size += len(line.data) + sum(len(each.data) for each in line.attachments)
     if chunk:
         yield chunk, True

@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 import zstandard
 
+from khipumaq.ingest.images import drop_excess
 from khipumaq.sources.fields import TOO_MANY_VALUES, has_too_many_values
 from khipumaq.sources.source import Source
 from khipumaq.store.local import Mark
@@ -34,7 +35,10 @@ class UnreadableError(Exception):
 
 
 class Block(NamedTuple):
-    """Whole lines, or the unterminated end of the file, or one line that is too long to hold."""
+    """Whole lines, or the unterminated end of the file, or one line that is too long to hold.
+
+    A line that is too long only by its attachments comes alone, without some of them.
+    """
 
     data: bytes
     first_line: int
@@ -46,6 +50,16 @@ class Block(NamedTuple):
             f"a line of {self.skipped_bytes:,} bytes is over the limit of"
             f" {MAX_LINE_BYTES >> 20} MiB and was skipped"
         )
+
+
+def block_of(line: bytes, number: int) -> Block:
+    """Hold one line to the limits, as a stream would."""
+    if len(line) <= MAX_LINE_BYTES:
+        return Block(line, number)
+    pieces = (line[at : at + BLOCK_BYTES] for at in range(0, len(line), BLOCK_BYTES))
+    if drop_excess(shortened := bytearray(), pieces, MAX_LINE_BYTES):
+        return Block(bytes(shortened), number)
+    return Block(b"", number, len(line))
 
 
 @contextmanager
@@ -115,7 +129,9 @@ class Stream:
         while piece := self._next_piece():
             first_end = piece.find(b"\n")
             if len(partial) + (len(piece) if first_end < 0 else first_end) > MAX_LINE_BYTES:
-                yield self._skip_line(partial, piece)
+                if not (block := self._long_line(partial, piece, is_whole)):
+                    return
+                yield block
                 continue
             end = piece.rfind(b"\n") + 1
             if not end:
@@ -134,18 +150,32 @@ class Stream:
         self._take(data)
         return Block(data, first_line)
 
-    def _skip_line(self, partial: bytearray, piece: bytes) -> Block:
-        start, line = self._offset, self._lines + 1
+    def _long_line(
+        self, partial: bytearray, piece: bytes, is_whole: Callable[[bytes], bool]
+    ) -> Block | None:
+        """Take the line that starts with `partial`, unless it is still being written."""
+        before = start, lines, *_ = self._offset, self._lines, self._crc, self._head, self._tail
         self._take(partial)
+        rest = self._rest_of_line(piece)
+        data = bytes(partial) if drop_excess(partial, rest, MAX_LINE_BYTES) else b""
         partial.clear()
+        for _piece in rest:
+            pass
+        if not data:
+            return Block(b"", lines + 1, self._offset - start)
+        if data.endswith(b"\n") or is_whole(data):
+            return Block(data, lines + 1)
+        self._offset, self._lines, self._crc, self._head, self._tail = before
+        self.left_over = data[:EDGE_BYTES]
+        return None
+
+    def _rest_of_line(self, piece: bytes) -> Iterator[bytes]:
         while piece:
-            end = piece.find(b"\n") + 1
-            self._take(piece[:end] if end else piece)
-            if end:
-                self._unread = piece[end:]
-                break
-            piece = self._next_piece()
-        return Block(b"", line, self._offset - start)
+            if end := piece.find(b"\n") + 1:
+                piece, self._unread = piece[:end], piece[end:]
+            self._take(piece)
+            yield piece
+            piece = b"" if end else self._next_piece()
 
     def _take(self, data: bytes | bytearray) -> None:
         self._offset += len(data)
@@ -213,7 +243,7 @@ def _as_lines(pieces: Iterator[bytes], source: Source) -> Iterator[bytes]:
     data = bytearray()
     for piece in pieces:
         data += piece
-        if len(data) > MAX_LINE_BYTES:
+        if len(data) > MAX_LINE_BYTES and not drop_excess(data, pieces, MAX_LINE_BYTES):
             raise UnreadableError(f"a JSON document over the limit of {MAX_LINE_BYTES >> 20} MiB")
     if not data.strip():
         return

@@ -81,6 +81,10 @@ class Archives:
     def everything(self) -> list[Version]:
         return self._joined(self._own, self._fleet.chains() if self._fleet else [])
 
+    def attachment(self, digest: str) -> bytes | None:
+        """Only this machine's store can have it."""
+        return self._local.attachment(digest)
+
     @cached_property
     def forgotten(self) -> set[str]:
         return {tombstone.session_id for tombstone in self._local.outbox.tombstones(0)}

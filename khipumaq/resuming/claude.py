@@ -11,7 +11,7 @@ import msgspec
 from khipumaq.resuming.archived import Version
 from khipumaq.resuming.claude_records import ClaudeMender
 from khipumaq.resuming.commands import is_plain
-from khipumaq.resuming.work import Work, by_name, spelled
+from khipumaq.resuming.work import Work, by_name, is_ours, spelled
 from khipumaq.sources.fields import Json, mapping, text
 from khipumaq.sources.parser import DAMAGED_RECORD, SIDE_RECORD, SPILLED_RECORD
 
@@ -107,7 +107,7 @@ class ClaudeWriter:
         dropped = _OF_THE_OLD_PLACE if move.new != move.old else ()
         unwanted = (*dropped, *(_OF_THE_PERSON if work.strangers(version) else ()))
         meta: Json = {}
-        for record, line in islice(version.lines(), self._end(version)):
+        for record, line in islice(work.lines(version), self._end(version)):
             kind = record.get("type")
             if kind == DAMAGED_RECORD:
                 mender.note_gap()
@@ -116,7 +116,7 @@ class ClaudeWriter:
             elif kind == SPILLED_RECORD:
                 if is_plain(name := text(record.get("name"))):
                     work.write_beside(outputs / name, text(record.get("text")).encode())
-            elif kind not in unwanted:
+            elif kind not in unwanted and not is_ours(record):
                 yield spelled(mender.mend(record, line), record, line)
         if meta and target.name.startswith("agent-"):
             work.write_beside(target.with_suffix(".meta.json"), msgspec.json.encode(meta))

@@ -4,14 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from khipumaq.ingest.images import IMAGE_MARK
 from khipumaq.resuming.folders import Move
 from khipumaq.resuming.work import SECRET_MARK, LeftOut, is_altered
 from khipumaq.sources.claude.prompts import typed
 from khipumaq.sources.fields import Json, listed, mapping, text
+from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK
 
-_MARKS = (SECRET_MARK.encode(), IMAGE_MARK.encode(), "\ufffd".encode())
-_IMAGE_NOTE = "[image removed: this session was restored from an archive that keeps no images]"
+_MARKS = [mark.encode() for mark in (SECRET_MARK, IMAGE_MARK, ATTACHMENT_START, "\ufffd")]
 # What ties a record into the conversation.
 _ENVELOPE = (
     *("parentUuid", "isSidechain", "agentId", "uuid", "timestamp"),
@@ -76,21 +75,19 @@ class ClaudeMender:
 
     def _without_images(self, record: Json) -> Json:
         attachment = mapping(record.get("attachment"))
-        if mapping(mapping(attachment.get("content")).get("file")).get("base64") == IMAGE_MARK:
+        file = mapping(mapping(attachment.get("content")).get("file"))
+        if note := self._left_out.note_for(file.get("base64")):
             # The client would make an image of this again.
-            self._left_out.images += 1
-            return _placeholder(record, _IMAGE_NOTE)
+            return _placeholder(record, f"[{note}]")
         # Beside the person's words, the note must not pass for more of them.
         has_words = typed(_blocks(record) or attachment.get("prompt"))
-        note = f"<system-reminder>{_IMAGE_NOTE}</system-reminder>" if has_words else _IMAGE_NOTE
-        found: list[Json] = []
+        form = "<system-reminder>[{}]</system-reminder>" if has_words else "[{}]"
+        # Other records repeat a request, and so its images.
+        left_out = self._left_out if record.get("type") in ("user", "attachment") else LeftOut()
         mended = dict(record)
         for name in ("message", "attachment", "rendered"):
             if name in record:
-                mended[name] = _noted(record[name], note, found)
-        # Other records repeat a request, and so its images.
-        if record.get("type") in ("user", "attachment"):
-            self._left_out.images += len(found)
+                mended[name] = _noted(record[name], form, left_out)
         return mended
 
     @staticmethod
@@ -116,13 +113,15 @@ def _placeholder(record: Json, words: str) -> Json:
     return envelope | about | {"content": words}
 
 
-def _noted(value: Any, note: str, found: list[Json]) -> Any:
+def _noted(value: Any, form: str, left_out: LeftOut) -> Any:
+    """The value, with a note in this form in the place of each image that has no data."""
     if isinstance(value, list):
-        return [_noted(item, note, found) for item in value]
+        return [_noted(item, form, left_out) for item in value]
     if not isinstance(value, dict) or value.get("type") == "tool_use":
         return value
-    data = (value.get("data"), mapping(value.get("source")).get("data"))
-    if value.get("type") in ("image", "document") and IMAGE_MARK in data:
-        found.append(value)
-        return {"type": "text", "text": note}
-    return {name: _noted(item, note, found) for name, item in value.items()}
+    if value.get("type") in ("image", "document"):
+        source = mapping(value.get("source")) or value
+        is_text = source.get("type") == "text"
+        if not is_text and (note := left_out.note_for(source.get("data") or source.get("url"))):
+            return {"type": "text", "text": form.format(note)}
+    return {name: _noted(item, form, left_out) for name, item in value.items()}

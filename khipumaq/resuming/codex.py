@@ -13,10 +13,10 @@ from khipumaq.patterns import regex
 from khipumaq.resuming import codex_home
 from khipumaq.resuming.archived import Version
 from khipumaq.resuming.codex_records import CodexMender
-from khipumaq.resuming.work import SECRET_MARK, CutError, Work, by_name, spelled
+from khipumaq.resuming.work import SECRET_MARK, CutError, Work, by_name, is_ours, spelled
 from khipumaq.sources.codex.keys import UUID
 from khipumaq.sources.fields import Json, mapping, text
-from khipumaq.sources.parser import DAMAGED_RECORD, SIDE_RECORD
+from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import one_line
 
 # A rewind goes on in a file that has an id of its own after the thread's.
@@ -98,7 +98,7 @@ class CodexWriter:
 
     def _place(self, version: Version, is_needed: bool) -> None:
         name = version.name
-        header = next((r for r in version.records() if r.get("type") != SIDE_RECORD), {})
+        header = next((r for r in version.records() if not is_ours(r)), {})
         self._lineage.append(name)
         try:
             if name in self._here:
@@ -171,10 +171,10 @@ class CodexWriter:
         work = self._work
         is_foreign = bool(work.strangers(version))
         mender = CodexMender(work.move(version), self._settings, is_foreign, work.left_out)
-        for record, line in version.lines():
+        for record, line in work.lines(version):
             if record.get("type") == DAMAGED_RECORD:
                 work.left_out.damaged_lines += 1
-            elif record.get("type") != SIDE_RECORD:
+            elif not is_ours(record):
                 for mended in mender.mend(record):
                     if offset is not None and _base_of(mended)[0]:
                         mended, offset = _with_offset(mended, offset), None

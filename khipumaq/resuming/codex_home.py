@@ -56,7 +56,6 @@ def offset_of(file: Path, end: int) -> int | None:
     offset, last = 0, None
     with suppress(OSError, UnreadableError), open_stream(file, _CODEX) as stream:
         for block in stream.blocks(is_whole):
-            offset += block.skipped_bytes
             for line in block.data.splitlines(keepends=True):
                 for record in decode_line(line).records:
                     if isinstance(ordinal := record.get("ordinal"), int):
@@ -64,4 +63,6 @@ def offset_of(file: Path, end: int) -> int | None:
                             return offset
                         last = ordinal
                 offset += len(line)
+            # A line that is too long is not in its block as it is in the file.
+            offset = stream.mark.offset
     return offset if last == end - 1 else None

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-from khipumaq.ingest.images import IMAGE_MARK
 from khipumaq.resuming.codex_home import CodexSettings
 from khipumaq.resuming.folders import Move
 from khipumaq.resuming.work import LeftOut, is_altered
 from khipumaq.sources.codex.prompts import typed_in_item
 from khipumaq.sources.fields import Json, block_text, listed, mapping, text
 
-# In the shape of Codex's own marks around an image, so that it does not pass for typed words.
-_IMAGE_NOTE = "<image removed: this session was restored from an archive that keeps no images>"
 _SEALED_NOTE = "[An encrypted part was left out when this session was restored.]"
 # An event that says nothing. Forks count a rollout's lines, so none is simply dropped.
 _NOTHING = {"type": "event_msg", "payload": {"type": "token_count", "info": None}}
@@ -108,9 +105,10 @@ class CodexMender:
 
 def _part(part: Any, left_out: LeftOut) -> Any:
     fields = mapping(part)
-    if any(IMAGE_MARK in text(fields.get(name)) for name in ("image_url", "file_data")):
-        left_out.images += 1
-        return {"type": "input_text", "text": _IMAGE_NOTE}
+    data = fields.get("image_url") or fields.get("file_data")
+    if note := left_out.note_for(mapping(data).get("url", data)):
+        # In the shape of Codex's own marks around an image, so that it does not pass for words.
+        return {"type": "input_text", "text": f"<{note}>"}
     if is_altered(fields.get("encrypted_content")):
         left_out.reasoning += 1
         return {"type": "input_text", "text": _SEALED_NOTE}

@@ -21,7 +21,7 @@ from khipumaq.resuming.staging import Staging
 from khipumaq.resuming.work import Consent, LeftOut, Work, host_of
 from khipumaq.search.lookup import session_by_id
 from khipumaq.search.reach import Reach, ask
-from khipumaq.selection import Selection
+from khipumaq.selection import Privacy
 from khipumaq.sources.table import SOURCES
 from khipumaq.text import counted, one_line
 
@@ -98,7 +98,7 @@ def _unrestorable(session: Session, reason: str) -> NotFoundError:
 @contextmanager
 def _archives(reach: Reach, session: Session, settings: Settings) -> Iterator[Archives]:
     own = reach.local.session(session.session_id)
-    is_private = own and Selection(settings.local_only, settings).covers(own.origin)
+    is_private = own and Privacy(settings, reach.local).is_local_only(own.origin)
     if not (reach.fleet and reach.database) or is_private:
         yield Archives(reach.local, None)
         return
@@ -144,7 +144,7 @@ def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answe
         "command": resume_command(
             session.origin.client, session.session_id, work.folder, environ, is_archived
         ),
-        "notices": work.notices + _left_out_notices(work.left_out),
+        "notices": work.notices + _left_out_notices(work.left_out, host_of(main)),
     }
 
 
@@ -201,10 +201,17 @@ def _usual_folder(work: Work, main: Version, versions: list[Version], copies: li
     return folder
 
 
-def _left_out_notices(left_out: LeftOut) -> list[str]:
+def _left_out_notices(left_out: LeftOut, host: str) -> list[str]:
+    elsewhere = (
+        "A note stands for {} that this machine does not have. Images and PDFs stay on the machine"
+        " where they were attached ({host}). To have them here, import a snapshot that was made"
+        " there, move the restored file away, and restore again."
+    )
+    dropped = "A note stands for {} that the archive did not keep, such as a tool's."
     notices = {
-        "image": (left_out.images, "The archive keeps no images: a note stands for {}."),
+        "attachment": (left_out.attachments, elsewhere),
+        "image": (left_out.images - left_out.attachments, dropped),
         "block": (left_out.reasoning, "Left out: {} of reasoning that redaction had altered."),
         "line": (left_out.damaged_lines, "Left out: {} that had been damaged."),
     }
-    return [notice.format(counted(n, noun)) for noun, (n, notice) in notices.items() if n]
+    return [form.format(counted(n, noun), host=host) for noun, (n, form) in notices.items() if n]

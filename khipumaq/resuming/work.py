@@ -1,7 +1,7 @@
 """One restore under way: what the writers of both clients share."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ import msgspec
 
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.ingest.images import IMAGE_MARK
+from khipumaq.ingest.images import reattach
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Origin, Session
 from khipumaq.redaction import Redactor
@@ -18,7 +18,8 @@ from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.comparing import best_of, lacks
 from khipumaq.resuming.folders import Move
 from khipumaq.resuming.staging import Staging
-from khipumaq.sources.fields import Json
+from khipumaq.sources.fields import Json, text
+from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK
 from khipumaq.text import one_line
 
 # The start of what ingest leaves of a secret.
@@ -33,6 +34,18 @@ class LeftOut:
     images: int = 0
     reasoning: int = 0
     damaged_lines: int = 0
+    # Of the images, those that the person attached and that another machine may have.
+    attachments: int = 0
+
+    def note_for(self, data: object) -> str:
+        """Count an image whose data is only a mark, and say why it is missing. Else return ""."""
+        if IMAGE_MARK not in text(data) and ATTACHMENT_START not in text(data):
+            return ""
+        self.images += 1
+        if IMAGE_MARK in text(data):
+            return "image removed: this session was restored from an archive that did not keep it"
+        self.attachments += 1
+        return "image removed: this session was restored on a machine that does not have it"
 
 
 @dataclass
@@ -70,6 +83,14 @@ class Work:
         chain = version.chain
         is_own = self.session.session_id in chain.session_ids
         return Move(chain.origin.cwd if is_own else self.session.origin.cwd, self.folder)
+
+    def lines(self, version: Version) -> Iterator[tuple[Json, bytes]]:
+        """Each record with its line, and with the attachments that this machine has put back."""
+        for record, line in version.lines():
+            if ATTACHMENT_START.encode() in line:
+                attached = reattach(record, self.archives.attachment)
+                record, line = attached, spelled(attached, record, line)
+            yield record, line
 
     def write(
         self, version: Version, target: Path, lines: Iterable[bytes], is_needed: bool
@@ -131,6 +152,11 @@ def is_altered(*values: object) -> bool:
     """Whether ingest may have changed one of these, so that a signature over it fails."""
     marks = (SECRET_MARK, IMAGE_MARK, "\ufffd")
     return any(mark in value for value in values if isinstance(value, str) for mark in marks)
+
+
+def is_ours(record: Json) -> bool:
+    """Whether khipumaq added this record to the archive, so that no client knows it."""
+    return text(record.get("type")).startswith("khipumaq.")
 
 
 def spelled(record: Json, was: Json, line: bytes) -> bytes:

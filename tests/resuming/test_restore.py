@@ -369,6 +369,7 @@ def test_a_prompt_that_was_only_an_image_still_opens_its_turn(home):
     session = Claude().turn("walrus", "One.").turn([image], "A logo.")
     before = home.swept(session)
     wipe(home)
+    home.sql("DELETE FROM attachments")
     (block,) = records(home.json("restore", session.id)["file"])[2]["message"]["content"]
     assert block["text"].startswith("[image removed")
     assert home.swept() == before
