@@ -53,9 +53,12 @@ def _ingest(items: list[str]) -> None:
 def _keep_up() -> None:
     with recorded("looking for fixes in what was read"):
         from khipumaq.config import load_settings
+        from khipumaq.ingest.job import Progress
+        from khipumaq.ingest.mending import mended
         from khipumaq.insight.upkeep import keep_up
 
-        keep_up(load_settings(os.environ))
+        settings = load_settings(os.environ)
+        mended(settings, Progress(), lambda: keep_up(settings))
 
 
 def _embed(_: list[str]) -> None:
@@ -102,11 +105,14 @@ def _sweep(_: list[str]) -> None:
 def _deliver(_: list[str]) -> None:
     with recorded("sending to the fleet store"):
         from khipumaq.config import load_settings
+        from khipumaq.ingest.job import Progress
         from khipumaq.ingest.machine import this_machine
+        from khipumaq.ingest.mending import mended
         from khipumaq.ingest.push import push
 
         settings = load_settings(os.environ)
-        delivery = push(settings, this_machine(settings.places))
+        machine = this_machine(settings.places)
+        delivery = mended(settings, Progress(), lambda: push(settings, machine))
         # A laptop that is away from its database is no failure; the outbox waits.
         if delivery.needs_mending:
             raise KhipumaqError(delivery.failure)

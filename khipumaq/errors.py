@@ -1,5 +1,7 @@
 """Expected failures. Each message names the cause and the next step."""
 
+_MEND = "The next `khipumaq sweep` mends the store, and so does `khipumaq check --repair`."
+
 
 class KhipumaqError(Exception):
     """A failure to show to the person, without a traceback."""
@@ -24,12 +26,20 @@ class StoreError(KhipumaqError):
 class DamagedError(StoreError):
     """This machine's store is not as khipumaq wrote it."""
 
-    def __init__(self, what: str, advice: str = "Run `khipumaq check --repair`.") -> None:
+    def __init__(self, what: str, advice: str = _MEND) -> None:
         super().__init__(what, advice)
         self.what, self._advice = what, advice
 
     def __str__(self) -> str:
         return f"{self.what} {self._advice}"
+
+
+class ReplacedError(StoreError):
+    """The store was rebuilt while this process had the old file open."""
+
+
+class BackupError(KhipumaqError):
+    """A backup that cannot be reached or used."""
 
 
 class SnapshotError(KhipumaqError):

@@ -12,6 +12,7 @@ import click
 
 from khipumaq import installed
 from khipumaq.cli import render, render_fleet
+from khipumaq.cli.lines import notices
 from khipumaq.cli.output import Command, json_option, print_json, print_lines
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import FleetError
@@ -26,20 +27,20 @@ def _finish(
     report: "Report", delivery: "Delivery | None", as_json: bool, dry_run: bool = False
 ) -> None:
     """A fleet store that is away is only a notice. One that needs mending fails the command."""
-    result = report.as_json() | {"fleet": None, "notices": []}
     failure = delivery.failure if delivery else ""
-    if delivery:
-        result |= {
-            "fleet": delivery.as_json(),
-            "notices": [failure] * bool(failure) + delivery.notices,
-        }
+    own = list(dict.fromkeys(report.notices))
+    sent = [each for each in delivery.notices if each not in own] if delivery else []
+    result = report.as_json() | {
+        "fleet": delivery.as_json() if delivery else None,
+        "notices": own + [failure] * bool(failure) + sent,
+    }
     if as_json:
         print_json(result)
     else:
-        print_lines(render.report(result, dry_run))
+        print_lines([*render.report(result, dry_run), *notices(own)])
     if delivery and not as_json:
         passing = [failure] if failure and not delivery.needs_mending else []
-        print_lines(render_fleet.delivered(delivery.as_json(), passing + delivery.notices))
+        print_lines(render_fleet.delivered(delivery.as_json(), passing + sent))
     if delivery and delivery.needs_mending:
         raise FleetError(failure)
 
@@ -49,11 +50,21 @@ def _push(job: "Job", compare: bool = False) -> "Delivery | None":
         return None
     from khipumaq.cli.progress import progress_bar
     from khipumaq.ingest.machine import this_machine
+    from khipumaq.ingest.mending import mended
     from khipumaq.ingest.push import push
 
     with progress_bar("Sending", in_bytes=False) as progress:
         # The job's machine may be one that was named by hand.
-        return push(job.settings, this_machine(job.settings.places), progress, compare)
+        settings, machine = job.settings, this_machine(job.settings.places)
+        return mended(settings, progress, lambda: push(settings, machine, progress, compare))
+
+
+def _keep_up(settings: Settings) -> None:
+    from khipumaq.ingest.job import Progress
+    from khipumaq.ingest.mending import mended
+    from khipumaq.insight.upkeep import keep_up
+
+    mended(settings, Progress(), lambda: keep_up(settings))
 
 
 def push_later(settings: Settings) -> None:
@@ -72,21 +83,34 @@ def push_later(settings: Settings) -> None:
     is_flag=True,
     help="Check every byte of every file and the fleet's copy, and list every problem on record.",
 )
+@click.option(
+    "--restore",
+    "restored",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    help="First take in the backup of another store, such as that of your old machine.",
+)
 @json_option
-def sweep(thorough: bool, as_json: bool) -> None:
+def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
     """Read what is new in this machine's transcripts."""
+    from khipumaq import backup
     from khipumaq.cli.progress import progress_bar
     from khipumaq.ingest.job import Job
     from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.sweep import sweep
+    from khipumaq.ingest.sweep import restore, sweep
     from khipumaq.insight import upkeep
 
     settings = load_settings(os.environ)
     job = Job(settings, this_machine(settings.places), thorough)
+    if restored:
+        with progress_bar("Restoring", in_bytes=False) as progress:
+            restore(settings, restored, progress)
     with progress_bar("Reading", in_bytes=True) as progress:
         report = sweep(job, progress)
-    upkeep.keep_up(settings)
-    _finish(report, _push(job, compare=thorough), as_json)
+    _keep_up(settings)
+    delivery = _push(job, compare=thorough)
+    report.notices += backup.take_news(settings.places)
+    _finish(report, delivery, as_json)
     if installed.file(settings.places).exists():
         from khipumaq.background import refresh_greeting
 
@@ -194,7 +218,6 @@ def _ingest(
     from khipumaq.ingest.job import Job
     from khipumaq.ingest.machine import this_machine
     from khipumaq.ingest.sweep import ingest
-    from khipumaq.insight.upkeep import keep_up
 
     settings = load_settings(os.environ)
     machine = this_machine(settings.places, host, machine_id)
@@ -202,7 +225,7 @@ def _ingest(
     with progress_bar("Reading", in_bytes=True) as progress:
         report = ingest(job, files, progress)
     if not dry_run:
-        keep_up(settings)
+        _keep_up(settings)
     if is_hook and not dry_run:
         push_later(settings)
     _finish(report, None if is_hook or dry_run else _push(job), as_json, dry_run)

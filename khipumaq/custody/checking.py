@@ -4,20 +4,23 @@ from typing import Any
 
 from msgspec import structs
 
+from khipumaq import backup
 from khipumaq.config import Database, Settings
 from khipumaq.custody.findings import Finding, Remedy
 from khipumaq.custody.local_check import check_local
-from khipumaq.custody.rebuilding import rebuild
 from khipumaq.custody.stores import open_fleet
 from khipumaq.errors import FleetError
-from khipumaq.ingest import erasing
-from khipumaq.ingest.job import Progress
+from khipumaq.ingest import erasing, mending
+from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push
+from khipumaq.ingest.rebuilding import rebuild
 from khipumaq.ingest.reindex import reindex
+from khipumaq.ingest.sweep import sweep
 from khipumaq.insight.derive import derive
 from khipumaq.private import locked
 from khipumaq.store.sqlite import open_store, scratch_store
+from khipumaq.store.sqlite.connection import damage_mark, note_damage
 
 
 class Checker:
@@ -28,6 +31,7 @@ class Checker:
         self._notices: list[str] = []
         # Of the latest comparison only.
         self._fleet_notices: list[str] = []
+        self._backup_notices: list[str] = []
         self._set_aside: str | None = None
 
     def check(self) -> dict[str, Any]:
@@ -42,7 +46,7 @@ class Checker:
         """Whatever it calls repaired, it has looked for again."""
         found = left = self._check_local()
         if found:
-            self._repair_local({finding.remedy for finding in found})
+            self._repair_local(found)
             if not (left := self._check_local()):
                 derive(self._places)
         if self._database and not left:
@@ -51,21 +55,33 @@ class Checker:
         return self._answer(left, [each for each in dict.fromkeys(found) if each not in left])
 
     def _check_local(self) -> list[Finding]:
+        """The store and its backup. The next sweep is told of what it can mend."""
         findings, counts = check_local(self._places, self._progress)
         self._counts |= counts
-        return findings
+        if any(each.remedy in (Remedy.REBUILD, Remedy.REINDEX) for each in findings):
+            note_damage(self._places.store)
+        elif damage_mark(self._places.store).exists():
+            damage_mark(self._places.store).unlink(missing_ok=True)
+        found = backup.survey(self._settings, thorough=True)
+        self._backup_notices = [*filter(None, [found.failure]), *found.location.notices()]
+        if found.loss:
+            findings.append(Finding("store", found.loss, Remedy.REBUILD))
+        if found.loss or found.damage:
+            mending.ask_for_examination(self._places)
+        return findings + [Finding("backup", each, Remedy.BACK_UP) for each in found.damage]
 
-    def _repair_local(self, remedies: set[Remedy]) -> None:
+    def _repair_local(self, findings: list[Finding]) -> None:
+        settings, remedies = self._settings, {finding.remedy for finding in findings}
         if Remedy.REBUILD in remedies:
-            machine = this_machine(self._places)
             try:
-                kept, notices = rebuild(self._settings, self._database, machine, self._progress)
+                with locked(self._places.sweep_lock, self._progress.waiting):
+                    kept = rebuild(settings, "", self._database, self._progress)
             except FleetError as error:
                 raise FleetError(
                     f"{error} Nothing was changed. With --local, the store is rebuilt without it."
                 ) from None
-            self._set_aside = str(kept)
-            self._notices += notices
+            self._set_aside = str(kept) if kept else None
+            self._notices += sweep(Job(settings, this_machine(self._places)), Progress()).notices
             return
         if Remedy.REINDEX in remedies:
             reindex(self._places, self._progress)
@@ -73,6 +89,7 @@ class Checker:
         with open_store(self._places.store, create=True) as local:
             if not local.purge(erasing.READER_SECONDS):
                 self._notices.append(erasing.HELD_NOTICE)
+        self._notices += backup.update(settings, thorough=True)
 
     def _repair_fleet(
         self, database: Database, reclaim: bool
@@ -132,5 +149,7 @@ class Checker:
             "problems": [finding.as_json() for finding in left],
             "repaired": [finding.as_json() for finding in repaired],
             "set_aside": self._set_aside,
-            "notices": list(dict.fromkeys(self._notices + self._fleet_notices)),
+            "notices": list(
+                dict.fromkeys(self._notices + self._backup_notices + self._fleet_notices)
+            ),
         }

@@ -9,10 +9,12 @@ from khipumaq.model import Origin
 class Remedy(Enum):
     # Make the episodes and the index again from the archive.
     REINDEX = "reindex"
-    # Set the file aside and make a new one.
+    # Make a new store from what is left of this one, and from its backup.
     REBUILD = "rebuild"
     # Finish what a `forget` began.
     FORGET = "forget"
+    # Copy to the backup again what is damaged there.
+    BACK_UP = "back up"
     # Send this machine's record to the fleet store again.
     RESEND = "resend"
     # Only the person can tell which store is right.
@@ -20,7 +22,7 @@ class Remedy(Enum):
 
 
 class Finding(NamedTuple):
-    # `store`, `archive`, `episodes` or `fleet`.
+    # `store`, `archive`, `episodes`, `backup` or `fleet`.
     area: str
     detail: str
     remedy: Remedy

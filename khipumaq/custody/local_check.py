@@ -1,6 +1,7 @@
 """Checks this machine's store: the file, the archive, and everything else against the archive."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from khipumaq.config import Places
 from khipumaq.custody.findings import Finding, Remedy, plain
@@ -8,18 +9,22 @@ from khipumaq.custody.stores import sessions_of
 from khipumaq.errors import DamagedError, StoreError
 from khipumaq.ingest import archive
 from khipumaq.ingest.job import Progress
+from khipumaq.ingest.rebuilding import require_parser
 from khipumaq.ingest.reindex import Replay
-from khipumaq.model import Chain, Episode
-from khipumaq.sources.table import has_parser
-from khipumaq.store.sqlite import SqliteStore, open_store, scratch_store
+from khipumaq.model import Episode
+from khipumaq.store.sqlite import SqliteStore, explained, open_store, scratch_store
+
+_READER_SECONDS = 2
 
 
 def check_local(places: Places, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
-    """What is wrong, and how much was looked at. It changes nothing."""
+    """What is wrong, and how much was looked at. It only finishes a purge that was cut off."""
     findings: list[Finding] = []
     counts = {"episodes": 0, "files": 0}
     try:
         with open_store(places.store) as local, scratch_store() as fresh:
+            with suppress(StoreError), explained(places.store):
+                local.purge(_READER_SECONDS)
             with local.snapshot():
                 faults = local.inspection.file_faults(fresh.inspection)
                 findings += (Finding("store", fault, Remedy.REBUILD) for fault in faults)
@@ -55,7 +60,7 @@ class _LocalCheck:
         progress.start(sum(chain.chunks for chain in self._chains))
         replay = Replay(self._fresh, progress)
         for chain in self._chains:
-            _require_parser(chain)
+            require_parser(chain)
             try:
                 replay.read(chain, archive.chunks_of(self._local, chain))
             except DamagedError as error:
@@ -116,11 +121,3 @@ class _LocalCheck:
         if self._local.inspection.has_residue():
             detail = "Bytes of what was forgotten may still be in the store's files."
             yield Finding("store", detail, Remedy.FORGET)
-
-
-def _require_parser(chain: Chain) -> None:
-    if not has_parser(chain):
-        raise StoreError(
-            f"The store has sessions of `{chain.origin.client}`, which this khipumaq cannot read."
-            " Upgrade khipumaq, then check again."
-        )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from khipumaq import times
+from khipumaq import backup, times
 from khipumaq.config import Database, Settings
 from khipumaq.errors import AwayError, ConfigError, FleetError
 from khipumaq.ingest.borrowing import mirror
@@ -64,6 +64,8 @@ def push(
             local.set_push_state(state)
         state = local.push_state()
         delivery.backlog, delivery.refused = local.outbox.count(state.cursor), state.refused
+    # A push may have obeyed orders or renamed chains, and a rebuilt store needs its latest token.
+    delivery.notices += backup.update(settings)
     if delivery.failure and delivery.backlog:
         waiting = counted(delivery.backlog, "record")
         delivery.notices.append(f"Nothing is lost: this machine's outbox keeps {waiting}.")

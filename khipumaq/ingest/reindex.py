@@ -23,15 +23,20 @@ _BYTES_PER_WRITE = 32 * 2**20
 def reindex(places: Places, progress: Progress) -> dict[str, int]:
     """All or nothing: until it has succeeded, searches are answered as before."""
     with locked(places.sweep_lock, progress.waiting), open_store(places.store) as store:
-        with store.rebuilding():
-            chains = store.chains()
-            progress.start(sum(chain.chunks for chain in chains))
-            replay = Replay(store, progress)
-            for chain in chains:
-                parser = replay.read(chain, archive.chunks_of(store, chain))
-                store.replace_state(chain.id, msgspec.msgpack.encode(parser), uuid.uuid4().hex)
-            replay.finish()
-        return {"files": len(chains), "episodes": sum(row.episodes for row in store.tally())}
+        return derive_anew(store, progress)
+
+
+def derive_anew(store: SqliteStore, progress: Progress) -> dict[str, int]:
+    """Do the work of `reindex`, while the sweep's lock is held."""
+    with store.rebuilding():
+        chains = store.chains()
+        progress.start(sum(chain.chunks for chain in chains))
+        replay = Replay(store, progress)
+        for chain in chains:
+            parser = replay.read(chain, archive.chunks_of(store, chain))
+            store.replace_state(chain.id, msgspec.msgpack.encode(parser), uuid.uuid4().hex)
+        replay.finish()
+    return {"files": len(chains), "episodes": sum(row.episodes for row in store.tally())}
 
 
 def feed(parser: Parser, plain: bytes) -> None:

@@ -26,7 +26,7 @@ class Worker:
 
     def __init__(self, job: Job, store: SqliteStore, on_progress: Callable[[int], None]) -> None:
         self._job, self._store, self._on_progress = job, store, on_progress
-        self._scrubber = Scrubber(Redactor(job.settings))
+        self._scrubber = Scrubber(Redactor(job.settings, learn=not job.dry_run))
         self._keys = StoredKeys(store, self._scrubber.redactor, self._commit)
         self._events = EventLog(job.settings.places.event_log)
         self._pending: list[Reading] = []

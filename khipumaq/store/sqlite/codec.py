@@ -1,5 +1,6 @@
 """A record as a blob: MessagePack in a Zstandard frame."""
 
+import hashlib
 from typing import TypeVar
 from uuid import UUID
 
@@ -11,6 +12,8 @@ from khipumaq.patterns import regex
 
 Kind = TypeVar("Kind")
 
+# Far over what a sweep writes. A damaged header can ask for any amount of memory.
+MAX_CHUNK_BYTES = 512 * 2**20
 _UUID = regex(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 
 
@@ -31,12 +34,23 @@ class Codec:
             raise damaged(noun or kind.__name__.lower()) from None
 
 
+def plain_lines(data: bytes, digest: str) -> bytes | None:
+    """Unpack a chunk of the archive, or return None if its lines are not those of its digest."""
+    try:
+        if zstandard.frame_content_size(data) > MAX_CHUNK_BYTES:
+            return None
+        plain = zstandard.decompress(data)
+    except (zstandard.ZstdError, TypeError):
+        return None
+    return plain if has_digest(plain, digest) else None
+
+
+def has_digest(data: bytes | None, digest: str) -> bool:
+    return isinstance(data, bytes) and hashlib.sha256(data).hexdigest() == digest
+
+
 def damaged(noun: str) -> DamagedError:
-    return DamagedError(
-        f"A stored {noun} is damaged.",
-        "Run `khipumaq reindex` to rebuild the store from its archive, or"
-        " `khipumaq check --repair` if that fails.",
-    )
+    return DamagedError(f"A stored {noun} is damaged.")
 
 
 def packed_key(key: str) -> bytes | str:

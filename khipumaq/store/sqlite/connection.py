@@ -3,10 +3,10 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from khipumaq.errors import DamagedError, StoreError
+from khipumaq.errors import DamagedError, ReplacedError, StoreError
 from khipumaq.private import locked, open_private
 from khipumaq.store.sqlite.migrations import MIGRATIONS
 
@@ -22,19 +22,19 @@ _DAMAGE = (
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turn the failures of SQLite into a StoreError that says what to do."""
+    """Turn the failures of SQLite into a StoreError that says what to do, and note any damage."""
     try:
         yield
+    except DamagedError:
+        note_damage(path)
+        raise
     except sqlite3.DatabaseError as error:
         name = getattr(error, "sqlite_errorname", "")
         # What follows is the text itself.
         what = str(error).partition(" with text ")[0]
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or what.startswith(_DAMAGE):
-            raise DamagedError(
-                f"The store {path} cannot be used: {what}.",
-                "Keep the file, since it may be the only copy of old sessions: restore it from a"
-                " backup, or have `khipumaq check --repair` move it aside and rebuild it.",
-            ) from None
+            note_damage(path)
+            raise DamagedError(f"The store {path} cannot be used: {what}.") from None
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             advice = "Check that the disk has free space, then run the command again."
         elif name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
@@ -52,6 +52,45 @@ def lock_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.lock")
 
 
+def damage_mark(path: Path) -> Path:
+    """The file that exists from when damage is met until it has been mended."""
+    return path.with_name(f"{path.name}.damaged")
+
+
+def note_damage(path: Path) -> None:
+    if path.exists():
+        with suppress(OSError):
+            damage_mark(path).touch(0o600)
+
+
+def replace_store(path: Path, new: Path) -> None:
+    """Put a closed store in the place of this one, while its write lock is held.
+
+    The old file's log must go first. If this is killed, whoever opens the store next finishes it.
+    """
+    with new.open("rb") as file:
+        os.fsync(file.fileno())
+    new.replace(_successor(path))
+    _finish_replacing(path)
+
+
+def finish_replacing(path: Path) -> None:
+    if _successor(path).exists():
+        with locked(lock_file(path)):
+            if _successor(path).exists():
+                _finish_replacing(path)
+
+
+def _successor(path: Path) -> Path:
+    return path.with_name(f"{path.name}.rebuilt")
+
+
+def _finish_replacing(path: Path) -> None:
+    for leftover in (Path(f"{path}-wal"), Path(f"{path}-shm"), damage_mark(path)):
+        leftover.unlink(missing_ok=True)
+    _successor(path).replace(path)
+
+
 class StoreFile:
     """A connection to the store, or without a path to an empty one that is thrown away.
 
@@ -60,11 +99,14 @@ class StoreFile:
 
     def __init__(self, path: Path | None, is_large: bool = False) -> None:
         self.path = path
+        if path:
+            finish_replacing(path)
         if path and not path.exists():
             # Opened only while it is missing: closing it drops this process's SQLite locks.
             with locked(lock_file(path)):
                 if not path.exists():
                     os.close(open_private(path))
+        self._inode = path and path.stat().st_ino
         name = path or ("" if is_large else ":memory:")
         self.db = sqlite3.connect(name, timeout=_BUSY_SECONDS, isolation_level=None)
         try:
@@ -107,7 +149,15 @@ class StoreFile:
         """Keep other writers out. It cannot be nested."""
         # SQLite's own lock is polled for and gives up; this one queues and wakes at once.
         with locked(lock_file(self.path)) if self.path else nullcontext():
+            if self.path and self._is_replaced(self.path):
+                raise ReplacedError(
+                    f"The store {self.path} was rebuilt or removed meanwhile, so nothing more was"
+                    " written to it. Run the command again."
+                )
             yield
+
+    def _is_replaced(self, path: Path) -> bool:
+        return _successor(path).exists() or not path.exists() or path.stat().st_ino != self._inode
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
@@ -120,15 +170,6 @@ class StoreFile:
         finally:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
-
-    def vacuum(self) -> None:
-        """Write the file anew from what it holds now."""
-        # Otherwise the copy that is made on the way would have to fit in memory.
-        self.db.execute("PRAGMA temp_store = FILE")
-        try:
-            self.db.execute("VACUUM")
-        finally:
-            self.db.execute("PRAGMA temp_store = MEMORY")
 
     def empty_log(self, seconds: float) -> bool:
         """False if a reader still needed the log after that long."""

@@ -2,18 +2,25 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import msgspec
 
 from khipumaq.errors import DamagedError
-from khipumaq.model import Card, Episode
+from khipumaq.model import Card, Chain, Episode, Origin, Session
 from khipumaq.store.local import PUSH_STATE, Position, PushState, SeenFile
 from khipumaq.store.sqlite.bodies import Bodies
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.codec import Codec, damaged, has_digest, plain_lines
 from khipumaq.store.sqlite.connection import StoreFile
+from khipumaq.store.sqlite.outbox import read_tombstone
 from khipumaq.store.sqlite.residue import residue
 from khipumaq.text import counted, one_line
+
+_Kind = TypeVar("_Kind")
+# For each kind of record, the query of all of them and what reads one.
+_Readers = dict[str, tuple[str, Callable[..., object]]]
 
 _FAULTS_LISTED = 5
 _SCHEMA = "SELECT name, sql FROM sqlite_master"
@@ -23,18 +30,28 @@ _NOT_FORGOTTEN = " UNION ".join(
 )
 _SEQUENCE = " UNION ALL ".join(
     f"SELECT max(seq) AS seq FROM {table}"
-    for table in ("episodes", "members", "sessions", "tombstones", "chains", "links", "cards")
+    for table in (
+        *("episodes", "members", "sessions", "tombstones", "chains", "links", "cards"),
+        *("attached", "redactions"),
+    )
 )
 # Each selects rows that there should be none of. These can be made again from the archive.
 _DERIVED = {
     "episodes that the index lacks": "SELECT seq FROM episodes EXCEPT SELECT rowid FROM search",
     "index entries of no episode": "SELECT rowid FROM search EXCEPT SELECT seq FROM episodes",
     "episodes in no session": "SELECT key FROM episodes EXCEPT SELECT key FROM members",
+    "episodes of no origin": "SELECT origin FROM episodes EXCEPT SELECT id FROM origins",
+    "episodes of a missing session": (
+        "SELECT session_id FROM members EXCEPT SELECT session_id FROM sessions"
+    ),
     "places of no episode": "SELECT key FROM members EXCEPT SELECT key FROM episodes",
 }
 _KEPT = {
     "chunks of no chain": "SELECT chain FROM links EXCEPT SELECT id FROM chains",
     "chunks that no chain uses": "SELECT digest FROM chunks EXCEPT SELECT digest FROM links",
+    "attachments that are missing": (
+        "SELECT digest FROM attached EXCEPT SELECT digest FROM attachments"
+    ),
     "read positions of no chain": "SELECT chain FROM positions EXCEPT SELECT id FROM chains",
     "cards of no origin": "SELECT origin FROM cards EXCEPT SELECT id FROM origins",
     "forgotten sessions that are still there": _NOT_FORGOTTEN,
@@ -57,14 +74,37 @@ class Inspection:
         highest = self._db.execute(f"SELECT max(seq) FROM ({_SEQUENCE})").fetchone()[0] or 0
         if not str(counter[0]).isdecimal() or int(counter[0]) < highest:
             return ["The counter that numbers the records is damaged."]
-        return [*self._strays(_KEPT), *self._unreadable()]
+        push_state = f"SELECT value FROM meta WHERE name = '{PUSH_STATE}'"
+        readers: _Readers = {
+            "card": ("SELECT body FROM cards", self._as(Card)),
+            "read position": ("SELECT body FROM positions", self._as(Position)),
+            "file's mark": ("SELECT body FROM files", msgspec.msgpack.Decoder(SeenFile).decode),
+            "origin": ("SELECT body FROM origins", msgspec.json.Decoder(Origin).decode),
+            "tombstone": ("SELECT body FROM tombstones", read_tombstone),
+            "outbox cursor": (push_state, msgspec.json.Decoder(PushState).decode),
+            "attachment": ("SELECT data, digest FROM attachments", _require_digest),
+        }
+        return [*self._strays(_KEPT), *self._unreadable(readers)]
 
     def derived_faults(self) -> list[str]:
         listed = {seq for (seq,) in self._db.execute("SELECT seq FROM episodes")}
         held = {seq for seq, _ in self._bodies.intact()}
         odd = {"episodes without their text": listed - held, "texts of no episode": held - listed}
         faults = [f"The store has {name}: {len(seqs):,}." for name, seqs in odd.items() if seqs]
-        return [*faults, *self._strays(_DERIVED)]
+        sessions = self._unreadable({"session": ("SELECT body FROM sessions", self._as(Session))})
+        return [*faults, *self._strays(_DERIVED), *sessions]
+
+    def archive_faults(self) -> list[str]:
+        """Test each chunk against its digest, which is far quicker than reading its records."""
+        chunks = self._db.execute("SELECT digest, data FROM chunks")
+        intact = {digest for digest, data in chunks if plain_lines(data, digest) is not None}
+        links = self._db.execute("SELECT chain, digest FROM links")
+        counts = Counter(chain for chain, digest in links if digest in intact)
+        chains = map(
+            self._as(Chain), (row[0] for row in self._db.execute("SELECT body FROM chains"))
+        )
+        broken = sum(counts[chain.id] < chain.chunks for chain in chains)
+        return [f"The archive of {counted(broken, 'transcript')} is damaged."] if broken else []
 
     def is_index_whole(self) -> bool:
         """FTS5's own check, which counts as a write."""
@@ -109,26 +149,21 @@ class Inspection:
             if count := self._db.execute(f"SELECT count(*) FROM ({sql})").fetchone()[0]:
                 yield f"The store has {name}: {count:,}."
 
-    def _unreadable(self) -> Iterator[str]:
-        for noun, sql, read in (
-            ("card", "SELECT body FROM cards", lambda body: self._codec.unpack(body, Card)),
-            (
-                "read position",
-                "SELECT body FROM positions",
-                lambda body: self._codec.unpack(body, Position),
-            ),
-            ("file's mark", "SELECT body FROM files", msgspec.msgpack.Decoder(SeenFile).decode),
-            (
-                "outbox cursor",
-                f"SELECT value FROM meta WHERE name = '{PUSH_STATE}'",
-                msgspec.json.Decoder(PushState).decode,
-            ),
-        ):
+    def _as(self, kind: type[_Kind]) -> Callable[[bytes], _Kind]:
+        return lambda body: self._codec.unpack(body, kind)
+
+    def _unreadable(self, readers: _Readers) -> Iterator[str]:
+        for noun, (sql, read) in readers.items():
             bad = 0
-            for (body,) in self._db.execute(sql):
+            for row in self._db.execute(sql):
                 try:
-                    read(body)
-                except (DamagedError, msgspec.DecodeError, TypeError):
+                    read(*row)
+                except (DamagedError, msgspec.DecodeError, TypeError, UnicodeDecodeError):
                     bad += 1
             if bad:
                 yield f"The store has {counted(bad, noun)} that cannot be read."
+
+
+def _require_digest(data: bytes, digest: str) -> None:
+    if not has_digest(data, digest):
+        raise damaged("attachment")

@@ -7,25 +7,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import structs
 
 from khipumaq.errors import DamagedError
-from khipumaq.model import NOTE, Card, Chain, Chunk, Episode, Tombstone
-from khipumaq.store.local import Position
+from khipumaq.model import NOTE, Card, Chain, Episode, Tombstone
+from khipumaq.store.local import FORGOTTEN_ELSEWHERE, PUSH_STATE, STORE_ID, Position, PushState
 from khipumaq.store.sqlite import forgotten_file
 from khipumaq.store.sqlite.bodies import Block, decoded
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.codec import Codec, has_digest, plain_lines
+from khipumaq.store.sqlite.originals import MET, Archived, Identity
 from khipumaq.store.sqlite.outbox import read_tombstone
 
 _Kind = TypeVar("_Kind")
 _LONGEST_JUMP = 2**40
 _SHORT_JUMPS = 2000
+_ORIGINAL_TABLES = ("chains", "links", "chunks", "attached", "attachments", "cards")
 
 
 @contextmanager
 def salvaging(path: Path) -> Iterator["Salvage"]:
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+    name = f"{path.absolute().as_uri()}?mode=ro" if path.exists() else ":memory:"
+    with closing(sqlite3.connect(name, uri=True)) as db:
         db.text_factory = lambda data: data.decode(errors="replace")
-        with suppress(sqlite3.DatabaseError):
+        with suppress(sqlite3.DatabaseError, UnicodeDecodeError):
             # Without it, SQLite reads nothing of a file that is cut short.
             db.execute("PRAGMA writable_schema = ON")
         yield Salvage(path, db)
@@ -36,10 +40,20 @@ class Salvage:
 
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self._path, self._db, self._codec = path, db, Codec()
+        # Whether anything that cannot be derived again has been found unreadable.
+        self.has_gaps = False
         self._links: dict[str, dict[int, str]] = {}
         for _, chain, number, digest in self._rows("links", "chain, number, digest"):
             self._links.setdefault(chain, {})[number] = digest
         self._chunk_rows = {digest: row for row, digest in self._rows("chunks", "digest")}
+        self._attachment_rows = {digest: row for row, digest in self._rows("attachments", "digest")}
+        self._attached: dict[str, list[str]] = {}
+        for _, chain, digest in self._rows("attached", "chain, digest"):
+            self._attached.setdefault(chain, []).append(digest)
+        self._positions = {
+            each.chain.id: structs.replace(each, state=b"")
+            for each in self._records("positions", Position)
+        }
 
     def tombstones(self) -> list[Tombstone]:
         found = list(forgotten_file.read(self._path).tombstones)
@@ -48,18 +62,47 @@ class Salvage:
                 found.append(read_tombstone(body))
         return found
 
-    def chains(self) -> list[Chain]:
-        return list(self._records("chains", Chain))
+    def chains(self) -> list[Archived]:
+        chains = {chain.id: chain for chain in self._records("chains", Chain)}
+        # A read position has a copy of its chain's header.
+        spare = (each.chain for each in self._positions.values() if each.chain.id not in chains)
+        return list(map(self.archived, [*chains.values(), *spare]))
 
-    def chunk(self, chain_id: str, number: int) -> Chunk | None:
-        """Its data may be damaged, or empty where only its digest is known."""
-        if not (digest := self._links.get(chain_id, {}).get(number)):
-            return None
+    def archived(self, chain: Chain) -> Archived:
+        """What is left of the chain with this header."""
+        links = self._links.get(chain.id, {})
+        digests = (links.get(number, "") for number in range(chain.chunks))
+        return Archived(
+            chain,
+            tuple(digest if digest in self._chunk_rows else "" for digest in digests),
+            tuple(self._attached.get(chain.id, ())),
+            self._positions.get(chain.id),
+        )
+
+    def lines(self, chain_id: str, number: int, digest: str) -> bytes | None:
         data = self._one("SELECT data FROM chunks WHERE rowid = ?", self._chunk_rows.get(digest))
-        return Chunk(chain_id, number, digest, data or b"")
+        return plain_lines(data, digest)
 
-    def positions(self) -> Iterator[Position]:
-        return self._records("positions", Position)
+    def attachment(self, digest: str) -> bytes | None:
+        row = self._attachment_rows.get(digest)
+        data = self._one("SELECT data FROM attachments WHERE rowid = ?", row)
+        return data if has_digest(data, digest) else None
+
+    def marks(self) -> set[bytes]:
+        with suppress(sqlite3.DatabaseError, MemoryError, UnicodeDecodeError):
+            rows = self._db.execute("SELECT path_digest FROM files WHERE body = ?", [MET])
+            return {digest for (digest,) in rows}
+        return set()
+
+    def identity(self) -> Identity:
+        forgotten, push = forgotten_file.read(self._path), self._value(PUSH_STATE, PushState)
+        return Identity(
+            self._text(STORE_ID),
+            push or PushState(),
+            self._value(FORGOTTEN_ELSEWHERE, tuple[str, ...]) or (),
+            forgotten.note_ids,
+            forgotten.claim_ids,
+        )
 
     def episodes(self) -> Iterator[Episode]:
         for block in self._records("bodies", Block):
@@ -67,27 +110,34 @@ class Salvage:
                 yield from map(decoded, block.values())
 
     def notes(self) -> Iterator[Card]:
-        own = self._records("cards", Card, "CASE WHEN seq IS NOT NULL THEN body END")
-        return (card for card in own if card.kind == NOTE)
+        for _, body in self._rows(
+            "cards", f"CASE WHEN seq NOTNULL AND kind = '{NOTE}' THEN body END"
+        ):
+            try:
+                yield from [self._codec.unpack(body, Card)] if body is not None else ()
+            except DamagedError:
+                self.has_gaps = True
 
-    def value(self, name: str, kind: type[_Kind]) -> _Kind | None:
+    def _value(self, name: str, kind: type[_Kind]) -> _Kind | None:
         """A named value that is JSON."""
         with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(self.text(name), type=kind)
+            return msgspec.json.decode(self._text(name), type=kind)
         return None
 
-    def text(self, name: str) -> str:
+    def _text(self, name: str) -> str:
         return str(self._one("SELECT value FROM meta WHERE name = ?", name) or "")
 
     def _one(self, sql: str, value: object) -> Any:
-        with suppress(sqlite3.DatabaseError, MemoryError):
+        with suppress(sqlite3.DatabaseError, MemoryError, UnicodeDecodeError):
             return (self._db.execute(sql, [value]).fetchone() or [None])[0]
         return None
 
-    def _records(self, table: str, kind: type[_Kind], body: str = "body") -> Iterator[_Kind]:
-        for _, blob in self._rows(table, body):
-            with suppress(DamagedError):
+    def _records(self, table: str, kind: type[_Kind]) -> Iterator[_Kind]:
+        for _, blob in self._rows(table, "body"):
+            try:
                 yield self._codec.unpack(blob, kind)
+            except DamagedError:
+                self.has_gaps |= table in _ORIGINAL_TABLES
 
     def _rows(self, table: str, columns: str) -> Iterator[tuple[Any, ...]]:
         """Past a bad page it tries one row id after another, and then ever longer jumps."""
@@ -106,5 +156,6 @@ class Salvage:
                 start, failures, jump = row[0] + 1, 0, 1
             else:
                 failures += 1
+                self.has_gaps |= table in _ORIGINAL_TABLES
                 jump = jump * 2 if failures > _SHORT_JUMPS else 1
                 start += jump

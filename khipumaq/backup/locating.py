@@ -1,0 +1,235 @@
+"""Which folder is this store's backup, whether it is there, and where it was before.
+
+The state folder remembers each place with the token last left in it. So a folder that has gone is
+known to be out of reach, and a store that lacks the token is known to have been lost.
+"""
+
+import os
+import re
+import shlex
+import socket
+import sys
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from khipumaq import remembered
+from khipumaq.backup.copy import Copy, name_of
+from khipumaq.config import Places, Settings
+from khipumaq.errors import BackupError
+from khipumaq.model import Record
+from khipumaq.store.heartbeat import Token
+
+_MACHINE_IDS = (Path("/etc/machine-id"), Path("/var/lib/dbus/machine-id"))
+_MOUNT_FOLDERS = tuple(map(Path, ("/mnt", "/media", "/run/media", "/Volumes")))
+
+
+class Known(Record, frozen=True):
+    """A backup that this store has written to."""
+
+    path: Path
+    # What this store was called then, or "" in the data folder, which no other store shares.
+    owner: str
+    id: str
+    # It has the one or the other, if nobody else has written to it.
+    before: Token
+    token: Token
+
+
+@dataclass
+class Location:
+    """Where a store's backup is to be, and what else is known."""
+
+    copy: Copy
+    owner: str
+    # What is remembered of it, unless it is new.
+    known: Known | None
+    is_away: bool
+    # Where it was kept under other settings.
+    former: list[Known]
+    # Those that were written under another name of this machine, or that a clone has gone on with.
+    others: list[Known]
+
+    def away_notice(self) -> str:
+        return (
+            f"Could not reach the backup {self.copy.path}; the next sweep that does brings it up"
+            " to date, and finishes any `forget` or `redact`. Connect its disk, or to begin a new"
+            f" backup there run `{_mkdir(self.copy.path)}`."
+        )
+
+    def notices(self) -> list[str]:
+        """Of copies that `forget` and `redact` do not reach."""
+        away = (
+            f"Could not reach the former backup {each.path}, which may hold what was forgotten or"
+            " redacted since; the next sweep that does deletes it. If it is gone for good, run"
+            f" `{_mkdir(each.path)}`."
+            for each in self.former
+            if not each.path.is_dir()
+        )
+        left = (
+            f"This machine has been renamed, cloned or set back, so it no longer writes to"
+            f" {each.path}, and `forget` and `redact` do not reach that. Unless another machine"
+            f" uses it, run `khipumaq sweep --restore {shlex.quote(str(each.path))}` and then"
+            " delete it."
+            for each in self.others
+        )
+        return [*away, *left]
+
+
+def lock_file(places: Places) -> Path:
+    """Taken after the locks of a sweep and a push, and before the store's own."""
+    return places.store.with_name("backup.lock")
+
+
+def known_copies(places: Places) -> list[Known]:
+    """The one in use comes first."""
+    return remembered.read(_memory(places), list[Known]) or []
+
+
+def remember(places: Places, known: Sequence[Known]) -> None:
+    remembered.write(_memory(places), known)
+
+
+def tell_next_sweep(places: Places, notices: Sequence[str]) -> None:
+    """Keep notices that are given only once, since a hook has nobody to give them to."""
+    with suppress(OSError):
+        earlier = remembered.read(_news(places), list[str]) or []
+        remembered.write(_news(places), list(dict.fromkeys([*earlier, *notices])))
+
+
+def take_news(places: Places) -> list[str]:
+    news = remembered.read(_news(places), list[str]) or []
+    with suppress(OSError):
+        _news(places).unlink()
+    return news
+
+
+def in_data_folder(places: Places) -> list[Copy]:
+    folder = _default_folder(places)
+    paths = () if folder.is_symlink() else sorted(folder.glob(f"*-{'[0-9a-f]' * 12}/"))
+    return list(map(Copy, paths))
+
+
+def locate(settings: Settings, tokens: Sequence[Token]) -> Location:
+    """Find the backup of the store that has these tokens. It changes nothing."""
+    places, name = settings.places, _own_name(settings.places)
+    folder = settings.backup_folder or _default_folder(places)
+    is_shared = folder != _default_folder(places) or folder.is_symlink()
+    known = [
+        (each.owner == name and _as_taken(each, tokens)) or each for each in known_copies(places)
+    ]
+    others = [each for each in known if each.owner not in ("", name)]
+    own = [each for each in known if each not in others]
+    # Those in the data folder are this store's, even if the state folder has been lost.
+    own += (
+        Known(copy.path, "", "", Token(), Token())
+        for copy in in_data_folder(places)
+        if all(each.path != copy.path for each in known)
+    )
+    current = next((each for each in own if each.path.parent == folder), None)
+    path = current.path if current else _unremembered(folder, name, tokens, others)
+    is_missing = any(each.path.parent == folder and not each.path.is_dir() for each in known)
+    return Location(
+        Copy(path),
+        name if is_shared else "",
+        current,
+        is_shared and not path.is_dir() and (is_missing or _looks_unmounted(folder)),
+        [each for each in own if each is not current and _may_remain(each, path)],
+        # Once another machine has gone on with one, it is that machine's affair.
+        [each for each in others if _has_token(each.path, _tokens(each))],
+    )
+
+
+def shares_disk(folder: Path, other: Path) -> bool:
+    return _device(folder) == _device(other)
+
+
+def _default_folder(places: Places) -> Path:
+    return places.store.with_name("backup")
+
+
+def _memory(places: Places) -> Path:
+    # One state folder may serve several data folders.
+    return places.state / "backups" / f"{name_of(ascii(places.store))[:12]}.json"
+
+
+def _news(places: Places) -> Path:
+    return _memory(places).with_suffix(".news")
+
+
+def _own_name(places: Places) -> str:
+    """A name for this store on this machine, which needs nothing that a lost disk takes along."""
+    if hardware := _mac_id():
+        # A Mac's host name changes with its network.
+        label, machine = "mac", hardware
+    else:
+        label = socket.gethostname()
+        machine = label + next((file.read_text() for file in _MACHINE_IDS if file.is_file()), "")
+    label = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
+    return f"{label}-{name_of(ascii((machine.strip(), str(places.store))))[:12]}"
+
+
+def _mac_id() -> str:
+    if sys.platform == "darwin":
+        import ctypes
+
+        found, wait = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(5, 0)
+        if ctypes.CDLL(None).gethostuuid(found, wait) == 0:
+            return found.raw.hex()
+    return ""
+
+
+def _unremembered(folder: Path, name: str, tokens: Sequence[Token], others: list[Known]) -> Path:
+    """The subfolder of this name, or a new one if clones that share the name make that unsure."""
+    namesakes = sorted(folder.glob(f"{name}*/"))
+    free = [path for path in namesakes if all(each.path != path for each in others)]
+    if followed := [path for path in free if _has_token(path, tokens)]:
+        return followed[0]
+    if free == namesakes and len(free) <= 1:
+        return free[0] if free else folder / name
+    return folder / f"{name}-{uuid.uuid4().hex[:6]}"
+
+
+def _as_taken(known: Known, tokens: Sequence[Token]) -> Known | None:
+    """What to remember instead, if a clone with this machine's very name has gone on with it."""
+    with suppress(OSError, BackupError):
+        header = Copy(known.path).header()
+        if header and header.id == known.id and header.token not in (*_tokens(known), *tokens):
+            is_later = header.token.generation >= known.token.generation
+            return (
+                Known(known.path, "a clone", known.id, header.token, header.token)
+                if is_later
+                else None
+            )
+    return None
+
+
+def _tokens(known: Known) -> tuple[Token, Token]:
+    return known.before, known.token
+
+
+def _has_token(path: Path, tokens: Sequence[Token]) -> bool:
+    with suppress(OSError, BackupError):
+        return bool((header := Copy(path).header()) and header.token in tokens)
+    return False
+
+
+def _may_remain(former: Known, current: Path) -> bool:
+    """False if it is the current one under another path, or was moved there by hand."""
+    if former.path.is_dir():
+        return not (current.is_dir() and former.path.samefile(current))
+    return bool(former.owner) and not _has_token(current, _tokens(former))
+
+
+def _looks_unmounted(folder: Path) -> bool:
+    return any(folder.is_relative_to(each) and shares_disk(folder, each) for each in _MOUNT_FOLDERS)
+
+
+def _device(path: Path) -> int:
+    return next(each for each in (path, *path.parents) if os.path.exists(each)).stat().st_dev
+
+
+def _mkdir(path: Path) -> str:
+    return f"mkdir -p {shlex.quote(str(path))}"
