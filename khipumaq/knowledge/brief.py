@@ -48,7 +48,7 @@ def brief(inquiry: Inquiry, subject: str, in_scope: InScope, seconds: float) -> 
         shown = islice(filter(inquiry.shown, _spread(distinct)), _EACH)
         answer[f"{kind}s"] = [excerpts.brief_item(entry, wanted) for entry in shown]
     answer["episodes"] = list(islice(_episodes(inquiry, subject, wanted, in_scope), _EPISODES))
-    return answer | {"notices": notices + inquiry.repository.notices(bool(paths))}
+    return answer | {"notices": notices + inquiry.notices(bool(paths))}
 
 
 def _best(found: list[RankedEntry], kind: str) -> list[Entry]:

@@ -47,6 +47,8 @@ class Documents:
         self._analyzer = Analyzer()
         self.entries: list[Entry] = []
         self.notices: list[str] = []
+        # Why a file was not read whole, by its path.
+        self.problems: dict[str, str] = {}
         # Time ran out, or the list of a large checkout is due to be made again.
         self.has_work_left = False
 
@@ -66,7 +68,7 @@ class Documents:
                 file = self._file(path, kind, now)
             new.files[shown] = file
             self.entries += file.entries
-        self.notices += [file.problem for file in new.files.values() if file.problem][:3]
+        self.problems = {path: file.problem for path, file in new.files.items() if file.problem}
         if unread:
             self.has_work_left = True
             self.notices.append(f"{unread:,} of the rules and decisions are still being read.")

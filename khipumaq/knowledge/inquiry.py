@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 
 from khipumaq.errors import NotFoundError
 from khipumaq.knowledge import notes
@@ -20,6 +21,7 @@ from khipumaq.search.reach import Reach
 from khipumaq.text import one_line
 
 KEY_KINDS = ("note:", "commit:", "file:", "claim:")
+_MAX_PROBLEMS = 3
 
 InScope = Callable[[Project], bool]
 
@@ -53,6 +55,12 @@ class Inquiry:
         known = self.notes.known([each.entry.exported for each in found if each.entry.exported])
         known |= self.board.ids
         return [each for each in found if each.entry.exported not in known]
+
+    def notices(self, is_about_files: bool) -> list[str]:
+        """Say what the repository lacks."""
+        problems = self.repository.documents.problems.items()
+        told = (text for path, text in problems if not self._is_hidden(posixpath.dirname(path)))
+        return [*islice(told, _MAX_PROBLEMS), *self.repository.notices(is_about_files)]
 
     def shown(self, entry: Entry) -> bool:
         if self._is_of_hidden_folder(entry):

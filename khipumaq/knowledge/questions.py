@@ -100,7 +100,7 @@ class Knowledge(Memory):
 
         answer = hits.merged(found, wanted, page, episodes)
         _hide_episodes(answer, reach, gate)
-        answer["notices"] += inquiry.repository.notices(is_about_files=False)
+        answer["notices"] += inquiry.notices(is_about_files=False)
         return gate.finish(answer)
 
     def _open_episodes(

@@ -123,9 +123,13 @@ class Visibility:
 
     def file(self, path: str) -> str:
         """A transcript's path as a report may name it, since it often holds the project's name."""
-        if self.withholds_local_only and self._withholds_file(path):
-            return "(a file that may be local-only)"
-        return self.redactor.text(path)
+        masked = self.redactor.text(path)
+        if not self.hides_any:
+            return masked
+        chain = self._chains.get(path) or self._chains.get(masked)
+        # Where nothing of a file is stored, its project is not known.
+        is_hidden = self.hides(chain.origin) if chain else self.withholds_local_only
+        return "(a file that may be private)" if is_hidden else masked
 
     def origin(self, origin: Origin) -> Origin:
         if origin not in self._masked_origins:
@@ -157,11 +161,6 @@ class Visibility:
         """The fleet store may have records of this machine that its own store has lost."""
         is_from_here = (origin.host, origin.machine_id) == self._machine
         return is_from_here or origin.without_file().without_places() in self._own
-
-    def _withholds_file(self, path: str) -> bool:
-        """Where nothing of a file is stored, its project is not known."""
-        chain = self._chains.get(self.redactor.text(path)) or self._chains.get(path)
-        return not chain or self.hides(chain.origin)
 
     def _stays_here(self, session_id: str) -> bool | None:
         """Whether the rest of a session is local-only. None if it cannot be found."""

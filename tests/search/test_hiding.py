@@ -1,0 +1,214 @@
+"""Who sees local-only text, and what an exclusion or a new pattern does to stored sessions."""
+
+import os
+import pty
+
+import pytest
+
+from khipumaq.config import load_settings
+from khipumaq.model import NOTE
+from khipumaq.search.reach import WITHHELD
+from khipumaq.search.visibility import count_excluded
+from khipumaq.store.sqlite import open_store
+from tests.support.checkout import Checkout
+from tests.support.failures import fixed
+from tests.support.home import said
+from tests.support.local_only import OPTION, including_local_only
+from tests.support.transcripts import Claude, Codex
+
+ERROR = "error: the unspeakable rocket is missing"
+
+
+@pytest.fixture
+def laptop(standin):
+    laptop = standin.join("laptop")
+    laptop.add_settings("[sources]\nlocal_only = diary")
+    laptop.diary, laptop.shop = (Checkout.new(laptop, name, None) for name in ("diary", "shop"))
+    laptop.swept(
+        Claude(str(laptop.diary.path)).turn("walrus", "Unspeakable."),
+        Claude(str(laptop.shop.path)).turn("walrus", "Public."),
+    )
+    return laptop
+
+
+def projects(answer):
+    return sorted({hit["project"] for hit in answer["hits"]})
+
+
+def in_terminal(checkout, *args):
+    ours, theirs = pty.openpty()
+    with checkout.start(*args, stdout=theirs) as process:
+        assert process.wait() == 0
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as screen:
+        return screen.read(2**16).decode()
+
+
+def test_local_only_text_is_for_its_folder_a_terminal_or_the_option(laptop):
+    assert projects(laptop.shop.json("search", "walrus")) == ["shop"]
+    assert projects(laptop.diary.json("search", "walrus")) == ["diary", "shop"]
+    assert projects(laptop.shop.json("search", "walrus", OPTION)) == ["diary", "shop"]
+    assert "diary" in in_terminal(laptop.shop, "search", "walrus")
+    laptop.variables["GEMINI_CLI"] = "1"
+    assert "diary" not in in_terminal(laptop.shop, "search", "walrus")
+
+
+def test_the_notice_is_the_same_whether_or_not_something_was_withheld(laptop):
+    withheld, absent = (laptop.shop.json("search", word) for word in ("unspeakable", "quokka"))
+    assert withheld == absent
+    assert WITHHELD in withheld["notices"]
+    assert WITHHELD in laptop.shop.run("dump").stderr
+    assert WITHHELD not in laptop.diary.json("search", "quokka")["notices"]
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize(
+    ("client", "variable"), [(Claude, "CLAUDE_CODE_SESSION_ID"), (Codex, "CODEX_THREAD_ID")]
+)
+def test_an_agents_command_goes_by_its_session(laptop, client, variable, is_stored):
+    laptop.diary.commit("Unspeakable plans", {"CLAUDE.md": "Unspeakable rules."})
+    laptop.diary.json("claim", "unspeakable rocket")
+    shared, private = (client(str(c.path)).turn("Hi", "Hi.") for c in (laptop.shop, laptop.diary))
+    laptop.save(shared, private)
+    if is_stored:
+        laptop.sweep()
+    laptop.variables[variable] = shared.id
+    assert laptop.diary.json("search", "unspeakable")["hits"] == []
+    assert "unspeakable" not in laptop.diary.run("claim", "rocket", code=1).output
+    laptop.variables[variable] = private.id
+    kinds = {hit["kind"] for hit in laptop.diary.json("search", "unspeakable")["hits"]}
+    assert kinds == {"episode", "commit", "rule", "claim"}
+
+
+def test_a_server_goes_by_the_session_that_calls_and_else_by_its_folder(laptop):
+    shared, private = (Codex(str(c.path)).turn("Hi", "Hi.") for c in (laptop.shop, laptop.diary))
+    laptop.save(shared, private)
+    for checkout in (laptop.shop, laptop.diary):
+        with checkout.serve() as server:
+            metas = ({"threadId": shared.id}, {"threadId": private.id}, {})
+            answers = [server.call("search", _meta=meta, query="walrus") for meta in metas]
+        sees = ["diary" in projects(answer) for answer in answers]
+        assert sees == [False, True, checkout is laptop.diary]
+
+
+def test_settings_that_cannot_be_read_leave_answers_to_a_terminal(laptop):
+    laptop.add_settings("not a setting")
+    for command in (["search", "walrus"], ["dump"], ["sessions"]):
+        result = laptop.diary.run(*command, code=1)
+        assert (result.stdout, "db-config.ini" in result.stderr) == ("", True)
+    assert "Unspeakable" in in_terminal(laptop.shop, "dump")
+
+
+def test_a_slip_in_the_login_still_withholds(laptop):
+    laptop.change_setting("port", "none")
+    assert projects(laptop.shop.json("search", "walrus")) == ["shop"]
+
+
+def test_a_machine_with_no_fleet_withholds_nothing(home):
+    home.configure("[sources]\nlocal_only = diary")
+    assert len(home.swept(Claude("/srv/diary").turn("walrus", "Unspeakable."))) == 1
+
+
+@pytest.mark.parametrize("setting", ["local_only", "exclude"])
+def test_another_machines_project_of_that_name_is_shown(standin, setting):
+    laptop = standin.join("laptop")
+    standin.join("server").swept(Claude("/srv/diary").turn("walrus", "Theirs."))
+    laptop.swept(Claude("/srv/diary").turn("walrus", "Ours."))
+    laptop.add_settings(f"[sources]\n{setting} = diary")
+    assert said(laptop.dump()) == [("walrus", "Theirs.")]
+    assert laptop.search("walrus")["total"] == laptop.json("describe")["sessions"] == 1
+
+
+@pytest.mark.parametrize("was_sent", [False, True])
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_session_that_became_local_only_is_shown_up_to_there(standin, was_sent, is_away):
+    laptop, session = standin.join("laptop"), Claude().turn("Open the shop", "Opened.")
+    laptop.swept(session)
+    session.cwd = "/srv/diary"
+    fixed(session, ERROR)
+    session.cwd = "/srv/shop"
+    session.turn("Back to the shop", "Still unspeakable.")
+    session.add(type="ai-title", aiTitle="Unspeakable things", sessionId=session.id)
+    if was_sent:
+        laptop.swept(session)
+    laptop.add_settings("[sources]\nlocal_only = diary")
+    laptop.swept(session)
+    if is_away:
+        standin.server.stop()
+
+    shown, listed = laptop.json("show", session.id), laptop.json("sessions")
+    assert said(shown["episodes"]) == said(laptop.dump()) == [("Open the shop", "Opened.")]
+    assert [(row["title"], row["episodes"]) for row in listed["sessions"]] == [("Open the shop", 1)]
+    assert listed["total"] == 1
+    assert laptop.json("recall", shown["episodes"][0]["key"], "--context", 5)["after"] == []
+    assert laptop.search("unspeakable")["total"] == laptop.json("seen-error", ERROR)["total"] == 0
+
+    including_local_only(laptop)
+    shown, listed = laptop.json("show", session.id), laptop.json("sessions")
+    assert len(shown["episodes"]) == len(laptop.dump()) == 3
+    assert (listed["total"], listed["sessions"][0]["title"]) == (1, "Unspeakable things")
+    assert laptop.json("describe")["episodes"] == listed["sessions"][0]["episodes"] == 3
+    assert len(laptop.search("unspeakable")["hits"]) == 2
+
+
+def excluded(home):
+    with open_store(home.store) as store:
+        return count_excluded(load_settings(home.variables), store)
+
+
+def test_an_exclusion_hides_from_everyone_until_it_is_lifted(home):
+    diary = Checkout.new(home, "diary", None)
+    home.swept(
+        Claude(str(diary.path)).turn("walrus", "Unspeakable."), Claude().turn("walrus", "Hi.")
+    )
+    diary.json("remember", "The walrus is unspeakable.")
+    home.configure("[sources]\nexclude = diary")
+    assert projects(diary.json("search", "walrus", OPTION)) == ["shop"]
+    assert "nspeakable" not in in_terminal(diary, "dump")
+    assert (diary.json("notes")["notes"], excluded(home)) == ([], 1)
+    home.configure("")
+    assert (diary.json("search", "walrus")["total"], excluded(home)) == (3, 0)
+
+
+def test_an_exclusion_hides_what_only_the_fleet_store_still_has(standin):
+    laptop = standin.join("laptop")
+    laptop.save(Claude("/srv/diary").turn("walrus", "Unspeakable."))
+    laptop.swept(Claude().turn("walrus", "Public."))
+    laptop.sql("DELETE FROM episodes")
+    laptop.sql("DELETE FROM sessions")
+    laptop.add_settings("[sources]\nexclude = diary")
+    assert said(laptop.dump()) == [("walrus", "Public.")]
+    assert laptop.search("walrus")["total"] == laptop.json("sessions")["total"] == 1
+
+
+def test_a_secret_is_masked_before_a_snippet_cuts_it_and_confirms_no_guess(pair):
+    writer, reader = pair
+    writer.swept(
+        *(Claude().turn("Q", f"walrus {'x ' * n}EMP-123456 is Bob") for n in range(85, 97))
+    )
+    settings = reader.path / ".config/khipumaq/db-config.ini"
+    before = settings.read_text() if settings.exists() else ""
+    reader.configure(f"{before}\n[redaction.patterns]\nbadge = EMP-\\d{{6}}")
+    hits = reader.search("walrus", "--limit", 20)["hits"]
+    assert len(hits) == 12
+    assert not any("EMP" in hit["snippet"] for hit in hits)
+    assert reader.search("1234*", "--limit", 20) == reader.search("9876*", "--limit", 20)
+
+
+def test_a_project_with_a_masked_name_can_still_be_asked_for(home):
+    home.swept(Claude("/srv/moonshot").turn("walrus", "One."), Claude().turn("walrus", "Two."))
+    home.configure("[redaction.patterns]\ncodename = moonshot")
+    assert projects(home.search("walrus", "--scope", "[redacted:codename]")) == [
+        "[redacted:codename]"
+    ]
+    assert home.json("sessions", "--scope", "[redacted:codename]")["total"] == 1
+
+
+def test_superseding_a_masked_note_leaves_its_stored_text(home):
+    shop = Checkout.new(home)
+    old = shop.json("remember", "Bob has EMP-123456.")["id"]
+    home.configure("[redaction.patterns]\nbadge = EMP-\\d{6}")
+    shop.json("remember", "Bob has left.", "--supersedes", old)
+    assert shop.json("notes", "--all")["notes"][1]["text"] == "Bob has [redacted:badge]."
+    with open_store(home.store) as store:
+        assert b"EMP-123456" in next(store.cards(NOTE, [old])).data

@@ -1,0 +1,205 @@
+"""A planted word comes out of no command, tool, hook or view once a rule covers it."""
+
+import json
+from contextlib import chdir
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from khipumaq.cli.main import COMMANDS, main
+from khipumaq.config import Places
+from khipumaq.redaction import remember
+from khipumaq.web.questions import QUESTIONS
+from tests.support.browsing import serving
+from tests.support.checkout import Checkout
+from tests.support.failures import fixed
+from tests.support.github import TOKEN, GitHub
+from tests.support.home import append
+from tests.support.mcp_client import ToolError
+from tests.support.transcripts import Claude
+
+WORD = "narwhalitis"
+ERROR = "error: the clinic calendar is missing"
+# These print nothing that is stored, or are asked in other ways below.
+SILENT = {
+    *("install", "uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
+    *("fleet init", "fleet check", "fleet add-user", "fleet remove-user", "fleet retire"),
+    *("fleet report", "fleet import-0.1", "snapshot import"),
+}
+
+
+def commands():
+    for name in COMMANDS:
+        command = main.get_command(None, name)
+        if isinstance(command, click.Group) and name != "ingest":
+            yield from (f"{name} {each}" for each in command.commands)
+        else:
+            yield name
+
+
+class Scene:
+    """A fleet machine with the word wherever text is kept, and an agent in another project."""
+
+    def __init__(self, standin, github):
+        self.home = home = standin.join("laptop")
+        home.variables |= {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": TOKEN}
+        home.variables |= {"GITHUB_REPOSITORY": "acme/shop", "KHIPUMAQ_HINT_MS": "60000"}
+        self.shop = Checkout.new(home)
+        self.shop.commit("Start", {"CLAUDE.md": "Mind the clinic."})
+        self.shop.commit(f"Clinic for {WORD}", {f"{WORD}/CLAUDE.md": f"The clinic treats {WORD}."})
+        self.private = Checkout.new(home, WORD, remote=None)
+        self.sessions = [self._session(str(self.private.path)) for _ in range(3)]
+        self.shared = Claude(str(self.shop.path)).turn("Book the clinic", "Booked the clinic.")
+        others = [Claude("/srv/api").turn("Kafka lag", "Kafka is slow.") for _ in range(3)]
+        self.file = home.save(*self.sessions, self.shared, *others)
+        append(self.file, b"not a record\n")
+        home.sweep()
+        self.note = self.private.json("remember", f"The clinic says {WORD}.")["id"]
+        self.claim = self.private.json("claim", f"{WORD} therapy")["id"]
+        self.key = home.json("show", self.sessions[0].id)["episodes"][-1]["key"]
+        self._hinted = 0
+
+    @staticmethod
+    def _session(folder):
+        session = Claude(folder).turn(f"Book the clinic for {WORD}", f"The clinic knows {WORD}.")
+        session.tool("Read", file_path=f"{folder}/{WORD}.md").bash(f"{WORD} --book").reply("Read.")
+        return fixed(session, ERROR, f"touch {WORD}.ics", "make calendar")
+
+    def command_lines(self):
+        """For each command, some arguments. A `*` marks those that show the word, unless hidden."""
+        session, shared = self.sessions[0].id, self.shared.id
+        return {
+            "search": ["* clinic", "* narwhalitus", "* narwh*", "* clinic --scope narwhal"],
+            "recall": [f"* {self.key} --context 3", f"* note:{self.note}", f"* claim:{self.claim}"],
+            "show": [f"* {session}"],
+            "describe": ["*"],
+            "dump": ["*"],
+            "sessions": ["*", f"* --like {shared}", f"* --like {session}"],
+            "seen-error": [f"* {ERROR}"],
+            "predict": [f"* {shared}", session],
+            "topology": ["*"],
+            "about": ["* clinic", "* clinic --scope all"],
+            "remember": [f"* again --supersedes {self.note}"],
+            "notes": [""],
+            "claim": ["therapy"],
+            "claims": ["* --all"],
+            "done": ["therapy"],
+            "export": [""],
+            "pr-comment": ["7 --dry-run"],
+            "restore": [f"* {session}"],
+            "forget": [f"* {session}", "* --matching clinic"],
+            "snapshot export": [str(self.home.path / "copy")],
+            "check": [""],
+            "sweep": ["* --all"],
+            "ingest": [f"claude-code {self.file}"],
+            "reindex": [""],
+            "doctor": [""],
+            "fleet status": [""],
+            "fleet push": [""],
+        }
+
+    def tool_calls(self):
+        return {
+            "search": {"query": "clinic"},
+            "recall": {"key": self.key, "context": 2},
+            "describe": {"topology": True},
+            "about": {"subject": "clinic", "scope": "all"},
+            "seen_error": {"text": ERROR},
+            "sessions": {},
+            "predict": {"session": self.shared.id},
+            "remember": {"text": "again", "supersedes": self.note},
+            "claim": {"subject": "therapy", "release": True},
+        }
+
+    def page_questions(self):
+        session = {"id": self.sessions[0].id}
+        return {
+            **{
+                name: {}
+                for name in ("overview", "activity", "sessions", "galaxy", "alerts", "fleet")
+            },
+            "session": session,
+            "thread": session,
+            "predict": {"id": self.shared.id},
+            "search": {"q": "clinic"},
+            "episode": {"key": self.key},
+            "similar": {"like": self.shared.id},
+            "seen": {"text": ERROR},
+        }
+
+    def showing(self, server, site):
+        """Everything that shows the word."""
+        outputs = {}
+        for name, lines in self.command_lines().items():
+            for line in lines:
+                words = [*name.split(), *line.removeprefix("*").split(), "--json"]
+                outputs[f"{name} {line}"] = self._run(words)
+        for name, arguments in self.tool_calls().items():
+            try:
+                outputs[f"tool {name}"] = server.text(name, **arguments)
+            except ToolError as error:
+                outputs[f"tool {name}"] = str(error)
+        for name, given in self.page_questions().items():
+            query = "&".join(f"{key}={value}".replace(" ", "+") for key, value in given.items())
+            outputs[f"page {name}"] = site.request(f"/api/{name}?{query}", site.cookie).text
+        outputs["hint"] = self._hint()
+        completing = {"COMP_WORDS": "khipumaq search --scope n", "COMP_CWORD": "3"}
+        outputs["completion"] = self._run([], _KHIPUMAQ_COMPLETE="bash_complete", **completing)
+        # Without its last letter, as the index has it.
+        return {name for name, text in outputs.items() if WORD[:-1] in text}
+
+    def _run(self, words, **variables):
+        with chdir(self.shop.path):
+            options = {"env": self.home.variables | variables, "prog_name": "khipumaq"}
+            return CliRunner().invoke(main, words, catch_exceptions=False, **options).output
+
+    def _hint(self):
+        self._hinted += 1
+        event = {
+            "hook_event_name": "PostToolUseFailure",
+            "session_id": f"now-{self._hinted}",
+            "transcript_path": None,
+            "cwd": str(self.shop.path),
+            "tool_input": {"command": "make calendar"},
+            "error": ERROR,
+        }
+        with self.shop.start("hook", "claude-code", stdin=-1) as hook:
+            return hook.communicate(json.dumps(event).encode())[0].decode()
+
+
+HIDINGS = {
+    "local-only": lambda home: home.add_settings(f"[sources]\nlocal_only = {WORD}"),
+    "excluded": lambda home: home.add_settings(f"[sources]\nexclude = {WORD}"),
+}
+MASKS = {
+    "pattern": lambda home: home.add_settings("[redaction.patterns]\nillness = narwhal[a-z]tis"),
+    "known value": lambda home: remember(Places(home.variables), [WORD]),
+}
+
+
+@pytest.mark.parametrize("rule", [*HIDINGS, *MASKS])
+def test_nothing_shows_the_word_once_a_rule_covers_it(standin, rule):
+    with GitHub() as github:
+        scene = Scene(standin, github)
+        with scene.shop.serve("--coordinate") as server, serving(scene.shop) as site:
+            tools = {tool["name"] for tool in server.ask("tools/list")["tools"]}
+            assert set(scene.tool_calls()) == tools
+            assert set(scene.page_questions()) == set(QUESTIONS)
+            assert set(scene.command_lines()) == set(commands()) - SILENT
+
+            lines = scene.command_lines().items()
+            expected = {
+                f"{name} {line}" for name, some in lines for line in some if "*" in line[:1]
+            }
+            expected |= {f"tool {name}" for name in tools - {"claim"}} | {"hint", "completion"}
+            expected |= {f"page {name}" for name in set(QUESTIONS) - {"activity", "alerts"}}
+            assert expected - scene.showing(server, site) == set()
+
+            (HIDINGS | MASKS)[rule](scene.home)
+            # A session can be resumed only in its real folder, which `restore` must name.
+            allowed = {name for name in expected if "restore" in name and rule in MASKS}
+            assert scene.showing(server, site) - allowed == set()
+            standin.server.stop()
+            assert scene.showing(server, site) - allowed == set()
+            assert "Booked" in server.text("search", query="clinic")
