@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import click
 
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.lines import label, notices
 from khipumaq.cli.output import is_agreed, json_option, print_answer
@@ -21,6 +22,7 @@ from khipumaq.text import counted, printable
 @click.option("--host", metavar="NAME", help="Take the session as this machine had it.")
 @click.option("--partial", is_flag=True, help="Take it even if only its start is archived.")
 @click.option("--yes", is_flag=True, help="Restore another person's session without asking.")
+@local_only_option
 @json_option
 def restore(
     session: str, cwd: str | None, host: str | None, partial: bool, yes: bool, as_json: bool
@@ -33,7 +35,8 @@ def restore(
     from khipumaq.resuming.restore import RestoreRequest, restore
 
     consent = (lambda session, origin: None) if yes else _ask
-    answer = restore(Places(dict(os.environ)), RestoreRequest(session, cwd, host, partial), consent)
+    request = RestoreRequest(session, cwd, host, partial)
+    answer = restore(Places(dict(os.environ)), request, consent, caller())
     print_answer(answer, as_json, _lines)
 
 

@@ -16,6 +16,7 @@ from khipumaq.resuming.codex_records import CodexMender
 from khipumaq.resuming.work import SECRET_MARK, CutError, Work, by_name, is_ours, spelled
 from khipumaq.sources.codex.keys import UUID
 from khipumaq.sources.fields import Json, mapping, text
+from khipumaq.sources.marks import KEPT_KEYS_FIELD
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import one_line
 
@@ -26,6 +27,7 @@ _NAME = regex(
 )
 _MAX_LINEAGE = 200
 _SECRET = SECRET_MARK.encode()
+_KEPT_KEYS = KEPT_KEYS_FIELD.encode()
 
 
 class CodexWriter:
@@ -179,7 +181,8 @@ class CodexWriter:
                     if offset is not None and _base_of(mended)[0]:
                         mended, offset = _with_offset(mended, offset), None
                     fresh = spelled(mended, record, line)
-                    if "ordinal" in record and (fresh is not line or _SECRET in line):
+                    is_changed = fresh is not line or _SECRET in line or _KEPT_KEYS in line
+                    if "ordinal" in record and is_changed:
                         self._changed.add(version.name)
                     yield fresh
         self._missing_providers |= mender.missing_providers

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from khipumaq.config import Places, Settings, load_settings
+from khipumaq.config import Places, load_settings
 from khipumaq.errors import KhipumaqError, NotFoundError
 from khipumaq.ingest.labels import peek_records
 from khipumaq.model import Answer, Origin, Session
@@ -19,9 +19,9 @@ from khipumaq.resuming.codex import CodexWriter
 from khipumaq.resuming.commands import RESUMED_BY, is_plain, resume_command
 from khipumaq.resuming.staging import Staging
 from khipumaq.resuming.work import Consent, LeftOut, Work, host_of
+from khipumaq.search.caller import Caller
 from khipumaq.search.lookup import session_by_id
 from khipumaq.search.reach import Reach, ask
-from khipumaq.selection import Privacy
 from khipumaq.sources.table import SOURCES
 from khipumaq.text import counted, one_line
 
@@ -47,7 +47,7 @@ class RestoreRequest:
     partial: bool = False
 
 
-def restore(places: Places, request: RestoreRequest, consent: Consent) -> Answer:
+def restore(places: Places, request: RestoreRequest, consent: Consent, caller: Caller) -> Answer:
     """Raises KhipumaqError, and then has written nothing.
 
     `consent` is asked once for each other person, before a transcript of theirs is written.
@@ -66,14 +66,14 @@ def restore(places: Places, request: RestoreRequest, consent: Consent) -> Answer
         source = SOURCES[_resuming_client(session)]
         root = source.roots(places)[0]
         staging = Staging([root / name for name in source.folders])
-        with _archives(reach, session, settings) as archives, staging:
+        with _archives(reach, session) as archives, staging:
             work = Work(
                 session, settings, archives, root, staging, consent_once, request.partial, folder
             )
             writer = CodexWriter(work) if source.client == "codex" else ClaudeWriter(work)
             return _restore(work, writer, request)
 
-    return ask(places, math.inf, question)
+    return ask(places, math.inf, question, caller=caller)
 
 
 def _resuming_client(session: Session) -> str:
@@ -96,16 +96,21 @@ def _unrestorable(session: Session, reason: str) -> NotFoundError:
 
 
 @contextmanager
-def _archives(reach: Reach, session: Session, settings: Settings) -> Iterator[Archives]:
-    own = reach.local.session(session.session_id)
-    is_private = own and Privacy(settings, reach.local).is_local_only(own.origin)
+def _archives(reach: Reach, session: Session) -> Iterator[Archives]:
+    own = reach.unfiltered.session(session.session_id)
+    if own and reach.visibility.withholds(own.origin):
+        raise NotFoundError(
+            "A part of this session is local-only. Restore it from a terminal or from its folder,"
+            " or add --include-local-only."
+        )
+    is_private = own and reach.visibility.privacy.is_local_only(own.origin)
     if not (reach.fleet and reach.database) or is_private:
-        yield Archives(reach.local, None)
+        yield Archives(reach.unfiltered, None)
         return
     from khipumaq.store.arango import ArangoStore, Patience, connect
 
     with connect(reach.database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
-        yield Archives(reach.local, ArangoStore(connection))
+        yield Archives(reach.unfiltered, ArangoStore(connection))
 
 
 def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answer:

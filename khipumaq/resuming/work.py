@@ -18,8 +18,9 @@ from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.comparing import best_of, lacks
 from khipumaq.resuming.folders import Move
 from khipumaq.resuming.staging import Staging
-from khipumaq.sources.fields import Json, text
-from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK
+from khipumaq.sources.fields import Json, mapping, text
+from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK, KEPT_KEYS_FIELD
+from khipumaq.sources.parser import KEYS_RECORD
 from khipumaq.text import one_line
 
 # The start of what ingest leaves of a secret.
@@ -85,12 +86,20 @@ class Work:
         return Move(chain.origin.cwd if is_own else self.session.origin.cwd, self.folder)
 
     def lines(self, version: Version) -> Iterator[tuple[Json, bytes]]:
-        """Each record with its line, and with the attachments that this machine has put back."""
+        """Each record with its line, and with the attachments that this machine has put back.
+
+        A rollout's first record gains the keys that the archive keeps, so that whichever machine
+        sweeps the file doubles no episode. Codex passes over a field that it does not know.
+        """
+        keys = _kept_keys(version)
         for record, line in version.lines():
+            changed = record
             if ATTACHMENT_START.encode() in line:
-                attached = reattach(record, self.archives.attachment)
-                record, line = attached, spelled(attached, record, line)
-            yield record, line
+                changed = reattach(record, self.archives.attachment)
+            if keys and not is_ours(record):
+                earlier = mapping(record.get(KEPT_KEYS_FIELD))
+                changed, keys = changed | {KEPT_KEYS_FIELD: earlier | keys}, {}
+            yield changed, line if changed is record else spelled(changed, record, line)
 
     def write(
         self, version: Version, target: Path, lines: Iterable[bytes], is_needed: bool
@@ -133,6 +142,13 @@ class Work:
     @cached_property
     def _scrubber(self) -> Scrubber:
         return Scrubber(Redactor(self.settings))
+
+
+def _kept_keys(version: Version) -> Json:
+    # Claude Code's keys are the ids in its records.
+    records = version.records() if version.chain.origin.client == "codex" else ()
+    maps = (mapping(each.get("keys")) for each in records if each.get("type") == KEYS_RECORD)
+    return {now: key for keys in maps for now, key in keys.items()}
 
 
 def host_of(version: Version) -> str:

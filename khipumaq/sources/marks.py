@@ -1,4 +1,4 @@
-"""The marks that stand in the archive in the place of an image or a PDF."""
+"""The marks that khipumaq leaves in a client's records, as in the place of an image."""
 
 from khipumaq.patterns import regex
 
@@ -7,6 +7,8 @@ IMAGE_MARK = "[image removed]"
 # Its data is the attachment with this SHA-256, on the machine where it was attached.
 ATTACHMENT_START = "[attachment:"
 ATTACHMENT_MARK = regex(r"\[attachment:([0-9a-f]{64})\]")
+# In a restored transcript's first record: what its `khipumaq.keys` lines said in the archive.
+KEPT_KEYS_FIELD = "khipumaqIds"
 _WITH_URL = regex(rf"(?:data:[^,'\"]*,)?{ATTACHMENT_MARK.pattern}")
 
 

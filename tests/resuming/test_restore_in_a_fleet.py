@@ -1,6 +1,7 @@
 """Restoring what another machine archived, from a fleet store that may lack or garble it."""
 
 import copy
+import json
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from khipumaq.ingest import archive
 from khipumaq.model import Batch, Chain, Origin, Session, Tombstone
 from khipumaq.store.sqlite import open_store
 from tests.arangodb import Fault
+from tests.support.custody import PHRASE
 from tests.support.home import by_key
 from tests.support.transcripts import Claude, Codex, spawned_by
 
@@ -147,7 +149,10 @@ def test_a_local_only_session_is_not_named_to_the_fleet_or_sent_from_its_new_fol
     (laptop.path / session.name).unlink()
     requests = []
     standin.server.fault = requests.append
-    file = Path(laptop.json("restore", session.id, "--cwd", laptop.path)["file"])
+    laptop.run("restore", session.id, code=1)
+    assert not (laptop.path / session.name).exists()
+    restored = laptop.json("restore", session.id, "--cwd", laptop.path, "--include-local-only")
+    file = Path(restored["file"])
     session.cwd = str(laptop.path)
     file.write_bytes(file.read_bytes() + b"".join(session.turn("More", "Two.").lines()[2:]))
     assert laptop.sweep()["episodes"] == 1
@@ -194,3 +199,16 @@ def test_no_path_in_a_chains_header_leads_out_of_the_clients_folder(standin, des
         desk.run("restore", each.id)
     new = {p for p in set(tmp_path.rglob("*")) - before if p.is_file() and ".local" not in p.parts}
     assert new == {desk.path / f".claude/projects/--/{session.id}.jsonl", desk.path / thread.name}
+
+
+def test_a_redacted_session_keeps_its_keys_where_it_is_restored_and_swept(fleet):
+    laptop, desk = fleet.join("laptop"), fleet.join("desk")
+    laptop.swept(session := Codex().turn(f"Use {PHRASE}", f"Tried {PHRASE}.").user(PHRASE))
+    laptop.run("redact", PHRASE, "--yes")
+    before = by_key(laptop.dump())
+    file = Path(desk.json("restore", session.id)["file"])
+    lines = [json.loads(line) for line in file.read_bytes().splitlines()]
+    assert [line["type"] for line in lines] == [record["type"] for record in session.records]
+    assert desk.json("restore", session.id)["kept"] == [str(file)]
+    assert by_key(desk.swept()).keys() == before.keys()
+    desk.assert_sound()
