@@ -184,3 +184,14 @@ def test_each_limit_in_the_manual_is_the_constant_that_it_names():
     for number, unit, module, name in rows:
         stated = int(number.replace(",", "")) * {"": 1, " KiB": 2**10, " MiB": MIB}[unit]
         assert getattr(import_module(f"khipumaq.{module}"), name) == stated, name
+
+
+def test_a_prompt_with_endless_attachments_keeps_its_words_in_little_memory(home):
+    image = {"type": "image", "source": {"type": "base64", "data": "@"}}
+    session = Claude().turn([*[image] * 50, {"type": "text", "text": "One"}], "Two")
+    start, *rest = bytes(session).split(b"@")
+    path = home.write(session.name, start)
+    for piece in rest:
+        append(path, b"iVBO" * 2 * MIB + piece)
+    assert ["attachment was dropped" in each for each in reasons(home)] == [True]
+    assert said(home.dump()) == TURN

@@ -162,7 +162,7 @@ def _seekable(file: Path) -> Iterator[BinaryIO]:
 @snapshot.command("import")
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path, readable=False))
 @click.option("--keep", is_flag=True, help="Keep sessions and notes that it has as forgotten.")
-@click.option("--yes", is_flag=True, help="Remove those without asking.")
+@click.option("--yes", is_flag=True, help="Remove those without asking, also with no terminal.")
 @click.option("--reclaim", is_flag=True, help="Take even what another machine has forgotten.")
 @json_option
 def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> None:
@@ -176,7 +176,7 @@ def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> 
         # Where the snapshot is the input, the terminal shows only in where the question would go.
         terminal = sys.stderr if is_piped else sys.stdin
         if keep or yes or not (terminal and terminal.isatty()):
-            return not keep
+            return yes and not keep
         progress.end()
         print_lines(render_custody.doomed(answer), err=True)
         question = "The snapshot has these as forgotten. Forget them here too?"

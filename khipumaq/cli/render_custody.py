@@ -60,9 +60,8 @@ def forgotten(answer: Answer, is_listed: bool) -> Iterator[str]:
 
 def exported(answer: Answer) -> Iterator[str]:
     held = [counted(answer["sessions"], "session")]
-    held += (
-        counted(answer[f"{noun}s"], noun) for noun in ("note", "tombstone") if answer[f"{noun}s"]
-    )
+    nouns = ("attachment", "note", "tombstone")
+    held += (counted(answer[f"{noun}s"], noun) for noun in nouns if answer[f"{noun}s"])
     where = "standard output" if answer["file"] == "-" else label(answer["file"], 1000)
     yield f"Wrote {', '.join(held)} to {where} ({answer['bytes'] / 1e6:,.1f} MB)."
     for session_id in answer["incomplete"][:_PROBLEMS_LISTED]:
@@ -70,10 +69,10 @@ def exported(answer: Answer) -> Iterator[str]:
 
 
 def imported(answer: Answer) -> Iterator[str]:
-    if answer["files"] or answer["notes"]:
-        notes = f" and {counted(answer['notes'], 'note')}" if answer["notes"] else ""
-        sessions, episodes = (counted(answer[f"{noun}s"], noun) for noun in ("session", "episode"))
-        yield f"Added {sessions}, {episodes}{notes}."
+    nouns = ["session", "episode"] if answer["files"] else []
+    if nouns := nouns + [noun for noun in ("attachment", "note") if answer[f"{noun}s"]]:
+        *first, last = (counted(answer[f"{noun}s"], noun) for noun in nouns)
+        yield f"Added {', '.join(first)} and {last}." if first else f"Added {last}."
     elif not answer["removed"]:
         yield "The snapshot has nothing new."
     for name in ("forgotten", "excluded"):
@@ -81,6 +80,11 @@ def imported(answer: Answer) -> Iterator[str]:
             yield f"Left out as {name}: {counted(answer[name], 'session')}."
     for name in answer["removed"]:
         yield f"Forgot {label(name)}, as the snapshot says."
+    for row in answer["kept"]["sessions"]:
+        about = f"{label(row['project'], 32)}: {label(row['title'], 50)}"
+        yield f"Kept session {label(row['session_id'])} ({about})."
+    for name in answer["kept"]["notes"]:
+        yield f"Kept note {label(name)}."
     if answer["fleet"]:
         yield from render_fleet.delivered(answer["fleet"], [])
     yield from notices(answer["notices"])

@@ -1,4 +1,4 @@
-"""`snapshot export`: the archive, the notes and the tombstones. The rest is made from those."""
+"""`snapshot export`: the archive, attachments, notes and tombstones. The rest is derived."""
 
 import math
 import os
@@ -13,7 +13,9 @@ from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.custody.snapshot_file import (
+    AttachmentEntry,
     ChainEntry,
+    ChunkEntry,
     NoteEntry,
     SnapshotReader,
     SnapshotWriter,
@@ -21,7 +23,7 @@ from khipumaq.custody.snapshot_file import (
 )
 from khipumaq.custody.stores import notes_of, open_fleet, project_named, sessions_of
 from khipumaq.errors import DamagedError, FleetError, SnapshotError
-from khipumaq.ingest import archive
+from khipumaq.ingest import archive, images
 from khipumaq.ingest.job import Progress
 from khipumaq.model import Answer, Chain, Origin, Tombstone
 from khipumaq.store.protocol import Store
@@ -32,16 +34,16 @@ _HELD_BYTES = 64 * 2**20
 
 
 @contextmanager
-def _new_file(path: Path, covered: Mapping[str, float]) -> Iterator[BinaryIO]:
+def _new_file(path: Path, covered: Mapping[str, float], gone: set[str]) -> Iterator[BinaryIO]:
     """Private, and in its place only once it is whole.
 
-    It replaces only a snapshot whose every session and note is `covered` by then, since that may
-    be their last copy.
+    It replaces only a snapshot whose every session, note and attachment is `covered` by then,
+    since that may be their last copy.
     """
     path = path.resolve()
     if not path.parent.is_dir():
         raise SnapshotError(f"There is no folder {path.parent}. Make it, or give another path.")
-    held = _contents(path) if path.exists() else Counter()
+    held = _contents(path, gone) if path.exists() else Counter()
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -49,22 +51,32 @@ def _new_file(path: Path, covered: Mapping[str, float]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if lost := sum(covered.get(each, 0) < amount for each, amount in held.items()):
             raise SnapshotError(
-                f"{path} has sessions or notes that the new snapshot lacks ({lost:,}), so it stays."
-                " Give another name, or run `khipumaq snapshot import` on it first."
+                f"{path} has sessions, notes or attachments that the new snapshot lacks ({lost:,}),"
+                " so it stays. Give another name, or run `khipumaq snapshot import` on it first."
             )
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _contents(path: Path) -> Counter[str]:
-    """By id, how many chunks a snapshot has of each session, and 1 for each note."""
+def _contents(path: Path, gone: set[str]) -> Counter[str]:
+    """By id, how many chunks a snapshot has of each session, and 1 for each note and attachment.
+
+    An attachment does not count if only sessions that are `gone` name it.
+    """
     held: Counter[str] = Counter()
+    named: set[str] = set()
+    is_gone = False
     if path.is_file():
         with suppress(SnapshotError), path.open("rb") as file:
-            for entry, _ in SnapshotReader(file, str(path)).entries() if file.read(1) else ():
+            for entry, plain in SnapshotReader(file, str(path)).entries() if file.read(1) else ():
                 if isinstance(entry, ChainEntry):
                     held.update(dict.fromkeys(entry.chain.session_ids, entry.chain.chunks))
+                    is_gone = not gone.isdisjoint(entry.chain.session_ids)
+                elif isinstance(entry, ChunkEntry) and not is_gone:
+                    named.update(images.named_digests(plain))
+                elif isinstance(entry, AttachmentEntry) and entry.digest in named:
+                    held[entry.digest] = 1
                 elif isinstance(entry, NoteEntry) and not entry.card.is_forgotten_note:
                     held[entry.card.id] = 1
             return held
@@ -96,7 +108,7 @@ def export(
                         tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
             job = _Export(local, stores, tombstones, project)
             if isinstance(output, Path):
-                output = stack.enter_context(_new_file(output, job.covered))
+                output = stack.enter_context(_new_file(output, job.covered, job.gone))
             return job.write(SnapshotWriter(output), progress)
     except FleetError as error:
         raise FleetError(f"{error} With --local, this machine's store alone is exported.") from None
@@ -110,10 +122,10 @@ class _Export:
         tombstones: dict[str, Tombstone],
         project: str | None,
     ) -> None:
-        self._tombstones = tombstones
-        gone = {*tombstones, *local.forgotten().note_ids, *local.forgotten_elsewhere()}
+        self._local, self._tombstones = local, tombstones
+        self.gone = {*tombstones, *local.forgotten().note_ids, *local.forgotten_elsewhere()}
         # By id, the chunks written of a session. No end to it if that is whole or forgotten.
-        self.covered: dict[str, float] = dict.fromkeys(gone, math.inf)
+        self.covered: dict[str, float] = dict.fromkeys(self.gone, math.inf)
         self._copies: dict[str, list[tuple[Store, Chain]]] = {}
         self._notes: dict[str, NoteEntry] = {}
         self._origins: dict[str, Origin] = {}
@@ -159,18 +171,37 @@ class _Export:
             self.covered.update({i: self.covered.get(i, 0) + written for i in chain.session_ids})
             files += bool(written)
             progress.advance(1)
+        attached, damaged = self._write_attachments(writer)
+        incomplete |= damaged
         for note in self._notes.values():
             writer.add(note)
         writer.finish()
-        self.covered.update(dict.fromkeys([*archived - incomplete, *self._notes], math.inf))
+        whole = [*archived - incomplete, *self._notes, *attached]
+        self.covered.update(dict.fromkeys(whole, math.inf))
         return {
             "sessions": len(self._origins),
             "files": files,
+            "attachments": len(attached),
             "notes": sum(not note.card.is_forgotten_note for note in self._notes.values()),
             "tombstones": len(self._tombstones),
             "bytes": writer.size,
             "incomplete": sorted(incomplete | (self._origins.keys() - archived)),
         }
+
+    def _write_attachments(self, writer: SnapshotWriter) -> tuple[set[str], set[str]]:
+        """Returns the digests of those written, and the sessions that have a damaged one."""
+        written: set[str] = set()
+        damaged: set[str] = set()
+        for chain_id, ((_, chain), *_) in self._copies.items():
+            for attachment in self._local.attachments(chain_id):
+                if attachment.digest in written:
+                    continue
+                if images.attachment_of(attachment.data).digest == attachment.digest:
+                    writer.add_attachment(attachment)
+                    written.add(attachment.digest)
+                else:
+                    damaged.update(chain.session_ids)
+        return written, damaged
 
     def _is_copy(self, chain: Chain) -> bool:
         """Those of the machine that stored a session first go first, so that it stays first."""

@@ -1,17 +1,18 @@
 """`snapshot import`: all of the file is checked first, then its transcripts are read like any."""
 
-import io
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
-import msgspec
 from msgspec import structs
 
-from khipumaq import times
+from khipumaq import backup, times
 from khipumaq.config import Settings
 from khipumaq.custody.choosing import Choice, Chooser
+from khipumaq.custody.merging import Merger, Plan
 from khipumaq.custody.snapshot_file import (
+    AttachmentEntry,
     ChainEntry,
     ChunkEntry,
     NoteEntry,
@@ -20,22 +21,21 @@ from khipumaq.custody.snapshot_file import (
 )
 from khipumaq.custody.stores import open_fleet
 from khipumaq.errors import ConfigError, FleetError
-from khipumaq.ingest import archive, erasing
+from khipumaq.ingest import erasing, images
 from khipumaq.ingest.entangled import left_without_lines
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.stream import BLOCK_BYTES, Block
 from khipumaq.insight.derive import derive
-from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Batch, Card, Chain, Origin, Tombstone
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Attachment, Batch, Card, Chain, Tombstone
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
-from khipumaq.selection import Selection
-from khipumaq.sources.fields import derived_key
+from khipumaq.redaction.masking import masked_note
+from khipumaq.selection import Privacy
 from khipumaq.sources.table import has_parser
-from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted, one_line
 
@@ -44,8 +44,10 @@ from khipumaq.text import counted, one_line
 class _Listed:
     chain: Chain
     digests: list[str] = field(default_factory=list)
-    # This machine's settings redact something in it.
-    has_secrets: bool = False
+    # The digests of the attachments that its lines name.
+    attached: set[str] = field(default_factory=set)
+    # None for one that is left out.
+    plan: Plan | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ def import_snapshot(
 ) -> Answer:
     places, job = settings.places, _Import(settings, reader)
     job.survey()
-    with open_store(places.store, create=True) as local:
-        job.hear_from_fleet(local)
+    with open_store(places.store, create=True) as local, ExitStack() as stack:
+        job.hear_from_fleet(local, stack)
         removed = job.forget(local, options.may_remove)
         with locked(places.sweep_lock, progress.waiting):
             before = _counts(local)
             counts = job.take_chains(local, options.reclaim, progress)
+            counts["attachments"] = job.take_attachments(local)
             notes = job.take_notes(local, options.reclaim)
             episodes, sessions = (
                 max(0, now - then) for now, then in zip(_counts(local), before, strict=True)
@@ -75,12 +78,16 @@ def import_snapshot(
     delivery = push(settings, this_machine(places)) if settings.database_section else None
     if delivery:
         job.notices += [delivery.failure] * bool(delivery.failure) + delivery.notices
+    else:
+        # A push does this itself.
+        job.notices += backup.update(settings)
     return {
         "episodes": episodes,
         "sessions": sessions,
         **counts,
         "notes": notes,
         "removed": removed,
+        "kept": job.kept,
         "fleet": delivery.as_json() if delivery else None,
         "notices": job.notices,
     }
@@ -93,15 +100,19 @@ def _counts(local: SqliteStore) -> tuple[int, int]:
 class _Import:
     def __init__(self, settings: Settings, reader: SnapshotReader) -> None:
         self._settings, self._reader = settings, reader
-        self._scrubber = Scrubber(Redactor(settings))
-        self._excluded = Selection(settings.exclude, settings)
+        self._scrubber = Scrubber(Redactor(settings, learn=True))
+        self._excluded = Privacy(settings).exclude
         self._listed: list[_Listed] = []
         self._tombstones: list[Tombstone] = []
         self._notes: list[NoteEntry] = []
+        self._has_attachments = False
+        self._fleet: Store | None = None
         self._fleet_versions: dict[str, int] = {}
         # Over the fleet store too, if that answered, since the tombstones are pushed to it.
         self._chooser: Chooser | None = None
         self._is_fleet_away = False
+        # What the snapshot has as forgotten, and was not removed.
+        self.kept: Answer = {"sessions": [], "notes": []}
         self.notices: list[str] = []
 
     def survey(self) -> None:
@@ -113,9 +124,11 @@ class _Import:
                 self._tombstones.append(structs.replace(entry.tombstone, ordered=False))
             elif isinstance(entry, NoteEntry):
                 self._notes.append(entry)
+            elif isinstance(entry, AttachmentEntry):
+                self._has_attachments = True
             elif self._listed:
                 self._listed[-1].digests.append(entry.digest)
-                self._listed[-1].has_secrets |= self._redacted(plain) != plain
+                self._listed[-1].attached.update(images.named_digests(plain))
             else:
                 raise self._reader.refusal("it has lines of no transcript")
         self._refuse_if_unusable()
@@ -137,21 +150,22 @@ class _Import:
                 f"it has sessions of `{client}`, which takes a newer khipumaq"
             )
 
-    def hear_from_fleet(self, local: SqliteStore) -> None:
-        """What has been forgotten there since the last sweep must not come in here."""
+    def hear_from_fleet(self, local: SqliteStore, stack: ExitStack) -> None:
+        """Learn what was forgotten or redacted there, since that must not come in here."""
         try:
             if database := self._settings.database():
                 from khipumaq.ingest import obeying
 
-                with open_fleet(database) as fleet:
-                    self.notices += obeying.hear(local, self._settings.places, fleet)
-                    self._fleet_versions = fleet.stamps(NOTE, EVERYTHING)
-                    self._chooser = Chooser([local, fleet]) if self._tombstones else None
+                fleet = stack.enter_context(open_fleet(database))
+                self.notices += obeying.hear(local, self._settings.places, fleet)
+                self._fleet_versions = fleet.stamps(NOTE, EVERYTHING)
+                self._chooser = Chooser([local, fleet]) if self._tombstones else None
+                self._fleet = fleet
         except (ConfigError, FleetError):
             self._is_fleet_away = True
             self.notices.append(
-                "What other machines have forgotten since this one last reached the fleet store"
-                " could not be left out."
+                "What other machines have forgotten or redacted since this one last reached the"
+                " fleet store could not be left out."
             )
 
     def forget(self, local: SqliteStore, may_remove: Callable[[Answer], bool]) -> list[str]:
@@ -174,8 +188,11 @@ class _Import:
             self._notes = [note for note in self._notes if note.card.id not in notes]
             amounts = ((len(doomed), "session"), (len(notes), "note"))
             kept = " and ".join(counted(n, noun) for n, noun in amounts if n)
-            self.notices.append(f"Kept {kept} that the snapshot has as forgotten.")
-            removed = []
+            self.notices.append(
+                f"Kept {kept} that the snapshot has as forgotten. To forget the same here, import"
+                " it again with --yes."
+            )
+            self.kept, removed = listing, []
         notices = erasing.erase(local, self._settings.places, Batch(tombstones=new))
         self.notices += notices if removed else []
         return removed
@@ -197,22 +214,30 @@ class _Import:
         others = set() if reclaim else local.forgotten_elsewhere() - own
         forgotten: set[str] = set()
         excluded: set[str] = set()
-        files, replay = 0, Replay(local, progress)
-        progress.start(sum(each.chain.chunks for each in self._listed))
-        entries = self._reader.entries()
-        pieces = (plain for entry, plain in entries if isinstance(entry, ChunkEntry))
-        for listed in self._listed:
-            named, chunks = listed.chain.session_ids, islice(pieces, listed.chain.chunks)
+        merger = Merger(local, None if reclaim else self._fleet, self._scrubber)
+        progress.start(2 * sum(each.chain.chunks for each in self._listed))
+        for listed, chunks in self._chains(progress):
+            named = listed.chain.session_ids
             if not (own.isdisjoint(named) and others.isdisjoint(named)):
                 forgotten.update(named[-1:])
             elif self._excluded.covers(listed.chain.origin):
                 excluded.update(named[-1:])
-            elif chain := self._to_keep(local, listed):
-                replay.read(chain, self._clean(chunks, listed), keep=True)
+            else:
+                listed.plan = merger.plan(listed.chain, listed.digests, chunks)
+        files, replay = 0, Replay(local, Progress())
+        for listed, chunks in self._chains(progress):
+            if (plan := listed.plan) and plan.is_new:
+                replay.read(plan.chain, merger.chunks(plan, chunks), keep=True)
                 files += 1
-            for _ in chunks:
-                progress.advance(1)
         replay.finish()
+        plans = (listed.plan for listed in self._listed if listed.plan)
+        if behind := {
+            p.given.session_ids[-1:] for p in plans if p.given.redacted > p.chain.redacted
+        }:
+            self.notices.append(
+                f"The snapshot has {counted(len(behind), 'session')} with text taken out that this"
+                " store may still hold. `khipumaq redact TEXT` takes it out here too."
+            )
         if left_out := forgotten & others:
             self.notices.append(
                 f"Left out {counted(len(left_out), 'session')} that another machine has forgotten."
@@ -220,26 +245,37 @@ class _Import:
             )
         return {"files": files, "forgotten": len(forgotten), "excluded": len(excluded)}
 
-    def _to_keep(self, local: SqliteStore, listed: _Listed) -> Chain | None:
-        """Under the id that it is to have here, or None if it is here."""
-        chain, digests = listed.chain, listed.digests
-        stored = local.digests(chain.id)
-        if stored[: len(digests)] == digests:
-            return None
-        # A chain that follows a file here is continued from that file only.
-        is_in_the_way = stored != digests[: len(stored)] or local.position(chain.id)
-        if listed.has_secrets or is_in_the_way:
-            chain = structs.replace(chain, id=derived_key("snapshot", chain.id, *digests))
-            if len(local.digests(chain.id)) == chain.chunks:
-                return None
-        return structs.replace(chain, origin=self._clean_origin(chain.origin))
+    def _chains(self, progress: Progress) -> Iterator[tuple[_Listed, Iterator[bytes]]]:
+        """Read the file again, and give each chain with its chunks, which need not be taken."""
+        entries = self._reader.entries()
+        pieces = (plain for entry, plain in entries if isinstance(entry, ChunkEntry))
+        for listed in self._listed:
+            yield listed, (chunks := islice(pieces, listed.chain.chunks))
+            for _ in chunks:
+                pass
+            progress.advance(listed.chain.chunks)
+
+    def take_attachments(self, local: SqliteStore) -> int:
+        """Also for chains that were here already, which may have come without theirs."""
+        named: dict[str, list[str]] = {}
+        for listed in self._listed:
+            if listed.plan:
+                for digest in listed.attached:
+                    named.setdefault(digest, []).append(listed.plan.chain.id)
+        count = 0
+        for entry, data in self._reader.entries() if self._has_attachments else ():
+            if isinstance(entry, AttachmentEntry) and entry.digest in named:
+                count += local.attachment(entry.digest) is None
+                attachments = [Attachment(entry.digest, data, id_) for id_ in named[entry.digest]]
+                local.put(Batch(attachments=attachments))
+        return count
 
     def take_notes(self, local: SqliteStore, reclaim: bool) -> int:
         here = local.stamps(NOTE, EVERYTHING)
         here |= dict.fromkeys(local.forgotten().note_ids, FORGOTTEN_NOTE)
         others = set() if reclaim else local.forgotten_elsewhere()
         cards = [
-            self._clean_note(note.card)
+            note.card
             for note in self._notes
             if not (note.from_fleet and note.card.id in here)
             and (note.card.is_forgotten_note or note.card.id not in others)
@@ -247,29 +283,16 @@ class _Import:
             and note.card.version >= self._fleet_versions.get(note.card.id, 0)
             and not self._excluded.covers(note.card.origin)
         ]
-        local.put(Batch(cards=cards))
+        cards = cards if reclaim else self._as_redacted(cards)
+        local.put(Batch(cards=[masked_note(card, self._scrubber.redactor) for card in cards]))
         local.purge()
         return sum(not card.is_forgotten_note for card in cards)
 
-    def _clean(self, chunks: Iterator[bytes], listed: _Listed) -> Iterator[bytes]:
-        return map(self._redacted, chunks) if listed.has_secrets else chunks
-
-    def _redacted(self, plain: bytes) -> bytes:
-        # Split at once, a piece of many short lines would take many times its size.
-        given, clean = io.BytesIO(plain), io.BytesIO()
-        while block := given.read(BLOCK_BYTES) + given.readline():
-            for line in self._scrubber.lines(Block(block, 1)):
-                clean.writelines((line.data, b"\n"))
-        return clean.getvalue()
-
-    def _clean_origin(self, origin: Origin) -> Origin:
-        clean = self._scrubber.redactor.text
-        names = ("source_file", "project", "repository", "cwd", "checkout")
-        return structs.replace(origin, **{name: clean(getattr(origin, name)) for name in names})
-
-    def _clean_note(self, card: Card) -> Card:
-        data = card.data
-        if records := list(archive.records(data + b"\n")) if data.startswith(b"{") else []:
-            redacted = self._scrubber.redactor.record(records[0])
-            data = data if redacted == records[0] else msgspec.json.encode(redacted)
-        return structs.replace(card, data=data, origin=self._clean_origin(card.origin))
+    def _as_redacted(self, cards: list[Card]) -> list[Card]:
+        """The notes, each as the fleet store has it if that copy was redacted later."""
+        shared = self._fleet.cards(NOTE, [card.id for card in cards]) if self._fleet else ()
+        copies = {(card.id, card.version): card for card in shared}
+        return [
+            max(card, copies.get((card.id, card.version), card), key=lambda each: each.redacted)
+            for card in cards
+        ]

@@ -15,10 +15,11 @@ import msgspec
 import zstandard
 
 from khipumaq.errors import SnapshotError
+from khipumaq.ingest import images
 from khipumaq.ingest.archive import MAX_CHUNK_BYTES
-from khipumaq.model import Card, Chain, Tombstone
+from khipumaq.model import Attachment, Card, Chain, Tombstone
 
-FORMAT = 1
+FORMAT = 2
 _BLOCK_BYTES = 2**20
 _MAX_ENTRY_BYTES = 16 * 2**20
 _LEVEL = 6
@@ -62,7 +63,17 @@ class NoteEntry(_Entry, frozen=True, tag="note"):
     from_fleet: bool = False
 
 
-AnyEntry = TombstoneEntry | ChainEntry | ChunkEntry | NoteEntry
+class AttachmentEntry(_Entry, frozen=True, tag="attachment"):
+    """Followed by a line of `size` bytes: an image or a PDF, as a JSON string in base64.
+
+    Each is there once, after all the chains. New in format 2.
+    """
+
+    digest: str
+    size: int
+
+
+AnyEntry = TombstoneEntry | ChainEntry | ChunkEntry | NoteEntry | AttachmentEntry
 
 
 class SnapshotWriter:
@@ -77,6 +88,11 @@ class SnapshotWriter:
     def add_lines(self, plain: bytes) -> None:
         entry = ChunkEntry(hashlib.sha256(plain).hexdigest(), len(plain))
         self._write(self._compressor.compress(msgspec.json.encode(entry) + b"\n" + plain))
+
+    def add_attachment(self, attachment: Attachment) -> None:
+        line = msgspec.json.encode(attachment.data) + b"\n"
+        entry = AttachmentEntry(attachment.digest, len(line))
+        self._write(self._compressor.compress(msgspec.json.encode(entry) + b"\n" + line))
 
     def finish(self) -> None:
         self._write(self._compressor.flush())
@@ -127,7 +143,7 @@ class SnapshotReader:
         )
 
     def entries(self) -> Iterator[tuple[AnyEntry, bytes]]:
-        """From the start, each with the lines that follow it if it is a chunk's."""
+        """From the start, each with its chunk's lines or its attachment's data, if any."""
         self._file.seek(_HEAD_BYTES)
         frame = zstandard.ZstdDecompressor().stream_reader(self._file, closefd=False)
         plain = io.BufferedReader(frame, _BLOCK_BYTES)
@@ -135,7 +151,10 @@ class SnapshotReader:
         try:
             while line := plain.readline(_MAX_ENTRY_BYTES):
                 entry = decode(line)
-                yield entry, self._lines(plain, entry) if isinstance(entry, ChunkEntry) else b""
+                if isinstance(entry, AttachmentEntry):
+                    yield entry, self._attachment(plain, entry)
+                else:
+                    yield entry, self._lines(plain, entry) if isinstance(entry, ChunkEntry) else b""
         except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise self.refusal("it holds something that is no part of a snapshot") from None
 
@@ -146,3 +165,11 @@ class SnapshotReader:
         if hashlib.sha256(lines).hexdigest() != entry.digest or not lines.endswith(b"\n"):
             raise self.refusal("a transcript in it does not match its digest")
         return lines
+
+    def _attachment(self, plain: BinaryIO, entry: AttachmentEntry) -> bytes:
+        if not 0 < entry.size <= 2 * images.MAX_BYTES:
+            raise self.refusal(f"an attachment in it is empty or over {images.MAX_BYTES >> 20} MiB")
+        data = msgspec.json.decode(plain.read(entry.size), type=bytes)
+        if images.attachment_of(data).digest != entry.digest:
+            raise self.refusal("an attachment in it does not match its digest")
+        return data

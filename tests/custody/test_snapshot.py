@@ -14,11 +14,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from khipumaq.custody import snapshot_file
-from khipumaq.custody.snapshot_file import ChainEntry, NoteEntry, SnapshotWriter, TombstoneEntry
+from khipumaq.custody.snapshot_file import (
+    AttachmentEntry,
+    ChainEntry,
+    NoteEntry,
+    SnapshotWriter,
+    TombstoneEntry,
+)
 from khipumaq.model import Card, Chain, Tombstone
 from khipumaq.store.contract.samples import HERE, THERE, day
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
-from tests.support.custody import PHRASE, cards, leaking, notes, put_note
+from tests.support.custody import PHRASE, cards, ids, leaking, notes, put_note
 from tests.support.home import Home, by_key, said
 from tests.support.transcripts import Claude, Codex
 
@@ -157,16 +163,22 @@ def test_tombstones_hold_in_both_directions(home, other, tmp_path):
     other.run("snapshot", "import", tmp_path / "old")
     home.run("forget", "--matching", PHRASE, "--yes")
     home.run("snapshot", "export", tmp_path / "new")
-    assert other.json("snapshot", "import", tmp_path / "new", "--keep")["removed"] == []
-    assert (len(other.dump()), notes(other)) == (2, [PHRASE])
-    assert other.json("snapshot", "import", tmp_path / "new")["removed"] == [leak.id, "n1"]
+    # There is no terminal here.
+    for options in (["--keep"], [], ["--keep", "--yes"]):
+        answer = other.json("snapshot", "import", tmp_path / "new", *options)
+        assert (answer["removed"], ids(answer["kept"])) == ([], {leak.id})
+        assert answer["kept"]["notes"] == ["n1"]
+        assert (len(other.dump()), notes(other)) == (2, [PHRASE])
+    told = other.run("snapshot", "import", "-", input=(tmp_path / "new").read_bytes()).stdout
+    assert all(words in told for words in (leak.id, "note n1", "--yes"))
+    assert other.json("snapshot", "import", tmp_path / "new", "--yes")["removed"] == [leak.id, "n1"]
     for each in (home, other):
         assert each.json("snapshot", "import", tmp_path / "old")["forgotten"] == 1
         assert not each.has_trace_of(PHRASE)
 
 
-@pytest.mark.parametrize("is_away", [False, True])
-def test_what_is_kept_is_kept_in_the_fleet_too(standin, tmp_path, is_away):
+@pytest.mark.parametrize(("is_away", "options"), [(False, []), (True, []), (False, ["--keep"])])
+def test_what_is_kept_is_kept_in_the_fleet_too(standin, tmp_path, is_away, options):
     laptop, desktop = standin.join("laptop"), standin.join("desktop")
     desktop.swept(leak := leaking())
     before = standin.holdings()
@@ -175,7 +187,7 @@ def test_what_is_kept_is_kept_in_the_fleet_too(standin, tmp_path, is_away):
         writer.finish()
     if is_away:
         standin.server.stop()
-    laptop.run("snapshot", "import", tmp_path / "file", "--keep")
+    laptop.run("snapshot", "import", tmp_path / "file", *options)
     if is_away:
         standin.server.start()
     laptop.sweep()
@@ -241,6 +253,9 @@ CHAIN = Chain("c", HERE, day(1), ("s",), 1)
         ([NoteEntry(Card("vector", "v", HERE, day(1), 1))], "malformed"),
         ([TombstoneEntry(Tombstone("", day(1)))], "names no session"),
         ([{"khipumaq": "other"}], "no part of a snapshot"),
+        ([AttachmentEntry("0", 2**40)], "over 20 MiB"),
+        ([AttachmentEntry("0", 7), "QUJD"], "attachment in it does not match"),
+        ([AttachmentEntry("0", 7), "!!!!"], "no part of a snapshot"),
     ],
 )
 def test_a_file_with_a_right_checksum_and_wrong_contents_is_refused(other, entries, told):
@@ -268,7 +283,7 @@ def test_a_session_that_its_header_leaves_out_is_still_forgotten(home, is_forgot
 
 def test_a_newer_format_is_refused(home, other, file, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(snapshot_file, "FORMAT", 2)
+        patch.setattr(snapshot_file, "FORMAT", snapshot_file.FORMAT + 1)
         home.run("snapshot", "export", file)
     assert "Upgrade khipumaq" in other.run("snapshot", "import", file, code=1).stderr
 
