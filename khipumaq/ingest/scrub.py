@@ -1,8 +1,9 @@
 """Turns a file's raw lines into archive lines: whole, without images and without secrets."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -10,7 +11,8 @@ from khipumaq.ingest import images
 from khipumaq.ingest.decode import decode_line
 from khipumaq.ingest.stream import Block
 from khipumaq.model import Attachment
-from khipumaq.redaction import Redactor, compile_trigger
+from khipumaq.redaction import Redactor
+from khipumaq.redaction.spans import compile_bytes
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import encodable
@@ -32,21 +34,23 @@ class Line(NamedTuple):
 class Scrubber:
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
-        triggers = filter(None, (redactor.trigger, images.TRIGGER))
-        self._trigger = compile_trigger("|".join(triggers))
+        self._image_trigger = compile_bytes(images.TRIGGER)
 
     def lines(self, block: Block) -> Iterator[Line]:
         if block.skipped_bytes:
             yield self._damaged(block.first_line, block.skipped_reason)
             return
+        lines = block.data.split(b"\n")
         # Few lines need a closer look, and searching the block at once is the cheap way to know.
-        trigger_at, end = self._next_trigger(block.data, 0), -1
-        for number, data in enumerate(block.data.split(b"\n"), block.first_line):
+        suspects = self.redactor.study(block.data, lambda index: _records_on(lines[index]))
+        image_at, end = self._next_image(block.data, 0), -1
+        for index, data in enumerate(lines):
             end += len(data) + 1
-            if suspect := trigger_at < end:
-                trigger_at = self._next_trigger(block.data, end)
+            if has_image := image_at < end:
+                image_at = self._next_image(block.data, end)
             if data.startswith(b"{") or data.strip(BLANK):
-                yield from self._line(number, data, suspect)
+                suspect = has_image or index in suspects
+                yield from self._line(block.first_line + index, data, suspect)
 
     def added(self, number: int, record: Json) -> Line:
         """A record that was not a line of the file as it stands."""
@@ -57,16 +61,18 @@ class Scrubber:
     def file_name(self, path: Path) -> str:
         return self.redactor.text(encodable(str(path)))
 
-    def _next_trigger(self, data: bytes, start: int) -> int:
-        found = self._trigger.search(data, start)
+    def _next_image(self, data: bytes, start: int) -> int:
+        found = self._image_trigger.search(data, start)
         return int(found.start()) if found else len(data)
 
     def _line(self, number: int, data: bytes, suspect: bool) -> list[Line]:
         records, problem, verbatim = decode_line(data)
         try:
             if verbatim:
-                if suspect and (line := self.added(number, records[0])).record != records[0]:
-                    return [line]
+                if suspect:
+                    line = self.added(number, records[0])
+                    if line.record != records[0] or _repeats_a_key(data):
+                        return [line]
                 return [Line(number, records[0], data)]
             lines = [self.added(number, record) for record in records]
         except RecursionError:
@@ -78,3 +84,21 @@ class Scrubber:
     def _damaged(self, number: int, reason: str, data: bytes = b"") -> Line:
         record = {"type": DAMAGED_RECORD, "reason": reason, "text": data.decode(errors="replace")}
         return self.added(number, record)._replace(problem=reason)
+
+
+def _records_on(data: bytes) -> list[Json]:
+    return [images.without_images(record) for record in decode_line(data).records]
+
+
+def _repeats_a_key(data: bytes) -> bool:
+    """Whether the line has a value that decoding drops, and that so was never examined."""
+    repeats = []
+
+    def count(pairs: list[tuple[str, Any]]) -> None:
+        repeats.append(len(dict(pairs)) < len(pairs))
+
+    try:
+        json.loads(data, object_pairs_hook=count, strict=False, parse_int=str)
+    except ValueError:
+        return True
+    return any(repeats)

@@ -1,186 +1,311 @@
-"""Secrets that can be told only by the name they are given: `DB_PASSWORD=…`, `"api_key": "…"`.
+"""Finds secrets by the name that they are given: `DB_PASSWORD=…`, `"api_key": "…"`.
 
 The hard part is to leave code alone, where the same names are given variables, calls and types.
 """
 
 import re
+import string
 from collections.abc import Iterator
 
-import re2
-
 from khipumaq.patterns import regex
-from khipumaq.redaction.names import CONSTANT, NAME, Holds, holds, kind_of
-from khipumaq.redaction.values import has_digit, is_literal, is_wordy, looks_random
-
-MAX_NAME_LENGTH = 60
-
-# A name, and unless it is a constant or a flag the start of what assigns to it. It reads the
-# same in a raw JSON line.
-TRIGGER = (
-    rf"""{NAME}(?:[\\"'\]*]*(?:[ \t]|\\+t)*[:=]|>| string +=)|--[\w-]*{NAME}|{CONSTANT}"""
-    r"|aws_secret_access_key|login \S+\s+password"
+from khipumaq.redaction import values
+from khipumaq.redaction.finder import (
+    LINE_END,
+    LINE_START,
+    NEXT_LINE,
+    QUOTED,
+    RAW_BLANK,
+    RAW_JUMBLE,
+    RAW_NEWLINE,
+    RAW_QUOTE,
+    VALUE,
+    Finder,
+    value_of,
 )
+from khipumaq.redaction.marks import MARK
+from khipumaq.redaction.names import MAX_LENGTH, VAGUE_END, Holds, holds, is_secret, kind_of
+from khipumaq.redaction.spans import Span
 
-_CANDIDATE = re2.compile(TRIGGER)
-_NAME_SO_FAR = regex(r"(?!(?<=\\)[nrt])[\w.-]*\Z")
-# Repeated groups are atomic, not possessive: Python 3.11.2 (Debian 12) matches those wrongly.
-_ASSIGNMENT = regex(
-    r"""(?:login[ ]\S+\s+)? (?P<name>[\w.-]{1,120}+) (?:\\*+["'])? \]? \*{0,2}
-    (?: (?P<tag>>) (?=[^<\n]{1,500}</)
-      | ,? \s{1,40} \\*+["']? value \\*+["']? :[ ]?
-      | (?: :[ ]?&?[\w\[\]]{1,16} (?:[ ]\|[ ]\w+)? (?=[ ]=[ ]) | [ ]string )?
-        (?P<operator>[ \t]*+ (?::=|=>|=|:) (?:\*\*(?=[ ]))? [ \t]*+)
-      | ,\\*+"value\\*+":
-      | (?P<comma>,[ ]?) (?=\\*+["'])
-      | (?P<space>[ ]) )
-    (?: [brf]? (?P<quote>\"{3}|'{3}|\\*+["'`])
-        (?P<quoted>(?>(?:(?!(?P=quote))(?:\\.|[^\\\n])){1,4000})) (?P=quote)
-      | (?P<bare>[^\s"'`\\]{1,4000}) )""",
-    re.VERBOSE,
-)
-_NEXT_SETTING = regex(r"[&;,][A-Za-z][\w-]{2,40}=|</")
-# What comes before a name whose value follows after just a space or a comma.
-_SETS_WITH_SPACE = regex(r"(?:^|\s|\\n|\")(?:ENV|ARG|#define|set|setx|setenv) \Z")
-_SETS_WITH_COMMA = regex(r"\(\\*[\"']\Z")
-
-_VARIABLE = r"[&*!@:]{0,2}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*)"
-_IS_VARIABLE = regex(rf"{_VARIABLE}[!?]?")
-_IS_EXPRESSION = regex(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#$%^]*")
-_IS_VERSION = regex(r"[\^~<>=v]{0,2}\d+(?:\.\d+)+(?:[-+.][\w.]{1,12})?")
-_IS_UUID = regex(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_IS_HEX = regex(r"(?i)[0-9a-f]+")
-_IS_PATH = regex(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\][\w./\\ @-]*|\w+://[^@]*")
-_ABOUT_SECRETS = regex(r"pass|pwd|secret|token|key|cred|auth|hash", re.IGNORECASE)
-_ORDINARY_WORD = regex(
-    r"true|false|none|null|nil|undefined|string|bytes|bool|boolean|integer|number|object|text"
-    r"|varchar|required|optional|missing|invalid|incorrect|expired|unknown|denied|failed|enabled"
-    r"|disabled|hidden|empty|unset|default|value|await|function|lambda|return|error|changed"
-    r"|include|inherit|write|read|same-origin|options?|flags?|username|argument|parameter|switch|pass",
-    re.IGNORECASE,
+_STEM = regex(r"pass|pw|psk|secret|token|key|auth|cred|salt|sess|mnem|seed|_pin")
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_REST_OF_NAME = regex(r"[\w.-]*+")
+_CLOSE = r"""["'`]?(?:\[\d*\]|\])?\*{0,2}"""
+_TYPE = r"""(?::[ ]?&?(?:'static[ ])?[\w\[\].]{1,24}(?:[ ]\|[ ]\w+)?\??(?=[ ]=[ ])|[ ]string)?"""
+_OPERATOR = (
+    r"""(?P<operator>[ \t]{0,40}(?::=|=>|\?=|<-(?=[ ])|=(?!=(?!\S{30}))|:(?!:))(?:\*\*(?=[ ]))?"""
 )
 
 
-def assigned_secrets(text: str) -> Iterator[tuple[int, int, str]]:
-    """The start, end and kind of each."""
-    examined_to = 0
-    for candidate in _CANDIDATE.finditer(text):
-        if (at := candidate.start()) < examined_to:
+def _form(pattern: str) -> re.Pattern[str]:
+    return regex(pattern, re.VERBOSE)
+
+
+# What may follow a name, each with the value that the name is then given.
+_ASSIGNED = _form(rf"""{_CLOSE} {_TYPE} {_OPERATOR} [ \t]{{0,40}}+) (?:\[(?=["']))? {VALUE}""")
+_SPACED = _form(rf"""(?:[ \t]{{1,40}}+(?:\d[ ])?|",[ ]?(?=")) {VALUE}""")
+_ELEMENT = _form(r"""(?:["']|</key>\s{0,40}<string)? > (?P<bare>[^<\n]{1,4000}+) (?P<quoted>)</""")
+_PAIRED = _form(
+    rf"""["']? (?: :?[ ]?\{{? | , )
+    (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:type|description|sensitive|noecho|value(?=:[ ]""))
+       [^\n]{{0,200}}+ ){{0,4}}
+    (?:{NEXT_LINE})? [ ]{{0,40}} ["']? (?i:(?:parameter)?value|default) ["']?
+    [ ]{{0,20}} [:=] [ ]? {VALUE}"""
+)
+_BELOW = _form(
+    rf"""["']? [ ]? (?::(?:[ ][|>][+-]?)?|=(?:[ ]\()?) {NEXT_LINE} [ \t]{{1,40}} (?:-[ ])?
+    {VALUE} [,;]? {LINE_END}"""
+)
+_DEFAULT = _form(
+    rf"""(?: (?:["'][)\]])? [ ]? (?:\|\||\?\?|\?:|or(?=[ ])|\{{|\.unwrap_or\w{{0,5}}\((?:\|_?\|)?)
+           | ["'] ,[^\n()]{{0,80}}? \bdefault[ ]?[=:]
+           | {_TYPE} [ ]=[ ] \w{{1,20}}\( (?:default=|(?<=Str\()|(?<=Field\()) )
+    [ ]? {QUOTED}"""
+)
+_ARGUMENT = _form(rf"""["'] \)? (?:,[ ]?|\.(?:fill|type|send_?[kK]eys)\() {QUOTED}""")
+_SETTER = _form(rf"""\( {QUOTED} \)""")
+_COMPARED = _form(rf"""["']?\]? [ ]?[!=]==?[ ]? {QUOTED}""")
+
+_NEXT_SETTING = regex(r"[&;,][A-Za-z][\w.-]{1,40}=|</|&amp;|\\{2}")
+_GROUPS = regex(rf"(?:[a-z]{{4}}|{MARK.pattern})(?: [a-z]{{4}}){{3}}(?![\w ])")
+_MORE_WORDS = regex(rf"(?: [a-z]+){{2,23}}{LINE_END}")
+_AT_LINE_START = regex(rf"{LINE_START}[ \t#-]*\Z")
+_AT_LINE_END = regex(rf"""{LINE_END}|[ \t]+#|["'`]""")
+_SETS_WITH_SPACE = regex(
+    r"(?:\b(?:ENV|ARG|define|set(?: -\w+)?|setx|setenv|enable|login \S+|connect \S+)"
+    r"\s+(?:\S*[:/])?)\Z"
+)
+_IS_FIRST_ARGUMENT = regex(r"""\(\s*["'][#\w:-]{0,20}\Z""")
+
+
+def _assigned_secrets(text: str) -> Iterator[Span]:
+    examined_to = name_end = 0
+    # Lowering only ASCII keeps every place, and a search without IGNORECASE is much quicker.
+    for stem in _STEM.finditer(text.lower() if text.isascii() else text.translate(_LOWER)):
+        if (at := stem.start()) < max(examined_to, name_end):
             continue
-        before = _NAME_SO_FAR.search(text[max(0, at - MAX_NAME_LENGTH) : at])
-        found = _ASSIGNMENT.match(text, at - len(before[0] if before else ""))
-        if not found or holds(name := found["name"]) is Holds.NOTHING or not _assigns(found):
+        start = at - _name_length(text[max(0, at - MAX_LENGTH) : at][::-1], 0)
+        name_end = at + _name_length(text, at)
+        if holds(name := text[start:name_end]) is Holds.NOTHING:
             continue
-        if found["quoted"]:
-            if is_secret(name, found["quoted"]):
-                examined_to = found.end()
-                yield *found.span("quoted"), kind_of(name)
-            continue
-        value = _NEXT_SETTING.split(found["bare"], 1)[0].rstrip(",;.:)]}")
-        start, end = found.start("bare"), found.start("bare") + len(value)
-        if _is_bare_secret(found, value):
-            examined_to = end
-            yield start, end, kind_of(name)
-        elif len(value) > MAX_NAME_LENGTH:
+        before = text[max(0, start - MAX_LENGTH) : start]
+        assigned = _ASSIGNED.match(text, name_end)
+        span = _from_operator(name, before, assigned) if assigned else None
+        if span := span or _from_other_forms(name, before, text, name_end):
+            examined_to = span.end
+            is_digest = values.IS_HEX.fullmatch(text, *span[:2]) and holds(name) is Holds.MAYBE
+            yield span._replace(teaches=not is_digest)
+        elif assigned and assigned["bare"]:
             # Trying every name inside a long run again would take quadratic time.
-            examined_to = end - MAX_NAME_LENGTH
+            examined_to = assigned.end() - 4 * MAX_LENGTH
 
 
-def is_secret(name: str, value: str) -> bool:
-    """Whether a literal that is given this name is a secret."""
-    held = holds(name[-MAX_NAME_LENGTH:])
-    if held is Holds.NOTHING or value != value.strip() or not is_literal(value):
-        return False
-    if _ORDINARY_WORD.fullmatch(value) or _IS_VERSION.fullmatch(value):
-        return False
-    is_base64 = len(value) >= 16 and looks_random(value) and not re.search(r"[._ -]", value)
-    if _IS_PATH.fullmatch(value) and not is_base64:
-        return False
-    is_label = " " in value or (value.isupper() and "_" in value) or value.lower() in name.lower()
-    if is_label and _ABOUT_SECRETS.search(value) and not has_digit(value):
-        return False
-    if held is Holds.PASSWORD:
-        return len(value) >= 4 and not (name == "pass" and " " in value)
-    if held is Holds.MAYBE:
-        return _is_generated(name, value)
-    # A parser's token is a word or a pattern.
-    is_lexer_name = name.lower().endswith("token") and not name.isupper()
-    is_word = "[" in value or (not has_digit(value) and not looks_random(value))
-    return len(value) >= 8 and " " not in value and not (is_lexer_name and is_word)
+def _name_length(text: str, start: int) -> int:
+    found = _REST_OF_NAME.match(text, start)
+    return found.end() - start if found else 0
 
 
-def _is_generated(name: str, value: str) -> bool:
-    """Most things called a key are ids, digests or paths. An environment's are often hex."""
-    if _IS_UUID.fullmatch(value) or (_IS_HEX.fullmatch(value) and not name.isupper()):
-        return False
-    if "/" in value and is_wordy(value.lstrip("/").partition("/")[0]):
-        return False
-    return re.fullmatch(r"[\w+/=-]{16,}", value) is not None and looks_random(value)
-
-
-def _assigns(found: re.Match[str]) -> bool:
-    """A space or a comma assigns only after a flag, or in a few well-known forms."""
-    name, start = found["name"], found.start("name")
-    before = found.string[max(0, start - 12) : start]
-    if name.lower() == "pass" and "=" not in (found["operator"] or ""):
-        # `PASS: TestName` is a test runner's, and `all tests pass: …` is prose.
-        return name == "pass" and not re.search(r"\w \Z", before)
-    if not (found["space"] or found["comma"]) or name.startswith("--") or start > found.start():
-        return True
-    if found["space"]:
-        return _SETS_WITH_SPACE.search(before) is not None
-    is_next_name = re.fullmatch(r"[A-Z_]+", found["quoted"] or "_")
-    return name.isupper() and not is_next_name and _SETS_WITH_COMMA.search(before) is not None
-
-
-def _is_bare_secret(found: re.Match[str], value: str) -> bool:
-    """Without quotes, the value may as well be a variable, a call, a type or prose."""
-    name, text = found["name"], found.string
-    if not is_secret(name, value) or _IS_EXPRESSION.fullmatch(value) or value.startswith("--"):
-        return False
-    following = text[found.start("bare") + len(value) :][:1]
-    # As in a shell or an .env file, where a value is never a variable.
-    is_setting = found["operator"] == "=" and (name.isupper() or name.startswith("--"))
-    if found["tag"] or (found["operator"] is None and not name.startswith("--")):
-        return True
-    if not _IS_VARIABLE.fullmatch(value):
-        return is_setting or _is_telling(name, value, is_prose=bool(found["space"]))
-    if re.search(r"\.|::|->", value):
-        has_random_part = any(
-            len(part) >= 16 and looks_random(part) and not _is_about_secrets(part)
-            for part in value.split(".")
+def _from_operator(name: str, before: str, found: re.Match[str]) -> Span | None:
+    text, operator = found.string, found["operator"]
+    if re.search(r"""\? ?["']\Z""", before) or _is_verdict(name, before, operator):
+        return None
+    value, span = value_of(found, kind_of(name))
+    if found["quoted"]:
+        return span if is_secret(name, _without_mark(value)) else None
+    if before.endswith("${"):
+        # The default in `${NAME:-value}`.
+        start = span.start + value.startswith("-")
+        value = text[start : span.end].partition("}")[0]
+        is_given = not value.startswith(("?", "+")) and not value.replace(":", "").isdigit()
+        span = Span(start, start + len(value), span.kind)
+        return (
+            span
+            if is_given and is_secret(name, value) and not values.is_well_known(value)
+            else None
         )
-        return has_random_part or (is_setting and value[-2:].isdigit())
-    ends_argument = following in (",", ")")
-    if is_setting:
-        is_constant = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
-        return not is_constant and (not ends_argument or has_digit(value) or not is_wordy(value))
-    if holds(name) is Holds.PASSWORD:
-        return _is_password(found, value, following)
-    return not _is_about_secrets(value) and (looks_random(value) or value[-3:].isdigit())
+    if MARK.match(found["bare"]):
+        value = found["bare"].rstrip(",;.:)}\\")
+    if not (name.isupper() and _AT_LINE_START.search(before) and values.is_jumbled(value)):
+        value = _NEXT_SETTING.split(value, 1)[0]
+    span = span._replace(end=span.start + len(value))
+    if holds(name) is Holds.PASSWORD and (groups := _GROUPS.match(text, span.start)):
+        return span._replace(end=groups.end())
+    is_phrase = re.search(r"(?i)phrase|mnemonic", name) and _MORE_WORDS.match(text, span.end)
+    if is_phrase and is_secret(name, text[span.start : is_phrase.end()]):
+        return span._replace(end=is_phrase.end())
+    value = _without_mark(value)
+    return span if _is_bare_secret(name, value, before, operator, text, span.end) else None
 
 
-def _is_about_secrets(value: str) -> bool:
-    return re.search(r"(?:^|_)(?:pass|secret|token|key)|Pass|Secret|Token|Key", value) is not None
+def _without_mark(value: str) -> str:
+    """What an earlier rule left of a value whose start it took, or else the value."""
+    mark = MARK.match(value)
+    return value[mark.end() :] if mark and " " not in value else value
 
 
-def _is_telling(name: str, value: str, is_prose: bool) -> bool:
-    if holds(name) is Holds.PASSWORD and name != "pass" and (not is_prose or value.count("-") > 1):
+def _is_verdict(name: str, before: str, operator: str) -> bool:
+    """`PASS: TestName` is a test runner's, and `all tests pass: …` is prose."""
+    is_in_sentence = re.search(r"\w \Z", before) is not None
+    return name.lower() == "pass" and "=" not in operator and (name != "pass" or is_in_sentence)
+
+
+def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str, end: int) -> bool:
+    """Without quotes, the value may as well be a variable, a call, a type or prose."""
+    if not is_secret(name, value):
+        return False
+    following = text[end : end + 1]
+    # As in a shell or an .env file, where a value is never a variable.
+    is_setting = operator == "=" and (name.isupper() or name.startswith("-"))
+    if values.is_expression(value + following if following in ")]" else value):
+        stands_alone = is_setting or _AT_LINE_END.match(text, end + (following in ")]}.:"))
+        return bool(stands_alone) and values.is_jumbled(value)
+    if not values.IS_VARIABLE.fullmatch(value):
+        is_password = holds(name) is Holds.PASSWORD and name.lower() != "pass"
+        stands_out = values.looks_random(value) or values.looks_chosen(value)
+        ends_line = _AT_LINE_END.match(text, end) is not None
+        return is_setting or stands_out or (is_password and (ends_line or operator == "="))
+    if re.search(r"\.|::|->", value):
+        is_numbered = value[-2:].isdigit() and (is_setting or not values.reads_as_code(value))
+        return is_numbered or any(map(values.looks_generated, value.split(".")))
+    if is_setting and following not in (",", ")"):
+        return not re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
+    if values.looks_generated(value) or (value.isalnum() and values.IS_HEX.fullmatch(value)):
         return True
-    return looks_random(value) or (has_digit(value) and not value.isdigit())
-
-
-def _is_password(found: re.Match[str], value: str, following: str) -> bool:
-    """`password: swordfish` and `password = hunter2`, but not `password = user_password`."""
-    name, operator = found["name"], found["operator"] or ""
     if name.startswith(("self.", "this.")) or len(value) < 6:
         return False
-    if has_digit(value):
-        return not re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd)_?\d", value)
-    if not is_wordy(value) and "_" not in value:
-        return len(value) >= 8 and not _is_about_secrets(value)
-    stands_alone = following in ("", "\n", "\r", "\\", "&") or (
-        operator == "=" and following in " ;\"'"
+    if values.has_digit(value):
+        return _is_numbered_secret(name, value)
+    return _is_plain_word_secret(name, value, before, operator, text, end)
+
+
+def _is_numbered_secret(name: str, value: str) -> bool:
+    """`password = hunter2`, but not `password = password2` or `key = rsa2048PrivateKey`."""
+    if holds(name) is Holds.PASSWORD:
+        return not re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd?)_?\d", value)
+    return not values.reads_as_code(value) and (values.looks_random(value) or value[-3:].isdigit())
+
+
+def _is_plain_word_secret(
+    name: str, value: str, before: str, operator: str, text: str, end: int
+) -> bool:
+    """`password: swordfish` in a settings file, but not `password = user_password` in code."""
+    if name.lower() in ("pass", "pw") or not (holds(name) is Holds.PASSWORD or name.isupper()):
+        return False
+    is_joined = operator == "=" and text[end : end + 1] in ("&", ";", " ")
+    is_option = (
+        operator == "=" and "(" not in before and bool(re.match(r",\w", text[end : end + 2]))
     )
-    is_variable = operator.startswith(" ") and _ABOUT_SECRETS.search(value)
-    is_one_word = value.isalpha() and value[1:].islower()
-    return stands_alone and is_one_word and not is_variable and name != "pass"
+    if not (is_joined or is_option or _AT_LINE_END.match(text, end)):
+        return False
+    if value.isalpha() and value.islower():
+        return not (operator.startswith(" ") and re.search("pass|pwd|secret|hash", value))
+    return not values.reads_as_code(value) and not operator.startswith(" ")
+
+
+def _from_other_forms(name: str, before: str, text: str, at: int) -> Span | None:
+    """Try the ways of giving a name its value other than by `=` or `:`."""
+    for form, accepts in _OTHER_FORMS:
+        if found := form.match(text, at):
+            value, span = value_of(found, kind_of(name))
+            is_own = is_secret(name, value) and not values.is_well_known(value)
+            if is_own and accepts(name, value, before, found):
+                return span
+    return None
+
+
+def _is_no_code(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    if found["quoted"] or values.looks_chosen(value):
+        return True
+    return not (values.is_expression(value) or values.reads_as_code(value) or "." in value)
+
+
+def _is_below(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    is_block = re.match(r": [|>]", found[0]) is not None
+    is_key = found[0].endswith(":")
+    return not is_key and (is_block or values.looks_chosen(value))
+
+
+def _stands_out(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    return values.looks_chosen(value)
+
+
+def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    """A space assigns only after a flag, in a few commands, and on a line of its own."""
+    if found[0].startswith('"'):
+        return name.startswith("--") and not value.startswith("-")
+    if name.startswith("-"):
+        is_help = value.isupper() and value.isalpha()
+        is_word = (
+            value.isalpha() and not found["quoted"] and (len(value) < 8 or before.endswith('"'))
+        )
+        is_sentence = (
+            re.search(r"\b(?:the|a|an|or|and|use|with|via) \Z", before) and value.isalpha()
+        )
+        is_none = is_help or is_word or is_sentence or value.startswith("-")
+        return not is_none and _is_no_code(name, value, before, found)
+    if _SETS_WITH_SPACE.search(before):
+        return name.isupper() or name.endswith(("password", "secret")) or values.looks_chosen(value)
+    if not (_AT_LINE_START.search(before) and _AT_LINE_END.match(found.string, found.end())):
+        return False
+    is_netrc = name == "password" and re.search(r"\b(?:login|machine) \S+\s", before)
+    is_directive = is_netrc or name in ("requirepass", "masterauth")
+    return bool(is_directive) or values.looks_chosen(value)
+
+
+def _is_next_argument(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    """`getenv("DB_PASSWORD", "…")`, but not the next of a list of names."""
+    if not _IS_FIRST_ARGUMENT.search(before) or re.fullmatch(r"[A-Z_]+", value):
+        return False
+    is_call = re.search(r"""[\w>]\(\s*["']\Z""", before) is not None
+    return (name.isupper() and is_call) or values.looks_chosen(value)
+
+
+_OTHER_FORMS = (
+    (_ELEMENT, lambda *_: True),
+    (_PAIRED, _is_no_code),
+    (_BELOW, _is_below),
+    (_DEFAULT, lambda _, value, *__: " " not in value),
+    (_ARGUMENT, _is_next_argument),
+    (_SETTER, _stands_out),
+    (_COMPARED, _stands_out),
+    (_SPACED, _is_set_by_space),
+)
+
+_CLOSED = r"""[\\"'`\[\]*)]*"""
+# The start of a value that is not plainly a variable: quoted, with a digit or a sign, or jumbled.
+_LITERAL = (
+    rf"""(?:[\[brufNL@]?{RAW_QUOTE}[^\s,)]|[^\s"'\\(]*(?:[0-9!@#%^]|[A-Z][a-z]?[A-Z][a-z]))"""
+)
+_IS_GIVEN = rf"{_CLOSED}{RAW_BLANK}*(?::=?|=>?|\?=|<-)\**{RAW_BLANK}*"
+_AFTER_NAME = (
+    rf"{_IS_GIVEN}{_LITERAL}"
+    rf"|{_CLOSED} ?(?:[!=]==?|\?[?:]|\|\||or|\{{|\.[ufts]\w+\([|_ ]*) ?{RAW_QUOTE}[^\s,)\\]"
+    rf"|(?:{RAW_QUOTE}\)?, ?(?:default ?[=:] ?)?|\(| string += |{RAW_QUOTE} (?i:value)=)"
+    rf"{RAW_QUOTE}[^\s,)\\]"
+    rf"|{RAW_QUOTE}, ?(?:{RAW_QUOTE})?(?i:value|parameterv|type|help)"
+    rf"|(?:{RAW_QUOTE})?>[^\s<\\]|</key"
+    rf"|(?:: ?[&\w.\[\]' |]+\??)? = (?:\w+\((?:default=)?)?{RAW_QUOTE}"
+    rf"""|{RAW_BLANK}+(?:\d )?(?:{RAW_QUOTE}[^\s,)]|[^\s"\\]*[0-9])"""
+)
+_ON_ITS_OWN = (
+    # These may be given a plain word.
+    rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?|_PW|SECRET|TOKEN|_KEY)"
+    rf"""{_IS_GIVEN}[^\s"'\\]"""
+    rf"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|-secret|-token) \w|(?:PASSWORD|_PASS) \w"
+    rf"""|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?"""
+    rf"""[\w+/:#%^@&*!-]*{RAW_JUMBLE}"""
+    r"|(?i:credentials?|auth): ?[\w.@-]+:"
+)
+_ON_LATER_LINES = (
+    rf"""(?:{RAW_QUOTE}|</key>)?(?: ?[:=])?(?: [{{(|>\\][+-]?)? ?{RAW_NEWLINE}"""
+    rf"""|{RAW_QUOTE},(?:{RAW_NEWLINE}|"[+ -])"""
+)
+
+FINDERS = (
+    Finder(_ON_ITS_OWN, _assigned_secrets, after_name=_AFTER_NAME),
+    Finder("", _assigned_secrets, after=300, after_name=_ON_LATER_LINES),
+    Finder(
+        rf"""(?:login|machine) [^\s"\\]+(?: |{RAW_NEWLINE}[^a-z]*(?:\\t)? *)password """,
+        _assigned_secrets,
+        after=100,
+    ),
+)

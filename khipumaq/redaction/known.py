@@ -85,9 +85,14 @@ class KnownValues:
             self._load_key()
 
     @property
-    def digests(self) -> list[str]:
+    def kinds(self) -> dict[str, str]:
+        """The kind of each digest."""
         self.refresh()
-        return sorted({entry.digest for entry in self._entries})
+        return {entry.digest: entry.kind for entry in sorted(self._entries)}
+
+    def kind_of(self, value: str) -> str | None:
+        data = value.encode()
+        return next((s.kind for s in self.find(data) if s.end - s.start == len(data)), None)
 
     def add(self, kinds: dict[str, str]) -> bool:
         """Keep each value's digest with its kind. Returns whether any was new."""
@@ -99,7 +104,7 @@ class KnownValues:
             return False
         with open(open_private(self._path, os.O_WRONLY | os.O_APPEND), "w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            known = set(self.digests)
+            known = self.kinds
             new = [entry for entry in entries if entry.digest not in known]
             if new:
                 # The first newline ends a line that a crash has cut short.
@@ -123,7 +128,7 @@ class KnownValues:
                 for (offset, length), kinds in places.items():
                     start, end = at - offset, at - offset + length
                     if start >= 0 and (kind := kinds.get(self._digest(data[start:end]))):
-                        yield Span(start, end, kind)
+                        yield Span(start, end, kind, teaches=False)
             at += 1
 
     def _index(self) -> None:

@@ -1,4 +1,10 @@
-"""Applies today's rules to records that were stored under earlier ones."""
+"""Applies today's rules to records that were stored under earlier ones.
+
+Each function returns the record itself if nothing in it changes.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import structs
@@ -6,42 +12,48 @@ from msgspec import structs
 from khipumaq.model import Card, Episode, Origin, Session, Step
 from khipumaq.redaction.redactor import Redactor
 
+_Record = TypeVar("_Record", bound=msgspec.Struct)
+
+_OF_EPISODE = ("user_message", "response", "reasoning", "branch")
+_OF_ORIGIN = ("source_file", "project", "repository", "cwd", "checkout")
+_OF_FAILURE = ("lines", "labels", "command", "error", "success")
+
 
 def masked_episode(episode: Episode, redactor: Redactor) -> Episode:
-    return structs.replace(
+    return _changed(
         episode,
         origin=masked_origin(episode.origin, redactor),
-        user_message=redactor.text(episode.user_message),
-        response=redactor.text(episode.response),
-        reasoning=redactor.text(episode.reasoning),
-        branch=redactor.text(episode.branch),
         steps=tuple(_masked_step(step, redactor) for step in episode.steps),
+        **_masked_fields(episode, _OF_EPISODE, redactor),
     )
 
 
 def _masked_step(step: Step, redactor: Redactor) -> Step:
-    return structs.replace(
-        step,
-        input=redactor.text(step.input),
-        output=redactor.text(step.output),
-        command=redactor.text(step.command),
-        edit=redactor.text(step.edit),
-        paths=tuple(map(redactor.text, step.paths)),
-    )
+    fields = _masked_fields(step, ("input", "output", "command", "edit", "paths"), redactor)
+    # A step with no command that names one file has read it, or printed nothing of note.
+    command = step.command or (f"cat {step.paths[0]}" if len(step.paths) == 1 else "")
+    fields["output"] = redactor.printed(command, fields.get("output", step.output))
+    return _changed(step, **fields)
 
 
 def masked_session(session: Session, redactor: Redactor) -> Session:
-    return structs.replace(
+    return _changed(
         session,
         origin=masked_origin(session.origin, redactor),
-        title=redactor.text(session.title),
-        branch=redactor.text(session.branch),
+        **_masked_fields(session, ("title", "branch"), redactor),
     )
 
 
 def masked_origin(origin: Origin, redactor: Redactor) -> Origin:
-    names = ("source_file", "project", "repository", "cwd", "checkout")
-    return structs.replace(origin, **{name: redactor.text(getattr(origin, name)) for name in names})
+    return _changed(origin, **_masked_fields(origin, _OF_ORIGIN, redactor))
+
+
+def masked_card(card: Card, redactor: Redactor) -> Card:
+    """Mask the words of a note or a failure, and the origin of any card."""
+    if card.kind == "note":
+        return masked_note(card, redactor)
+    data = _masked_failure(card.data, redactor) if card.kind == "failure" else card.data
+    return _changed(card, origin=masked_origin(card.origin, redactor), data=data)
 
 
 def masked_note(note: Card, redactor: Redactor) -> Card:
@@ -50,7 +62,40 @@ def masked_note(note: Card, redactor: Redactor) -> Card:
         record = msgspec.json.decode(note.data, type=dict)
     except msgspec.DecodeError:
         # A forgotten note has no data.
-        return structs.replace(note, origin=origin)
+        return _changed(note, origin=origin)
     redacted = redactor.record(record)
     data = note.data if redacted == record else msgspec.json.encode(redacted)
-    return structs.replace(note, origin=origin, data=data)
+    return _changed(note, origin=origin, data=data)
+
+
+def _masked_failure(data: bytes, redactor: Redactor) -> bytes:
+    try:
+        failure = msgspec.msgpack.decode(data, type=dict)
+        steps = msgspec.convert(failure.get("fix", []), list[Step])
+    except msgspec.DecodeError:
+        return data
+    texts = {name: failure[name] for name in _OF_FAILURE if name in failure}
+    masked = failure | _masked_values(texts, redactor)
+    if (masked_steps := [_masked_step(step, redactor) for step in steps]) != steps:
+        masked["fix"] = masked_steps
+    return data if masked == failure else msgspec.msgpack.encode(masked)
+
+
+def _masked_fields(record: object, names: Iterable[str], redactor: Redactor) -> dict[str, Any]:
+    return _masked_values({name: getattr(record, name) for name in names}, redactor)
+
+
+def _masked_values(values: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    """Mask texts and sequences of texts. Returns nothing if one scan of them all finds nothing."""
+    texts = (each if isinstance(each, str) else "\n".join(each) for each in values.values())
+    if not redactor.may_change("\n".join(texts)):
+        return {}
+    return {
+        name: redactor.text(each) if isinstance(each, str) else type(each)(map(redactor.text, each))
+        for name, each in values.items()
+    }
+
+
+def _changed(record: _Record, **fields: Any) -> _Record:
+    is_same = all(getattr(record, name) == value for name, value in fields.items())
+    return record if is_same else structs.replace(record, **fields)

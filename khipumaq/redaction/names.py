@@ -5,6 +5,9 @@ from enum import Enum
 from functools import lru_cache
 
 from khipumaq.patterns import regex
+from khipumaq.redaction import values
+
+MAX_LENGTH = 60
 
 
 class Holds(Enum):
@@ -17,38 +20,57 @@ class Holds(Enum):
 
 
 _PASSWORD = (
-    r"pass(?:word|wd|phrase)|pwd|_pw"
-    r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp)[_-]?pass"
+    r"pass(?:wor[dt]|wd|phrase|code)|pwd|[_.-]pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
+    r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp|ssh|require|store|key)pass"
 )
 _SECRET = (
-    r"secret|token|(?:api|access|account|private|secret|signing|encryption|master|license|app|auth"
-    r"|subscription)[_-]?key"
+    r"secret(?:_?string)?|token|(?:api|access|account|private|secret|signing|encryption|master"
+    r"|license|app|auth|subscription|shared)[_-]?key"
 )
 _SUFFIX = (
     r"(?:[_-]?(?:\d{1,2}|base|value|data|prod|production|dev|test|staging"
     r"|primary|replica|admin|root|old|new))?"
 )
 
-# Both are RE2, and end where the name does.
-CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIALS?)[A-Z0-9_]*"
-_STEM = rf"[_-]key|Key|(?i:{_PASSWORD}|{_SECRET}|pass|auth|credentials?)"
-NAME = rf"(?:{CONSTANT}|(?:{_STEM})(?i:{_SUFFIX}))"
-
-_IS_PASSWORD = regex(rf"(?:(?i:{_PASSWORD})|(?:^|_)PASS|^pass)(?i:{_SUFFIX})\Z")
-_IS_SECRET = regex(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
-_IS_NAME = regex(rf"{NAME}\Z")
-_IS_ABOUT_ONE = regex(
-    r"(?i)(?:public|pub|cache|primary|foreign|idempotency|partition|sort|gpg|host|object|page|next)"
-    r"[_-]?(?:key|token)|_(?:file|path|dir|ur[li]|name|ids?|type|header|field|env|var|re|regex"
-    r"|pattern|prefix|hash|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label)\Z"
-    r"|tokens|tokenizer|bypass|passed|passes|compass"
+# These end where the name does.
+_CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIAL)[A-Z0-9_]*"
+_TELLING = rf"(?i:(?:{_PASSWORD}|{_SECRET}|^-*pass|^pw){_SUFFIX})"
+_VAGUE = rf"(?i:(?:key|auth|credential|salt|sessid){_SUFFIX}|_keys|credentials)|sessionid|_PIN"
+# For triggers, in which each alternative costs time: the ends of the same names, and a few more.
+TELLING_END = (
+    r"(?:(?i:p(?:ass(?:wor[dt]|wd|phrase|code)|wd?|sk)|secret(?:_?string)?|token|mnemonic|dphrase"
+    r"|rauth|(?:pi|ss|nt|te|et|ng|on|er|se|pp|th|ed)[_-]?key)"
+    rf"(?i:{_SUFFIX})|[Pp]ass|(?:PASS|SECRET|TOKEN)(?:WORD)?(?:_[A-Z0-9_]*)?|_(?:PIN|AUTH|KEY_\w*))"
 )
+VAGUE_END = r"(?:(?i:key(?:s|[_-]?(?:\d+|data|value))?|auth|credentials?|salt|sessid)|sessionid)"
+
+_IS_PASSWORD = regex(rf"(?i:(?:{_PASSWORD}|^-*pass|^pw){_SUFFIX})\Z|_PIN\Z")
+_IS_SECRET = regex(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
+_IS_NAME = regex(rf"(?:{_CONSTANT}|{_TELLING}|{_VAGUE})\Z")
+_IS_ABOUT_ONE = regex(
+    r"(?i)(?:public|pub|publishable|cache|foreign|idempotency|partition|sort|gpg|host|object|page"
+    r"|next|continuation|site|row|routing|dedupe?)[_-]?(?:key|token)|^key\Z"
+    r"|_(?:file|path|dir|ur[li]|name|ids?|type|header|field|env|var|re|regex|pattern|prefix|hash"
+    r"|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label)\Z"
+    r"|tokens|tokenizer|bypass|passed|passes|compass|oldpwd|(?:first|second|render|one)_pass"
+)
+# The name of an action, a message or a reference: `RESET_PASSWORD`, `existingSecret`.
+_IS_ABOUT_USING_ONE = regex(
+    r"(?i)(?:^|[_.-])(?:reset|change|forgot|show|hide|invalid|weak|wrong|missing|enter|update"
+    r"|set[_-]|existing|errors?|labels?|messages?|no|has|use|is|require[_-])[_.-]?(?:pass[wp]|secret|token)"
+    r"|pull_?secret"
+)
+_IS_LOGIN = regex(r"(?:_AUTH|^auth|(?i:credentials?))\Z")
+_IS_LEXER_NAME = regex(r"(?:token|Token)\Z")
 
 
 @lru_cache(maxsize=4096)
 def holds(name: str) -> Holds:
+    name = name[-MAX_LENGTH:]
     if not _IS_NAME.search(name) or _IS_ABOUT_ONE.search(name):
         return Holds.NOTHING
+    if _IS_ABOUT_USING_ONE.search(name.lstrip("-")):
+        return Holds.MAYBE
     if _IS_PASSWORD.search(name):
         return Holds.PASSWORD
     return Holds.SECRET if _IS_SECRET.search(name) else Holds.MAYBE
@@ -56,3 +78,44 @@ def holds(name: str) -> Holds:
 
 def kind_of(name: str) -> str:
     return "password" if re.search("pass|pw", name, re.IGNORECASE) else "secret"
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a literal that is given this name is a secret."""
+    if (login := re.fullmatch(r"[\w.@-]+[:/](\S+)", value)) and _IS_LOGIN.search(name):
+        return values.looks_chosen(login[1]) and values.is_literal(value) and "/" not in login[1]
+    if (held := holds(name)) is Holds.NOTHING or not values.is_password(value):
+        return False
+    if held is Holds.MAYBE:
+        return _is_generated(name, value)
+    # As in `ACCESS_TOKEN = "access_token"`.
+    if not values.has_digit(value) and _repeats(name, value):
+        return False
+    if name.lower() in ("pass", "pw"):
+        return " " not in value and (len(value) >= 6 or values.has_digit(value))
+    if held is Holds.PASSWORD:
+        return True
+    if _IS_LEXER_NAME.search(name) and ("[" in value or not values.has_digit(value)):
+        return "[" not in value and len(value) >= 12 and values.looks_random(value)
+    is_one_word = " " not in value or (name.isupper() and not values.reads_as_code(value))
+    return len(value) >= 8 and is_one_word and not values.is_made_up(value)
+
+
+def _repeats(name: str, value: str) -> bool:
+    ours, theirs = set(values.words_of(name)), set(values.words_of(value))
+    return (theirs <= ours and theirs != {"secret"}) or (len(ours) > 1 and ours <= theirs)
+
+
+def _is_generated(name: str, value: str) -> bool:
+    """Most things called a key are ids, digests or paths. An environment's are often hex."""
+    if values.IS_UUID.search(value) or len(value) < 16:
+        return False
+    if values.IS_HEX.fullmatch(value):
+        is_telling = (
+            name.isupper()
+            or re.search(rf"(?:{_TELLING}|sessionid|(?i:api_?keys))\Z", name) is not None
+        )
+        return is_telling and values.looks_random(value)
+    return values.looks_generated(value.removeprefix("base64:")) and not re.search(
+        "[.:]\\w+[.:]", value
+    )

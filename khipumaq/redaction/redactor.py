@@ -1,38 +1,48 @@
-"""Applies the rules to text and to decoded records."""
+"""Applies the rules, a person's patterns and the known values to text and to decoded records."""
 
 import hashlib
 import json
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import accumulate, islice
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import re2
 
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError
 from khipumaq.patterns import regex
-from khipumaq.redaction import assignments
+from khipumaq.redaction import printed, search, values
 from khipumaq.redaction.known import KnownValues
-from khipumaq.redaction.names import Holds, holds, kind_of
-from khipumaq.redaction.rules import RULES, Rule
-from khipumaq.redaction.spans import Span, at_every_depth, in_characters, replaced
+from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
+from khipumaq.redaction.spans import (
+    MAX_NESTING,
+    MAX_PATTERN_BYTES,
+    Span,
+    at_every_depth,
+    decoded_once,
+    in_characters,
+    replaced,
+)
 from khipumaq.sources.fields import Json
-from khipumaq.sources.fields import text as text_of
-from khipumaq.text import encodable, without_escapes
 
-_MARK = regex(r"\[redacted:[\w-]+\]")
-# JSON may spell any character as an escape, and a colour code can split a name from its value.
-_HIDDEN = r"\\u00[2-7][0-9a-fA-F]|\\/|\\u001[bB]"
-_HIDDEN_IN_TEXT = r"\\u00[2-7][0-9a-fA-F]|\\/|\x1b"
-# The last may be cut short, as in a damaged line.
-_STRING_LITERAL = re2.compile(r'("(?:[^"\\\n]|\\.)*)("|\\?\z)')
-_HEADER = "Authorization: "
-_MAX_NESTING = 4
+_ANCHOR = regex(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]")
 _MAX_ROUNDS = 4
-_SHORTEST_SECRET = 6
-_MAX_PATTERN_BYTES = 32 * 2**20
+_SHORTEST_DATABASE_PASSWORD = 6
+# A dump of a table of tokens must not slow every later command down.
+_MAX_LEARNED_AT_ONCE = 1000
+_MAX_LEARNED_LENGTH = 4096
+# A shorter id of a call, such as `call_1`, is used again by other sessions.
+_SHORTEST_UNIQUE_ID = 16
+_MAX_CALLS = 64
+# It is no UTF-8, so no pattern matches it.
+_LINE_BREAK = b"\xff"
+_CALLS = (printed.ALONE, printed.MIXED)
 
 # Records are joined by these, so a person's pattern must not make two of them equal.
 _STRUCTURE = frozenset(
@@ -48,106 +58,171 @@ _ENVELOPE = frozenset(
 )
 
 
-def _options() -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = _MAX_PATTERN_BYTES
-    return options
-
-
-def compile_trigger(pattern: str) -> Any:
-    """For searching raw bytes, which need not be UTF-8."""
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.max_mem, options.never_capture = _MAX_PATTERN_BYTES, True
-    return re2.compile(pattern.encode(), options)
-
-
 class Redactor:
-    """Redacting twice gives what redacting once does."""
+    """Replaces secrets with marks. Redacting twice gives what redacting once does.
+
+    With `learn`, a redacted value that looks generated is from then on redacted by every
+    redactor on this machine. With `only_remembered`, only the texts given to `remember` are.
+    """
 
     def __init__(
         self, settings: Settings, learn: bool = False, only_remembered: bool = False
     ) -> None:
+        own = [_own_pattern(settings, kind, source) for kind, source in settings.patterns.items()]
         self._enabled = settings.redact and not only_remembered
+        self._learns = learn and self._enabled
+        self._own = [*own, *_database_patterns(settings)] if self._enabled else []
+        # Where a string starts and ends, as `^` and `$` ask, shows only when it stands alone.
+        self._has_anchors = any(_ANCHOR.search(pattern.pattern) for _, pattern in self._own)
         self._known = KnownValues(settings.places, with_learned=self._enabled)
-        own = [_own_rule(settings, kind, pattern) for kind, pattern in settings.patterns.items()]
-        rules = [*_database_rules(settings.database_passwords), *RULES]
-        self._has_own_patterns = bool(own)
-        self._trigger = "|".join([*(rule.trigger for rule in rules), assignments.TRIGGER, _HIDDEN])
-        self._shortest = 1 if own else _SHORTEST_SECRET
-        self._rules = [*own, *rules]
-        self._patterns = [re2.compile(rule.pattern, _options()) for rule in self._rules]
-        # One pass tells which of all these are worth running.
-        self._candidates = re2.Set.SearchSet(_options())
-        for pattern in (
-            *(rule.pattern for rule in self._rules),
-            assignments.TRIGGER,
-            _HIDDEN_IN_TEXT,
-        ):
-            self._candidates.Add(pattern)
-        self._candidates.Compile()
+        # Values to learn, with their kinds; and how the latest calls print a secret, by their ids.
+        self._found: dict[str, str] = {}
+        self._calls: dict[str, str] = {}
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest that changes whenever the same text might be redacted differently."""
+        rules = _rules_digest() if self._enabled else ""
+        own = [(kind, pattern.pattern) for kind, pattern in self._own]
+        known = [digest for digest, kind in self._known.kinds.items() if kind not in _CALLS]
+        return hashlib.sha256(repr((rules, own, known)).encode()).hexdigest()[:16]
 
     @property
     def trigger(self) -> str | None:
         """A pattern found in every raw line that needs redacting, or None if no line does."""
-        if self._known.digests:
+        if self._own or self._known.kinds:
             return r"[^\n]"
-        if not self._enabled:
-            return None
-        # What a person's own pattern looks like once escaped cannot be known.
-        return r"[^\n]" if self._has_own_patterns else self._trigger
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes whenever the same text might be redacted differently."""
-        patterns = [rule.pattern for rule in self._rules if self._enabled]
-        return hashlib.sha256(repr((patterns, self._known.digests)).encode()).hexdigest()[:16]
-
-    def record(self, record: Json) -> Json:
-        return self._object(record, is_envelope=True)
-
-    def _known_spans(self, text: str) -> list[Span]:
-        data = text.encode()
-        return in_characters(data, self._known.find(data))
+        return f"{search.TRIGGER}|{search.HIDDEN}" if self._enabled else None
 
     def text(self, text: str) -> str:
         self._known.refresh()
-        if self._known:
-            text = replaced(text, list(at_every_depth(text, self._known_spans)))
-        if self._enabled and len(text) >= self._shortest:
-            # One replacement can uncover the next, as when a mark ends a word.
-            for _ in range(_MAX_ROUNDS):
-                text, before = self._text(text, _MAX_NESTING), text
-                if text == before:
-                    break
+        redacted = self._text(text)
+        return self._text(redacted) if self._learn() else redacted
+
+    def printed(self, command: str, output: str) -> str:
+        """Redact the secret in a command's output, if the command is one that prints a secret."""
+        how = self._enabled and output and printed.how_it_prints(command)
+        return replaced(output, printed.printed_secrets(output, how)) if how else output
+
+    def record(self, record: Json) -> Json:
+        self._known.refresh()
+        redacted = self._record(record)
+        return self._record(redacted) if self._learn() else redacted
+
+    def may_change(self, text: str) -> bool:
+        """Tell in one pass over many joined texts that none of them needs redacting."""
+        self._known.refresh()
+        return self._has_anchors or bool(self._spans(text))
+
+    def study(self, data: bytes, records_on: Callable[[int], list[Json]]) -> set[int]:
+        """Learn from lines of JSON, and return the index of each that may need redacting.
+
+        All are studied before any is redacted, so that a later line serves an earlier one.
+        """
+        self._calls = {i: how for i, how in self._calls.items() if len(i) >= _SHORTEST_UNIQUE_ID}
+        self._known.refresh()
+        plain = search.without_disguises(data) if self._enabled or self._known else data
+        lines = _lines_of(plain, search.scan(plain)) if self._enabled else set()
+        self._study(lines, records_on)
+        known = list(self._known.find(plain))
+        calls = [span for span in known if span.kind in _CALLS]
+        for call_id in self._calls:
+            found = re.finditer(re.escape(call_id.encode()), plain)
+            calls += (Span(each.start(), each.end(), printed.ALONE) for each in found)
+        if self._study(_lines_of(plain, calls), records_on):
+            known = list(self._known.find(plain))
+        return lines | _lines_of(plain, [*known, *calls]) | self._lines_once_decoded(data)
+
+    def _study(self, lines: set[int], records_on: Callable[[int], list[Json]]) -> bool:
+        for index in sorted(lines):
+            with suppress(RecursionError):
+                for record in records_on(index):
+                    self._record(record) if self._learns else self._note_calls(record)
+        return self._learn()
+
+    def _lines_once_decoded(self, data: bytes) -> set[int]:
+        """The lines with a person's pattern, or with a known value that JSON spells otherwise."""
+        if self._has_anchors:
+            return set(range(data.count(b"\n") + 1))
+        if not (self._own or self._known.has_escaped):
+            return set()
+        lines, pending = set(), dict(enumerate(data.decode(errors="replace").encode().split(b"\n")))
+        for _ in range(MAX_NESTING + 1):
+            indexes, data = list(pending), decoded_once(_LINE_BREAK.join(pending.values()))
+            spans = list(self._known.find(data)) if self._known.has_escaped else []
+            for kind, pattern in self._own:
+                spans += (Span(m.start(), m.end(), kind) for m in pattern.finditer(data))
+            lines |= {indexes[index] for index in _lines_of(data, spans, _LINE_BREAK)}
+            decoded = zip(indexes, data.split(_LINE_BREAK), strict=True)
+            if not (pending := {index: line for index, line in decoded if b"\\" in line}):
+                break
+        return lines
+
+    def _spans(self, text: str) -> list[Span]:
+        """Find all that is to be replaced, in the order in which it gives a mark its kind."""
+        spans = search.secrets_in(text) if self._enabled else []
+        own = at_every_depth(text, self._own_spans) if self._own else ()
+        known = at_every_depth(text, self._known_spans) if self._known else ()
+        return [*own, *spans, *known]
+
+    def _text(self, text: str) -> str:
+        # One replacement can uncover the next, as when a mark ends a word.
+        for _ in range(_MAX_ROUNDS):
+            spans = self._spans(text)
+            for span in spans:
+                if span.teaches:
+                    self._note_value(text[span.start : span.end], span.kind)
+            text, before = replaced(text, spans), text
+            if text == before:
+                break
         return text
+
+    def _own_spans(self, text: str) -> Iterator[Span]:
+        for kind, pattern in self._own:
+            for found in pattern.finditer(text):
+                # A pattern may be wrong, and must then be removable.
+                yield Span(found.start(), found.end(), kind, teaches=False)
+
+    def _known_spans(self, text: str) -> list[Span]:
+        data = text.encode()
+        return in_characters(data, (s for s in self._known.find(data) if s.kind not in _CALLS))
+
+    def _record(self, record: Json) -> Json:
+        if self._enabled:
+            self._note_calls(record)
+            secrets = set(printed.secrets_in_results(record, self._how_call_prints))
+            if secrets := {secret for secret in secrets if self._text(secret) == secret}:
+                record = printed.without_secrets(record, secrets)
+            for secret in secrets:
+                self._note_value(secret, "secret")
+        return self._object(record, is_envelope=True)
 
     def _object(self, value: Json, is_envelope: bool) -> Json:
         redacted = {}
         for name, item in value.items():
             if not (is_envelope and name in _STRUCTURE and isinstance(item, str)):
                 item = self._value(item, is_envelope and name in _ENVELOPE)
-                # As in {"name": "DB_PASSWORD", "value": "…"}.
-                item = self._named(text_of(value.get("name")) if name == "value" else name, item)
-            redacted[name if is_envelope and len(name) < 20 else self.text(name)] = item
+                item = self._named(_name_of(name, value), item) if self._enabled else item
+            redacted[name if is_envelope and len(name) < 20 else self._text(name)] = item
         return redacted
 
     def _named(self, name: str, item: Any) -> Any:
-        if not self._enabled:
-            return item
-        if isinstance(item, str) and name.lower().endswith("authorization"):
-            return self.text(_HEADER + item).removeprefix(_HEADER)
-        if holds(name[-assignments.MAX_NAME_LENGTH :]) is Holds.NOTHING:
+        if isinstance(item, str) and name.lower().endswith(("authorization", "cookie")):
+            header = "Cookie: " if name.lower().endswith("cookie") else "Authorization: "
+            return self._text(header + item).removeprefix(header)
+        if holds(name) is Holds.NOTHING:
             return item
         if isinstance(item, list):
             return [self._named(name, each) for each in item]
-        is_secret = isinstance(item, str | int) and assignments.is_secret(name, str(item))
-        return f"[redacted:{kind_of(name)}]" if is_secret else item
+        if not (isinstance(item, str | int) and is_secret(name, str(item))):
+            return item
+        if holds(name) is not Holds.MAYBE or not values.IS_HEX.fullmatch(str(item)):
+            self._note_value(str(item), kind_of(name))
+        return f"[redacted:{kind_of(name)}]"
 
     def _value(self, value: Any, is_envelope: bool) -> Any:
         if isinstance(value, str):
-            return self.text(value)
+            return self._text(value)
         if isinstance(value, dict):
             return self._object(value, is_envelope)
         if not isinstance(value, list):
@@ -155,92 +230,97 @@ class Redactor:
         if len(value) > 1 and all(isinstance(item, str) for item in value):
             # The words of a command, or the lines of a patch, make sense only together.
             spelled = json.dumps(value, ensure_ascii=False)
-            if (redacted := self.text(spelled)) != spelled:
+            if (redacted := self._text(spelled)) != spelled:
                 with suppress(ValueError):
                     value = json.loads(redacted)
         return [self._value(item, is_envelope) for item in value]
 
-    def _text(self, text: str, nesting: int) -> str:
-        candidates = self._candidates.Match(text.encode())
-        if not candidates:
-            return text
-        if "\x1b" in text and (plain := without_escapes(text)) != text:
-            redacted = self._text(plain, nesting)
-            if redacted != plain:
-                return redacted
-        text = _replaced(text, sorted(self._spans(text, candidates)))
-        if nesting and "\\" in text and '"' in text:
-            return self._inside_literals(text, nesting - 1)
-        return text
+    def _note_calls(self, record: Json) -> None:
+        for call_id, how in printed.printing_calls(record):
+            self._calls[call_id] = how
+            if self._learns and _SHORTEST_UNIQUE_ID <= len(call_id) <= _MAX_LEARNED_LENGTH:
+                # Its result may be read by another process.
+                self._found[call_id] = how
+            if len(self._calls) > _MAX_CALLS:
+                del self._calls[next(iter(self._calls))]
 
-    def _spans(self, text: str, candidates: list[int]) -> Iterator[tuple[int, int, int, str]]:
-        """The start, rank, end and kind of each secret."""
-        for index in candidates:
-            if index == len(self._rules):
-                for start, end, kind in assignments.assigned_secrets(text):
-                    yield start, index, end, kind
-            elif index < len(self._rules):
-                rule, pattern = self._rules[index], self._patterns[index]
-                for found in pattern.finditer(text):
-                    start, end = found.span(1 if pattern.groups and rule.trigger else 0)
-                    if rule.confirm(text[start:end]):
-                        yield start, index, end, rule.kind
+    def _how_call_prints(self, call_id: str) -> str | None:
+        how = self._calls.get(call_id) or self._found.get(call_id) or self._known.kind_of(call_id)
+        return how if how in _CALLS else None
 
-    def _inside_literals(self, text: str, nesting: int) -> str:
-        """Judge the strings of JSON or code inside this text by what they decode to."""
+    def _note_value(self, value: str, kind: str) -> None:
+        if not self._learns or len(value) > _MAX_LEARNED_LENGTH:
+            return
+        decoded = values.from_base64(value).strip()
+        # Base64 always looks random, so what it encodes decides.
+        if values.looks_generated(decoded or value) or len(decoded) >= 24:
+            self._found.setdefault(value, kind)
+        for spelling in (
+            (decoded.rpartition(":")[2], unquote(value)) if decoded or "%" in value else ()
+        ):
+            if values.looks_generated(spelling) and values.is_password(spelling):
+                self._found.setdefault(spelling, kind)
 
-        def redact(found: Any) -> str:
-            literal, opened, end = str(found.group()), str(found.group(1)), str(found.group(2))
-            try:
-                inside = encodable(json.loads(f'{opened}"')) if "\\" in opened else ""
-            except ValueError:
-                return literal
-            redacted = self._text(inside, nesting) if inside else inside
-            return (
-                literal
-                if redacted == inside
-                else json.dumps(redacted, ensure_ascii=False)[:-1] + end
-            )
-
-        return str(_STRING_LITERAL.sub(redact, text))
+    def _learn(self) -> bool:
+        """Keep what has been found. Returns whether any of it was new."""
+        found, self._found = self._found, {}
+        return self._known.add(dict(islice(found.items(), _MAX_LEARNED_AT_ONCE)))
 
 
-def _replaced(text: str, spans: list[tuple[int, int, int, str]]) -> str:
-    marks = [found.span() for found in _MARK.finditer(text)] if spans else []
-    pieces, done = [], 0
-    for start, _, end, kind in spans:
-        last_mark = bisect_left(marks, (end,)) - 1
-        if last_mark >= 0 and start < marks[last_mark][1]:
-            continue
-        if start >= done:
-            pieces += [text[done:start], f"[redacted:{kind}]"]
-        done = max(done, end)
-    return "".join([*pieces, text[done:]])
+def _name_of(field: str, value: Json) -> str:
+    """A field's name, or in `{"name": "DB_PASSWORD", "value": "…"}` the name beside it."""
+    if field not in ("value", "Value"):
+        return field
+    return str(value.get("name") or value.get("Name") or value.get("key") or value.get("Key"))
 
 
-def _own_rule(settings: Settings, kind: str, pattern: str) -> Rule:
-    """A person's pattern, all of whose match is the secret."""
+def _lines_of(data: bytes, spans: Iterable[Span], line_break: bytes = b"\n") -> set[int]:
+    if not (spans := list(spans)):
+        return set()
+    ends = list(accumulate(len(line) + 1 for line in data.split(line_break)))
+    return {
+        index
+        for span in spans
+        for index in range(bisect_right(ends, span.start), bisect_right(ends, span.end - 1) + 1)
+    }
+
+
+@cache
+def _rules_digest() -> str:
+    """The rules are code as much as patterns, so their source is what tells of a change."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+def _compiled(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors, options.max_mem = False, MAX_PATTERN_BYTES
+    return re2.compile(pattern, options)
+
+
+def _own_pattern(settings: Settings, kind: str, pattern: str) -> tuple[str, Any]:
+    """Compile a person's pattern, all of whose match is the secret."""
     where = f"{settings.places.config_file}: the redaction pattern `{kind}`"
     if not re.fullmatch(r"[\w-]+", kind):
         raise ConfigError(f"{where} needs a name of letters, digits, `-` and `_`.")
     try:
-        matches_nothing = re2.compile(pattern, _options()).search("")
+        compiled = _compiled(pattern)
     except re2.error:
         raise ConfigError(
             f"{where} is not a valid RE2 expression. Check its brackets; look-around and"
             " back-references are not supported."
         ) from None
-    if matches_nothing:
+    if compiled.search(""):
         raise ConfigError(f"{where} matches empty text. Make it require at least one character.")
-    return Rule(kind, pattern, trigger="")
+    return kind, compiled
 
 
-def _database_rules(readings: tuple[str, ...]) -> list[Rule]:
-    password = readings[0] if readings else ""
+def _database_patterns(settings: Settings) -> list[tuple[str, Any]]:
+    password = next(iter(settings.database_passwords), "")
     # Redacting an ordinary word would give it away, and spoil every text that uses it.
-    if len(password) < _SHORTEST_SECRET or re.fullmatch(r"[A-Za-z][a-z]{0,11}", password):
+    is_word = re.fullmatch(r"[A-Za-z][a-z]{0,11}", password)
+    if len(password) < _SHORTEST_DATABASE_PASSWORD or is_word:
         return []
     # The other readings only add quotes to these, or double their percent signs.
-    spellings = "|".join(map(re2.escape, dict.fromkeys([password.replace("%", "%%"), password])))
-    never_escaped = max(re.findall(r"[A-Za-z0-9]*", password), key=len)
-    return [Rule("database-password", spellings, never_escaped or r"[^\n]")]
+    spellings = dict.fromkeys([password.replace("%", "%%"), password])
+    return [("database-password", _compiled("|".join(map(re2.escape, spellings))))]

@@ -5,48 +5,68 @@ or the whole match if it has none.
 """
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
+import re2
+
+from khipumaq.redaction import values
+from khipumaq.redaction.finder import RAW_QUOTE, Finder
+from khipumaq.redaction.spans import Span
 from khipumaq.redaction.values import has_digit, is_literal, looks_random
 
-
-class Rule(NamedTuple):
-    kind: str
-    pattern: str
-    # Found in the raw JSON line of any match, however often its text was escaped. A line without
-    # a trigger is not examined further.
-    trigger: str
-    confirm: Callable[[str], bool] = bool
-
-
-# Not inside a word or a base64 blob; but an escaped newline or a URL's escape ends a word.
-_START = r"(?:^|[^A-Za-z0-9_+-]|\\[nrt]|%[0-9A-Fa-f]{2})"
+# Not inside a word or a base64 blob; but a URL's escape ends a word.
+_START = r"(?:^|[^A-Za-z0-9_+-]|%[0-9A-Fa-f]{2})"
 _URLSAFE = "[A-Za-z0-9_-]"
-_QUOTE = r"""(?:\\*["'])?"""
+_QUOTE = r"""["']?"""
 
-# Between the words of a command, also where they are the items of a list.
-_SPACE = r"""(?: +|\\*["'], ?\\*["'])"""
-_ARGUMENTS = rf"{_SPACE}(?:[^\n|;&]*?{_SPACE})?"
+_AUTHORIZATION = rf"(?i:authorization)(?:{RAW_QUOTE})?\]? ?[:=,] ?(?:{RAW_QUOTE})?\w"
 
+_CRYPT = r"\$(?:[156y]|2[aby]|apr1|argon2id?)\$"
 _PEM_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_LINE = "[A-Za-z0-9+/]{16,}={0,2}"
 # Between the lines of a key: newlines, escaped or not, and the margins of listings and diffs.
-_PEM_GAP = r"""(?:[\s"',+>#*|:→0-9-]|\\+[nrt"]?)"""
+_PEM_GAP = r"""(?:\n[\w./@-]+[:-]\d+[:-]|\n[\w./@-]+:|[\s"',+>#*|:→0-9\\-])"""
+_PEM_BYTES = 2**14
+
+_TELLING_WORD = "sk|key|secret|token|tok|pat|api|apikey|live|prod|auth|access"
+_PREFIX = r"(?:[a-z][a-z0-9]{1,11}|[A-Z]{2,12})[_.-](?:[A-Za-z0-9]{1,10}[_-]){0,3}"
+# The ids in every line of a transcript have tails of 24 characters, or of hex digits.
+_VENDORS_TRIGGER = (
+    r"""(?:^|[\s"'`=:(>]|\\[nt])(?:[A-Za-z][A-Za-z0-9]*[_.-])+[0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"""
+    rf"|(?i:{_TELLING_WORD})[_-][A-Za-z0-9]{{16}}"
+)
 
 
-def _prefixed(kind: str, token: str) -> Rule:
+def _rule(
+    kind: str, pattern: str, trigger: str, confirm: Callable[[str], bool] = bool, reach: int = 0
+) -> Finder:
+    def find(text: str) -> Iterator[Span]:
+        compiled = re2.compile(pattern)
+        for found in compiled.finditer(text):
+            start, end = found.span(1 if compiled.groups else 0)
+            if confirm(text[start:end]):
+                yield Span(start, end, kind)
+
+    return Finder(trigger, find, after=reach, before=reach)
+
+
+def _start_of(token: str) -> str:
+    """A trigger that does not count the token's long tail."""
+    return re.sub(r"\{\d\d,\}$", "{4}", token).removesuffix(r"\b")
+
+
+def _prefixed(kind: str, token: str) -> Finder:
     """A token with a prefix so unlikely that it is one wherever it stands."""
-    return Rule(kind, token, token)
+    return _rule(kind, token, _start_of(token))
 
 
-def _bounded(kind: str, token: str) -> Rule:
+def _bounded(kind: str, token: str) -> Finder:
     """A token whose prefix also turns up inside words and blobs, or starts a name."""
-    return Rule(kind, f"{_START}({token})", token, _is_no_name)
+    return _rule(kind, f"{_START}({token})", _start_of(token), _is_no_name)
 
 
 def _is_no_name(token: str) -> bool:
-    return looks_random(token) or re.search(r"[A-Za-z0-9]{16}", token) is not None
+    return is_literal(token) and (looks_random(token) or bool(re.search(r"[A-Za-z0-9]{16}", token)))
 
 
 def _is_mostly_base64(key: str) -> bool:
@@ -63,8 +83,15 @@ def _is_base64_password(value: str) -> bool:
     return looks_random(value) and not re.match(r"\d+/", value)
 
 
-def _is_argument(value: str) -> bool:
-    return is_literal(value) and not re.fullmatch(r"[\d.]+:[\d:]+", value)
+def _is_vendors_token(token: str) -> bool:
+    """Whether it is a prefix and a random tail, and no id. A telling prefix needs less."""
+    prefix, tail = re.split(r"[_.-](?=[A-Za-z0-9]{12})", token, maxsplit=1)
+    words = set(re.split(r"[_.-]", prefix.lower()))
+    if values.PUBLIC_PREFIX.match(token) or words & {"pk", "pub", "public", "id"}:
+        return False
+    is_mixed = tail != tail.lower() and tail != tail.upper() and has_digit(tail)
+    is_telling = any(re.fullmatch(_TELLING_WORD, word) for word in words)
+    return values.looks_generated(tail) and (is_telling or (is_mixed and len(tail) >= 30))
 
 
 def _is_signature(value: str) -> bool:
@@ -76,43 +103,52 @@ def _is_credential(value: str) -> bool:
     return is_literal(value) and (has_digit(value) or looks_random(value) or not is_name)
 
 
-def _is_spoken_password(value: str) -> bool:
-    return is_literal(value) and has_digit(value) and not value.startswith(("/", "~"))
+def _is_hash(value: str) -> bool:
+    return looks_random(value[-22:])
 
 
-RULES = (
-    Rule(
+FINDERS = (
+    _rule(
         "private-key",
         rf"-----BEGIN {_PEM_LABEL}(?:[^-]|-[^-]|--[^-])*-*-----END {_PEM_LABEL}",
         "PRIVATE KEY",
         _is_mostly_base64,
+        reach=_PEM_BYTES,
     ),
     # Output is often cut, which leaves a key without its end or its start.
-    Rule(
+    _rule(
         "private-key",
         rf"-----BEGIN {_PEM_LABEL}(?:{_PEM_GAP}|(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
         rf"{_PEM_LINE}(?:{_PEM_GAP}+{_PEM_LINE})*",
         "PRIVATE KEY",
+        reach=_PEM_BYTES,
     ),
-    Rule(
+    _rule(
         "private-key",
         rf"(?:[A-Za-z0-9+/]{{40,}}={{0,2}}{_PEM_GAP}+)+[A-Za-z0-9+/=]*{_PEM_GAP}*"
         rf"-----END {_PEM_LABEL}",
         "PRIVATE KEY",
+        reach=_PEM_BYTES,
     ),
-    Rule(
+    _rule(
         "private-key",
         rf"Private-Lines: \d+{_PEM_GAP}+?({_PEM_LINE}(?:{_PEM_GAP}+{_PEM_LINE})*)",
         "Private-Lines: ",
+        reach=_PEM_BYTES,
     ),
     _prefixed("private-key", "AGE-SECRET-KEY-1[0-9A-Z]{50,}"),
     _prefixed("anthropic-key", f"sk-ant-{_URLSAFE}{{20,}}"),
     _prefixed("openai-key", f"sk-(?:proj|svcacct|admin)-{_URLSAFE}{{20,}}"),
-    _bounded("api-key", f"sk-{_URLSAFE}{{20,}}"),
+    _rule("api-key", f"{_START}(sk-{_URLSAFE}{{20,}})", r"sk-[\w-]*[0-9A-Z]", _is_no_name),
     _prefixed("github-token", r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"),
     _prefixed("gitlab-token", f"(?:gl(?:pat|ptt|rt|dt)-|GR1348941){_URLSAFE}{{20,}}"),
     _bounded("gitlab-token", f"gl(?:ft|cbt|imt|soat|oas|agent|ffct)-{_URLSAFE}{{20,}}"),
-    _bounded("aws-key", r"(?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{16}\b"),
+    _rule(
+        "aws-key",
+        rf"{_START}((?:AKIA|ASIA|ABIA|ACCA)[0-9A-Z]{{16}})\b",
+        "A[KSB]IA|ACCA",
+        _is_no_name,
+    ),
     _bounded("google-key", f"AIza{_URLSAFE}{{35,}}"),
     _prefixed("google-token", rf"ya29\.[A-Za-z0-9_.-]{{30,}}|GOCSPX-{_URLSAFE}{{20,}}"),
     _prefixed("slack-token", r"xox[abeoprs]-[A-Za-z0-9-]{16,}|xapp-\d-[A-Za-z0-9-]{16,}"),
@@ -121,85 +157,104 @@ RULES = (
     _prefixed("pypi-token", f"pypi-Ag{_URLSAFE}{{40,}}"),
     _bounded("huggingface-token", "hf_[A-Za-z0-9]{30,}"),
     _prefixed("sendgrid-key", rf"SG\.{_URLSAFE}{{20,24}}\.{_URLSAFE}{{40,}}"),
-    _prefixed("telegram-token", rf"\d{{8,10}}:AA{_URLSAFE}{{32,}}"),
+    _rule("telegram-token", rf"\d{{8,10}}:AA{_URLSAFE}{{32,}}", r"\d:AA"),
     _bounded(
         "api-key",
         r"(?:gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca|pa)_|lin_api_|ntn_|sbp_|dckr_pat_"
         r"|hv[sb]\.|glsa_|sntry[su]_|ATATT3|tskey-[a-z]+-|nvapi-|lsv2_[a-z]+_|dp\.[a-z]+\."
-        r"|AKCp|cmVmdGtu|sq0(?:csp|atp)-)"
+        r"|AKCp|cmVmdGtu|sq0(?:csp|atp)-|dapi|NRAK-|PMAK-|pul-|rubygems_|figd_|fo1_|sb_secret_)"
         f"{_URLSAFE}{{24,}}",
     ),
-    _bounded("twilio-key", r"SK[0-9a-f]{32}\b"),
+    _rule("twilio-key", rf"{_START}(SK[0-9a-f]{{32}})\b", "SK[0-9a-f]{5}"),
     # A trigger that starts at the rarest part keeps the search fast.
-    Rule("mailchimp-key", rf"{_START}([0-9a-f]{{32}}-us\d\d?)\b", r"-us\d"),
+    _rule("mailchimp-key", rf"{_START}([0-9a-f]{{32}}-us\d\d?)\b", r"-us\d"),
     # It starts with a number in base64.
-    _bounded(
+    _rule(
         "discord-token",
-        rf"[MNO][DTjz][AEIMQUYcgk]{_URLSAFE}{{21,25}}\.{_URLSAFE}{{6}}\.{_URLSAFE}{{27,}}",
+        rf"{_START}([MNO][DTjz][AEIMQUYcgk]{_URLSAFE}{{21,25}}\.{_URLSAFE}{{6}}"
+        rf"\.{_URLSAFE}{{27,}})",
+        rf"[MNO][DTjz][AEIMQUYcgk][0-5w-z][MNO][DTjz]{_URLSAFE}+\.",
     ),
-    _prefixed("jwt", rf"eyJ{_URLSAFE}{{8,}}\.{_URLSAFE}{{8,}}(?:\.{_URLSAFE}+)+"),
-    Rule(
+    _rule("jwt", rf"eyJ{_URLSAFE}{{8,}}\.{_URLSAFE}{{8,}}(?:\.{_URLSAFE}+)+", rf"eyJ{_URLSAFE}+\."),
+    _rule(
         "webhook",
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks)"
         r"/([A-Za-z0-9/_-]{24,})",
         r"hooks\.slack\.com|com/api/webhooks",
     ),
-    Rule(
+    _rule(
         "url-password",
         r"""://[^\s:/?#"'<>\\]*:([^\s/"<>\\]+)@[\w\[$%{]""",
         r"""://[^\s:/"]*:[^\s/"]+@""",
         _is_url_password,
     ),
-    Rule(
+    _rule(
         "url-password",
         r"""://[^\s:/?#"'<>\\]*:([A-Za-z0-9+/=]{8,})@\w""",
         r"""://[^\s:/"]*:[A-Za-z0-9+/=]+@""",
         _is_base64_password,
     ),
-    Rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
-    Rule("token", rf"://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}{{24,}}@", looks_random),
-    Rule(
+    _rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
+    _rule("url-password", r"jdbc:oracle:\w+:\w+/([^\s@]+)@", "jdbc:oracle:", is_literal),
+    _rule("token", rf"://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}+@", looks_random),
+    _rule(
         "token",
         rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}"
-        r"(?:bearer|basic|token|bot|api-?key) +([\w.~+/=-]{8,})",
-        "(?i:authorization)",
+        r"(?:bearer|basic|token|bot|(?:api-?)?key|ssws|oauth|splunk|ntlm|negotiate) +([\w.~+/=-]{8,})",
+        _AUTHORIZATION,
         _is_credential,
     ),
-    Rule(
+    _rule(
         "token",
         rf"(?i)authorization{_QUOTE}: ?{_QUOTE}([\w+/=-]{{20,}})",
-        "(?i:authorization)",
+        _AUTHORIZATION,
         looks_random,
     ),
-    Rule("token", r"Bearer ([\w.~+/=-]{20,})", "Bearer ", looks_random),
-    Rule(
+    _rule("token", r"Bearer ([\w.~+/=-]{20,})", r"Bearer \w", looks_random),
+    _rule(
         "token",
-        r"(?i)[?&](?:sig|key|x-amz-signature|x-goog-signature)=([\w%.~+/=-]{20,})",
-        r"(?i:[?&](?:sig|key)=|-signature=)",
+        r"(?i)[?&](?:sig|key|code|appid|x-amz-signature|x-goog-signature)=([\w%.~+/=-]{20,})",
+        r"(?i:[?&](?:sig|key|code|appid)=|-signature=)",
         _is_signature,
     ),
-    Rule(
+    _rule(
         "password",
-        rf"""(?:curl{_ARGUMENTS}(?:-u|--user){_SPACE}{_QUOTE}[^\s:"']+:"""
-        rf"|(?:sshpass|mysql(?:dump|admin)?){_ARGUMENTS}-p{_QUOTE}"
-        rf"|(?:sshpass|(?:docker|podman){_SPACE}login){_ARGUMENTS}-p{_SPACE}{_QUOTE}"
-        rf"""|redis-cli{_ARGUMENTS}-a{_SPACE}{_QUOTE})([^\s"'`\\]{{4,}})""",
-        "curl|sshpass|mysql|redis-cli|(?:docker|podman)[^a-z]+login",
-        _is_argument,
+        r"(?:PASSWORD(?: FOR \S+)?(?: ?= ?N?| |\()|IDENTIFIED (?:WITH \w+ )?BY "
+        r"|(?i:(?:with|encrypted|login|(?:user|role) \S+) password"
+        r"|user \S+ identified (?:with \w+ )?by) )'([^'\n]{4,})'",
+        r"(?i:password|by) '|PASSWORD(?: FOR| ?= ?N?'|\()",
+        values.is_password,
     ),
-    Rule(
+    _rule("password", r"""IDENTIFIED BY "?([^\s"';]+)""", "IDENTIFIED BY", values.looks_chosen),
+    # A line of .pgpass.
+    _rule(
         "password",
-        r"(?:PASSWORD|IDENTIFIED (?:WITH \w+ )?BY"
-        r"|(?i:(?:with|encrypted|login) password|user \S+ identified (?:with \w+ )?by))"
-        r" '([^'\n]{4,})'",
-        "(?i:password|by) '",
-        is_literal,
+        r"""[A-Za-z*.][\w.*-]*:(?:[56]\d{3}|\*):[\w*-]+:[A-Za-z*][\w.*-]*:([^\s:"'`]+)""",
+        r":(?:[56]\d{3}|\*):[\w*-]+:[\w.*-]+:",
+        values.is_password,
     ),
-    Rule(
-        "password",
-        rf"(?i)pass(?:word|phrase)(?: for [\w .@-]{{1,30}}?)? is:? {_QUOTE}`?"
-        r"""([^\s"'`\\]{5,}[^\s"'`\\.,;])""",
-        r"(?i:pass(?:word|phrase) (?:for|is))",
-        _is_spoken_password,
+    # The hashes of /etc/shadow and .htpasswd, from which a password can be guessed.
+    _rule("password-hash", rf"\w:({_CRYPT}[\w./$=,+-]{{20,}})", f":{_CRYPT}", _is_hash),
+    # The private parts of a JSON Web Key.
+    _rule(
+        "private-key",
+        rf""""(?:d|p|q|dp|dq|qi|k)": ?"({_URLSAFE}{{22,}})\"""",
+        r'"kty\\*":',
+        looks_random,
+        reach=2**12,
     ),
+    _rule(
+        "secret",
+        r"""SecureString"?,?\s*"?Value"?: ?"([^"\n]+)\"""",
+        "SecureString",
+        values.is_password,
+        reach=200,
+    ),
+)
+UNKNOWN_VENDOR = _rule(
+    "api-key",
+    rf"""(?:^|[\s"'`=:(>])({_PREFIX}[A-Za-z0-9]{{12}}{_URLSAFE}{{8,}})"""
+    r"""(?:[^\w./+=-]|\.\s|\.?$|\.")""",
+    _VENDORS_TRIGGER,
+    _is_vendors_token,
 )

@@ -11,26 +11,37 @@ import re2
 
 from khipumaq.patterns import regex
 from khipumaq.redaction.marks import MARK
+from khipumaq.sources.marks import ATTACHMENT_MARK, IMAGE_MARK
 from khipumaq.text import encodable
 
 MAX_NESTING = 4
 MAX_PATTERN_BYTES = 32 * 2**20
 
-_ESCAPE = regex(r'(?i:\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+# The bytes of UTF-8 that do not start a character.
+_CONTINUING = bytes(range(0x80, 0xC0))
+_ESCAPES = r'\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u[0-9a-fA-F]{4}|["\\/bfnrt])'
+_ESCAPE, _ESCAPE_IN_BYTES = regex(_ESCAPES), regex(_ESCAPES.encode())
+_ANY_MARK = regex(rf"{MARK.pattern}|{ATTACHMENT_MARK.pattern}|{re.escape(IMAGE_MARK)}")
 
 
 class Span(NamedTuple):
     start: int
     end: int
     kind: str
+    # Whether the value may be learned, and so be redacted wherever else it stands.
+    teaches: bool = True
+
+
+def byte_options() -> Any:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.max_mem, options.never_capture = MAX_PATTERN_BYTES, True
+    return options
 
 
 def compile_bytes(pattern: str) -> Any:
     """Compile an RE2 pattern for searching raw bytes, which need not be UTF-8."""
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    options.max_mem, options.never_capture = MAX_PATTERN_BYTES, True
-    return re2.compile(pattern.encode(), options)
+    return re2.compile(pattern.encode(), byte_options())
 
 
 class View:
@@ -46,7 +57,7 @@ class View:
 
     def original(self, span: Span) -> Span:
         """The place in the first text that this span of the view was made from."""
-        span = Span(self._origin(span.start)[0], self._origin(span.end - 1)[1], span.kind)
+        span = span._replace(start=self._origin(span.start)[0], end=self._origin(span.end - 1)[1])
         return self._parent.original(span) if self._parent else span
 
     def _origin(self, at: int) -> tuple[int, int]:
@@ -75,6 +86,14 @@ def unescaped(escape: str) -> str:
         return escape
 
 
+def decoded_once(data: bytes) -> bytes:
+    """Undo one depth of JSON's escapes in much UTF-8, quickly and without keeping track."""
+    data = data.replace(b"\\\\", b"\xfe").replace(b"\\n", b"\n").replace(b'\\"', b'"')
+    data = data.replace(b"\\t", b"\t")
+    data = _ESCAPE_IN_BYTES.sub(lambda found: unescaped(found[0].decode()).encode(), data)
+    return data.replace(b"\xfe", b"\\")
+
+
 def at_every_depth(text: str, find: Callable[[str], Iterable[Span]]) -> Iterator[Span]:
     """What `find` finds in the text, and in what the JSON nested in it decodes to."""
     yield from find(text)
@@ -91,24 +110,35 @@ def in_characters(data: bytes, spans: Iterable[Span]) -> list[Span]:
     spans = list(spans)
     if not spans or data.isascii():
         return spans
-    characters, done = {0: 0}, 0
+    return _measured(spans, lambda start, end: len(data[start:end].translate(None, _CONTINUING)))
+
+
+def in_bytes(text: str, spans: list[Span]) -> list[Span]:
+    if not spans or text.isascii():
+        return spans
+    return _measured(
+        spans, lambda start, end: len(text[start:end].encode(errors="surrogateescape"))
+    )
+
+
+def _measured(spans: list[Span], length: Callable[[int, int], int]) -> list[Span]:
+    moved, done = {0: 0}, 0
     for at in sorted({at for span in spans for at in span[:2]}):
-        characters[at] = characters[done] + len(data[done:at].decode(errors="ignore"))
-        done = at
-    return [Span(characters[start], characters[end], kind) for start, end, kind in spans]
+        moved[at], done = moved[done] + length(done, at), at
+    return [span._replace(start=moved[span.start], end=moved[span.end]) for span in spans]
 
 
 def replaced(text: str, spans: list[Span]) -> str:
     """Put a mark in the place of each span. Of spans that start together, the first names it."""
-    marks = [found.span() for found in MARK.finditer(text)] if spans else []
+    marks = [found.span() for found in _ANY_MARK.finditer(text)] if spans else []
 
     def cuts_a_mark(at: int) -> bool:
         before = bisect_left(marks, (at,)) - 1
         return before >= 0 and at < marks[before][1]
 
     pieces, done = [], 0
-    for start, end, kind in sorted(spans, key=lambda span: span.start):
-        if cuts_a_mark(start) or cuts_a_mark(end) or MARK.fullmatch(text, start, end):
+    for start, end, kind, _ in sorted(spans, key=lambda span: span.start):
+        if cuts_a_mark(start) or cuts_a_mark(end) or _ANY_MARK.fullmatch(text, start, end):
             continue
         if start >= done:
             pieces += [text[done:start], f"[redacted:{kind}]"]

@@ -248,7 +248,8 @@ def test_a_secret_is_found_however_deep_in_json_it_is_and_however_escaped(redact
     ):
         result = scrubbed(redactor, data)
         assert telling not in result.data.decode()
-        assert "[redacted:" in result.data.decode()
+        # In a damaged line, the lines of a key cannot be told from those of an image.
+        assert re.search(r"\[redacted:|\[image removed", result.data.decode())
         assert json.loads(result.data) == result.record
 
 
@@ -379,4 +380,7 @@ def test_the_archive_has_no_inline_images_and_is_otherwise_the_file(home):
         Claude().user([image, {"type": "text", "text": "Look"}]).reply("Red.", toolUseResult=result)
     )
     assert said(home.swept(session)) == [("Look", "Red.")]
-    assert home.archived() == [bytes(session).replace(data.encode(), b"[image removed]")]
+    (archived,) = home.archived()
+    marked = re.sub(rb"\[attachment:[0-9a-f]{64}\]", b"[image removed]", archived, count=1)
+    assert marked != archived
+    assert marked == bytes(session).replace(data.encode(), b"[image removed]")

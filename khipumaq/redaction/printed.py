@@ -1,0 +1,184 @@
+"""Finds the secret in the output of a command that plainly prints one, such as `gh auth token`.
+
+Every client ties a result to its call by an id, so that is all that must be kept between the two.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from khipumaq.patterns import regex
+from khipumaq.redaction import values
+from khipumaq.redaction.finder import MARGIN, plain_view
+from khipumaq.redaction.names import Holds, holds
+from khipumaq.redaction.spans import Span, replaced
+from khipumaq.sources.fields import Json
+
+# How a command prints a secret: as all of its output, or among that of other commands.
+ALONE, MIXED = "call-alone", "call-mixed"
+
+_TOOLS = (
+    r"auth (?:print-[a-z-]*)?token|auth:token|get-(?:login-password|secret-value|access-token)"
+    r"|--with-decryption|secrets? (?:versions access|get|show)|get secrets? [\w-]|create token"
+    r"|vault (?:kv get|read|print token)|op (?:read|item get)|(?:go)?pass show|bw get"
+    r"|find-(?:generic|internet)-password|secret-tool lookup|keyring get|openssl rand|wg gen[kp]"
+    r"|pwgen|secrets\.token_|get_random_secret_key|(?:rails|rake) secret|gpg (?:-d|--decrypt)"
+    r"|sops (?:-d|--decrypt)"
+)
+_READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|output|--query"
+_SECRET_FILE = r"\.key|/secrets/[\w-]+|[\w.-]*_pass|\.pgpass"
+TRIGGER = (
+    rf"{_TOOLS}|(?:(?:{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*|ile_?[pP]ath\\*\": ?)"
+    r"""[\\"'${^\w./~-]*(?:(?:(?i:pass(?:word|wd|phrase)?|secret|token|key)|_PWD?)(?:\.txt|_[A-Z_]*)?"""
+    r"|/secrets/[\w-]+)[^\w./-]"
+)
+_BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption")
+_BY_NAME = regex(
+    rf"""(?:^|[ :])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
+    r"""["']?(?P<sign>\$\{?)?\^?(?P<name>[\w./~-]{1,300}+)"""
+)
+_IS_SECRET_FILE = regex(rf"(?:{_SECRET_FILE})\Z")
+_STATEMENT_END = regex(r"&&|\|\||[;\n]")
+_IS_FILTER = regex(r"\s*(?:base64|cut|tr|head|tail|jq|yq|awk|sed|xargs|cat|tee|grep)\b")
+_IS_SILENT = regex(r"\s*(?:(?:cd|export|source|set|\.)\s|\w+=|(?:echo|true)?\s*$)")
+_CAPTURED = regex(r"\$\([^()]*\)|\d>\S+")
+_IN_CALL = regex(
+    r"""\b(?:cmd|command)"?: ?(?:\[(?:"[^"]*", ?){0,3})?"((?>(?:[^"\\]|\\.)*))"""
+    r"|<bash-input>([^<]*)"
+)
+
+_IDS = ("call_id", "callID", "tool_use_id", "parentToolUseID", "id")
+_OUTPUTS = frozenset(
+    (
+        *("content", "text", "output", "stdout", "aggregated_output", "formatted_output"),
+        *("fullOutput", "resultDisplay", "toolUseResult", "preview"),
+    )
+)
+# What clients put around an output.
+_WRAPPER = regex(
+    r"""\A(?:(?:Chunk ID|Wall time|Process|Original token|Exit code|Script)\b.*\n)*"""
+    r"""(?:<untrusted_context>\n)?Output:\s|\A<bash-stdout>"""
+    r"""|\A\{[^\n]{0,300}?"output": ?"|\A<file>\n"""
+)
+_LONE_WORD = regex(
+    r"""(?m)^(?:[ ]*\d+(?:→|\t|\|[ ]))?"?(?!\w+=[^=\s])"""
+    r"""(?P<word>(?>(?:(?!</)[^\s"]){4,}))"?(?=[ \t]*$|</|[,}])"""
+)
+_TRAILER = regex(rf"""\s*(?:{MARGIN}\s*)?(?:\Z|["<,}}]|Process Group|\(End of file)""")
+
+
+def how_it_prints(command: str) -> str | None:
+    """`ALONE` or `MIXED` if the command prints a secret."""
+    statements = _STATEMENT_END.split(_CAPTURED.sub("", _unquoted_code(command[:4000])))
+    others = [statement for statement in statements if not _prints(statement)]
+    if len(others) == len(statements):
+        return None
+    return ALONE if all(map(_IS_SILENT.match, others)) else MIXED
+
+
+def _unquoted_code(command: str) -> str:
+    """The statements of a program given with `-c` are not the shell's."""
+    return re.sub(r"; ?print\(", " print(", command)
+
+
+def _prints(statement: str) -> bool:
+    first, *rest = statement.split("|")
+    if ">" in statement or not all(map(_IS_FILTER.match, rest)):
+        return False
+    if _BY_TOOL.search(first):
+        return not re.search(r"-o[= ]?(?:name|wide)|--help|\b(?:grep|rg|git)\b", first)
+    return any(map(_reads_a_secret, filter(None, map(_BY_NAME.search, (first, *rest)))))
+
+
+def _reads_a_secret(found: re.Match[str]) -> bool:
+    name = found["name"]
+    if (found["reader"] in ("echo", "printf")) != bool(found["sign"]):
+        return False
+    if found["reader"] == "grep" and "cut" not in found.string and ".env" not in found.string:
+        return False
+    held = holds(name.removesuffix(".txt").rpartition("/")[2])
+    is_named = held in (Holds.PASSWORD, Holds.SECRET) or (held is Holds.MAYBE and name.isupper())
+    return (is_named and name != "/etc/passwd") or _IS_SECRET_FILE.search(name) is not None
+
+
+def printing_calls(value: Any, call_id: str = "") -> Iterator[tuple[str, str]]:
+    """The id of each call in this record that prints a secret, and how it does."""
+    if isinstance(value, list):
+        for item in value:
+            yield from printing_calls(item, call_id)
+    elif isinstance(value, dict):
+        call_id = _id_of(value, (*_IDS, "uuid")) or call_id
+        for name, item in value.items():
+            for command in _commands(name, item):
+                if call_id and (how := how_it_prints(command)):
+                    yield call_id, how
+            yield from printing_calls(item, call_id)
+
+
+def _commands(name: str, item: Any) -> list[str]:
+    if name == "command" and isinstance(item, list) and item:
+        item = item[-1] if str(item[0]).endswith("sh") else " ".join(map(str, item))
+    if not isinstance(item, str):
+        return []
+    if name in ("command", "cmd"):
+        return [item]
+    if name in ("file_path", "filePath"):
+        return [f"cat {item}"]
+    if name in ("arguments", "input") or (name == "content" and item.startswith("<bash-input>")):
+        return [plain_view(call or typed).text for call, typed in _IN_CALL.findall(item)]
+    return []
+
+
+def _id_of(value: Json, names: tuple[str, ...]) -> str:
+    return next((value[name] for name in names if isinstance(value.get(name), str)), "")
+
+
+def printed_secrets(output: str, how: str) -> list[Span]:
+    """The words that stand alone on a line of the output and can be the secret."""
+    view = plain_view(output)
+    wrapper = _WRAPPER.search(view.text)
+    start = wrapper.end() if wrapper else 0
+    text, spans = view.text[start:], []
+    for found in _LONE_WORD.finditer(text):
+        word = found["word"]
+        if how == ALONE and found.start() == 0 and _TRAILER.match(text, found.end()):
+            is_secret = len(word) >= 6 and values.is_password(word)
+        elif how == ALONE:
+            is_secret = values.looks_chosen(word)
+        else:
+            is_secret = values.looks_generated(word) and values.is_password(word)
+        if is_secret:
+            spans.append(Span(start + found.start("word"), start + found.end("word"), "secret"))
+    return list(map(view.original, spans))
+
+
+def secrets_in_results(
+    value: Any, how_of: Callable[[str], str | None], how: str | None = None, name: str = ""
+) -> Iterator[str]:
+    """What the results in this record print, where `how_of` knows the id of their call."""
+    if isinstance(value, str) and how and name in _OUTPUTS:
+        yield from (value[span.start : span.end] for span in printed_secrets(value, how))
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_in_results(item, how_of, how, name)
+    elif isinstance(value, dict):
+        if call_id := _id_of(value, (*_IDS, "parentUuid")):
+            how = how_of(call_id)
+        for key, item in value.items():
+            yield from secrets_in_results(item, how_of, how, key)
+
+
+def without_secrets(value: Any, secrets: set[str], name: str = "") -> Any:
+    """The record with a mark for these secrets in each of its copies of the output."""
+    if isinstance(value, str) and name in _OUTPUTS:
+        spans = [
+            span
+            for span in printed_secrets(value, ALONE)
+            if value[span.start : span.end] in secrets
+        ]
+        return replaced(value, spans)
+    if isinstance(value, list):
+        return [without_secrets(item, secrets, name) for item in value]
+    if isinstance(value, dict):
+        return {key: without_secrets(item, secrets, key) for key, item in value.items()}
+    return value
