@@ -4,6 +4,7 @@ They are stored by field name, so a new field needs a default and a renamed one 
 """
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field, structs
@@ -31,12 +32,32 @@ class Place(Record, frozen=True):
     repository: str = ""
     checkout: str = ""
 
+    def implies(self, other: "Place") -> bool:
+        """Whether every entry that names the other place also names this one."""
+        if not other.project:
+            return self.cwd == other.cwd
+        is_below = f"{self.cwd}/".replace("\\", "/").startswith(f"{other.cwd}/".replace("\\", "/"))
+        return is_below and structs.astuple(self)[1:] == structs.astuple(other)[1:]
+
 
 class Visit(Record, frozen=True):
     """When the turn began in which a session first worked in a place."""
 
     place: Place
     since: str
+
+
+def first_visits(*visits: Visit) -> tuple[Visit, ...]:
+    """Sort visits by time, and drop those to a place that an earlier one implies."""
+    kept: list[Visit] = []
+    for visit in sorted(set(visits), key=lambda visit: (visit.since, _depth_first(visit.place))):
+        if not any(old.place.implies(visit.place) for old in kept):
+            kept.append(visit)
+    return tuple(kept)
+
+
+def _depth_first(place: Place) -> tuple[object, ...]:
+    return -len(place.cwd), not place.project, structs.astuple(place)
 
 
 class Origin(Record, frozen=True):
@@ -66,6 +87,20 @@ class Origin(Record, frozen=True):
     def start(self) -> Place:
         """Where the session began."""
         return Place(self.cwd, self.project, self.repository, self.checkout)
+
+    def with_places(self, current: Iterable[Place] = (), earlier: Iterable[Place] = ()) -> "Origin":
+        """Add places. Only those are kept that an entry could tell from the rest."""
+        kept = [self.start]
+
+        def news(places: set[Place]) -> tuple[Place, ...]:
+            count = len(kept)
+            for place in sorted(places, key=_depth_first):
+                if place.cwd not in ("", self.cwd) and not any(p.implies(place) for p in kept):
+                    kept.append(place)
+            return tuple(kept[count:])
+
+        now = news({*self.current, *current})
+        return structs.replace(self, current=now, earlier=news({*self.earlier, *earlier}))
 
     def without_places(self) -> "Origin":
         has_places = self.current or self.earlier
@@ -171,6 +206,16 @@ class Session(Record, frozen=True):
     partial: bool = False
     # The other folders that it worked in. They are never sent to the fleet store.
     visits: tuple[Visit, ...] = ()
+
+    def with_visits(self, *visits: Visit) -> "Session":
+        origin = self.origin.without_places()
+        kept = tuple(
+            visit
+            for visit in first_visits(*self.visits, *visits)
+            if origin.with_places(earlier=[visit.place]).earlier
+        )
+        origin = origin.with_places(earlier=(visit.place for visit in kept))
+        return structs.replace(self, origin=origin, visits=kept)
 
 
 class TitleRank:

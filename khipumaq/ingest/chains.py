@@ -49,12 +49,13 @@ class ChainWriter:
         report: Callable[[int, str], None],
         stored_keys: StoredKeys,
     ) -> None:
-        self.position, self._parser, self._report = position, parser, report
+        self.position, self.parser, self._report = position, parser, report
         self._stored_keys = stored_keys
         # Only a chain that is new, or is not the first of its file, can repeat a stored one.
         self._may_repeat = not position.token or position.number > 0
         self._lines: list[bytes] = []
         self._attachments: list[Attachment] = []
+        self._batch = Batch()
         self.size = 0
 
     def add(self, line: Line) -> None:
@@ -64,36 +65,46 @@ class ChainWriter:
         if line.problem:
             self._report(line.number, line.problem)
         try:
-            self._parser.read(line.record)
+            self.parser.read(line.record)
         except BadRecordError as error:
             self._report(line.number, str(error))
 
+    def cut(self) -> None:
+        """End a chunk here."""
+        if self._lines:
+            self._harvest(open_end=False)
+
     def fill(self, reading: Reading, open_end: bool, **moved: Any) -> Reading:
         """Put what was added into the reading. `moved` are the position's new fields."""
-        before = self.position
-        reading.size, reading.follows = self.size, before.token
-        if not self._lines and not before.token:
+        reading.size, reading.follows = self.size, self.position.token
+        if not self._lines and not self.position.token:
             return reading
-        chain = before.chain
-        reading.batch = self._parser.harvest(chain.origin, open_end)
-        if self._lines:
-            self._keep_keys(reading.batch)
-            reading.batch.attachments = [
-                structs.replace(each, chain=chain.id) for each in self._attachments
-            ]
-            reading.batch.chunks = [archive.pack(chain, self._lines)]
-            session_ids = tuple(dict.fromkeys([*chain.session_ids, *self._parser.session_ids]))
-            chain = structs.replace(chain, chunks=chain.chunks + 1, session_ids=session_ids)
-            self._lines, self._attachments, self.size = [], [], 0
-        reading.batch.chains = [chain]
-        state = msgspec.msgpack.encode(self._parser)
+        self._harvest(open_end)
+        reading.batch, self._batch, self.size = self._batch, Batch(), 0
+        reading.batch.chains = [self.position.chain]
+        state = msgspec.msgpack.encode(self.parser)
         reading.position = self.position = structs.replace(
-            before, chain=chain, token=uuid.uuid4().hex, state=state, **moved
+            self.position, token=uuid.uuid4().hex, state=state, **moved
         )
         return reading
+
+    def _harvest(self, open_end: bool) -> None:
+        chain, batch = self.position.chain, self._batch
+        harvest = self.parser.harvest(chain.origin, open_end)
+        if self._lines:
+            self._keep_keys(harvest)
+            batch.attachments += (structs.replace(a, chain=chain.id) for a in self._attachments)
+            batch.chunks.append(archive.pack(chain, self._lines))
+            session_ids = tuple(dict.fromkeys([*chain.session_ids, *self.parser.session_ids]))
+            chain = structs.replace(chain, chunks=chain.chunks + 1, session_ids=session_ids)
+            self.position = structs.replace(self.position, chain=chain)
+            self._lines, self._attachments = [], []
+        batch.episodes += harvest.episodes
+        batch.members += harvest.members
+        batch.sessions = harvest.sessions
 
     def _keep_keys(self, batch: Batch) -> None:
         if keys := self._stored_keys.of(batch, self._may_repeat):
             self._lines.append(keys_line(keys))
-            self._parser.kept_keys |= keys
+            self.parser.kept_keys |= keys
             rekey(batch, keys)

@@ -38,7 +38,7 @@ def file_signature(transcript: Transcript) -> FileSignature:
 
 
 def exclusions_id(job: Job) -> str:
-    return derived_key(*job.settings.exclude)
+    return derived_key("entries", *job.settings.exclude)
 
 
 def is_unchanged(signature: FileSignature, seen: SeenFile | None, job: Job) -> bool:

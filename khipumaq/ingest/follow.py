@@ -9,11 +9,12 @@ from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_p
 from khipumaq.ingest.changes import file_signature
 from khipumaq.ingest.decode import is_whole
 from khipumaq.ingest.job import Transcript, describe_failure
-from khipumaq.ingest.labels import find_origin
+from khipumaq.ingest.labels import Excluded, find_origin
 from khipumaq.ingest.reader import FileReader, strand_name
+from khipumaq.ingest.scrub import Line
 from khipumaq.ingest.stream import Stream, UnreadableError, open_stream
 from khipumaq.model import Origin, Problem
-from khipumaq.sources.fields import derived_key
+from khipumaq.sources.fields import Json, derived_key
 from khipumaq.store.local import FileSignature, Mark, Position, Reading, SeenFile
 from khipumaq.text import encodable
 
@@ -31,9 +32,10 @@ class Follower(FileReader):
                 yield self._nothing_read(SeenFile(signature))
                 return
             origin = find_origin(self._transcript, self._job, self._scrubber.redactor)
-            if origin is None:
-                self.excluded, self.is_left_out = 1, True
-                yield self._nothing_read(self._kept_out(signature))
+            if isinstance(origin, Excluded):
+                self.is_left_out = True
+                yield from self._note_exclusion(origin)
+                yield self._nothing_read(self._seen(signature, has_kept_out=True))
                 return
             self.origins[str(self._path)] = origin
             with open_stream(self._path, self._source) as stream:
@@ -58,7 +60,9 @@ class Follower(FileReader):
         known = self._store.positions(name)
         saved = ((position.number, saved_parser(position, self._source)) for position in known)
         parsers = {number: parser for number, parser in saved if parser}
-        resumable = [position for position in known if position.number in parsers]
+        resumable = [
+            p for p in known if p.number in parsers and not self._lifted(parsers[p.number])
+        ]
         if position := self._find_position(stream, resumable, signature):
             position, parser = located(position, origin), parsers[position.number]
         elif _is_old_copy(stream.mark, resumable):
@@ -68,6 +72,8 @@ class Follower(FileReader):
             position = first_position(name, known, origin, signature)
             parser = self._source.new_parser(position.chain)
         self._chain = ChainWriter(position, parser, self._report, self._stored_keys)
+        if not position.token:
+            self._take_over_marks(self._chain, parsers.values())
         return True
 
     def _find_position(
@@ -91,28 +97,43 @@ class Follower(FileReader):
 
     def _read(self, stream: Stream, signature: FileSignature) -> Iterator[Reading]:
         self._first_line = stream.mark.lines + 1
-        self._add_side_record()
-        chain, seen, bytes_read = self._chain, None, 0
+        chain, turns = self._chain, self._turns(self._chain)
+        self._failure: Problem | None = None
+        side = self._source.side_record(self._path) or {}
+        # A title goes last, since it may tell of turns that stay on this machine.
+        self._add_side_record({} if "title" in side else side)
+        for mark in turns.add(self._lines(stream)):
+            if chain.size >= CHUNK_BYTES:
+                yield self._reading(mark, open_end=False)
+        self._add_side_record(side)
+        yield from map(self._note, turns.twins)
+        if self._failure:
+            self._problems.append(self._failure)
+        else:
+            self._report_left_over(stream)
+        reading = self._reading(stream.mark, open_end=True)
+        if not self._failure:
+            has_gaps = bool(chain.parser.trail.gaps)
+            reading.seen = self._seen(signature, has_gaps, chain.position.chain.id)
+        yield reading
+
+    def _lines(self, stream: Stream) -> Iterator[Line | Mark]:
+        """Yield the rest of the file, with a mark wherever the reading may stop."""
+        bytes_read = 0
         try:
             for block in stream.blocks(is_whole):
                 for line in self._scrubber.lines(block):
-                    chain.add(line)
+                    yield line
                     for spilled in self._source.spilled_records(self._path, line.record):
-                        chain.add(self._scrubber.added(line.number, spilled))
+                        yield self._scrubber.added(line.number, spilled)
                 self._on_progress(stream.bytes_read - bytes_read)
                 bytes_read = stream.bytes_read
-                if chain.size >= CHUNK_BYTES:
-                    yield self._reading(stream.mark, open_end=False)
-            self._report_left_over(stream)
-            seen = SeenFile(signature, chain.position.chain.id)
+                yield stream.mark
         except (OSError, UnreadableError) as error:
-            self._problems.append(Problem(self._file, 0, describe_failure(error)))
-        reading = self._reading(stream.mark, open_end=True)
-        reading.seen = seen
-        yield reading
+            self._failure = Problem(self._file, 0, describe_failure(error))
 
-    def _add_side_record(self) -> None:
-        if record := self._source.side_record(self._path):
+    def _add_side_record(self, record: Json) -> None:
+        if record:
             line = self._scrubber.added(0, record)
             digest = hashlib.sha256(line.data).hexdigest()
             if digest != self._chain.position.side_digest:

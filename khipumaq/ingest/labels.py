@@ -2,28 +2,38 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from msgspec import structs
+
+from khipumaq.config.entries import Entry, matches, names_of
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.job import Job, Transcript
 from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.stream import UnreadableError, open_stream
-from khipumaq.model import Origin
+from khipumaq.model import Origin, Place
 from khipumaq.redaction import Redactor
 from khipumaq.sources.fields import Json
-from khipumaq.sources.projects import Identity, identify, is_excluded
+from khipumaq.sources.projects import identify
 from khipumaq.sources.source import Source, Workplace
+from khipumaq.sources.trail import MAX_PATH
 from khipumaq.text import encodable, one_line
 
 _RECORDS_SEARCHED = 2000
 _BLOCK_BYTES = 16 * 2**10
-_MAX_PATH = 4096
 _MAX_NAME = 100
 
 
-def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | None:
-    """The transcript's origin, or None if its project is excluded."""
+class Excluded(NamedTuple):
+    """A session that began in an excluded place, and the entries that are known to name it."""
+
+    entries: list[Entry]
+
+
+def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | Excluded:
+    """Find the origin of a file that holds one session."""
     source = transcript.source
     known = source.known_folder(transcript.path)
     place = Workplace(known) if known else _workplace(transcript.path, source)
@@ -34,37 +44,53 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
 
 
 def origin_at(
-    place: Workplace, transcript: Transcript, job: Job, redactor: Redactor
-) -> Origin | None:
-    """The origin of a session that ran there, or None if its project is excluded."""
+    workplace: Workplace, transcript: Transcript, job: Job, redactor: Redactor
+) -> Origin | Excluded:
+    """Return the origin of a session that began there."""
     source, settings = transcript.source, job.settings
-    cwd = place.cwd[:_MAX_PATH]
-    machine, home, folder = job.machine, settings.places.home, cwd
-    if windows := transcript.windows:
-        machine = Machine(windows.host, windows.machine_id)
-        home, folder = windows.profile, windows.reach(cwd)
-    project = identify(folder, place.remote[:_MAX_PATH], home)
-    named = Identity(job.label or source.project) if job.label or source.project else project
-    candidates = product((project, named), {cwd, folder})
-    if any(is_excluded(candidate, where, settings.exclude) for candidate, where in candidates):
-        return None
-    if not cwd and source.may_be_of(transcript.path, settings.exclude):
-        return None
-
-    def clean(text: str) -> str:
-        return redactor.text(encodable(text))
-
+    found = place = _identified(workplace, transcript, job)
+    if label := job.label or source.project:
+        place = Place(found.cwd, label, "", found.checkout)
+    if settings.exclude:
+        names = names_of(found, settings.places.home) | names_of(place, settings.places.home)
+        entries = [
+            e for e in settings.entries if e.setting == "exclude" and matches(names, e.patterns)
+        ]
+        if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
+            return Excluded(entries)
+    windows, place = transcript.windows, _cleaned(place, redactor)
+    machine = Machine(windows.host, windows.machine_id) if windows else job.machine
     return Origin(
         client=source.client,
         person=settings.person,
         host=machine.host,
         machine_id=machine.machine_id,
-        source_file=clean(str(transcript.path)),
-        project=one_line(clean(named.name), _MAX_NAME),
-        repository=clean(named.repository),
-        cwd=clean(cwd),
-        checkout="" if Path(cwd).is_relative_to(project.root) else clean(project.root),
+        source_file=redactor.text(encodable(str(transcript.path))),
+        project=place.project,
+        repository=place.repository,
+        cwd=place.cwd,
+        checkout=place.checkout,
     )
+
+
+def place_at(folder: str, transcript: Transcript, job: Job, redactor: Redactor) -> Place:
+    """Describe a folder that one of the transcript's redacted records names."""
+    place = _cleaned(_identified(Workplace(folder), transcript, job), redactor)
+    return structs.replace(place, cwd=folder)
+
+
+def _identified(workplace: Workplace, transcript: Transcript, job: Job) -> Place:
+    cwd = folder = workplace.cwd[:MAX_PATH]
+    home = job.settings.places.home
+    if windows := transcript.windows:
+        home, folder = windows.profile, windows.reach(cwd)
+    name, repository, root = identify(folder, workplace.remote[:MAX_PATH], home)
+    return Place(cwd, name, repository, "" if Path(cwd).is_relative_to(root) else root)
+
+
+def _cleaned(place: Place, redactor: Redactor) -> Place:
+    cwd, name, *rest = (redactor.text(encodable(text)) for text in structs.astuple(place))
+    return Place(cwd, one_line(name, _MAX_NAME), *rest)
 
 
 def _workplace(path: Path, source: Source) -> Workplace:

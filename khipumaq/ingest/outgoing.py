@@ -1,39 +1,128 @@
-"""What of the outbox may leave this machine."""
+"""What of the outbox may leave this machine.
+
+A session is shared up to its first turn in a folder that stays here: the episodes before that
+turn, and as many of its chains' first chunks as hold nothing later.
+"""
+
+from msgspec import structs
 
 from khipumaq.config import Settings
-from khipumaq.model import Batch, Origin
-from khipumaq.selection import Selection
-from khipumaq.sources.fields import derived_key
+from khipumaq.ingest import archive
+from khipumaq.ingest.reindex import feed
+from khipumaq.model import Batch, Card, Chain, Episode, Member
+from khipumaq.selection import Privacy
+from khipumaq.sources.table import has_parser, new_parser
 from khipumaq.store.sqlite import SqliteStore
 
 
 class Outgoing:
     def __init__(self, local: SqliteStore, settings: Settings) -> None:
-        self._local, self._settings = local, settings
-        self._local_only = Selection(settings.local_only, settings)
+        self._local, self._privacy = local, Privacy(settings, local)
+        self._chains: dict[tuple[Chain, str], Chain | None] = {}
 
     @property
     def fingerprint(self) -> str:
         """Changes when something that was held back may have to be sent."""
-        return derived_key(*self._settings.local_only)
+        return self._privacy.fingerprint
+
+    def is_cut_short(self, session_id: str) -> bool:
+        """Whether some of a session stays here. The fleet store may have been sent more before."""
+        session = self._local.session(session_id) if self._privacy.has_entries else None
+        return session is not None and self._privacy.keeps_part_of(session)
 
     def allowed(self, batch: Batch) -> Batch:
-        """The batch without what is to stay on this machine."""
-        if not self._settings.local_only:
-            return batch
-        may_go = self._may_go
-        chains = {c.id: c for c in batch.chains if may_go(c.origin, *c.session_ids)}
+        """Return the batch without what is to stay on this machine."""
+        if self._privacy.has_entries:
+            batch = self._shared(batch)
         return Batch(
-            episodes=[e for e in batch.episodes if may_go(e.origin, e.session_id)],
-            members=[m for m in batch.members if may_go(None, m.session_id)],
-            sessions=[session for session in batch.sessions if may_go(session.origin)],
-            chains=list(chains.values()),
-            chunks=[chunk for chunk in batch.chunks if chunk.chain in chains],
+            episodes=[_without_places(episode) for episode in batch.episodes],
+            members=batch.members,
+            sessions=[
+                structs.replace(session, origin=session.origin.without_places(), visits=())
+                for session in batch.sessions
+            ],
+            chains=batch.chains,
+            chunks=batch.chunks,
             tombstones=batch.tombstones,
-            cards=[card for card in batch.cards if may_go(card.origin, card.session_id)],
+            cards=[structs.replace(c, origin=c.origin.without_places()) for c in batch.cards],
         )
 
-    def _may_go(self, origin: Origin | None, *session_ids: str) -> bool:
-        # A subagent that ran in another folder stays with its session.
-        origins = [session.origin for session in map(self._local.session, session_ids) if session]
-        return not any(map(self._local_only.covers, filter(None, [origin, *origins])))
+    def _shared(self, batch: Batch) -> Batch:
+        privacy = self._privacy
+        records: list[Episode | Member | Card] = [*batch.episodes, *batch.members, *batch.cards]
+        named = {record.session_id for record in records}
+        named.update(*(chain.session_ids for chain in batch.chains))
+        sessions = filter(None, map(self._local.session, named))
+        # For each session that is cut short, the keys of its episodes that are shared.
+        shared = {
+            session.session_id: {episode.key for episode in privacy.shared_episodes(session)}
+            for session in sessions
+            if privacy.keeps_part_of(session)
+        }
+
+        def may_go(record: Episode | Member) -> bool:
+            return record.session_id not in shared or record.key in shared[record.session_id]
+
+        parts = (self._shared_part(chain, shared) for chain in batch.chains)
+        chains = {chain.id: chain for chain in parts if chain}
+        return Batch(
+            episodes=[
+                e for e in batch.episodes if may_go(e) and not privacy.is_local_only(e.origin)
+            ],
+            members=list(filter(may_go, batch.members)),
+            sessions=list(filter(None, map(privacy.shared_part, batch.sessions))),
+            chains=list(chains.values()),
+            chunks=[
+                c for c in batch.chunks if c.chain in chains and c.number < chains[c.chain].chunks
+            ],
+            tombstones=batch.tombstones,
+            cards=[
+                card
+                for card in batch.cards
+                if card.session_id not in shared and not privacy.is_local_only(card.origin)
+            ],
+        )
+
+    def _shared_part(self, chain: Chain, shared: dict[str, set[str]]) -> Chain | None:
+        if self._privacy.is_local_only(chain.origin):
+            return None
+        if not (cut_short := [each for each in chain.session_ids if each in shared]):
+            return chain
+        if not has_parser(chain) or not all(shared[each] for each in cut_short):
+            return None
+        sessions = filter(None, map(self._local.session, cut_short))
+        until = min(map(self._privacy.kept_since, sessions))
+        if (chain, until) not in self._chains:
+            self._chains[chain, until] = self._first_chunks(chain, until)
+        return self._chains[chain, until]
+
+    def _first_chunks(self, chain: Chain, until: str) -> Chain | None:
+        """Return the chain as it was before the first chunk with anything that stays here."""
+        parser, part = new_parser(chain), None
+        for count, chunk in enumerate(self._local.chunks(chain.id), 1):
+            if chunk.number != count - 1 or (plain := archive.unpack(chunk)) is None:
+                break
+            feed(parser, plain)
+            keys = [each.key for each in parser.harvest(chain.origin, open_end=True).episodes]
+            stored = self._local.get(keys).values()
+            if (
+                parser.ts > until
+                or any(self._privacy.keeps_here(visit.place) for visit in parser.trail.visits)
+                or any(self._privacy.is_local_only(episode.origin) for episode in stored)
+            ):
+                break
+            if count == chain.chunks:
+                return chain
+            # The file's time would tell when the session ended.
+            part = structs.replace(
+                chain,
+                chunks=count,
+                session_ids=tuple(parser.session_ids),
+                modified=min(chain.modified, until),
+            )
+        return part
+
+
+def _without_places(episode: Episode) -> Episode:
+    origin = episode.origin.without_places()
+    return episode if origin is episode.origin else structs.replace(episode, origin=origin)

@@ -1,21 +1,30 @@
 """What every pass over a file has in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from msgspec import structs
 
+from khipumaq.ingest.chains import ChainWriter
 from khipumaq.ingest.changes import exclusions_id
 from khipumaq.ingest.job import Job, Transcript, describe_failure
 from khipumaq.ingest.keys import StoredKeys
+from khipumaq.ingest.labels import Excluded, place_at
 from khipumaq.ingest.scrub import BLANK, Scrubber
 from khipumaq.ingest.stream import Stream
-from khipumaq.model import Origin, Problem
+from khipumaq.ingest.turns import Turns, own_line
+from khipumaq.model import Origin, Place, Problem
+from khipumaq.selection import Selection, match_note
 from khipumaq.sources.fields import derived_key
+from khipumaq.sources.parser import Parser
+from khipumaq.sources.trail import LIFTED_RECORD, Gap
 from khipumaq.store.local import FileSignature, Reading, SeenFile
 from khipumaq.store.sqlite import SqliteStore
 
 MAX_PROBLEMS_PER_FILE = 1000
 NO_LINE = 2**62
+# For what is only noted as met.
+MET = SeenFile(FileSignature(0, 0, 0, 0))
 
 
 def strand_name(family: str, strand_id: str) -> str:
@@ -46,12 +55,38 @@ class FileReader:
         # How many sessions were kept out, and whether that was all there is.
         self.excluded = 0
         self.is_left_out = False
+        self._exclusions = Selection(job.settings.exclude, job.settings)
 
     def readings(self) -> Iterator[Reading]:
         raise NotImplementedError
 
-    def _kept_out(self, signature: FileSignature) -> SeenFile:
-        return SeenFile(structs.replace(signature, excluded_by=exclusions_id(self._job)))
+    def _turns(self, chain: ChainWriter) -> Turns:
+        @cache
+        def locate(folder: str) -> Place:
+            return place_at(folder, self._transcript, self._job, self._scrubber.redactor)
+
+        return Turns(chain, locate, self._exclusions.names)
+
+    def _lifted(self, parser: Parser) -> list[Gap]:
+        """List the turns that a chain left out and that are no longer excluded."""
+        return [g for g in parser.trail.gaps if not any(map(self._exclusions.names, g.places))]
+
+    def _take_over_marks(self, chain: ChainWriter, earlier: Iterable[Parser]) -> None:
+        """Have a new chain's episodes replace the marks that earlier ones left in their place."""
+        if gaps := [gap for parser in earlier for gap in self._lifted(parser)]:
+            chain.add(own_line({"type": LIFTED_RECORD, "gaps": gaps}))
+
+    def _seen(self, signature: FileSignature, has_kept_out: bool, chain_id: str = "") -> SeenFile:
+        """A file of which something was kept out is looked at again when the exclusions change."""
+        excluded_by = exclusions_id(self._job) if has_kept_out else ""
+        return SeenFile(structs.replace(signature, excluded_by=excluded_by), chain_id)
+
+    def _note_exclusion(self, excluded: Excluded) -> Iterator[Reading]:
+        self.excluded += 1
+        return (self._note(match_note(entry)) for entry in excluded.entries)
+
+    def _note(self, path: str, seen: SeenFile = MET) -> Reading:
+        return Reading(path, "", seen=seen, first_line=NO_LINE)
 
     def _nothing_read(self, seen: SeenFile | None = None, *problems: Problem) -> Reading:
         path, listed = str(self._path), list(problems)

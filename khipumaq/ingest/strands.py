@@ -3,7 +3,7 @@
 A chain's position lists the marks of the entries that it has, in the place of a byte offset.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import msgspec
 
@@ -11,7 +11,7 @@ from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_p
 from khipumaq.ingest.changes import file_signature, is_unchanged
 from khipumaq.ingest.decode import decode_line, is_whole
 from khipumaq.ingest.follow import CHUNK_BYTES
-from khipumaq.ingest.labels import origin_at
+from khipumaq.ingest.labels import Excluded, origin_at
 from khipumaq.ingest.reader import (
     MAX_PROBLEMS_PER_FILE,
     NO_LINE,
@@ -25,10 +25,7 @@ from khipumaq.sources.bundle import Bundle, BundleError, Opened, RawRecord, Stra
 from khipumaq.sources.fields import Json, is_too_deep
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.sources.source import Workplace
-from khipumaq.store.local import FileSignature, Mark, Reading, SeenFile
-
-# For what is only noted as met.
-_MET = SeenFile(FileSignature(0, 0, 0, 0))
+from khipumaq.store.local import FileSignature, Mark, Reading
 
 
 class StrandReader(FileReader):
@@ -66,7 +63,7 @@ class StrandReader(FileReader):
 
     def _ending(self) -> Reading:
         """Every pass meets the file's bad lines again, and lists them only from the first news."""
-        seen = self._kept_out(self._signature) if self._has_kept_out else SeenFile(self._signature)
+        seen = self._seen(self._signature, self._has_kept_out)
         known = {problem for problem in self._store.problems() if problem.file == self._file}
         news = known.symmetric_difference(self._problems)
         first = 0 if self._job.thorough else min((p.line for p in news), default=NO_LINE)
@@ -87,23 +84,24 @@ class StrandReader(FileReader):
             place = Workplace(told.origin.cwd, told.origin.repository)
         origin = origin_at(place, self._transcript, self._job, self._scrubber.redactor)
         # Also for one that is excluded or forgotten, so that no mirror of it is read instead.
-        yield self._note(name, _MET)
-        if origin is None:
-            self.excluded += 1
-            self._has_kept_out = True
-            yield self._note(path, self._kept_out(signature))
-            return
-        self._label = self._scrubber.redactor.text(f"{self._file}#{strand.id}")
-        yield from self._read(strand, name, path, origin, told)
-        yield self._note(path, SeenFile(signature))
+        yield self._note(name)
+        if isinstance(origin, Excluded):
+            yield from self._note_exclusion(origin)
+            has_kept_out = True
+        else:
+            self._label = self._scrubber.redactor.text(f"{self._file}#{strand.id}")
+            has_kept_out = yield from self._read(strand, name, path, origin, told)
+        self._has_kept_out |= has_kept_out
+        yield self._note(path, self._seen(signature, has_kept_out))
 
     def _read(
         self, strand: Strand, name: str, path: str, origin: Origin, told: Session | None
-    ) -> Iterator[Reading]:
+    ) -> Generator[Reading, None, bool]:
+        """Returns whether its chain has left turns out."""
         problems: list[Problem] = []
         chain = self._chain(name, origin, problems)
         marks = dict.fromkeys(mark.whole for mark in chain.position.earlier)
-        count = len(marks)
+        count, met = len(marks), set(marks)
         told_until = told.ended if told and (told.origin.imported or not told.partial) else ""
 
         def reading(open_end: bool) -> Reading:
@@ -112,24 +110,33 @@ class StrandReader(FileReader):
             problems.clear()
             return chain.fill(made, open_end, earlier=tuple(Mark(whole=mark) for mark in marks))
 
-        for entry in strand.entries():
-            if entry.mark in marks or (told_until and entry.ts <= told_until):
+        def news() -> Iterator[Line | Reading | int]:
+            """Yield each new entry's lines and then its mark, or else a note to be kept."""
+            for entry in strand.entries():
+                if entry.mark in met or (told_until and entry.ts <= told_until):
+                    continue
+                lines = self._scrubbed(entry)
+                if twin := self._source.twin(lines[0].record):
+                    # Once a transcript has had it, it stays out, even if that is forgotten.
+                    if self._store.seen(twin):
+                        continue
+                    if any(not found.is_outline for found in self._store.get([twin]).values()):
+                        yield self._note(twin)
+                        continue
+                met.add(entry.mark)
+                yield from lines
+                yield entry.mark
+
+        for item in self._turns(chain).add(news()):
+            if isinstance(item, Reading):
+                yield item
                 continue
-            lines = self._scrubbed(entry)
-            if twin := self._source.twin(lines[0].record):
-                # Once a transcript has had it, it stays out, even if that session is forgotten.
-                if self._store.seen(twin):
-                    continue
-                if any(not found.is_outline for found in self._store.get([twin]).values()):
-                    yield self._note(twin, _MET)
-                    continue
+            marks[item] = None
             if chain.size >= CHUNK_BYTES:
                 yield reading(open_end=False)
-            marks[entry.mark] = None
-            for line in lines:
-                chain.add(line)
         if len(marks) > count:
             yield reading(open_end=True)
+        return bool(chain.parser.trail.gaps)
 
     def _chain(self, name: str, origin: Origin, problems: list[Problem]) -> ChainWriter:
         def report(line: int, reason: str) -> None:
@@ -138,11 +145,14 @@ class StrandReader(FileReader):
                 problems.append(Problem(self._label, line, reason))
 
         known = self._store.positions(name)
-        if known and (parser := saved_parser(known[-1], self._source)):
-            return ChainWriter(located(known[-1], origin), parser, report, self._stored_keys)
+        last = saved_parser(known[-1], self._source) if known else None
+        if last and not self._lifted(last):
+            return ChainWriter(located(known[-1], origin), last, report, self._stored_keys)
         position = first_position(name, known, origin, self._signature)
         parser = self._source.new_parser(position.chain)
-        return ChainWriter(position, parser, report, self._stored_keys)
+        chain = ChainWriter(position, parser, report, self._stored_keys)
+        self._take_over_marks(chain, [last] if last else [])
+        return chain
 
     def _scrubbed(self, entry: RawRecord) -> list[Line]:
         data = msgspec.json.encode(self._source.completed(self._path, entry.record))
@@ -150,6 +160,3 @@ class StrandReader(FileReader):
         block = Block(b"", entry.line, len(data)) if too_long else Block(data, entry.line)
         first, *rest = self._scrubber.lines(block)
         return [first._replace(problem=first.problem or entry.problem), *rest]
-
-    def _note(self, path: str, seen: SeenFile) -> Reading:
-        return Reading(path, "", seen=seen, first_line=NO_LINE)

@@ -24,6 +24,9 @@ class Dialogue(Parser):
             self.ts, self.session_id, self.model, subagent=subagent, agent_id=self.agent_id
         )
 
+    def gap_moment(self) -> Moment | None:
+        return self.moment()
+
     def ask(self, key: str, words: str, mid_turn: bool = False) -> None:
         self.thread.ask(key, words, self.moment(), mid_turn)
         self.last = None

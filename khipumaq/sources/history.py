@@ -22,6 +22,7 @@ from khipumaq.sources.fields import Json, derived_key, identifier, mapping, text
 from khipumaq.sources.parser import Parser
 from khipumaq.sources.source import OnError, Source, Workplace, read_side_file
 from khipumaq.sources.thread import Draft, Moment
+from khipumaq.sources.trail import Folders
 from khipumaq.times import read_time
 from khipumaq.windows import Windows
 
@@ -43,6 +44,18 @@ class HistoryParser(Parser):
 
     count: int = 0
     new: list[Draft] = field(default_factory=list)
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        return Folders(text(record.get("project")))
+
+    @staticmethod
+    def time_of(record: Json) -> str:
+        return _time(record)
+
+    def gap_moment(self) -> Moment | None:
+        """The transcript has the mark."""
+        return None
 
     def feed(self, record: Json) -> None:
         self.ts = _time(record) or self.ts

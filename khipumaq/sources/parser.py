@@ -3,13 +3,25 @@
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, convert, field, structs
 
-from khipumaq.model import Batch, Episode, Member, Origin, Session, TitleRank
+from khipumaq.model import Batch, Episode, Member, Origin, Place, Session, TitleRank
 from khipumaq.sources.echoes import Echoes
 from khipumaq.sources.fields import BadRecordError, Json, identifier, mapping, text
 from khipumaq.sources.steps import NAME_LIMIT
-from khipumaq.sources.thread import Draft
+from khipumaq.sources.thread import Draft, Moment
+from khipumaq.sources.trail import (
+    FOLDERS_RECORD,
+    LEFT_OUT,
+    LEFT_OUT_RECORD,
+    LIFTED_RECORD,
+    NOWHERE,
+    Folders,
+    Gap,
+    Move,
+    Role,
+    Trail,
+)
 from khipumaq.text import one_line
 from khipumaq.times import read_time
 
@@ -20,6 +32,9 @@ SIDE_RECORD = "khipumaq.side"
 SPILLED_RECORD = "khipumaq.spilled"
 DAMAGED_RECORD = "khipumaq.damaged"
 KEYS_RECORD = "khipumaq.keys"
+
+# An episode's origin until the harvest tells the rest of it.
+_UNKNOWN = Origin("", "", "", "", "")
 
 
 class Parser(Struct, omit_defaults=True):
@@ -45,6 +60,35 @@ class Parser(Struct, omit_defaults=True):
     echoes: Echoes = field(default_factory=Echoes)
     # Where a key is a digest of words that were redacted since: the key that it had before.
     kept_keys: dict[str, str] = field(default_factory=dict)
+    trail: Trail = field(default_factory=Trail)
+    # Made before a move to other folders, and not harvested yet.
+    ready: list[tuple[Episode, Member]] = field(default_factory=list)
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        """Return the folders that a record names, for a client that notes them as it goes."""
+        return NOWHERE
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        """Say whether a record opens a turn, without reading it."""
+        return Role.PROMPT
+
+    @staticmethod
+    def time_of(record: Json) -> str:
+        return read_time(record.get("timestamp"))
+
+    def stand_ins(self, records: list[Json]) -> list[Json]:
+        """Return what the client needs in the place of a turn's records to resume without them."""
+        return []
+
+    def twin_of(self, record: Json) -> str:
+        """Return the `twin` that a prompt would have had, if it had been read."""
+        return ""
+
+    def gap_moment(self) -> Moment | None:
+        """Say whose turn was just left out. None if it needs no mark."""
+        return Moment(self.ts, self.session_id)
 
     def begin(self, source_file: str) -> None:
         """Learn what the file's name says."""
@@ -61,7 +105,16 @@ class Parser(Struct, omit_defaults=True):
             self.kept_keys |= {new: old for new, old in pairs if identifier(old)}
             return
         try:
-            self.feed(record)
+            if (kind := record.get("type")) == FOLDERS_RECORD:
+                self._move(convert(record["move"], Move), open_end=True)
+            elif kind == LEFT_OUT_RECORD:
+                self._mark(convert(record["gap"], Gap))
+                self.trail.cwd = text(record.get("cwd"))
+            elif kind == LIFTED_RECORD:
+                self.trail.lifted = convert(record["gaps"], list[Gap])
+            else:
+                self._follow(record)
+                self.feed(record)
         except (
             ArithmeticError,
             AttributeError,
@@ -85,21 +138,74 @@ class Parser(Struct, omit_defaults=True):
 
     def harvest(self, origin: Origin, open_end: bool) -> Batch:
         """The records that changed since the last harvest; with `open_end`, unfinished ones too."""
-        batch = Batch()
-        for draft in self.drafts(open_end):
-            if not (draft.prompt or draft.response or draft.calls):
-                # A prompt that is only an image, and no more has happened.
-                continue
-            moment = draft.moment
-            batch.episodes.append(_episode(draft, origin))
-            place = f"{draft.clock} {draft.number:07}"
-            batch.members.append(Member(moment.session_id, draft.key, place, moment.agent_id))
-            self._note(draft, moment.session_id)
-            if moment.copied_from and moment.copied_from != moment.session_id:
-                self.forked_from = self.forked_from or moment.copied_from
+        self._take(self.drafts(open_end))
+        batch, origins = Batch(), {_UNKNOWN: origin}
+        for episode, member in self.ready:
+            if (partial := episode.origin) not in origins:
+                origins[partial] = origin.with_places(partial.current, partial.earlier)
+            batch.episodes.append(structs.replace(episode, origin=origins[partial]))
+            batch.members.append(member)
+        self.ready = []
         batch.sessions = [self._session(session_id, origin) for session_id in self.spans]
         rekey(batch, self.kept_keys)
         return batch
+
+    def _take(self, drafts: Iterable[Draft]) -> None:
+        """Make episodes of drafts, under the folders that the session has worked in by now."""
+        trail = self.trail
+        visited = tuple(visit.place for visit in trail.visits)
+        origin = structs.replace(_UNKNOWN, current=trail.here, earlier=visited)
+        for draft in drafts:
+            if not (draft.prompt or draft.response or draft.calls):
+                # A prompt that is only an image, and no more has happened.
+                continue
+            if trail.left_behind.get(draft.key) == draft.version:
+                continue
+            moment = draft.moment
+            self._add(_episode(draft, origin, trail.fills(draft.began)), draft.clock)
+            self._note(draft, moment.session_id)
+            if moment.copied_from and moment.copied_from != moment.session_id:
+                self.forked_from = self.forked_from or moment.copied_from
+
+    def _add(self, episode: Episode, clock: str) -> None:
+        place = f"{clock} {episode.number:07}"
+        self.ready.append(
+            (episode, Member(episode.session_id, episode.key, place, episode.agent_id))
+        )
+
+    def _follow(self, record: Json) -> None:
+        """Note a folder that no `khipumaq.folders` line has named, as in older archives."""
+        trail, named = self.trail, self.folders(record)
+        if not named.workdirs and named.cwd in ("", trail.cwd):
+            return
+        folders, trail.cwd = named.all(trail.cwd), named.cwd or trail.cwd
+        if not {place.cwd for place in trail.here}.issuperset(folders):
+            move = Move(tuple(map(Place, folders)), self.time_of(record) or self.ts)
+            self._move(move, open_end=False)
+
+    def _move(self, move: Move, open_end: bool) -> None:
+        drafts = list(self.drafts(open_end))
+        self._take(drafts)
+        if open_end:
+            self.trail.left_behind = {d.key: d.version for d in drafts if not d.response}
+        self.trail.move(move)
+
+    def _mark(self, gap: Gap) -> None:
+        """Put an episode that says so in the place of a turn that was left out."""
+        trail, self.ts = self.trail, gap.until
+        trail.gaps = [*(old for old in trail.gaps if old.key != gap.key), gap]
+        if not (moment := self.gap_moment()):
+            return
+        moment.ts = gap.since
+        draft = Draft(gap.key, gap.key, gap.key, 0, moment, gap.since, gap.since, LEFT_OUT)
+        origin = structs.replace(_UNKNOWN, earlier=tuple(visit.place for visit in trail.visits))
+        self._add(_episode(draft, origin, []), gap.since)
+        self._widen(moment.session_id, gap.since, gap.until)
+        self.has_own_words |= not moment.subagent
+
+    def _widen(self, session_id: str, began: str, until: str) -> None:
+        started, ended = self.spans.get(session_id, (began, until))
+        self.spans[session_id] = (min(started, began), max(ended, until))
 
     def note_time(self, value: object) -> None:
         self.ts = read_time(value) or self.ts
@@ -112,8 +218,7 @@ class Parser(Struct, omit_defaults=True):
 
     def _note(self, draft: Draft, session_id: str) -> None:
         moment = draft.moment
-        started, ended = self.spans.get(session_id, (draft.began, moment.ts))
-        self.spans[session_id] = (min(started, draft.began), max(ended, moment.ts))
+        self._widen(session_id, draft.began, moment.ts)
         if moment.subagent or moment.agent_id:
             self.entitle(draft.prompt, TitleRank.BRIEF)
         else:
@@ -125,7 +230,7 @@ class Parser(Struct, omit_defaults=True):
     def _session(self, session_id: str, origin: Origin) -> Session:
         started, ended = self.spans[session_id]
         partial = self.is_lesser or not self.has_own_words
-        return Session(
+        session = Session(
             session_id=session_id,
             origin=origin,
             started=started,
@@ -136,6 +241,8 @@ class Parser(Struct, omit_defaults=True):
             forked_from="" if self.forked_from == session_id else self.forked_from,
             partial=partial,
         )
+        # The others are sessions that it copied, which did not follow it.
+        return session.with_visits(*self.trail.visits) if session_id == self.session_id else session
 
 
 def rekey(batch: Batch, keys: Mapping[str, str]) -> None:
@@ -161,7 +268,7 @@ def rekey(batch: Batch, keys: Mapping[str, str]) -> None:
     ]
 
 
-def _episode(draft: Draft, origin: Origin) -> Episode:
+def _episode(draft: Draft, origin: Origin, marks: list[str]) -> Episode:
     moment = draft.moment
     return Episode(
         key=draft.key,
@@ -181,6 +288,6 @@ def _episode(draft: Draft, origin: Origin) -> Episode:
         number=draft.number,
         version=draft.version,
         copied=bool(moment.copied_from),
-        replaces=tuple(draft.replaces),
+        replaces=(*draft.replaces, *marks),
         twin=draft.twin,
     )

@@ -14,6 +14,8 @@ STORE_ID = "store_id"
 PUSH_STATE = "push"
 # The sessions and notes that other machines have forgotten, as a JSON list.
 FORGOTTEN_ELSEWHERE = "forgotten_elsewhere"
+# Set once the origins of all episodes name the folders that their sessions moved to.
+FOLDERS_NOTED = "folders_noted"
 
 
 class Mark(Record, frozen=True):

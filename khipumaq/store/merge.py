@@ -32,13 +32,17 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
             incoming if is_original or (finds_prompt and not _holds_prompt(stored)) else stored
         )
         replaces = content.replaces
-    first = incoming if is_original else stored
+    first, second = (incoming, stored) if is_original else (stored, incoming)
+    origin = _labelled(first, second)
+    if second.session_id == first.session_id or content.said != first.said:
+        theirs = second.origin
+        origin = origin.with_places(theirs.current, (theirs.start, *theirs.earlier))
     return structs.replace(
         content,
         replaces=replaces,
         twin=stored.twin or incoming.twin,
         session_id=first.session_id,
-        origin=_labelled(first, stored if is_original else incoming),
+        origin=origin,
         ts=first.ts,
         copied=first.copied,
         subagent=first.subagent,
@@ -97,7 +101,7 @@ def merge_sessions(stored: Session, incoming: Session) -> Session:
     first = min(stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd))
     renamed = incoming.title_rank == stored.title_rank >= TitleRank.GENERATED
     titled = incoming if incoming.title_rank > stored.title_rank or renamed else stored
-    return structs.replace(
+    merged = structs.replace(
         first,
         started=min(stored.started, incoming.started),
         ended=max(stored.ended, incoming.ended),
@@ -106,3 +110,4 @@ def merge_sessions(stored: Session, incoming: Session) -> Session:
         branch=first.branch if incoming.partial else incoming.branch or stored.branch,
         forked_from=stored.forked_from or incoming.forked_from,
     )
+    return merged.with_visits(*stored.visits, *incoming.visits)

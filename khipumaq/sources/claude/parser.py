@@ -25,12 +25,16 @@ from khipumaq.sources.parser import SIDE_RECORD, SPILLED_RECORD, Parser
 from khipumaq.sources.steps import USER_SHELL, new_call
 from khipumaq.sources.tags import between
 from khipumaq.sources.thread import Draft, Moment, Thread
+from khipumaq.sources.trail import LEFT_OUT, NOWHERE, Folders, Role
 
 # Subagents that the client runs for itself, to summarise or to suggest a prompt.
 _HOUSEKEEPING = regex(r"agent-a(?:compact|prompt_suggestion)-")
 _SHELLS = ("Bash", "PowerShell")
 # A shorter paste on one line stays in the prompt as it is typed.
 _PASTE_LENGTH = 500
+_LEAD_INS = ("queue-operation", "file-history-snapshot")
+# What a record keeps when its turn is left out.
+_FRAME = ("isSidechain", "agentId", "userType", "cwd", "sessionId", "version", "uuid", "timestamp")
 
 
 class ClaudeParser(Parser):
@@ -42,6 +46,55 @@ class ClaudeParser(Parser):
     prompt_session: str = ""
     # Where the session began, by which the prompt history knows it.
     cwd: str = ""
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        cwd = record.get("cwd")
+        return Folders(cwd) if isinstance(cwd, str) else NOWHERE
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        kind = record.get("type")
+        if kind != "user":
+            return Role.WORK if kind == "assistant" else Role.LEAD_IN if kind in _LEAD_INS else None
+        content = mapping(record.get("message")).get("content")
+        parts = blocks(content)
+        kinds = [part.get("type") for part in parts]
+        if "tool_result" in kinds or record.get("isSidechain") is True:
+            return Role.WORK
+        says_something = (
+            "image" in kinds or "document" in kinds or typed(parts, is_marked_typed(record))
+        )
+        return (
+            Role.PROMPT
+            if (is_from_person(record) and says_something) or content == LEFT_OUT
+            else None
+        )
+
+    def stand_ins(self, records: list[Json]) -> list[Json]:
+        """Claude Code resumes by following each record's parent, so those links must hold."""
+        linked = [record for record in records if identifier(record.get("uuid"))]
+        linked = [r for r in linked if r.get("isSidechain") == linked[0].get("isSidechain")]
+        parents = {identifier(record.get("parentUuid")) for record in linked}
+        message = {"role": "user", "content": LEFT_OUT}
+        return [
+            {"parentUuid": linked[0].get("parentUuid")}
+            | {name: record[name] for name in _FRAME if name in record}
+            | {"type": "user", "isMeta": True, "message": message}
+            for record in linked
+            if record["uuid"] not in parents
+        ]
+
+    def twin_of(self, record: Json) -> str:
+        if self.role(record) is not Role.PROMPT:
+            return ""
+        words = typed(mapping(record.get("message")).get("content"), is_marked_typed(record))
+        return day_twin(self.cwd or text(record.get("cwd")), self.time_of(record), words)
+
+    def gap_moment(self) -> Moment | None:
+        agent_id = "" if self.main.count else next(reversed(self.sidechains.threads), "")
+        moment = Moment(self.ts, self.session_id, subagent=bool(agent_id), agent_id=agent_id)
+        return None if self.housekeeping else moment
 
     def begin(self, source_file: str) -> None:
         name = PurePath(source_file).stem

@@ -10,14 +10,13 @@ from khipumaq.config import Places
 from khipumaq.patterns import regex
 from khipumaq.sources.codex.keys import UUID
 from khipumaq.sources.codex.parser import CodexParser
-from khipumaq.sources.fields import Json, block_text, embedded_json, listed, mapping, text
+from khipumaq.sources.fields import Json, embedded_json, listed, mapping, text
 from khipumaq.sources.parser import SIDE_RECORD
 from khipumaq.sources.source import OnError, Source, Workplace, read_side_file, walk
 from khipumaq.windows import Windows
 
 _FOLDERS = ("sessions", "archived_sessions")
 ROLLOUT = regex(r"rollout-.*\.(?i:json|jsonl|jsonl\.zst)")
-_CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 _INDEX_LIMIT = 16 * 2**20
 # sessions/YYYY/MM/DD
 _DEPTH = 4
@@ -41,11 +40,7 @@ class Codex(Source):
     def workplace(self, path: Path, record: Json) -> Workplace | None:
         payload = mapping(record.get("payload")) or record
         remote = text(mapping(payload.get("git")).get("repository_url"))
-        cwd = text(payload.get("cwd"))
-        if not cwd and payload.get("role") == "user":
-            words = block_text(payload.get("content"))
-            if words.startswith("<environment_context>") and (found := _CWD.search(words)):
-                cwd = found[1] or found[2]
+        cwd = text(payload.get("cwd")) or CodexParser.folders(record).cwd
         return Workplace(cwd, remote, _parent_file(path, payload)) if cwd or remote else None
 
     def document_records(self, document: Json) -> list[Json]:

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from msgspec import field
 
 from khipumaq.model import TitleRank
+from khipumaq.patterns import regex
 from khipumaq.sources.codex.keys import UUID, Keys, Twins, made_before
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.codex.prompts import brief, typed, typed_in_item
@@ -28,6 +29,7 @@ from khipumaq.sources.parser import SIDE_RECORD, Parser
 from khipumaq.sources.steps import USER_SHELL, new_call
 from khipumaq.sources.tags import between
 from khipumaq.sources.thread import Draft, Moment, Thread
+from khipumaq.sources.trail import NOWHERE, Folders, Role
 from khipumaq.times import read_time
 
 _ENVELOPES = ("session_meta", "turn_context", "response_item", "event_msg")
@@ -36,6 +38,11 @@ _FINISHED = (
     *("exec_command_end", "patch_apply_end", "mcp_tool_call_end"),
 )
 _REMEMBERED_THOUGHTS = 32
+_CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
+# In a call's JSON, or in the script that makes the call.
+_WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
+_OPENINGS = ("task_started", "turn_started", "user_message", "UserMessage")
+_WORK = ("task_complete", "turn_complete", "turn_aborted", "agent_message", "AgentMessage")
 
 
 class CodexParser(Parser):
@@ -59,6 +66,44 @@ class CodexParser(Parser):
     # By role, the last message read from a response item, which its event will repeat.
     unmirrored: dict[str, str] = field(default_factory=dict)
     thoughts: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        payload = mapping(record.get("payload")) or record
+        if record.get("type") == "event_msg":
+            workdir = text((mapping(payload.get("item")) or payload).get("cwd"))
+            return Folders(workdirs=(workdir,)) if workdir else NOWHERE
+        if cwd := text(payload.get("cwd")):
+            return Folders(cwd)
+        if payload.get("role") == "user":
+            words = block_text(payload.get("content"))
+            found = words.startswith("<environment_context>") and _CWD.search(words)
+            return Folders(found[1] or found[2]) if found else NOWHERE
+        call = text(payload.get("arguments") or payload.get("input"))
+        if "workdir" not in call or payload.get("name") == "apply_patch":
+            return NOWHERE
+        return Folders(workdirs=tuple(f.replace("\\\\", "\\") for _, f in _WORKDIR.findall(call)))
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        payload = mapping(record.get("payload")) or record
+        kind = text((mapping(payload.get("item")) or payload).get("type"))
+        speaker = payload.get("role")
+        if kind in _OPENINGS or speaker == "user":
+            return Role.OPENING
+        if kind in _WORK or speaker == "assistant" or kind.endswith(("_call", "_output")):
+            return Role.WORK
+        is_lead_in = speaker or record.get("type") in ("session_meta", "turn_context")
+        return Role.LEAD_IN if is_lead_in else None
+
+    def stand_ins(self, records: list[Json]) -> list[Json]:
+        return [
+            r for r in records if r.get("type") == "session_meta" or ("type" not in r and "id" in r)
+        ]
+
+    def gap_moment(self) -> Moment | None:
+        agent_id = self.thread_id if self.subagent else ""
+        return Moment(self.ts, self.session_id, subagent=self.subagent, agent_id=agent_id)
 
     def begin(self, source_file: str) -> None:
         name = PurePath(source_file).name

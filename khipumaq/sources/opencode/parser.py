@@ -21,6 +21,7 @@ from khipumaq.sources.fields import (
 from khipumaq.sources.steps import USER_SHELL, Call, new_call
 from khipumaq.sources.tags import tag_stripper
 from khipumaq.sources.thread import Moment
+from khipumaq.sources.trail import NOWHERE, Folders, Role
 from khipumaq.times import read_time
 
 _PLACEHOLDER_TITLE = regex(r"(?:New|Child) session - \d{4}-")
@@ -59,6 +60,29 @@ class OpenCodeParser(Mirrored):
     is_user_shell: bool = False
     # By part, the call that it was read as; "" once that has ended.
     calls: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        data = mapping(record.get("data"))
+        if workdir := text(mapping(mapping(data.get("state")).get("input")).get("workdir")):
+            return Folders(workdirs=(workdir,))
+        cwd = text(mapping(data.get("path")).get("cwd"))
+        return Folders(cwd) if cwd else NOWHERE
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        if record.get("type") == "session":
+            return Role.LEAD_IN
+        return Role.PROMPT if record.get("parts") else Role.WORK
+
+    @staticmethod
+    def time_of(record: Json) -> str:
+        data = mapping(record.get("data"))
+        time = mapping((mapping(data.get("state")) or data).get("time"))
+        return read_time(time.get("created") or time.get("start"))
+
+    def stand_ins(self, records: list[Json]) -> list[Json]:
+        return [record for record in records if record.get("type") == "session"]
 
     def feed(self, record: Json) -> None:
         kind, data = record.get("type"), mapping(record.get("data"))
