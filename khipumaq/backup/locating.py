@@ -36,6 +36,7 @@ class Known(Record, frozen=True):
     # It has the one or the other, if nobody else has written to it.
     before: Token
     token: Token
+    written: str = ""
 
 
 @dataclass
@@ -152,7 +153,7 @@ def _default_folder(places: Places) -> Path:
 
 def _memory(places: Places) -> Path:
     # One state folder may serve several data folders.
-    return places.state / "backups" / f"{name_of(ascii(places.store))[:12]}.json"
+    return places.state / "stores" / f"{name_of(ascii(places.store))[:12]}.json"
 
 
 def _news(places: Places) -> Path:

@@ -103,12 +103,12 @@ class _Update:
         token = Token(max(each.generation for each in earlier) + 1, uuid.uuid4().hex)
         copy_id = header.id if header else uuid.uuid4().hex
         cursor, departed = store.add_token(token), store.count_departed()
-        location.known = Known(self._copy.path, location.owner, copy_id, before, token)
+        written = times.stamp(times.now())
+        location.known = Known(self._copy.path, location.owner, copy_id, before, token, written)
         self._remember()
         self._copy_after(0 if self._is_thorough or not header else header.cursor, header)
         self._copy_identity()
         host, path = encodable(socket.gethostname()), encodable(str(places.store))
-        written = times.stamp(times.now())
         self._copy.put_header(Header(FORMAT, copy_id, token, cursor, departed, written, host, path))
 
     def _remember(self) -> None:

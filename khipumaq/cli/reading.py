@@ -12,6 +12,7 @@ import click
 
 from khipumaq import installed
 from khipumaq.cli import render, render_fleet
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.lines import notices
 from khipumaq.cli.output import Command, json_option, print_json, print_lines
 from khipumaq.config import Places, Settings, load_settings
@@ -23,26 +24,37 @@ if TYPE_CHECKING:
     from khipumaq.ingest.push import Delivery
 
 
-def _finish(
-    report: "Report", delivery: "Delivery | None", as_json: bool, dry_run: bool = False
-) -> None:
+def _finish(job: "Job", report: "Report", delivery: "Delivery | None", as_json: bool) -> None:
     """A fleet store that is away is only a notice. One that needs mending fails the command."""
     failure = delivery.failure if delivery else ""
     own = list(dict.fromkeys(report.notices))
     sent = [each for each in delivery.notices if each not in own] if delivery else []
-    result = report.as_json() | {
+    result: dict[str, Any] = report.as_json() | {
         "fleet": delivery.as_json() if delivery else None,
         "notices": own + [failure] * bool(failure) + sent,
     }
+    if report.problems:
+        _name_files_for_caller(job.settings, result["problems"])
     if as_json:
         print_json(result)
     else:
-        print_lines([*render.report(result, dry_run), *notices(own)])
+        print_lines([*render.report(result, job.dry_run), *notices(own)])
     if delivery and not as_json:
         passing = [failure] if failure and not delivery.needs_mending else []
         print_lines(render_fleet.delivered(delivery.as_json(), passing + sent))
     if delivery and delivery.needs_mending:
         raise FleetError(failure)
+
+
+def _name_files_for_caller(settings: Settings, problems: list[dict[str, Any]]) -> None:
+    """A transcript's path often holds the name of its project, which may be local-only."""
+    from khipumaq.search.visibility import Visibility
+    from khipumaq.store.sqlite import open_store
+
+    with open_store(settings.places.store) as local:
+        rules = Visibility(settings, caller(), local)
+        for problem in problems:
+            problem["file"] = rules.file(problem["file"])
 
 
 def _push(job: "Job", compare: bool = False) -> "Delivery | None":
@@ -90,6 +102,7 @@ def push_later(settings: Settings) -> None:
     type=click.Path(path_type=Path, exists=True, file_okay=False),
     help="First take in the backup of another store, such as that of your old machine.",
 )
+@local_only_option
 @json_option
 def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
     """Read what is new in this machine's transcripts."""
@@ -110,7 +123,7 @@ def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
     _keep_up(settings)
     delivery = _push(job, compare=thorough)
     report.notices += backup.take_news(settings.places)
-    _finish(report, delivery, as_json)
+    _finish(job, report, delivery, as_json)
     if installed.file(settings.places).exists():
         from khipumaq.background import refresh_greeting
 
@@ -156,6 +169,7 @@ def ingest() -> None:
 def _ingest_options(command: Command) -> Command:
     for option in (
         json_option,
+        local_only_option,
         click.option("--dry-run", is_flag=True, help="Count what is new, and store nothing."),
         click.option("--machine-id", metavar="ID", help="Record this machine id."),
         click.option("--host", metavar="NAME", help="Record this host."),
@@ -228,4 +242,4 @@ def _ingest(
         _keep_up(settings)
     if is_hook and not dry_run:
         push_later(settings)
-    _finish(report, None if is_hook or dry_run else _push(job), as_json, dry_run)
+    _finish(job, report, None if is_hook or dry_run else _push(job), as_json)

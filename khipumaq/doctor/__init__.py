@@ -13,13 +13,14 @@ from khipumaq.wiring.program import command_name
 def examine(places: Places) -> list[Check]:
     """It changes nothing, and one broken link does not hide the others."""
     record = installed.load(places)
+    usable: Settings | None
     try:
-        settings = load_settings(places.environ)
+        settings = usable = load_settings(places.environ)
         config = storage.config(settings)
     except ConfigError as error:
-        settings = Settings(places)
+        settings, usable = Settings(places), None
         config = failed("config", str(error), f"Edit {places.config_file}.")
-    stored = [storage.transcripts(settings), *storage.store(places, record.minutes)]
+    stored = [storage.transcripts(settings), *storage.store(places, usable, record.minutes)]
     checks = [config, *stored, *semantic.checks(settings), *wiring.checks(settings, record)]
     return [_runnable(check, command_name(places)) for check in checks]
 

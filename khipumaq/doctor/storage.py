@@ -9,18 +9,22 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from khipumaq import times
+from khipumaq import backup, times
 from khipumaq.config import Places, Settings
 from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
-from khipumaq.errors import KhipumaqError
+from khipumaq.errors import DamagedError, KhipumaqError, StoreError
 from khipumaq.ingest.discover import discover
+from khipumaq.ingest.mending import examine
 from khipumaq.model import Answer
 from khipumaq.private import is_locked
 from khipumaq.redaction import Redactor
-from khipumaq.search import Memory
+from khipumaq.search import TRUSTED, Memory
 from khipumaq.search.overview import EMPTY, STALE_AFTER, problems_notice
+from khipumaq.selection import Privacy
 from khipumaq.spool import failures
 from khipumaq.spool.queue import INGEST
+from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite.connection import damage_mark
 from khipumaq.text import counted
 
 _SWEEPS_MISSED = 3
@@ -54,6 +58,10 @@ def config(settings: Settings) -> Check:
     if settings.database_section.get("user_password") and not _is_private(path):
         mode = f"{stat.S_IMODE(path.stat().st_mode):o}"
         return failed("config", f"{path} holds a password and has mode {mode}.", _chmod(path))
+    # The check of the store says why that cannot be read.
+    with suppress(StoreError), open_store(settings.places.store) as local:
+        if mistakes := Privacy(settings, local).notices():
+            return warning("config", " ".join(mistakes), f"Edit {path}.")
     return ok("config", str(path))
 
 
@@ -63,18 +71,26 @@ def transcripts(settings: Settings) -> Check:
     if problems := [problem for problem in found.problems if problem.file != "Windows"]:
         more = f" (and {len(problems) - 1} more)" if problems[1:] else ""
         fix = f"Make the folder readable, or correct [sources] in {settings.places.config_file}."
-        return failed("transcripts", f"{problems[0].file}: {problems[0].reason}{more}.", fix)
+        # An agent may be reading this, and a folder is often named after its project.
+        may_be_private = settings.database_section and settings.entries
+        name = f"A folder that `{SWEEP}` names" if may_be_private else problems[0].file
+        return failed("transcripts", f"{name}: {problems[0].reason}{more}.", fix)
     return ok("transcripts", f"{counted(len(found.transcripts), 'file')} on this machine.")
 
 
-def store(places: Places, minutes: int) -> Iterator[Check]:
+def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[Check]:
+    """Without `settings`, which could not be read, the backup's place is not known."""
+    told_of_loss = backup.loss_notices(places)
     try:
-        held = Memory(places).describe(is_patient=True)
+        found = settings and backup.survey(settings)
+        held = Memory(places, caller=TRUSTED).describe(is_patient=True)
+        yield _store_file(places, held, found.loss if found else " ".join(told_of_loss))
     except (KhipumaqError, OSError) as error:
-        yield failed("store", str(error), _THEN_SWEEP)
+        yield failed("store", str(error), SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP)
         yield _hooks(None, places)
         return
-    yield _store_file(places.store, held)
+    if found:
+        yield _backup(found, is_locked(places.sweep_lock))
     yield from _fleet(held["fleet"])
     yield _last_sweep(held["last_sweep"], minutes, places)
     yield _hooks(held["last_sweep"], places)
@@ -84,11 +100,14 @@ def store(places: Places, minutes: int) -> Iterator[Check]:
     else:
         yield ok("problems", "None.")
     for notice in held["notices"]:
-        if not any(words in notice for words in _CHECKED):
+        if not any(words in notice for words in (*_CHECKED, *told_of_loss)):
             yield warning("fleet", notice, None)
 
 
-def _store_file(path: Path, held: Answer) -> Check:
+def _store_file(places: Places, held: Answer, loss: str) -> Check:
+    path = places.store
+    if loss:
+        return failed("store", loss, SWEEP)
     if not path.exists():
         return warning("store", f"{path} does not exist yet.", SWEEP)
     if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
@@ -96,8 +115,38 @@ def _store_file(path: Path, held: Answer) -> Check:
         return failed("store", f"{path} cannot be written.", fix)
     if not _is_private(path):
         return failed("store", f"{path} is open to other users.", _chmod(path))
+    if (damage := examine(places)) or damage_mark(path).exists():
+        return failed("store", f"{path} is damaged. {damage.what if damage else ''}".strip(), SWEEP)
     contents = f"{counted(held['episodes'], 'episode')} of {counted(held['sessions'], 'session')}"
     return ok("store", f"{path}; a search covers {contents}.")
+
+
+def _backup(found: backup.Survey, is_sweeping: bool) -> Check:
+    name, path, header = "backup", found.location.copy.path, found.header
+    if found.failure:
+        known = found.location.known
+        last = f" It was last written {_ago(known.written)}." if known and known.written else ""
+        return warning(name, found.failure + last, _THEN_SWEEP)
+    disk = "It is on another disk than the store."
+    if found.shares_disk:
+        disk = "It is on the same disk as the store; `folder` under [backup] puts it on another."
+    if not header:
+        if found.is_behind and not is_sweeping:
+            return warning(name, f"There is none yet in {path}. {disk}", SWEEP)
+        return ok(name, f"The first sweep that stores something makes it in {path}. {disk}")
+    state = "the store has more since" if found.is_behind else "nothing is newer"
+    detail = f"{path}; written {_ago(header.written)}, and {state}. {disk}"
+    if unreached := found.location.notices():
+        return warning(name, " ".join([detail, *unreached]), None)
+    if found.is_behind and not is_sweeping:
+        return warning(name, detail, SWEEP)
+    return ok(name, detail)
+
+
+def _ago(ts: str) -> str:
+    return (
+        f"{times.age(ts, times.now())} ago" if times.read_time(ts) == ts else "at an unknown time"
+    )
 
 
 def _fleet(fleet: Answer | None) -> Iterator[Check]:

@@ -32,6 +32,10 @@ def delete_transcripts(home):
         shutil.rmtree(home.path / name)
 
 
+def delete_backup(home):
+    shutil.rmtree(home.store.with_name("backup"))
+
+
 def problems(home):
     answer = json.loads(home.run("check", "--json", code=1).stdout)
     return " ".join(problem["detail"] for problem in answer["problems"])
@@ -90,7 +94,8 @@ def test_damage_is_named_and_repaired(home, statement, told, is_rebuilt):
     before = fill(home)
     home.sql(statement)
     assert told in problems(home)
-    assert bool(repaired(home, before)["set_aside"]) == is_rebuilt
+    answer = repaired(home, before)
+    assert ("was rebuilt" in " ".join(answer["notices"]), answer["set_aside"]) == (is_rebuilt, None)
     assert (notes(home), home.has_trace_of(PHRASE)) == (["Prices are Decimal"], False)
 
 
@@ -109,6 +114,7 @@ def test_an_episode_that_was_rewritten_is_named(home):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_file_with_random_damage_is_rebuilt_from_the_transcripts(home, seed):
     before, chance = fill(home), random.Random(seed)
+    delete_backup(home)
     data = bytearray(home.store.read_bytes())
     if seed % 4 == 0:
         del data[chance.randrange(100, len(data) // 2) :]
@@ -117,12 +123,14 @@ def test_a_file_with_random_damage_is_rebuilt_from_the_transcripts(home, seed):
         data[at : at + 200] = chance.randbytes(len(data[at : at + 200]))
     home.store.write_bytes(data)
     problems(home)
-    assert Path(repaired(home, before)["set_aside"]).read_bytes() == data
+    kept = repaired(home, before)["set_aside"]
+    assert Path(kept).read_bytes() == data if kept else notes(home) == ["Prices are Decimal"]
 
 
 def test_episodes_whose_lines_are_nowhere_stay_findable(home):
     before = fill(home)
     delete_transcripts(home)
+    delete_backup(home)
     home.sql("UPDATE chunks SET data = x'00' WHERE rowid = 1")
     assert "in no store and no file" in " ".join(home.json("check", "--repair")["notices"])
     assert {key: e["response"] for key, e in by_key(home.dump()).items()} == {
@@ -130,8 +138,9 @@ def test_episodes_whose_lines_are_nowhere_stay_findable(home):
     }
     assert home.search("tusks")["total"] == 1
     home.assert_sound()
-    answer = home.json("forget", "--matching", "walrus", "--yes")
-    assert "set-aside" in answer["notices"][0]
+    assert home.store.with_name("set-aside").exists()
+    home.run("forget", "--matching", "walrus", "--yes")
+    assert not home.has_trace_of("walrus")
 
 
 @pytest.mark.parametrize("statement", ["PRAGMA user_version = 99", "PRAGMA application_id = 1"])
@@ -150,6 +159,7 @@ def test_a_store_is_rebuilt_from_the_fleet_where_the_files_are_gone(fleet, is_de
     own, archived = laptop.holdings()["episodes"], sorted(laptop.archived())
     before = by_key(fleet.join("desktop").swept(Claude().turn("Theirs", "Four")))
     delete_transcripts(laptop)
+    delete_backup(laptop)
     if is_destroyed:
         laptop.store.write_bytes(b"not a database " * 999)
     else:
@@ -166,7 +176,7 @@ def test_a_store_is_not_rebuilt_without_a_fleet_that_is_away(standin):
     laptop.sql("UPDATE chunks SET data = x'00'")
     standin.server.stop()
     assert "Nothing was changed" in laptop.run("check", "--repair", code=1).stderr
-    assert laptop.json("check", "--repair", "--local")["set_aside"]
+    assert laptop.json("check", "--repair", "--local")["repaired"]
     assert "--local" in laptop.run("check", code=1).stderr
     assert by_key(laptop.dump()) == before
 

@@ -298,7 +298,8 @@ def test_a_forget_that_is_cut_off_is_finished_by_the_next_sweep(home, leak, monk
     with monkeypatch.context() as patch:
         patch.setattr(StoreFile, "empty_log", interrupt)
         home.run("forget", leak.id, "--yes", code=1)
-    assert "may still be in" in home.run("check", code=1).stdout
+    home.run("check")
+    assert PHRASE.encode() not in home.store.read_bytes()
     home.sweep()
     assert_only_the_leak_is_gone(home)
 

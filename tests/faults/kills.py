@@ -10,6 +10,7 @@ from khipumaq.store.sqlite import connection, open_store
 from khipumaq.store.sqlite.migrations import MIGRATIONS
 from tests.faults.lab import trial
 from tests.faults.process import Process
+from tests.support.custody import notes
 
 _TRIES = 30
 
@@ -20,6 +21,31 @@ def in_command(ready, lab, count):
     seconds = lab.rehearse(command)
     lab.take_reference()
     return _kill(lab, count, seconds, [command], lab.reset, lambda: lab.recover(command))
+
+
+def in_rebuild(ready, lab, count):
+    """Until the store is whole again, `check` is right to fail."""
+    command = ready(lab)
+    lab.keep_start()
+    seconds = lab.rehearse(command)
+    lab.take_reference()
+
+    def recover():
+        lab.machine.run(*command)
+        lab.judge()
+        assert sorted(notes(lab.machine)) == ["From after", "From before"]
+        assert not lab.machine.store.with_name("set-aside").exists()
+        _lose_store(lab)
+
+    return _kill(lab, count, seconds, [command], lab.reset, recover)
+
+
+def _lose_store(lab):
+    """The backup alone must give the same."""
+    for file in lab.machine.store.parent.glob("store.db*"):
+        file.unlink()
+    lab.machine.sweep()
+    lab.judge()
 
 
 def in_first_migration(lab, count):

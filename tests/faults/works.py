@@ -1,12 +1,37 @@
 """The work that faults interrupt. Each function readies a lab, and returns the command."""
 
+import shutil
+
+from khipumaq.store.sqlite import open_store
+from tests.support.custody import put_note
 from tests.support.fleet import Machine
 from tests.support.old_store import keep, old_episodes, old_lines
+from tests.support.transcripts import Claude
 
 
 def sweep(lab):
     lab.live_a_while()
     lab.write_sessions(6)
+    return ("sweep",)
+
+
+def rebuild(lab):
+    """The store is emptied, and a note then makes a new one, whose log is still beside it."""
+    lab.live_a_while()
+    lab.write_sessions(4)
+    doomed = Claude("/srv/p0").turn("To be", "forgotten")
+    lab.machine.swept(doomed)
+    lab.machine.run("forget", doomed.id, "--yes")
+    put_note(lab.machine, "From before", "n1")
+    lab.machine.sweep()
+    shutil.rmtree(lab.machine.path / ".claude")
+    lab.machine.save(doomed)
+    lab.machine.store.write_bytes(b"")
+    with open_store(lab.machine.store, create=True):
+        put_note(lab.machine, "From after", "n2")
+        left = {file: file.read_bytes() for file in lab.machine.store.parent.glob("store.db*")}
+    for file, data in left.items():
+        file.write_bytes(data)
     return ("sweep",)
 
 

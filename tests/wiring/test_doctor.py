@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -60,6 +61,11 @@ FAULTS = {
     ),
     "a deleted program": ("program", 1, lambda h: edit(h, h.state / "installed.json", python="/x")),
     "an open store": ("store", 1, lambda h: h.store.chmod(0o644)),
+    "a deleted store": ("store", 1, lambda h: h.store.unlink()),
+    "an emptied store": ("store", 1, lambda h: h.store.write_bytes(b"")),
+    "a damaged frame": ("store", 1, lambda h: h.sql("UPDATE bodies SET body = x'00'")),
+    "a damaged chunk": ("store", 1, lambda h: h.sql("UPDATE chunks SET data = x'00'")),
+    "a deleted backup": ("backup", 0, lambda h: shutil.rmtree(h.store.with_name("backup"))),
     "a late sweep": ("last sweep", 0, lambda h: swept_ago(h, hours=2)),
     "no sweep for days": ("last sweep", 1, lambda h: swept_ago(h, days=3)),
     "a worker that died": ("hooks", 0, left_in_the_queue),
@@ -86,6 +92,7 @@ def test_a_sound_machine_has_every_link_listed(wired):
             "config",
             "transcripts",
             "store",
+            "backup",
             "database",
             "last sweep",
             "hooks",

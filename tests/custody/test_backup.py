@@ -1,0 +1,457 @@
+"""Lose or damage a store whose clients' files are gone, and expect it back."""
+
+import json
+import random
+import shutil
+import socket
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from khipumaq.errors import ReplacedError
+from khipumaq.ingest import archive, mending
+from khipumaq.ingest.rebuilding import merged
+from khipumaq.model import Attachment, Batch, Chain, Origin
+from khipumaq.store.arango import schema
+from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite.codec import plain_lines
+from khipumaq.store.sqlite.originals import Archived
+from tests.support.client_homes import CLAUDE, CODEX, OTHERS
+from tests.support.custody import PHRASE, leaking, notes, put_note
+from tests.support.home import Home, _frames_in, by_key, said
+from tests.support.transcripts import Claude, Codex
+
+
+def fill(home):
+    """Two sessions, a note and a tombstone. Only the forgotten session's file is left."""
+    kept = Claude().user("walrus").bash("ls", "tusks").reply("One"), Codex().turn("narwhal", "Two")
+    home.swept(*kept, leak := leaking())
+    put_note(home, "Prices are Decimal")
+    home.run("forget", leak.id, "--yes")
+    for each in kept:
+        (home.path / each.name).unlink()
+    return by_key(home.swept())
+
+
+def told(answer):
+    return " ".join(answer["notices"])
+
+
+def doctor(home):
+    with home.start("doctor", "--json") as process:
+        return {check["name"]: check for check in json.loads(process.stdout.read())["checks"]}
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
+
+
+def has_trace(folder, word):
+    data = [data for data, _ in files(folder).values()]
+    return any(word.encode() in each for raw in data for each in (raw, *_frames_in(raw)))
+
+
+def flip(path, at=None):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 if at is None else at] ^= 1
+    path.write_bytes(data)
+
+
+def lose(home):
+    for file in home.store.parent.glob("store.db*"):
+        file.unlink()
+
+
+def is_back(home, before):
+    assert "was rebuilt from the backup" in told(home.sweep())
+    assert (by_key(home.dump()), notes(home)) == (before, ["Prices are Decimal"])
+    assert not home.has_trace_of(PHRASE)
+    assert not home.store.with_name("set-aside").exists()
+    home.assert_sound()
+    assert home.sweep()["notices"] == []
+
+
+@pytest.fixture
+def backup(home):
+    return home.store.with_name("backup")
+
+
+@pytest.fixture
+def disk(home, tmp_path):
+    home.configure(f"[backup]\nfolder = {tmp_path / 'disk'}")
+    return tmp_path / "disk"
+
+
+LOSSES = {
+    "deleted": lose,
+    "deleted with the state folder": lambda h: (lose(h), shutil.rmtree(h.path / ".local/state")),
+    "emptied": lambda h: h.store.write_bytes(b""),
+    "cut short": lambda h: h.store.write_bytes(h.store.read_bytes()[:50_000]),
+    "overwritten": lambda h: h.store.write_bytes(b"no database " * 999),
+    "a chunk": lambda h: h.sql("UPDATE chunks SET data = x'00' WHERE rowid = 1"),
+    "a chain": lambda h: h.sql("DELETE FROM chains WHERE rowid = 1"),
+    "a note": lambda h: h.sql("UPDATE cards SET body = x'00' WHERE kind = 'note'"),
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_lost_store_is_not_called_sound_and_the_next_sweep_rebuilds_it(home, loss):
+    before = fill(home)
+    LOSSES[loss](home)
+    assert doctor(home)["store"]["status"] == "failed"
+    home.run("check", code=1)
+    is_back(home, before)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_sweep_finds_the_loss_by_itself(home, loss):
+    before = fill(home)
+    LOSSES[loss](home)
+    is_back(home, before)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_damage_is_mended(home, seed):
+    before, chance = fill(home), random.Random(seed)
+    data = bytearray(home.store.read_bytes())
+    for at in chance.sample(range(4096, len(data), 64), 60):
+        data[at : at + 8] = chance.randbytes(8)
+    home.store.write_bytes(data)
+    home.sweep()
+    home.run("check", "--repair")
+    assert (by_key(home.dump()), notes(home)) == (before, ["Prices are Decimal"])
+
+
+def test_a_question_says_that_the_store_was_lost(home):
+    fill(home)
+    lose(home)
+    answer = told(home.search("walrus"))
+    assert ("was lost" in answer, "is empty" in answer) == (True, False)
+
+
+def test_what_a_new_store_took_in_meanwhile_is_kept(home):
+    before = fill(home)
+    lose(home)
+    put_note(home, "Written after", "n2")
+    home.run("check", code=1)
+    home.run("ingest", "claude-session", path := home.save(Claude().turn("Later", "Three")))
+    path.unlink()
+    assert "was rebuilt" in told(home.sweep())
+    lose(home)
+    assert by_key(home.swept()).keys() > before.keys()
+    assert sorted(notes(home)) == ["Prices are Decimal", "Written after"]
+
+
+def test_an_older_copy_gets_what_came_later_and_forgets_again(home):
+    home.swept(session := Claude().turn("One", "Two"), leak := leaking())
+    older = home.store.read_bytes()
+    home.run("forget", leak.id, "--yes")
+    before = by_key(home.swept(session.turn("Three", "Four")))
+    shutil.rmtree(home.path / ".claude")
+    lose(home)
+    home.store.write_bytes(older)
+    assert "older copy" in home.run("check", code=1).stdout
+    assert (by_key(home.swept()), home.has_trace_of(PHRASE)) == (before, False)
+    home.assert_sound()
+
+
+def test_a_rebuilt_store_goes_on_with_a_file_where_it_was(home):
+    home.swept(session := Claude().turn("One", "Two").user("Open").bash("ls"))
+    lose(home)
+    assert said(home.swept(session.reply("Closed"))) == [("One", "Two"), ("Open", "Closed")]
+    (lines,) = home.archived()
+    assert lines.count(b"\n") == len(session.records)
+
+
+def test_the_real_clients_sessions_come_back_without_doubles(home, client_homes):
+    for name in CLAUDE + CODEX + OTHERS:
+        client_homes.copy(name, home)
+    home.sweep()
+    before, archived = by_key(home.dump()), home.archived()
+    assert home.sweep()["notices"] == []
+    lose(home)
+    assert home.sweep()["episodes"] == 0
+    assert (by_key(home.dump()), home.archived()) == (before, archived)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE bodies SET body = x'00'",
+        "UPDATE sessions SET body = x'00'",
+        "UPDATE cards SET body = x'00'",
+        "UPDATE positions SET body = x'00'",
+        "UPDATE files SET body = x'c1'",
+        "UPDATE meta SET value = '{' WHERE name = 'seq'",
+        "UPDATE search_data SET block = x'ffffffff'",
+    ],
+)
+@pytest.mark.parametrize("by_hook", [False, True])
+def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, monkeypatch):
+    # As for a store that is too large to be examined by every sweep.
+    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    home.swept(session := Claude().turn("kafka", "yes").user("Still running"))
+    home.sql(statement)
+    paths = home.save(session.reply("finished")), home.save(Claude("/x").turn("walrus", "new"))
+    for words in [("ingest", "claude-session", path) for path in paths] if by_hook else [["sweep"]]:
+        home.run(*words)
+    assert (home.search("walrus")["total"], len(home.dump())) == (1, 3)
+    home.assert_sound()
+
+
+def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypatch):
+    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    before = fill(home)
+    home.sql("UPDATE bodies SET body = x'00'")
+    assert "next `khipumaq sweep`" in home.run("search", "walrus", code=1).stderr
+    assert "made again from the archive" in told(home.sweep())
+    assert by_key(home.dump()) == before
+
+
+def test_a_sweep_writes_only_what_is_new(home, backup):
+    home.swept(session := Claude().turn("One", "Two"), Codex().turn("Three", "Four"))
+    before = files(backup)
+    home.sweep("--all")
+    assert files(backup) == before
+    home.swept(session.turn("Five", "Six"))
+    written = sorted(path.name for path, _ in files(backup).items() - before.items())
+    assert [name[:6] for name in written] == ["000001", "backup", "chain."]
+    assert {path.stat().st_mode & 0o777 for path in [backup, *backup.rglob("*")]} == {0o600, 0o700}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["archive/*/0*", "archive/*/chain*", "notes/*", "tombstones/*", "identity*", "backup.json"],
+)
+@pytest.mark.parametrize("harm", [lambda path: flip(path, 0), lambda path: path.unlink()])
+def test_damage_to_the_backup_is_found_and_mended(home, backup, pattern, harm):
+    before = fill(home)
+    harm(next(backup.glob(f"*/{pattern}")))
+    assert json.loads(home.run("check", "--json", code=1).stdout)["problems"][0]["area"] == "backup"
+    home.sweep()
+    home.run("check")
+    lose(home)
+    is_back(home, before)
+
+
+def test_a_chunk_that_is_lost_in_both_costs_no_other_and_may_turn_up_again(home, backup):
+    home.swept(session := Claude().turn("One", "Two"), Codex().turn("Other", "Session"))
+    before = by_key(home.swept(session.turn("Three", "Four")))
+    shutil.rmtree(home.path / ".claude")
+    (late,) = backup.glob("*/archive/*/000001-*")
+    late.rename(home.path / "not yet synced")
+    lose(home)
+    assert "Lines of 1 transcript were lost" in told(home.sweep())
+    assert sorted(said(home.dump())) == [("One", "Two"), ("Other", "Session")]
+    home.run("check")
+    (home.path / "not yet synced").rename(late)
+    home.run("check", "--repair")
+    assert (by_key(home.dump()), len(home.archived())) == (before, 2)
+
+
+def test_a_session_is_forgotten_though_its_header_in_the_backup_is_damaged(home, backup):
+    home.swept(leak := leaking())
+    flip(next(backup.glob("*/archive/*/chain*")))
+    home.run("forget", leak.id, "--yes")
+    assert not has_trace(backup, PHRASE)
+
+
+def test_an_attachment_comes_back_and_goes_with_its_session(home, backup):
+    home.swept(session := Claude().turn("One", "Two"))
+    image = archive.chunk_of("", 0, PHRASE.encode())
+    with open_store(home.store) as store:
+        attached = Attachment(image.digest, PHRASE.encode(), store.chains()[0].id)
+        store.put(Batch(attachments=[attached]))
+    home.sweep()
+    home.sql("UPDATE attachments SET data = x'00'")
+    home.sweep()
+    assert home.sql("SELECT data FROM attachments") == [(attached.data,)]
+    home.run("forget", session.id, "--yes")
+    assert not has_trace(backup, PHRASE)
+
+
+def test_a_renamed_chain_is_kept_once(home, backup):
+    home.swept(Claude().turn("One", "Two"))
+    with open_store(home.store) as store:
+        store.rename_chain(store.chains()[0].id)
+    home.run("check")
+    home.sweep()
+    (chunk,) = backup.glob("*/archive/*/0*")
+    assert plain_lines(chunk.read_bytes(), home.sql("SELECT digest FROM links")[0][0])
+
+
+def test_a_backup_on_another_disk_is_found_when_the_stores_whole_disk_is_gone(home, disk):
+    before = fill(home)
+    assert "same disk" in doctor(home)["backup"]["detail"]
+    shutil.rmtree(home.path / ".local")
+    home.run("check", code=1)
+    is_back(home, before)
+
+
+def test_a_disk_that_is_away_is_not_filled_and_catches_up(home, disk):
+    home.swept(leak := leaking())
+    away = disk.rename(disk.with_name("away"))
+    disk.mkdir()
+    assert "Could not reach the backup" in told(home.json("forget", leak.id, "--yes"))
+    home.save(Claude().turn("One", "Two"))
+    answer = home.sweep()
+    assert (answer["episodes"], "Could not reach" in told(answer)) == (1, True)
+    assert doctor(home)["backup"]["status"] == "warning"
+    disk.rmdir()
+    away.rename(disk)
+    assert (home.sweep()["notices"], has_trace(disk, PHRASE)) == ([], False)
+
+
+def test_a_store_that_is_lost_while_the_disk_is_away_waits_for_it(home, disk):
+    home.swept(session := Claude().turn("One", "Two"), gone := Codex().turn("Old", "Session"))
+    (home.path / gone.name).unlink()
+    away = disk.rename(disk.with_name("away"))
+    lose(home)
+    home.save(session.turn("Three", "Four"))
+    assert "out of reach" in told(home.sweep())
+    home.run("check", code=1)
+    away.rename(disk)
+    assert sorted(said(home.swept())) == [("Old", "Session"), ("One", "Two"), ("Three", "Four")]
+    home.assert_sound()
+
+
+def test_a_backup_that_cannot_be_written_stops_nothing(home, disk):
+    disk.write_text("a file")
+    home.save(Claude().turn("One", "Two"))
+    answer = home.sweep()
+    assert (answer["episodes"], "Could not reach the backup" in told(answer)) == (1, True)
+
+
+def test_a_backup_of_a_newer_format_is_not_changed(home, backup):
+    home.swept(session := Claude().turn("One", "Two"))
+    next(backup.glob("*/backup.json")).write_text('{"format": 2}')
+    before = files(backup)
+    home.save(session.turn("Three", "Four"))
+    assert ("Upgrade khipumaq" in told(home.sweep()), files(backup)) == (True, before)
+
+
+def test_changing_the_folder_moves_the_backup(home, backup, tmp_path):
+    before = fill(home)
+    first, second = tmp_path / "first", tmp_path / "second"
+    home.configure(f"[backup]\nfolder = {first}")
+    assert f"is kept in {first}" in told(home.sweep())
+    assert files(backup) == {}
+    away = first.rename(tmp_path / "away")
+    home.configure(f"[backup]\nfolder = {second}")
+    assert "Could not reach the former backup" in told(home.sweep())
+    away.rename(first)
+    home.sweep()
+    assert files(first) == {}
+    third = second.rename(tmp_path / "moved by hand")
+    home.configure(f"[backup]\nfolder = {third}")
+    assert home.sweep()["notices"] == []
+    lose(home)
+    is_back(home, before)
+
+
+def test_a_former_backup_is_used_before_it_is_deleted(home, tmp_path):
+    before = fill(home)
+    lose(home)
+    home.configure(f"[backup]\nfolder = {tmp_path / 'disk'}")
+    is_back(home, before)
+
+
+def test_two_accounts_share_a_folder_and_nothing_else(home, disk, tmp_path):
+    before = fill(home)
+    theirs = files(disk)
+    other = Home(shutil.copytree(home.path / ".config", tmp_path / "other/.config").parent)
+    assert said(other.swept(Claude().turn("Theirs", "Alone"))) == [("Theirs", "Alone")]
+    assert (len(list(disk.iterdir())), files(disk).items() > theirs.items()) == (2, True)
+    lose(home)
+    is_back(home, before)
+
+
+def test_a_clone_with_another_name_leaves_the_backup_alone(home, disk, monkeypatch):
+    home.swept(session := Claude().turn("One", "Two"))
+    original = files(disk)
+    monkeypatch.setattr(socket, "gethostname", lambda: "clone")
+    assert "renamed, cloned" in told(home.json("forget", session.id, "--yes"))
+    assert (len(list(disk.iterdir())), files(disk).items() > original.items()) == (2, True)
+
+
+def test_clones_with_one_name_part_when_the_second_writes(home, disk, tmp_path):
+    home.swept(Claude().turn("Before", "Both"))
+    shutil.copytree(home.path, tmp_path / "clone")
+    home.swept(Claude().turn("First", "Alone"))
+    first = files(disk)
+    home.path.rename(tmp_path / "first")
+    (tmp_path / "clone").rename(home.path)
+    home.swept(Claude().turn("Second", "Alone"))
+    assert files(disk).items() > first.items()
+    lose(home)
+    assert sorted(said(home.swept())) == [("Before", "Both"), ("Second", "Alone")]
+
+
+def test_a_new_machine_takes_in_the_old_ones_backup(home, disk, tmp_path):
+    before = fill(home)
+    old, new = files(disk), Home(tmp_path / "new")
+    own = by_key(new.swept(Claude().turn("New", "Machine")))
+    (folder,) = disk.iterdir()
+    assert f"Give one of: {folder}" in new.run("sweep", "--restore", disk, code=2).stderr
+    for _ in range(2):
+        new.sweep("--restore", folder)
+        assert (by_key(new.dump()), notes(new)) == (before | own, ["Prices are Decimal"])
+    assert files(disk) == old
+    assert new.sql("SELECT * FROM meta WHERE name = 'store_id'") != home.sql(
+        "SELECT * FROM meta WHERE name = 'store_id'"
+    )
+    new.assert_sound()
+
+
+def test_deleting_the_data_folder_starts_afresh_and_is_said_once(home):
+    fill(home)
+    for folder in (home.store.parent, home.path / ".claude"):
+        shutil.rmtree(folder)
+    home.run("check", code=1)
+    assert "its backup is gone" in told(home.sweep())
+    assert (home.dump(), home.sweep()["notices"]) == ([], [])
+    home.run("check")
+
+
+def test_whoever_has_the_old_file_open_cannot_write_to_it(home):
+    fill(home)
+    with open_store(home.store) as store:
+        home.sql("UPDATE chunks SET data = x'00'")
+        home.sweep()
+        with pytest.raises(ReplacedError):
+            store.swap("name", None, "value")
+    home.assert_sound()
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_rebuilt_store_is_the_same_machine_to_its_fleet(standin, is_away):
+    laptop = standin.join("laptop")
+    before = fill(laptop)
+    lose(laptop)
+    if is_away:
+        standin.server.stop()
+        assert "was rebuilt" in told(laptop.sweep())
+        standin.server.start()
+    laptop.sweep()
+    assert (by_key(laptop.dump()), len(standin.documents(schema.MACHINES))) == (before, 1)
+    laptop.run("check")
+
+
+@given(st.lists(st.tuples(st.sampled_from(["", "2026"]), st.text("ab", min_size=1)), min_size=1))
+def test_merged_copies_keep_every_chunk_that_no_later_redaction_replaces(copies):
+    chain = Chain("id", Origin("codex", "Ada", "laptop", "m", "file"), "")
+    versions = [
+        Archived(replace(chain, redacted=at, chunks=len(text)), tuple(at + c for c in text))
+        for at, text in copies
+    ]
+    kept, last = merged(versions), max(at for at, _ in copies)
+    reach = max(len(text) for at, text in copies if at == last)
+    for each in versions:
+        start, end = 0 if each.chain.redacted == last else reach, len(each.digests)
+        assert end <= start or any(k.digests[start:end] == each.digests[start:] for k in kept)
+    for each in kept:
+        assert (each.chain.redacted, each.chain.chunks) == (last, len(each.digests))
+        assert all(digest.startswith(last) for digest in each.digests[:reach])
