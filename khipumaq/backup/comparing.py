@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
+import msgspec
+
 from khipumaq.backup import locating
 from khipumaq.backup.copy import Copy, Header
 from khipumaq.backup.locating import Location
@@ -42,23 +44,28 @@ class Survey:
         return bool(self.copies) or not self.failure
 
 
-def survey(settings: Settings, thorough: bool = False) -> Survey:
-    """Compare the store with its backup, and with `thorough` read all of that. It changes nothing.
+def survey(settings: Settings, compare: bool = False, verify: bool = False) -> Survey:
+    """Find how the store and its backup stand. A store that cannot be read counts as empty.
 
-    A store that cannot be read counts as empty.
+    Their records are compared if their tokens differ, or with `compare`. With `verify`, every file
+    of the backup is read too. It changes nothing.
     """
     places = settings.places
     with ExitStack() as stack:
         if locating.lock_file(places).exists():
             with suppress(OSError):
                 stack.enter_context(locked(locating.lock_file(places)))
-        with suppress(DamagedError), open_originals(places.store) as store, store.snapshot():
-            return _survey(settings, store, thorough)
+        with (
+            suppress(DamagedError, msgspec.DecodeError),
+            open_originals(places.store) as store,
+            store.snapshot(),
+        ):
+            return _survey(settings, store, compare or verify, verify)
         with open_originals(None) as store:
-            return _survey(settings, store, thorough=False)
+            return _survey(settings, store, compare=False, verify=False)
 
 
-def _survey(settings: Settings, store: Originals, thorough: bool) -> Survey:
+def _survey(settings: Settings, store: Originals, compare: bool, verify: bool) -> Survey:
     tokens = store.tokens()
     location = locating.locate(settings, tokens)
     found = Survey(location, failure=location.away_notice() if location.is_away else "")
@@ -67,7 +74,7 @@ def _survey(settings: Settings, store: Originals, thorough: bool) -> Survey:
             header = copy.header()
             if not (header or copy.has_records()):
                 continue
-            if (thorough or not follows(header, tokens)) and (what := lacking(store, copy)):
+            if (compare or not follows(header, tokens)) and (what := lacking(store, copy)):
                 found.loss = found.loss or f"{_LOST}: it lacks {what} that its backup has."
             found.copies.append(copy)
             if copy is location.copy:
@@ -80,7 +87,7 @@ def _survey(settings: Settings, store: Originals, thorough: bool) -> Survey:
         found.shares_disk = locating.shares_disk(location.copy.path, settings.places.store)
         found.is_behind = is_behind(store, found.header)
         try:
-            found.damage = list(_damage(store, found, tokens)) if thorough else []
+            found.damage = list(_damage(store, found, tokens)) if verify else []
         except OSError as error:
             found.failure = failure_notice(location.copy, error)
     return found
@@ -88,7 +95,7 @@ def _survey(settings: Settings, store: Originals, thorough: bool) -> Survey:
 
 def loss_notices(places: Places) -> list[str]:
     """Tell whether the store is not as it was left, without touching a backup on another disk."""
-    with suppress(OSError, KhipumaqError):
+    with suppress(OSError, KhipumaqError, msgspec.DecodeError):
         # Read first, since a store gets each token before it is remembered.
         last = _last_token(places)
         with open_originals(places.store) as store:

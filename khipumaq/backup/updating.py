@@ -4,7 +4,7 @@ import socket
 import uuid
 from contextlib import suppress
 
-from msgspec import structs
+from msgspec import DecodeError, structs
 
 from khipumaq import times
 from khipumaq.backup import comparing, locating
@@ -37,7 +37,7 @@ def update(settings: Settings, thorough: bool = False) -> list[str]:
                 return _Update(settings, store, location).run(thorough)
             except (OSError, BackupError) as error:
                 return [comparing.failure_notice(location.copy, error)]
-    except (OSError, StoreError) as error:
+    except (OSError, StoreError, DecodeError) as error:
         return [f"The backup is not up to date; the next sweep tries again. {error}"]
 
 

@@ -62,7 +62,7 @@ class Checker:
             note_damage(self._places.store)
         elif damage_mark(self._places.store).exists():
             damage_mark(self._places.store).unlink(missing_ok=True)
-        found = backup.survey(self._settings, thorough=True)
+        found = backup.survey(self._settings, verify=True)
         self._backup_notices = [*filter(None, [found.failure]), *found.location.notices()]
         if found.loss:
             findings.append(Finding("store", found.loss, Remedy.REBUILD))

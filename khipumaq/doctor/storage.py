@@ -24,7 +24,7 @@ from khipumaq.selection import Privacy
 from khipumaq.spool import failures
 from khipumaq.spool.queue import INGEST
 from khipumaq.store.sqlite import open_store
-from khipumaq.store.sqlite.connection import damage_mark
+from khipumaq.store.sqlite.connection import is_known_damaged
 from khipumaq.text import counted
 
 _SWEEPS_MISSED = 3
@@ -82,7 +82,7 @@ def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[C
     """Without `settings`, which could not be read, the backup's place is not known."""
     told_of_loss = backup.loss_notices(places)
     try:
-        found = settings and backup.survey(settings)
+        found = settings and backup.survey(settings, compare=True)
         held = Memory(places, caller=TRUSTED).describe(is_patient=True)
         yield _store_file(places, held, found.loss if found else " ".join(told_of_loss))
     except (KhipumaqError, OSError) as error:
@@ -115,7 +115,7 @@ def _store_file(places: Places, held: Answer, loss: str) -> Check:
         return failed("store", f"{path} cannot be written.", fix)
     if not _is_private(path):
         return failed("store", f"{path} is open to other users.", _chmod(path))
-    if (damage := examine(places)) or damage_mark(path).exists():
+    if (damage := examine(places)) or is_known_damaged(path):
         return failed("store", f"{path} is damaged. {damage.what if damage else ''}".strip(), SWEEP)
     contents = f"{counted(held['episodes'], 'episode')} of {counted(held['sessions'], 'session')}"
     return ok("store", f"{path}; a search covers {contents}.")

@@ -14,7 +14,7 @@ from khipumaq.errors import ConfigError, DamagedError, FleetError, ReplacedError
 from khipumaq.ingest.job import Progress
 from khipumaq.private import locked
 from khipumaq.store.sqlite import open_store, scratch_store
-from khipumaq.store.sqlite.connection import damage_mark, note_damage
+from khipumaq.store.sqlite.connection import damage_mark, is_known_damaged, note_damage
 
 # A store this small is examined in a few hundredths of a second, and so by every sweep.
 _SMALL_BYTES = 2 * 2**20
@@ -40,6 +40,7 @@ def examine(places: Places) -> Damage | None:
             if not faults and not inspection.is_index_whole():
                 faults = ["The index is damaged."]
     except DamagedError as error:
+        note_damage(places.store)
         return Damage(error.what)
     if not (faults or derived):
         return None
@@ -83,10 +84,12 @@ def mend(settings: Settings, progress: Progress, thorough: bool = False) -> list
     Returns notices of what could not be done. What was done is kept for the next sweep to tell.
     """
     places = settings.places
-    found = backup.survey(settings)
-    is_marked = damage_mark(places.store).exists()
-    damage = examine(places) if is_marked or thorough else None
-    if is_marked and not damage and places.store.exists():
+    found = backup.survey(settings, compare=thorough)
+    is_suspect = damage_mark(places.store).exists()
+    if is_suspect and not thorough:
+        found = backup.survey(settings, compare=True)
+    damage = examine(places) if is_suspect or thorough else None
+    if not damage and is_known_damaged(places.store):
         damage = Damage("It is not as its archive has it.")
     why = f"The store was damaged. {damage.what}" if damage else found.loss
     if not damage and not (found.loss and found.can_rebuild):

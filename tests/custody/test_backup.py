@@ -93,6 +93,8 @@ LOSSES = {
     "overwritten": lambda h: h.store.write_bytes(b"no database " * 999),
     "a chunk": lambda h: h.sql("UPDATE chunks SET data = x'00' WHERE rowid = 1"),
     "a chain": lambda h: h.sql("DELETE FROM chains WHERE rowid = 1"),
+    "a note's row": lambda h: h.sql("DELETE FROM cards WHERE kind = 'note'"),
+    "the tokens": lambda h: h.sql("UPDATE meta SET value = '{' WHERE name = 'backup_tokens'"),
     "a note": lambda h: h.sql("UPDATE cards SET body = x'00' WHERE kind = 'note'"),
 }
 
@@ -214,7 +216,7 @@ def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypa
 def test_a_sweep_writes_only_what_is_new(home, backup):
     home.swept(session := Claude().turn("One", "Two"), Codex().turn("Three", "Four"))
     before = files(backup)
-    home.sweep("--all")
+    home.sweep()
     assert files(backup) == before
     home.swept(session.turn("Five", "Six"))
     written = sorted(path.name for path, _ in files(backup).items() - before.items())

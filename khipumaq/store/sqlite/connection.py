@@ -26,7 +26,8 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except DamagedError:
-        note_damage(path)
+        # It may be of a snapshot or the fleet store.
+        note_damage(path, is_certain=False)
         raise
     except sqlite3.DatabaseError as error:
         name = getattr(error, "sqlite_errorname", "")
@@ -57,10 +58,17 @@ def damage_mark(path: Path) -> Path:
     return path.with_name(f"{path.name}.damaged")
 
 
-def note_damage(path: Path) -> None:
+def note_damage(path: Path, is_certain: bool = True) -> None:
+    """Leave the mark. An empty one only has the next sweep examine the store."""
     if path.exists():
-        with suppress(OSError):
-            damage_mark(path).touch(0o600)
+        with suppress(OSError), open(open_private(damage_mark(path)), "wb") as mark:
+            mark.write(b"damaged\n" * is_certain)
+
+
+def is_known_damaged(path: Path) -> bool:
+    with suppress(OSError):
+        return path.exists() and damage_mark(path).stat().st_size > 0
+    return False
 
 
 def replace_store(path: Path, new: Path) -> None:

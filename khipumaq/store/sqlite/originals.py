@@ -89,7 +89,7 @@ class Originals(SqliteStore):
             chain,
             tuple(self.digests(chain_id)),
             tuple(digest for (digest,) in self._db.execute(attached, [chain_id])),
-            position and structs.replace(position, state=b""),
+            position and structs.replace(position, state=b"", token=""),
             self._number("SELECT first_seq FROM chains WHERE id = ?", [chain_id]),
         )
 
