@@ -23,12 +23,14 @@ def check_local(places: Places, progress: Progress) -> tuple[list[Finding], dict
     counts = {"episodes": 0, "files": 0}
     try:
         with open_store(places.store) as local, scratch_store() as fresh:
-            with suppress(StoreError), explained(places.store):
-                local.purge(_READER_SECONDS)
             with local.snapshot():
                 faults = local.inspection.file_faults(fresh.inspection)
-                findings += (Finding("store", fault, Remedy.REBUILD) for fault in faults)
-                if not faults:
+            findings += (Finding("store", fault, Remedy.REBUILD) for fault in faults)
+            if not faults:
+                # What is left all the same is reported below.
+                with suppress(StoreError), explained(places.store):
+                    local.purge(_READER_SECONDS)
+                with local.snapshot():
                     findings += _LocalCheck(local, fresh, counts).run(progress)
             if not findings and not local.inspection.is_index_whole():
                 findings.append(Finding("store", "The index is damaged.", Remedy.REBUILD))

@@ -12,7 +12,7 @@ from pathlib import Path
 from khipumaq import backup, times
 from khipumaq.config import Places, Settings
 from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
-from khipumaq.errors import DamagedError, KhipumaqError, StoreError
+from khipumaq.errors import ConfigError, DamagedError, KhipumaqError, StoreError
 from khipumaq.ingest.discover import discover
 from khipumaq.ingest.mending import examine
 from khipumaq.model import Answer
@@ -81,12 +81,17 @@ def transcripts(settings: Settings) -> Check:
 def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[Check]:
     """Without `settings`, which could not be read, the backup's place is not known."""
     told_of_loss = backup.loss_notices(places)
+    held = None
     try:
         found = settings and backup.survey(settings, compare=True)
-        held = Memory(places, caller=TRUSTED).describe(is_patient=True)
+        # A bad pattern stops every answer, and the check of the settings names it.
+        with suppress(ConfigError):
+            held = Memory(places, caller=TRUSTED).describe(is_patient=True)
         yield _store_file(places, held, found.loss if found else " ".join(told_of_loss))
     except (KhipumaqError, OSError) as error:
         yield failed("store", str(error), SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP)
+        held = None
+    if not held:
         yield _hooks(None, places)
         return
     if found:
@@ -104,7 +109,7 @@ def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[C
             yield warning("fleet", notice, None)
 
 
-def _store_file(places: Places, held: Answer, loss: str) -> Check:
+def _store_file(places: Places, held: Answer | None, loss: str) -> Check:
     path = places.store
     if loss:
         return failed("store", loss, SWEEP)
@@ -117,6 +122,8 @@ def _store_file(places: Places, held: Answer, loss: str) -> Check:
         return failed("store", f"{path} is open to other users.", _chmod(path))
     if (damage := examine(places)) or is_known_damaged(path):
         return failed("store", f"{path} is damaged. {damage.what if damage else ''}".strip(), SWEEP)
+    if not held:
+        return ok("store", f"{path}.")
     contents = f"{counted(held['episodes'], 'episode')} of {counted(held['sessions'], 'session')}"
     return ok("store", f"{path}; a search covers {contents}.")
 

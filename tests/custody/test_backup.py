@@ -15,7 +15,7 @@ from khipumaq.ingest import archive, mending
 from khipumaq.ingest.rebuilding import merged
 from khipumaq.model import Attachment, Batch, Chain, Origin
 from khipumaq.store.arango import schema
-from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite import connection, open_store
 from khipumaq.store.sqlite.codec import plain_lines
 from khipumaq.store.sqlite.originals import Archived
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
@@ -416,6 +416,22 @@ def test_deleting_the_data_folder_starts_afresh_and_is_said_once(home):
     assert "its backup is gone" in told(home.sweep())
     assert (home.dump(), home.sweep()["notices"]) == ([], [])
     home.run("check")
+
+
+def test_a_rebuild_that_stops_between_the_two_files_loses_nothing(home, monkeypatch):
+    def interrupt(path):
+        path.with_name("store.db-wal").unlink()
+        raise KeyboardInterrupt
+
+    fill(home)
+    lose(home)
+    with open_store(home.store, create=True), monkeypatch.context() as patch:
+        # While this is open, the note is only in the log.
+        put_note(home, "Written after", "n2")
+        patch.setattr(connection, "_finish_replacing", interrupt)
+        home.run("sweep", code=1)
+    home.run("check")
+    assert sorted(notes(home)) == ["Prices are Decimal", "Written after"]
 
 
 def test_whoever_has_the_old_file_open_cannot_write_to_it(home):

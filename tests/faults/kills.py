@@ -146,4 +146,5 @@ def _state(lab):
     sizes = tuple(shutil.copyfile(file, copy / file.name).stat().st_size for file in files)
     with closing(sqlite3.connect(copy / "store.db")) as db, suppress(sqlite3.OperationalError):
         records = db.execute("SELECT value FROM meta WHERE name = 'seq'").fetchone()
-    return sizes, records, len(lab.fleet.server.requests) if lab.fleet else 0
+    others = sum(1 for _ in lab.machine.store.parent.rglob("*"))
+    return sizes, records, others, len(lab.fleet.server.requests) if lab.fleet else 0

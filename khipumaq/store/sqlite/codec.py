@@ -50,7 +50,11 @@ def has_digest(data: bytes | None, digest: str) -> bool:
 
 
 def damaged(noun: str) -> DamagedError:
-    return DamagedError(f"A stored {noun} is damaged.")
+    return DamagedError(
+        f"A stored {noun} is damaged.",
+        "The next `khipumaq sweep` mends the store. So does `khipumaq reindex`, or"
+        " `khipumaq check --repair` if that fails.",
+    )
 
 
 def packed_key(key: str) -> bytes | str:
