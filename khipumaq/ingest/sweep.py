@@ -10,7 +10,7 @@ from khipumaq.ingest.changes import changed_files
 from khipumaq.ingest.discover import discover
 from khipumaq.ingest.job import Found, Job, Progress, Report
 from khipumaq.private import locked
-from khipumaq.store.local import LAST_SWEEP
+from khipumaq.store.local import FOLDERS_NOTED, LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
 
@@ -90,8 +90,13 @@ def _read(job: Job, found: Found, progress: Progress) -> Report:
         # A bad pattern is refused now, not on the day that a file changes.
         Redactor(job.settings)
     transcripts = list(dict.fromkeys(found.transcripts))
-    with open_store(job.settings.places.store, create=not job.dry_run) as store, store.snapshot():
-        changed = changed_files(job, store, transcripts)
+    with open_store(job.settings.places.store, create=not job.dry_run) as store:
+        if not job.dry_run and not store.value(FOLDERS_NOTED):
+            from khipumaq.ingest.earlier_folders import note_folders
+
+            note_folders(store)
+        with store.snapshot():
+            changed = changed_files(job, store, transcripts)
     progress.start(sum(signature.size for signature in changed.values()))
     report = Report()
     if changed:
