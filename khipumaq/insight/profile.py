@@ -8,6 +8,7 @@ from khipumaq.insight.signature import signature_of
 from khipumaq.model import Episode, Member
 from khipumaq.patterns import regex
 from khipumaq.search.query import STOP_WORDS
+from khipumaq.sources.trail import LEFT_OUT
 from khipumaq.store.protocol import LENS_WEIGHTS, Readable
 from khipumaq.store.terms import ASCII_BREAKS, WORD, Analyzer
 
@@ -38,7 +39,8 @@ def profile_of(episodes: Sequence[Episode], analyzer: Analyzer) -> Profile:
     steps = [step for episode in episodes for step in episode.steps if not step.recalled]
     failed = [step.output for step in steps if step.failed][:_ERRORS]
     steps = steps[:: 1 + len(steps) // _STEPS]
-    said = [e.user_message for e in episodes if e.opens_turn] + [e.response for e in episodes]
+    said = [e.user_message for e in episodes if e.opens_turn and e.user_message != LEFT_OUT]
+    said += [e.response for e in episodes]
     ends = [_SLASH.split(path)[-2:] for step in steps for path in step.paths]
     counts = {
         "content": _words(said, _CHARACTERS, analyzer),

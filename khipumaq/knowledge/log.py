@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from khipumaq.config import Settings
 from khipumaq.knowledge.git import FIELD, FOLDED, Git, Output
-from khipumaq.redaction import Redactor, compile_trigger
+from khipumaq.redaction import Redactor
 from khipumaq.store.terms import fold
 
 _LOG = ("log", "--no-color", "--no-notes", "--no-mailmap", "--encoding=UTF-8")
@@ -36,8 +36,6 @@ def read_log(
 class _Scrubber:
     def __init__(self, settings: Settings, most_bytes: int, deadline: float) -> None:
         self._redactor, self._most_bytes, self._deadline = Redactor(settings), most_bytes, deadline
-        trigger = self._redactor.trigger
-        self._trigger = compile_trigger(trigger) if trigger else None
 
     def scrubbed(self, output: Output) -> Output:
         data = output.data
@@ -68,7 +66,7 @@ class _Scrubber:
         return record
 
     def _is_suspect(self, data: bytes) -> bool:
-        return self._trigger is not None and (b"\x1b" in data or bool(self._trigger.search(data)))
+        return self._redactor.may_change(data.decode())
 
 
 def _blocks(data: bytes) -> Iterator[bytes]:

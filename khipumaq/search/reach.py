@@ -33,7 +33,6 @@ class Reach:
     def __init__(self, local: SqliteStore, places: Places, seconds: float, caller: Caller) -> None:
         # For the state of the outbox and the like. No text may go from it into an answer.
         self.unfiltered, self._seconds = local, seconds
-        self.local = local
         self.fleet: Fleet | None = None
         self.settings = Settings(places)
         self.database: Database | None = None

@@ -11,13 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.model import Card, Chain, Episode, Member, Origin, Session
 from khipumaq.redaction import Redactor
-from khipumaq.redaction.masking import masked_episode, masked_note, masked_origin, masked_session
+from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
 from khipumaq.search.caller import TRUSTED, Caller, starting_folder
 from khipumaq.search.covered import Covered
 from khipumaq.selection import Privacy
@@ -26,22 +25,6 @@ from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import one_line
 
 _TITLE_LENGTH = 100
-
-
-def masked_card(card: Card, redactor: Redactor) -> Card:
-    if card.kind == "note":
-        return masked_note(card, redactor)
-    card = structs.replace(card, origin=masked_origin(card.origin, redactor))
-    if card.kind != "failure" or not card.data:
-        return card
-    try:
-        failure = msgspec.msgpack.decode(card.data, type=dict)
-    except msgspec.DecodeError:
-        return card
-    texts = {
-        name: failure[name] for name in ("command", "error", "success", "fix") if name in failure
-    }
-    return structs.replace(card, data=msgspec.msgpack.encode(failure | redactor.record(texts)))
 
 
 class Visibility:

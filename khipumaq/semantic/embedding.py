@@ -21,6 +21,7 @@ from khipumaq.semantic import (
 )
 from khipumaq.semantic.vectors import Embedded
 from khipumaq.slices import slices
+from khipumaq.sources.trail import LEFT_OUT
 from khipumaq.store.cards import FAILURE, changed_sessions, changes_since, revised
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import without_escapes
@@ -87,7 +88,8 @@ class _Embedder:
     def cards(self, keys: list[str]) -> Iterator[Card]:
         by_card: dict[str, list[Episode]] = {}
         for episode in self._store.get(keys).values():
-            by_card.setdefault(vectors.card_id(episode), []).append(episode)
+            if episode.user_message != LEFT_OUT:
+                by_card.setdefault(vectors.card_id(episode), []).append(episode)
         for card_id, episodes in by_card.items():
             first = episodes[0]
             data = msgspec.msgpack.encode(self._rows(card_id, episodes))

@@ -151,6 +151,18 @@ def test_a_session_that_became_local_only_is_shown_up_to_there(standin, was_sent
     assert len(laptop.search("unspeakable")["hits"]) == 2
 
 
+@pytest.mark.parametrize("copies_history", [True, False])
+def test_a_fork_of_a_local_only_session_is_local_only(laptop, copies_history):
+    parent = Codex(str(laptop.diary.path)).turn("My diagnosis", "Noted.")
+    fork = Codex(str(laptop.shop.path), parent.now, forked_from_id=parent.id)
+    if copies_history:
+        fork.replay(parent)
+    laptop.swept(parent, fork.turn("Say my diagnosis", "It is narwhalitis."))
+    assert laptop.search("narwhalitis")["total"] == 0
+    assert "diagnosis" not in laptop.run("dump").stdout + laptop.run("sessions").stdout
+    assert laptop.search("narwhalitis", OPTION)["total"] == 1
+
+
 def excluded(home):
     with open_store(home.store) as store:
         return count_excluded(load_settings(home.variables), store)
