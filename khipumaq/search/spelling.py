@@ -32,7 +32,7 @@ def nearest(word: str, store: Readable, analyzer: Analyzer) -> str | None:
     for stem in sorted(known, key=lambda stem: (-known[stem], stem))[:_STEMS_TRIED]:
         forms = sorted(_forms(stem, store, analyzer))
         near = [form for form in forms if form in slips] or (forms if is_long else [])
-        if near or (stem in slips and _is_readable(stem, store, analyzer)):
+        if near or (stem in slips and is_readable(Phrase((stem,)), store, analyzer)):
             return near[0] if near else stem
     for stem in _similar_stems(word, store) if is_long else ():
         for form in sorted(_forms(stem, store, analyzer)):
@@ -65,20 +65,20 @@ def _similar_stems(word: str, store: Readable) -> list[str]:
     return sorted(stems, key=likeness, reverse=True)[:_STEMS_TRIED]
 
 
-def _is_readable(stem: str, store: Readable, analyzer: Analyzer) -> bool:
-    """The index also has the terms of text that is masked or hidden."""
-    return any(f" {stem} " in analyzer.indexed(text) for text in _texts_with(stem, store))
+def is_readable(phrase: Phrase, store: Readable, analyzer: Analyzer) -> bool:
+    """Whether an episode shows these terms. The index also has those of text that is masked."""
+    return any(phrase.spelled in analyzer.indexed(text) for text in _texts_with(phrase, store))
 
 
-def _texts_with(stem: str, store: Readable) -> Iterator[str]:
-    hits = store.match(Match(((Phrase((stem,)),),)), EVERYTHING, _EPISODES_READ)
+def _texts_with(phrase: Phrase, store: Readable) -> Iterator[str]:
+    hits = store.match(Match(((phrase,),)), EVERYTHING, _EPISODES_READ)
     for episode in store.get([hit.key for hit in hits]).values():
         yield "\n".join(passage.text for passage in passages(episode))
 
 
 def _forms(stem: str, store: Readable, analyzer: Analyzer) -> set[str]:
     def words() -> Iterator[str]:
-        for whole in _texts_with(stem, store):
+        for whole in _texts_with(Phrase((stem,)), store):
             text = ends(whole, _CHARACTERS_READ)
             yield from (found[0] for found in WORD.finditer(f"{text} {split_humps(text)}"))
 

@@ -5,6 +5,7 @@ profile has it. So such a word is shown only if it can still be read in some epi
 """
 
 from khipumaq.search.reach import Reach
+from khipumaq.search.spelling import is_readable
 from khipumaq.slices import slices
 from khipumaq.store.document import passages
 from khipumaq.store.protocol import EVERYTHING, Match, Phrase, Readable
@@ -18,7 +19,7 @@ def readable_words(reach: Reach, words: set[str]) -> set[str]:
     """Those of these lower-case words that stand in some episode as the caller sees it."""
     analyzer = Analyzer()
     phrases = {word: Phrase(terms) for word in words if (terms := analyzer.terms(word))}
-    found = _found_in(reach.own, phrases)
+    found = _found_in(reach.own, phrases, analyzer)
     if reach.fleet:
         # A word that this machine has and does not show may be a secret, so it is not sent.
         others = {
@@ -26,26 +27,21 @@ def readable_words(reach: Reach, words: set[str]) -> set[str]:
             for word, phrase in phrases.items()
             if word not in found and not reach.unfiltered.count(Match(((phrase,),)), EVERYTHING, 1)
         }
-        found |= _found_in(reach.store, others)
+        found |= _found_in(reach.store, others, analyzer)
     return found
 
 
-def _found_in(store: Readable, phrases: dict[str, Phrase]) -> set[str]:
+def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -> set[str]:
+    """Most words are found many at once, in a few episodes. The rest are looked up one by one."""
     missing = set(phrases)
-
-    def read(words: list[str]) -> bool:
-        """Read the best episodes for these words. Returns whether any word was found."""
-        hits = store.match(Match(tuple((phrases[w],) for w in words)), EVERYTHING, _EPISODES_READ)
-        episodes = store.get([hit.key for hit in hits]).values()
-        text = "\n".join(part.text for each in episodes for part in passages(each)).lower()
-        missing.difference_update([word for word in missing if word in text])
-        return not missing.issuperset(words)
-
     for some in slices(sorted(phrases), _WORDS_AT_ONCE):
-        while (left := [word for word in some if word in missing]) and read(left):
-            pass
-        # The episodes of a masked word may have crowded out the others'.
-        for word in left:
-            if word in missing:
-                read([word])
-    return phrases.keys() - missing
+        while left := [word for word in some if word in missing]:
+            match = Match(tuple((phrases[word],) for word in left))
+            episodes = store.get(
+                [hit.key for hit in store.match(match, EVERYTHING, _EPISODES_READ)]
+            )
+            text = "\n".join(part.text for e in episodes.values() for part in passages(e)).lower()
+            missing = {word for word in missing if word not in text}
+            if missing.issuperset(left):
+                break
+    return {w for w in phrases if w not in missing or is_readable(phrases[w], store, analyzer)}

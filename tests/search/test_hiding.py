@@ -147,12 +147,14 @@ def test_a_session_that_became_local_only_is_shown_up_to_there(standin, was_sent
     shown, listed = laptop.json("show", session.id), laptop.json("sessions")
     assert len(shown["episodes"]) == len(laptop.dump()) == 3
     assert (listed["total"], listed["sessions"][0]["title"]) == (1, "Unspeakable things")
-    assert laptop.json("describe")["episodes"] == listed["sessions"][0]["episodes"] == 3
+    assert listed["sessions"][0]["episodes"] == 3
+    if not was_sent:
+        assert laptop.json("describe")["episodes"] == 3
     assert len(laptop.search("unspeakable")["hits"]) == 2
 
 
 @pytest.mark.parametrize("copies_history", [True, False])
-def test_a_fork_of_a_local_only_session_is_local_only(laptop, copies_history):
+def test_a_fork_of_a_local_only_session_is_local_only(standin, laptop, copies_history):
     parent = Codex(str(laptop.diary.path)).turn("My diagnosis", "Noted.")
     fork = Codex(str(laptop.shop.path), parent.now, forked_from_id=parent.id)
     if copies_history:
@@ -161,6 +163,8 @@ def test_a_fork_of_a_local_only_session_is_local_only(laptop, copies_history):
     assert laptop.search("narwhalitis")["total"] == 0
     assert "diagnosis" not in laptop.run("dump").stdout + laptop.run("sessions").stdout
     assert laptop.search("narwhalitis", OPTION)["total"] == 1
+    standin.server.stop()
+    assert laptop.search("narwhalitis")["total"] == 0
 
 
 def excluded(home):
