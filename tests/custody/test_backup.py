@@ -1,6 +1,7 @@
 """Lose or damage a store whose clients' files are gone, and expect it back."""
 
 import json
+import os
 import random
 import shutil
 import socket
@@ -58,6 +59,13 @@ def flip(path, at=None):
     data = bytearray(path.read_bytes())
     data[len(data) // 2 if at is None else at] ^= 1
     path.write_bytes(data)
+
+
+def rot(home, statement):
+    """Damage the store as its disk would, which leaves the file's time as it is."""
+    before = home.store.stat()
+    home.sql(statement)
+    os.utime(home.store, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def lose(home):
@@ -196,7 +204,7 @@ def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, mo
     # As for a store that is too large to be examined by every sweep.
     monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
     home.swept(session := Claude().turn("kafka", "yes").user("Still running"))
-    home.sql(statement)
+    rot(home, statement)
     paths = home.save(session.reply("finished")), home.save(Claude("/x").turn("walrus", "new"))
     for words in [("ingest", "claude-session", path) for path in paths] if by_hook else [["sweep"]]:
         home.run(*words)
@@ -207,10 +215,21 @@ def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, mo
 def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypatch):
     monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
     before = fill(home)
-    home.sql("UPDATE bodies SET body = x'00'")
+    rot(home, "UPDATE bodies SET body = x'00'")
     assert "next `khipumaq sweep`" in home.run("search", "walrus", code=1).stderr
     assert "made again from the archive" in told(home.sweep())
     assert by_key(home.dump()) == before
+
+
+def test_a_large_store_is_examined_daily_and_when_another_program_wrote_to_it(home, monkeypatch):
+    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    before = fill(home)
+    home.sql("UPDATE chunks SET data = x'00' WHERE rowid = 1")
+    is_back(home, before)
+    rot(home, "UPDATE chunks SET data = substr(data, 2) || x'00' WHERE rowid = 1")
+    assert home.sweep()["notices"] == []
+    os.utime(home.store.with_name("examined"), (0, 0))
+    is_back(home, before)
 
 
 def test_a_sweep_writes_only_what_is_new(home, backup):

@@ -94,9 +94,43 @@ def _successor(path: Path) -> Path:
 
 
 def _finish_replacing(path: Path) -> None:
-    for leftover in (Path(f"{path}-wal"), Path(f"{path}-shm"), damage_mark(path)):
+    for leftover in (Path(f"{path}-wal"), Path(f"{path}-shm"), damage_mark(path), _seal(path)):
         leftover.unlink(missing_ok=True)
     _successor(path).replace(path)
+
+
+def _seal(path: Path) -> Path:
+    """The file that says what `stat` said of the store when khipumaq last closed it."""
+    return path.with_name(f"{path.name}.closed")
+
+
+def _signature(path: Path) -> bytes:
+    """It is empty while the store has a log, since any process that has it open may change it."""
+    found = path.stat()
+    signature = b"%d %d\n" % (found.st_size, found.st_mtime_ns)
+    return b"" if Path(f"{path}-wal").exists() else signature
+
+
+class _Connection(sqlite3.Connection):
+    """Notices that another program has written to the store, which the next sweep then examines."""
+
+    path: Path | None = None
+
+    def watch(self, path: Path) -> None:
+        self.path = path
+        with suppress(OSError):
+            if (now := _signature(path)) and _seal(path).read_bytes() not in (now, b""):
+                note_damage(path, is_certain=False)
+
+    def close(self) -> None:
+        super().close()
+        with suppress(OSError):
+            if self.path and (now := _signature(self.path)):
+                with open(open_private(_seal(self.path)), "r+b") as seal:
+                    if seal.read() != now:
+                        seal.seek(0)
+                        seal.write(now)
+                        seal.truncate()
 
 
 class StoreFile:
@@ -116,8 +150,12 @@ class StoreFile:
                     os.close(open_private(path))
         self._inode = path and path.stat().st_ino
         name = path or ("" if is_large else ":memory:")
-        self.db = sqlite3.connect(name, timeout=_BUSY_SECONDS, isolation_level=None)
+        self.db = sqlite3.connect(
+            name, timeout=_BUSY_SECONDS, isolation_level=None, factory=_Connection
+        )
         try:
+            if path:
+                self.db.watch(path)
             if self._format() < len(MIGRATIONS):
                 self._migrate()
             # A power cut can lose the last commits, but their read positions go with them.
