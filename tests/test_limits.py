@@ -12,10 +12,10 @@ import pytest
 import zstandard
 
 from khipumaq.custody import snapshot_file
-from khipumaq.ingest.archive import MAX_CHUNK_BYTES
 from khipumaq.ingest.decode import decode_line
 from khipumaq.ingest.stream import MAX_LINE_BYTES
 from khipumaq.sources.fields import MAX_VALUES
+from khipumaq.store.sqlite.codec import MAX_CHUNK_BYTES
 from khipumaq.wiring.documents import FileError, Toml
 from tests.support.histories import ClaudeHistory
 from tests.support.home import append, said

@@ -89,6 +89,7 @@ class Scene:
             "pr-comment": ["7 --dry-run"],
             "restore": [f"* {session}"],
             "forget": [f"* {session}", "* --matching clinic"],
+            "redact": ["* clinic"],
             "snapshot export": [str(self.home.path / "copy")],
             "check": [""],
             "sweep": ["* --all"],

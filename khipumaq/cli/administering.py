@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
+from click.core import ParameterSource
 
 from khipumaq.cli import render_fleet
 from khipumaq.cli.output import Command, json_option, print_json, print_lines
@@ -17,7 +18,7 @@ from khipumaq.errors import FleetError
 
 if TYPE_CHECKING:
     from khipumaq.fleet.setup import Provision
-    from khipumaq.store.arango import Connection
+    from khipumaq.store.arango import ArangoStore, Connection
 
 _MAX_PASSWORD_BYTES = 4096
 
@@ -87,6 +88,24 @@ class Administrator:
             print_json(where | dataclasses.asdict(outcome))
         else:
             print_lines(lines)
+
+
+@contextmanager
+def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
+    """With --everywhere, the fleet store under the administrator's login that `server` gives."""
+    from khipumaq.custody.stores import open_fleet
+
+    if not everywhere:
+        source = click.get_current_context().get_parameter_source
+        if given := [name for name in server if source(name) is not ParameterSource.DEFAULT]:
+            raise click.UsageError(f"--{given[0].replace('_', '-')} goes with --everywhere.")
+        yield None
+        return
+    administrator = Administrator(**server)
+    with administrator.system() as system:
+        login = dataclasses.replace(system.database, name=administrator.target.name)
+    with open_fleet(login) as fleet:
+        yield fleet
 
 
 def _read_password(file: BinaryIO | None) -> str | None:

@@ -9,32 +9,22 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
-from click.core import ParameterSource
 
 from khipumaq.cli import render_custody
-from khipumaq.cli.administering import Administrator, server_options
+from khipumaq.cli.administering import administered_fleet, server_options
+from khipumaq.cli.caller import caller, local_only_option
 from khipumaq.cli.completing import session_ids
-from khipumaq.cli.output import is_agreed, json_option, print_answer, print_lines
+from khipumaq.cli.output import is_agreed, json_option, print_answer, print_lines, text_from_input
 from khipumaq.config import load_settings
 from khipumaq.errors import KhipumaqError, SnapshotError
 from khipumaq.model import Answer
 from khipumaq.text import counted
 
 _STANDARD = "-"
-
-
-def _text_from_input() -> str:
-    from khipumaq.custody.needle import MAX_BYTES
-
-    if sys.stdin and sys.stdin.isatty():
-        return str(click.prompt("Text to forget", hide_input=True, err=True))
-    data = sys.stdin.buffer.read(MAX_BYTES + 3) if sys.stdin else b""
-    return data.decode("utf-8-sig", "replace").rstrip("\r\n")
 
 
 @click.command()
@@ -45,6 +35,7 @@ def _text_from_input() -> str:
 @click.option("--everywhere", is_flag=True, help="On every machine, as the administrator.")
 @click.option("--renew", is_flag=True, help="Give again the orders that a restore has lost.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
+@local_only_option
 @server_options
 def forget(
     session: str | None,
@@ -61,20 +52,17 @@ def forget(
     from khipumaq.cli.stages import stages
     from khipumaq.custody import forgetting
     from khipumaq.custody.needle import Needle
-    from khipumaq.custody.stores import open_fleet
 
     if [session, project, matching].count(None) != 2 + renew:
         raise click.UsageError("Give one of SESSION, --project and --matching.")
-    source = click.get_current_context().get_parameter_source
-    given = [name for name in ("renew", *server) if source(name) is not ParameterSource.DEFAULT]
-    if given and not everywhere:
-        raise click.UsageError(f"--{given[0].replace('_', '-')} goes with --everywhere.")
+    if renew and not everywhere:
+        raise click.UsageError("--renew goes with --everywhere.")
     if ignore_case and matching is None:
         raise click.UsageError("--ignore-case goes with --matching.")
     password_is_piped = getattr(server["admin_password_file"], "name", "") == "<stdin>"
-    if matching == _STANDARD and password_is_piped:
-        raise click.UsageError("Standard input can hold the text or the password, but not both.")
-    text = _text_from_input() if matching == _STANDARD else matching
+    text = matching
+    if matching == _STANDARD:
+        text = text_from_input("Text to forget", server["admin_password_file"])
     needle = None if text is None else Needle(text, ignore_case)
 
     def confirm(answer: Answer, is_common: bool) -> None:
@@ -96,15 +84,11 @@ def forget(
             )
 
     with ExitStack() as stack:
-        settings, fleet = load_settings(os.environ), None
-        if everywhere:
-            administrator = Administrator(**server)
-            with administrator.system() as system:
-                login = replace(system.database, name=administrator.target.name)
-            fleet = stack.enter_context(open_fleet(login))
+        settings = load_settings(os.environ)
+        fleet = stack.enter_context(administered_fleet(everywhere, server))
         progress = stack.enter_context(stages("Looking"))
         request = forgetting.ForgetRequest(session, project, needle, renew)
-        answer = forgetting.forget(settings, request, confirm, progress, fleet)
+        answer = forgetting.forget(settings, request, confirm, progress, caller(), fleet)
     print_answer(
         answer, as_json, lambda answer: render_custody.forgotten(answer, is_listed=not yes)
     )
@@ -182,7 +166,7 @@ def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> 
         question = "The snapshot has these as forgotten. Forget them here too?"
         return bool(is_agreed(question, is_piped))
 
-    settings, options = load_settings(os.environ), importing.Options(may_remove, reclaim)
+    settings, options = load_settings(os.environ), importing.Options(may_remove, caller(), reclaim)
     with _seekable(file) as given, stages("Reading") as progress:
         reader = snapshot_file.SnapshotReader(given, "The input" if is_piped else str(file))
         answer = importing.import_snapshot(settings, reader, options, progress)

@@ -20,6 +20,7 @@ _MODULES = {
     "knowledge": "about remember notes claim claims done export pr-comment",
     "server": "serve",
     "resuming": "restore",
+    "redact": "redact",
     "custody": "forget snapshot check",
     "reading": "sweep ingest reindex",
     "fleet": "fleet",

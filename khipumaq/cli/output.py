@@ -41,6 +41,18 @@ def print_answer(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterab
     sys.stdout.flush()
 
 
+def text_from_input(prompt: str, password_file: object) -> str:
+    """A secret from standard input, or from a terminal without showing it."""
+    from khipumaq.redaction.known import MAX_BYTES
+
+    if getattr(password_file, "name", "") == "<stdin>":
+        raise click.UsageError("Standard input can hold the text or the password, but not both.")
+    if sys.stdin and sys.stdin.isatty():
+        return str(click.prompt(prompt, hide_input=True, err=True))
+    data = sys.stdin.buffer.read(MAX_BYTES + 3) if sys.stdin else b""
+    return data.decode("utf-8-sig", "replace").rstrip("\r\n")
+
+
 def is_agreed(question: str, on_terminal: bool = False) -> bool | None:
     """None if there is nobody to ask. `on_terminal` is for when standard input held something."""
     try:

@@ -38,6 +38,7 @@ class _Bar(Progress):
         click.echo("Waiting for another sweep or push to finish…", err=True)
 
     def start(self, total: int) -> None:
+        self.close()
         if not total:
             return
         from rich import console, progress

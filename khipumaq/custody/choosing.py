@@ -1,6 +1,6 @@
 """Which sessions a `forget` means: those asked for, and those that hold copies of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from khipumaq.custody.needle import Needle
@@ -13,6 +13,7 @@ from khipumaq.ingest.reindex import feed
 from khipumaq.knowledge.ledger import Ledger
 from khipumaq.model import Card, Chain, Origin, Session
 from khipumaq.search.projects import Projects
+from khipumaq.search.visibility import Visibility
 from khipumaq.sources.table import has_parser, new_parser
 from khipumaq.store.protocol import Store
 from khipumaq.text import encodable, one_line
@@ -29,8 +30,8 @@ class Choice:
     needle: Needle | None = None
 
     @property
-    def text(self) -> str:
-        return self.needle.text if self.needle else ""
+    def holds(self) -> Callable[[str], bool] | None:
+        return self.needle.is_in if self.needle else None
 
 
 class Chooser:
@@ -91,18 +92,24 @@ class Chooser:
         }
         return Choice(self._with_copies(found), list(notes.values()), needle=needle)
 
-    def described(self, choice: Choice) -> Iterator[dict[str, object]]:
+    def described(self, choice: Choice, rules: Visibility) -> Iterator[dict[str, object]]:
+        """Of a session that the caller may not see, it leaves out the project and the title."""
         projects = Projects(self._origins)
-        shown = choice.needle.hidden_in if choice.needle else str
+
+        def shown(text: str) -> str:
+            return rules.redactor.text(choice.needle.hidden_in(text) if choice.needle else text)
+
         for session_id, fork_of in choice.sessions.items():
             session, episodes = self._sessions.get(session_id, (None, 0))
             origin = self._origin(session_id)
+            is_withheld = origin and rules.withholds(origin, session_id)
+            project = shown(projects.label(origin)) if origin else ""
             yield {
                 "session_id": session_id,
-                "project": shown(projects.label(origin)) if origin else "",
+                "project": "(local-only)" if is_withheld else project,
                 "host": origin.host if origin else "",
                 "person": origin.person if origin else "",
-                "title": shown(session.title) if session else "",
+                "title": shown(session.title) if session and not is_withheld else "",
                 "ended": session.ended if session else "",
                 "episodes": episodes,
                 "fork_of": fork_of or None,

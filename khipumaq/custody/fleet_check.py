@@ -8,15 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec import structs
+
 from khipumaq.config import Settings
 from khipumaq.custody.findings import Finding, Remedy, plain
 from khipumaq.errors import AwayError, DamagedError, StoreError
 from khipumaq.ingest import archive, obeying
 from khipumaq.ingest.courier import BATCH_BYTES
+from khipumaq.ingest.fleet_redacting import unobeyed
 from khipumaq.ingest.job import Progress
+from khipumaq.ingest.masking import Mask
 from khipumaq.ingest.outgoing import Outgoing
 from khipumaq.ingest.reindex import Replay
-from khipumaq.model import NOTE, Batch, Chain, Episode, Origin, Session
+from khipumaq.ingest.rewriting import has_same_lines
+from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Session
+from khipumaq.redaction.masking import masked_session
 from khipumaq.sources.table import has_parser
 from khipumaq.store.arango import ArangoStore, documents, forgetting, health
 from khipumaq.store.arango.copies import Copies, Copy
@@ -34,10 +40,12 @@ class FleetCheck:
     ) -> None:
         """`theirs` is an empty store, for what other machines' lines yield."""
         self._local, self._fleet, self._theirs = local, fleet, theirs
-        self._outgoing = Outgoing(local, settings)
+        self._outgoing, self._mask = Outgoing(local, settings), Mask(local, settings)
         self.copies, self.notices, self.compared = Copies(fleet.connection), list[str](), 0
         self._cursor = local.push_state().cursor
         self._waiting = local.outbox.waiting_sessions(self._cursor)
+        self._waiting.update(local.redacted_sessions(self._cursor), self._to_redact())
+        self._waiting.discard("")
         self._tombstoned = forgetting.tombstoned(fleet.connection)
         self._sent: set[str] = set()
         self._origins: set[Origin] = set()
@@ -55,7 +63,7 @@ class FleetCheck:
         findings: list[Finding] = []
         progress.start(self._cursor)
         while (last := min(outbox.end_of_batch(after, BATCH_BYTES), self._cursor)) > after:
-            batch = self._outgoing.allowed(outbox.between(after, last))
+            batch = self._mask.batch(self._outgoing.allowed(outbox.between(after, last)))
             findings += self._compare(batch)
             progress.advance(last - after)
             after = last
@@ -67,6 +75,16 @@ class FleetCheck:
             )
         return list(dict.fromkeys(findings))
 
+    def _to_redact(self) -> Iterator[str]:
+        """The sessions and notes that the next sweep redacts, on the administrator's order."""
+        for order in unobeyed(self._local, forgetting.orders(self._fleet.connection)):
+            chain = self._local.chain(order.chain)
+            yield from chain.session_ids if chain else [order.note_id]
+
+    def _is_cut_short(self, *session_ids: str) -> bool:
+        """Whether a session turned local-only part-way, when more of it may have been sent."""
+        return any(map(self._outgoing.is_cut_short, session_ids))
+
     def _is_due(self, *session_ids: str) -> bool:
         return self._waiting.isdisjoint(session_ids) and self._tombstoned.isdisjoint(session_ids)
 
@@ -75,21 +93,25 @@ class FleetCheck:
         episodes = [episode for episode in batch.episodes if self._is_due(episode.session_id)]
         self.compared += len(episodes)
         for episode, copy in self.copies.of(documents.EPISODE, episodes):
-            if copy.record == episode:
-                self._origins.add(episode.origin.without_file())
+            if copy.record and episode in (copy.record, self._mask.episode(copy.record)):
+                self._origins.add(copy.record.origin.without_file())
             elif not self._is_explained(episode, copy):
                 self.copies.condemn(documents.REPLACEMENT, episode.key)
                 name = f"episode {episode.key}"
                 yield self._wrong(documents.EPISODE, episode, copy, name, episode.session_id)
         yield from self._sessions(batch)
         yield from self._archive(batch)
-        cards = [card for card in batch.cards if self._is_due(card.session_id)]
+        cards = [card for card in batch.cards if self._is_due(card.session_id, card.id)]
         for card, theirs in self.copies.of(documents.CARD, cards):
             found = theirs.record
-            is_altered = found and card.kind == NOTE and found.version == card.version
-            if not found or found.version < card.version or (is_altered and found != card):
+            is_note = found and card.kind == NOTE and found.version == card.version
+            is_altered = found and is_note and not self._is_same_note(card, found)
+            if not found or found.version < card.version or is_altered:
                 name = f"{card.kind} {card.id}"
                 yield self._wrong(documents.CARD, card, theirs, name, card.session_id)
+
+    def _is_same_note(self, own: Card, found: Card) -> bool:
+        return own == structs.replace(self._mask.card(found), redacted=own.redacted)
 
     def _sessions(self, batch: Batch) -> Iterator[Finding]:
         sessions = [session for session in batch.sessions if self._is_due(session.session_id)]
@@ -97,8 +119,11 @@ class FleetCheck:
             # An outline's session gives way to those of its transcript.
             if session.origin.imported and not copy.exists and self._is_outdone(session):
                 continue
-            is_merged = session.session_id in self._foreign
-            if not copy.record or not (is_merged or _listed(copy.record) == _listed(session)):
+            is_merged = session.session_id in self._foreign or self._is_cut_short(
+                session.session_id
+            )
+            found = copy.record and masked_session(copy.record, self._mask.redactor)
+            if not found or not (is_merged or _listed(found) == _listed(session)):
                 name = f"session {session.session_id}"
                 yield self._wrong(documents.SESSION, session, copy, name, session.session_id)
         members = [member for member in batch.members if self._is_due(member.session_id)]
@@ -110,15 +135,21 @@ class FleetCheck:
     def _archive(self, batch: Batch) -> Iterator[Finding]:
         chains = {chain.id: chain for chain in batch.chains if self._is_due(*chain.session_ids)}
         for chain, copy in self.copies.of(documents.CHAIN, list(chains.values())):
-            found = copy.record
-            if found != chain and not (found and _continues(found, chain)):
+            found = copy.record and self._mask.chain(copy.record)
+            found = found and structs.replace(found, redacted=chain.redacted)
+            is_ahead = (
+                found and found.chunks >= chain.chunks and self._is_cut_short(*chain.session_ids)
+            )
+            if found != chain and not is_ahead and not (found and _continues(found, chain)):
                 name = f"archive of {chain.origin.source_file}"
                 yield self._wrong(documents.CHAIN, chain, copy, name, *chain.session_ids[-1:])
         chunks = [chunk for chunk in batch.chunks if chunk.chain in chains]
         for chunk, piece in self.copies.of(documents.CHUNK, chunks):
-            same = piece.record if piece.record and piece.record.digest == chunk.digest else None
-            # Another release of Zstandard may have packed it.
-            if not same or (same != chunk and archive.unpack(same) is None):
+            # Another release of Zstandard may have packed it, or other rules redacted it.
+            if not piece.record or not (
+                piece.record == chunk
+                or has_same_lines(archive.unpack(chunk) or b"", self._mask.lines(piece.record))
+            ):
                 chain = chains[chunk.chain]
                 name = f"chunk {chunk.number} of {chain.origin.source_file}"
                 yield self._wrong(documents.CHUNK, chunk, piece, name, *chain.session_ids[-1:])
@@ -131,7 +162,7 @@ class FleetCheck:
 
     def _additions(self) -> Iterator[Finding]:
         """Episodes that claim to be from this machine's files, and are not."""
-        due = sorted(filter(self._is_due, self._sent))
+        due = sorted(i for i in self._sent if self._is_due(i) and not self._is_cut_short(i))
         keys = {
             document_key: key
             for document_key, key in self.copies.episode_keys(due)
@@ -198,6 +229,7 @@ class FleetCheck:
         elif not own.response and not found.response and self._is_replaced(own.key, by_theirs=True):
             # What is left of an open end once another machine's reply has taken its steps.
             return found.user_message == own.user_message and set(found.steps) <= set(own.steps)
+        found, views = self._mask.episode(found), list(map(self._mask.episode, views))
         is_said = found.said in (view.said for view in views)
         return is_said and (_placed(found) in map(_placed, views) or self._was_first(found))
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from khipumaq import times
+from khipumaq import backup, times
 from khipumaq.config import Settings
 from khipumaq.custody.choosing import Choice, Chooser, claims_holding
 from khipumaq.custody.needle import Needle
@@ -20,6 +20,8 @@ from khipumaq.insight.derive import derive
 from khipumaq.knowledge.ledger import OwnLedger, SharedLedger
 from khipumaq.model import Answer, Batch, Order, Tombstone
 from khipumaq.redaction import Redactor
+from khipumaq.search.caller import Caller
+from khipumaq.search.visibility import Visibility
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
 
@@ -46,6 +48,7 @@ def forget(
     request: ForgetRequest,
     confirm: Callable[[Answer, bool], None],
     progress: Progress,
+    caller: Caller,
     administered: "ArangoStore | None" = None,
 ) -> Answer:
     """`confirm` is shown what would go, and raises if it is not to. It is told whether the text
@@ -55,15 +58,17 @@ def forget(
     """
     places, machine = settings.places, this_machine(settings.places)
     # What is on disk and not yet stored would otherwise come in right after.
-    sweep(Job(settings, machine), Progress())
+    swept = sweep(Job(settings, machine), Progress())
     with open_store(places.store, create=True) as local:
         chooser = Chooser([local, administered] if administered else [local])
         choice = _choose(chooser, request, local, administered, settings, progress)
-        notices = _caveats(request, choice, settings, administered is not None)
+        notices = _other_cases(chooser, choice, progress) + _caveats(
+            request, choice, settings, administered is not None
+        )
         if not administered and request.session and not any(map(chooser.is_held, choice.sessions)):
             choice, notices = Choice(), ["That session has been forgotten already."]
         answer: Answer = {
-            "sessions": list(chooser.described(choice)),
+            "sessions": list(chooser.described(choice, Visibility(settings, caller, local))),
             "notes": [note.id for note in choice.notes],
             "claims": sorted(choice.claim_ids),
             "everywhere": administered is not None,
@@ -76,13 +81,17 @@ def forget(
             else:
                 notices = _forget_own(choice, local, settings) + notices
     derive(places)
+    notices += swept.notices + backup.update(settings)
     delivery = push(settings, machine) if settings.database_section else None
     if delivery and delivery.failure and not administered:
         notices.append(
             f"{delivery.failure} It keeps its copy until a sweep of this machine reaches it."
         )
     notices += delivery.notices if delivery and not delivery.failure else []
-    return answer | {"fleet": delivery.as_json() if delivery else None, "notices": notices}
+    return answer | {
+        "fleet": delivery.as_json() if delivery else None,
+        "notices": list(dict.fromkeys(notices)),
+    }
 
 
 def _choose(
@@ -115,6 +124,19 @@ def _choose(
     return chooser.session(request.session or "", forgotten, advice)
 
 
+def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[str]:
+    """A search would still find these."""
+    if not choice.needle or choice.needle.ignores_case:
+        return []
+    wider = chooser.matching(Needle(choice.needle.text, ignore_case=True), progress)
+    more = (
+        (len(wider.sessions.keys() - choice.sessions), "more session"),
+        (len(wider.notes) - len(choice.notes), "more note"),
+    )
+    amount = " and ".join(counted(number, noun) for number, noun in more if number > 0)
+    return [f"With --ignore-case, the text is in {amount}."] if amount else []
+
+
 def _caveats(
     request: ForgetRequest, choice: Choice, settings: Settings, everywhere: bool
 ) -> list[str]:
@@ -130,7 +152,7 @@ def _caveats(
         )
     if choice.sessions:
         notices.append(
-            "The clients' own files are not touched, and neither are backups or snapshots."
+            "The clients' own files are not touched, and neither are snapshots or off-site backups."
         )
     return notices
 
@@ -147,12 +169,12 @@ def _forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[
     tombstones = [Tombstone(each, now, tuple(sorted(own))) for each, own in sources.items()]
     batch = Batch(tombstones=tombstones, cards=[note.emptied() for note in choice.notes])
     erasing.erase_claims(local, settings.places, choice.claim_ids)
-    notices = erasing.erase(local, settings.places, batch, choice.text)
+    notices = erasing.erase(local, settings.places, batch, choice.holds)
     # The push that follows reports a failure.
     with suppress(ConfigError, FleetError):
         if database := settings.database():
             with open_fleet(database) as fleet:
-                notices += _copies_elsewhere(fleet, local, sources) + _old_collections(fleet)
+                notices += _copies_elsewhere(fleet, local, sources) + old_collections(fleet)
     return notices
 
 
@@ -189,17 +211,17 @@ def _order(
     orders += (Order(now, claim_id=each) for each in choice.claim_ids)
     # First, so that wherever this stops, the next sweep of any machine finishes it.
     forgetting.give_orders(fleet.connection, orders)
-    notices = obeying.obey(local, settings.places, orders, choice.text)
+    notices = obeying.obey(local, settings.places, orders, choice.holds)
     obeying.withdraw_claims(local, fleet)
     for session_id in choice.sessions:
         fleet.put(Batch(tombstones=[Tombstone(session_id, now, ordered=True)]))
     fleet.put(Batch(cards=[note.emptied() for note in choice.notes]))
     forgetting.remove_unused_origins(fleet.connection)
     fleet.settle()
-    return [*notices, "Each other machine obeys at its next sweep.", *_old_collections(fleet)]
+    return [*notices, "Each other machine obeys at its next sweep.", *old_collections(fleet)]
 
 
-def _old_collections(fleet: "ArangoStore") -> list[str]:
+def old_collections(fleet: "ArangoStore") -> list[str]:
     from khipumaq.store.arango import legacy
 
     notice = (

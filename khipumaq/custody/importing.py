@@ -33,6 +33,8 @@ from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Attachment, Batch, Card
 from khipumaq.private import locked
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
+from khipumaq.search.caller import Caller
+from khipumaq.search.visibility import Visibility
 from khipumaq.selection import Privacy
 from khipumaq.sources.table import has_parser
 from khipumaq.store.protocol import EVERYTHING, Store
@@ -54,6 +56,7 @@ class _Listed:
 class Options:
     # Is shown the sessions and notes that the file has as forgotten, and says whether they may.
     may_remove: Callable[[Answer], bool]
+    caller: Caller
     # Take even the sessions that other machines have forgotten.
     reclaim: bool = False
 
@@ -61,7 +64,7 @@ class Options:
 def import_snapshot(
     settings: Settings, reader: SnapshotReader, options: Options, progress: Progress
 ) -> Answer:
-    places, job = settings.places, _Import(settings, reader)
+    places, job = settings.places, _Import(settings, reader, options.caller)
     job.survey()
     with open_store(places.store, create=True) as local, ExitStack() as stack:
         job.hear_from_fleet(local, stack)
@@ -98,8 +101,8 @@ def _counts(local: SqliteStore) -> tuple[int, int]:
 
 
 class _Import:
-    def __init__(self, settings: Settings, reader: SnapshotReader) -> None:
-        self._settings, self._reader = settings, reader
+    def __init__(self, settings: Settings, reader: SnapshotReader, caller: Caller) -> None:
+        self._settings, self._reader, self._caller = settings, reader, caller
         self._scrubber = Scrubber(Redactor(settings, learn=True))
         self._excluded = Privacy(settings).exclude
         self._listed: list[_Listed] = []
@@ -182,7 +185,8 @@ class _Import:
             new = [t if t.session_id in held else structs.replace(t, sources=()) for t in new]
         doomed = held | left_without_lines(local.chains(), {each.session_id for each in new})
         removed = [*doomed, *notes]
-        listing = {"sessions": list(chooser.described(Choice(doomed))), "notes": notes}
+        rules = Visibility(self._settings, self._caller, local)
+        listing = {"sessions": list(chooser.described(Choice(doomed), rules)), "notes": notes}
         if removed and not may_remove(listing):
             new = [each for each in new if each.session_id not in doomed]
             self._notes = [note for note in self._notes if note.card.id not in notes]

@@ -1,18 +1,38 @@
-"""Finding a text in records, however JSON has spelled it."""
+"""Finds a text wherever a search for it as a phrase would, and however JSON has spelled it.
+
+So accents count for nothing, and neither does what stands between its words.
+"""
 
 import json
 import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+
+import msgspec
 
 from khipumaq.errors import UsageError
+from khipumaq.ingest.decode import decode_line
 from khipumaq.model import Episode, Origin
 from khipumaq.patterns import regex
-from khipumaq.text import encodable, without_escapes
+from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
+from khipumaq.redaction.marks import MARK
+from khipumaq.store.terms import fold, split_humps
+from khipumaq.text import encodable
 
-MIN_BYTES = 4
-MAX_BYTES = 64 * 2**10
 # A record, a tool's arguments in it, and a JSON file quoted in those.
 _NESTING = 3
-_ESCAPE = regex(r"\\{1,4}(?:u([0-9a-fA-F]{4})|/)")
+_ESCAPE = r"\\{1,8}u[dD][89abAB][0-9a-fA-F]{2}\\{1,8}u[0-9a-fA-F]{4}|\\{1,8}u[0-9a-fA-F]{4}"
+_COLOUR = r"(?:\x1b|\\{1,8}u001[bB])\[[0-?]*[ -/]*[@-~]"
+_NOT_ASCII = r"[^\x00-\x7f]"
+_HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+# What is read as something else: in text as it stands, and in text that is itself JSON or code.
+_IN_PLAIN = regex(rf"{_COLOUR}|{_NOT_ASCII}")
+_IN_CODE = regex(rf"{_COLOUR}|{_ESCAPE}|\\{{1,8}}[nrt]|{_NOT_ASCII}|{_HUMP}")
+_IN_LINES = regex(rf"{_COLOUR}|{_ESCAPE}")
+_RUNS = regex(rf"{_NOT_ASCII}+")
+_WORD = regex(r"[^\W_]+")
+_BETWEEN_WORDS = r"[\W_]{1,40}?"
 
 
 class Needle:
@@ -24,49 +44,166 @@ class Needle:
             )
         if len(encodable(text).encode()) > MAX_BYTES:
             raise UsageError(f"The text is over {MAX_BYTES >> 10} KiB. Give one line of it.")
-        self.text, self._ignore_case = encodable(text), ignore_case
-        forms = {self.text}
+        self.text, self.ignores_case = encodable(text), ignore_case
+        forms = {self.text, *(unicodedata.normalize(form, self.text) for form in ("NFC", "NFD"))}
         for _ in range(_NESTING):
             forms |= {json.dumps(f, ensure_ascii=a)[1:-1] for f in forms for a in (True, False)}
-        self._forms = {self._folded(form) for form in forms}
+        self._forms = sorted(forms, key=len, reverse=True)
+        self._phrases = [
+            (reading, self._phrase(_read(self.text, reading, self._folded)[0]))
+            for reading in (_IN_PLAIN, _IN_CODE)
+        ]
+        # Every spelling holds this, once it is folded.
+        self._clue = max(_WORD.findall(_rough(split_humps(self.text))), key=len, default="")
+        if "\\" in self.text or "\x1b" in self.text:
+            self._clue = ""
+
+    def spellings(self, text: str) -> set[str]:
+        """The pieces of this text that are the needle. Inside a word, only its own letters are."""
+        if self._clue not in _rough(text):
+            return set()
+        found: set[str] = set()
+        for part in MARK.split(text):
+            found.update(form for form in self._forms if form in part)
+            for reading, phrase in self._phrases:
+                read, place = _read(part, reading, self._folded)
+                found.update(
+                    part[place(m.start(), 0) : place(m.end(), 1)] for m in phrase.finditer(read)
+                )
+        return {each for each in found if MIN_BYTES <= len(each.encode()) <= MAX_BYTES}
+
+    def spellings_in_lines(self, plain: bytes) -> set[str]:
+        """In the names and values of these JSON lines."""
+        if self._clue not in _rough(text := plain.decode(errors="replace")):
+            return set()
+        lines = (line for line in text.split("\n") if self._clue in _rough(line))
+        records = [record for line in lines for record in decode_line(line.encode()).records]
+        return {found for string in _strings(records) for found in self.spellings(string)}
 
     def is_in(self, text: str) -> bool:
-        if self._is_spelled_in(text):
-            return True
-        plain = _ESCAPE.sub(_unescaped, text) if "\\u" in text or "\\/" in text else text
-        if plain != text:
-            # An emoji is escaped as two halves.
-            plain = plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        plain = without_escapes(plain)
-        return plain != text and self._is_spelled_in(plain)
+        return self._is_spelled_in(text) or bool(self.spellings(text))
 
     def is_in_bytes(self, data: bytes) -> bool:
-        return self.is_in(data.decode(errors="replace"))
+        """In these JSON lines, whose punctuation is no part of a phrase."""
+        text = data.decode(errors="replace")
+        return self._is_spelled_in(text) or bool(self.spellings_in_lines(data))
 
     def is_in_episode(self, episode: Episode) -> bool:
         texts = [episode.user_message, episode.response, episode.reasoning]
         for step in episode.steps:
             texts += (step.input, step.output, step.command, step.edit, *step.paths)
-        return self.is_in("\0".join(texts))
+        return self._clue in _rough("\n".join(texts)) and any(map(self.is_in, texts))
 
     def is_in_origin(self, origin: Origin) -> bool:
-        places = (origin.source_file, origin.cwd, origin.checkout)
-        return self.is_in("\0".join((*places, origin.project, origin.repository)))
+        return any(map(self.is_in, places_of(origin)))
 
     def hidden_in(self, text: str) -> str:
         """For a listing, which must not show a secret, or the start of one that a title cuts."""
-        folded, wanted = self._folded(text.removesuffix("…")), self._folded(self.text)
+        folded, wanted = _rough(text.removesuffix("…")), _rough(self.text)
         ends = (folded[at:] for at in range(len(folded) - MIN_BYTES + 1))
         is_cut = text.endswith("…") and any(map(wanted.startswith, ends))
         return "[holds the text]" if is_cut or self.is_in(text) else text
 
     def _is_spelled_in(self, text: str) -> bool:
-        folded = self._folded(text)
-        return any(form in folded for form in self._forms)
+        if self._clue not in _rough(text):
+            return False
+        case = str.casefold if self.ignores_case else str
+        plain = _IN_LINES.sub(lambda found: _meaning(found[0]), text).replace("\\/", "/")
+        return any(case(form) in each for each in {case(text), case(plain)} for form in self._forms)
 
     def _folded(self, text: str) -> str:
-        return text.casefold() if self._ignore_case else text
+        """Without accents, and without case unless that counts."""
+        if self.ignores_case:
+            return _folded(text)
+        return "".join(_folded(c).upper() if c.isupper() else _folded(c) for c in text)
+
+    def _phrase(self, read: str) -> re.Pattern[str]:
+        """Its words with anything between them. What stands before or after them must be there."""
+        words = list(_WORD.finditer(read))
+        if not words:
+            return re.compile(_punctuation(read) or "(?!)")
+        before, after = read[: words[0].start()].strip(), read[words[-1].end() :].strip()
+        start = _punctuation(before) + r"\s*" if before else r"(?<![a-zA-Z0-9])"
+        # A search finds a word in its other forms too, but not a number in a longer one.
+        end = r"\s*" + _punctuation(after) if after else r"(?!\d)" * read.rstrip()[-1].isdigit()
+        middle = _BETWEEN_WORDS.join(re.escape(word[0]) for word in words)
+        return re.compile(start + middle + end, re.IGNORECASE if self.ignores_case else 0)
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    return chr(int(found[1], 16)) if found[1] else "/"
+def places_of(origin: Origin) -> Iterator[str]:
+    """The names of an origin's file, folders and project."""
+    whose = ("client", "person", "host", "machine_id")
+    fields = msgspec.to_builtins(origin)
+    return _strings([value for name, value in fields.items() if name not in whose])
+
+
+def _punctuation(text: str) -> str:
+    return r"\\{0,8}".join(map(re.escape, text))
+
+
+def _folded(text: str) -> str:
+    # Decomposed, so that folding a text in pieces gives what folding it whole does.
+    return unicodedata.normalize("NFKD", fold(unicodedata.normalize("NFKD", text)))
+
+
+def _rough(text: str) -> str:
+    """The text without case, accents, colours and escapes of characters, made quickly."""
+    if "\\u" in text or "\x1b" in text:
+        text = _IN_LINES.sub(lambda found: _meaning(found[0]), text)
+    return (text if text.isascii() else _RUNS.sub(lambda run: _folded(run[0]), text)).lower()
+
+
+def _meaning(piece: str) -> str:
+    """What an escape, a colour or a change of case stands for."""
+    if not piece or re.fullmatch(r"\\+[nrt]", piece):
+        return " "
+    if len(piece) == 1:
+        return piece
+    if "[" in piece:
+        return ""
+    return encodable(json.loads('"' + re.sub(r"\\+", r"\\", piece) + '"'))
+
+
+def _read(
+    text: str, pieces: re.Pattern[str], folded: Callable[[str], str]
+) -> tuple[str, Callable[[int, int], int]]:
+    """The text with these pieces folded, and the way back from a start (0) or an end (1) in it."""
+    # Where each piece starts and ends in what is read, and in the text.
+    starts: list[int] = []
+    spans: list[tuple[int, int, int]] = []
+    shift = 0
+
+    def replace(found: re.Match[str]) -> str:
+        nonlocal shift
+        new = folded(_meaning(found[0]))
+        starts.append(found.start() + shift)
+        spans.append((starts[-1] + len(new), *found.span()))
+        shift += len(new) - len(found[0])
+        return new
+
+    def place(at: int, is_end: int) -> int:
+        if not (index := bisect_right(starts, at - is_end)):
+            original = at
+        else:
+            read_end, start, end = spans[index - 1]
+            original = (end if is_end else start) if at < read_end else end + at - read_end
+        # An accent belongs to the letter before it.
+        while is_end and original < len(text) and unicodedata.combining(text[original]):
+            original += 1
+        return original
+
+    return pieces.sub(replace, text), place
+
+
+def _strings(value: object) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case dict(fields):
+                waiting += (*fields, *fields.values())
+            case list(items) | tuple(items):
+                waiting += items
+            case str(text):
+                yield text
+            case int(number):
+                yield str(number)

@@ -16,8 +16,8 @@ import zstandard
 
 from khipumaq.errors import SnapshotError
 from khipumaq.ingest import images
-from khipumaq.ingest.archive import MAX_CHUNK_BYTES
 from khipumaq.model import Attachment, Card, Chain, Tombstone
+from khipumaq.store.sqlite.codec import MAX_CHUNK_BYTES
 
 FORMAT = 2
 _BLOCK_BYTES = 2**20

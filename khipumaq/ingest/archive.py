@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 
 import zstandard
 
@@ -11,11 +12,10 @@ from khipumaq.ingest.decode import decode_line
 from khipumaq.model import Chain, Chunk
 from khipumaq.sources.fields import Json
 from khipumaq.store.protocol import Store
+from khipumaq.store.sqlite.codec import plain_lines
 
 # Against level 2 it saves 7 to 10% of the archive for good, and costs a first sweep a sixth more.
 _LEVEL = 6
-# Far over what a sweep writes. A damaged header can ask for any amount of memory.
-MAX_CHUNK_BYTES = 512 * 2**20
 
 
 def pack(chain: Chain, lines: list[bytes]) -> Chunk:
@@ -30,18 +30,18 @@ def chunk_of(chain_id: str, number: int, plain: bytes) -> Chunk:
 
 def unpack(chunk: Chunk) -> bytes | None:
     """Its plain lines, or None if they are not those of its digest."""
-    try:
-        if zstandard.frame_content_size(chunk.data) > MAX_CHUNK_BYTES:
-            return None
-        plain = zstandard.decompress(chunk.data)
-    except (zstandard.ZstdError, TypeError):
-        return None
-    return plain if hashlib.sha256(plain).hexdigest() == chunk.digest else None
+    return plain_lines(chunk.data, chunk.digest)
 
 
 def intact_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
     """The plain lines of each chunk that is as it was written, passing over any other."""
     return (plain for chunk in store.chunks(chain.id) if (plain := unpack(chunk)) is not None)
+
+
+def leading_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
+    """The plain lines of each chunk, up to the first that is missing or altered."""
+    with suppress(DamagedError):
+        yield from chunks_of(store, chain)
 
 
 def chunks_of(store: Store, chain: Chain) -> Iterator[bytes]:
@@ -54,9 +54,8 @@ def chunks_of(store: Store, chain: Chain) -> Iterator[bytes]:
         yield plain
     if number < chain.chunks:
         raise DamagedError(
-            f"The archive of {chain.origin.source_file} is damaged at chunk {number}.",
-            "Nothing was changed, and its episodes can still be searched. Restore the store from a"
-            " backup, or run `khipumaq check --repair`.",
+            f"The archive of the session {''.join(chain.session_ids[-1:])} is damaged at chunk"
+            f" {number}."
         )
 
 

@@ -15,11 +15,15 @@ from msgspec import structs
 from khipumaq import __version__, times
 from khipumaq.config import Settings
 from khipumaq.errors import AwayError
-from khipumaq.ingest import obeying
+from khipumaq.ingest import archive, obeying
+from khipumaq.ingest.earlier_folders import note_folders
+from khipumaq.ingest.fleet_redacting import send_redactions
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
+from khipumaq.ingest.masking import Mask
 from khipumaq.ingest.outgoing import Outgoing
-from khipumaq.model import Batch
+from khipumaq.ingest.rewriting import is_same_but_for_marks
+from khipumaq.model import Batch, Chunk
 from khipumaq.slices import slices
 from khipumaq.store.arango import ArangoStore, RefusedError, forgetting, health
 from khipumaq.store.heartbeat import Heartbeat, Token
@@ -51,6 +55,7 @@ class Courier:
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
+        note_folders(local)
         self._outgoing = Outgoing(local, settings)
         self._state = local.push_state()
 
@@ -84,6 +89,8 @@ class Courier:
         if sent and not self._fleet.get([sent]) and self._local.get([sent]):
             self._start_comparison("The fleet store has lost records of this machine")
         self._send_tombstones()
+        send_redactions(self._local, self._fleet, self._settings, self._state.cursor)
+        self._mask = Mask(self._local, self._settings)
         self._offer_again()
         outbox = self._local.outbox
         backlog = outbox.count(self._state.cursor)
@@ -130,11 +137,15 @@ class Courier:
 
     def _batch(self, after: int, last: int) -> Batch:
         with self._local.snapshot():
-            return self._outgoing.allowed(self._local.outbox.between(after, last))
+            batch = self._outgoing.allowed(self._local.outbox.between(after, last))
+            batch = self._mask.batch(batch)
+        self._mask.save()
+        return batch
 
     def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
         # A clone, or this store before it was restored, may have continued a chain differently.
-        for chain_id in {chunk.chain for chunk, _ in self._fleet.differing(batch.chunks)}:
+        differing = self._fleet.differing(batch.chunks)
+        for chain_id in {own.chain for own, other in differing if not self._is_same(own, other)}:
             self._local.rename_chain(chain_id)
             batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
             batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
@@ -148,6 +159,10 @@ class Courier:
         except RefusedError as error:
             reasons += error.reasons
         return (Refusal(after, last, len(reasons), reasons[0]),) if reasons else ()
+
+    def _is_same(self, own: Chunk, other: Chunk) -> bool:
+        """Whether the fleet's chunk is this one, redacted at another time."""
+        return is_same_but_for_marks(archive.unpack(own) or b"", self._mask.lines(other))
 
     def _last_of(self, batch: Batch) -> str:
         """The key of the latest episode that was sent, if the fleet store has kept it."""

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from khipumaq.config import Places
 from khipumaq.events import EventLog, drop_lines
@@ -10,11 +12,14 @@ from khipumaq.ingest.entangled import disentangled
 from khipumaq.model import Batch
 from khipumaq.store.sqlite import SqliteStore
 
+if TYPE_CHECKING:
+    from khipumaq.redaction import Redactor
+
 READER_SECONDS = 20
 # A shorter session id could be part of any line.
 _TELLING_LENGTH = 16
 HELD_NOTICE = (
-    "Another program is reading the store, so the bytes of what was forgotten are still in its"
+    "Another program is reading the store, so the bytes of what was removed are still in its"
     " files. The first sweep after that program ends removes them."
 )
 
@@ -24,10 +29,12 @@ def set_aside(places: Places) -> Path:
     return places.store.with_name("set-aside")
 
 
-def erase(local: SqliteStore, places: Places, batch: Batch, text: str = "") -> list[str]:
-    """Put the tombstones and emptied notes. Returns notices of where bytes are left.
+def erase(
+    local: SqliteStore, places: Places, batch: Batch, holds: Callable[[str], bool] | None = None
+) -> list[str]:
+    """Put the tombstones and emptied notes. Returns notices.
 
-    Lines of the logs go if they name a file or project that is gone, or hold `text`.
+    Lines of the logs go that name a file or project that is gone, or that `holds` picks.
     """
     before, batch = _names(local), disentangled(local, batch)
     doomed = {tombstone.session_id for tombstone in batch.tombstones}
@@ -36,21 +43,33 @@ def erase(local: SqliteStore, places: Places, batch: Batch, text: str = "") -> l
 
     parts = {each for each in doomed if len(each) >= _TELLING_LENGTH}
     parts |= {json.dumps(name) for name in before - _names(local) if name}
-    parts |= {text, json.dumps(text)[1:-1]} - {""}
 
     def is_unwanted(line: str) -> bool:
-        return any(part in line for part in parts)
+        return any(part in line for part in parts) or bool(holds and holds(line))
 
+    is_empty = not (batch.tombstones or batch.cards or holds)
+    return notices if is_empty else notices + _erase_beside(places, is_unwanted)
+
+
+def erase_traces(local: SqliteStore, places: Places, redactor: "Redactor") -> list[str]:
+    """Take what the redactor finds out of all that is no session or note. Returns notices."""
+    local.rename_problems(redactor.text)
+    return _erase_beside(places, lambda line: redactor.text(line) != line)
+
+
+def _erase_beside(places: Places, is_unwanted: Callable[[str], bool]) -> list[str]:
+    """Drop these lines of the logs, and whatever else beside the store may quote it."""
     EventLog(places.event_log).drop(is_unwanted)
-    for path in places.state.glob("failures.log*"):
+    for path in (*places.state.glob("failures.log*"), places.state / "sentence"):
         drop_lines(path, is_unwanted)
     shutil.rmtree(places.repository_cache, ignore_errors=True)
-    if any(set_aside(places).glob("*/*")):
-        notices.append(
-            f"The damaged stores in {set_aside(places)} may hold what was forgotten. Delete that"
-            " folder once you can do without them."
-        )
-    return notices
+    if not any(set_aside(places).glob("*/*")):
+        return []
+    shutil.rmtree(set_aside(places))
+    return [
+        f"The damaged stores in {set_aside(places)} were deleted, since they may have held the"
+        " same. All that could be read of them is in the store."
+    ]
 
 
 def _names(local: SqliteStore) -> set[str]:

@@ -54,7 +54,7 @@ class StoredKeys:
         unknown = [
             episode
             for episode in suspects
-            if (others or _is_marked(episode)) and not self._store.get([episode.key])
+            if (others or _may_be_unnamed_fork(episode)) and not self._store.get([episode.key])
         ]
         stored = list(self._store.get(others).values()) if unknown else []
         keys: dict[str, str] = {}
@@ -68,15 +68,14 @@ class StoredKeys:
 
     def _candidates(self, episode: Episode, stored: list[Episode]) -> Iterator[Episode]:
         yield from (old for old in stored if old.number == episode.number)
-        if _is_marked(episode):
-            # OpenCode's forks do not name their parent, but keep its times.
+        if _may_be_unnamed_fork(episode):
             keys = self._store.keys_at(episode.origin.client, episode.ts)
             yield from (e for e in self._store.get(keys).values() if e.number == episode.number)
 
     def _is_same(self, new: Episode, old: Episode) -> bool:
-        """Whether they differ, and only in what is redacted."""
-        pairs = list(zip(_words(new), _words(old), strict=True))
-        return any(ours != theirs for ours, theirs in pairs) and all(
+        """Whether something of them is redacted, and they differ in nothing else."""
+        pairs = zip(_words(new), _words(old), strict=True)
+        return (_is_marked(new) or _is_marked(old)) and all(
             replaced_texts(ours, self._redactor.text(theirs)) is not None
             or replaced_texts(theirs, ours) is not None
             for ours, theirs in pairs
@@ -91,3 +90,8 @@ def _words(episode: Episode) -> tuple[str, str, str]:
 
 def _is_marked(episode: Episode) -> bool:
     return any(map(has_mark, _words(episode)))
+
+
+def _may_be_unnamed_fork(episode: Episode) -> bool:
+    """OpenCode's forks do not name their parent, but they keep its times."""
+    return episode.origin.client == "opencode" and _is_marked(episode)

@@ -1,9 +1,9 @@
 """What a machine does about the forgetting that the fleet store tells of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from khipumaq.config import Places
-from khipumaq.ingest import erasing
+from khipumaq.ingest import erasing, fleet_redacting
 from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Order, Tombstone
 from khipumaq.store.arango import ArangoStore, forgetting
 from khipumaq.store.protocol import EVERYTHING
@@ -13,7 +13,9 @@ from khipumaq.text import counted
 
 def hear(local: SqliteStore, places: Places, fleet: ArangoStore) -> list[str]:
     """Only orders remove this machine's records. Any machine could have written the rest."""
-    notices = obey(local, places, forgetting.orders(fleet.connection))
+    orders = forgetting.orders(fleet.connection)
+    notices = obey(local, places, orders)
+    notices += fleet_redacting.obey(local, fleet, places, orders)
     notes = fleet.stamps(NOTE, EVERYTHING)
     note_ids = {note_id for note_id, version in notes.items() if version >= FORGOTTEN_NOTE}
     local.note_forgotten_elsewhere(forgetting.tombstoned(fleet.connection), note_ids)
@@ -21,7 +23,12 @@ def hear(local: SqliteStore, places: Places, fleet: ArangoStore) -> list[str]:
     return notices
 
 
-def obey(local: SqliteStore, places: Places, orders: Sequence[Order], text: str = "") -> list[str]:
+def obey(
+    local: SqliteStore,
+    places: Places,
+    orders: Sequence[Order],
+    holds: Callable[[str], bool] | None = None,
+) -> list[str]:
     """Carry out those that are new here. Returns notices."""
     if not orders:
         return []
@@ -44,7 +51,7 @@ def obey(local: SqliteStore, places: Places, orders: Sequence[Order], text: str 
     held = sum(local.session(each.session_id) is not None for each in batch.tombstones)
     counts = [counted(n, noun) for n, noun in ((held, "session"), (len(batch.cards), "note")) if n]
     told = f"On the administrator's order, this machine has forgotten {' and '.join(counts)}."
-    return [told] * bool(counts) + erasing.erase(local, places, batch, text)
+    return [told] * bool(counts) + erasing.erase(local, places, batch, holds)
 
 
 def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:

@@ -3,18 +3,14 @@
 `rules.py` merges two records with one key, which would keep the very text that is to go.
 """
 
-from collections.abc import Iterable
-
 from msgspec import structs
 
 from khipumaq.model import Batch
 from khipumaq.store.rules import Tables
 
 
-def overwrite(batch: Batch, session_ids: Iterable[str], tables: Tables) -> None:
-    """Replace the batch's records where they are stored, and drop these sessions' derived cards."""
-    for session_id in filter(None, session_ids):
-        tables.remove_cards(session_id)
+def overwrite(batch: Batch, tables: Tables) -> None:
+    """Replace the batch's records where they are stored, and add none."""
     for episode in batch.episodes:
         # A later version has come since this one was read.
         if (stored := tables.episode(episode.key)) and stored.version == episode.version:

@@ -88,8 +88,10 @@ class ArangoStore(Reader):
                 break
         self._finish(space)
 
-    def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
-        """Put redacted records in the place of these sessions' own."""
+    def overwrite(
+        self, batch: Batch, session_ids: Collection[str] = (), sources: Collection[str] = ()
+    ) -> None:
+        """Put redacted records in place, and drop these sessions' cards from these sources."""
         space = Workspace(self.connection)
         # The cards go first and the archive last, so that a search for the text finds whatever
         # is left if this is cut off.
@@ -97,7 +99,9 @@ class ArangoStore(Reader):
             for _ in self._attempts():
                 space.start_over()
                 space.load(part)
-                overwriting.overwrite(part, session_ids, space)
+                for session_id in filter(None, session_ids):
+                    space.withdraw_cards(session_id, sources)
+                overwriting.overwrite(part, space)
                 if space.send(self._analyzer):
                     break
         self._finish(space)

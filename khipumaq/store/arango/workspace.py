@@ -1,5 +1,6 @@
 """The tables that `rules.py` works on, held in memory until their changes are sent."""
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import structs
@@ -89,6 +90,10 @@ class Workspace:
         for chain in self.chains_of_session(session_id):
             if chain.origin.fingerprint() in sources:
                 self.remove_chain(chain.id)
+        self.withdraw_cards(session_id, sources)
+
+    def withdraw_cards(self, session_id: str, sources: Collection[str]) -> None:
+        """Remove the session's cards that were derived from the files with these fingerprints."""
         for card in self._cards.having("session_id", session_id):
             if card.origin.fingerprint() in sources:
                 self._cards.remove(card.kind, card.id)

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 
-from khipumaq.model import Attachment, Chain, Episode, Session
+from khipumaq.model import Attachment, Chain, Chunk, Episode, Session
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies
 from khipumaq.store.sqlite.codec import Codec, packed_key, unpacked_key
 
@@ -35,6 +35,14 @@ class Lookups:
     def chain(self, chain_id: str) -> Chain | None:
         row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()
         return self._codec.unpack(row[0], Chain) if row else None
+
+    def chunk(self, chain_id: str, number: int) -> Chunk | None:
+        row = self._db.execute(
+            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
+            " WHERE chain = ? AND number = ?",
+            (chain_id, number),
+        ).fetchone()
+        return Chunk(*row) if row else None
 
     def attachments(self, chain_id: str) -> Iterator[Attachment]:
         """The images and PDFs that a chain's lines name."""

@@ -90,7 +90,7 @@ class SqliteStore(Reader):
             return written
 
     def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
-        """Put redacted records in the place of these sessions' own. Call `purge` afterwards."""
+        """Put redacted records in place, and drop these sessions' derived cards. Then `purge`."""
         with self._writing() as writer:
             writer.overwrite(batch, session_ids)
 

@@ -19,7 +19,7 @@ from khipumaq.model import (
     Session,
     Tombstone,
 )
-from khipumaq.store import overwriting, rules
+from khipumaq.store import overwriting, visits
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.bodies import encoded
@@ -81,7 +81,7 @@ class Writer(Lookups):
     def put(self, batch: Batch, episodes: list[Prepared]) -> Written:
         self._prepared = {prepared.episode.key: prepared for prepared in episodes}
         self._chain_ids = None
-        written = rules.apply(batch, self)
+        written = visits.apply(batch, self)
         for attachment in batch.attachments:
             self._add_attachment(attachment)
         return written
@@ -89,8 +89,11 @@ class Writer(Lookups):
     def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
         # First, so that a push has done the same in the fleet store before it sends the rest.
         self._note_redacted(session_ids)
-        note_residue(self._db, Residue.INDEX if batch.episodes else Residue.PAGES)
-        overwriting.overwrite(batch, session_ids, self)
+        if batch != Batch():
+            note_residue(self._db, Residue.INDEX if batch.episodes else Residue.PAGES)
+        for session_id in filter(None, session_ids):
+            self.remove_cards(session_id)
+        overwriting.overwrite(batch, self)
         for chain in batch.chains:
             # The fleet store and the backup take a chain's chunks in order.
             self._send_again(chain.id, chain.id)

@@ -1,0 +1,105 @@
+"""The command that takes a secret out of what is stored."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from khipumaq.cli import render_custody
+from khipumaq.cli.administering import administered_fleet, server_options
+from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.cli.lines import label, notices, width
+from khipumaq.cli.output import is_agreed, print_answer, print_lines, text_from_input
+from khipumaq.config import load_settings
+from khipumaq.errors import KhipumaqError
+from khipumaq.model import Answer
+from khipumaq.text import counted
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--everywhere", is_flag=True, help="On every machine, as the administrator.")
+@local_only_option
+@server_options
+def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **server: Any) -> None:
+    """Replace TEXT wherever it is stored; - reads it in.
+
+    Without TEXT, redact what is stored by today's rules.
+    """
+    from khipumaq.cli.stages import stages
+    from khipumaq.custody import redacting
+    from khipumaq.custody.needle import Needle
+
+    is_input_taken = text == "-" or getattr(server["admin_password_file"], "name", "") == "<stdin>"
+    if text == "-":
+        text = text_from_input("Text to redact", server["admin_password_file"])
+    needle = None if text is None else Needle(text, ignore_case=True)
+
+    def confirm(answer: Answer, is_common: bool) -> None:
+        if yes and is_common:
+            raise KhipumaqError(
+                "Nothing was redacted: the text is in most sessions, perhaps as a part of a path or"
+                " of their files' format. Give more of it, or leave out --yes to see them first."
+            )
+        if yes:
+            return
+        progress.end()
+        print_lines(_places(answer, with_texts=sys.stderr.isatty()), err=True)
+        if not (agreed := is_agreed(_question(answer), is_input_taken)):
+            advice = " There was no answer: to redact without one, give --yes."
+            raise KhipumaqError(f"Nothing was redacted.{advice * (agreed is None)}")
+
+    with ExitStack() as stack:
+        settings = load_settings(os.environ)
+        fleet = stack.enter_context(administered_fleet(everywhere, server))
+        progress = stack.enter_context(stages("Looking"))
+        answer = redacting.redact(settings, needle, confirm, progress, caller(), fleet)
+    for row in answer["sessions"]:
+        del row["replaced"]
+    print_answer(answer, as_json, lambda answer: _redacted(answer, needle is not None, not yes))
+
+
+def _places(answer: Answer, with_texts: bool = False) -> Iterator[str]:
+    for row in answer["sessions"]:
+        yield from render_custody.doomed(answer | {"sessions": [row], "notes": [], "claims": []})
+        for number, excerpt in enumerate(row["excerpts"]):
+            yield f"    {label(excerpt, width() - 4)}"
+            if with_texts and any(row["replaced"]):
+                yield f"      replaces {label(row['replaced'][number], fg='red')}"
+    yield from render_custody.doomed(answer | {"sessions": []})
+
+
+def _amount(answer: Answer) -> str:
+    count = sum(row["count"] for row in answer["sessions"])
+    sessions = f"{counted(count, 'place')} in {counted(len(answer['sessions']), 'session')}"
+    notes = counted(len(answer["notes"]), "note")
+    return " and ".join([sessions] * bool(answer["sessions"]) + [notes] * bool(answer["notes"]))
+
+
+def _question(answer: Answer) -> str:
+    claims = f", and end {counted(len(answer['claims']), 'claim')}" if answer["claims"] else ""
+    if not (amount := _amount(answer)):
+        return f"There is nothing to replace. Keep the text out from now on{claims}?"
+    where = " on every machine" if answer["everywhere"] else ""
+    return f"Redact {amount}{where}{claims}? This cannot be undone."
+
+
+def _redacted(answer: Answer, is_named: bool, is_listed: bool) -> Iterator[str]:
+    if not is_listed:
+        yield from _places(answer)
+    fleet = answer["fleet"]
+    where = ", here and in the fleet store" if fleet and not fleet["failure"] else ""
+    if amount := _amount(answer):
+        yield f"Redacted {amount}{where}."
+    else:
+        yield "There is nothing to redact."
+    if is_named:
+        yield "The text is kept out of whatever this machine reads from now on."
+    if answer["files"]:
+        yield "These files of the clients still hold it. Revoke a leaked secret all the same."
+        yield from (f"  {label(file, 1000)}" for file in answer["files"])
+    yield from notices(answer["notices"])

@@ -1,0 +1,298 @@
+"""`redact`: find a text or what today's rules would take, ask, and replace it in place."""
+
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from khipumaq import backup, times
+from khipumaq.config import Places, Settings
+from khipumaq.custody import pending
+from khipumaq.custody.choosing import Choice, Chooser, claims_holding
+from khipumaq.custody.client_files import files_holding
+from khipumaq.custody.needle import Needle, places_of
+from khipumaq.custody.previews import Preview
+from khipumaq.custody.stores import notes_of, open_fleet
+from khipumaq.errors import ConfigError, FleetError, KhipumaqError
+from khipumaq.ingest import archive, erasing, scanning
+from khipumaq.ingest.job import Job, Progress
+from khipumaq.ingest.machine import this_machine
+from khipumaq.ingest.push import push
+from khipumaq.ingest.redacting import Redaction, redact_local, stamped
+from khipumaq.ingest.rewriting import StructureError
+from khipumaq.ingest.sweep import sweep
+from khipumaq.insight.derive import derive
+from khipumaq.knowledge.ledger import OwnLedger, SharedLedger
+from khipumaq.knowledge.notes import redacted_note
+from khipumaq.model import Answer, Batch, Card, Chain, Order
+from khipumaq.private import locked
+from khipumaq.redaction import Redactor, remember
+from khipumaq.search.caller import Caller
+from khipumaq.search.visibility import Visibility
+from khipumaq.store.protocol import Store
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.text import counted
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import ArangoStore
+
+_FEW = 10
+_NAMED = 3
+
+
+def redact(
+    settings: Settings,
+    needle: Needle | None,
+    confirm: Callable[[Answer, bool], None],
+    progress: Progress,
+    caller: Caller,
+    administered: "ArangoStore | None" = None,
+) -> Answer:
+    """`confirm` is shown what would change, and raises if it is not to. It is told whether the
+    text is so common that it is likely a word of the transcripts' format or of a path.
+
+    With the administrator's login to the fleet store, it covers every machine.
+    """
+    places, machine = settings.places, this_machine(settings.places)
+    # What is on disk and not yet stored would otherwise be missing from what is shown.
+    notices = sweep(Job(settings, machine), Progress()).notices
+    with ExitStack() as stack:
+        stack.enter_context(locked(places.state / "redact.lock", progress.waiting))
+        local = stack.enter_context(open_store(places.store, create=True))
+        job = _Job(settings, local, administered, needle, progress)
+        trial = stack.enter_context(_trial(settings))
+        job.plan(trial)
+        answer = job.described(Visibility(settings, caller, local))
+        if needle or job.has_work:
+            confirm(answer, job.is_common)
+            notices += job.carry_out()
+        if not needle:
+            pending.note_done(local, job.redactor)
+    derive(places)
+    notices += backup.update(settings)
+    delivery = push(settings, machine) if settings.database_section else None
+    if delivery and delivery.failure:
+        notices.append(f"{delivery.failure} Its copy is redacted once a sweep reaches it.")
+    elif delivery:
+        notices += delivery.notices + ([] if administered else job.copies_elsewhere())
+    files = files_holding(needle, settings, progress) if needle else job.source_files()
+    with open_store(places.store) as local:
+        files = list(map(Visibility(settings, caller, local).file, files))
+    return answer | {
+        "files": files,
+        "fleet": delivery.as_json() if delivery else None,
+        "notices": list(dict.fromkeys(notices)),
+    }
+
+
+@contextmanager
+def _trial(settings: Settings) -> Iterator[Settings]:
+    """Settings under which a text can be remembered without any lasting effect."""
+    folder = settings.places.state / "trial"
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        places = Places({**settings.places.environ, "XDG_STATE_HOME": str(folder)})
+        yield replace(settings, places=places)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Job:
+    redactor: Redactor
+
+    def __init__(
+        self,
+        settings: Settings,
+        local: SqliteStore,
+        fleet: "ArangoStore | None",
+        needle: Needle | None,
+        progress: Progress,
+    ) -> None:
+        self._settings, self._local, self._fleet = settings, local, fleet
+        self._needle, self._progress = needle, progress
+        self._stores: list[Store] = [local, fleet] if fleet else [local]
+        self._chooser = Chooser(self._stores)
+        # For each store: the chains to look at, and then the sessions and notes that change.
+        self._chains = [store.chains() for store in self._stores]
+        self._session_ids: list[set[str]] = [set() for _ in self._stores]
+        self._notes: list[list[tuple[Card, Card]]] = []
+        self._texts: set[str] = set()
+        self._claim_ids: set[str] = set()
+        self._holders: set[str] = set()
+        self._sizes = {chain.id: chain.chunks for chain in self._chains[0]}
+
+    @property
+    def has_work(self) -> bool:
+        return any(self._session_ids) or any(self._notes)
+
+    @property
+    def is_common(self) -> bool:
+        holding = {each for chains in self._chains for c in chains for each in c.session_ids[-1:]}
+        return bool(self._needle) and len(holding) > max(_FEW, self._chooser.count() // 2)
+
+    def plan(self, trial: Settings) -> None:
+        """Find out what would change, and change nothing."""
+        if self._needle:
+            self._find_spellings(self._needle)
+            remember(trial.places, self._texts)
+            self.redactor = Redactor(trial, only_remembered=True)
+        else:
+            self.redactor = Redactor(self._settings, learn=True)
+        # A value that is learned late may stand in what was looked at before.
+        fingerprint = None
+        while fingerprint != (fingerprint := self.redactor.fingerprint):
+            self._scan()
+        for store in self._stores:
+            pairs = ((note, redacted_note(note, self.redactor)) for note in notes_of(store))
+            self._notes.append([(old, new) for old, new in pairs if new != old])
+        self._refuse_if_ruinous()
+
+    def described(self, rules: Visibility) -> Answer:
+        choice = Choice(dict.fromkeys(sorted(set().union(*self._session_ids)), ""))
+        choice.needle = self._needle
+        rows = self._chooser.described(choice, rules)
+        return {
+            "sessions": [row | self._preview.of(str(row["session_id"]), rules) for row in rows],
+            "notes": sorted({old.id for pairs in self._notes for old, _ in pairs}),
+            "claims": sorted(self._claim_ids),
+            "everywhere": self._fleet is not None,
+        }
+
+    def carry_out(self) -> list[str]:
+        """Returns notices."""
+        local, places = self._local, self._settings.places
+        # First: from here on every answer and upload is masked, wherever this is cut off.
+        remember(places, self._texts)
+        redaction = Redaction(self.redactor, times.stamp(times.now()))
+        grown = [chain for chain in local.chains() if chain.chunks != self._sizes.get(chain.id)]
+        if self._needle:
+            self._session_ids[0] |= {
+                c.session_id for c in scanning.changes(local, grown, self.redactor)
+            }
+        erasing.erase_claims(local, places, self._claim_ids)
+        notices = erasing.erase_traces(local, places, self.redactor)
+        redact_local(local, self._session_ids[0], redaction, self._progress)
+        local.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in self._notes[0]]), ())
+        local.drop_borrowed()
+        notices += [] if local.purge(erasing.READER_SECONDS) else [erasing.HELD_NOTICE]
+        if self._fleet:
+            notices += self._redact_fleet(self._fleet, redaction)
+        return notices + self._left_over()
+
+    def source_files(self) -> list[str]:
+        """The clients' files that the redacted sessions were read from, if they are still there."""
+        chains = (c for c in self._chains[0] if self._session_ids[0].intersection(c.session_ids))
+        return sorted(
+            {c.origin.source_file for c in chains if Path(c.origin.source_file).is_file()}
+        )
+
+    def copies_elsewhere(self) -> list[str]:
+        """Notices of what the fleet store still has of the text, from other machines."""
+        if not self._needle:
+            return []
+        advice = "The administrator's `khipumaq redact --everywhere` covers them."
+        with suppress(ConfigError, FleetError):
+            if (database := self._settings.database()) and self._session_ids[0]:
+                with open_fleet(database) as fleet:
+                    copies = Chooser([fleet]).forks_of(self._session_ids[0])
+                    hosts = {
+                        chain.origin.host
+                        for chain in fleet.chains()
+                        if copies.keys() & chain.session_ids and chain.id not in self._sizes
+                        if any(map(self._needle.is_in_bytes, archive.intact_chunks(fleet, chain)))
+                    }
+                if hosts:
+                    named = ", ".join(sorted(hosts)[:_NAMED])
+                    return [f"Copies or forks from {named} still hold the text. {advice}"]
+        return [f"Other machines' sessions were not looked at. {advice}"]
+
+    def _find_spellings(self, needle: Needle) -> None:
+        """Also narrows the chains to those that hold one."""
+        self._texts = needle.spellings(needle.text) | {needle.text}
+        self._progress.start(sum(map(len, self._chains)))
+        for number, store in enumerate(self._stores):
+            self._chains[number] = [
+                c for c in self._chains[number] if self._look_in(store, c, needle)
+            ]
+            for note in notes_of(store):
+                self._texts |= needle.spellings_in_lines(note.data)
+        self._holders = {e.session_id for e in self._local.episodes() if needle.is_in_episode(e)}
+        ledgers = [OwnLedger(self._settings.places).read()]
+        ledgers += [SharedLedger(self._fleet).read()] if self._fleet else []
+        self._claim_ids = claims_holding(needle, ledgers)
+
+    def _look_in(self, store: Store, chain: Chain, needle: Needle) -> bool:
+        found = {each for place in places_of(chain.origin) for each in needle.spellings(place)}
+        for plain in archive.intact_chunks(store, chain):
+            found |= needle.spellings_in_lines(plain)
+        self._texts |= found
+        self._progress.advance(1)
+        return bool(found)
+
+    def _scan(self) -> None:
+        self._preview = Preview(Redactor(self._settings), self._needle is None)
+        self._progress.start(sum(map(len, self._chains)))
+        for store, chains, ids in zip(self._stores, self._chains, self._session_ids, strict=True):
+            for change in scanning.changes(store, chains, self.redactor, self._progress):
+                ids.add(change.session_id)
+                if store is self._local or not self._local.chain(change.chain.id):
+                    self._preview.add(change)
+
+    def _refuse_if_ruinous(self) -> None:
+        redaction = Redaction(self.redactor, "", strict=True)
+        try:
+            for store, chains, ids in zip(
+                self._stores, self._chains, self._session_ids, strict=True
+            ):
+                for chain in (each for each in chains if ids.intersection(each.session_ids[-1:])):
+                    deque(redaction.chunks(store, chain), maxlen=0)
+        except StructureError as error:
+            cause, advice = (
+                ("The text is", "Give more of it, or remove the session with `khipumaq forget`.")
+                if self._needle
+                else ("A pattern matches", f"Narrow it in {self._settings.places.config_file}.")
+            )
+            raise KhipumaqError(
+                f"Nothing was redacted. {cause} a part of the format of session {error}, which"
+                f" could no longer be read. {advice}"
+            ) from None
+
+    def _redact_fleet(self, fleet: "ArangoStore", redaction: Redaction) -> list[str]:
+        from khipumaq.custody.forgetting import old_collections
+        from khipumaq.ingest import fleet_redacting, obeying
+        from khipumaq.store.arango import forgetting
+
+        orders = [Order(redaction.ts, claim_id=each) for each in self._claim_ids]
+        forgetting.give_orders(fleet.connection, orders)
+        obeying.withdraw_claims(self._local, fleet)
+        fleet_redacting.redact_everywhere(
+            fleet, self._session_ids[1], self._notes[1], redaction, sorted(self._texts)
+        )
+        return [
+            "Each other machine redacts its own copy at its next sweep.",
+            *old_collections(fleet),
+        ]
+
+    def _left_over(self) -> list[str]:
+        """Where the text is something that cannot be replaced."""
+        if not (needle := self._needle):
+            return []
+        local = self._local
+        left = {
+            chain.session_ids[-1]
+            for chain in filter(None, (local.chain(each.id) for each in self._chains[0]))
+            if chain.session_ids
+            if any(map(needle.spellings_in_lines, archive.intact_chunks(local, chain)))
+        }
+        for session_id in self._holders:
+            episodes = local.get([member.key for member in local.members(session_id)]).values()
+            left.update([session_id] * any(map(needle.is_in_episode, episodes)))
+        notice = (
+            f"The text still stands in {counted(len(left), 'session')}, as an id or split over"
+            f" several records: {', '.join(sorted(left)[:_NAMED])}. `khipumaq forget --matching`"
+            " removes them whole."
+        )
+        return [notice] if left else []

@@ -1,0 +1,227 @@
+"""Carries redactions between a machine and the fleet store, without ever sending the text.
+
+A machine redacts the fleet's copy of its own records. The administrator redacts anybody's, and
+leaves orders that point to the redacted copies. Whoever has the original compares the two.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.config import Places, Settings
+from khipumaq.ingest import archive, erasing, masking, rewriting, scanning
+from khipumaq.ingest.job import Progress
+from khipumaq.ingest.redacting import Redaction, families, redact_local, redacted_records, stamped
+from khipumaq.model import NOTE, Batch, Card, Chain, Order, Origin, Redacted
+from khipumaq.redaction import Redactor, remember
+from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
+from khipumaq.sources.fields import derived_key
+from khipumaq.store.arango import ArangoStore, forgetting
+from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.text import counted
+
+# The named value that lists the orders that this machine is done with.
+_OBEYED = "obeyed_redactions"
+
+
+def send_redactions(local: SqliteStore, fleet: ArangoStore, settings: Settings, after: int) -> None:
+    """Redact the fleet's copy of what has been redacted here since this sequence number."""
+    if not (session_ids := set(local.redacted_sessions(after))):
+        return
+    masking.unmask(local, session_ids)
+    redactor = Redactor(settings)
+
+    def as_here(chain: Chain, number: int, plain: bytes) -> bytes:
+        own = local.chunk(chain.id, number)
+        return rewriting.with_marks_of(plain, archive.unpack(own) or b"") if own else plain
+
+    redaction = Redaction(redactor, times.stamp(times.now()), as_here)
+    # Only sessions that the fleet store has are named to it, since others may be local-only.
+    own = [c for c in fleet.chains() if c.origin.person == settings.person and local.chain(c.id)]
+    headers = (*own, *filter(None, (local.chain(chain.id) for chain in own)))
+    files = {chain.origin.fingerprint() for chain in headers}
+    sent = session_ids.intersection(each for chain in own for each in chain.session_ids)
+
+    def is_own(origin: Origin) -> bool:
+        return origin.fingerprint() in files
+
+    for family in families(fleet, sent):
+        batch, _ = redacted_records(fleet, family, redaction, is_own)
+        fleet.overwrite(batch, session_ids.intersection(family.session_ids), files)
+    if "" in session_ids:
+        _send_notes(local, fleet, redaction)
+    forgetting.remove_unused_origins(fleet.connection)
+
+
+def _send_notes(local: SqliteStore, fleet: ArangoStore, redaction: Redaction) -> None:
+    """The push replaces a note, unless another machine has superseded it since."""
+    from khipumaq.knowledge.notes import redacted_note
+
+    there = fleet.stamps(NOTE, EVERYTHING)
+    ids = [note.id for note in local.cards(NOTE, list(there)) if note.redacted]
+    notes = ((note, redacted_note(note, redaction.redactor)) for note in fleet.cards(NOTE, ids))
+    fleet.overwrite(Batch(cards=[stamped(new, redaction.ts) for old, new in notes if new != old]))
+
+
+def redact_everywhere(
+    fleet: ArangoStore,
+    session_ids: set[str],
+    notes: Sequence[tuple[Card, Card]],
+    redaction: Redaction,
+    texts: Sequence[str],
+) -> None:
+    """As the administrator. `notes` are pairs of a stored and a redacted one."""
+
+    def order(old: bytes, new: bytes, pointer: Redacted) -> Order:
+        pairs = () if texts else rewriting.changed_lines(old, new)
+        found = texts or [text for pair in pairs for text in rewriting.replacements(*pair)]
+        sizes = tuple(sorted(set(map(len, found))))
+        named = structs.replace(pointer, sizes=sizes, is_named=bool(texts))
+        return Order(redaction.ts, redacted=named)
+
+    for family in families(fleet, session_ids):
+        batch, _ = redacted_records(fleet, family, redaction)
+        orders = [
+            order(
+                archive.unpack(old) or b"",
+                archive.unpack(new) or b"",
+                Redacted(new.digest, (), new.chain, new.number),
+            )
+            for new, old in fleet.differing(batch.chunks)
+        ]
+        # First: once the copy is redacted, nothing shows any more whom to tell.
+        forgetting.give_orders(fleet.connection, orders)
+        changed = {chain.id for chain in batch.chains}
+        sources = {chain.origin.fingerprint() for chain in family.chains if chain.id in changed}
+        fleet.overwrite(batch, family.session_ids, sources)
+    orders = [
+        order(_text(old), _text(new), Redacted(_digest(new), (), note_id=new.id))
+        for old, new in notes
+    ]
+    forgetting.give_orders(fleet.connection, orders)
+    fleet.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in notes]))
+    forgetting.remove_unused_origins(fleet.connection)
+    fleet.settle()
+
+
+def unobeyed(local: SqliteStore, orders: Iterable[Order]) -> list[Redacted]:
+    obeyed = _obeyed(local)
+    return [o.redacted for o in orders if o.redacted and _name(o.redacted) not in obeyed]
+
+
+def obey(
+    local: SqliteStore, fleet: ArangoStore, places: Places, orders: Sequence[Order]
+) -> list[str]:
+    """Redact what the administrator has redacted in the fleet's copy. Returns notices."""
+    if not (new := unobeyed(local, orders)):
+        return []
+    job = _Obeying(local, fleet)
+    by_place: dict[tuple[str, int, str], list[Redacted]] = {}
+    for each in new:
+        by_place.setdefault((each.chain, each.number, each.note_id), []).append(each)
+    done = {_name(each) for group in by_place.values() if job.compare(group) for each in group}
+    if not done:
+        return []
+    remember(places, job.texts)
+    redactor = Redactor(Settings(places), only_remembered=True)
+    redaction = Redaction(redactor, times.stamp(times.now()), job.as_ordered)
+    found = scanning.changes(local, local.chains() if job.texts else [], redactor)
+    session_ids = job.session_ids | {change.session_id for change in found}
+    notes = job.notes(redaction)
+    redact_local(local, session_ids, redaction, Progress())
+    local.overwrite(Batch(cards=notes), ())
+    # Those of other machines may quote the text. A push borrows them anew.
+    local.drop_borrowed()
+    notices = erasing.erase_traces(local, places, redactor) if session_ids else []
+    local.purge(erasing.READER_SECONDS)
+    value = msgspec.json.encode(sorted(_obeyed(local) | done)).decode()
+    local.swap(_OBEYED, local.value(_OBEYED), value)
+    amounts = ((len(session_ids), "session"), (len(notes), "note"))
+    if counts := " and ".join(counted(number, noun) for number, noun in amounts if number):
+        notices.insert(0, f"On the administrator's order, this machine has redacted {counts}.")
+    return notices
+
+
+class _Obeying:
+    """Trusts a copy only as far as an order vouches for it, since any machine can write there."""
+
+    def __init__(self, local: SqliteStore, fleet: ArangoStore) -> None:
+        self._local, self._fleet = local, fleet
+        self._chunks: dict[tuple[str, int], tuple[bytes, set[int]]] = {}
+        self._notes: dict[str, Card] = {}
+        self.session_ids: set[str] = set()
+        self.texts: set[str] = set()
+
+    def compare(self, orders: list[Redacted]) -> bool:
+        """Take in the orders for one chunk or note. False if its copy is not as they say, yet."""
+        first, sizes = orders[0], {size for each in orders for size in each.sizes}
+        own, copy, digest = self._note(first) if first.note_id else self._chunk(first)
+        if own and digest not in {each.digest for each in orders}:
+            return False
+        clean = rewriting.with_marks_of(own, copy, sizes)
+        named = {size for each in orders if each.is_named for size in each.sizes}
+        for pair in rewriting.changed_lines(own, clean):
+            found = (text for text in rewriting.replacements(*pair, sizes) if len(text) in named)
+            self.texts.update(t for t in found if MIN_BYTES <= len(t.encode()) <= MAX_BYTES)
+        if clean != own and first.note_id:
+            self._take_note(first.note_id, msgspec.json.decode(clean)["text"])
+        elif clean != own and (chain := self._local.chain(first.chain)):
+            self._chunks[first.chain, first.number] = copy, sizes
+            self.session_ids.update(chain.session_ids[-1:])
+        return True
+
+    def as_ordered(self, chain: Chain, number: int, plain: bytes) -> bytes:
+        ordered = self._chunks.get((chain.id, number))
+        return rewriting.with_marks_of(plain, *ordered) if ordered else plain
+
+    def notes(self, redaction: Redaction) -> list[Card]:
+        return [stamped(note, redaction.ts) for note in self._changed_notes(redaction.redactor)]
+
+    def _changed_notes(self, redactor: Redactor) -> Iterator[Card]:
+        from khipumaq.knowledge.notes import redacted_note
+
+        for note in self._local.cards(NOTE, list(self._local.stamps(NOTE, EVERYTHING))):
+            if (new := redacted_note(self._notes.get(note.id, note), redactor)) != note:
+                yield new
+
+    def _take_note(self, note_id: str, text: str) -> None:
+        (own,), (copy,) = (store.cards(NOTE, [note_id]) for store in (self._local, self._fleet))
+        data = msgspec.json.encode(msgspec.json.decode(own.data) | {"text": text})
+        self._notes[note_id] = structs.replace(own, data=data, tags=copy.tags)
+
+    def _chunk(self, order: Redacted) -> tuple[bytes, bytes, str]:
+        own = self._local.chunk(order.chain, order.number)
+        copy = self._fleet.chunk(order.chain, order.number) if own else None
+        if not (own and copy):
+            return b"", b"", ""
+        return archive.unpack(own) or b"", archive.unpack(copy) or b"", copy.digest
+
+    def _note(self, order: Redacted) -> tuple[bytes, bytes, str]:
+        own = next(self._local.cards(NOTE, [order.note_id]), None)
+        copy = next(self._fleet.cards(NOTE, [order.note_id]), None) if own else None
+        if not (own and own.data and copy and copy.data):
+            return b"", b"", ""
+        return _text(own), _text(copy), _digest(copy)
+
+
+def _name(order: Redacted) -> str:
+    return derived_key(*structs.astuple(order))
+
+
+def _obeyed(local: SqliteStore) -> set[str]:
+    return msgspec.json.decode(local.value(_OBEYED) or "[]", type=set[str])
+
+
+def _text(note: Card) -> bytes:
+    """A note's text as a line of JSON, without what superseding it changes."""
+    from khipumaq.knowledge.notes import body
+
+    return msgspec.json.encode({"text": body(note).text}) + b"\n"
+
+
+def _digest(note: Card) -> str:
+    return hashlib.sha256(note.id.encode() + _text(note)).hexdigest()
