@@ -202,7 +202,7 @@ class Privacy:
         return derived_key(*self._settings.local_only, *self._settings.exclude, *held)
 
     def notices(self) -> list[str]:
-        """Name the entries that look mistaken, and say how to settle each."""
+        """Name the entries and patterns that look mistaken, and say how to settle each."""
         path, slips = self._settings.places.config_file, self._all_slips()
         found = [
             f"`{entry.key}` names {entry.written}, which matches no session here but is close to"
@@ -214,13 +214,14 @@ class Privacy:
         ]
         near = {slip.entry for slip in slips}
         # A list that is managed for a whole fleet names projects that most machines lack.
-        return found + [
+        found += [
             f"`{entry.key}` names {entry.written}, which matches no session on this machine so"
             f" far. If it should, correct it in {path}: write a project's name, `owner/name` or a"
             " folder."
             for entry in self._unmatched
             if entry not in near and entry.key == entry.setting
         ]
+        return [*self._settings.doubts, *found]
 
     def _is_named(self, place: Place) -> bool:
         return self._local_only.names(place) or self.exclude.names(place)

@@ -20,6 +20,7 @@ LINE_END = regex(r"\r\n?|\n")
 HEADER = regex(r"\[(?P<header>[^\]]+(?=\]\s*(?:[#;]|$))|.+\].*)")
 _ENTRY = regex(r"""#.*|(?<!\S);.*|"[^"\n]*"|'[^'\n]*'|`[^`\n]+`|[^,;\s](?:(?!\s[#;"])[^,;\n])*""")
 _BRACKETED = regex(r"([\[({])(.*)[\])}]\s*(?:[#;].*)?", re.DOTALL)
+SPACED_BULLET = regex(r"^\s*[-*+•\u2013]\s+")
 _BULLET = regex(r"^\s*(?:(?:[-*+>]|\d{1,3}[.)])\s+|[\u2013\u2014•·◦▪]\s*|-(?=[\w~/\"]))")
 _STRAIGHT_QUOTES = str.maketrans("“”„\u2018\u2019", '"""\'\'')
 
@@ -48,7 +49,7 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
     parser = configparser.ConfigParser(interpolation=None, default_section="\0")
     parser.SECTCRE = HEADER
     try:
-        parser.read_file(LINE_END.split(text))
+        parser.read_file(map(_indented, LINE_END.split(text)))
     except configparser.Error as error:
         raise ConfigError(f"{path}, {_explain(error)}") from None
     sections: Sections = {}
@@ -66,13 +67,19 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
     return sections
 
 
+def _indented(line: str) -> str:
+    """A bullet or a closing bracket belongs to the setting above it, wherever it starts."""
+    is_item = SPACED_BULLET.match(line) or line.strip() in ("]", ")", "}")
+    return " " * 200 + line if is_item else line
+
+
 def _explain(error: configparser.Error) -> str:
     line = getattr(error, "lineno", None) or getattr(error, "errors", [(1, "")])[0][0]
     if isinstance(error, configparser.MissingSectionHeaderError):
         return f"line {line}: a setting before any section. Put a line such as [khipumaq] above it."
     if isinstance(error, configparser.DuplicateOptionError | configparser.DuplicateSectionError):
         return f"line {line}: this name appears twice. Keep one; list values on indented lines."
-    return f"line {line}: expected `name = value` or `[section]`. Correct or remove the line."
+    return f"line {line}: expected `name = value` or `[section]`. Indent it if it continues a list."
 
 
 def unquoted(value: str) -> str:

@@ -55,13 +55,19 @@ class ChainWriter:
         self._may_repeat = not position.token or position.number > 0
         self._lines: list[bytes] = []
         self._attachments: list[Attachment] = []
+        self._attached: set[str] = set()
         self._batch = Batch()
         self.size = 0
 
     def add(self, line: Line) -> None:
         self._lines.append(line.data)
-        self._attachments += line.attachments
-        self.size += len(line.data) + sum(len(each.data) for each in line.attachments)
+        self.size += len(line.data)
+        for attachment in line.attachments:
+            # Codex repeats every image each time that it compacts a session.
+            if attachment.digest not in self._attached:
+                self._attached.add(attachment.digest)
+                self._attachments.append(attachment)
+                self.size += len(attachment.data)
         if line.problem:
             self._report(line.number, line.problem)
         try:

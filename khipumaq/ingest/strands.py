@@ -19,7 +19,7 @@ from khipumaq.ingest.reader import (
     strand_name,
 )
 from khipumaq.ingest.scrub import BLANK, TOO_DEEP, Line
-from khipumaq.ingest.stream import MAX_LINE_BYTES, Block, UnreadableError, open_stream
+from khipumaq.ingest.stream import UnreadableError, block_of, open_stream
 from khipumaq.model import Origin, Problem, Session
 from khipumaq.sources.bundle import Bundle, BundleError, Opened, RawRecord, Strand
 from khipumaq.sources.fields import Json, is_too_deep
@@ -156,7 +156,5 @@ class StrandReader(FileReader):
 
     def _scrubbed(self, entry: RawRecord) -> list[Line]:
         data = msgspec.json.encode(self._source.completed(self._path, entry.record))
-        too_long = len(data) > MAX_LINE_BYTES
-        block = Block(b"", entry.line, len(data)) if too_long else Block(data, entry.line)
-        first, *rest = self._scrubber.lines(block)
+        first, *rest = self._scrubber.lines(block_of(data, entry.line))
         return [first._replace(problem=first.problem or entry.problem), *rest]

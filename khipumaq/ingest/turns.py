@@ -68,7 +68,7 @@ class Turns:
                     held, size, is_new = held[at:], 0, True
                 lead_in, has_work = None, role is Role.PROMPT
             held.append(item)
-            size += len(item.data)
+            size += len(item.data) + sum(len(each.data) for each in item.attachments)
             if size > _MAX_HELD_BYTES:
                 yield from self._turn(held, is_new)
                 held, lead_in, size, is_new = [], None, 0, False

@@ -8,6 +8,7 @@ from msgspec import Struct, convert, field, structs
 from khipumaq.model import Batch, Episode, Member, Origin, Place, Session, TitleRank
 from khipumaq.sources.echoes import Echoes
 from khipumaq.sources.fields import BadRecordError, Json, identifier, mapping, text
+from khipumaq.sources.marks import KEPT_KEYS_FIELD
 from khipumaq.sources.steps import NAME_LIMIT
 from khipumaq.sources.thread import Draft, Moment
 from khipumaq.sources.trail import (
@@ -100,19 +101,18 @@ class Parser(Struct, omit_defaults=True):
 
     def read(self, record: Json) -> None:
         """Take the next record. Raises BadRecordError for one that makes no sense."""
-        if record.get("type") == KEYS_RECORD:
-            pairs = mapping(record.get("keys")).items()
-            self.kept_keys |= {new: old for new, old in pairs if identifier(old)}
-            return
+        kind = record.get("type")
+        if pairs := record.get("keys" if kind == KEYS_RECORD else KEPT_KEYS_FIELD):
+            self.kept_keys |= {new: old for new, old in mapping(pairs).items() if identifier(old)}
         try:
-            if (kind := record.get("type")) == FOLDERS_RECORD:
+            if kind == FOLDERS_RECORD:
                 self._move(convert(record["move"], Move), open_end=True)
             elif kind == LEFT_OUT_RECORD:
                 self._mark(convert(record["gap"], Gap))
                 self.trail.cwd = text(record.get("cwd"))
             elif kind == LIFTED_RECORD:
                 self.trail.lifted = convert(record["gaps"], list[Gap])
-            else:
+            elif kind != KEYS_RECORD:
                 self._follow(record)
                 self.feed(record)
         except (

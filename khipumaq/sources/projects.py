@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-from khipumaq.config.entries import matches, names_of, repository_of
-from khipumaq.model import Place
+from khipumaq.config.entries import repository_of
 from khipumaq.patterns import regex
 from khipumaq.sources.source import read_side_file
 
@@ -49,10 +48,6 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     if _WORKTREE.sub("", folder) == root and (managed := _CLIENT_WORKTREE.search(folder)):
         return Identity(managed[1] or managed[2], "", root)
     return Identity(PurePosixPath(root).name or UNKNOWN, "", root)
-
-
-def is_excluded(project: Identity, cwd: str, patterns: Sequence[str]) -> bool:
-    return matches(names_of(Place(cwd, *project), Path("/root")), patterns)
 
 
 def slug(path: str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.home import said
+from tests.support.local_only import including_local_only
 from tests.support.transcripts import Claude, Codex, spawned_by
 
 PRIVATE = "/srv/moonshot"
@@ -10,7 +11,7 @@ PRIVATE = "/srv/moonshot"
 
 @pytest.fixture
 def laptop(standin):
-    laptop = standin.join("laptop")
+    laptop = including_local_only(standin.join("laptop"))
     laptop.add_settings("[sources]\nlocal_only = moonshot")
     laptop.private = Claude(PRIVATE).turn("walrus", "Unspeakable.").turn("More", "Unspeakable too.")
     laptop.save(
@@ -80,7 +81,7 @@ def test_a_project_that_becomes_local_only_sends_no_more_and_is_not_doubled(stan
     ],
 )
 def test_however_it_is_written_nothing_is_sent(standin, settings):
-    laptop = standin.join("laptop")
+    laptop = including_local_only(standin.join("laptop"))
     (laptop.path / "link").symlink_to(PRIVATE)
     laptop.add_settings(settings)
     laptop.save(Claude(PRIVATE).turn("walrus", "Done."))
@@ -90,7 +91,10 @@ def test_however_it_is_written_nothing_is_sent(standin, settings):
 
 @pytest.mark.parametrize("folder", [PRIVATE, "/srv/shop"])
 def test_a_transcript_that_names_no_folder_yet_waits_until_it_does(standin, folder):
-    laptop, session = standin.join("laptop"), Claude(folder).queue("enqueue", content="walrus")
+    laptop, session = (
+        including_local_only(standin.join("laptop")),
+        Claude(folder).queue("enqueue", content="walrus"),
+    )
     laptop.add_settings("local_only = moonshot")
     session.name = f".claude/projects/elsewhere/{session.id}.jsonl"
     laptop.save(session)
@@ -110,7 +114,11 @@ def test_no_word_of_a_query_on_a_local_only_project_is_sent(standin, laptop):
 
 
 def test_a_worktree_outside_the_checkout_stays_local_after_it_is_gone(standin, tmp_path):
-    laptop, checkout, worktree = standin.join("laptop"), tmp_path / "clients/app", tmp_path / "fix"
+    laptop, checkout, worktree = (
+        including_local_only(standin.join("laptop")),
+        tmp_path / "clients/app",
+        tmp_path / "fix",
+    )
     laptop.add_settings(f"local_only = {checkout.parent}")
     laptop.write(checkout / ".git/worktrees/fix/commondir", "../..")
     laptop.write(worktree / ".git", f"gitdir: {checkout}/.git/worktrees/fix")
@@ -120,7 +128,10 @@ def test_a_worktree_outside_the_checkout_stays_local_after_it_is_gone(standin, t
 
 
 def test_a_codex_subagent_that_ran_elsewhere_stays_with_its_session(standin):
-    laptop, parent = standin.join("laptop"), Codex(PRIVATE).turn("Go", "Done.")
+    laptop, parent = (
+        including_local_only(standin.join("laptop")),
+        Codex(PRIVATE).turn("Go", "Done."),
+    )
     laptop.add_settings("local_only = moonshot")
     laptop.save(parent, Codex("/tmp/scratch", source=spawned_by(parent)).turn("walrus", "Done."))
     assert laptop.sweep()["fleet"]["sent"] == 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 
 import pytest
 
@@ -14,7 +15,7 @@ def test_a_real_session_swept_line_by_line_ends_as_if_swept_once(client_homes, h
     client_homes.copy("gemini-0.72.0", home)
     (path,) = home.path.glob(".gemini/tmp/*/chats/*")
     lines, whole = path.read_bytes().splitlines(keepends=True), home.swept()
-    home.store.unlink()
+    shutil.rmtree(home.store.parent)
     for end in range(len(lines)):
         path.write_bytes(b"".join(lines[: end + 1]))
         home.sweep()

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.histories import ClaudeHistory, CodexHistory, bury, converse, history_for
 from tests.support.home import Home, append, by_key, said
+from tests.support.local_only import including_local_only
 from tests.support.transcripts import START, Claude, Codex, line
 
 both = pytest.mark.parametrize("client", [Claude, Codex])
@@ -206,7 +207,11 @@ def test_exclusions_hold_for_each_session_until_they_are_lifted(home):
 
 
 def test_local_only_holds_for_each_session(fleet):
-    laptop, claude, codex = fleet.join("laptop"), ClaudeHistory(), CodexHistory()
+    laptop, claude, codex = (
+        including_local_only(fleet.join("laptop")),
+        ClaudeHistory(),
+        CodexHistory(),
+    )
     laptop.add_settings("[sources]\nlocal_only = diary")
     converse(Claude("/srv/diary"), claude, "walrus")
     converse(Claude("/srv/shop"), claude, "public")

@@ -51,7 +51,10 @@ def test_no_shape_of_record_breaks_a_parser(transcripts, data):
         spoil(records[data.draw(st.integers(0, len(records) - 1))], data.draw)
     source, origin = SOURCES[client], Origin(client, "p", "h", "m", "file.jsonl")
     parser = source.new_parser(Chain("id", origin, "2026-01-01T00:00:00.000Z"))
+    parser.stand_ins(records)
     for record in records:
+        parser.role(record), parser.time_of(record), parser.twin_of(record)
+        parser.folders(record).all("/srv")
         try:
             parser.feed(record)
         except BadRecordError:

@@ -125,8 +125,12 @@ class OpenCode(Session):
     def __init__(self, cwd="/srv/shop", parent=None, at=START):
         super().__init__(at)
         self.id, self.cwd = f"ses_{new_id().replace('-', '')[:26]}", cwd
-        self.parent_id = parent.id if parent else None
+        self.parent_id, self.now_in = parent.id if parent else None, cwd
         self.title, self.created = "New session - 2026-03-01T09:00:00.000Z", self.clock()
+
+    def cd(self, folder):
+        self.now_in = folder
+        return self
 
     def clock(self):
         self.tick()
@@ -145,11 +149,11 @@ class OpenCode(Session):
         return self.message("user").part(type="text", text=words)
 
     def reply(self, words, **fields):
-        self.message("assistant", modelID="m1", **fields)
+        self.message("assistant", modelID="m1", path={"cwd": self.now_in}, **fields)
         return self.part(type="text", text=words, time={"start": self.clock(), "end": self.clock()})
 
     def call(self, name, **state):
-        self.message("assistant", modelID="m1")
+        self.message("assistant", modelID="m1", path={"cwd": self.now_in})
         state = {"status": "completed", "time": {"start": self.clock()}} | state
         return self.part(type="tool", tool=name, callID=new_id(), state=state)
 

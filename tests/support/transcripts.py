@@ -41,6 +41,11 @@ class Transcript:
     def turn(self, prompt, reply):
         return self.user(prompt).reply(reply)
 
+    def cd(self, folder):
+        """The records from here on are written in this folder."""
+        self.cwd = folder
+        return self
+
     def save(self, home):
         return home.save(self)
 
@@ -112,7 +117,7 @@ class Codex(Transcript):
     def __init__(self, cwd="/srv/shop", at=START, paginated=False, turn_ids=True, **meta):
         super().__init__(at)
         self.id = meta.pop("id", None) or timed_id(at)
-        self.paginated, self.turn_ids = paginated, turn_ids
+        self.paginated, self.turn_ids, self.cwd = paginated, turn_ids, cwd
         self.name = f".codex/sessions/{at:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{self.id}.jsonl"
         if paginated:
             meta["history_mode"] = "paginated"
@@ -138,7 +143,7 @@ class Codex(Transcript):
     def user(self, text, mid_turn=False):
         if self.turn_ids and not mid_turn:
             self.event("task_started", turn_id=timed_id(self.now))
-        self.entry("turn_context", model="gpt-test").message("user", text)
+        self.entry("turn_context", model="gpt-test", cwd=self.cwd).message("user", text)
         if self.paginated:
             return self.completed("UserMessage", content=[{"type": "text", "text": text}])
         return self.event("user_message", message=text)

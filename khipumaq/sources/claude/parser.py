@@ -21,6 +21,7 @@ from khipumaq.sources.fields import (
     mapping,
     text,
 )
+from khipumaq.sources.marks import without_digests
 from khipumaq.sources.parser import SIDE_RECORD, SPILLED_RECORD, Parser
 from khipumaq.sources.steps import USER_SHELL, new_call
 from khipumaq.sources.tags import between
@@ -145,7 +146,9 @@ class ClaudeParser(Parser):
     def _locate(self, record: Json) -> tuple[Thread, Moment, str]:
         """The record's thread, moment and key."""
         moment = self._moment(record)
-        key = identifier(record.get("uuid")) or derived_key(self.session_id, record)
+        key = identifier(record.get("uuid")) or derived_key(
+            self.session_id, without_digests(str(record))
+        )
         if record.get("isSidechain") is not True and not record.get("parent_tool_use_id"):
             return self.main, moment, key
         agent_id, thread = self.sidechains.thread_of(record, key)

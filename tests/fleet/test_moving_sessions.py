@@ -1,0 +1,240 @@
+"""Sessions that begin in a shared folder and move into a local-only or an excluded one."""
+
+import copy
+import json
+import os
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+from khipumaq.sources.claude.parser import ClaudeParser
+from khipumaq.sources.parser import Parser
+from khipumaq.sources.trail import LEFT_OUT
+from khipumaq.store.local import FOLDERS_NOTED
+from tests.support.histories import ClaudeHistory
+from tests.support.home import said
+from tests.support.local_only import including_local_only
+from tests.support.other_clients import OpenCode
+from tests.support.transcripts import Claude, Codex, new_id
+
+SHOP, DIARY = "/srv/shop", "/srv/diary"
+FIRST, LAST = ("Hello", "Public."), ("Back to work", "Afterwards.")
+# Words of the turn in the diary, and of all that follows it.
+IN_DIARY = ("Summarise", "Looking", "narwhal")
+LATER = (*IN_DIARY, "diary", "Afterwards")
+CLIENTS = pytest.mark.parametrize("client", [Claude, Codex, OpenCode])
+
+
+def wander(session):
+    """Only Claude Code changes its folder in the middle of a turn."""
+    session.turn(*FIRST).cd(SHOP if isinstance(session, Claude) else DIARY)
+    session.turn("Summarise May", "Looking.").cd(DIARY).bash("cat may.md", "narwhal")
+    return session.reply("A narwhal.").cd(SHOP).turn(*LAST)
+
+
+def joined(standin, settings):
+    laptop = including_local_only(standin.join("laptop"))
+    laptop.add_settings(f"[sources]\n{settings}")
+    return laptop
+
+
+def change(machine, old, new):
+    machine.config.write_text(machine.config.read_text().replace(old, new))
+
+
+@contextmanager
+def away(machine):
+    """Without its fleet, so that what is read waits in the outbox."""
+    settings = machine.config.read_text()
+    machine.config.write_text("[sources]" + settings.partition("[sources]")[2])
+    yield
+    machine.config.write_text(settings)
+
+
+def sweep_line_by_line(home, session):
+    records = session.records
+    for end in range(len(records)):
+        session.records = records[: end + 1]
+        session.save(home)
+        home.sweep()
+
+
+def leaked(standin, words=LATER):
+    sent = b"".join(request.body for request in standin.server.requests)
+    return [word for word in words if word.encode() in sent or standin.has_trace_of(word)]
+
+
+def in_fleet(standin):
+    episodes = sorted(standin.holdings()["episodes"], key=lambda episode: episode.ts)
+    return [(episode.user_message, episode.response) for episode in episodes]
+
+
+@CLIENTS
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+def test_the_fleet_gets_the_turns_before_and_the_rest_once_the_entry_is_lifted(
+    standin, client, key
+):
+    laptop, session = joined(standin, f"{key} = diary"), wander(client(SHOP))
+    episodes = laptop.swept(session)
+    assert {episode["project"] for episode in episodes} == {"shop"}
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    if key == "exclude":
+        assert said(episodes) == [FIRST, (LEFT_OUT, ""), LAST]
+        assert not any(word.encode() in laptop.everything_stored() for word in IN_DIARY)
+    laptop.run("check")
+    laptop.assert_sound()
+    laptop.sweep("--all")
+    assert leaked(standin) == []
+    change(laptop, "diary", "walrus")
+    whole = [FIRST, ("Summarise May", "Looking."), ("Summarise May", "A narwhal."), LAST]
+    assert said(laptop.swept()) == in_fleet(standin) == whole
+    laptop.run("check")
+
+
+def test_the_fleets_copy_tells_nothing_of_the_rest_and_can_be_restored(standin):
+    laptop, session = joined(standin, "local_only = diary"), wander(Claude(SHOP))
+    session.user("More", gitBranch="narwhal").add(type="ai-title", aiTitle="Of a narwhal")
+    os.utime(laptop.save(session), (session.now.timestamp(),) * 2)
+    laptop.sweep()
+    ((shared, _),) = standin.holdings()["sessions"]
+    assert (shared.title, shared.branch) == ("Hello", "main")
+    assert shared.ended == session.records[1]["timestamp"]
+    assert leaked(standin, (*LATER, session.records[-2]["timestamp"])) == []
+    server = standin.join("server")
+    server.run("restore", session.id)
+    assert (server.path / session.name).read_bytes() == b"".join(session.lines()[:2])
+
+
+@CLIENTS
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+def test_it_holds_when_the_file_is_read_line_by_line(standin, client, key):
+    laptop = joined(standin, f"{key} = diary")
+    with away(laptop):
+        sweep_line_by_line(laptop, wander(client(SHOP)))
+    episodes = said(laptop.swept())
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    assert episodes[-1] == LAST
+    if key == "exclude":
+        assert episodes.count((LEFT_OUT, "")) == 1
+        assert b"narwhal" not in laptop.everything_stored()
+    laptop.run("check")
+
+
+def test_what_was_sent_before_the_move_leaves_check_sound(standin):
+    laptop, session = joined(standin, "local_only = diary"), Claude(SHOP).turn(*FIRST)
+    laptop.swept(session.add(type="ai-title", aiTitle="Greetings").user("Go on"))
+    laptop.swept(session.cd(DIARY).reply("A narwhal."))
+    assert leaked(standin) == []
+    laptop.run("check")
+
+
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+def test_a_later_entry_covers_what_is_stored_but_unsent(standin, key):
+    laptop = joined(standin, "")
+    with away(laptop):
+        laptop.swept(wander(Claude(SHOP)), Claude(DIARY).turn("Dear", "narwhal"))
+    laptop.add_settings(f"{key} = diary")
+    episodes = said(laptop.swept())
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    assert (episodes == [FIRST, LAST]) == (key == "exclude")
+
+
+def test_an_archive_from_before_folders_were_noted_is_gone_through(standin):
+    laptop, session = joined(standin, "local_only = diary"), wander(Claude(SHOP))
+    with away(laptop), mock.patch.object(ClaudeParser, "folders", staticmethod(Parser.folders)):
+        laptop.swept(session)
+    laptop.sql("DELETE FROM meta WHERE name = ?", FOLDERS_NOTED)
+    laptop.run("check", "--local")
+    laptop.swept(session.turn("And", "A narwhal again."))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    laptop.run("check")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_subagents_forks_and_history_follow_in_either_order(standin, order):
+    laptop, session = joined(standin, "local_only = diary"), Claude(SHOP).turn(*FIRST)
+    early = Claude(SHOP, session.now, session.id, "a1").turn("Early", "Public too.")
+    session.now = early.now
+    wander(session)
+    late = Claude(SHOP, session.now, session.id, "a2").turn("Late", "A narwhal, I heard.")
+    # A fork's copies name the folder that it was made in.
+    fork = Claude(SHOP, late.now)
+    fork.records = [
+        record | {"sessionId": fork.id, "cwd": SHOP} for record in copy.deepcopy(session.records)
+    ]
+    history = ClaudeHistory().typed(fork.turn("Forked", "A narwhal, you said."), "narwhal?")
+    history.records[0] |= {"sessionId": session.id}
+    with away(laptop):
+        for each in (session, early, late, fork, history)[::order]:
+            laptop.swept(each)
+    laptop.sweep()
+    assert leaked(standin) == []
+    assert ("Early", "Public too.") in in_fleet(standin)
+    laptop.run("check")
+
+
+def test_a_subagent_that_went_there_takes_the_rest_of_its_session_with_it(standin):
+    laptop, session = joined(standin, "local_only = diary"), Claude(SHOP).turn(*FIRST)
+    session.turn("Summarise May", "Looking.")
+    agent = Claude(SHOP, session.now, session.id, "a1").user("Go").cd(DIARY).reply("narwhal")
+    session.now = agent.now
+    laptop.swept(session.tool("Task", "narwhal").reply("A narwhal."), agent)
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_codex_fork_that_copies_nothing_stays_here_too(standin, order):
+    laptop, session = joined(standin, "local_only = diary"), wander(Codex(SHOP))
+    fork = Codex(SHOP, session.now, forked_from_id=session.id).turn("And?", "A narwhal.")
+    with away(laptop):
+        for each in (session, fork)[::order]:
+            laptop.swept(each)
+    laptop.sweep()
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+
+
+def test_a_command_that_codex_runs_there_counts_and_so_does_a_repository(standin, tmp_path):
+    laptop = joined(standin, "local_only = git@example.org:ada/journal.git")
+    laptop.write(
+        tmp_path / "j/.git/config", '[remote "origin"]\nurl = https://example.org/ada/journal'
+    )
+    session, call = Codex(str(tmp_path / "shop")).turn(*FIRST).user("Summarise May"), new_id()
+    session.call(call, "exec_command", cmd="cat may.md", workdir="../j").result(call, "narwhal")
+    laptop.swept(session.reply("Done.").turn(*LAST))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_an_excluded_turn_comes_in_neither_by_the_history_nor_as_an_image(home, is_named):
+    home.configure("[sources]\nexclude = diary")
+    source = {"type": "base64", "media_type": "image/png", "data": "iVBORw0KGgo" + "A" * 1001}
+    session = Claude(SHOP).user(
+        [{"type": "text", "text": "narwhal"}, {"type": "image", "source": source}]
+    )
+    history = ClaudeHistory().typed(session, "narwhal", named=is_named)
+    assert said(home.swept(session.cd(DIARY).reply("Seen."), history)) == [(LEFT_OUT, "")]
+    assert b"narwhal" not in home.everything_stored()
+    assert home.sql("SELECT count(*) FROM attachments") == [(0,)]
+
+
+def test_a_session_with_a_turn_left_out_is_restored_as_one_thread(home):
+    home.configure("[sources]\nexclude = diary")
+    home.swept(session := wander(Claude(SHOP)))
+    assert LEFT_OUT in home.run("show", session.id).stdout
+    (file := home.path / session.name).unlink()
+    home.run("restore", session.id)
+    records = [json.loads(line) for line in file.read_text().splitlines()]
+    assert [r["parentUuid"] for r in records] == [None, *(r["uuid"] for r in records[:-1])]
+    assert (len(records), records[2]["message"]["content"]) == (5, LEFT_OUT)
+    assert said(home.swept()) == [FIRST, (LEFT_OUT, ""), LAST]
+    home.configure("")
+    assert said(home.swept()) == [FIRST, (LEFT_OUT, ""), LAST]
+
+
+def test_a_turn_is_left_out_whole_though_it_spans_several_chunks(home):
+    home.configure("[sources]\nexclude = diary")
+    session = Claude(SHOP).turn("Long", "word " * 500_000).user("Summarise May")
+    session.bash("cat big", "narwhal " * 400_000).cd(DIARY).reply("Done.")
+    assert said(home.swept(session))[1:] == [(LEFT_OUT, "")]
+    assert b"Summarise" not in b"".join(home.archived())
