@@ -10,6 +10,7 @@ import zlib
 import pytest
 
 from tests.support.client_homes import CLAUDE, CODEX
+from tests.support.custody import PHRASE
 from tests.support.home import Home, by_key
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
@@ -261,3 +262,28 @@ def test_a_fork_of_a_rewound_thread_brings_every_file_that_it_builds_on(
     assert len(restored["written"]) == 3
     history = replies(resumed(model, here, restored["command"]))
     assert history == ["Call it drover.", "Python it is.", "Forked."]
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_a_redacted_session_goes_on_with_its_image(home, model, client):
+    clients = RealClients(home, model.url)
+    image = clients.project / "logo.png"
+    image.write_bytes(png())
+    model.reply = f"It says {PHRASE}."
+    if client == "claude":
+        clients.claude(f"Is {PHRASE} in @logo.png")
+    else:
+        clients.codex(f"Is {PHRASE} in it?", "--image", image)
+    before = by_key(home.swept())
+    home.run("redact", PHRASE, "--yes")
+    image.unlink()
+    # With the client's index of its files, as on a machine that never had the session.
+    shutil.rmtree(home.path / FOLDERS[client])
+    for index in home.path.glob(".codex/*.sqlite*"):
+        index.unlink()
+    restored = home.json("restore", next(iter(before.values()))["session_id"])
+    model.reply = "Next, the tests."
+    conversation = resumed(model, clients, restored["command"])
+    assert replies(conversation)[0].startswith("It says [redacted:")
+    assert "iVBORw0KGgo" in json.dumps(conversation)
+    assert len(by_key(home.swept()).keys() - before.keys()) == 1
