@@ -8,6 +8,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import msgspec
 
@@ -17,22 +18,29 @@ from khipumaq.model import Episode, Origin
 from khipumaq.patterns import regex
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
 from khipumaq.redaction.marks import MARK
-from khipumaq.store.terms import fold, split_humps
-from khipumaq.text import encodable
+from khipumaq.store.terms import fold
+from khipumaq.text import encodable, without_escapes
 
 # A record, a tool's arguments in it, and a JSON file quoted in those.
 _NESTING = 3
-_ESCAPE = r"\\{1,8}u[dD][89abAB][0-9a-fA-F]{2}\\{1,8}u[0-9a-fA-F]{4}|\\{1,8}u[0-9a-fA-F]{4}"
-_COLOUR = r"(?:\x1b|\\{1,8}u001[bB])\[[0-?]*[ -/]*[@-~]"
+# Each starts with one plain character, which lets `re` skip to it.
+_COLOUR = r"\[[0-?]*[ -/]*[@-~]"
+_HALF = r"[dD][89abAB][0-9a-fA-F]{2}\\{1,8}u"
+_ESCAPE = rf"\\\\{{0,7}}u(?:001[bB]{_COLOUR}|(?:{_HALF})?[0-9a-fA-F]{{4}})"
 _NOT_ASCII = r"[^\x00-\x7f]"
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
-# What is read as something else: in text as it stands, and in text that is itself JSON or code.
-_IN_PLAIN = regex(rf"{_COLOUR}|{_NOT_ASCII}")
-_IN_CODE = regex(rf"{_COLOUR}|{_ESCAPE}|\\{{1,8}}[nrt]|{_NOT_ASCII}|{_HUMP}")
-_IN_LINES = regex(rf"{_COLOUR}|{_ESCAPE}")
-_RUNS = regex(rf"{_NOT_ASCII}+")
+# What is read as something else: in plain text, in text that is itself JSON, and in code.
+_IN_PLAIN = rf"\x1b{_COLOUR}|{_NOT_ASCII}"
+_IN_JSON = rf"{_IN_PLAIN}|{_ESCAPE}|\\{{1,8}}[nrt]"
+_IN_CODE = rf"{_IN_JSON}|{_HUMP}"
+_ESCAPES = regex(_ESCAPE)
+_RUNS = regex(rf"{_NOT_ASCII}{_NOT_ASCII}*")
 _WORD = regex(r"[^\W_]+")
 _BETWEEN_WORDS = r"[\W_]{1,40}?"
+_ANY_GAP = r"(?:\\[nrtbf]|[\W_]){0,1000}?"
+_CLUE_WORDS = 20
+# A search finds a word in its other forms too.
+_WORD_END = r"(?=(?:s|es|ed|ing)?(?![a-zA-Z0-9]))"
 
 
 class Needle:
@@ -51,16 +59,15 @@ class Needle:
         self._forms = sorted(forms, key=len, reverse=True)
         self._phrases = [
             (reading, self._phrase(_read(self.text, reading, self._folded)[0]))
-            for reading in (_IN_PLAIN, _IN_CODE)
+            for reading in (_IN_PLAIN, _IN_JSON, _IN_CODE)
         ]
-        # Every spelling holds this, once it is folded.
-        self._clue = max(_WORD.findall(_rough(split_humps(self.text))), key=len, default="")
-        if "\\" in self.text or "\x1b" in self.text:
-            self._clue = ""
+        # It finds every spelling and little else, at a fraction of the cost.
+        words = _WORD.findall(_rough(_read(self.text, _IN_CODE, _folded)[0]))
+        self._clue = re.compile(_ANY_GAP.join(map(re.escape, words[:_CLUE_WORDS])))
 
     def spellings(self, text: str) -> set[str]:
         """The pieces of this text that are the needle. Inside a word, only its own letters are."""
-        if self._clue not in _rough(text):
+        if not self._may_be_in(text):
             return set()
         found: set[str] = set()
         for part in MARK.split(text):
@@ -74,25 +81,27 @@ class Needle:
 
     def spellings_in_lines(self, plain: bytes) -> set[str]:
         """In the names and values of these JSON lines."""
-        if self._clue not in _rough(text := plain.decode(errors="replace")):
+        if not self._may_be_in(text := plain.decode(errors="replace")):
             return set()
-        lines = (line for line in text.split("\n") if self._clue in _rough(line))
+        lines = (line for line in text.split("\n") if self._may_be_in(line))
         records = [record for line in lines for record in decode_line(line.encode()).records]
         return {found for string in _strings(records) for found in self.spellings(string)}
 
     def is_in(self, text: str) -> bool:
-        return self._is_spelled_in(text) or bool(self.spellings(text))
+        return self._may_be_in(text) and (self._is_spelled_in(text) or bool(self.spellings(text)))
 
     def is_in_bytes(self, data: bytes) -> bool:
         """In these JSON lines, whose punctuation is no part of a phrase."""
         text = data.decode(errors="replace")
-        return self._is_spelled_in(text) or bool(self.spellings_in_lines(data))
+        return self._may_be_in(text) and (
+            self._is_spelled_in(text) or bool(self.spellings_in_lines(data))
+        )
 
     def is_in_episode(self, episode: Episode) -> bool:
         texts = [episode.user_message, episode.response, episode.reasoning]
         for step in episode.steps:
             texts += (step.input, step.output, step.command, step.edit, *step.paths)
-        return self._clue in _rough("\n".join(texts)) and any(map(self.is_in, texts))
+        return self._may_be_in("\n".join(texts)) and any(map(self.is_in, texts))
 
     def is_in_origin(self, origin: Origin) -> bool:
         return any(map(self.is_in, places_of(origin)))
@@ -104,11 +113,12 @@ class Needle:
         is_cut = text.endswith("…") and any(map(wanted.startswith, ends))
         return "[holds the text]" if is_cut or self.is_in(text) else text
 
+    def _may_be_in(self, text: str) -> bool:
+        return self._clue.search(_rough(text)) is not None
+
     def _is_spelled_in(self, text: str) -> bool:
-        if self._clue not in _rough(text):
-            return False
         case = str.casefold if self.ignores_case else str
-        plain = _IN_LINES.sub(lambda found: _meaning(found[0]), text).replace("\\/", "/")
+        plain = _unescaped(text).replace("\\/", "/")
         return any(case(form) in each for each in {case(text), case(plain)} for form in self._forms)
 
     def _folded(self, text: str) -> str:
@@ -124,8 +134,7 @@ class Needle:
             return re.compile(_punctuation(read) or "(?!)")
         before, after = read[: words[0].start()].strip(), read[words[-1].end() :].strip()
         start = _punctuation(before) + r"\s*" if before else r"(?<![a-zA-Z0-9])"
-        # A search finds a word in its other forms too, but not a number in a longer one.
-        end = r"\s*" + _punctuation(after) if after else r"(?!\d)" * read.rstrip()[-1].isdigit()
+        end = r"\s*" + _punctuation(after) if after else _WORD_END
         middle = _BETWEEN_WORDS.join(re.escape(word[0]) for word in words)
         return re.compile(start + middle + end, re.IGNORECASE if self.ignores_case else 0)
 
@@ -141,6 +150,7 @@ def _punctuation(text: str) -> str:
     return r"\\{0,8}".join(map(re.escape, text))
 
 
+@lru_cache(maxsize=4096)
 def _folded(text: str) -> str:
     # Decomposed, so that folding a text in pieces gives what folding it whole does.
     return unicodedata.normalize("NFKD", fold(unicodedata.normalize("NFKD", text)))
@@ -148,11 +158,15 @@ def _folded(text: str) -> str:
 
 def _rough(text: str) -> str:
     """The text without case, accents, colours and escapes of characters, made quickly."""
-    if "\\u" in text or "\x1b" in text:
-        text = _IN_LINES.sub(lambda found: _meaning(found[0]), text)
+    text = _unescaped(text)
     return (text if text.isascii() else _RUNS.sub(lambda run: _folded(run[0]), text)).lower()
 
 
+def _unescaped(text: str) -> str:
+    return without_escapes(_ESCAPES.sub(lambda found: _meaning(found[0]), text))
+
+
+@lru_cache(maxsize=4096)
 def _meaning(piece: str) -> str:
     """What an escape, a colour or a change of case stands for."""
     if not piece or re.fullmatch(r"\\+[nrt]", piece):
@@ -165,7 +179,7 @@ def _meaning(piece: str) -> str:
 
 
 def _read(
-    text: str, pieces: re.Pattern[str], folded: Callable[[str], str]
+    text: str, pieces: str, folded: Callable[[str], str]
 ) -> tuple[str, Callable[[int, int], int]]:
     """The text with these pieces folded, and the way back from a start (0) or an end (1) in it."""
     # Where each piece starts and ends in what is read, and in the text.
@@ -192,7 +206,7 @@ def _read(
             original += 1
         return original
 
-    return pieces.sub(replace, text), place
+    return re.sub(pieces, replace, text), place
 
 
 def _strings(value: object) -> Iterator[str]:

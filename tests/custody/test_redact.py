@@ -9,7 +9,10 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from khipumaq.custody.needle import Needle
 from tests.support.checkout import Checkout
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking
@@ -171,6 +174,21 @@ def test_what_a_search_finds_is_found(home, spelling, command):
     assert outputs == [f"open {MARK}.pdf"] * (command == ["redact"])
 
 
+@given(
+    words=st.lists(st.text("abcéüñøßÉABC日本", min_size=2, max_size=6), min_size=2, max_size=3),
+    form=st.sampled_from(["NFC", "NFD"]),
+    gap=st.sampled_from([" ", "-", "\n", '" "', "\\", " \x1b[1m", "\N{NO-BREAK SPACE}"]),
+    layers=st.lists(st.booleans(), max_size=2),
+)
+def test_a_spelling_is_exactly_the_piece_that_holds_the_words(words, form, gap, layers):
+    spelled = unicodedata.normalize(form, gap.join(words))
+    for only_ascii in layers:
+        spelled = json.dumps(spelled, ensure_ascii=only_ascii)[1:-1]
+    needle = Needle(" ".join(words), ignore_case=True)
+    assert needle.spellings(f"ÿÿ → ({spelled}) ÿ") == {spelled}
+    assert needle.spellings_in_lines(json.dumps({"k": [f"({spelled})"]}).encode()) == {spelled}
+
+
 def test_forget_tells_of_other_cases(home):
     home.swept(Claude().turn(PHRASE, "One."), Claude().turn(PHRASE.upper(), "Two."))
     answer = home.json("forget", "--matching", PHRASE, "--yes")
@@ -179,9 +197,9 @@ def test_forget_tells_of_other_cases(home):
 
 
 def test_another_case_inside_a_word_is_left(home):
-    home.swept(Claude().turn("Ask Anna", "The savanna, said ANNA."))
+    home.swept(Claude().turn("Ask Anna", "The savanna annals, said ANNA."))
     home.run("redact", "Anna", "--yes")
-    assert said(home.dump()) == [(f"Ask {MARK}", f"The savanna, said {MARK}.")]
+    assert said(home.dump()) == [(f"Ask {MARK}", f"The savanna annals, said {MARK}.")]
 
 
 def test_a_folder_that_a_session_moved_to_loses_it(home):
