@@ -167,9 +167,17 @@ def _own_name(places: Places) -> str:
         label, machine = "mac", hardware
     else:
         label = socket.gethostname()
-        machine = label + next((file.read_text() for file in _MACHINE_IDS if file.is_file()), "")
+        machine = label + _system_id()
     label = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
     return f"{label}-{name_of(ascii((machine.strip(), str(places.store))))[:12]}"
+
+
+def _system_id() -> str:
+    """Containers often have none."""
+    for file in _MACHINE_IDS:
+        with suppress(OSError):
+            return file.read_text(errors="replace")
+    return ""
 
 
 def _mac_id() -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from khipumaq import backup, times
 from khipumaq.config import Places, Settings
+from khipumaq.custody.pending import pending_work
 from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import ConfigError, DamagedError, KhipumaqError, StoreError
 from khipumaq.ingest.discover import discover
@@ -87,15 +88,18 @@ def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[C
         # A bad pattern stops every answer, and the check of the settings names it.
         with suppress(ConfigError):
             held = Memory(places, caller=TRUSTED).describe(is_patient=True)
-        yield _store_file(places, held, found.loss if found else " ".join(told_of_loss))
+        file = _store_file(places, held, found.loss if found else " ".join(told_of_loss))
+        pending = pending_work(settings) if settings and file.status == "ok" else []
     except (KhipumaqError, OSError) as error:
-        yield failed("store", str(error), SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP)
-        held = None
+        fix = SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP
+        file, held = failed("store", str(error), fix), None
+    yield file
     if not held:
         yield _hooks(None, places)
         return
     if found:
         yield _backup(found, is_locked(places.sweep_lock))
+    yield from (warning("pending", work.detail, work.fix) for work in pending)
     yield from _fleet(held["fleet"])
     yield _last_sweep(held["last_sweep"], minutes, places)
     yield _hooks(held["last_sweep"], places)

@@ -63,8 +63,8 @@ def rebuild(
         copies = backup.survey(settings).copies
         for lock in (backup.lock_file(places), lock_file(places.store)):
             stack.enter_context(locked(lock, progress.waiting))
-        _remove_draft(draft)
-        stack.callback(_remove_draft, draft)
+        _remove_with_folder(draft)
+        stack.callback(_remove_with_folder, draft)
         draft.parent.parent.mkdir(mode=0o700, exist_ok=True)
         with open_store(draft, create=True):
             pass
@@ -79,10 +79,11 @@ def rebuild(
     return kept
 
 
-def _remove_draft(draft: Path) -> None:
-    shutil.rmtree(draft.parent, ignore_errors=True)
+def _remove_with_folder(file: Path) -> None:
+    """Remove a file's folder, and the one above if nothing else is in it."""
+    shutil.rmtree(file.parent, ignore_errors=True)
     with suppress(OSError):
-        draft.parent.parent.rmdir()
+        file.parent.parent.rmdir()
 
 
 @contextmanager
@@ -381,7 +382,7 @@ def _merged_note(versions: list[Card], is_forgotten: bool) -> Card:
 
 
 def _episodes_file(places: Places) -> Path:
-    return erasing.set_aside(places) / "episodes.json"
+    return erasing.set_aside(places) / "waiting" / "episodes.json"
 
 
 def keep_outlines(places: Places) -> list[str]:
@@ -407,7 +408,7 @@ def keep_outlines(places: Places) -> list[str]:
             )
             replay.read(chain, chunks, keep=True)
         replay.finish()
-    _episodes_file(places).unlink()
+    _remove_with_folder(_episodes_file(places))
     notice = (
         f"The lines of {counted(len(lost), 'episode')} are in no store and no file. Their words can"
         " still be searched and recalled, with their steps as plain text."

@@ -44,7 +44,7 @@ def _sweep(job: Job, progress: Progress) -> Report:
 
         report.notices += keep_outlines(places)
     with open_store(places.store, create=True) as store:
-        if job.settings.entries or job.settings.patterns:
+        if job.settings.entries or job.settings.patterns or job.settings.doubts:
             from khipumaq.selection import Privacy
 
             report.notices += Privacy(job.settings, store).notices()

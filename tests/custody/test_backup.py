@@ -168,6 +168,38 @@ def test_an_older_copy_gets_what_came_later_and_forgets_again(home):
     home.assert_sound()
 
 
+@pytest.mark.parametrize("then", ["lost", "an older copy", "a damaged older copy"])
+def test_what_was_redacted_stays_out(home, backup, then):
+    home.swept(session := leaking(), Codex().turn(f"Use {PHRASE}", "Done"))
+    put_note(home, f"It is {PHRASE}")
+    older = home.store.read_bytes()
+    home.swept(session.reply("Later"))
+    home.run("redact", PHRASE, "--yes")
+    assert not has_trace(backup, PHRASE)
+    before, noted = by_key(home.dump()), notes(home)
+    lose(home)
+    # So that only the backup knows of the redaction.
+    shutil.rmtree(home.path / ".local/state")
+    if then != "lost":
+        home.store.write_bytes(older)
+    if then == "a damaged older copy":
+        home.sql("UPDATE chunks SET data = x'00'")
+    assert (by_key(home.swept()), notes(home)) == (before, noted)
+    assert not home.has_trace_of(PHRASE)
+    home.assert_sound()
+
+
+def test_a_redaction_reaches_a_disk_that_was_away_even_through_a_rebuild(home, disk):
+    home.swept(leaking())
+    away = disk.rename(disk.with_name("away"))
+    assert "Could not reach the backup" in told(home.json("redact", PHRASE, "--yes"))
+    before = by_key(home.dump())
+    away.rename(disk)
+    home.sql("UPDATE positions SET body = x'00'")
+    assert by_key(home.swept()) == before
+    assert (has_trace(disk, PHRASE), home.has_trace_of(PHRASE)) == (False, False)
+
+
 def test_a_rebuilt_store_goes_on_with_a_file_where_it_was(home):
     home.swept(session := Claude().turn("One", "Two").user("Open").bash("ls"))
     lose(home)

@@ -10,7 +10,8 @@ from khipumaq.store.sqlite import connection, open_store
 from khipumaq.store.sqlite.migrations import MIGRATIONS
 from tests.faults.lab import trial
 from tests.faults.process import Process
-from tests.support.custody import notes
+from tests.support.custody import PHRASE, notes
+from tests.support.home import by_key
 
 _TRIES = 30
 
@@ -36,6 +37,23 @@ def in_rebuild(ready, lab, count):
         assert sorted(notes(lab.machine)) == ["From after", "From before"]
         assert not lab.machine.store.with_name("set-aside").exists()
         _lose_store(lab)
+
+    return _kill(lab, count, seconds, [command], lab.reset, recover)
+
+
+def in_redact(ready, lab, count):
+    command = ready(lab)
+    keys = by_key(lab.machine.dump()).keys()
+    lab.keep_start()
+    seconds = lab.rehearse(command)
+    lab.take_reference()
+
+    def recover():
+        assert sorted(episode["key"] for episode in lab.machine.dump()) == sorted(keys)
+        lab.recover(command)
+        assert not lab.machine.has_trace_of(PHRASE)
+        _lose_store(lab)
+        assert not lab.machine.has_trace_of(PHRASE)
 
     return _kill(lab, count, seconds, [command], lab.reset, recover)
 

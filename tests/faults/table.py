@@ -8,6 +8,7 @@ from tests.faults import clocks, crowds, disks, kills, outages, works
 FAULTS = {
     "kill-sweep": (partial(kills.in_command, works.sweep), 50, 6),
     "kill-rebuild": (partial(kills.in_rebuild, works.rebuild), 60, 5),
+    "kill-redact": (partial(kills.in_redact, works.redact), 60, 5),
     "kill-push": (partial(kills.in_command, works.push), 30, 3),
     "kill-snapshot-import": (partial(kills.in_command, works.snapshot_import), 35, 4),
     "kill-import-0.1": (partial(kills.in_command, works.old_import), 20, 2),

@@ -3,10 +3,10 @@
 import shutil
 
 from khipumaq.store.sqlite import open_store
-from tests.support.custody import put_note
+from tests.support.custody import PHRASE, fork_of, put_note
 from tests.support.fleet import Machine
 from tests.support.old_store import keep, old_episodes, old_lines
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, Codex
 
 
 def sweep(lab):
@@ -33,6 +33,19 @@ def rebuild(lab):
     for file, data in left.items():
         file.write_bytes(data)
     return ("sweep",)
+
+
+def redact(lab):
+    lab.live_a_while()
+    claude, codex = Claude("/srv/p0"), Codex("/srv/p1")
+    for _ in range(2):
+        for session in (claude, codex):
+            lab.add_turn(session.turn(f"Use {PHRASE}", "Done."))
+        lab.machine.swept(claude, codex)
+    lab.machine.swept(fork_of(claude).turn("Forked", f"With {PHRASE}."))
+    put_note(lab.machine, f"It is {PHRASE}")
+    lab.machine.sweep()
+    return ("redact", PHRASE, "--yes")
 
 
 def push(lab):

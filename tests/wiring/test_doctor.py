@@ -157,6 +157,18 @@ def test_settings_that_keep_sessions_out_are_found(wired, text, name):
     assert list(wired.doctor(code=1)) == [name]
 
 
+def test_stored_text_that_a_new_pattern_covers_is_named_until_it_is_redacted(wired):
+    wired.configure("[redaction.patterns]\nword = Uno")
+    assert wired.doctor()["pending"]["fix"].endswith("khipumaq redact")
+    wired.run("redact", "--yes")
+    assert wired.doctor() == {}
+
+
+def test_an_entry_that_matches_nothing_is_named(wired):
+    wired.configure("[sources]\nexclude = no-such-project")
+    assert "no-such-project" in wired.doctor()["config"]["detail"]
+
+
 def test_several_faults_are_all_shown(wired):
     wired.configure("nonsense")
     wired.store.write_bytes(b"not a database" * 100)
