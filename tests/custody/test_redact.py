@@ -185,8 +185,11 @@ def test_a_spelling_is_exactly_the_piece_that_holds_the_words(words, form, gap, 
     for only_ascii in layers:
         spelled = json.dumps(spelled, ensure_ascii=only_ascii)[1:-1]
     needle = Needle(" ".join(words), ignore_case=True)
-    assert needle.spellings(f"ÿÿ → ({spelled}) ÿ") == {spelled}
-    assert needle.spellings_in_lines(json.dumps({"k": [f"({spelled})"]}).encode()) == {spelled}
+    line = json.dumps({"k": [f"({spelled})"]}).encode()
+    for found in (needle.spellings(f"ÿÿ → ({spelled}) ÿ"), needle.spellings_in_lines(line)):
+        # Without a last accent that is escaped, it is a spelling too.
+        assert spelled in found
+        assert all(map(spelled.startswith, found))
 
 
 def test_forget_tells_of_other_cases(home):

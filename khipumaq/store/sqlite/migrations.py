@@ -99,6 +99,9 @@ def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
             UNIQUE (chain, digest)
         );
         CREATE TABLE redactions (seq INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE);
+        CREATE TABLE forks (
+            parent TEXT NOT NULL, session_id TEXT NOT NULL, PRIMARY KEY (parent, session_id)
+        ) WITHOUT ROWID;
         CREATE TABLE departed (chain TEXT PRIMARY KEY) WITHOUT ROWID;
         UPDATE meta SET value = '2' WHERE name = 'residue' AND value = '1'
     """

@@ -210,7 +210,15 @@ class Writer(Lookups):
         )
 
     def remove_session(self, session_id: str) -> None:
-        self._db.execute("DELETE FROM sessions WHERE session_id = ?", [session_id])
+        for table in ("sessions", "forks"):
+            self._db.execute(f"DELETE FROM {table} WHERE session_id = ?", [session_id])
+
+    def add_fork(self, parent_id: str, session_id: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO forks VALUES (?, ?)", (parent_id, session_id))
+
+    def forks_of(self, parent_id: str) -> list[str]:
+        rows = self._db.execute("SELECT session_id FROM forks WHERE parent = ?", [parent_id])
+        return [session_id for (session_id,) in rows]
 
     def chains_of_session(self, session_id: str) -> list[Chain]:
         if self._chain_ids is None:
