@@ -16,6 +16,7 @@ from khipumaq.model import Chain
 from khipumaq.resuming.archived import Version
 from khipumaq.sources.fields import BadRecordError, Json
 from khipumaq.sources.table import SOURCES, new_parser
+from khipumaq.sources.trail import LEFT_OUT
 
 _RECORDS_PER_HARVEST = 500
 
@@ -35,7 +36,8 @@ def gist_of(chain: Chain, records: Iterable[Json]) -> Gist:
         nonlocal latest
         for episode in parser.harvest(chain.origin, open_end).episodes:
             latest = max(latest, episode.ts)
-            if episode.user_message:
+            # The mark of a turn that was left out is in no client's file.
+            if episode.user_message not in ("", LEFT_OUT):
                 said.add(hash(episode.turn))
             if episode.response:
                 said.add(hash((episode.key, episode.response)))

@@ -147,10 +147,10 @@ def test_a_local_only_session_is_not_named_to_the_fleet_or_sent_from_its_new_fol
     session = Claude("/srv/diary").turn("walrus", "One.")
     laptop.swept(session)
     (laptop.path / session.name).unlink()
-    requests = []
-    standin.server.fault = requests.append
     laptop.run("restore", session.id, code=1)
     assert not (laptop.path / session.name).exists()
+    requests = []
+    standin.server.fault = requests.append
     restored = laptop.json("restore", session.id, "--cwd", laptop.path, "--include-local-only")
     file = Path(restored["file"])
     session.cwd = str(laptop.path)
