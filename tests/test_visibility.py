@@ -25,7 +25,7 @@ ERROR = "error: the clinic calendar is missing"
 SILENT = {
     *("install", "uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
     *("fleet init", "fleet check", "fleet add-user", "fleet remove-user", "fleet retire"),
-    *("fleet report", "fleet import-0.1", "snapshot import"),
+    *("fleet report", "fleet import-0.1"),
 }
 
 
@@ -91,6 +91,7 @@ class Scene:
             "forget": [f"* {session}", "* --matching clinic"],
             "redact": ["* clinic"],
             "snapshot export": [str(self.home.path / "copy")],
+            "snapshot import": [str(self.home.path / "copy")],
             "check": [""],
             "sweep": ["* --all"],
             "ingest": [f"claude-code {self.file}"],

@@ -154,7 +154,7 @@ def test_a_broken_store_and_broken_settings_still_start_and_say_what_to_do(home)
     home.configure("not a setting")
     with Mcp(home) as server:
         assert "`khipumaq describe`" in server.greeting["instructions"]
-        with pytest.raises(ToolError, match="move it aside"):
+        with pytest.raises(ToolError, match="khipumaq sweep"):
             server.call("search", query="walrus")
         home.store.unlink()
         assert "db-config.ini, line 1" in server.call("describe")["notices"][0]
