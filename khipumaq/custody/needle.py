@@ -35,6 +35,7 @@ _IN_JSON = rf"{_IN_PLAIN}|{_ESCAPE}|\\{{1,8}}[nrt]"
 _IN_CODE = rf"{_IN_JSON}|{_HUMP}"
 _ESCAPES = regex(_ESCAPE)
 _RUNS = regex(rf"{_NOT_ASCII}{_NOT_ASCII}*")
+_ACCENTS = regex(r"(?:[\u0300-\u036f]|\\{1,8}u03[0-6][0-9a-fA-F])+")
 _WORD = regex(r"[^\W_]+")
 _BETWEEN_WORDS = r"[\W_]{1,40}?"
 _ANY_GAP = r"(?:\\[nrtbf]|[\W_]){0,1000}?"
@@ -202,9 +203,7 @@ def _read(
             read_end, start, end = spans[index - 1]
             original = (end if is_end else start) if at < read_end else end + at - read_end
         # An accent belongs to the letter before it.
-        while is_end and original < len(text) and unicodedata.combining(text[original]):
-            original += 1
-        return original
+        return accents.end() if is_end and (accents := _ACCENTS.match(text, original)) else original
 
     return re.sub(pieces, replace, text), place
 

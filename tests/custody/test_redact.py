@@ -187,9 +187,7 @@ def test_a_spelling_is_exactly_the_piece_that_holds_the_words(words, form, gap, 
     needle = Needle(" ".join(words), ignore_case=True)
     line = json.dumps({"k": [f"({spelled})"]}).encode()
     for found in (needle.spellings(f"ÿÿ → ({spelled}) ÿ"), needle.spellings_in_lines(line)):
-        # Without a last accent that is escaped, it is a spelling too.
-        assert spelled in found
-        assert all(map(spelled.startswith, found))
+        assert found == {spelled}
 
 
 def test_forget_tells_of_other_cases(home):
