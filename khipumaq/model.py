@@ -4,7 +4,8 @@ They are stored by field name, so a new field needs a default and a renamed one 
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, field, structs
@@ -32,12 +33,22 @@ class Place(Record, frozen=True):
     repository: str = ""
     checkout: str = ""
 
-    def implies(self, other: "Place") -> bool:
-        """Whether every entry that names the other place also names this one."""
-        if not other.project:
-            return self.cwd == other.cwd
-        is_below = f"{self.cwd}/".replace("\\", "/").startswith(f"{other.cwd}/".replace("\\", "/"))
-        return is_below and structs.astuple(self)[1:] == structs.astuple(other)[1:]
+
+@lru_cache(maxsize=4096)
+def _implied_by(place: Place) -> frozenset[Place]:
+    """Return the places that no entry can name without naming this one too."""
+    above = (place.cwd[:at] for at, sign in enumerate(place.cwd) if at and sign in "/\\")
+    within = (structs.replace(place, cwd=folder) for folder in above if place.project)
+    return frozenset([place, Place(place.cwd), *within])
+
+
+def new_places(known: Iterable[Place], places: Iterable[Place]) -> Iterator[Place]:
+    """Yield each place that neither a known one nor one before it implies."""
+    implied = set[Place]().union(*map(_implied_by, known))
+    for place in places:
+        if place not in implied:
+            implied |= _implied_by(place)
+            yield place
 
 
 class Visit(Record, frozen=True):
@@ -49,11 +60,10 @@ class Visit(Record, frozen=True):
 
 def first_visits(*visits: Visit) -> tuple[Visit, ...]:
     """Sort visits by time, and drop those to a place that an earlier one implies."""
-    kept: list[Visit] = []
-    for visit in sorted(set(visits), key=lambda visit: (visit.since, _depth_first(visit.place))):
-        if not any(old.place.implies(visit.place) for old in kept):
-            kept.append(visit)
-    return tuple(kept)
+    since: dict[Place, str] = {}
+    for visit in sorted(visits, key=lambda visit: (visit.since, _depth_first(visit.place))):
+        since.setdefault(visit.place, visit.since)
+    return tuple(Visit(place, since[place]) for place in new_places((), since))
 
 
 def _depth_first(place: Place) -> tuple[object, ...]:
@@ -90,17 +100,14 @@ class Origin(Record, frozen=True):
 
     def with_places(self, current: Iterable[Place] = (), earlier: Iterable[Place] = ()) -> "Origin":
         """Add places. Only those are kept that an entry could tell from the rest."""
-        kept = [self.start]
 
-        def news(places: set[Place]) -> tuple[Place, ...]:
-            count = len(kept)
-            for place in sorted(places, key=_depth_first):
-                if place.cwd not in ("", self.cwd) and not any(p.implies(place) for p in kept):
-                    kept.append(place)
-            return tuple(kept[count:])
+        def added(known: Iterable[Place], places: set[Place]) -> tuple[Place, ...]:
+            elsewhere = (place for place in places if place.cwd not in ("", self.cwd))
+            return tuple(new_places(known, sorted(elsewhere, key=_depth_first)))
 
-        now = news({*self.current, *current})
-        return structs.replace(self, current=now, earlier=news({*self.earlier, *earlier}))
+        now = added([self.start], {*self.current, *current})
+        before = added([self.start, *now], {*self.earlier, *earlier})
+        return structs.replace(self, current=now, earlier=before)
 
     def without_places(self) -> "Origin":
         has_places = self.current or self.earlier
@@ -208,12 +215,9 @@ class Session(Record, frozen=True):
     visits: tuple[Visit, ...] = ()
 
     def with_visits(self, *visits: Visit) -> "Session":
-        origin = self.origin.without_places()
-        kept = tuple(
-            visit
-            for visit in first_visits(*self.visits, *visits)
-            if origin.with_places(earlier=[visit.place]).earlier
-        )
+        origin, every = self.origin.without_places(), first_visits(*self.visits, *visits)
+        places = set(new_places([origin.start], (visit.place for visit in every)))
+        kept = tuple(v for v in every if v.place in places and v.place.cwd not in ("", origin.cwd))
         origin = origin.with_places(earlier=(visit.place for visit in kept))
         return structs.replace(self, origin=origin, visits=kept)
 

@@ -10,17 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import structs
-
 from khipumaq.config import Settings
 from khipumaq.config.entries import Entry, matches, names_of, near_miss
-from khipumaq.model import Episode, Origin, Place, Session, TitleRank
+from khipumaq.model import Origin, Place
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.text import one_line
 
 _MARK = "[redacted:"
-_MAX_FORKS = 32
 
 
 def place_of(folder: str, home: Path) -> Place:
@@ -137,61 +133,6 @@ class Privacy:
     def keeps_here(self, place: Place) -> bool:
         """Whether what is done in this place must stay on this machine."""
         return self._is_named(place) or bool(self._slips_of(place))
-
-    def keeps_part_of(self, session: Session) -> bool:
-        """Whether any of a stored session must stay on this machine."""
-        return self.is_local_only(session.origin) or self._is_kept_whole(session)
-
-    def kept_since(self, session: Session) -> str:
-        """Return when the first turn that must stay here began."""
-        return min((v.since for v in session.visits if self.keeps_here(v.place)), default="")
-
-    def shared_episodes(self, session: Session) -> list[Episode]:
-        """List those of a stored session's episodes that may leave this machine."""
-        if self._is_kept_whole(session):
-            return []
-        with self._store() as store:
-            episodes = store.get([member.key for member in store.members(session.session_id)])
-        return [each for each in episodes.values() if not self.is_local_only(each.origin)]
-
-    def shared_part(self, session: Session) -> Session | None:
-        """Describe a stored session by those of its turns that may leave this machine, if any."""
-        if not self.keeps_part_of(session):
-            return session
-        if not (episodes := sorted(self.shared_episodes(session), key=lambda each: each.ts)):
-            return None
-        from khipumaq.sources.parser import TITLE_LENGTH
-
-        own = [episode for episode in episodes if not episode.subagent] or episodes
-        prompt = next(filter(None, (episode.user_message for episode in own)), "")
-        return structs.replace(
-            session,
-            origin=session.origin.without_places(),
-            ended=episodes[-1].ts,
-            title=one_line(prompt, TITLE_LENGTH),
-            # The lowest, so that it never stands in the way of the real one.
-            title_rank=TitleRank.BRIEF,
-            branch=own[-1].branch,
-            visits=(),
-        )
-
-    def _is_kept_whole(self, session: Session) -> bool:
-        """Whether it began in such a place, or was forked from a session that had been in one."""
-        if not self.has_entries:
-            return False
-        for _ in range(_MAX_FORKS):
-            if self.is_local_only(session.origin.without_places()):
-                return True
-            if not session.forked_from:
-                break
-            with self._store() as store:
-                parent = store.session(session.forked_from)
-            if not parent:
-                break
-            if "" < self.kept_since(parent) < session.started:
-                return True
-            session = parent
-        return False
 
     @property
     def fingerprint(self) -> str:

@@ -3,10 +3,11 @@
 from khipumaq.ingest import archive
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
-from khipumaq.model import Chain
+from khipumaq.model import Batch, Chain
 from khipumaq.patterns import regex
 from khipumaq.sources.table import has_parser
 from khipumaq.store.local import FOLDERS_NOTED
+from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
 
 _FOLDER = regex(rb"""(?:"cwd"|"project"|workdir\\?["']?) ?: ?\\?["'`]([^"'`]*)|<cwd>([^<]*)""")
@@ -21,6 +22,9 @@ def note_folders(store: SqliteStore) -> None:
         if has_parser(chain) and not chain.of_outlines and _may_have_moved(store, chain):
             replay.read(chain, archive.intact_chunks(store, chain))
     replay.finish()
+    # Putting a fork again gives it the folders of the session that it was forked from.
+    sessions = (session for session, _ in store.sessions(EVERYTHING, -1))
+    store.put(Batch(sessions=[session for session in sessions if session.forked_from]))
     store.swap(FOLDERS_NOTED, None, "yes")
 
 

@@ -4,15 +4,19 @@ A session is shared up to its first turn in a folder that stays here: the episod
 turn, and as many of its chains' first chunks as hold nothing later.
 """
 
+from collections.abc import Iterable
+
 from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.ingest import archive
 from khipumaq.ingest.reindex import feed
-from khipumaq.model import Batch, Card, Chain, Episode, Member
+from khipumaq.model import Batch, Card, Chain, Episode, Member, Session, TitleRank
 from khipumaq.selection import Privacy
+from khipumaq.sources.parser import TITLE_LENGTH
 from khipumaq.sources.table import has_parser, new_parser
 from khipumaq.store.sqlite import SqliteStore
+from khipumaq.text import one_line
 
 
 class Outgoing:
@@ -28,7 +32,7 @@ class Outgoing:
     def is_cut_short(self, session_id: str) -> bool:
         """Whether some of a session stays here. The fleet store may have been sent more before."""
         session = self._local.session(session_id) if self._privacy.has_entries else None
-        return session is not None and self._privacy.keeps_part_of(session)
+        return session is not None and self._privacy.is_local_only(session.origin)
 
     def allowed(self, batch: Batch) -> Batch:
         """Return the batch without what is to stay on this machine."""
@@ -51,13 +55,13 @@ class Outgoing:
         privacy = self._privacy
         records: list[Episode | Member | Card] = [*batch.episodes, *batch.members, *batch.cards]
         named = {record.session_id for record in records}
+        named.update(session.session_id for session in batch.sessions)
         named.update(*(chain.session_ids for chain in batch.chains))
-        sessions = filter(None, map(self._local.session, named))
-        # For each session that is cut short, the keys of its episodes that are shared.
+        # For each session that is cut short, the episodes that are shared.
         shared = {
-            session.session_id: {episode.key for episode in privacy.shared_episodes(session)}
-            for session in sessions
-            if privacy.keeps_part_of(session)
+            session.session_id: self._shared_episodes(session)
+            for session in filter(None, map(self._local.session, named))
+            if privacy.is_local_only(session.origin)
         }
 
         def may_go(record: Episode | Member) -> bool:
@@ -70,7 +74,11 @@ class Outgoing:
                 e for e in batch.episodes if may_go(e) and not privacy.is_local_only(e.origin)
             ],
             members=list(filter(may_go, batch.members)),
-            sessions=list(filter(None, map(privacy.shared_part, batch.sessions))),
+            sessions=[
+                _described_by(s, shared[s.session_id].values()) if s.session_id in shared else s
+                for s in batch.sessions
+                if shared.get(s.session_id, True)
+            ],
             chains=list(chains.values()),
             chunks=[
                 c for c in batch.chunks if c.chain in chains and c.number < chains[c.chain].chunks
@@ -83,7 +91,13 @@ class Outgoing:
             ],
         )
 
-    def _shared_part(self, chain: Chain, shared: dict[str, set[str]]) -> Chain | None:
+    def _shared_episodes(self, session: Session) -> dict[str, Episode]:
+        if self._privacy.is_local_only(session.origin.without_places()):
+            return {}
+        episodes = self._local.get([each.key for each in self._local.members(session.session_id)])
+        return {key: e for key, e in episodes.items() if not self._privacy.is_local_only(e.origin)}
+
+    def _shared_part(self, chain: Chain, shared: dict[str, dict[str, Episode]]) -> Chain | None:
         if self._privacy.is_local_only(chain.origin):
             return None
         if not (cut_short := [each for each in chain.session_ids if each in shared]):
@@ -91,7 +105,8 @@ class Outgoing:
         if not has_parser(chain) or not all(shared[each] for each in cut_short):
             return None
         sessions = filter(None, map(self._local.session, cut_short))
-        until = min(map(self._privacy.kept_since, sessions))
+        visits = (visit for session in sessions for visit in session.visits)
+        until = min((v.since for v in visits if self._privacy.keeps_here(v.place)), default="")
         if (chain, until) not in self._chains:
             self._chains[chain, until] = self._first_chunks(chain, until)
         return self._chains[chain, until]
@@ -121,6 +136,21 @@ class Outgoing:
                 modified=min(chain.modified, until),
             )
         return part
+
+
+def _described_by(session: Session, shared: Iterable[Episode]) -> Session:
+    """Return the session with the title, end and branch that these episodes alone give it."""
+    episodes = sorted(shared, key=lambda episode: episode.ts)
+    own = [episode for episode in episodes if not episode.subagent] or episodes
+    prompt = next(filter(None, (episode.user_message for episode in own)), "")
+    return structs.replace(
+        session,
+        ended=episodes[-1].ts,
+        title=one_line(prompt, TITLE_LENGTH),
+        # The lowest, so that it never stands in the way of the real one.
+        title_rank=TitleRank.BRIEF,
+        branch=own[-1].branch,
+    )
 
 
 def _without_places(episode: Episode) -> Episode:

@@ -127,7 +127,7 @@ class StrandReader(FileReader):
                 yield from lines
                 yield entry.mark
 
-        for item in self._turns(chain).add(news()):
+        for item in self._turns(chain).add(news(), may_wait=True):
             if isinstance(item, Reading):
                 yield item
                 continue

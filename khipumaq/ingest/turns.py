@@ -1,19 +1,22 @@
 """Adds lines to a chain turn by turn, so that each turn is judged whole by where it worked."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 import msgspec
 
+from khipumaq import times
 from khipumaq.ingest.chains import ChainWriter
 from khipumaq.ingest.scrub import Line
-from khipumaq.model import Place
+from khipumaq.model import Place, new_places
 from khipumaq.sources.fields import Json, derived_key, identifier
 from khipumaq.sources.trail import (
     FOLDERS_RECORD,
     LEFT_OUT_RECORD,
-    MAX_PATH,
     NOWHERE,
+    Folders,
     Gap,
     Move,
     Role,
@@ -31,6 +34,12 @@ def own_line(record: Json) -> Line:
     return Line(0, msgspec.json.decode(data), data)
 
 
+def _just_before(ts: str) -> str:
+    with suppress(OverflowError):
+        return times.stamp(datetime.fromisoformat(ts) - timedelta(milliseconds=1))
+    return ts
+
+
 class Turns:
     """One reading of one chain. It may begin and end in the middle of a turn."""
 
@@ -45,18 +54,26 @@ class Turns:
         # What the prompts that were left out are called in the client's prompt history.
         self.twins: list[str] = []
 
-    def add(self, items: Iterable[Line | Checkpoint]) -> Iterator[Checkpoint]:
-        """Add the lines, and yield each checkpoint once the lines before it are in the chain."""
-        role_of = self._parser.role
+    def add(
+        self, items: Iterable[Line | Checkpoint], may_wait: bool = False
+    ) -> Iterator[Checkpoint]:
+        """Add the lines, and yield each checkpoint once the lines before it are in the chain.
+
+        With `may_wait`, a last turn is left for another reading if it may yet turn out to have
+        left an excluded folder.
+        """
+        trail = self._parser.trail
         held: list[Line | Checkpoint] = []
         # Where in `held` the next turn may have begun.
         lead_in: int | None = None
-        size, has_work, is_new = 0, True, False
+        size, has_work, is_new, cwd = 0, not trail.awaits_work, False, trail.cwd
         for item in items:
             if not isinstance(item, Line):
                 held.append(item)
                 continue
-            role = role_of(item.record)
+            role = self._parser.role(item.record)
+            if role is Role.LEAD_IN and (named := self._parser.folders(item.record).cwd):
+                role, cwd = Role.LEAD_IN if named == cwd else Role.OPENING, named
             if role is Role.LEAD_IN:
                 lead_in = len(held) if lead_in is None else lead_in
             elif role is Role.WORK:
@@ -72,15 +89,27 @@ class Turns:
             if size > _MAX_HELD_BYTES:
                 yield from self._turn(held, is_new)
                 held, lead_in, size, is_new = [], None, 0, False
-        yield from self._turn(held, is_new)
+        if not (may_wait and is_new and self._is_in_doubt(held)):
+            yield from self._turn(held, is_new)
+            trail.awaits_work = not has_work
+
+    def _is_in_doubt(self, items: list[Line | Checkpoint]) -> bool:
+        parser = self._parser
+        if any(parser.folders(item.record).cwd for item in items if isinstance(item, Line)):
+            return False
+        return any(p.cwd == parser.trail.cwd and self._is_excluded(p) for p in parser.trail.here)
 
     def _turn(self, items: list[Line | Checkpoint], is_new: bool) -> Iterator[Checkpoint]:
         records = [item.record for item in items if isinstance(item, Line)]
         excluded: tuple[Place, ...] = ()
         if records:
+            trail = self._parser.trail
             folders, cwd = self._folders(records, is_new)
-            self._announce(folders, records)
-            if excluded := tuple(filter(self._is_excluded, self._parser.trail.here)):
+            if is_new or not trail.turn_began:
+                trail.turn_began = self._first_time(records)
+            # Just before it, to take in a prompt that is already stored.
+            self._announce(folders, trail.turn_began if is_new else _just_before(trail.turn_began))
+            if excluded := tuple(filter(self._is_excluded, trail.here)):
                 self._leave_out(records, excluded, cwd, is_new)
         for item in items:
             if not isinstance(item, Line):
@@ -98,20 +127,19 @@ class Turns:
                 folders.update(named.all(cwd))
                 cwd, names_cwd, last = named.cwd or cwd, names_cwd or bool(named.cwd), named
         if cwd and not names_cwd:
-            folders.add(cwd[:MAX_PATH])
+            folders.update(Folders(cwd).all(cwd))
         return folders, cwd
 
-    def _announce(self, folders: set[str], records: list[Json]) -> None:
+    def _announce(self, folders: set[str], since: str) -> None:
         trail, start = self._parser.trail, self._chain.position.chain.origin.start
         if not folders or folders == ({place.cwd for place in trail.here} or {start.cwd}):
             return
         places = tuple(start if f == start.cwd else self._locate(f) for f in sorted(folders))
         known = [start, *(visit.place for visit in trail.visits)]
-        if not all(any(old.implies(place) for old in known) for place in places):
+        if any(new_places(known, places)):
             # The turns before this one can then be shared without it.
             self._chain.cut()
-        move = Move(places, self._first_time(records))
-        self._chain.add(own_line({"type": FOLDERS_RECORD, "move": move}))
+        self._chain.add(own_line({"type": FOLDERS_RECORD, "move": Move(places, since)}))
 
     def _leave_out(
         self, records: list[Json], excluded: tuple[Place, ...], cwd: str, is_new: bool

@@ -192,6 +192,8 @@ class Parser(Struct, omit_defaults=True):
 
     def _mark(self, gap: Gap) -> None:
         """Put an episode that says so in the place of a turn that was left out."""
+        if [read_time(gap.since), read_time(gap.until)] != [gap.since, gap.until] or not gap.key:
+            raise BadRecordError("a mark of a turn that was left out, which is damaged")
         trail, self.ts = self.trail, gap.until
         trail.gaps = [*(old for old in trail.gaps if old.key != gap.key), gap]
         if not (moment := self.gap_moment()):

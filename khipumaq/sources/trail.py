@@ -21,13 +21,15 @@ LIFTED_RECORD = "khipumaq.lifted"
 LEFT_OUT = "[A turn in an excluded folder was left out.]"
 
 MAX_PATH = 4096
+# A session can have hundreds of these copies of its checkout, and no entry would name one.
+_AGENT_WORKTREE = regex(r"[/\\]\.claude[/\\]worktrees[/\\]agent-[0-9a-f]+(?=[/\\]|$)")
 _ABSOLUTE = regex(r"[/\\~]|[A-Za-z]:")
 
 
 class Role(Enum):
     """What a record says about where a turn begins. Most say nothing."""
 
-    # It belongs to the next turn if a prompt follows, and else to this one.
+    # It belongs to the next turn if a prompt follows or it names a new folder, else to this one.
     LEAD_IN = 1
     # It opens a turn, unless one has just been opened.
     OPENING = 2
@@ -52,7 +54,9 @@ class Folders(NamedTuple):
             each if _ABSOLUTE.match(each) else posixpath.normpath(posixpath.join(cwd, each))
             for each in workdirs
         ]
-        return [folder[:MAX_PATH] for folder in (self.cwd, *found) if folder]
+        return [
+            _AGENT_WORKTREE.sub("", folder[:MAX_PATH]) for folder in (self.cwd, *found) if folder
+        ]
 
 
 NOWHERE = Folders()
@@ -88,6 +92,9 @@ class Trail(Struct, omit_defaults=True):
     lifted: list[Gap] = field(default_factory=list)
     # The versions of the open ends that were there before the latest move.
     left_behind: dict[str, int] = field(default_factory=dict)
+    # For a reading that goes on in the middle of a turn. The archive does not tell these.
+    turn_began: str = ""
+    awaits_work: bool = False
 
     def move(self, move: Move) -> None:
         self.here = move.places

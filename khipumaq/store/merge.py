@@ -32,17 +32,13 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
             incoming if is_original or (finds_prompt and not _holds_prompt(stored)) else stored
         )
         replaces = content.replaces
-    first, second = (incoming, stored) if is_original else (stored, incoming)
-    origin = _labelled(first, second)
-    if second.session_id == first.session_id or content.said != first.said:
-        theirs = second.origin
-        origin = origin.with_places(theirs.current, (theirs.start, *theirs.earlier))
+    first = incoming if is_original else stored
     return structs.replace(
         content,
         replaces=replaces,
         twin=stored.twin or incoming.twin,
         session_id=first.session_id,
-        origin=origin,
+        origin=_labelled(first, stored if is_original else incoming),
         ts=first.ts,
         copied=first.copied,
         subagent=first.subagent,

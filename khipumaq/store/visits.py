@@ -5,70 +5,103 @@ only known here, in whatever order the files arrive. Only a machine's own store 
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from khipumaq.model import Batch, Episode, Place, Session, Visit, first_visits
+from khipumaq.model import Batch, Episode, Origin, Place, Session, Visit, new_places
 from khipumaq.store import rules
 from khipumaq.store.protocol import Written
 
 
-def apply(batch: Batch, tables: rules.Tables) -> Written:
+class Tables(rules.Tables, Protocol):
+    def add_fork(self, parent_id: str, session_id: str) -> None: ...
+    def forks_of(self, parent_id: str) -> list[str]: ...
+
+
+def apply(batch: Batch, tables: Tables) -> Written:
     """Put the batch, and spread what it says about folders."""
     named = {each.session_id for each in batch.sessions} | {m.session_id for m in batch.members}
     before = {session_id: tables.session(session_id) for session_id in named}
+    copies = _copies(batch, tables)
     written = rules.apply(batch, tables)
-    touched = _touched(batch, written, tables)
-    for session_id in sorted(named | touched.keys()):
-        if not (stored := tables.session(session_id)):
+    touched = _touched(copies, tables)
+    waiting = sorted(named | touched.keys())
+    while waiting:
+        if not (stored := tables.session(session_id := waiting.pop())):
             continue
-        episodes = touched.get(session_id, [])
+        if stored.forked_from:
+            tables.add_fork(stored.forked_from, session_id)
+        episodes = touched.pop(session_id, [])
         session = _with_inherited(stored, episodes, tables)
         if session != stored:
             tables.set_session(session)
-        old = before.get(session_id, stored)
-        if old and (old.visits, old.origin.cwd) != (session.visits, session.origin.cwd):
-            keys = (member.key for member in tables.members_of_session(session_id))
-            episodes = list(filter(None, map(tables.episode, keys)))
+        old = before.pop(session_id, stored)
+        if not old or (old.visits, old.origin.cwd) != (session.visits, session.origin.cwd):
+            waiting += tables.forks_of(session_id)
+            if old:
+                keys = (member.key for member in tables.members_of_session(session_id))
+                episodes = list(filter(None, map(tables.episode, keys)))
         _add_to_episodes(session, episodes, tables)
     return written
 
 
-def _touched(batch: Batch, written: Written, tables: rules.Tables) -> dict[str, list[Episode]]:
-    """Return the batch's episodes as they are stored, by each session that has them."""
-    added = set(written.added).difference(written.removed)
-    sessions: dict[str, set[str]] = {}
-    for member in batch.members:
-        sessions.setdefault(member.key, set()).add(member.session_id)
+def _copies(batch: Batch, tables: Tables) -> dict[str, list[Episode]]:
+    """Return the batch's episodes by key, each after the stored one if there is one."""
     copies: dict[str, list[Episode]] = {}
     for episode in batch.episodes:
-        copies.setdefault(episode.key, []).append(episode)
+        if episode.key not in copies:
+            copies[episode.key] = list(filter(None, [tables.episode(episode.key)]))
+        copies[episode.key].append(episode)
+    return copies
+
+
+def _touched(copies: dict[str, list[Episode]], tables: Tables) -> dict[str, list[Episode]]:
+    """Return those episodes as they are now stored, by each session that has them."""
     touched: dict[str, list[Episode]] = {}
-    for key, (first, *others) in copies.items():
-        stored: Episode | None = first
-        if others or key not in added:
-            stored = tables.episode(key)
-            sessions[key] = {member.session_id for member in tables.members_of_episode(key)}
-        for session_id in sessions.get(key, ()) if stored else ():
-            touched.setdefault(session_id, []).append(stored or first)
+    for key, same in copies.items():
+        if episode := same[0] if len(same) == 1 else _united(key, same, tables):
+            for member in tables.members_of_episode(key):
+                touched.setdefault(member.session_id, []).append(episode)
     return touched
 
 
-def _with_inherited(session: Session, episodes: list[Episode], tables: rules.Tables) -> Session:
+def _united(key: str, copies: list[Episode], tables: Tables) -> Episode | None:
+    """Give a merged episode the places of its copies, except of a fork's that added nothing."""
+    if not (stored := tables.episode(key)):
+        return None
+    origin, differ = stored.origin, any(copy.said != stored.said for copy in copies)
+    for copy in copies:
+        if differ or not copy.copied or copy.session_id == stored.session_id:
+            origin = origin.with_places(copy.origin.current, _places(copy))
+    return _set_origin(stored, origin, tables)
+
+
+def _set_origin(stored: Episode, origin: Origin, tables: Tables) -> Episode:
+    if origin == stored.origin:
+        return stored
+    tables.remove_episode(stored)
+    tables.add_episode(episode := replace(stored, origin=origin))
+    return episode
+
+
+def _with_inherited(session: Session, episodes: list[Episode], tables: Tables) -> Session:
     """Add the places of the session that it was forked from, and of the episodes that it has."""
-    found: list[Visit] = []
-    for episode in episodes:
+    since: dict[Place, str] = {}
+    for episode in sorted(episodes, key=lambda episode: episode.ts, reverse=True):
         origin = episode.origin
         if origin.current or origin.earlier or origin.cwd != session.origin.cwd:
-            found += (Visit(place, episode.ts) for place in _places(episode))
-    parent = tables.session(session.forked_from) if session.forked_from else None
-    # A fork that copies nothing still knows all that was said before it.
-    if parent:
-        found.append(Visit(parent.origin.start, ""))
-        found += (Visit(v.place, "") for v in parent.visits if v.since < session.started)
+            since |= dict.fromkeys(_places(episode), episode.ts)
     known = [visit.place for visit in session.visits]
-    new = (v for v in first_visits(*found) if not any(old.implies(v.place) for old in known))
-    return session.with_visits(*new) if found else session
+    new = [
+        Visit(place, since[place])
+        for place in new_places(known, sorted(since, key=since.__getitem__))
+    ]
+    # A fork that copies nothing still knows all that was said before it.
+    if session.forked_from and (parent := tables.session(session.forked_from)):
+        new.append(Visit(parent.origin.start, ""))
+        new += (Visit(v.place, "") for v in parent.visits if v.since < session.started)
+    return session.with_visits(*new) if new else session
 
 
 def _places(episode: Episode) -> Iterator[Place]:
@@ -76,7 +109,7 @@ def _places(episode: Episode) -> Iterator[Place]:
     return (place for place in (origin.start, *origin.current, *origin.earlier) if place.cwd)
 
 
-def _add_to_episodes(session: Session, episodes: Iterable[Episode], tables: rules.Tables) -> None:
+def _add_to_episodes(session: Session, episodes: Iterable[Episode], tables: Tables) -> None:
     turns: dict[str, list[Episode]] = {}
     for episode in episodes:
         is_plain = not session.visits and episode.origin.cwd == session.origin.cwd
@@ -86,11 +119,7 @@ def _add_to_episodes(session: Session, episodes: Iterable[Episode], tables: rule
         ended = max(episode.ts for episode in turn)
         places = {visit.place for visit in session.visits if visit.since < ended}
         places.update([session.origin.start], *map(_places, turn))
+        wanted = {o: o.with_places(earlier=places) for o in {episode.origin for episode in turn}}
         for episode in turn:
-            if episode.origin.with_places(earlier=places) == episode.origin:
-                continue
-            if stored := tables.episode(episode.key):
-                tables.remove_episode(stored)
-                tables.add_episode(
-                    replace(stored, origin=stored.origin.with_places(earlier=places))
-                )
+            if wanted[episode.origin] != episode.origin and (stored := tables.episode(episode.key)):
+                _set_origin(stored, stored.origin.with_places(earlier=places), tables)

@@ -35,7 +35,7 @@ _SHELLS = ("Bash", "PowerShell")
 _PASTE_LENGTH = 500
 _LEAD_INS = ("queue-operation", "file-history-snapshot")
 # What a record keeps when its turn is left out.
-_FRAME = ("isSidechain", "agentId", "userType", "cwd", "sessionId", "version", "uuid", "timestamp")
+_FRAME = ("isSidechain", "agentId", "userType", "sessionId", "version", "uuid", "timestamp")
 
 
 class ClaudeParser(Parser):
@@ -58,19 +58,13 @@ class ClaudeParser(Parser):
         kind = record.get("type")
         if kind != "user":
             return Role.WORK if kind == "assistant" else Role.LEAD_IN if kind in _LEAD_INS else None
-        content = mapping(record.get("message")).get("content")
-        parts = blocks(content)
+        parts = blocks(mapping(record.get("message")).get("content"))
         kinds = [part.get("type") for part in parts]
         if "tool_result" in kinds or record.get("isSidechain") is True:
             return Role.WORK
-        says_something = (
-            "image" in kinds or "document" in kinds or typed(parts, is_marked_typed(record))
-        )
-        return (
-            Role.PROMPT
-            if (is_from_person(record) and says_something) or content == LEFT_OUT
-            else None
-        )
+        has_image = "image" in kinds or "document" in kinds
+        is_prompt = is_from_person(record) and (has_image or typed(parts, is_marked_typed(record)))
+        return Role.PROMPT if is_prompt else None
 
     def stand_ins(self, records: list[Json]) -> list[Json]:
         """Claude Code resumes by following each record's parent, so those links must hold."""

@@ -41,7 +41,8 @@ _REMEMBERED_THOUGHTS = 32
 _CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 # In a call's JSON, or in the script that makes the call.
 _WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
-_OPENINGS = ("task_started", "turn_started", "user_message", "UserMessage")
+_OPENINGS = ("user_message", "UserMessage")
+_LEAD_INS = ("session_meta", "turn_context", "task_started", "turn_started")
 _WORK = ("task_complete", "turn_complete", "turn_aborted", "agent_message", "AgentMessage")
 
 
@@ -93,7 +94,7 @@ class CodexParser(Parser):
             return Role.OPENING
         if kind in _WORK or speaker == "assistant" or kind.endswith(("_call", "_output")):
             return Role.WORK
-        is_lead_in = speaker or record.get("type") in ("session_meta", "turn_context")
+        is_lead_in = speaker or kind in _LEAD_INS or record.get("type") in _LEAD_INS
         return Role.LEAD_IN if is_lead_in else None
 
     def stand_ins(self, records: list[Json]) -> list[Json]:
