@@ -140,6 +140,15 @@ def test_a_question_says_that_the_store_was_lost(home):
     lose(home)
     answer = told(home.search("walrus"))
     assert ("was lost" in answer, "is empty" in answer) == (True, False)
+    error = home.run("recall", "abcdef12", code=1).stderr
+    assert ("was lost" in error, "is empty" in error) == (True, False)
+
+
+def test_a_note_reaches_the_backup_at_once_and_leaves_it_at_once(home, backup):
+    note_id = home.json("remember", f"It is {PHRASE}")["id"]
+    assert has_trace(backup, PHRASE)
+    home.run("notes", "--forget", note_id)
+    assert not has_trace(backup, PHRASE)
 
 
 def test_what_a_new_store_took_in_meanwhile_is_kept(home):
