@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 import zstandard
+from msgspec import structs
 
 from khipumaq.errors import BackupError
 from khipumaq.model import Card, Record, Tombstone
@@ -105,10 +106,10 @@ class Copy:
         return {file.name for file in self.path.glob("attachments/*")}
 
     def note(self, note_id: str) -> Card | None:
-        return _record(self._file("notes", note_id), Card)
+        return _note(self._file("notes", note_id))
 
     def notes(self) -> list[Card]:
-        return self._records("notes", Card)
+        return list(filter(None, map(_note, self._files("notes"))))
 
     def tombstone(self, session_id: str) -> Tombstone | None:
         return _record(self._file("tombstones", session_id), Tombstone)
@@ -118,7 +119,7 @@ class Copy:
         return any(self._file("tombstones", each).exists() for each in session_ids)
 
     def tombstones(self) -> list[Tombstone]:
-        return self._records("tombstones", Tombstone)
+        return list(filter(None, (_record(file, Tombstone) for file in self._files("tombstones"))))
 
     def identity(self) -> Identity | None:
         return _record(self.path / _IDENTITY, Identity)
@@ -145,7 +146,8 @@ class Copy:
 
     def put_note(self, note: Card) -> None:
         file = self._file("notes", note.id)
-        self._put(file, note)
+        # On a line of its own, where `zstd -dc` shows it as text.
+        self._put(file, structs.replace(note, data=b""), note.data)
         if note.redacted or note.is_forgotten_note:
             # What a syncing program keeps beside a file that changed.
             self._remove(set(file.parent.glob(f"{name_of(note.id)}*")) - {file})
@@ -196,14 +198,12 @@ class Copy:
     def _attachment_file(self, digest: str) -> Path:
         return self.path / "attachments" / _hex(digest)
 
-    def _records(self, part: str, kind: type[_Kind]) -> list[_Kind]:
-        names = _names(self.path / part, ".json.zst")
-        records = (_record(self.path / part / name, kind) for name in names)
-        return [record for record in records if record is not None]
+    def _files(self, part: str) -> list[Path]:
+        return [self.path / part / name for name in _names(self.path / part, ".json.zst")]
 
-    def _put(self, file: Path, record: object) -> None:
+    def _put(self, file: Path, record: object, second_line: bytes = b"") -> None:
         packer = zstandard.ZstdCompressor(write_checksum=True)
-        data = packer.compress(msgspec.json.encode(record))
+        data = packer.compress(msgspec.json.encode(record) + b"\n" + second_line)
         if _read(file) != data:
             self._write(file, data)
 
@@ -267,10 +267,20 @@ def _read(file: Path) -> bytes | None:
 
 
 def _record(file: Path, kind: type[_Kind]) -> _Kind | None:
-    try:
+    return _unpacked(file, kind)[0]
+
+
+def _note(file: Path) -> Card | None:
+    note, data = _unpacked(file, Card)
+    return note and structs.replace(note, data=data)
+
+
+def _unpacked(file: Path, kind: type[_Kind]) -> tuple[_Kind | None, bytes]:
+    """The record on a file's first line, and what follows that."""
+    with suppress(zstandard.ZstdError, msgspec.DecodeError):
         unpacker = zstandard.ZstdDecompressor().decompressobj()
-        plain = unpacker.decompress(_read(file) or b"")
+        first, _, rest = unpacker.decompress(_read(file) or b"").partition(b"\n")
         # Only at the end of the frame has its checksum been tested.
-        return msgspec.json.decode(plain, type=kind) if unpacker.eof else None
-    except (zstandard.ZstdError, msgspec.DecodeError):
-        return None
+        if unpacker.eof:
+            return msgspec.json.decode(first, type=kind), rest
+    return None, b""

@@ -147,7 +147,7 @@ def test_a_question_says_that_the_store_was_lost(home):
 def test_a_note_reaches_the_backup_at_once_and_leaves_it_at_once(home, backup):
     note_id = home.json("remember", f"It is {PHRASE}")["id"]
     assert has_trace(backup, PHRASE)
-    home.run("notes", "--forget", note_id)
+    home.run("remember", "--forget", note_id)
     assert not has_trace(backup, PHRASE)
 
 
