@@ -3,27 +3,27 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import chain as chained
-from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import structs
 
-from khipumaq import backup, remembered, times
+from khipumaq import backup, times
 from khipumaq.backup import Copy
+from khipumaq.backup.merging import merged, merged_note
 from khipumaq.config import Database, Places, Settings
 from khipumaq.errors import StoreError
 from khipumaq.ingest import archive, erasing
 from khipumaq.ingest.job import Progress
+from khipumaq.ingest.lost_lines import put_by, remove_with_folder
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import NOTE, Attachment, Batch, Card, Chain, Episode, Origin
 from khipumaq.private import locked
-from khipumaq.slices import slices
 from khipumaq.sources.fields import derived_key
 from khipumaq.sources.table import has_parser
 from khipumaq.store.local import STORE_ID, Position
@@ -63,8 +63,8 @@ def rebuild(
         copies = backup.survey(settings).copies
         for lock in (backup.lock_file(places), lock_file(places.store)):
             stack.enter_context(locked(lock, progress.waiting))
-        _remove_with_folder(draft)
-        stack.callback(_remove_with_folder, draft)
+        remove_with_folder(draft)
+        stack.callback(remove_with_folder, draft)
         draft.parent.parent.mkdir(mode=0o700, exist_ok=True)
         with open_store(draft, create=True):
             pass
@@ -77,13 +77,6 @@ def rebuild(
         backup.tell_next_sweep(places, notices)
         replace_store(places.store, draft)
     return kept
-
-
-def _remove_with_folder(file: Path) -> None:
-    """Remove a file's folder, and the one above if nothing else is in it."""
-    shutil.rmtree(file.parent, ignore_errors=True)
-    with suppress(OSError):
-        file.parent.parent.rmdir()
 
 
 @contextmanager
@@ -250,7 +243,7 @@ class _Rebuild:
             ids = self._fleet.stamps(NOTE, EVERYTHING).keys() - versions.keys()
             own = (note for note in self._fleet.cards(NOTE, list(ids)) if self._is_own(note.origin))
             versions |= {note.id: [note] for note in own}
-        notes = {i: _merged_note(each, i in forgotten) for i, each in versions.items()}
+        notes = {i: merged_note(each, i in forgotten) for i, each in versions.items()}
         self._new.put(Batch(cards=list(notes.values())))
         self.is_old_stale |= any(
             (now.is_forgotten_note, now.redacted) != (note.is_forgotten_note, note.redacted)
@@ -297,8 +290,7 @@ class _Rebuild:
         ]
         if lost:
             self.may_have_lost = True
-            earlier = remembered.read(_episodes_file(self._places), list[Episode]) or []
-            remembered.write(_episodes_file(self._places), earlier + lost)
+            put_by(self._places, lost)
 
     def _is_redacted_since(self, episode: Episode) -> bool:
         return self.is_old_stale and episode.session_id in self._new.redacted_sessions()
@@ -333,104 +325,3 @@ def require_parser(chain: Chain) -> Chain:
             " Upgrade khipumaq, then run the command again."
         )
     return chain
-
-
-def merged(versions: Sequence[Archived]) -> list[Archived]:
-    """Join the copies of one chain, except those that went on in different ways.
-
-    The copy that was redacted last is right about all the chunks that it has.
-    """
-    latest = max(versions, key=lambda each: (each.chain.redacted, len(each.digests)))
-    kept: list[Archived] = []
-    for each in versions:
-        if each.chain.redacted < latest.chain.redacted:
-            more = each.digests[len(latest.digests) :]
-            each = Archived(
-                structs.replace(latest.chain, chunks=latest.chain.chunks + len(more)),
-                latest.digests + more,
-                each.attachments,
-                None if more else latest.position,
-            )
-        same = next((n for n, other in enumerate(kept) if _agree(each, other)), None)
-        if same is None:
-            kept.append(each)
-        else:
-            kept[same] = _joined(kept[same], each)
-    return kept
-
-
-def _agree(one: Archived, other: Archived) -> bool:
-    return all(a == b or not (a and b) for a, b in zip(one.digests, other.digests, strict=False))
-
-
-def _joined(one: Archived, other: Archived) -> Archived:
-    shorter, longer = sorted((one, other), key=lambda each: len(each.digests))
-    positions = filter(None, (longer.position, shorter.position))
-    return Archived(
-        longer.chain,
-        tuple(a or b for a, b in zip_longest(one.digests, other.digests, fillvalue="")),
-        tuple(dict.fromkeys(one.attachments + other.attachments)),
-        max(positions, key=lambda position: position.chain.chunks, default=None),
-    )
-
-
-def _merged_note(versions: list[Card], is_forgotten: bool) -> Card:
-    best = max(versions, key=lambda note: (note.redacted, note.version, note.data))
-    if is_forgotten or any(note.is_forgotten_note for note in versions):
-        return best.emptied()
-    return structs.replace(best, version=max(note.version for note in versions))
-
-
-def _episodes_file(places: Places) -> Path:
-    return erasing.set_aside(places) / "waiting" / "episodes.json"
-
-
-def keep_outlines(places: Places) -> list[str]:
-    """Archive as they are the episodes that a rebuild and a sweep have found no lines for."""
-    if not (waiting := remembered.read(_episodes_file(places), list[Episode])):
-        return []
-    with open_store(places.store, create=True) as store:
-        forgotten = store.outbox.tombstoned()
-        lost = [
-            episode
-            for episode in {episode.key: episode for episode in waiting}.values()
-            if episode.session_id not in forgotten and not store.get([episode.key])
-        ]
-        lost.sort(key=lambda episode: (episode.session_id, episode.ts))
-        replay = Replay(store, Progress())
-        for session_id, group in groupby(lost, key=lambda episode: episode.session_id):
-            episodes = list(group)
-            origin = structs.replace(episodes[0].origin, imported=True)
-            chunks = list(_as_chunks(episodes))
-            chain_id = derived_key("outlines", *(episode.key for episode in episodes))
-            chain = Chain(
-                chain_id, origin, episodes[0].ts, (session_id,), len(chunks), of_outlines=True
-            )
-            replay.read(chain, chunks, keep=True)
-        replay.finish()
-    _remove_with_folder(_episodes_file(places))
-    notice = (
-        f"The lines of {counted(len(lost), 'episode')} are in no store and no file. Their words can"
-        " still be searched and recalled, with their steps as plain text."
-    )
-    return [notice] if lost else []
-
-
-def _as_chunks(episodes: list[Episode], size: int = 200) -> Iterable[bytes]:
-    for some in slices(episodes, size):
-        yield msgspec.json.Encoder().encode_lines(map(_outline, some))
-
-
-def _outline(episode: Episode) -> dict[str, str]:
-    """As `sources/outlines.py` reads it."""
-    steps = (f"{step.tool} {step.input}\n{step.output}" for step in episode.steps)
-    return {
-        "id": episode.key,
-        "session_id": episode.session_id,
-        "ts": episode.ts,
-        "user_message": episode.user_message,
-        "response": episode.response,
-        "state_text": "\n\n".join(filter(None, [episode.reasoning, *steps])),
-        "model": episode.model,
-        "agent_id": episode.agent_id,
-    }

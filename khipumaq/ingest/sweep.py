@@ -40,7 +40,7 @@ def _sweep(job: Job, progress: Progress) -> Report:
     places = job.settings.places
     report = _read(job, discover(job.settings), progress)
     if places.store.with_name("set-aside").exists():
-        from khipumaq.ingest.rebuilding import keep_outlines
+        from khipumaq.ingest.lost_lines import keep_outlines
 
         report.notices += keep_outlines(places)
     with open_store(places.store, create=True) as store:

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from khipumaq.backup.merging import merged
 from khipumaq.errors import ReplacedError
 from khipumaq.ingest import archive, mending
-from khipumaq.ingest.rebuilding import merged
 from khipumaq.model import Attachment, Batch, Chain, Origin
 from khipumaq.store.arango import schema
 from khipumaq.store.sqlite import connection, open_store
