@@ -239,9 +239,11 @@ def answers_of_upkeep(release):
     event = json.dumps({"hook_event_name": "SessionStart", "cwd": str(solo.path / "shop")})
     for line in ("hook claude-code", "hook codex", "codex-hook"):
         answers.note(line, json.loads(solo.run(*line.split(), given=event)))
-    with solo.store.open("r+b") as store:
+    # Nothing has run in this home since the release, so the damaged store is its only copy.
+    (laptop := release.machine("laptop")).config.unlink()
+    with laptop.store.open("r+b") as store:
         store.write(b"not a database")
-    answers.ask("check --repair")
+    answers.ask("check --repair", laptop.json)
     return answers
 
 

@@ -88,8 +88,8 @@ def test_an_earlier_snapshot_adds_nothing_and_brings_back_nothing_that_was_forgo
 def test_what_was_forgotten_stays_out_of_a_store_that_is_made_anew(release):
     solo = release.machine("solo")
     solo.store.unlink()
-    solo.run("sweep")
     solo.run("snapshot", "import", release.folder / "earlier.snapshot")
+    solo.run("sweep")
     assert_whole(release, solo)
 
 

@@ -1,18 +1,22 @@
 """Makes a command believe that it runs on the machine that `TEST_HOST` names.
 
-Python imports this at its start. Without the system's machine id, khipumaq takes the one in its
-state folder, so a home keeps its identity wherever it is unpacked.
+Python imports this at its start. The system's machine id reads as empty, as in many containers.
+So khipumaq takes the one in its state folder, and a home keeps its identity wherever it is.
 """
 
+import builtins
+import io
 import os
 import socket
-import sys
 
 
-def _hide_machine_id(event, args):
-    if event == "open" and str(args[0]) in ("/etc/machine-id", "/var/lib/dbus/machine-id"):
-        raise FileNotFoundError(args[0])
+def _without_machine_id(real_open):
+    def opened(file, *args, **options):
+        is_id = str(file) in ("/etc/machine-id", "/var/lib/dbus/machine-id")
+        return real_open(os.devnull if is_id else file, *args, **options)
+
+    return opened
 
 
 socket.gethostname = lambda: os.environ["TEST_HOST"]
-sys.addaudithook(_hide_machine_id)
+builtins.open = io.open = _without_machine_id(io.open)
