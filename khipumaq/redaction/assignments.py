@@ -46,14 +46,14 @@ _SPACED = _form(rf"""(?:[ \t]{{1,40}}+(?:\d[ ])?|",[ ]?(?=")) {VALUE}""")
 _ELEMENT = _form(r"""(?:["']|</key>\s{0,40}<string)? > (?P<bare>[^<\n]{1,4000}+) (?P<quoted>)</""")
 _PAIRED = _form(
     rf"""["']? (?: :?[ ]?\{{? | , )
-    (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:type|description|sensitive|noecho|value(?=:[ ]""))
+    (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:\#|type|description|sensitive|noecho|value(?=:[ ]""))
        [^\n]{{0,200}}+ ){{0,4}}
     (?:{NEXT_LINE})? [ ]{{0,40}} ["']? (?i:(?:parameter)?value|default) ["']?
     [ ]{{0,20}} [:=] [ ]? {VALUE}"""
 )
 _BELOW = _form(
     rf"""["']? [ ]? (?::(?:[ ][|>][+-]?)?|=(?:[ ]\()?) {NEXT_LINE} [ \t]{{1,40}} (?:-[ ])?
-    {VALUE} [,;]? {LINE_END}"""
+    {VALUE} [,;]? {LINE_END} (?P<more>(?:{NEXT_LINE} [ \t]{{1,40}} [\w+/=]{{16,}}+ {LINE_END})*)"""
 )
 _DEFAULT = _form(
     rf"""(?: (?:["'][)\]])? [ ]? (?:\|\||\?\?|\?:|or(?=[ ])|\{{|\.unwrap_or\w{{0,5}}\((?:\|_?\|)?)
@@ -65,7 +65,7 @@ _ARGUMENT = _form(rf"""["'] \)? (?:,[ ]?|\.(?:fill|type|send_?[kK]eys)\() {QUOTE
 _SETTER = _form(rf"""\( {QUOTED} \)""")
 _COMPARED = _form(rf"""["']?\]? [ ]?[!=]==?[ ]? {QUOTED}""")
 
-_NEXT_SETTING = regex(r"[&;,][A-Za-z][\w.-]{1,40}=|</|&amp;|\\{2}")
+_NEXT_SETTING = regex(r"[&;,][A-Za-z][\w.-]{1,40}=|</|&amp;|\\{2}|\)\]\(")
 _GROUPS = regex(rf"(?:[a-z]{{4}}|{MARK.pattern})(?: [a-z]{{4}}){{3}}(?![\w ])")
 _MORE_WORDS = regex(rf"(?: [a-z]+){{2,23}}{LINE_END}")
 _AT_LINE_START = regex(rf"{LINE_START}[ \t#-]*\Z")
@@ -74,6 +74,8 @@ _SETS_WITH_SPACE = regex(
     r"(?:\b(?:ENV|ARG|define|set(?: -\w+)?|setx|setenv|enable|login \S+|connect \S+)"
     r"\s+(?:\S*[:/])?)\Z"
 )
+# One of the results in `ok ? "pass" : "fail"`, or a part of a URN or an AWS name.
+_IS_NO_NAME = regex(r"""\? ?["']\Z|\b[au]rn:\S*\Z|AWS::\w+::\Z""")
 _IS_FIRST_ARGUMENT = regex(r"""\(\s*["'][#\w:-]{0,20}\Z""")
 
 
@@ -106,7 +108,8 @@ def _name_length(text: str, start: int) -> int:
 
 def _from_operator(name: str, before: str, found: re.Match[str]) -> Span | None:
     text, operator = found.string, found["operator"]
-    if re.search(r"""\? ?["']\Z""", before) or _is_verdict(name, before, operator):
+    is_substitution = found["quote"] == "`" and operator == "="
+    if is_substitution or _IS_NO_NAME.search(before) or _is_verdict(name, before, operator):
         return None
     value, span = value_of(found, kind_of(name))
     if found["quoted"]:
@@ -129,11 +132,18 @@ def _from_operator(name: str, before: str, found: re.Match[str]) -> Span | None:
     span = span._replace(end=span.start + len(value))
     if holds(name) is Holds.PASSWORD and (groups := _GROUPS.match(text, span.start)):
         return span._replace(end=groups.end())
-    is_phrase = re.search(r"(?i)phrase|mnemonic", name) and _MORE_WORDS.match(text, span.end)
-    if is_phrase and is_secret(name, text[span.start : is_phrase.end()]):
-        return span._replace(end=is_phrase.end())
+    if (more := _MORE_WORDS.match(text, span.end)) and holds(name) is Holds.PASSWORD:
+        phrase = text[span.start : more.end()]
+        is_setting = operator == ": " and name.islower() and _AT_LINE_START.search(before)
+        is_expected = re.search(r"(?i)phrase|mnemonic", name) is not None
+        if is_secret(name, phrase) and (is_expected or (is_setting and _is_no_sentence(phrase))):
+            return span._replace(end=more.end())
     value = _without_mark(value)
     return span if _is_bare_secret(name, value, before, operator, text, span.end) else None
+
+
+def _is_no_sentence(phrase: str) -> bool:
+    return all(len(word) > 3 for word in phrase.split()) and not values.reads_as_code(phrase)
 
 
 def _without_mark(value: str) -> str:
@@ -158,11 +168,17 @@ def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str
     if values.is_expression(value + following if following in ")]" else value):
         stands_alone = is_setting or _AT_LINE_END.match(text, end + (following in ")]}.:"))
         return bool(stands_alone) and values.is_jumbled(value)
+    if not is_setting and re.match(r"(?:!\d|[A-Za-z_$][\w.]*)[,;][A-Za-z_$]", value):
+        # In minified code, the next statement follows at once.
+        return len(value) < 40 and values.is_jumbled(value)
     if not values.IS_VARIABLE.fullmatch(value):
         is_password = holds(name) is Holds.PASSWORD and name.lower() != "pass"
         stands_out = values.looks_random(value) or values.looks_chosen(value)
         ends_line = _AT_LINE_END.match(text, end) is not None
-        return is_setting or stands_out or (is_password and (ends_line or operator == "="))
+        is_entry = ends_line and bool(_AT_LINE_START.search(before)) and values.is_plain_word(value)
+        return (
+            is_setting or stands_out or is_entry or (is_password and (ends_line or operator == "="))
+        )
     if re.search(r"\.|::|->", value):
         is_numbered = value[-2:].isdigit() and (is_setting or not values.reads_as_code(value))
         return is_numbered or any(map(values.looks_generated, value.split(".")))
@@ -188,17 +204,28 @@ def _is_plain_word_secret(
     name: str, value: str, before: str, operator: str, text: str, end: int
 ) -> bool:
     """`password: swordfish` in a settings file, but not `password = user_password` in code."""
-    if name.lower() in ("pass", "pw") or not (holds(name) is Holds.PASSWORD or name.isupper()):
+    if name.lower() in ("pass", "pw"):
         return False
+    if not (holds(name) is Holds.PASSWORD or name.isupper()):
+        is_entry = (
+            operator == ": " and _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
+        )
+        return bool(is_entry) and value.islower() and values.is_plain_word(value)
     is_joined = operator == "=" and text[end : end + 1] in ("&", ";", " ")
     is_option = (
         operator == "=" and "(" not in before and bool(re.match(r",\w", text[end : end + 2]))
     )
-    if not (is_joined or is_option or _AT_LINE_END.match(text, end)):
+    is_aside = before.endswith("(") and text.startswith(")", end) and values.is_plain_word(value)
+    if not (
+        is_joined or is_option or (is_aside and operator == ": ") or _AT_LINE_END.match(text, end)
+    ):
         return False
     if value.isalpha() and value.islower():
         return not (operator.startswith(" ") and re.search("pass|pwd|secret|hash", value))
-    return not values.reads_as_code(value) and not operator.startswith(" ")
+    is_variable = operator.startswith(" ") and (
+        value.isupper() or (value[0].islower() and "." not in name)
+    )
+    return not values.reads_as_code(value) and not is_variable
 
 
 def _from_other_forms(name: str, before: str, text: str, at: int) -> Span | None:
@@ -208,7 +235,7 @@ def _from_other_forms(name: str, before: str, text: str, at: int) -> Span | None
             value, span = value_of(found, kind_of(name))
             is_own = is_secret(name, value) and not values.is_well_known(value)
             if is_own and accepts(name, value, before, found):
-                return span
+                return span._replace(end=found.end()) if found.groupdict().get("more") else span
     return None
 
 
@@ -228,6 +255,11 @@ def _stands_out(name: str, value: str, before: str, found: re.Match[str]) -> boo
     return values.looks_chosen(value)
 
 
+def _is_set(name: str, value: str, before: str, found: re.Match[str]) -> bool:
+    is_setter = re.search(r"(?:set|with|^\.)[pP]assword\Z", name) is not None
+    return values.looks_chosen(value) or (is_setter and values.is_plain_word(value))
+
+
 def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -> bool:
     """A space assigns only after a flag, in a few commands, and on a line of its own."""
     if found[0].startswith('"'):
@@ -237,17 +269,20 @@ def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -
         is_word = (
             value.isalpha() and not found["quoted"] and (len(value) < 8 or before.endswith('"'))
         )
-        is_sentence = (
-            re.search(r"\b(?:the|a|an|or|and|use|with|via) \Z", before) and value.isalpha()
-        )
+        is_sentence = re.search(r"\b(?:the|an|or|and|use|with|via) \Z", before) and value.isalpha()
         is_none = is_help or is_word or is_sentence or value.startswith("-")
         return not is_none and _is_no_code(name, value, before, found)
     if _SETS_WITH_SPACE.search(before):
-        return name.isupper() or name.endswith(("password", "secret")) or values.looks_chosen(value)
-    if not (_AT_LINE_START.search(before) and _AT_LINE_END.match(found.string, found.end())):
+        is_telling = (name.isupper() and len(value) > 5) or name.endswith(("password", "secret"))
+        return is_telling or values.looks_chosen(value)
+    if not _AT_LINE_END.match(found.string, found.end()):
         return False
+    if not _AT_LINE_START.search(before):
+        # As in `git config github.token …`.
+        is_key = re.search(r"\b(?:config|set)\b", before, re.IGNORECASE) is not None
+        return is_key and (name == "requirepass" or values.looks_chosen(value))
     is_netrc = name == "password" and re.search(r"\b(?:login|machine) \S+\s", before)
-    is_directive = is_netrc or name in ("requirepass", "masterauth")
+    is_directive = is_netrc or name in ("requirepass", "masterauth", "bindpw", "rootpw")
     return bool(is_directive) or values.looks_chosen(value)
 
 
@@ -256,7 +291,10 @@ def _is_next_argument(name: str, value: str, before: str, found: re.Match[str]) 
     if not _IS_FIRST_ARGUMENT.search(before) or re.fullmatch(r"[A-Z_]+", value):
         return False
     is_call = re.search(r"""[\w>]\(\s*["']\Z""", before) is not None
-    return (name.isupper() and is_call) or values.looks_chosen(value)
+    is_lookup = re.search(r"""(?i)(?:get\w*|put|fetch|default)\(\s*["']\Z""", before) is not None
+    if name.isupper() and is_call:
+        return True
+    return values.looks_chosen(value) or (is_lookup and values.is_plain_word(value))
 
 
 _OTHER_FORMS = (
@@ -265,7 +303,7 @@ _OTHER_FORMS = (
     (_BELOW, _is_below),
     (_DEFAULT, lambda _, value, *__: " " not in value),
     (_ARGUMENT, _is_next_argument),
-    (_SETTER, _stands_out),
+    (_SETTER, _is_set),
     (_COMPARED, _stands_out),
     (_SPACED, _is_set_by_space),
 )
@@ -277,7 +315,7 @@ _LITERAL = (
 )
 _IS_GIVEN = rf"{_CLOSED}{RAW_BLANK}*(?::=?|=>?|\?=|<-)\**{RAW_BLANK}*"
 _AFTER_NAME = (
-    rf"{_IS_GIVEN}{_LITERAL}"
+    rf"{_IS_GIVEN}{_LITERAL}|: [a-z_-]+(?:{RAW_NEWLINE}|\\*\"|$)"
     rf"|{_CLOSED} ?(?:[!=]==?|\?[?:]|\|\||or|\{{|\.[ufts]\w+\([|_ ]*) ?{RAW_QUOTE}[^\s,)\\]"
     rf"|(?:{RAW_QUOTE}\)?, ?(?:default ?[=:] ?)?|\(| string += |{RAW_QUOTE} (?i:value)=)"
     rf"{RAW_QUOTE}[^\s,)\\]"
@@ -288,11 +326,10 @@ _AFTER_NAME = (
 )
 _ON_ITS_OWN = (
     # These may be given a plain word.
-    rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?|_PW|SECRET|TOKEN|_KEY)"
+    rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?|PW|SECRET|TOKEN|_KEY|_AUTH)"
     rf"""{_IS_GIVEN}[^\s"'\\]"""
-    rf"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|-secret|-token) \w|(?:PASSWORD|_PASS) \w"
-    rf"""|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?"""
-    rf"""[\w+/:#%^@&*!-]*{RAW_JUMBLE}"""
+    rf"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|[dt]pw|-secret|-token) \w|(?:PASSWORD|_PASS) \w"
+    rf"|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?[\w+/:#%^@&*!-]*{RAW_JUMBLE}"
     r"|(?i:credentials?|auth): ?[\w.@-]+:"
 )
 _ON_LATER_LINES = (
@@ -302,7 +339,9 @@ _ON_LATER_LINES = (
 
 FINDERS = (
     Finder(_ON_ITS_OWN, _assigned_secrets, after_name=_AFTER_NAME),
-    Finder("", _assigned_secrets, after=300, after_name=_ON_LATER_LINES),
+    Finder(
+        rf"(?:tokens|_keys):{RAW_NEWLINE}", _assigned_secrets, after=300, after_name=_ON_LATER_LINES
+    ),
     Finder(
         rf"""(?:login|machine) [^\s"\\]+(?: |{RAW_NEWLINE}[^a-z]*(?:\\t)? *)password """,
         _assigned_secrets,

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import QUOTED, RAW_QUOTE, VALUE, Finder, value_of
+from khipumaq.redaction.names import is_secret_file
 from khipumaq.redaction.spans import Span
 
 _USER = r"""["']?[^\s:"'%/]{1,80}"""
@@ -19,7 +20,7 @@ _TOOLS = {
     "7z[az]?|unrar|rar": "-p",
     "sshpass": "-p ?",
     r"mongo(?:sh|dump|restore|export|import)?|cqlsh|cypher-shell|twine|jupyter|influx|vncdo"
-    r"|(?:docker|podman|buildah|skopeo|nerdctl|registry|oras|az|oc|cf|argocd) login": "-p ",
+    r"|(?:docker|podman|buildah|skopeo|nerdctl|registry|oras|az|oc|cf|argocd) login": "-p ?",
     "(?:redis|valkey|keydb)-cli": "-a |(?i:auth) ",
     r"sqlcmd|bcp|[it]sql|mosquitto_[ps]ub|ipmitool": "-P ?",
     "zip|unzip": "-P ",
@@ -27,6 +28,7 @@ _TOOLS = {
     "smbclient|rpcclient|smbget": rf"(?:-U ?|--user[ =]){_USER}%",
     "lftp": r"""-u ["']?[^\s,]{1,80},""",
     "sqlplus|expdp|impdp|rman": rf"{_USER}/",
+    "openssl passwd": r"(?<=passwd )(?:-\w+ )?",
     "openssl": """["']?pass:|-k """,
     "ssh-keygen": "-[NP] ",
     "xfreerdp": "/p:",
@@ -38,17 +40,21 @@ _TOOLS = {
     "mc alias set": rf"https?://{_WORD}{_WORD}",
     "net user": rf"(?<=user ){_WORD}",
     "wpa_passphrase": rf"(?<=phrase ){_WORD}",
-    "vault login|add-authtoken|ConvertTo-SecureString": r"(?<=[ng] )(?:-String )?",
+    "useradd|usermod": "-p ",
+    "security add-(?:generic|internet)-password": "-w ",
+    "ACL SETUSER": ">",
+    "wandb login|encrypt_string|vault login|add-authtoken|ConvertTo-SecureString": r"(?<=[ng] )(?:-String )?",
     "create secret": r"""--from-literal[= ]["']?(?![\w-]*(?i:user|name|host|port))[\w.-]{1,80}=""",
     "secrets? set|put-parameter|create-secret|put-secret-value": (
         "(?:--body|-b|--value|--secret-string)[ =]"
     ),
+    "secrets set": r"[A-Z_]{2,80}=",
     "user-secrets set": rf"(?<=set ){_WORD}",
 }
 # Between the words of a command, also where they are the items of a list.
 _SPACE = r"""(?:[ ]+|",[ ]?")"""
 _RAW_SPACE = r"""(?: |\\*", ?\\*")"""
-_TOOL = regex(rf"(?<![\w-])(?=\w)(?:({')|('.join(_TOOLS).replace(' ', _SPACE)}))(?={_SPACE})")
+_TOOL = regex(rf"(?<![\w-])(?=\w)(?:{'|'.join(_TOOLS).replace(' ', _SPACE)})(?={_SPACE})")
 # These run often and seldom with a password, so their option is the trigger.
 _COMMON = ("curl", "https?|xh", "zip|unzip")
 _USER_OPTION = (
@@ -56,11 +62,18 @@ _USER_OPTION = (
 )
 _ARGUMENTS = regex(r"""(?:'[^'\n]{0,200}'|[^\n|;&`]|&(?![& ])|(?<=\S)[|;](?=\S)){0,600}""")
 
+_USER_THEN_PASSWORD = regex(
+    rf" (?:-[uU]|--user(?:name)?)[ =]?[^\s:]{{1,80}}+(?: [^\s|;&]{{1,80}}+){{0,6}}? -[pP] {VALUE}"
+)
+_KEY_AS_USER = regex(r""" (?:-u|--user) ["']?([\w-]{16,200}):[Xx]?["' \n]""")
+
 _READERS = r"sudo (?:-\w+ )*-[a-z]*S|chpasswd|passwd|kinit|secret (?:set|create|put)|vault login"
 _STDIN = r"--password-stdin|--with-token|--passphrase-fd|--data-file=-"
 _PIPED = regex(
-    rf"""\b(?:echo|printf)(?: -[ne]+| ["']%s\n?["'])? {VALUE} ?\|"""
-    rf"(?= ?[^\n|;&]{{0,200}}?(?P<reader>{_READERS}|{_STDIN}))"
+    rf"""\b(?:echo|printf)(?: -[ne]+| ["']%s\n?["'])? """
+    rf"{VALUE}"
+    rf"(?= ?(?:\|[^\n|;&]{{0,200}}?(?P<reader>{_READERS}|{_STDIN}|base64(?! -[dD]| --d))"
+    r"|> ?(?P<file>[\w./~-]{1,200}+)))"
 )
 _FED = regex(rf"(?P<reader>{_READERS}|{_STDIN})[^\n|;&<]{{0,200}}<<< ?{VALUE}")
 
@@ -69,31 +82,46 @@ _LOGS_IN = (
     r"|[sS]ignIn\w*|create_(?:super)?user|jwt\.(?:sign|verify|encode|decode)|auth ?= ?)\("
 )
 _CALL = regex(rf"{_LOGS_IN}(?=([^\n]{{1,300}}))")
+_TAKES_ONE = r"(?:bcrypt\.(?:hash|compare)\w*|hashpw|password_hash|btoa|hmac\.new)\("
+_FIRST_ARGUMENT = regex(rf"{_TAKES_ONE}{QUOTED}")
 _LATER_ARGUMENT = regex(rf",\s?{QUOTED}(?=\s?[,)])")
 
 
-@cache
-def _option(index: int) -> re.Pattern[str]:
-    lead = list(_TOOLS.values())[index]
-    spaced = re.sub(r" (?![?=)])", lambda _: _SPACE, lead) if lead.startswith("-p") else lead
-    spaced = spaced.replace("[uU] ?", f"[uU]{_SPACE}?")
-    return re.compile(rf"""(?<=[ "])(?:{spaced}){VALUE}""")
+@lru_cache(maxsize=256)
+def _option_of(tool: str) -> re.Pattern[str]:
+    """The pattern of a password among this tool's arguments."""
+    name = re.sub(_SPACE, " ", tool)
+    leads = "|".join(lead for tools, lead in _TOOLS.items() if re.fullmatch(tools, name))
+    leads = re.sub(r"(?:(?<=-[a-zA-Z])|(?<=U\])) ", _SPACE, leads)
+    return re.compile(rf"""(?<=[ "])(?:{leads}){VALUE}""")
 
 
 def _given_secrets(text: str) -> Iterator[Span]:
-    examined_to: dict[int, int] = {}
+    examined_to: dict[re.Pattern[str], int] = {}
     for tool in _TOOL.finditer(text):
-        index, arguments = (tool.lastindex or 1) - 1, _ARGUMENTS.match(text, tool.end())
-        at, end = max(tool.end(), examined_to.get(index, 0)), arguments.end() if arguments else 0
-        examined_to[index] = end - 100
-        for found in _option(index).finditer(text, at, end + 1):
+        option, arguments = _option_of(tool[0]), _ARGUMENTS.match(text, tool.end())
+        at, end = max(tool.end(), examined_to.get(option, 0)), arguments.end() if arguments else 0
+        examined_to[option] = end - 100
+        for found in option.finditer(text, at, end + 1):
             value, span = value_of(found, "password")
-            if tool[0] in ("sqlplus", "expdp", "impdp", "rman"):
+            if found[0].partition(value)[0].endswith("/"):
+                # Oracle's `user/password@database`.
                 value = value.rpartition("@")[0] or value
             if _is_argument(value):
                 yield span._replace(end=span.start + len(value))
-                if "--from-literal" not in found[0]:
+                if "=" not in found[0]:
                     break
+
+
+def _logins(text: str) -> Iterator[Span]:
+    """Whatever the tool, `-p` after a user's name is a password if it looks like one."""
+    for found in _USER_THEN_PASSWORD.finditer(text):
+        value, span = value_of(found, "password")
+        if values.looks_chosen(value) and _is_argument(value) and ":" not in value:
+            yield span
+    for found in _KEY_AS_USER.finditer(text):
+        if values.looks_generated(found[1]):
+            yield Span(*found.span(1), "secret")
 
 
 def _is_argument(value: str) -> bool:
@@ -107,24 +135,31 @@ def _piped_secrets(text: str) -> Iterator[Span]:
         if found["reader"] == "chpasswd":
             user, _, value = value.partition(":")
             span = span._replace(start=span.start + len(user) + 1)
-        if values.is_password(value):
+        if found["reader"] is None:
+            is_secret = is_secret_file(found["file"]) and " " not in value and "=" not in value[:-2]
+        else:
+            is_secret = found["reader"] != "base64" or values.looks_chosen(value)
+        if is_secret and values.is_password(value):
             yield span
 
 
 def _passed_secrets(text: str) -> Iterator[Span]:
     """The first argument is a user or a host, and any later one that stands out is the password."""
     for call in _CALL.finditer(text):
-        end = text.find(")", *call.span(1))
-        for found in _LATER_ARGUMENT.finditer(
-            text, call.end(), end + 1 if end > 0 else call.end(1)
-        ):
+        end = text.find(")", *call.span(1)) + 1 or call.end(1)
+        is_connection = "onnect" in call[0] or "PDO" in call[0]
+        for found in _LATER_ARGUMENT.finditer(text, call.end(), end):
             value, span = value_of(found, "password")
-            is_address = re.fullmatch(r"[a-z][\w.-]*:\d+|[a-z]+\d", value) and "onnect" in call[0]
-            is_last_of_two = re.fullmatch(r"auth ?= ?\(", call[0]) and len(value) >= 8
-            if (values.looks_chosen(value) and not is_address) or (
-                is_last_of_two and values.is_password(value) and not values.reads_as_code(value)
-            ):
+            if is_connection and re.fullmatch(r"[\w.-]*:.*|[a-z]+\d", value):
+                continue
+            is_plain = values.is_plain_word(value) or re.fullmatch(r"[a-z]{4}( [a-z]{4}){3}", value)
+            is_last = found.end() + 1 == end and text.count(",", call.end(), end) == 1
+            if values.looks_chosen(value) or (is_plain and is_last and not is_connection):
                 yield span
+    for found in _FIRST_ARGUMENT.finditer(text):
+        value, span = value_of(found, "password")
+        if values.looks_chosen(value):
+            yield span
 
 
 FINDERS = (
@@ -133,7 +168,15 @@ FINDERS = (
         _given_secrets,
         after=600,
     ),
+    Finder(
+        rf" -[pP] (?:{RAW_QUOTE})?[A-Za-z][A-Za-z_-]*[0-9!@#%]|{_USER_OPTION}| -u [\w-]+: ",
+        _logins,
+        before=300,
+    ),
     Finder(_USER_OPTION, _given_secrets, before=600),
-    Finder(rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<", _piped_secrets),
-    Finder(rf"{_LOGS_IN}[^\n(),]*, ?(?:\w+, ?)*{RAW_QUOTE}", _passed_secrets),
+    Finder(
+        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64|> ?[\w./~-]*(?:pass|secret|token|key)",
+        _piped_secrets,
+    ),
+    Finder(rf"{_LOGS_IN}[^\n(),]*, ?(?:\w+, ?)*{RAW_QUOTE}|{_TAKES_ONE}", _passed_secrets),
 )

@@ -20,7 +20,7 @@ class Holds(Enum):
 
 
 _PASSWORD = (
-    r"pass(?:wor[dt]|wd|phrase|code)|pwd|[_.-]pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
+    r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?:[_.-]|bind|root)pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
     r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp|ssh|require|store|key)pass"
 )
 _SECRET = (
@@ -35,7 +35,9 @@ _SUFFIX = (
 # These end where the name does.
 _CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIAL)[A-Z0-9_]*"
 _TELLING = rf"(?i:(?:{_PASSWORD}|{_SECRET}|^-*pass|^pw){_SUFFIX})"
-_VAGUE = rf"(?i:(?:key|auth|credential|salt|sessid){_SUFFIX}|_keys|credentials)|sessionid|_PIN"
+_VAGUE = (
+    rf"(?i:(?:key|auth|credential|salt|sessid){_SUFFIX}|_keys|^tokens|credentials)|sessionid|_PIN"
+)
 # For triggers, in which each alternative costs time: the ends of the same names, and a few more.
 TELLING_END = (
     r"(?:(?i:p(?:ass(?:wor[dt]|wd|phrase|code)|wd?|sk)|secret(?:_?string)?|token|mnemonic|dphrase"
@@ -44,15 +46,17 @@ TELLING_END = (
 )
 VAGUE_END = r"(?:(?i:key(?:s|[_-]?(?:\d+|data|value))?|auth|credentials?|salt|sessid)|sessionid)"
 
-_IS_PASSWORD = regex(rf"(?i:(?:{_PASSWORD}|^-*pass|^pw){_SUFFIX})\Z|_PIN\Z")
+_IS_PASSWORD = regex(
+    rf"(?i:(?:{_PASSWORD}|^-*pass|^pw){_SUFFIX})\Z|(?:_PIN|REDIS_AUTH|PASSWORD_(?:DB|[A-Z]+SQL|REDIS))\Z"
+)
 _IS_SECRET = regex(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
 _IS_NAME = regex(rf"(?:{_CONSTANT}|{_TELLING}|{_VAGUE})\Z")
 _IS_ABOUT_ONE = regex(
     r"(?i)(?:public|pub|publishable|cache|foreign|idempotency|partition|sort|gpg|host|object|page"
-    r"|next|continuation|site|row|routing|dedupe?)[_-]?(?:key|token)|^key\Z"
+    r"|next|continuation|site|row|routing|dedupe?|starting|websocket|s3)[_-]?(?:key|token)|^key\Z"
     r"|_(?:file|path|dir|ur[li]|name|ids?|type|header|field|env|var|re|regex|pattern|prefix|hash"
-    r"|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label)\Z"
-    r"|tokens|tokenizer|bypass|passed|passes|compass|oldpwd|(?:first|second|render|one)_pass"
+    r"|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label|chars|format)\Z"
+    r"|(?:client|request|update)(?-i:Token)|[a-z_]tokens|tokenizer|bypass|passed|passes|compass|oldpwd|(?:first|second|render|one)_pass"
 )
 # The name of an action, a message or a reference: `RESET_PASSWORD`, `existingSecret`.
 _IS_ABOUT_USING_ONE = regex(
@@ -76,6 +80,15 @@ def holds(name: str) -> Holds:
     return Holds.SECRET if _IS_SECRET.search(name) else Holds.MAYBE
 
 
+def is_secret_file(path: str) -> bool:
+    """Whether a file, or a variable, has such a name that all it holds is one secret."""
+    name = path.removesuffix(".txt").rpartition("/")[2]
+    held = holds(name)
+    is_named = held in (Holds.PASSWORD, Holds.SECRET) or (held is Holds.MAYBE and name.isupper())
+    is_placed = re.search(r"\.key\Z|/secrets/[\w-]+\Z", path) is not None
+    return (is_named and path != "/etc/passwd" and name != "PWD") or is_placed
+
+
 def kind_of(name: str) -> str:
     return "password" if re.search("pass|pw", name, re.IGNORECASE) else "secret"
 
@@ -96,7 +109,9 @@ def is_secret(name: str, value: str) -> bool:
     if held is Holds.PASSWORD:
         return True
     if _IS_LEXER_NAME.search(name) and ("[" in value or not values.has_digit(value)):
-        return "[" not in value and len(value) >= 12 and values.looks_random(value)
+        # A parser's token is a word or a pattern.
+        is_phrase = value.count("-") > 1 and values.is_plain_word(value)
+        return is_phrase or ("[" not in value and len(value) >= 12 and values.looks_random(value))
     is_one_word = " " not in value or (name.isupper() and not values.reads_as_code(value))
     return len(value) >= 8 and is_one_word and not values.is_made_up(value)
 
@@ -108,7 +123,7 @@ def _repeats(name: str, value: str) -> bool:
 
 def _is_generated(name: str, value: str) -> bool:
     """Most things called a key are ids, digests or paths. An environment's are often hex."""
-    if values.IS_UUID.search(value) or len(value) < 16:
+    if values.IS_UUID.search(value) or len(value) < (16 if value.isalnum() else 12):
         return False
     if values.IS_HEX.fullmatch(value):
         is_telling = (

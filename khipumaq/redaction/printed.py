@@ -10,7 +10,7 @@ from typing import Any
 from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import MARGIN, plain_view
-from khipumaq.redaction.names import Holds, holds
+from khipumaq.redaction.names import is_secret_file
 from khipumaq.redaction.spans import Span, replaced
 from khipumaq.sources.fields import Json
 
@@ -20,24 +20,23 @@ ALONE, MIXED = "call-alone", "call-mixed"
 _TOOLS = (
     r"auth (?:print-[a-z-]*)?token|auth:token|get-(?:login-password|secret-value|access-token)"
     r"|--with-decryption|secrets? (?:versions access|get|show)|get secrets? [\w-]|create token"
-    r"|vault (?:kv get|read|print token)|op (?:read|item get)|(?:go)?pass show|bw get"
+    r"|vault (?:kv get|read|print token)|op (?:read|item get)|(?:go)?pass (?:show|[\w-]+/)|bw get"
     r"|find-(?:generic|internet)-password|secret-tool lookup|keyring get|openssl rand|wg gen[kp]"
     r"|pwgen|secrets\.token_|get_random_secret_key|(?:rails|rake) secret|gpg (?:-d|--decrypt)"
-    r"|sops (?:-d|--decrypt)"
+    r"|sops (?:-d|--decrypt)|keys list|initial-password|/dev/urandom|randomBytes\("
 )
 _READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|output|--query"
-_SECRET_FILE = r"\.key|/secrets/[\w-]+|[\w.-]*_pass|\.pgpass"
+_FROM_CODE = r"""(?:print|log)\((?:os\.environ|os\.getenv|process\.env)[\[(.][\\"']*"""
 TRIGGER = (
-    rf"{_TOOLS}|(?:(?:{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*|ile_?[pP]ath\\*\": ?)"
+    rf"{_TOOLS}|(?:(?:{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*|{_FROM_CODE}|ile_?[pP]ath\\*\": ?)"
     r"""[\\"'${^\w./~-]*(?:(?:(?i:pass(?:word|wd|phrase)?|secret|token|key)|_PWD?)(?:\.txt|_[A-Z_]*)?"""
     r"|/secrets/[\w-]+)[^\w./-]"
 )
-_BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption")
+_BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption|/dev/urandom")
 _BY_NAME = regex(
-    rf"""(?:^|[ :])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
+    rf"""(?:^|[ :'"])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
     r"""["']?(?P<sign>\$\{?)?\^?(?P<name>[\w./~-]{1,300}+)"""
 )
-_IS_SECRET_FILE = regex(rf"(?:{_SECRET_FILE})\Z")
 _STATEMENT_END = regex(r"&&|\|\||[;\n]")
 _IS_FILTER = regex(r"\s*(?:base64|cut|tr|head|tail|jq|yq|awk|sed|xargs|cat|tee|grep)\b")
 _IS_SILENT = regex(r"\s*(?:(?:cd|export|source|set|\.)\s|\w+=|(?:echo|true)?\s*$)")
@@ -69,16 +68,16 @@ _TRAILER = regex(rf"""\s*(?:{MARGIN}\s*)?(?:\Z|["<,}}]|Process Group|\(End of fi
 
 def how_it_prints(command: str) -> str | None:
     """`ALONE` or `MIXED` if the command prints a secret."""
-    statements = _STATEMENT_END.split(_CAPTURED.sub("", _unquoted_code(command[:4000])))
+    statements = _STATEMENT_END.split(_CAPTURED.sub("", _as_shell(command[:4000])))
     others = [statement for statement in statements if not _prints(statement)]
     if len(others) == len(statements):
         return None
     return ALONE if all(map(_IS_SILENT.match, others)) else MIXED
 
 
-def _unquoted_code(command: str) -> str:
-    """The statements of a program given with `-c` are not the shell's."""
-    return re.sub(r"; ?print\(", " print(", command)
+def _as_shell(command: str) -> str:
+    """Reword a program given with `-c`, whose statements are not the shell's."""
+    return re.sub(_FROM_CODE, " printenv ", re.sub(r"; ?print\(", " print(", command))
 
 
 def _prints(statement: str) -> bool:
@@ -96,9 +95,7 @@ def _reads_a_secret(found: re.Match[str]) -> bool:
         return False
     if found["reader"] == "grep" and "cut" not in found.string and ".env" not in found.string:
         return False
-    held = holds(name.removesuffix(".txt").rpartition("/")[2])
-    is_named = held in (Holds.PASSWORD, Holds.SECRET) or (held is Holds.MAYBE and name.isupper())
-    return (is_named and name != "/etc/passwd") or _IS_SECRET_FILE.search(name) is not None
+    return is_secret_file(name)
 
 
 def printing_calls(value: Any, call_id: str = "") -> Iterator[tuple[str, str]]:

@@ -9,30 +9,47 @@ from khipumaq.redaction.finder import MARGIN, RAW_JUMBLE, RAW_NEWLINE, VALUE, Fi
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
 from khipumaq.redaction.spans import Span
 
-_PASSWORD = r"pass(?:word|phrase|code)"
+_PASSWORD = r"pass(?:word|phrase|code)|pwd"
 _LOGIN = r"login|credentials|creds"
-_NOUN = regex(rf"(?i)(?:\b|(?<=_))(?:({_PASSWORD})|({_LOGIN})|token|secret|(?:api)?key)\b")
+_NOUN = regex(
+    rf"(?i)(?:\b|(?<=_))(?:({_PASSWORD}|(?<=, )pass(?= \w+\d[^\w=]*(?:[\n\"]|\Z)))|({_LOGIN})|token|secret|(?:api)?key)\b"
+)
 # Between a noun and its value: "… for the admin account is: ".
 _LINK = r"""(?:[ ](?:is|was|are|to|as|be|now)|'s)"""
-_TOLD = regex(
-    rf"""[*`]{{0,2}} (?P<aside>(?:[ ](?!is\b|to\b)[\w@.'()-]{{1,40}}+){{0,6}}?)
-    (?P<link> {_LINK}{{1,2}}:? | [*]{{0,2}}:[*]{{0,2}} | [ ]?[=→–-] | )
-    (?:[ ]{{1,8}} | (?<=:)\s{{1,8}}(?:```\w*\s{{1,8}})?) (?!{_LINK[4:-4]}\b) [*]{{0,2}} {VALUE}""",
-    re.VERBOSE,
+_LINKED = rf"""[*`]{{0,2}} (?P<aside>(?:[ ][\w@.'()-]{{1,40}}+){{0,6}}?)
+    (?P<link> {_LINK}{{1,2}}:? | [*]{{0,2}}:[*]{{0,2}} | [ ]?[=→–-] )
+    (?:[ ]{{1,8}} | (?<=:)\s{{1,8}}(?:```\w*\s{{1,8}})?) (?!(?:is|was|to|be|now|for|set)\b) [*]{{0,2}} {VALUE}"""
+# The value follows at once, or after the first link, or after the last.
+_TOLD = (
+    regex(rf"[*`]{{0,2}}(?P<aside>)(?P<link>) [*]{{0,2}}{VALUE}"),
+    regex(_LINKED, re.VERBOSE),
+    regex(_LINKED.replace("{0,6}?", "{0,6}"), re.VERBOSE),
 )
-_TOLD_AT_ONCE = regex(rf"[*`]{{0,2}}(?P<aside>)(?P<link>) [*]{{0,2}}{VALUE}")
-_TOLD_LATER = regex(_TOLD.pattern.replace("[=→–-] | )", "[=→–-] )"), re.VERBOSE)
 _USER_AND_PASSWORD = regex(
     rf"(?: (?:is|are|with|as))?[*:]{{0,5}} `?[\w.@-]{{2,60}}`?(?: / |[:/]){VALUE}"
 )
+_TOLD_EARLIER = regex(r"""([^\s`"']+)[`"']? (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z""")
 _IS_OWNED = regex(r"(?i)\b(?:my|our|admin|root|sudo|wifi|db|database) \Z")
 _IS_USED = regex(r"(?i)\b(?:with|use|using|and)(?: the)? \Z")
+_STARTS_SENTENCE = regex(r"""(?:\A|[\n"]|\. )\Z""")
 _IS_PUBLIC = regex(
     r"(?i)(?:public|pub|publishable|cache|primary|foreign|idempotency|host|gpg|pgp|ssh|object|page"
     r"|next|sort|partition|site|s3|the same|episode|continuation)[ _-]\Z"
 )
 _IS_QUALIFIED = regex(r"(?i)(?:api|access|secret|private|license|auth|bearer|client|my|bot)[ _-]\Z")
-_IS_ADJECTIVE = regex(r".*(?:ed|ing|ble|ive|al|ly|ry|ent|ant|ous|ure|ect|ful|less|ic|where|ten)")
+
+# A long random word is a secret if a word near it speaks of one, or a variable is set to it.
+_NEAR = 50
+_RANDOM_WORD = regex(r"""(?<=[ "'`=])[A-Za-z0-9][\w+/-]{19,200}+={0,2}(?=[ "'`,)\n]|\.?\Z|\.\s)""")
+_SPEAKS_OF_ONE = regex(
+    r"(?i:password|secret|token|bearer|credential|(?:api|access|private|license)[ _-]?key|hmac"
+    r"|fernet|recovery code)(?!s\b|iz)|\b[A-Z][A-Z0-9_]{2,}=[\"']?\Z"
+)
+_SPEAKS_OF_ANOTHER = regex(
+    r"(?i)(?:\b|_)(?:ids?|sid|cid|pub|address|hash|sha\d*|nonce|etag|cursor|version|site)(?:\b|_)"
+    r"|(?-i:Id\b)|public|publishable|fingerprint|digest|checksum|signature|(?:page|next|client"
+    r"|request|starting|continuation)[_-]?token|ssh-|cert"
+)
 
 _CELL = regex(r"[^|,\t]+")
 _ROW_START = regex(MARGIN)
@@ -46,7 +63,12 @@ def _told_secrets(text: str) -> Iterator[Span]:
         before = text[max(0, noun.start() - 20) : noun.start()]
         if noun.start() < examined_to or _IS_PUBLIC.search(before):
             continue
-        for form in (_USER_AND_PASSWORD,) if noun[2] else (_TOLD_AT_ONCE, _TOLD_LATER):
+        if noun[1] and (
+            earlier := _TOLD_EARLIER.search(text, max(0, noun.start() - 100), noun.start())
+        ):
+            if values.looks_chosen(earlier[1]):
+                yield Span(*earlier.span(1), "password")
+        for form in (_USER_AND_PASSWORD,) if noun[2] else _TOLD:
             if not (found := form.match(text, noun.end())):
                 continue
             value, span = value_of(found, "password" if noun[1] or noun[2] else "secret")
@@ -63,17 +85,19 @@ def _told_secrets(text: str) -> Iterator[Span]:
 
 def _is_password(value: str, before: str, found: re.Match[str]) -> bool:
     link, aside = found["link"], found["aside"]
-    is_about_it = not aside or re.match(r" (?:for|of|on|is|has|I|we)\b", aside) is not None
+    is_about_it = not aside or re.match(r" (?:for|of|on|I|we)\b(?!.* is )", aside) is not None
     if values.looks_chosen(value) and not values.IS_HEX.fullmatch(value):
         return is_about_it or values.looks_generated(value)
-    if aside or len(value) < 8 or not values.is_password(value) or values.reads_as_code(value):
+    if not (is_about_it and values.is_plain_word(value)):
         return False
-    if not re.fullmatch(r"[A-Za-z -]+", value) or _IS_ADJECTIVE.fullmatch(value):
-        return False
+    is_linked = link.strip(": ") in ("is", "to")
+    is_used = not link and _IS_USED.search(before) is not None
     if found["quoted"]:
-        return link.strip(": ") in ("is", "to") or (not link and bool(_IS_USED.search(before)))
-    ends_sentence = found.string[found.end() : found.end() + 1] != " "
-    return link.startswith(" is") and ends_sentence and _IS_OWNED.search(before) is not None
+        return is_linked or is_used
+    is_used &= not before.endswith("the ")
+    ends_clause = not found.string.startswith(" ", found.start("bare") + len(value))
+    is_owned = _IS_OWNED.search(before) or _STARTS_SENTENCE.search(before)
+    return ends_clause and not aside and (is_used or (link.startswith(" is") and bool(is_owned)))
 
 
 def _is_key(value: str, before: str, found: re.Match[str]) -> bool:
@@ -88,6 +112,20 @@ def _is_key(value: str, before: str, found: re.Match[str]) -> bool:
     return (values.looks_generated(value) and value != value.lower()) or (
         values.looks_generated(value) and value.isalnum()
     )
+
+
+def _nearby_secrets(text: str) -> Iterator[Span]:
+    for found in _RANDOM_WORD.finditer(text):
+        word, (start, end) = found[0], found.span()
+        if word in (word.lower(), word.upper()) or values.from_base64(word):
+            continue
+        before = text[max(0, start - _NEAR) : start]
+        before = re.split(r'\n|[,{]"\w+":"', before)[-1]
+        after = re.split(r'\n|",', text[end : end + _NEAR // 2])[0]
+        is_spoken_of = _SPEAKS_OF_ONE.search(before) or _SPEAKS_OF_ONE.search(after)
+        if is_spoken_of and not _SPEAKS_OF_ANOTHER.search(before + " " + after):
+            if values.is_random_throughout(word) and values.is_password(word):
+                yield Span(start, end, "secret")
 
 
 def _tabled_secrets(text: str) -> Iterator[Span]:
@@ -142,10 +180,11 @@ def _inserted_secrets(text: str) -> Iterator[Span]:
             at = cell.end()
 
 
+NEARBY = Finder(rf"""(?:[ '`=]|\\"|[ (=]")[A-Za-z0-9]*{RAW_JUMBLE}[\w+/-]{{10}}""", _nearby_secrets)
 _HEADING = "(?i:password|token|secret|api[ _]key)"
 FINDERS = (
     Finder(
-        rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)"
+        rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)* pass"
         r"""|(?i:token|secret|key)[*`]*(?: [a-zA-Z']+)*(?: \d)?[*:]*(?: [=-])? [\\"'`*]*"""
         rf"[\w+/~-]*{RAW_JUMBLE}"
         rf"|(?i:{_LOGIN})(?: [a-z]+)?[*:]* `?[\w.@-]+`?(?: / |[:/])",

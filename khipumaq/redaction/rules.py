@@ -89,7 +89,8 @@ def _is_vendors_token(token: str) -> bool:
     words = set(re.split(r"[_.-]", prefix.lower()))
     if values.PUBLIC_PREFIX.match(token) or words & {"pk", "pub", "public", "id"}:
         return False
-    is_mixed = tail != tail.lower() and tail != tail.upper() and has_digit(tail)
+    is_mixed = not values.IS_HEX.fullmatch(tail) and has_digit(tail)
+    is_mixed &= tail not in (tail.lower(), tail.upper()) or token[len(prefix)] == "_"
     is_telling = any(re.fullmatch(_TELLING_WORD, word) for word in words)
     return values.looks_generated(tail) and (is_telling or (is_mixed and len(tail) >= 30))
 
@@ -183,6 +184,12 @@ FINDERS = (
         r"hooks\.slack\.com|com/api/webhooks",
     ),
     _rule(
+        "webhook",
+        r"https://[^\s/]+(?:/[\w-]+)*/(?:web)?hooks?/([A-Za-z0-9]{24,})",
+        r"hooks?/\w",
+        values.is_random_throughout,
+    ),
+    _rule(
         "url-password",
         r"""://[^\s:/?#"'<>\\]*:([^\s/"<>\\]+)@[\w\[$%{]""",
         r"""://[^\s:/"]*:[^\s/"]+@""",
@@ -196,7 +203,7 @@ FINDERS = (
     ),
     _rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
     _rule("url-password", r"jdbc:oracle:\w+:\w+/([^\s@]+)@", "jdbc:oracle:", is_literal),
-    _rule("token", rf"://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}+@", looks_random),
+    _rule("token", rf"(?:https?|git)://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}+@", looks_random),
     _rule(
         "token",
         rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}"
@@ -210,7 +217,7 @@ FINDERS = (
         _AUTHORIZATION,
         looks_random,
     ),
-    _rule("token", r"Bearer ([\w.~+/=-]{20,})", r"Bearer \w", looks_random),
+    _rule("token", r"[Bb]earer ([\w.~+/=-]{20,})", r"earer \w", looks_random),
     _rule(
         "token",
         r"(?i)[?&](?:sig|key|code|appid|x-amz-signature|x-goog-signature)=([\w%.~+/=-]{20,})",
@@ -229,7 +236,7 @@ FINDERS = (
     # A line of .pgpass.
     _rule(
         "password",
-        r"""[A-Za-z*.][\w.*-]*:(?:[56]\d{3}|\*):[\w*-]+:[A-Za-z*][\w.*-]*:([^\s:"'`]+)""",
+        r"""(?:^|[\s"'→+]|\d:)[\w*.-]+:(?:[56]\d{3}|\*):[\w*-]+:[A-Za-z*][\w.*-]*:([^\s:"'`]+)""",
         r":(?:[56]\d{3}|\*):[\w*-]+:[\w.*-]+:",
         values.is_password,
     ),

@@ -53,7 +53,11 @@ def _encoded_secrets(text: str) -> Iterator[Span]:
 
 
 # Their triggers count characters. In one automaton with the others' words, the states multiply.
-_BY_SHAPE = (rules.UNKNOWN_VENDOR, Finder(rf"""[ "'=](?:{_ENCODED_TEXT}){{5}}""", _encoded_secrets))
+_BY_SHAPE = (
+    rules.UNKNOWN_VENDOR,
+    prose.NEARBY,
+    Finder(rf"""[ "'=](?:{_ENCODED_TEXT}){{5}}""", _encoded_secrets),
+)
 _BY_WORDS = (
     *rules.FINDERS,
     *assignments.FINDERS,

@@ -53,6 +53,10 @@ _IS_TECHNICAL = regex(
     r"[-_v#]?\d[\d.]*(?:[a-z]{1,2}\d?)?(?:[-_/+].*|array)?|.*-[a-z]+ed|[\d.,x:/+-]+-?[a-z]*|1password.*"
     r"|[\w.+-]+@[\w-]+(?:\.[a-z]+)+|\d{4}-\d\d-\d\d.*|(?:[a-z]+-)+\d"
 )
+_IS_INFLECTED = regex(
+    r".*(?:ed|ing|[ai]ble|ive|al|ly|ry|cy|ent|ant|ous|ure|ect|ful|ic|where|ten|[st]ion|ity|[^s]s"
+    r"|less|ness|gth|ager|ator|only|safe|proof|free)"
+)
 _VARIABLE = r"[&*!@:$]{0,2}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*)"
 IS_VARIABLE = regex(rf"{_VARIABLE}[!?]?")
 _IS_EXPRESSION = regex(rf"(?:{_VARIABLE}!?[(\[<{{]|[(\[{{|]|[=>]+(?![\w+/]))[^@#%^]*")
@@ -67,6 +71,7 @@ _ORDINARY = frozenset(
         parameter switch pass passed fail yes no not set ok success present found valid wrong weak
         strong blank correct hashed encrypted masked plain plaintext unchanged any unused files
         compat requisite sufficient prompt bearer basic identifier self this type field input
+        confirm confirmed repeat show hide lock icon min max nullable mismatch short long
         passwort kennwort wachtwoord senha parola salasana adgangskode passord heslo sandi""",
     )
 )
@@ -77,7 +82,7 @@ _PROGRAMMING = _ORDINARY | frozenset(
         """password passwd pwd pw passphrase secret token key auth cred creds credential credentials
         hash user new old current raw form data config cfg conf settings env args arg opts params
         param req request body var val get schema model name id encoded decoded entered stored
-        given provided confirm temp tmp result buffer buf char union callable column""",
+        given provided confirm temp tmp result buffer buf char union callable column tls cert ref""",
     )
 )
 _SENTENCE = frozenset(
@@ -133,6 +138,14 @@ def looks_generated(value: str) -> bool:
     return has_symbols or any(map(looks_random, runs))
 
 
+def is_random_throughout(value: str) -> bool:
+    """Whether it looks generated and is no name or path with a random part."""
+    has_word = any(
+        run.isalpha() and not looks_random(run) for run in re.findall(r"[a-z]{7,}", value)
+    )
+    return looks_generated(value) and not has_word and max(map(len, _RUN.findall(value))) >= 16
+
+
 def is_expression(value: str) -> bool:
     """Whether unquoted text is the start of a call, an index or the like."""
     if not _IS_EXPRESSION.fullmatch(value):
@@ -159,6 +172,12 @@ def reads_as_code(value: str) -> bool:
     return is_telling and not looks_generated(value)
 
 
+def is_plain_word(value: str) -> bool:
+    """Whether it is an uncommon word or two, and no term that a sentence about passwords has."""
+    is_word = re.fullmatch(r"[A-Za-z_-]{8,}", value) and not _IS_INFLECTED.fullmatch(value)
+    return bool(is_word) and is_password(value) and _PROGRAMMING.isdisjoint(words_of(value))
+
+
 def is_made_up(value: str) -> bool:
     """Whether it says of itself that it is none, as `test-api-key` does."""
     words = words_of(value)
@@ -177,7 +196,7 @@ def is_password(value: str) -> bool:
     if " " in value:
         is_sentence = re.match(r"[A-Z][a-z]*\W* [a-z]|[^\x00-\x7f]|[,)+.;]", value)
         return not is_sentence and _SENTENCE.isdisjoint(words) and not _ORDINARY.issuperset(words)
-    if has_digit(value):
+    if has_digit(value) and not (re.search("[:|]", value) and _ORDINARY.issuperset(words or "-")):
         return True
     is_constant = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and reads_as_code(value)
     is_foreign = not value.isascii() and value.rstrip(":").isalpha()
@@ -188,7 +207,7 @@ def looks_chosen(value: str) -> bool:
     """Whether a word among ordinary words stands out as a password, as `Summer2024!` does."""
     if len(value) < 6 or " " in value or not value.isascii() or not is_password(value):
         return False
-    if is_expression(value) or value.startswith("-"):
+    if is_expression(value) or value.startswith("-") or "://" in value:
         return False
     if looks_generated(value):
         return True
