@@ -12,7 +12,6 @@ from khipumaq.ingest.decode import decode_line
 from khipumaq.ingest.stream import Block
 from khipumaq.model import Attachment
 from khipumaq.redaction import Redactor
-from khipumaq.redaction.spans import compile_bytes
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import DAMAGED_RECORD
 from khipumaq.text import encodable
@@ -34,7 +33,6 @@ class Line(NamedTuple):
 class Scrubber:
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
-        self._image_trigger = compile_bytes(images.TRIGGER)
 
     def lines(self, block: Block) -> Iterator[Line]:
         if block.skipped_bytes:
@@ -42,15 +40,10 @@ class Scrubber:
             return
         lines = block.data.split(b"\n")
         # Few lines need a closer look, and searching the block at once is the cheap way to know.
-        suspects = self.redactor.study(block.data, lambda index: _records_on(lines[index]))
-        image_at, end = self._next_image(block.data, 0), -1
+        suspects = self.redactor.study(block.data, lambda n: _records_on(lines[n]), images.TRIGGER)
         for index, data in enumerate(lines):
-            end += len(data) + 1
-            if has_image := image_at < end:
-                image_at = self._next_image(block.data, end)
             if data.startswith(b"{") or data.strip(BLANK):
-                suspect = has_image or index in suspects
-                yield from self._line(block.first_line + index, data, suspect)
+                yield from self._line(block.first_line + index, data, index in suspects)
 
     def added(self, number: int, record: Json) -> Line:
         """A record that was not a line of the file as it stands."""
@@ -60,10 +53,6 @@ class Scrubber:
 
     def file_name(self, path: Path) -> str:
         return self.redactor.text(encodable(str(path)))
-
-    def _next_image(self, data: bytes, start: int) -> int:
-        found = self._image_trigger.search(data, start)
-        return int(found.start()) if found else len(data)
 
     def _line(self, number: int, data: bytes, suspect: bool) -> list[Line]:
         records, problem, verbatim = decode_line(data)

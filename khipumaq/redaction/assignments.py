@@ -43,7 +43,10 @@ def _form(pattern: str) -> re.Pattern[str]:
 # What may follow a name, each with the value that the name is then given.
 _ASSIGNED = _form(rf"""{_CLOSE} {_TYPE} {_OPERATOR} [ \t]{{0,40}}+) (?:\[(?=["']))? {VALUE}""")
 _SPACED = _form(rf"""(?:[ \t]{{1,40}}+(?:\d[ ])?|",[ ]?(?=")) {VALUE}""")
-_ELEMENT = _form(r"""(?:["']|</key>\s{0,40}<string)? > (?P<bare>[^<\n]{1,4000}+) (?P<quoted>)</""")
+_ELEMENT = _form(
+    rf"""(?:["']|</key>(?:{NEXT_LINE})?\s{{0,40}}<string)? >
+    (?P<bare>[^<\n]{{1,4000}}+) (?P<quoted>)</"""
+)
 _PAIRED = _form(
     rf"""["']? (?: :?[ ]?\{{? | , )
     (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:\#|type|description|sensitive|noecho|value(?=:[ ]""))
@@ -76,6 +79,7 @@ _SETS_WITH_SPACE = regex(
 )
 # One of the results in `ok ? "pass" : "fail"`, or a part of a URN or an AWS name.
 _IS_NO_NAME = regex(r"""\? ?["']\Z|\b[au]rn:\S*\Z|AWS::\w+::\Z""")
+_IS_REMOVED_LINE = regex(r'(?<![^\n"])-(?!-)')
 _IS_FIRST_ARGUMENT = regex(r"""\(\s*["'][#\w:-]{0,20}\Z""")
 
 
@@ -87,6 +91,8 @@ def _assigned_secrets(text: str) -> Iterator[Span]:
             continue
         start = at - _name_length(text[max(0, at - MAX_LENGTH) : at][::-1], 0)
         name_end = at + _name_length(text, at)
+        if _IS_REMOVED_LINE.match(text, start):
+            start += 1
         if holds(name := text[start:name_end]) is Holds.NOTHING:
             continue
         before = text[max(0, start - MAX_LENGTH) : start]
@@ -333,8 +339,9 @@ _ON_ITS_OWN = (
     r"|(?i:credentials?|auth): ?[\w.@-]+:"
 )
 _ON_LATER_LINES = (
-    rf"""(?:{RAW_QUOTE}|</key>)?(?: ?[:=])?(?: [{{(|>\\][+-]?)? ?{RAW_NEWLINE}"""
-    rf"""|{RAW_QUOTE},(?:{RAW_NEWLINE}|"[+ -])"""
+    rf"""(?:(?:{RAW_QUOTE})?(?: ?[:=])(?: [{{(|>][+-]?)?|{RAW_QUOTE} \{{|</key>| \\) ?{RAW_NEWLINE}"""
+    rf"""|(?:{RAW_QUOTE},?)?(?:{RAW_NEWLINE}|",")(?:[^a-zA-Z]|\\t|[\w./-]+[:-]\d+[:-])*"""
+    r"(?:#|(?:Parameter)?[vV]alue)"
 )
 
 FINDERS = (

@@ -54,12 +54,10 @@ _TOOLS = {
 # Between the words of a command, also where they are the items of a list.
 _SPACE = r"""(?:[ ]+|",[ ]?")"""
 _RAW_SPACE = r"""(?: |\\*", ?\\*")"""
-_TOOL = regex(rf"(?<![\w-])(?=\w)(?:{'|'.join(_TOOLS).replace(' ', _SPACE)})(?={_SPACE})")
+_TOOL = regex(rf"(?<!\w)(?<!\w-)(?=\w)(?:{'|'.join(_TOOLS).replace(' ', _SPACE)})(?={_SPACE})")
 # These run often and seldom with a password, so their option is the trigger.
 _COMMON = ("curl", "https?|xh", "zip|unzip")
-_USER_OPTION = (
-    rf"""-(?:[uU]|(?:[a-zA-Z]*[uU]|user|a|auth)(?:{_RAW_SPACE}|=))[\\"']*[\w.@+$-]+:[^\s/:]| -P """
-)
+_USER_OPTION = rf"""[ "]-(?:[uU]|(?:[a-zA-Z]*[uU]|-(?:proxy-)?user|a|-auth)(?:{_RAW_SPACE}|=))[\\"']*[\w.@+$-]+:[^\s/:]| -P """
 _ARGUMENTS = regex(r"""(?:'[^'\n]{0,200}'|[^\n|;&`]|&(?![& ])|(?<=\S)[|;](?=\S)){0,600}""")
 
 _USER_THEN_PASSWORD = regex(
@@ -175,8 +173,8 @@ FINDERS = (
     ),
     Finder(_USER_OPTION, _given_secrets, before=600),
     Finder(
-        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64|> ?[\w./~-]*(?:pass|secret|token|key)",
+        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64|[\w\"'] > [\w./~-]*(?:pass|secret|token|key)",
         _piped_secrets,
     ),
-    Finder(rf"{_LOGS_IN}[^\n(),]*, ?(?:\w+, ?)*{RAW_QUOTE}|{_TAKES_ONE}", _passed_secrets),
+    Finder(rf"{_LOGS_IN}(?:{RAW_QUOTE}|\w+, )|{_TAKES_ONE}", _passed_secrets),
 )

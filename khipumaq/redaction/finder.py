@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from khipumaq.patterns import regex
-from khipumaq.redaction.spans import Span, View
+from khipumaq.redaction.spans import Span, View, unescaped
 
 
 class Finder(NamedTuple):
@@ -36,19 +36,20 @@ MARGIN = r"(?:[ ]{0,8}\d{1,7}(?:→|\t|\|[ ]?|[:-])|[\w./@-]{1,200}?(?::\d{1,7}:
 LINE_START = rf"""(?:^|(?<=[\n"])){MARGIN}"""
 NEXT_LINE = rf"""(?:[ \t]{{0,80}}\n|",[ ]?"){MARGIN}"""
 LINE_END = r"""(?=[ \t]{0,80}(?:\n|\Z|"(?:[,}\])]|\Z)))"""
-# A quote that a letter follows does not close. No value runs from one string of JSON into the next.
+# No value runs from one string of JSON into the next. A quote that a letter follows does not close.
+_IN_QUOTES = r"""(?:(?!(?P=quote)|"[,:}\]])[^\n])"""
 QUOTED = (
     r"""[bruNL@]?(?P<quote>"{3}|'{3}|["'`])"""
-    r"""(?P<quoted>(?>(?:(?!(?P=quote)(?!\w)|"[,:}\]])[^\n]){1,8000}))(?P=quote)"""
+    rf"(?P<quoted>(?>{_IN_QUOTES}{{1,8000}})(?:(?P=quote)(?=\w)(?>{_IN_QUOTES}{{1,60}}))?)"
+    r"(?P=quote)(?!\w)"
 )
 VALUE = rf"""(?:{QUOTED}|(?P<bare>[^\s"'`]++))"""
 
 # JSON doubles the backslashes before an `n` at each depth, so any other number continues a line.
 _ESCAPE = regex(
-    rf"""\\(?:\r?\n{MARGIN}(?<!-)|(?:\\\\|\\{{5}}|\\{{11}})n{MARGIN}(?<!-)"""
-    r"""|\\{0,15}+(?:[nrt"]|u2192))|\r"""
+    rf"""\\(?:(?:\n|(?:\\\\|\\{{5}}|\\{{11}})n)(?:[ ]{{0,8}}\d+\\+t|{MARGIN}(?<!-)|-(?=[ ]))?"""
+    r"""|\\{0,15}+(?:[nrt"]|u[0-9a-fA-F]{4}))|\r"""
 )
-_PLAIN = {"n": "\n", "t": "\t", '"': '"', "r": "", "\r": "", "2": "→"}
 
 
 def plain_view(text: str) -> View:
@@ -59,7 +60,9 @@ def plain_view(text: str) -> View:
 def _plain(escape: str) -> str:
     rest = escape.lstrip("\\")
     is_continued = "\n" in rest or (rest[0] == "n" and (len(escape) - len(rest)) % 3 == 0)
-    return " " if is_continued else _PLAIN[rest[-1]]
+    if is_continued:
+        return " "
+    return "" if rest in ("r", "\r") else unescaped(f"\\{rest}")
 
 
 def value_of(found: re.Match[str], kind: str) -> tuple[str, Span]:

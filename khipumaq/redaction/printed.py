@@ -9,11 +9,13 @@ from typing import Any
 
 from khipumaq.patterns import regex
 from khipumaq.redaction import values
-from khipumaq.redaction.finder import MARGIN, plain_view
+from khipumaq.redaction.finder import MARGIN, Finder, plain_view
 from khipumaq.redaction.names import is_secret_file
 from khipumaq.redaction.spans import Span, replaced
 from khipumaq.sources.fields import Json
 
+# The kind of a span that is no secret, but may be a command that prints one.
+COMMAND = "command"
 # How a command prints a secret: as all of its output, or among that of other commands.
 ALONE, MIXED = "call-alone", "call-mixed"
 
@@ -27,16 +29,17 @@ _TOOLS = (
 )
 _READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|output|--query"
 _FROM_CODE = r"""(?:print|log)\((?:os\.environ|os\.getenv|process\.env)[\[(.][\\"']*"""
-TRIGGER = (
-    rf"{_TOOLS}|(?:(?:{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*|{_FROM_CODE}|ile_?[pP]ath\\*\": ?)"
-    r"""[\\"'${^\w./~-]*(?:(?:(?i:pass(?:word|wd|phrase)?|secret|token|key)|_PWD?)(?:\.txt|_[A-Z_]*)?"""
-    r"|/secrets/[\w-]+)[^\w./-]"
+_TRIGGER = (
+    rf"""{_TOOLS}|printenv |{_FROM_CODE}|(?:echo|printf [^ ]+) [\\"]*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
+    r"""|(?:(?i:pass(?:word|wd|phrase)?|secret|token|_key|apikey)(?:\.txt)?|\.key|/secrets/[\w-]+)"""
+    r"""(?:(?:\\*["'])?(?: \|| &&| 2>| -o| --output| [\w.]*\.(?:env|json|ya?ml))|'?\\*"(?:}|, ?\\*"[a-z_]+\\*":|\]|\)\))|</bash)"""
 )
 _BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption|/dev/urandom")
 _BY_NAME = regex(
-    rf"""(?:^|[ :'"])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
+    rf"""(?<![^ :'">\n])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
     r"""["']?(?P<sign>\$\{?)?\^?(?P<name>[\w./~-]{1,300}+)"""
 )
+_FILE_READ = regex(r'ile_?[pP]ath": ?"([^"]{1,300})"')
 _STATEMENT_END = regex(r"&&|\|\||[;\n]")
 _IS_FILTER = regex(r"\s*(?:base64|cut|tr|head|tail|jq|yq|awk|sed|xargs|cat|tee|grep)\b")
 _IS_SILENT = regex(r"\s*(?:(?:cd|export|source|set|\.)\s|\w+=|(?:echo|true)?\s*$)")
@@ -64,6 +67,16 @@ _LONE_WORD = regex(
     r"""(?P<word>(?>(?:(?!</)[^\s"]){4,}))"?(?=[ \t]*$|</|[,}])"""
 )
 _TRAILER = regex(rf"""\s*(?:{MARGIN}\s*)?(?:\Z|["<,}}]|Process Group|\(End of file)""")
+
+
+def _commands_in(text: str) -> Iterator[Span]:
+    named = (_reads_a_secret(found) for found in _BY_NAME.finditer(_as_shell(text)))
+    files = map(is_secret_file, _FILE_READ.findall(text))
+    if _BY_TOOL.search(text) or any(named) or any(files):
+        yield Span(0, len(text), COMMAND)
+
+
+FINDER = Finder(_TRIGGER, _commands_in)
 
 
 def how_it_prints(command: str) -> str | None:
@@ -98,13 +111,15 @@ def _reads_a_secret(found: re.Match[str]) -> bool:
     return is_secret_file(name)
 
 
-def printing_calls(value: Any, call_id: str = "") -> Iterator[tuple[str, str]]:
-    """The id of each call in this record that prints a secret, and how it does."""
+def printing_calls(value: Any, call_id: str = "") -> Iterator[tuple[str, str | None]]:
+    """The id of each call in this record, and how it prints a secret if it does."""
     if isinstance(value, list):
         for item in value:
             yield from printing_calls(item, call_id)
     elif isinstance(value, dict):
         call_id = _id_of(value, (*_IDS, "uuid")) or call_id
+        if call_id and not {"input", "arguments", "args"}.isdisjoint(value):
+            yield call_id, None
         for name, item in value.items():
             for command in _commands(name, item):
                 if call_id and (how := how_it_prints(command)):

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 
 from khipumaq.patterns import regex
 from khipumaq.redaction import values
-from khipumaq.redaction.finder import MARGIN, RAW_JUMBLE, RAW_NEWLINE, VALUE, Finder, value_of
+from khipumaq.redaction.finder import (
+    LINE_START,
+    MARGIN,
+    NEXT_LINE,
+    RAW_JUMBLE,
+    RAW_NEWLINE,
+    VALUE,
+    Finder,
+    value_of,
+)
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
 from khipumaq.redaction.spans import Span
 
@@ -18,7 +27,7 @@ _NOUN = regex(
 _LINK = r"""(?:[ ](?:is|was|are|to|as|be|now)|'s)"""
 _LINKED = rf"""[*`]{{0,2}} (?P<aside>(?:[ ][\w@.'()-]{{1,40}}+){{0,6}}?)
     (?P<link> {_LINK}{{1,2}}:? | [*]{{0,2}}:[*]{{0,2}} | [ ]?[=→–-] )
-    (?:[ ]{{1,8}} | (?<=:)\s{{1,8}}(?:```\w*\s{{1,8}})?) (?!(?:is|was|to|be|now|for|set)\b) [*]{{0,2}} {VALUE}"""
+    (?:[ ]{{1,8}} | (?<=:)(?:{NEXT_LINE}(?:```\w*)?){{1,4}}[ ]{{0,8}}) (?!(?:is|was|to|be|now|for|set)\b) [*]{{0,2}} {VALUE}"""
 # The value follows at once, or after the first link, or after the last.
 _TOLD = (
     regex(rf"[*`]{{0,2}}(?P<aside>)(?P<link>) [*]{{0,2}}{VALUE}"),
@@ -28,10 +37,12 @@ _TOLD = (
 _USER_AND_PASSWORD = regex(
     rf"(?: (?:is|are|with|as))?[*:]{{0,5}} `?[\w.@-]{{2,60}}`?(?: / |[:/]){VALUE}"
 )
-_TOLD_EARLIER = regex(r"""([^\s`"']+)[`"']? (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z""")
+_TOLD_EARLIER = regex(
+    r"""(?<![^\s`"'→+-])([^\s`"'→+-][^\s`"'→]*+)[`"']? (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z"""
+)
 _IS_OWNED = regex(r"(?i)\b(?:my|our|admin|root|sudo|wifi|db|database) \Z")
 _IS_USED = regex(r"(?i)\b(?:with|use|using|and)(?: the)? \Z")
-_STARTS_SENTENCE = regex(r"""(?:\A|[\n"]|\. )\Z""")
+_STARTS_SENTENCE = regex(rf"(?:{LINE_START}|\. )\Z")
 _IS_PUBLIC = regex(
     r"(?i)(?:public|pub|publishable|cache|primary|foreign|idempotency|host|gpg|pgp|ssh|object|page"
     r"|next|sort|partition|site|s3|the same|episode|continuation)[ _-]\Z"
@@ -53,6 +64,8 @@ _SPEAKS_OF_ANOTHER = regex(
 
 _CELL = regex(r"[^|,\t]+")
 _ROW_START = regex(MARGIN)
+# The first row and the last may have JSON around them.
+_AROUND_STRINGS = regex(r'"(?::|, ?"\w+":) ?"?|"[}\]]')
 _INSERT = regex(r"(?i)\(([\w\s,`\"]{1,500})\)\s{0,40}VALUES\s{0,40}\(([^\n]{1,2000})")
 _SQL_VALUE = regex(r"\s*(?:'([^']*)'|[^,']*)\s*(?:,|\)|$)")
 
@@ -120,7 +133,7 @@ def _nearby_secrets(text: str) -> Iterator[Span]:
         if word in (word.lower(), word.upper()) or values.from_base64(word):
             continue
         before = text[max(0, start - _NEAR) : start]
-        before = re.split(r'\n|[,{]"\w+":"', before)[-1]
+        before = re.split(r'\n|[,{] ?"\w+": ?"', before)[-1]
         after = re.split(r'\n|",', text[end : end + _NEAR // 2])[0]
         is_spoken_of = _SPEAKS_OF_ONE.search(before) or _SPEAKS_OF_ONE.search(after)
         if is_spoken_of and not _SPEAKS_OF_ANOTHER.search(before + " " + after):
@@ -132,26 +145,18 @@ def _tabled_secrets(text: str) -> Iterator[Span]:
     """A cell is named by the cell on its left, or by the heading of its column."""
     headings: list[str] = []
     start = 0
-    for line in text.split("\n"):
+    for line in _AROUND_STRINGS.sub(lambda found: "\n" * len(found[0]), text).split("\n"):
         margin = _ROW_START.match(line)
         cells = [
             (cell[0].strip(' `*"'), start + cell.start())
             for cell in _CELL.finditer(line, margin.end() if margin else 0)
-            if cell[0] != '"' and not cell[0].isspace()
+            if not cell[0].isspace()
         ]
-        if '":' in line:
-            # What comes before the last quote is the JSON around the first row.
-            cells = [
-                cell
-                for cell in cells[line.count(",", 0, line.rindex('":')) :]
-                if not cell[0].endswith(":")
-            ]
-        names = [cell.rpartition('"')[2].strip().replace(" ", "_") for cell, _ in cells]
+        names = [cell.replace(" ", "_") for cell, _ in cells]
         if len(cells) < len(headings) or len(cells) < 2:
             headings = []
         for column, (cell, at) in enumerate(cells):
             left = names[column - 1] if column and "|" in line else ""
-            cell = cell.partition('"')[0]
             for name in (left, *headings[column : column + 1]):
                 if _names_a_secret(name) and is_secret(name, cell) and values.looks_chosen(cell):
                     at = text.index(cell, at)
@@ -180,12 +185,16 @@ def _inserted_secrets(text: str) -> Iterator[Span]:
             at = cell.end()
 
 
-NEARBY = Finder(rf"""(?:[ '`=]|\\"|[ (=]")[A-Za-z0-9]*{RAW_JUMBLE}[\w+/-]{{10}}""", _nearby_secrets)
+NEARBY = Finder(
+    r"""(?:[ '`=]|\\"|[ (=]")[0-9a-f]*[g-zA-Z][A-Za-z0-9+/]*"""
+    r"(?:[A-Za-z][0-9]+[A-Za-z+/]+[0-9]|[a-z][A-Z][a-z]?[A-Z][a-z]?[A-Z][a-z]?[A-Z][a-z][A-Z0-9])",
+    _nearby_secrets,
+)
 _HEADING = "(?i:password|token|secret|api[ _]key)"
 FINDERS = (
     Finder(
-        rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)* pass"
-        r"""|(?i:token|secret|key)[*`]*(?: [a-zA-Z']+)*(?: \d)?[*:]*(?: [=-])? [\\"'`*]*"""
+        rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)? passw"
+        r"""|(?i:token|secret|key)[*`]*(?: (?:for|of|on) \w+(?: \w+)?| here| now)?(?: is| was| to| \d)?[*:]*(?: [=-])? [\\"'`*]*"""
         rf"[\w+/~-]*{RAW_JUMBLE}"
         rf"|(?i:{_LOGIN})(?: [a-z]+)?[*:]* `?[\w.@-]+`?(?: / |[:/])",
         _told_secrets,

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,31 +13,29 @@ from urllib.parse import unquote
 import re2
 
 from khipumaq.config import Settings
-from khipumaq.errors import ConfigError
-from khipumaq.patterns import regex
+from khipumaq.errors import KhipumaqError
 from khipumaq.redaction import printed, search, values
 from khipumaq.redaction.known import KnownValues
+from khipumaq.redaction.marks import has_mark
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
+from khipumaq.redaction.own import OwnPatterns
 from khipumaq.redaction.spans import (
     MAX_NESTING,
-    MAX_PATTERN_BYTES,
     Span,
     at_every_depth,
+    compile_bytes,
     decoded_once,
     in_characters,
     replaced,
 )
 from khipumaq.sources.fields import Json
 
-_ANCHOR = regex(r"(?<![\[\\])\^|(?<!\\)\$|\\[Az]")
 _MAX_ROUNDS = 4
-_SHORTEST_DATABASE_PASSWORD = 6
 # A dump of a table of tokens must not slow every later command down.
 _MAX_LEARNED_AT_ONCE = 1000
 _MAX_LEARNED_LENGTH = 4096
-# A shorter id of a call, such as `call_1`, is used again by other sessions.
-_SHORTEST_UNIQUE_ID = 16
-_MAX_CALLS = 64
+_SHORTEST_ID, _MAX_ID_LENGTH = 6, 200
+_MAX_CALLS = 1000
 # It is no UTF-8, so no pattern matches it.
 _LINE_BREAK = b"\xff"
 _CALLS = (printed.ALONE, printed.MIXED)
@@ -68,24 +64,20 @@ class Redactor:
     def __init__(
         self, settings: Settings, learn: bool = False, only_remembered: bool = False
     ) -> None:
-        own = [_own_pattern(settings, kind, source) for kind, source in settings.patterns.items()]
         self._enabled = settings.redact and not only_remembered
         self._learns = learn and self._enabled
-        self._own = [*own, *_database_patterns(settings)] if self._enabled else []
-        # Where a string starts and ends, as `^` and `$` ask, shows only when it stands alone.
-        self._has_anchors = any(_ANCHOR.search(pattern.pattern) for _, pattern in self._own)
+        self._own = OwnPatterns(settings, self._enabled)
         self._known = KnownValues(settings.places, with_learned=self._enabled)
         # Values to learn, with their kinds; and how the latest calls print a secret, by their ids.
         self._found: dict[str, str] = {}
-        self._calls: dict[str, str] = {}
+        self._calls: dict[str, str | None] = {}
 
     @property
     def fingerprint(self) -> str:
         """A digest that changes whenever the same text might be redacted differently."""
         rules = _rules_digest() if self._enabled else ""
-        own = [(kind, pattern.pattern) for kind, pattern in self._own]
         known = [digest for digest, kind in self._known.kinds.items() if kind not in _CALLS]
-        return hashlib.sha256(repr((rules, own, known)).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((rules, self._own.sources, known)).encode()).hexdigest()[:16]
 
     @property
     def trigger(self) -> str | None:
@@ -112,26 +104,25 @@ class Redactor:
     def may_change(self, text: str) -> bool:
         """Tell in one pass over many joined texts that none of them needs redacting."""
         self._known.refresh()
-        return self._has_anchors or bool(self._spans(text))
+        return self._own.has_anchors or bool(self._spans(text))
 
-    def study(self, data: bytes, records_on: Callable[[int], list[Json]]) -> set[int]:
+    def study(self, data: bytes, records_on: Callable[[int], list[Json]], also: str) -> set[int]:
         """Learn from lines of JSON, and return the index of each that may need redacting.
 
-        All are studied before any is redacted, so that a later line serves an earlier one.
+        All are studied before any is redacted, so that a later line serves an earlier one. Lines
+        that match the RE2 pattern `also` are returned too, which saves the caller a pass.
         """
-        self._calls = {i: how for i, how in self._calls.items() if len(i) >= _SHORTEST_UNIQUE_ID}
         self._known.refresh()
-        plain = search.without_disguises(data) if self._enabled or self._known else data
-        lines = _lines_of(plain, search.scan(plain)) if self._enabled else set()
-        self._study(lines, records_on)
+        plain = search.without_disguises(data)
+        spans = list(search.scan(plain, also) if self._enabled else _matches(also, plain))
+        self._study(_lines_of(plain, (s for s in spans if _may_teach(plain, s))), records_on)
         known = list(self._known.find(plain))
         calls = [span for span in known if span.kind in _CALLS]
-        for call_id in self._calls:
-            found = re.finditer(re.escape(call_id.encode()), plain)
-            calls += (Span(each.start(), each.end(), printed.ALONE) for each in found)
+        if ids := "|".join(re2.escape(f'"{i}"') for i, how in self._calls.items() if how):
+            calls += _matches(ids, plain)
         if self._study(_lines_of(plain, calls), records_on):
             known = list(self._known.find(plain))
-        return lines | _lines_of(plain, [*known, *calls]) | self._lines_once_decoded(data)
+        return _lines_of(plain, [*spans, *known, *calls]) | self._lines_with_own(data, plain)
 
     def _study(self, lines: set[int], records_on: Callable[[int], list[Json]]) -> bool:
         for index in sorted(lines):
@@ -140,18 +131,17 @@ class Redactor:
                     self._record(record) if self._learns else self._note_calls(record)
         return self._learn()
 
-    def _lines_once_decoded(self, data: bytes) -> set[int]:
+    def _lines_with_own(self, data: bytes, plain: bytes) -> set[int]:
         """The lines with a person's pattern, or with a known value that JSON spells otherwise."""
-        if self._has_anchors:
+        if self._own.has_anchors:
             return set(range(data.count(b"\n") + 1))
-        if not (self._own or self._known.has_escaped):
-            return set()
+        if (trigger := self._own.trigger) is not None and not self._known.has_escaped:
+            return _lines_of(plain, _matches(trigger, plain)) if trigger else set()
         lines, pending = set(), dict(enumerate(data.decode(errors="replace").encode().split(b"\n")))
         for _ in range(MAX_NESTING + 1):
             indexes, data = list(pending), decoded_once(_LINE_BREAK.join(pending.values()))
             spans = list(self._known.find(data)) if self._known.has_escaped else []
-            for kind, pattern in self._own:
-                spans += (Span(m.start(), m.end(), kind) for m in pattern.finditer(data))
+            spans += self._own.find(data)
             lines |= {indexes[index] for index in _lines_of(data, spans, _LINE_BREAK)}
             decoded = zip(indexes, data.split(_LINE_BREAK), strict=True)
             if not (pending := {index: line for index, line in decoded if b"\\" in line}):
@@ -161,7 +151,7 @@ class Redactor:
     def _spans(self, text: str) -> list[Span]:
         """Find all that is to be replaced, in the order in which it gives a mark its kind."""
         spans = search.secrets_in(text) if self._enabled else []
-        own = at_every_depth(text, self._own_spans) if self._own else ()
+        own = at_every_depth(text, self._own.find) if self._own else ()
         known = at_every_depth(text, self._known_spans) if self._known else ()
         return [*own, *spans, *known]
 
@@ -176,12 +166,6 @@ class Redactor:
             if text == before:
                 break
         return text
-
-    def _own_spans(self, text: str) -> Iterator[Span]:
-        for kind, pattern in self._own:
-            for found in pattern.finditer(text):
-                # A pattern may be wrong, and must then be removable.
-                yield Span(found.start(), found.end(), kind, teaches=False)
 
     def _known_spans(self, text: str) -> list[Span]:
         data = text.encode()
@@ -232,39 +216,60 @@ class Redactor:
             spelled = json.dumps(value, ensure_ascii=False)
             if (redacted := self._text(spelled)) != spelled:
                 with suppress(ValueError):
-                    value = json.loads(redacted)
+                    value = list(map(str, json.loads(redacted)))
+            lines = "\n".join(value)
+            if lines.count("\n") == len(value) - 1 and (redacted := self._text(lines)) != lines:
+                value = redacted.split("\n")
         return [self._value(item, is_envelope) for item in value]
 
     def _note_calls(self, record: Json) -> None:
-        for call_id, how in printed.printing_calls(record):
+        # Some models give every call one id, so the latest call with an id is the one that counts.
+        for call_id, how in dict(printed.printing_calls(record)).items():
+            if len(call_id) > _MAX_ID_LENGTH or not (how or self._how_call_prints(call_id)):
+                continue
             self._calls[call_id] = how
-            if self._learns and _SHORTEST_UNIQUE_ID <= len(call_id) <= _MAX_LEARNED_LENGTH:
+            if how and self._learns and len(call_id) >= _SHORTEST_ID:
                 # Its result may be read by another process.
                 self._found[call_id] = how
             if len(self._calls) > _MAX_CALLS:
                 del self._calls[next(iter(self._calls))]
 
     def _how_call_prints(self, call_id: str) -> str | None:
-        how = self._calls.get(call_id) or self._found.get(call_id) or self._known.kind_of(call_id)
+        how = self._calls[call_id] if call_id in self._calls else self._known.kind_of(call_id)
         return how if how in _CALLS else None
 
     def _note_value(self, value: str, kind: str) -> None:
-        if not self._learns or len(value) > _MAX_LEARNED_LENGTH:
+        if not self._learns or len(value) > _MAX_LEARNED_LENGTH or has_mark(value):
             return
         decoded = values.from_base64(value).strip()
         # Base64 always looks random, so what it encodes decides.
         if values.looks_generated(decoded or value) or len(decoded) >= 24:
             self._found.setdefault(value, kind)
-        for spelling in (
-            (decoded.rpartition(":")[2], unquote(value)) if decoded or "%" in value else ()
-        ):
-            if values.looks_generated(spelling) and values.is_password(spelling):
-                self._found.setdefault(spelling, kind)
+        # The same secret is used without its encoding, and without the user's name before it.
+        for plain in (decoded.rpartition(":")[2], unquote(value)):
+            if plain != value and values.looks_generated(plain) and values.is_password(plain):
+                self._found.setdefault(plain, kind)
 
     def _learn(self) -> bool:
         """Keep what has been found. Returns whether any of it was new."""
         found, self._found = self._found, {}
-        return self._known.add(dict(islice(found.items(), _MAX_LEARNED_AT_ONCE)))
+        try:
+            return self._known.add(dict(islice(found.items(), _MAX_LEARNED_AT_ONCE)))
+        except OSError as error:
+            raise KhipumaqError(
+                f"Cannot keep the digests of secrets: {error}. Make that folder writable, then try"
+                " again."
+            ) from None
+
+
+def _may_teach(data: bytes, span: Span) -> bool:
+    if span.kind in (printed.COMMAND, search.ALSO):
+        return span.kind == printed.COMMAND
+    return values.looks_random(data[span.start : span.end].decode(errors="replace"))
+
+
+def _matches(pattern: str, data: bytes) -> Iterator[Span]:
+    return (Span(m.start(), m.end(), search.ALSO) for m in compile_bytes(pattern).finditer(data))
 
 
 def _name_of(field: str, value: Json) -> str:
@@ -275,14 +280,13 @@ def _name_of(field: str, value: Json) -> str:
 
 
 def _lines_of(data: bytes, spans: Iterable[Span], line_break: bytes = b"\n") -> set[int]:
-    if not (spans := list(spans)):
-        return set()
-    ends = list(accumulate(len(line) + 1 for line in data.split(line_break)))
-    return {
-        index
-        for span in spans
-        for index in range(bisect_right(ends, span.start), bisect_right(ends, span.end - 1) + 1)
-    }
+    """The index of each line that a span touches."""
+    lines: set[int] = set()
+    index = at = 0
+    for start, end in sorted({span[:2] for span in spans}):
+        index, at = index + data.count(line_break, at, start), start
+        lines.update(range(index, index + data.count(line_break, start, end - 1) + 1))
+    return lines
 
 
 @cache
@@ -290,37 +294,3 @@ def _rules_digest() -> str:
     """The rules are code as much as patterns, so their source is what tells of a change."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-
-
-def _compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors, options.max_mem = False, MAX_PATTERN_BYTES
-    return re2.compile(pattern, options)
-
-
-def _own_pattern(settings: Settings, kind: str, pattern: str) -> tuple[str, Any]:
-    """Compile a person's pattern, all of whose match is the secret."""
-    where = f"{settings.places.config_file}: the redaction pattern `{kind}`"
-    if not re.fullmatch(r"[\w-]+", kind):
-        raise ConfigError(f"{where} needs a name of letters, digits, `-` and `_`.")
-    try:
-        compiled = _compiled(pattern)
-    except re2.error:
-        raise ConfigError(
-            f"{where} is not a valid RE2 expression. Check its brackets; look-around and"
-            " back-references are not supported."
-        ) from None
-    if compiled.search(""):
-        raise ConfigError(f"{where} matches empty text. Make it require at least one character.")
-    return kind, compiled
-
-
-def _database_patterns(settings: Settings) -> list[tuple[str, Any]]:
-    password = next(iter(settings.database_passwords), "")
-    # Redacting an ordinary word would give it away, and spoil every text that uses it.
-    is_word = re.fullmatch(r"[A-Za-z][a-z]{0,11}", password)
-    if len(password) < _SHORTEST_DATABASE_PASSWORD or is_word:
-        return []
-    # The other readings only add quotes to these, or double their percent signs.
-    spellings = dict.fromkeys([password.replace("%", "%%"), password])
-    return [("database-password", _compiled("|".join(map(re2.escape, spellings))))]

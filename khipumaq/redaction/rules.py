@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import re2
 
 from khipumaq.redaction import values
-from khipumaq.redaction.finder import RAW_QUOTE, Finder
+from khipumaq.redaction.finder import RAW_JUMBLE, RAW_QUOTE, Finder
 from khipumaq.redaction.spans import Span
 from khipumaq.redaction.values import has_digit, is_literal, looks_random
 
@@ -19,7 +19,9 @@ _START = r"(?:^|[^A-Za-z0-9_+-]|%[0-9A-Fa-f]{2})"
 _URLSAFE = "[A-Za-z0-9_-]"
 _QUOTE = r"""["']?"""
 
-_AUTHORIZATION = rf"(?i:authorization)(?:{RAW_QUOTE})?\]? ?[:=,] ?(?:{RAW_QUOTE})?\w"
+_AUTHORIZATION = (
+    rf"(?i:authorization)(?:{RAW_QUOTE})?\]? ?[:=,] ?(?:{RAW_QUOTE})?(?:\w+ +)?[\w.~+/=-]{{8}}"
+)
 
 _CRYPT = r"\$(?:[156y]|2[aby]|apr1|argon2id?)\$"
 _PEM_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
@@ -32,7 +34,8 @@ _TELLING_WORD = "sk|key|secret|token|tok|pat|api|apikey|live|prod|auth|access"
 _PREFIX = r"(?:[a-z][a-z0-9]{1,11}|[A-Z]{2,12})[_.-](?:[A-Za-z0-9]{1,10}[_-]){0,3}"
 # The ids in every line of a transcript have tails of 24 characters, or of hex digits.
 _VENDORS_TRIGGER = (
-    r"""(?:^|[\s"'`=:(>]|\\[nt])(?:[A-Za-z][A-Za-z0-9]*[_.-])+[0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"""
+    r"""(?:^|[\s"'`=:(>→]|\\[nt])[+-]?(?:[A-Za-z][A-Za-z0-9]*[_.-])+"""
+    r"[0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"
     rf"|(?i:{_TELLING_WORD})[_-][A-Za-z0-9]{{16}}"
 )
 
@@ -186,7 +189,7 @@ FINDERS = (
     _rule(
         "webhook",
         r"https://[^\s/]+(?:/[\w-]+)*/(?:web)?hooks?/([A-Za-z0-9]{24,})",
-        r"hooks?/\w",
+        rf"hooks?/[A-Za-z0-9]*{RAW_JUMBLE}",
         values.is_random_throughout,
     ),
     _rule(
@@ -217,7 +220,7 @@ FINDERS = (
         _AUTHORIZATION,
         looks_random,
     ),
-    _rule("token", r"[Bb]earer ([\w.~+/=-]{20,})", r"earer \w", looks_random),
+    _rule("token", r"[Bb]earer ([\w.~+/=-]{20,})", r"earer [\w.~+/=-]{14}", looks_random),
     _rule(
         "token",
         r"(?i)[?&](?:sig|key|code|appid|x-amz-signature|x-goog-signature)=([\w%.~+/=-]{20,})",
@@ -260,7 +263,7 @@ FINDERS = (
 )
 UNKNOWN_VENDOR = _rule(
     "api-key",
-    rf"""(?:^|[\s"'`=:(>])({_PREFIX}[A-Za-z0-9]{{12}}{_URLSAFE}{{8,}})"""
+    rf"""(?:^|[\s"'`=:(>→])[+-]?({_PREFIX}[A-Za-z0-9]{{12}}{_URLSAFE}{{8,}})"""
     r"""(?:[^\w./+=-]|\.\s|\.?$|\.")""",
     _VENDORS_TRIGGER,
     _is_vendors_token,

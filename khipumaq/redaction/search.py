@@ -1,9 +1,7 @@
 """Runs all the built-in rules over a text, which is scanned once for any of their triggers."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import re2
@@ -23,20 +21,22 @@ from khipumaq.redaction.spans import (
 )
 from khipumaq.text import encodable
 
-# The kind of a span that is no secret, but may be a command that prints one.
-COMMAND = "command"
+# The kind of a span that is no secret, but near what the caller searches for in the same pass.
+ALSO = "also"
 
-# Colours, and escapes that JSON allows but does not need, can hide a trigger.
+# Colours, carriage returns and escapes that JSON allows but does not need, can hide a trigger.
 _DISGUISE = (
-    r"\\\\{0,15}+(?:u00(?:1[bB]\[[0-9;]{0,20}[mK]|(?!22|5[cC])[2-7][0-9a-fA-F]|0[9aAdD]|22)|/)"
+    r"\\(\\{0,15}+)(?:u00(?:1[bB]\[[0-9;]{0,20}[mK]|(?!5[cC])[2-7][0-9a-fA-F]|0[9aAdD])|u2192|/"
+    r"|r(?=\\\1n))"
 )
 HIDDEN = r"\\u00[0-7][0-9a-fA-F]|\\/|\x1b"
-_DISGUISED = regex(rf"{_DISGUISE}|\x1b\[[0-9;]{{0,20}}[mK]")
+_DISGUISED = regex(rf"{_DISGUISE}|\x1b\[[0-9;]{{0,20}}[mK]|\r(?=\n)")
 _DISGUISED_BYTES = regex(_DISGUISE.encode())
 _RESPELLED = {'"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 # How much of a long line is examined around a trigger.
-_BEFORE, _AFTER = 300, 600
+_BEFORE, _AFTER = 300, 300
+_NEWLINES = (b"\n", b"\\n")
 _REST_OF_WORD = regex(rb"[^\s\"\\]*+[\s\"\\]{0,20}")
 _CACHED_BYTES = 2000
 
@@ -64,9 +64,8 @@ _BY_WORDS = (
     *commands.FINDERS,
     *documents.FINDERS,
     *prose.FINDERS,
-    Finder(printed.TRIGGER, lambda text: [Span(0, len(text), COMMAND)]),
+    printed.FINDER,
 )
-FINDERS = (*_BY_WORDS, *_BY_SHAPE)
 
 
 def _trigger_of(*finders: Finder) -> str:
@@ -76,28 +75,62 @@ def _trigger_of(*finders: Finder) -> str:
     return "|".join(triggers)
 
 
-TRIGGER = _trigger_of(*FINDERS)
+TRIGGER = _trigger_of(*_BY_WORDS, *_BY_SHAPE)
+
+
+class _Group:
+    """Finders whose triggers are searched for in one pass. Nothing is compiled before it is used."""
+
+    def __init__(self, *finders: Finder) -> None:
+        self.finders = finders
+
+    @cached_property
+    def any_trigger(self) -> Any:
+        return compile_bytes("|".join(sorted(_alternatives(_trigger_of(*self.finders)))))
+
+    @cached_property
+    def each_trigger(self) -> Any:
+        triggers = re2.Set.SearchSet(byte_options())
+        for finder in self.finders:
+            triggers.Add(_trigger_of(finder).encode())
+        triggers.Compile()
+        return triggers
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """Split a pattern into alternatives, which when sorted let RE2 merge their common starts."""
+    branches, depth, start, first_end = [], 0, 0, 0
+    for token in _SYNTAX.finditer(pattern + "|"):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if token[0] == ")" and not depth and first_end <= start:
+            first_end = token.end()
+        elif token[0] == "|" and not depth:
+            branch, rest = pattern[start : token.start()], pattern[first_end : token.start()]
+            if branch.startswith("(?:") and len(rest) < 30 and not rest.startswith(tuple("?*+{")):
+                branches += (
+                    each + rest for each in _alternatives(pattern[start + 3 : first_end - 1])
+                )
+            else:
+                branches.append(branch)
+            start = token.end()
+    return branches
+
+
+_SYNTAX = regex(r"\\.|\[(?:\\.|[^\]\\])*\]|[()|]")
+_WORDS = _Group(*_BY_WORDS)
 
 
 @cache
-def _any_trigger(by_shape: bool) -> Any:
-    return compile_bytes(_trigger_of(*(_BY_SHAPE if by_shape else _BY_WORDS)))
-
-
-@cache
-def _each_trigger() -> Any:
-    triggers = re2.Set.SearchSet(byte_options())
-    for finder in _BY_WORDS:
-        triggers.Add(_trigger_of(finder).encode())
-    triggers.Compile()
-    return triggers
+def _shapes(also: str) -> _Group:
+    others = [Finder(also, lambda text: [Span(0, len(text), ALSO)])] if also else []
+    return _Group(*_BY_SHAPE, *others)
 
 
 def secrets_in(text: str) -> list[Span]:
     """Where the secrets are, those of the more telling rules first."""
-    view = View(text, _DISGUISED, _undisguised) if "\\" in text or "\x1b" in text else None
+    view = View(text, _DISGUISED, _undisguised) if _DISGUISED.search(text) else None
     data = (view.text if view else text).encode()
-    spans = in_characters(data, (span for span in scan(data) if span.kind != COMMAND))
+    spans = in_characters(data, (span for span in scan(data) if span.kind != printed.COMMAND))
     return list(map(view.original, spans)) if view else spans
 
 
@@ -107,56 +140,49 @@ def without_disguises(data: bytes) -> bytes:
 
 
 def _undisguised(piece: str) -> str:
-    if "[" in piece:
+    if "[" in piece or piece.endswith(("r", "\r")):
         return ""
     character = unescaped("\\" + piece.lstrip("\\"))
     return _RESPELLED.get(character, character)
 
 
-def scan(data: bytes) -> Iterator[Span]:
+def scan(data: bytes, also: str = "") -> Iterator[Span]:
     """Apply each rule to the lines around its triggers."""
-    for index, regions in sorted(_regions(data).items()):
-        for start, end in regions:
-            examine = _examine if end - start > _CACHED_BYTES else _examine_again
-            for span in examine(index, data[start:end]):
-                yield span._replace(start=start + span.start, end=start + span.end)
+    for group in (_WORDS, _shapes(also)):
+        for index, regions in sorted(_regions(data, group).items()):
+            for start, end in regions:
+                examine = _examine if end - start > _CACHED_BYTES else _examine_again
+                for span in examine(group.finders[index].find, data[start:end]):
+                    yield span._replace(start=start + span.start, end=start + span.end)
 
 
-def _triggers(data: bytes, by_shape: bool) -> Iterator[tuple[int, int, int]]:
-    """Each finder whose trigger is in a line, with the start of the line's first and its end."""
-    search, at = _any_trigger(by_shape).search, 0
+def _regions(data: bytes, group: _Group) -> dict[int, list[list[int]]]:
+    """By the index of each finder, the stretches that it must see. They do not overlap."""
+    regions: dict[int, list[list[int]]] = {}
+    search, at = group.any_trigger.search, 0
     while at < len(data) and (found := search(data, at)):
         start, end = found.span()
         at = _line_end(data, end - 1, end + _BEFORE)
-        if by_shape:
-            indexes = list(range(len(_BY_WORDS), len(FINDERS)))
-        else:
-            indexes = _each_trigger().Match(data[start : at + 40]) or []
-        for index in indexes:
-            yield index, start, at
-        if not data.endswith((b"\n", b"\\n"), 0, at) and at < len(data):
+        for index in group.each_trigger.Match(data[start : at + 40]) or ():
+            _widen(regions.setdefault(index, []), data, group.finders[index], start, at)
+        if at < len(data) and not data.endswith(_NEWLINES, 0, at):
             # The line goes on, and a trigger may lie across this point.
             at = max(end, at - 100)
-
-
-def _regions(data: bytes) -> dict[int, list[list[int]]]:
-    """By the index of each finder, the stretches that it must see. They do not overlap."""
-    regions: dict[int, list[list[int]]] = defaultdict(list)
-    for index, start, end in chain(_triggers(data, False), _triggers(data, True)):
-        finder, known = FINDERS[index], regions[index]
-        first = _line_start(data, max(0, start - finder.before))
-        last = _line_end(data, end - 1 + finder.after, end + finder.after + _AFTER)
-        if known and last <= known[-1][1]:
-            continue
-        if not data.endswith((b"\n", b"\\n"), 0, last) and (
-            word := _REST_OF_WORD.match(data, last)
-        ):
-            last = word.end()
-        if known and first <= known[-1][1]:
-            known[-1][1] = last
-        else:
-            known.append([first, last])
     return regions
+
+
+def _widen(regions: list[list[int]], data: bytes, finder: Finder, start: int, end: int) -> None:
+    """Make the regions cover what the finder needs around a trigger, in whole lines or words."""
+    last = _line_end(data, end - 1 + finder.after, end + finder.after + _AFTER)
+    if regions and last <= regions[-1][1]:
+        return
+    if not data.endswith(_NEWLINES, 0, last) and (word := _REST_OF_WORD.match(data, last)):
+        last = word.end()
+    first = _line_start(data, max(0, start - finder.before))
+    if regions and first <= regions[-1][1]:
+        regions[-1][1] = last
+    else:
+        regions.append([first, last])
 
 
 def _line_start(data: bytes, at: int) -> int:
@@ -173,10 +199,10 @@ def _line_end(data: bytes, at: int, limit: int) -> int:
     return escaped + 2 if escaped >= 0 else min(limit, len(data))
 
 
-def _examine(index: int, region: bytes) -> list[Span]:
+def _examine(find: Callable[[str], Iterable[Span]], region: bytes) -> list[Span]:
     text = region.decode(errors="surrogateescape")
     view = plain_view(text)
-    spans = FINDERS[index].find(view.text if text.isascii() else encodable(view.text))
+    spans = find(view.text if text.isascii() else encodable(view.text))
     return in_bytes(text, [view.original(span) for span in spans if span.start < span.end])
 
 

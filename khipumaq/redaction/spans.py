@@ -15,7 +15,7 @@ from khipumaq.sources.marks import ATTACHMENT_MARK, IMAGE_MARK
 from khipumaq.text import encodable
 
 MAX_NESTING = 4
-MAX_PATTERN_BYTES = 32 * 2**20
+MAX_PATTERN_BYTES = 128 * 2**20
 
 # The bytes of UTF-8 that do not start a character.
 _CONTINUING = bytes(range(0x80, 0xC0))

@@ -2,8 +2,8 @@
 
     python -m tests.benchmarks.redaction_speed DATA_FOLDER OTHER_CHECKOUT
 
-Each figure is the least of three new processes, so compiling the rules counts, less what the same
-code takes with redaction turned off. A checkout that learns nothing is timed without learning.
+Each figure is the least of three new processes, so compiling the rules counts, less what the other
+checkout takes with redaction turned off. A checkout that learns nothing is timed without learning.
 """
 
 import inspect
@@ -69,7 +69,7 @@ def main(data, other):
                     taken = timed(checkout, case, sessions)
                     least[checkout, case] = min(taken, least.get((checkout, case), taken))
     for case in CASES:
-        ours, theirs = (least[each, case] - least[each, "off"] for each in checkouts)
+        ours, theirs = (least[each, case] - least[other, "off"] for each in checkouts)
         print(f"{case}: {ours:.2f} s here, {theirs:.2f} s there, {ours / theirs:.0%}")
 
 

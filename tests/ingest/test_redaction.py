@@ -18,10 +18,11 @@ from khipumaq.ingest.stream import Block
 from khipumaq.redaction import Redactor
 from tests.arangodb import Server
 from tests.support.home import said
-from tests.support.secrets import KINDS
+from tests.support.secrets import KINDS, forms
 from tests.support.transcripts import Claude, Codex, line
 
 _random = random.Random(1)
+NOWHERE = Places({"HOME": "/nonexistent"})
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):
@@ -205,7 +206,7 @@ ORDINARY = [
 
 @pytest.fixture(scope="module")
 def redactor():
-    return Redactor(Settings(Places({})))
+    return Redactor(Settings(NOWHERE))
 
 
 def scrubbed(redactor, data):
@@ -223,6 +224,72 @@ def test_a_secret_is_replaced_and_its_surroundings_are_not(redactor, case):
     redacted = context.format(f"[redacted:{kind}]")
     assert redactor.text(context.format(secret)) == redacted
     assert redactor.text(redacted) == redacted
+
+
+# The forms in the list that no rule can tell from what must stay.
+STORED = {
+    "WIFI_PASSWORD=§word §word",
+    "printf '§chosen\\n§chosen\\n' | passwd ada",
+    'send "§chosen\\r"',
+    'Fernet(b"§base64")',
+    "createHmac('sha256', '§token')",
+    '{"name": "session", "value": "§token", "domain": "a.example"}',
+    "Recovery code: §random",
+    "- value: §chosen⏎  name: DB_PASSWORD",
+    "echo §b64chosen | base64 -d ⇒ §chosen",
+    "flarp_§hex",
+    "QZX§token",
+}
+SECRET_FORMS = [form for form in forms("secret_forms") if form.written not in STORED]
+
+
+def is_in(secret, text):
+    return secret[:7] in text or secret[-7:] in text
+
+
+def test_a_sweep_stores_no_everyday_form_and_changes_no_look_alike(home):
+    look_alikes, session = forms("look_alikes"), Claude().user("Look")
+    for form in (*SECRET_FORMS, *look_alikes):
+        session.bash(form.command, form.text + "\n")
+    home.swept(session.reply("Done"))
+    records = map(json.loads, b"".join(home.archived()).splitlines())
+    blocks = (block for record in records for block in record["message"]["content"])
+    outputs = [block["content"] for block in blocks if "tool_use_id" in block]
+    stored = zip(SECRET_FORMS, outputs, strict=False)
+    assert [form.written for form, output in stored if is_in(form.secret, output)] == []
+    assert outputs[len(SECRET_FORMS) :] == [form.text + "\n" for form in look_alikes]
+
+
+def behind(margin):
+    return lambda text: "\n".join(margin.format(n) + row for n, row in enumerate(text.split("\n")))
+
+
+DISGUISES = {
+    "numbered": behind("{:6}→"),
+    "tabbed": behind("{:6}\t"),
+    "added": behind("+"),
+    "grepped": behind("src/a.conf:{}:"),
+    "windows": lambda text: f"one\n{text}\n".replace("\n", "\r\n"),
+    "nested": lambda text: json.dumps({"output": json.dumps({"text": f"one\n{text}\n", "n": 1})}),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_margins_and_escapes_neither_hide_a_secret_nor_make_one(redactor, disguise):
+    def read(form):
+        return scrubbed(redactor, line({"text": DISGUISES[disguise](form.text)})).record["text"]
+
+    def texts(among):
+        has_margin = re.compile(r"\s*\d+[→\t|]|\+|\S+[:-]\d+[:-]|-\S| - ").match
+        return [form for form in among if "⇒" not in form.written and not has_margin(form.text)]
+
+    assert [form.written for form in texts(SECRET_FORMS) if is_in(form.secret, read(form))] == []
+    assert [form.written for form in texts(forms("look_alikes")) if "[redacted" in read(form)] == []
+
+
+def test_a_secret_under_a_repeated_key_is_not_archived(redactor):
+    data = f'{{"text":"{TOKEN}","text":"fine"}}'.encode()
+    assert scrubbed(redactor, data).data == b'{"text":"fine"}'
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -297,6 +364,7 @@ FRAGMENTS = st.sampled_from(
     [
         *(c.format(s) for c, s, _ in IN_CONTEXT),
         *ORDINARY,
+        *(form.text for form in SECRET_FORMS),
         *"\"'\\\n =:@",
         "password",
         "[redacted:x]",
@@ -343,6 +411,17 @@ def test_people_can_add_patterns(home):
     assert said(home.swept(session))[:2] == [("Badge [redacted:badge]", "One"), ("Again", "Two")]
     assert b"EMP-1234" not in home.everything_stored()
     assert TOKEN.encode() not in home.everything_stored()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "match"),
+    [(r"\bEMP-\d+", "EMP-12"), (r'é "\w+"', 'é "a"'), (r"(?m)^id \d+$", "id 7"), (r"a\sb", "a\tb")],
+)
+def test_a_pattern_matches_however_json_spells_the_text(pattern, match):
+    redactor = Redactor(Settings(NOWHERE, patterns={"own": pattern}))
+    for spelled in (str, json.dumps):
+        record = scrubbed(redactor, json.dumps({"a": spelled(f"x\n{match}\n")}).encode()).record
+        assert record == {"a": spelled("x\n[redacted:own]\n")}
 
 
 @pytest.mark.parametrize("pattern", ["(unclosed", "(?<=a)b", "a*"])
