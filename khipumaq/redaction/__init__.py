@@ -2,6 +2,5 @@
 
 from khipumaq.redaction.known import remember
 from khipumaq.redaction.redactor import Redactor
-from khipumaq.redaction.spans import compile_bytes as compile_trigger
 
-__all__ = ["Redactor", "compile_trigger", "remember"]
+__all__ = ["Redactor", "remember"]

@@ -332,14 +332,17 @@ _AFTER_NAME = (
 )
 _ON_ITS_OWN = (
     # These may be given a plain word.
-    rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?|PW|SECRET|TOKEN|_KEY|_AUTH)"
+    rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?"
+    rf"|PW|SECRET|TOKEN|_KEY|_AUTH)"
     rf"""{_IS_GIVEN}[^\s"'\\]"""
-    rf"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|[dt]pw|-secret|-token) \w|(?:PASSWORD|_PASS) \w"
+    r"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|[dt]pw|-secret|-token) \w"
+    r"|(?:PASSWORD|_PASS) \w"
     rf"|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?[\w+/:#%^@&*!-]*{RAW_JUMBLE}"
     r"|(?i:credentials?|auth): ?[\w.@-]+:"
 )
 _ON_LATER_LINES = (
-    rf"""(?:(?:{RAW_QUOTE})?(?: ?[:=])(?: [{{(|>][+-]?)?|{RAW_QUOTE} \{{|</key>| \\) ?{RAW_NEWLINE}"""
+    rf"""(?:(?:{RAW_QUOTE})?(?: ?[:=])(?: [{{(|>][+-]?)?"""
+    rf"""|{RAW_QUOTE} \{{|</key>| \\) ?{RAW_NEWLINE}"""
     rf"""|(?:{RAW_QUOTE},?)?(?:{RAW_NEWLINE}|",")(?:[^a-zA-Z]|\\t|[\w./-]+[:-]\d+[:-])*"""
     r"(?:#|(?:Parameter)?[vV]alue)"
 )

@@ -43,7 +43,9 @@ _TOOLS = {
     "useradd|usermod": "-p ",
     "security add-(?:generic|internet)-password": "-w ",
     "ACL SETUSER": ">",
-    "wandb login|encrypt_string|vault login|add-authtoken|ConvertTo-SecureString": r"(?<=[ng] )(?:-String )?",
+    "(?:wandb|vault) login|encrypt_string|add-authtoken|ConvertTo-SecureString": (
+        r"(?<=[ng] )(?:-String )?"
+    ),
     "create secret": r"""--from-literal[= ]["']?(?![\w-]*(?i:user|name|host|port))[\w.-]{1,80}=""",
     "secrets? set|put-parameter|create-secret|put-secret-value": (
         "(?:--body|-b|--value|--secret-string)[ =]"
@@ -57,7 +59,10 @@ _RAW_SPACE = r"""(?: |\\*", ?\\*")"""
 _TOOL = regex(rf"(?<!\w)(?<!\w-)(?=\w)(?:{'|'.join(_TOOLS).replace(' ', _SPACE)})(?={_SPACE})")
 # These run often and seldom with a password, so their option is the trigger.
 _COMMON = ("curl", "https?|xh", "zip|unzip")
-_USER_OPTION = rf"""[ "]-(?:[uU]|(?:[a-zA-Z]*[uU]|-(?:proxy-)?user|a|-auth)(?:{_RAW_SPACE}|=))[\\"']*[\w.@+$-]+:[^\s/:]| -P """
+_USER_OPTION = (
+    rf"""[ "]-(?:[uU]|(?:[a-zA-Z]*[uU]|-(?:proxy-)?user|a|-auth)(?:{_RAW_SPACE}|=))"""
+    r"""[\\"']*[\w.@+$-]+:[^\s/:]| -P """
+)
 _ARGUMENTS = regex(r"""(?:'[^'\n]{0,200}'|[^\n|;&`]|&(?![& ])|(?<=\S)[|;](?=\S)){0,600}""")
 
 _USER_THEN_PASSWORD = regex(
@@ -173,7 +178,8 @@ FINDERS = (
     ),
     Finder(_USER_OPTION, _given_secrets, before=600),
     Finder(
-        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64|[\w\"'] > [\w./~-]*(?:pass|secret|token|key)",
+        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64"
+        r"|[\w\"'] > [\w./~-]*(?:pass|secret|token|key)",
         _piped_secrets,
     ),
     Finder(rf"{_LOGS_IN}(?:{RAW_QUOTE}|\w+, )|{_TAKES_ONE}", _passed_secrets),

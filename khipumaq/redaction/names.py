@@ -97,7 +97,11 @@ def is_secret(name: str, value: str) -> bool:
     """Whether a literal that is given this name is a secret."""
     if (login := re.fullmatch(r"[\w.@-]+[:/](\S+)", value)) and _IS_LOGIN.search(name):
         return values.looks_chosen(login[1]) and values.is_literal(value) and "/" not in login[1]
-    if (held := holds(name)) is Holds.NOTHING or not values.is_password(value):
+    held = holds(name)
+    if held is Holds.PASSWORD and (name.isupper() or "phrase" in name) and value.count(" ") > 2:
+        # Under such a name, even a sentence is no label.
+        return values.is_literal(value) and not values.reads_as_code(value)
+    if held is Holds.NOTHING or not values.is_password(value):
         return False
     if held is Holds.MAYBE:
         return _is_generated(name, value)
@@ -117,8 +121,8 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def _repeats(name: str, value: str) -> bool:
-    ours, theirs = set(values.words_of(name)), set(values.words_of(value))
-    return (theirs <= ours and theirs != {"secret"}) or (len(ours) > 1 and ours <= theirs)
+    words = set(values.words_of(value))
+    return words <= set(values.words_of(name)) and words != {"secret"}
 
 
 def _is_generated(name: str, value: str) -> bool:

@@ -30,9 +30,11 @@ _TOOLS = (
 _READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|output|--query"
 _FROM_CODE = r"""(?:print|log)\((?:os\.environ|os\.getenv|process\.env)[\[(.][\\"']*"""
 _TRIGGER = (
-    rf"""{_TOOLS}|printenv |{_FROM_CODE}|(?:echo|printf [^ ]+) [\\"]*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
+    rf"""{_TOOLS}|printenv |{_FROM_CODE}"""
+    rf"""|(?:echo|printf [^ ]+) [\\"]*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
     r"""|(?:(?i:pass(?:word|wd|phrase)?|secret|token|_key|apikey)(?:\.txt)?|\.key|/secrets/[\w-]+)"""
-    r"""(?:(?:\\*["'])?(?: \|| &&| 2>| -o| --output| [\w.]*\.(?:env|json|ya?ml))|'?\\*"(?:}|, ?\\*"[a-z_]+\\*":|\]|\)\))|</bash)"""
+    r"""(?:(?:\\*["'])?(?: \|| &&| 2>| -o| --output| [\w.]*\.(?:env|json|ya?ml))"""
+    r"""|'?\\*"(?:}|, ?\\*"[a-z_]+\\*":|\]|\)\))|</bash)"""
 )
 _BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption|/dev/urandom")
 _BY_NAME = regex(

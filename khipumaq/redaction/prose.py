@@ -20,14 +20,15 @@ from khipumaq.redaction.spans import Span
 
 _PASSWORD = r"pass(?:word|phrase|code)|pwd"
 _LOGIN = r"login|credentials|creds"
-_NOUN = regex(
-    rf"(?i)(?:\b|(?<=_))(?:({_PASSWORD}|(?<=, )pass(?= \w+\d[^\w=]*(?:[\n\"]|\Z)))|({_LOGIN})|token|secret|(?:api)?key)\b"
-)
+# As in "user ada, pass hunter2".
+_SHORT = r'(?<=, )pass(?= \w+\d[^\w=]*(?:[\n"]|\Z))'
+_NOUN = regex(rf"(?i)(?:\b|(?<=_))(?:({_PASSWORD}|{_SHORT})|({_LOGIN})|token|secret|(?:api)?key)\b")
 # Between a noun and its value: "… for the admin account is: ".
 _LINK = r"""(?:[ ](?:is|was|are|to|as|be|now)|'s)"""
 _LINKED = rf"""[*`]{{0,2}} (?P<aside>(?:[ ][\w@.'()-]{{1,40}}+){{0,6}}?)
     (?P<link> {_LINK}{{1,2}}:? | [*]{{0,2}}:[*]{{0,2}} | [ ]?[=→–-] )
-    (?:[ ]{{1,8}} | (?<=:)(?:{NEXT_LINE}(?:```\w*)?){{1,4}}[ ]{{0,8}}) (?!(?:is|was|to|be|now|for|set)\b) [*]{{0,2}} {VALUE}"""
+    (?:[ ]{{1,8}} | (?<=:)(?:{NEXT_LINE}(?:```\w*)?){{1,4}}[ ]{{0,8}})
+    (?!(?:is|was|to|be|now|for|set)\b) [*]{{0,2}} {VALUE}"""
 # The value follows at once, or after the first link, or after the last.
 _TOLD = (
     regex(rf"[*`]{{0,2}}(?P<aside>)(?P<link>) [*]{{0,2}}{VALUE}"),
@@ -38,7 +39,8 @@ _USER_AND_PASSWORD = regex(
     rf"(?: (?:is|are|with|as))?[*:]{{0,5}} `?[\w.@-]{{2,60}}`?(?: / |[:/]){VALUE}"
 )
 _TOLD_EARLIER = regex(
-    r"""(?<![^\s`"'→+-])([^\s`"'→+-][^\s`"'→]*+)[`"']? (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z"""
+    r"""(?<![^\s`"'→+-])([^\s`"'→+-][^\s`"'→]*+)[`"']?"""
+    r" (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z"
 )
 _IS_OWNED = regex(r"(?i)\b(?:my|our|admin|root|sudo|wifi|db|database) \Z")
 _IS_USED = regex(r"(?i)\b(?:with|use|using|and)(?: the)? \Z")
@@ -76,11 +78,9 @@ def _told_secrets(text: str) -> Iterator[Span]:
         before = text[max(0, noun.start() - 20) : noun.start()]
         if noun.start() < examined_to or _IS_PUBLIC.search(before):
             continue
-        if noun[1] and (
-            earlier := _TOLD_EARLIER.search(text, max(0, noun.start() - 100), noun.start())
-        ):
-            if values.looks_chosen(earlier[1]):
-                yield Span(*earlier.span(1), "password")
+        earlier = noun[1] and _TOLD_EARLIER.search(text, max(0, noun.start() - 100), noun.start())
+        if earlier and values.looks_chosen(earlier[1]):
+            yield Span(*earlier.span(1), "password")
         for form in (_USER_AND_PASSWORD,) if noun[2] else _TOLD:
             if not (found := form.match(text, noun.end())):
                 continue
@@ -122,9 +122,7 @@ def _is_key(value: str, before: str, found: re.Match[str]) -> bool:
     is_bare_name = not found["aside"] and found["link"].strip() in (":", "=")
     if is_bare_name and not re.search(r"[A-Za-z] \Z", before):
         return False
-    return (values.looks_generated(value) and value != value.lower()) or (
-        values.looks_generated(value) and value.isalnum()
-    )
+    return values.looks_generated(value) and (value.isalnum() or value != value.lower())
 
 
 def _nearby_secrets(text: str) -> Iterator[Span]:
@@ -136,9 +134,10 @@ def _nearby_secrets(text: str) -> Iterator[Span]:
         before = re.split(r'\n|[,{] ?"\w+": ?"', before)[-1]
         after = re.split(r'\n|",', text[end : end + _NEAR // 2])[0]
         is_spoken_of = _SPEAKS_OF_ONE.search(before) or _SPEAKS_OF_ONE.search(after)
-        if is_spoken_of and not _SPEAKS_OF_ANOTHER.search(before + " " + after):
-            if values.is_random_throughout(word) and values.is_password(word):
-                yield Span(start, end, "secret")
+        if not is_spoken_of or _SPEAKS_OF_ANOTHER.search(f"{before} {after}"):
+            continue
+        if values.is_random_throughout(word) and values.is_password(word):
+            yield Span(start, end, "secret")
 
 
 def _tabled_secrets(text: str) -> Iterator[Span]:
@@ -194,7 +193,8 @@ _HEADING = "(?i:password|token|secret|api[ _]key)"
 FINDERS = (
     Finder(
         rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)? passw"
-        r"""|(?i:token|secret|key)[*`]*(?: (?:for|of|on) \w+(?: \w+)?| here| now)?(?: is| was| to| \d)?[*:]*(?: [=-])? [\\"'`*]*"""
+        r"""|(?i:token|secret|key)[*`]*(?: (?:for|of|on) \w+(?: \w+)?| here| now)?"""
+        r"""(?: is| was| to| \d)?[*:]*(?: [=-])? [\\"'`*]*"""
         rf"[\w+/~-]*{RAW_JUMBLE}"
         rf"|(?i:{_LOGIN})(?: [a-z]+)?[*:]* `?[\w.@-]+`?(?: / |[:/])",
         _told_secrets,

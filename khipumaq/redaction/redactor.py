@@ -79,13 +79,6 @@ class Redactor:
         known = [digest for digest, kind in self._known.kinds.items() if kind not in _CALLS]
         return hashlib.sha256(repr((rules, self._own.sources, known)).encode()).hexdigest()[:16]
 
-    @property
-    def trigger(self) -> str | None:
-        """A pattern found in every raw line that needs redacting, or None if no line does."""
-        if self._own or self._known.kinds:
-            return r"[^\n]"
-        return f"{search.TRIGGER}|{search.HIDDEN}" if self._enabled else None
-
     def text(self, text: str) -> str:
         self._known.refresh()
         redacted = self._text(text)

@@ -1,4 +1,4 @@
-"""Runs all the built-in rules over a text, which is scanned once for any of their triggers."""
+"""Runs all the built-in rules over a text, which is scanned for all their triggers at once."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
@@ -29,7 +29,6 @@ _DISGUISE = (
     r"\\(\\{0,15}+)(?:u00(?:1[bB]\[[0-9;]{0,20}[mK]|(?!5[cC])[2-7][0-9a-fA-F]|0[9aAdD])|u2192|/"
     r"|r(?=\\\1n))"
 )
-HIDDEN = r"\\u00[0-7][0-9a-fA-F]|\\/|\x1b"
 _DISGUISED = regex(rf"{_DISGUISE}|\x1b\[[0-9;]{{0,20}}[mK]|\r(?=\n)")
 _DISGUISED_BYTES = regex(_DISGUISE.encode())
 _RESPELLED = {'"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -39,6 +38,8 @@ _BEFORE, _AFTER = 300, 300
 _NEWLINES = (b"\n", b"\\n")
 _REST_OF_WORD = regex(rb"[^\s\"\\]*+[\s\"\\]{0,20}")
 _CACHED_BYTES = 2000
+# An escape, a class, a bracket or a bar in a pattern.
+_SYNTAX = regex(r"\\.|\[(?:\\.|[^\]\\])*\]|[()|]")
 
 # Four characters of base64 that encode three of printable ASCII.
 _ENCODED_TEXT = "[CI-Za-f][CDE-HSTU-Xijk-nyz0-3Agw][014589ABEFIJMNQRUVYZcdghklopstwx][A-Za-z0-9+/]"
@@ -75,11 +76,8 @@ def _trigger_of(*finders: Finder) -> str:
     return "|".join(triggers)
 
 
-TRIGGER = _trigger_of(*_BY_WORDS, *_BY_SHAPE)
-
-
 class _Group:
-    """Finders whose triggers are searched for in one pass. Nothing is compiled before it is used."""
+    """Finders whose triggers are searched for in one pass. They are compiled on first use."""
 
     def __init__(self, *finders: Finder) -> None:
         self.finders = finders
@@ -116,7 +114,6 @@ def _alternatives(pattern: str) -> list[str]:
     return branches
 
 
-_SYNTAX = regex(r"\\.|\[(?:\\.|[^\]\\])*\]|[()|]")
 _WORDS = _Group(*_BY_WORDS)
 
 

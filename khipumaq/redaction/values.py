@@ -82,16 +82,18 @@ _PROGRAMMING = _ORDINARY | frozenset(
         """password passwd pwd pw passphrase secret token key auth cred creds credential credentials
         hash user new old current raw form data config cfg conf settings env args arg opts params
         param req request body var val get schema model name id encoded decoded entered stored
-        given provided confirm temp tmp result buffer buf char union callable column tls cert ref""",
+        given provided confirm temp tmp result buffer buf char union callable
+        column tls cert ref""",
     )
 )
 _SENTENCE = frozenset(
     re.findall(
         r"\w+",
         """a an the is are be must should not no too at of to or and your you do does enter please
-        least password passwords passphrase token secret key de la le passe""",
+        least de la le passe""",
     )
 )
+_ABOUT_SECRETS = frozenset(("password", "passwords", "passphrase", "token", "secret", "key"))
 _MADE_UP = frozenset(
     ("test", "fake", "dummy", "mock", "example", "sample", "placeholder", "valid", "invalid")
 )
@@ -181,7 +183,8 @@ def is_plain_word(value: str) -> bool:
 def is_made_up(value: str) -> bool:
     """Whether it says of itself that it is none, as `test-api-key` does."""
     words = words_of(value)
-    return len(words) > 1 and not _MADE_UP.isdisjoint(words) and not looks_random(value)
+    has_random_part = any(map(looks_random, _RUN.findall(value)))
+    return len(words) > 1 and not _MADE_UP.isdisjoint(words) and not has_random_part
 
 
 def is_password(value: str) -> bool:
@@ -195,7 +198,9 @@ def is_password(value: str) -> bool:
     words = words_of(value)
     if " " in value:
         is_sentence = re.match(r"[A-Z][a-z]*\W* [a-z]|[^\x00-\x7f]|[,)+.;]", value)
-        return not is_sentence and _SENTENCE.isdisjoint(words) and not _ORDINARY.issuperset(words)
+        is_label = not has_digit(value) and not _ABOUT_SECRETS.isdisjoint(words)
+        is_prose = is_sentence or is_label or not _SENTENCE.isdisjoint(words)
+        return not is_prose and not _ORDINARY.issuperset(words)
     if has_digit(value) and not (re.search("[:|]", value) and _ORDINARY.issuperset(words or "-")):
         return True
     is_constant = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and reads_as_code(value)

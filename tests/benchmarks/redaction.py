@@ -43,10 +43,11 @@ class Recording(Redactor):
         super().__init__(Settings(Places({})))
         self.taken = {}
 
-    def _spans(self, text, candidates):
-        for start, rank, end, kind in super()._spans(text, candidates):
+    def _spans(self, text):
+        spans = super()._spans(text)
+        for start, end, *_ in spans:
             self.taken[text[start:end]] = text[max(0, start - 50) : end + 20]
-            yield start, rank, end, kind
+        return spans
 
     def _named(self, name, item):
         redacted = super()._named(name, item)

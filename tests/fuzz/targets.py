@@ -21,6 +21,7 @@ from khipumaq.errors import ConfigError, SnapshotError, UsageError
 from khipumaq.ingest import archive, reindex
 from khipumaq.ingest.follow import Follower
 from khipumaq.ingest.job import Job, Progress, Transcript
+from khipumaq.ingest.keys import StoredKeys
 from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.strands import StrandReader
@@ -65,7 +66,8 @@ def _read(home, client, path):
     transcript, episodes, plain, chains = Transcript(client, path), {}, {}, {}
     kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
     with open_store(job.settings.places.store) as store:
-        for reading in kind(transcript, job, store, scrubber, lambda _: None).readings():
+        keys = StoredKeys(store, scrubber.redactor, lambda: None)
+        for reading in kind(transcript, job, store, scrubber, keys, lambda _: None).readings():
             batch = reading.batch
             assert not [each for each in reading.problems if "report this" in each.reason]
             # Decoding checks every type.

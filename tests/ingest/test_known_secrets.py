@@ -59,8 +59,8 @@ def test_a_value_redacted_once_is_redacted_before_after_and_in_later_sweeps(home
 
 
 def test_a_dry_run_learns_nothing(home):
-    home.save(Claude().turn(f"DB_PASSWORD={SECRET}", "Two"))
-    home.run("sweep", "--dry-run")
+    path = home.save(Claude().turn(f"DB_PASSWORD={SECRET}", "Two"))
+    home.run("ingest", "claude-session", str(path), "--dry-run")
     assert not list(home.path.rglob("secret-*"))
 
 
@@ -207,7 +207,7 @@ def test_masking_judges_an_output_by_its_command_and_takes_what_an_old_rule_left
     steps = (
         Step("Bash", command="gh auth token", output=f"{CHOSEN}\n"),
         Step("Bash", command="cat .env", output="SMTP_PASSWORD=[redacted:password] ltps zocc ipwv"),
-        Step("Bash", command="cat .env", output=f"DB_PASSWORD=[redacted:password]&ab={SECRET}"),
+        Step("Bash", command="cat .env", output=f"DB_PASSWORD=[redacted:password]#{SECRET}"),
     )
     redactor = Redactor(settings)
     masked = masked_episode(episode_with(steps), redactor)
