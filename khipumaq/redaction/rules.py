@@ -210,7 +210,8 @@ FINDERS = (
     _rule(
         "token",
         rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}"
-        r"(?:bearer|basic|token|bot|(?:api-?)?key|ssws|oauth|splunk|ntlm|negotiate) +([\w.~+/=-]{8,})",
+        r"(?:bearer|basic|token|bot|(?:api-?)?key|ssws|oauth|splunk|ntlm|negotiate)"
+        r" +([\w.~+/=-]{8,})",
         _AUTHORIZATION,
         _is_credential,
     ),

@@ -97,7 +97,8 @@ class _Group:
 
 def _alternatives(pattern: str) -> list[str]:
     """Split a pattern into alternatives, which when sorted let RE2 merge their common starts."""
-    branches, depth, start, first_end = [], 0, 0, 0
+    branches: list[str] = []
+    depth = start = first_end = 0
     for token in _SYNTAX.finditer(pattern + "|"):
         depth += (token[0] == "(") - (token[0] == ")")
         if token[0] == ")" and not depth and first_end <= start:

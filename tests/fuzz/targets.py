@@ -30,6 +30,7 @@ from khipumaq.insight.signature import shared, signature_of
 from khipumaq.knowledge import decisions
 from khipumaq.model import Batch
 from khipumaq.redaction import Redactor
+from khipumaq.search.caller import TRUSTED
 from khipumaq.search.filters import Criteria
 from khipumaq.search.memory import Memory
 from khipumaq.sources.bundle import Bundle
@@ -186,7 +187,7 @@ def snapshot(home, data):
     writer.finish()
     own = load_settings(home.variables)
     try:
-        import_snapshot(own, snapshot_file.SnapshotReader(file, "it"), Options(bool), Progress())
+        import_snapshot(own, snapshot_file.SnapshotReader(file, "it"), Options(bool, TRUSTED), Progress())
     except SnapshotError:
         assert not home.store.exists()
         return False
