@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from khipumaq import times
+from khipumaq import backup, times
 from khipumaq.config import Places, load_settings
 from khipumaq.errors import FleetError, KhipumaqError, NotFoundError, UsageError
 from khipumaq.knowledge import notes, presence
@@ -210,6 +210,8 @@ class Desk:
 def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
     kept = Notes(reach, place)
     kept.keep(cards)
+    # Without the settings, its folder is not known.
+    copied = backup.update(reach.settings) if reach.has_settings else []
     try:
         is_shared = kept.share(cards)
     except FleetError as error:
@@ -219,7 +221,7 @@ def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
     waits = bool(reach.failure) and not place.is_private
     notices = ["It is kept here, and the next sweep sends it to the fleet store."] * waits
     shown = masked_note(cards[0], reach.visibility.redactor)
-    return {**note_view(shown), "shared": is_shared, "notices": notices}
+    return {**note_view(shown), "shared": is_shared, "notices": notices + copied}
 
 
 def _meant(subject: str, claims: list[Claim], board: Board) -> list[Claim]:

@@ -6,10 +6,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from khipumaq import backup
 from khipumaq.config import Database, Places, Settings, load_settings
 from khipumaq.errors import ConfigError, FleetError, NotFoundError, SlowError
 from khipumaq.model import Answer
 from khipumaq.search.caller import UNKNOWN, Caller
+from khipumaq.search.overview import EMPTY
 from khipumaq.search.visibility import Visibility, Visible
 from khipumaq.store.protocol import Filter
 from khipumaq.store.silence import SilenceMark
@@ -148,6 +150,12 @@ def ask(
     caller: Caller = UNKNOWN,
 ) -> Answer:
     """If the fleet store fails at any point, the local store answers the whole question."""
+    loss = backup.loss_notices(places)
+
+    def told(notices: list[str]) -> list[str]:
+        """A store that was lost is not merely empty."""
+        return loss + [notice for notice in notices if not (loss and notice == EMPTY)]
+
     with open_reach(places, seconds, is_patient, alone, caller) as reach:
         try:
             try:
@@ -156,10 +164,11 @@ def ask(
                 reach.fall_back(error)
                 answer = question(reach)
         except NotFoundError as error:
-            raise NotFoundError(" ".join([str(error), *reach.notices, *reach.withheld])) from None
+            notices = told([str(error), *reach.notices, *reach.withheld])
+            raise NotFoundError(" ".join(notices)) from None
         if reach.fleet:
             SilenceMark(places).clear()
-        answer["notices"] = reach.notices + answer["notices"]
+        answer["notices"] = told(reach.notices + answer["notices"])
         if answer.get("total") == 0:
             answer["notices"] += reach.withheld
         return answer
