@@ -15,7 +15,8 @@ from khipumaq.server.tools import Tools
 from tests.support.transcripts import Claude
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -78,10 +79,12 @@ def test_every_field_of_forget_snapshot_and_check_is_described(home, tmp_path):
     home.swept(session := Claude().turn("walrus", "Done."))
     both = [home.json("snapshot", verb, tmp_path / "file") for verb in ("export", "import")]
     home.sql("DELETE FROM sessions")
+    redacted = home.json("redact", "walrus", "--yes")
     checked, forgot = home.json("check", "--repair"), home.json("forget", session.id, "--yes")
     for name, answers in {
         "snapshot": both,
         "check": [checked, checked["repaired"][0]],
+        "redact": [redacted, redacted["sessions"][0].keys() - forgot["sessions"][0].keys()],
         "forget": [forgot, forgot["sessions"][0]],
     }.items():
         assert {field for answer in answers for field in answer} <= set(

@@ -1,6 +1,7 @@
 import os
 import sqlite3
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -36,10 +37,12 @@ def test_everything_is_private_whatever_the_umask(home):
         with open_store(home.store) as store:
             store.keys("", 1)
             folders = [home.store.parent, home.path / ".local/state/llm-memory"]
-            modes = {p.name: stat.S_IMODE(p.stat().st_mode) for f in folders for p in f.iterdir()}
+            paths = [path for folder in folders for path in folder.rglob("*")]
+            folders += filter(Path.is_dir, paths)
+            modes = {p.name: stat.S_IMODE(p.stat().st_mode) for p in paths if p.is_file()}
     finally:
         os.umask(umask)
-    assert {"store.db", "store.db-wal", "events.jsonl"} <= set(modes)
+    assert {"store.db", "store.db-wal", "events.jsonl", "backup.json"} <= set(modes)
     assert set(modes.values()) == {0o600}
     assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
 
@@ -85,8 +88,9 @@ def test_a_migration_is_applied_whole_or_not_at_all(home, monkeypatch):
 
 def test_a_file_that_is_no_store_is_named_and_kept(home):
     home.write(home.store, "not a database " * 99)
-    assert "move it aside" in home.run("sweep", code=1).stderr
-    assert home.store.read_text() == "not a database " * 99
+    assert "is kept in" in str(home.sweep()["notices"])
+    (kept,) = home.store.parent.glob("set-aside/*/store.db")
+    assert kept.read_text() == "not a database " * 99
     home.store.unlink()
     home.sql("CREATE TABLE theirs (x)")
     assert "not a khipumaq store" in home.run("sweep", code=1).stderr
@@ -95,7 +99,7 @@ def test_a_file_that_is_no_store_is_named_and_kept(home):
 def test_a_store_that_lacks_a_table_is_called_damaged(home):
     home.sweep()
     home.sql("DROP TABLE problems")
-    assert "restore it from a backup" in home.run("describe", code=1).stderr
+    assert "mends the store" in home.run("describe", code=1).stderr
 
 
 def test_asking_does_not_create_a_store(home):
