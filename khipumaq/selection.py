@@ -4,7 +4,7 @@ It judges what is stored, so an entry also covers what was read before the entry
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -162,6 +162,12 @@ class Privacy:
             for entry in self._unmatched
             if entry not in near and entry.key == entry.setting
         ]
+        found += [
+            f"`{whole.key}` names {whole.written}, which is one project here. Each of its words"
+            f" counts as an entry too, unless you put it in quotes in {path}."
+            for whole in dict.fromkeys(entry.whole for entry in self._settings.entries)
+            if whole and self._has_matched(whole)
+        ]
         return [*self._settings.doubts, *found]
 
     def _is_named(self, place: Place) -> bool:
@@ -188,7 +194,8 @@ class Privacy:
 
     def _all_slips(self) -> list[Slip]:
         places = self._places if self._unmatched else ()
-        return sorted({slip for place in places for slip in self._slips_of(place)})
+        slips = {slip for place in places for slip in self._slips_of(place)}
+        return sorted(slips, key=lambda slip: (slip.entry.key, slip.entry.written, slip.name))
 
     def _store(self) -> AbstractContextManager[SqliteStore]:
         return nullcontext(self._local) if self._local else open_store(self._settings.places.store)
@@ -202,15 +209,14 @@ class Privacy:
     @cached_property
     def _unmatched(self) -> list[Entry]:
         """The entries that name neither a folder on disk nor a place that a session worked in."""
-        return list(self._find_unmatched()) if self.has_entries else []
+        entries = (entry for entry in self._settings.entries if entry.setting != "unrelated")
+        return [entry for entry in entries if not self._has_matched(entry)]
 
-    def _find_unmatched(self) -> Iterator[Entry]:
+    def _has_matched(self, entry: Entry) -> bool:
+        folders = (pattern.rstrip("/*") for pattern in entry.patterns)
+        if any(folder.startswith("/") and os.path.isdir(folder) for folder in folders):
+            return True
         with self._store() as store:
-            for entry in self._settings.entries:
-                if entry.setting == "unrelated" or store.seen(match_note(entry)):
-                    continue
-                folders = (pattern.rstrip("/*") for pattern in entry.patterns)
-                if any(folder.startswith("/") and os.path.isdir(folder) for folder in folders):
-                    continue
-                if not any(map(Selection(entry.patterns, self._settings).names, self._places)):
-                    yield entry
+            if store.seen(match_note(entry)):
+                return True
+        return any(map(Selection(entry.patterns, self._settings).names, self._places))

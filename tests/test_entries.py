@@ -131,6 +131,14 @@ def test_an_entry_that_has_matched_is_no_slip(home):
     assert [episode["project"] for episode in home.dump()] == ["payrolls"]
 
 
+def test_a_name_with_a_space_that_could_be_two_is_named(home):
+    home.configure("[sources]\nexclude = Client Work")
+    home.save(Claude("/srv/Client Work").turn("A", "B"))
+    assert "put it in quotes" in " ".join(home.run("sweep").output.split())
+    home.configure('[sources]\nexclude = "Client Work"')
+    assert "Work" not in home.run("sweep").output
+
+
 def test_an_entry_that_matches_nothing_is_named_unless_it_is_the_fleets(home):
     home.configure("[sources]\nexclude = shop walrus\nmanaged_local_only = narwhal")
     home.save(Claude().turn("A", "B"))

@@ -43,6 +43,8 @@ class Entry(NamedTuple):
     key: str
     written: str
     patterns: tuple[str, ...]
+    # For a word of a line that has only spaces between its names: that line, read as one name.
+    whole: "Entry | None" = None
 
     @property
     def setting(self) -> str:
@@ -58,7 +60,8 @@ def read_entries(key: str, value: str, places: Places) -> list[Entry]:
     for item in items:
         text = item.text if item.is_quoted else _REMARK.sub("", item.text)
         words = [text] if item.is_quoted or item.is_set_apart else _words(text, places)
-        entries += (_entry(key, places, word, text, item.text) for word in words)
+        whole = _entry(key, places, text) if len(words) > 1 else None
+        entries += (_entry(key, places, w, text, item.text)._replace(whole=whole) for w in words)
     return [entry for entry in entries if entry.patterns]
 
 
@@ -164,7 +167,7 @@ def near_miss(entry: Entry, place: Place, names: Collection[str]) -> str:
     owner = folded(place.repository).split("/")[1:-1]
     for pattern in map(folded, entry.patterns):
         stem = pattern.strip("*").rstrip("/")
-        meant = [stem, *stem.split()] if "/" not in stem else [stem]
+        meant = [stem] if "/" in stem else [stem, *folded(entry.written).split()]
         for name in sorted({name.rstrip("/") for name in names}.union(owner)):
             if any(_is_slip(word, name) for word in meant):
                 return name

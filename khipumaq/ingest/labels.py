@@ -53,9 +53,8 @@ def origin_at(
         place = Place(found.cwd, label, "", found.checkout)
     if settings.exclude:
         names = names_of(found, settings.places.home) | names_of(place, settings.places.home)
-        entries = [
-            e for e in settings.entries if e.setting == "exclude" and matches(names, e.patterns)
-        ]
+        readings = (each for entry in settings.entries for each in (entry, entry.whole) if each)
+        entries = [e for e in readings if e.setting == "exclude" and matches(names, e.patterns)]
         if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
             return Excluded(entries)
     windows, place = transcript.windows, _cleaned(place, redactor)
