@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
-from khipumaq.model import Card, Episode, Origin, Session, Step
+from khipumaq.model import Card, Episode, Origin, Place, Session, Step
 from khipumaq.redaction.redactor import Redactor
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 
 _OF_EPISODE = ("user_message", "response", "reasoning", "branch")
-_OF_ORIGIN = ("source_file", "project", "repository", "cwd", "checkout")
+_OF_PLACE = ("project", "repository", "cwd", "checkout")
 _OF_FAILURE = ("lines", "labels", "command", "error", "success")
 
 
@@ -40,12 +40,24 @@ def masked_session(session: Session, redactor: Redactor) -> Session:
     return _changed(
         session,
         origin=masked_origin(session.origin, redactor),
+        visits=tuple(
+            _changed(visit, place=_masked_place(visit.place, redactor)) for visit in session.visits
+        ),
         **_masked_fields(session, ("title", "branch"), redactor),
     )
 
 
 def masked_origin(origin: Origin, redactor: Redactor) -> Origin:
-    return _changed(origin, **_masked_fields(origin, _OF_ORIGIN, redactor))
+    return _changed(
+        origin,
+        current=tuple(_masked_place(place, redactor) for place in origin.current),
+        earlier=tuple(_masked_place(place, redactor) for place in origin.earlier),
+        **_masked_fields(origin, ("source_file", *_OF_PLACE), redactor),
+    )
+
+
+def _masked_place(place: Place, redactor: Redactor) -> Place:
+    return _changed(place, **_masked_fields(place, _OF_PLACE, redactor))
 
 
 def masked_card(card: Card, redactor: Redactor) -> Card:

@@ -187,7 +187,9 @@ def snapshot(home, data):
     writer.finish()
     own = load_settings(home.variables)
     try:
-        import_snapshot(own, snapshot_file.SnapshotReader(file, "it"), Options(bool, TRUSTED), Progress())
+        import_snapshot(
+            own, snapshot_file.SnapshotReader(file, "it"), Options(bool, TRUSTED), Progress()
+        )
     except SnapshotError:
         assert not home.store.exists()
         return False

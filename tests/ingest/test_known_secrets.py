@@ -15,9 +15,9 @@ from khipumaq.config import Places, Settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.ingest.stream import Block
-from khipumaq.model import Card, Episode, Origin, Step
+from khipumaq.model import Card, Episode, Origin, Place, Step
 from khipumaq.redaction import Redactor, remember
-from khipumaq.redaction.masking import masked_card, masked_episode
+from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin
 from tests.support.home import said
 from tests.support.other_clients import Gemini, OpenCode
 from tests.support.transcripts import Claude, Codex, line
@@ -226,6 +226,13 @@ def test_masking_a_failure_reaches_its_lines_and_its_fix(settings):
     masked = masked_card(card, Redactor(settings))
     assert masked.data.count(b"[redacted:text]") == 3
     assert masked_card(masked, Redactor(settings)) is masked
+
+
+def test_masking_reaches_the_folders_that_a_session_moved_through(settings):
+    remember(settings.places, [CHOSEN])
+    places = (Place(f"/srv/{CHOSEN}", CHOSEN, "", ""),)
+    origin = msgspec.structs.replace(episode_with(()).origin, current=places, earlier=places)
+    assert CHOSEN not in repr(masked_origin(origin, Redactor(settings)))
 
 
 def episode_with(steps):
