@@ -238,3 +238,16 @@ def test_a_turn_is_left_out_whole_though_it_spans_several_chunks(home):
     session.bash("cat big", "narwhal " * 400_000).cd(DIARY).reply("Done.")
     assert said(home.swept(session))[1:] == [(LEFT_OUT, "")]
     assert b"Summarise" not in b"".join(home.archived())
+
+
+def test_a_folders_name_can_be_redacted_and_its_turns_still_stay_here(standin):
+    laptop, session = joined(standin, "local_only = zanzibar"), Claude(SHOP).turn(*FIRST)
+    laptop.swept(
+        session.cd("/srv/zanzibar").turn("Summarise May", "A narwhal.").cd(SHOP).turn(*LAST)
+    )
+    laptop.run("redact", "zanzibar", "--yes")
+    assert not laptop.has_trace_of("zanzibar")
+    laptop.swept(session.turn("And", "A narwhal again."))
+    laptop.run("reindex")
+    laptop.sweep("--all")
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
