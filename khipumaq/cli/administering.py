@@ -93,7 +93,7 @@ class Administrator:
 @contextmanager
 def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
     """With --everywhere, the fleet store under the administrator's login that `server` gives."""
-    from khipumaq.custody.stores import open_fleet
+    from khipumaq.ingest.fleet import open_fleet
 
     if not everywhere:
         source = click.get_current_context().get_parameter_source

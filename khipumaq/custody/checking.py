@@ -8,9 +8,9 @@ from khipumaq import backup
 from khipumaq.config import Database, Settings
 from khipumaq.custody.findings import Finding, Remedy
 from khipumaq.custody.local_check import check_local
-from khipumaq.custody.stores import open_fleet
 from khipumaq.errors import FleetError
 from khipumaq.ingest import erasing, mending
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push

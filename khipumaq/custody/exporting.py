@@ -21,9 +21,10 @@ from khipumaq.custody.snapshot_file import (
     SnapshotWriter,
     TombstoneEntry,
 )
-from khipumaq.custody.stores import notes_of, open_fleet, project_named, sessions_of
+from khipumaq.custody.stores import notes_of, project_named, sessions_of
 from khipumaq.errors import DamagedError, FleetError, SnapshotError
 from khipumaq.ingest import archive, images
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Progress
 from khipumaq.model import Answer, Chain, Origin, Tombstone
 from khipumaq.store.protocol import Store

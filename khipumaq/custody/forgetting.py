@@ -9,9 +9,9 @@ from khipumaq import backup, times
 from khipumaq.config import Settings
 from khipumaq.custody.choosing import Choice, Chooser, claims_holding
 from khipumaq.custody.needle import Needle
-from khipumaq.custody.stores import open_fleet
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.ingest import erasing
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push

@@ -19,10 +19,10 @@ from khipumaq.custody.snapshot_file import (
     SnapshotReader,
     TombstoneEntry,
 )
-from khipumaq.custody.stores import open_fleet
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.ingest import erasing, images
 from khipumaq.ingest.entangled import left_without_lines
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push

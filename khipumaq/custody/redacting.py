@@ -15,9 +15,10 @@ from khipumaq.custody.choosing import Choice, Chooser, claims_holding
 from khipumaq.custody.client_files import files_holding
 from khipumaq.custody.needle import Needle, places_of
 from khipumaq.custody.previews import Preview
-from khipumaq.custody.stores import notes_of, open_fleet
+from khipumaq.custody.stores import notes_of
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.ingest import archive, erasing, scanning
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push

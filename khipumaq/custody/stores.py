@@ -1,33 +1,14 @@
-"""Reaching the fleet store, and listing what one store or two hold."""
+"""Lists what one store or two hold."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-from khipumaq.config import Database
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.model import NOTE, Card, Origin, Session
 from khipumaq.search.projects import Projects, nearest_names
 from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.text import encodable, one_line
 
-if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
-
-_SILENCE_SECONDS = 5
-# Some of these questions read a whole collection.
-_ANSWER_SECONDS = 600
 _NO_LIMIT = 2**31 - 1
-
-
-@contextmanager
-def open_fleet(database: Database) -> Iterator["ArangoStore"]:
-    # Only a machine with a fleet store loads its driver.
-    from khipumaq.store.arango import ArangoStore, Patience, connect, schema
-
-    with connect(database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
-        schema.require(connection)
-        yield ArangoStore(connection)
 
 
 def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:

@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import chain as chained
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from khipumaq.backup.merging import merged, merged_note
 from khipumaq.config import Database, Places, Settings
 from khipumaq.errors import StoreError
 from khipumaq.ingest import archive, erasing
+from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.lost_lines import put_by, remove_with_folder
 from khipumaq.ingest.machine import this_machine
@@ -38,9 +39,6 @@ from khipumaq.text import counted
 if TYPE_CHECKING:
     from khipumaq.store.arango import ArangoStore
 
-_SILENCE_SECONDS = 5
-_ANSWER_SECONDS = 600
-
 
 def rebuild(
     settings: Settings,
@@ -58,7 +56,7 @@ def rebuild(
     draft = erasing.set_aside(places) / "unfinished" / places.store.name
     finish_replacing(places.store)
     with ExitStack() as stack:
-        fleet = stack.enter_context(_open_fleet(database)) if database else None
+        fleet = stack.enter_context(open_fleet(database)) if database else None
         stack.enter_context(locked(places.push_lock, progress.waiting))
         copies = backup.survey(settings).copies
         for lock in (backup.lock_file(places), lock_file(places.store)):
@@ -77,16 +75,6 @@ def rebuild(
         backup.tell_next_sweep(places, notices)
         replace_store(places.store, draft)
     return kept
-
-
-@contextmanager
-def _open_fleet(database: Database) -> Iterator["ArangoStore"]:
-    # Only a machine with a fleet store loads its driver.
-    from khipumaq.store.arango import ArangoStore, Patience, connect, schema
-
-    with connect(database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
-        schema.require(connection)
-        yield ArangoStore(connection)
 
 
 def _set_aside(places: Places) -> Path | None:
