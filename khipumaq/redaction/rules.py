@@ -34,7 +34,7 @@ _TELLING_WORD = "sk|key|secret|token|tok|pat|api|apikey|live|prod|auth|access"
 _PREFIX = r"(?:[a-z][a-z0-9]{1,11}|[A-Z]{2,12})[_.-](?:[A-Za-z0-9]{1,10}[_-]){0,3}"
 # The ids in every line of a transcript have tails of 24 characters, or of hex digits.
 _VENDORS_TRIGGER = (
-    r"""(?:^|[\s"'`=:(>→]|\\[nt])[+-]?(?:[A-Za-z][A-Za-z0-9]*[_.-])+"""
+    r"""(?:^|[\s"'`=:(>→]|\\[nrt])[+-]?(?:[A-Za-z][A-Za-z0-9]*[_.-])+"""
     r"[0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"
     rf"|(?i:{_TELLING_WORD})[_-][A-Za-z0-9]{{16}}"
 )
