@@ -156,7 +156,7 @@ def is_obsolete(store: Originals, copy: Copy, kept: Archived, departed: set[str]
     return (
         copy.is_forgotten(kept.chain.session_ids)
         or kept.chain.id in departed
-        or bool(rest and rest.redacted > kept.chain.redacted)
+        or bool(rest and rest.redacted > kept.chain.redacted and _intact(copy, kept) <= rest.chunks)
     )
 
 
@@ -187,9 +187,13 @@ def _lacks_chain(store: Originals, copy: Copy, kept: Archived, departed: set[str
         return not covers(ours, kept) or any(copy.attachment(each) is not None for each in missing)
     if is_obsolete(store, copy, kept, departed):
         return False
-    intact = (copy.lines(kept.chain.id, *each) is not None for each in enumerate(kept.digests))
     rest = store.chain(rest_id(kept.chain.id))
-    return sum(intact) > rest.chunks if rest else any(intact)
+    return _intact(copy, kept) > (rest.chunks if rest else 0)
+
+
+def _intact(copy: Copy, kept: Archived) -> int:
+    """Count the chunks of this chain that the backup has whole."""
+    return sum(copy.lines(kept.chain.id, *each) is not None for each in enumerate(kept.digests))
 
 
 def _damage(store: Originals, found: Survey, tokens: Sequence[Token]) -> Iterator[str]:

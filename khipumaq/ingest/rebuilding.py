@@ -22,6 +22,7 @@ from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.lost_lines import put_by, remove_with_folder
 from khipumaq.ingest.machine import this_machine
+from khipumaq.ingest.redacting import redact_remembered
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import NOTE, Attachment, Batch, Card, Chain, Episode, Origin
 from khipumaq.private import locked
@@ -69,6 +70,7 @@ def rebuild(
         with salvaging(places.store) as old, open_originals(draft) as new:
             job = _Rebuild(settings, old, copies, restored, fleet, new)
             job.run(progress)
+            new.purge()
         kept = _set_aside(places) if job.may_have_lost and not job.is_old_stale else None
         notices = [f"{why} {job.summary}".strip(), *job.notices]
         notices += [f"The damaged store is kept in {kept}."] if kept else []
@@ -124,6 +126,8 @@ class _Rebuild:
         self._take_notes(identity.forgotten_notes)
         new.add_marks(chained.from_iterable(source.marks() for source in sources))
         self._take_identity(identity)
+        # A copy may have been out of reach when they were redacted.
+        self.is_old_stale |= redact_remembered(new, self._places)
         self._put_by_episodes()
         self.may_have_lost |= bool(self._broken) or (self._old.has_gaps and not self._copies)
         if self._broken:
@@ -191,7 +195,7 @@ class _Rebuild:
         """Choose between a chain and what an earlier rebuild could find of it."""
         whole, rest = merged(versions[chain_id])[0], merged(versions[rest_id])[0]
         count = sum(1 for _ in self._lines(whole))
-        if count > rest.chain.chunks and whole.chain.redacted >= rest.chain.redacted:
+        if count > rest.chain.chunks:
             self._new.add_departed(rest_id)
             del versions[rest_id]
         elif count < whole.chain.chunks:

@@ -13,14 +13,17 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
+from khipumaq import times
+from khipumaq.config import Places, Settings
 from khipumaq.ingest import archive, rewriting
 from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
+from khipumaq.ingest.scanning import changes
 from khipumaq.ingest.scrub import Scrubber
-from khipumaq.model import Batch, Card, Chain, Episode, Origin, Place, Session, Visit
+from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Place, Session, Visit
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_episode, masked_origin, masked_session
-from khipumaq.store.protocol import Filter, Store
+from khipumaq.store.protocol import EVERYTHING, Filter, Store
 from khipumaq.store.sqlite import SqliteStore, scratch_store
 
 
@@ -101,6 +104,19 @@ def redact_local(
         progress.advance(len(set(family.session_ids).intersection(session_ids)))
 
 
+def redact_remembered(local: SqliteStore, places: Places) -> bool:
+    """Take out again the texts that were given to `redact`. Returns whether any was there."""
+    from khipumaq.knowledge.notes import redacted_note
+
+    redactor, now = Redactor(Settings(places), only_remembered=True), times.stamp(times.now())
+    session_ids = {change.session_id for change in changes(local, local.chains(), redactor)}
+    redact_local(local, session_ids, Redaction(redactor, now), Progress())
+    notes = local.cards(NOTE, list(local.stamps(NOTE, EVERYTHING)))
+    cards = [stamped(new, now) for note in notes if (new := redacted_note(note, redactor)) != note]
+    local.overwrite(Batch(cards=cards), ())
+    return bool(session_ids or cards)
+
+
 def stamped(note: Card, ts: str) -> Card:
     return structs.replace(note, redacted=max(note.redacted, ts))
 
@@ -116,12 +132,12 @@ def redacted_records(
     with scratch_store() as fresh:
         replay = Replay(fresh, Progress())
         for chain in family.chains:
-            changes, header = Batch(), redaction.header(chain)
-            lines = _noting_changes(chain, redaction.chunks(store, chain), changes)
+            changed, header = Batch(), redaction.header(chain)
+            lines = _noting_changes(chain, redaction.chunks(store, chain), changed)
             states[chain.id] = msgspec.msgpack.encode(replay.read(header, lines))
-            if is_own(chain.origin) and (changes.chunks or header.origin != chain.origin):
+            if is_own(chain.origin) and (changed.chunks or header.origin != chain.origin):
                 batch.chains.append(header)
-                batch.chunks += changes.chunks
+                batch.chunks += changed.chunks
         replay.finish()
         for stored in _episodes(store, family).values():
             episode = _episode(stored, fresh.episode(stored.key), redaction.redactor)
@@ -134,11 +150,11 @@ def redacted_records(
 
 
 def _noting_changes(
-    chain: Chain, chunks: Iterable[tuple[bytes, bytes]], changes: Batch
+    chain: Chain, chunks: Iterable[tuple[bytes, bytes]], changed: Batch
 ) -> Iterator[bytes]:
     for number, (plain, clean) in enumerate(chunks):
         if clean != plain:
-            changes.chunks.append(archive.chunk_of(chain.id, number, clean))
+            changed.chunks.append(archive.chunk_of(chain.id, number, clean))
         yield clean
 
 
