@@ -20,7 +20,7 @@ from khipumaq.ingest.job import Progress
 from khipumaq.ingest.masking import Mask
 from khipumaq.ingest.outgoing import Outgoing
 from khipumaq.ingest.reindex import Replay
-from khipumaq.ingest.rewriting import has_same_lines
+from khipumaq.ingest.rewriting import has_same_lines, replacements
 from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Session
 from khipumaq.redaction.masking import masked_session
 from khipumaq.sources.table import has_parser
@@ -111,6 +111,9 @@ class FleetCheck:
                 yield self._wrong(documents.CARD, card, theirs, name, card.session_id)
 
     def _is_same_note(self, own: Card, found: Card) -> bool:
+        """The machine that wrote a note may have redacted it since this one superseded it."""
+        if found.redacted > own.redacted and replacements(own.data, found.data):
+            return True
         return own == structs.replace(self._mask.card(found), redacted=own.redacted)
 
     def _sessions(self, batch: Batch) -> Iterator[Finding]:
@@ -123,7 +126,12 @@ class FleetCheck:
                 session.session_id
             )
             found = copy.record and masked_session(copy.record, self._mask.redactor)
-            if not found or not (is_merged or _listed(found) == _listed(session)):
+            stored = masked_session(
+                self._local.session(session.session_id) or session, self._mask.redactor
+            )
+            if not found or not (
+                is_merged or _listed(found) in (_listed(session), _listed(stored))
+            ):
                 name = f"session {session.session_id}"
                 yield self._wrong(documents.SESSION, session, copy, name, session.session_id)
         members = [member for member in batch.members if self._is_due(member.session_id)]
@@ -223,7 +231,8 @@ class FleetCheck:
     def _is_explained(self, own: Episode, copy: Copy[Episode]) -> bool:
         if not (found := copy.record):
             return not copy.exists and self._is_replaced(own.key)
-        views = [own]
+        # It may have been sent before there was anything to mask.
+        views = [own, *filter(None, [self._local.episode(own.key)])]
         if other := self._read_theirs(own.session_id, found.session_id, key=own.key):
             views += (other, merge_episodes(own, other), merge_episodes(other, own))
         elif not own.response and not found.response and self._is_replaced(own.key, by_theirs=True):

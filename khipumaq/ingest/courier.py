@@ -90,7 +90,8 @@ class Courier:
             self._start_comparison("The fleet store has lost records of this machine")
         self._send_tombstones()
         send_redactions(self._local, self._fleet, self._settings, self._state.cursor)
-        self._mask = Mask(self._local, self._settings)
+        unsent = min([self._state.cursor, *(each.after for each in self._state.refusals)])
+        self._mask = Mask(self._local, self._settings, unsent)
         self._offer_again()
         outbox = self._local.outbox
         backlog = outbox.count(self._state.cursor)

@@ -172,3 +172,26 @@ def test_a_new_pattern_makes_what_was_sent_no_problem_and_no_second_chain(standi
     laptop.sweep("--all")
     laptop.run("check")
     assert len(standin.documents(schema.CHAINS)) == 1
+
+
+def test_a_secret_that_was_stored_cut_short_goes_out_masked(standin, pair):
+    laptop, _ = pair
+    standin.server.stop()
+    output = f"{'a' * 589} {PHRASE} {'b' * 9000}"
+    session = Claude().user(f"{'t' * 88} {PHRASE}").bash("cat", output).reply("Read.")
+    assert f"{PHRASE[:10]}\n[" in laptop.swept(session)[0]["steps"][0]["output"]
+    laptop.add_settings(BADGE)
+    standin.server.start()
+    laptop.sweep()
+    assert not standin.has_trace_of(PHRASE[:5])
+    laptop.run("check")
+
+
+def test_a_repair_does_not_send_again_a_note_that_its_writer_has_redacted(standin, pair):
+    laptop, desktop = pair
+    note = Checkout.new(laptop).json("remember", f"Rotate {PHRASE} monthly")["id"]
+    Checkout.new(desktop).run("remember", "Use the vault", "--supersedes", note)
+    desktop.sweep()
+    laptop.run("redact", PHRASE, "--yes")
+    assert desktop.json("check", "--repair")["repaired"] == []
+    assert not standin.has_trace_of(PHRASE)

@@ -44,6 +44,15 @@ class Lookups:
         ).fetchone()
         return Chunk(*row) if row else None
 
+    def chunks_after(self, seq: int) -> Iterator[Chunk]:
+        """Those that were written after this sequence number, in that order."""
+        rows = self._db.execute(
+            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
+            " WHERE seq > ? ORDER BY seq",
+            [seq],
+        )
+        return (Chunk(*row) for row in rows)
+
     def attachments(self, chain_id: str) -> Iterator[Attachment]:
         """The images and PDFs that a chain's lines name."""
         rows = self._db.execute(
