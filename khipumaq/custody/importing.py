@@ -23,11 +23,12 @@ from khipumaq.errors import ConfigError, FleetError
 from khipumaq.ingest import erasing, images
 from khipumaq.ingest.entangled import left_without_lines
 from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Progress
+from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.push import push
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.scrub import Scrubber
+from khipumaq.ingest.sweep import sweep
 from khipumaq.insight.derive import derive
 from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Attachment, Batch, Card, Chain, Tombstone
 from khipumaq.private import locked
@@ -66,6 +67,9 @@ def import_snapshot(
 ) -> Answer:
     places, job = settings.places, _Import(settings, reader, options.caller)
     job.survey()
+    if job.has_tombstones:
+        # Otherwise they would keep out, unasked, a session that is on disk and not yet stored.
+        job.notices += sweep(Job(settings, this_machine(places)), Progress()).notices
     with open_store(places.store, create=True) as local, ExitStack() as stack:
         job.hear_from_fleet(local, stack)
         removed = job.forget(local, options.may_remove)
@@ -117,6 +121,10 @@ class _Import:
         # What the snapshot has as forgotten, and was not removed.
         self.kept: Answer = {"sessions": [], "notes": []}
         self.notices: list[str] = []
+
+    @property
+    def has_tombstones(self) -> bool:
+        return bool(self._tombstones)
 
     def survey(self) -> None:
         """Raises SnapshotError for whatever could not be stored as it is."""

@@ -316,3 +316,13 @@ def test_a_damaged_archive_is_named_and_the_rest_is_written(home, other, file):
     result = home.run("snapshot", "export", file, "--json", code=1)
     assert len(json.loads(result.stdout)["incomplete"]) == 1
     assert other.json("snapshot", "import", file)["episodes"] == 1
+
+
+def test_a_session_that_is_not_yet_swept_is_not_kept_out_unasked(home, tmp_path):
+    other, session = Home(tmp_path / "other"), Claude().turn("walrus", "Kept.")
+    other.swept(session)
+    other.run("forget", session.id, "--yes")
+    other.run("snapshot", "export", tmp_path / "file")
+    home.save(session)
+    assert ids(home.json("snapshot", "import", tmp_path / "file")["kept"]) == {session.id}
+    assert said(home.swept()) == [("walrus", "Kept.")]
