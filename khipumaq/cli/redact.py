@@ -28,7 +28,7 @@ from khipumaq.text import counted
 def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **server: Any) -> None:
     """Replace TEXT wherever it is stored; - reads it in.
 
-    Without TEXT, redact what is stored by today's rules.
+    Without TEXT, apply today's rules and exclusions to what is stored.
     """
     from khipumaq.cli.stages import stages
     from khipumaq.custody import redacting
@@ -37,7 +37,7 @@ def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **serve
     is_input_taken = text == "-" or getattr(server["admin_password_file"], "name", "") == "<stdin>"
     if text == "-":
         text = text_from_input("Text to redact", server["admin_password_file"])
-    needle = None if text is None else Needle(text, ignore_case=True)
+    needle = None if text is None else Needle(text, ignore_case=True, with_remains=True)
 
     def confirm(answer: Answer, is_common: bool) -> None:
         if yes and is_common:
@@ -71,6 +71,9 @@ def _places(answer: Answer, with_texts: bool = False) -> Iterator[str]:
             if with_texts and any(row["replaced"]):
                 yield f"      replaces {label(row['replaced'][number], fg='red')}"
     yield from render_custody.doomed(answer | {"sessions": []})
+    if answer["excluded"]:
+        yield "Sessions of excluded projects, to be forgotten whole:"
+        yield from render_custody.doomed({"sessions": answer["excluded"]})
 
 
 def _amount(answer: Answer) -> str:
@@ -81,11 +84,13 @@ def _amount(answer: Answer) -> str:
 
 
 def _question(answer: Answer) -> str:
-    claims = f", and end {counted(len(answer['claims']), 'claim')}" if answer["claims"] else ""
-    if not (amount := _amount(answer)):
-        return f"There is nothing to replace. Keep the text out from now on{claims}?"
     where = " on every machine" if answer["everywhere"] else ""
-    return f"Redact {amount}{where}{claims}? This cannot be undone."
+    deeds = [f"redact {amount}{where}"] if (amount := _amount(answer)) else []
+    for verb, field, noun in (("end", "claims", "claim"), ("forget", "excluded", "session")):
+        deeds += [f"{verb} {counted(len(answer[field]), noun)}"] * bool(answer[field])
+    if not deeds:
+        return "There is nothing to replace. Keep the text out from now on?"
+    return f"{', and '.join(deeds).capitalize()}? This cannot be undone."
 
 
 def _redacted(answer: Answer, is_named: bool, is_listed: bool) -> Iterator[str]:
@@ -95,8 +100,10 @@ def _redacted(answer: Answer, is_named: bool, is_listed: bool) -> Iterator[str]:
     where = ", here and in the fleet store" if fleet and not fleet["failure"] else ""
     if amount := _amount(answer):
         yield f"Redacted {amount}{where}."
-    else:
+    elif not answer["excluded"]:
         yield "There is nothing to redact."
+    if answer["excluded"]:
+        yield f"Forgot {counted(len(answer['excluded']), 'excluded session')}."
     if is_named:
         yield "The text is kept out of whatever this machine reads from now on."
     if answer["files"]:

@@ -14,6 +14,7 @@ from khipumaq.knowledge.ledger import Ledger
 from khipumaq.model import Card, Chain, Origin, Session
 from khipumaq.search.projects import Projects
 from khipumaq.search.visibility import Visibility
+from khipumaq.selection import Selection
 from khipumaq.sources.table import has_parser, new_parser
 from khipumaq.store.protocol import Store
 from khipumaq.text import encodable, one_line
@@ -67,6 +68,11 @@ class Chooser:
         return Choice(
             self._with_copies(i for i, o in origins if o and (o.project, o.repository) in pairs)
         )
+
+    def excluded(self, exclude: Selection) -> Choice:
+        """The sessions that began where an entry names. One that is merely held back stays."""
+        origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
+        return Choice(self._with_copies(i for i, o in origins if o and exclude.names(o.start)))
 
     def matching(self, needle: Needle, progress: Progress) -> Choice:
         found = {

@@ -79,7 +79,7 @@ def forget(
             if administered:
                 notices = _order(choice, local, administered, settings) + notices
             else:
-                notices = _forget_own(choice, local, settings) + notices
+                notices = forget_own(choice, local, settings) + notices
     derive(places)
     notices += swept.notices + backup.update(settings)
     delivery = push(settings, machine) if settings.database_section else None
@@ -157,7 +157,7 @@ def _caveats(
     return notices
 
 
-def _forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[str]:
+def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[str]:
     sources: dict[str, set[str]] = {each: set() for each in choice.sessions}
     found = [(each, chain.origin) for chain in local.chains() for each in chain.session_ids]
     found += ((s.session_id, s.origin) for s in map(local.session, sources) if s)

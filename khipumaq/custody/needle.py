@@ -17,7 +17,7 @@ from khipumaq.ingest.decode import decode_line
 from khipumaq.model import Episode, Origin
 from khipumaq.patterns import regex
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
-from khipumaq.redaction.marks import MARK
+from khipumaq.redaction.marks import MARK, has_mark
 from khipumaq.store.terms import fold
 from khipumaq.text import encodable, without_escapes
 
@@ -38,14 +38,20 @@ _RUNS = regex(rf"{_NOT_ASCII}{_NOT_ASCII}*")
 _ACCENTS = regex(r"(?:[\u0300-\u036f]|\\{1,8}u03[0-6][0-9a-fA-F])+")
 _WORD = regex(r"[^\W_]+")
 _BETWEEN_WORDS = r"[\W_]{1,40}?"
-_ANY_GAP = r"(?:\\[nrtbf]|[\W_]){0,1000}?"
+# With the numbers of a listing.
+_BETWEEN_LINES = rf"{_BETWEEN_WORDS}(?:\d{{1,7}}{_BETWEEN_WORDS})??"
+_ANY_GAP = r"(?:\\[nrtbf]|[\W\d_]){0,1000}?"
+# A word of this length is not inside another by chance, nor such a rest beside a mark.
+_UNMISTAKABLE, _SHORTEST_REST = 10, 5
 _CLUE_WORDS = 20
 # A search finds a word in its other forms too.
 _WORD_END = r"(?=(?:s|es|ed|ing)?(?![a-zA-Z0-9]))"
 
 
 class Needle:
-    def __init__(self, text: str, ignore_case: bool = False) -> None:
+    def __init__(self, text: str, ignore_case: bool = False, with_remains: bool = False) -> None:
+        """`with_remains` also finds what is left of the text beside a mark."""
+        self._with_remains = with_remains
         if len(encodable(text).strip().encode()) < MIN_BYTES:
             raise UsageError(
                 f"The text is under {MIN_BYTES} bytes, so nearly every session would match. Give"
@@ -66,43 +72,46 @@ class Needle:
         words = _WORD.findall(_rough(_read(self.text, _IN_CODE, _folded)[0]))
         self._clue = re.compile(_ANY_GAP.join(map(re.escape, words[:_CLUE_WORDS])))
 
-    def spellings(self, text: str) -> set[str]:
-        """The pieces of this text that are the needle. Inside a word, only its own letters are."""
-        if not self._may_be_in(text):
-            return set()
-        found: set[str] = set()
-        for part in MARK.split(text):
-            found.update(form for form in self._forms if form in part)
+    def spellings(self, text: str, as_words: bool = False) -> set[str]:
+        """The pieces of this text that are the needle.
+
+        A short one counts inside a word only as it was given, and with `as_words` not at all.
+        """
+        found = set(self._remains(text) if self._with_remains else ())
+        for part in MARK.split(text) if self._may_be_in(text) else ():
+            found.update(form for form in self._forms if form in part and not as_words)
             for reading, phrase in self._phrases:
                 read, place = _read(part, reading, self._folded)
-                found.update(
-                    part[place(m.start(), 0) : place(m.end(), 1)] for m in phrase.finditer(read)
-                )
+                spans = (each.span() for each in phrase.finditer(read))
+                found.update(part[place(start, 0) : place(end, 1)] for start, end in spans)
         return {each for each in found if MIN_BYTES <= len(each.encode()) <= MAX_BYTES}
 
-    def spellings_in_lines(self, plain: bytes) -> set[str]:
+    def spellings_in_lines(self, plain: bytes, as_words: bool = False) -> set[str]:
         """In the names and values of these JSON lines."""
-        if not self._may_be_in(text := plain.decode(errors="replace")):
-            return set()
-        lines = (line for line in text.split("\n") if self._may_be_in(line))
+        text = plain.decode(errors="replace")
+        lines = list(filter(has_mark, text.split("\n"))) if self._with_remains else []
+        if self._may_be_in(text):
+            lines += filter(self._may_be_in, text.split("\n"))
         records = [record for line in lines for record in decode_line(line.encode()).records]
-        return {found for string in _strings(records) for found in self.spellings(string)}
+        found = {each for value in _strings(records) for each in self.spellings(value, as_words)}
+        # The lines of a patch are a list, and each must be replaced by itself.
+        patches = ("\n".join(each) for each in _lists(records) if "\n" in self.text)
+        pieces = (line for each in patches for s in self.spellings(each) for line in s.split("\n"))
+        return found | {piece for piece in pieces if len(piece.encode()) >= MIN_BYTES}
 
     def is_in(self, text: str) -> bool:
-        return self._may_be_in(text) and (self._is_spelled_in(text) or bool(self.spellings(text)))
+        return bool(self.spellings(text)) or self._is_spelled_in(text)
 
     def is_in_bytes(self, data: bytes) -> bool:
         """In these JSON lines, whose punctuation is no part of a phrase."""
         text = data.decode(errors="replace")
-        return self._may_be_in(text) and (
-            self._is_spelled_in(text) or bool(self.spellings_in_lines(data))
-        )
+        return bool(self.spellings_in_lines(data)) or self._is_spelled_in(text)
 
-    def is_in_episode(self, episode: Episode) -> bool:
+    def is_in_episode(self, episode: Episode, as_words: bool = False) -> bool:
         texts = [episode.user_message, episode.response, episode.reasoning]
         for step in episode.steps:
             texts += (step.input, step.output, step.command, step.edit, *step.paths)
-        return self._may_be_in("\n".join(texts)) and any(map(self.is_in, texts))
+        return self._may_be_in("\n".join(texts)) and any(self.spellings(t, as_words) for t in texts)
 
     def is_in_origin(self, origin: Origin) -> bool:
         return any(map(self.is_in, places_of(origin)))
@@ -114,10 +123,26 @@ class Needle:
         is_cut = text.endswith("…") and any(map(wanted.startswith, ends))
         return "[holds the text]" if is_cut or self.is_in(text) else text
 
+    def _remains(self, text: str) -> Iterator[str]:
+        """Where a rule took only the needle's start or end: its mark together with the rest."""
+        whole = self.text
+        sizes = range(len(whole) - 1, _SHORTEST_REST - 1, -1)
+        for mark in MARK.finditer(text):
+            start, end = mark.span()
+            sides = (text[end : end + _SHORTEST_REST], text[max(0, start - _SHORTEST_REST) : start])
+            if not any(len(side) == _SHORTEST_REST and side in whole for side in sides):
+                continue
+            after = next((n for n in sizes if text.startswith(whole[-n:], end)), 0)
+            before = next((n for n in sizes if text.endswith(whole[:n], 0, start)), 0)
+            if after or before:
+                yield text[start - before : end + after]
+
     def _may_be_in(self, text: str) -> bool:
         return self._clue.search(_rough(text)) is not None
 
     def _is_spelled_in(self, text: str) -> bool:
+        if not self._may_be_in(text):
+            return False
         case = str.casefold if self.ignores_case else str
         plain = _unescaped(text).replace("\\/", "/")
         return any(case(form) in each for each in {case(text), case(plain)} for form in self._forms)
@@ -136,7 +161,12 @@ class Needle:
         before, after = read[: words[0].start()].strip(), read[words[-1].end() :].strip()
         start = _punctuation(before) + r"\s*" if before else r"(?<![a-zA-Z0-9])"
         end = r"\s*" + _punctuation(after) if after else _WORD_END
-        middle = _BETWEEN_WORDS.join(re.escape(word[0]) for word in words)
+        if len(words) == 1 and len(words[0][0]) >= _UNMISTAKABLE:
+            start, end = start * bool(before), end * bool(after)
+        middle = re.escape(words[0][0]) + "".join(
+            (_BETWEEN_LINES if "\n" in self.text else _BETWEEN_WORDS) + re.escape(word[0])
+            for word in words[1:]
+        )
         return re.compile(start + middle + end, re.IGNORECASE if self.ignores_case else 0)
 
 
@@ -220,3 +250,16 @@ def _strings(value: object) -> Iterator[str]:
                 yield text
             case int(number):
                 yield str(number)
+
+
+def _lists(value: object) -> Iterator[list[str]]:
+    """The lists of strings in a JSON value."""
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case dict(fields):
+                waiting += fields.values()
+            case list(items) if all(isinstance(item, str) for item in items):
+                yield items
+            case list(items):
+                waiting += items

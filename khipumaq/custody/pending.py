@@ -1,16 +1,18 @@
 """Whether the store holds something that today's settings would keep out."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from khipumaq.config import Settings
-from khipumaq.custody.stores import notes_of
+from khipumaq.custody.stores import notes_of, sessions_of
 from khipumaq.ingest import scanning
 from khipumaq.model import Chain
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
-from khipumaq.search.visibility import count_excluded
+from khipumaq.selection import Privacy
+from khipumaq.sources.trail import LEFT_OUT
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
 
@@ -27,11 +29,7 @@ class Work(NamedTuple):
 def pending_work(settings: Settings) -> list[Work]:
     """It reads the archive, newest first and for a few seconds at most."""
     with open_store(settings.places.store) as local, local.snapshot():
-        work = list(_to_redact(local, Redactor(settings)))
-        if excluded := count_excluded(settings, local):
-            detail = f"`exclude` hides {counted(excluded, 'session')} that the store still has."
-            work.append(Work(detail, "khipumaq forget --project NAME"))
-    return work
+        return [*_to_redact(local, Redactor(settings)), *_to_forget(local, settings)]
 
 
 def note_done(local: SqliteStore, redactor: Redactor) -> None:
@@ -56,3 +54,18 @@ def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[Work]:
             "The store is too large to tell here whether today's rules would redact more of it."
         )
         yield Work(detail, "khipumaq redact")
+
+
+def _to_forget(local: SqliteStore, settings: Settings) -> Iterator[Work]:
+    names = Privacy(settings).exclude.names
+    sessions = [session for session, _ in sessions_of(local).values()] if settings.exclude else []
+    if begun := [each for each in sessions if names(each.origin.start)]:
+        detail = f"`exclude` hides {counted(len(begun), 'session')} that the store still has."
+        yield Work(detail, "khipumaq redact")
+    for session in sessions:
+        if session not in begun and any(names(visit.place) for visit in session.visits):
+            episodes = local.get([m.key for m in local.members(session.session_id)]).values()
+            kept = (each for each in episodes if each.user_message != LEFT_OUT)
+            if any(names(place) for each in kept for place in each.origin.current):
+                detail = "`exclude` hides a stored turn, which goes only with its whole session."
+                yield Work(detail, f"khipumaq forget {shlex.quote(session.session_id)}")

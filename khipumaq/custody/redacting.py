@@ -13,6 +13,7 @@ from khipumaq.config import Places, Settings
 from khipumaq.custody import pending
 from khipumaq.custody.choosing import Choice, Chooser, claims_holding
 from khipumaq.custody.client_files import files_holding
+from khipumaq.custody.forgetting import forget_own, old_collections
 from khipumaq.custody.needle import Needle, places_of
 from khipumaq.custody.previews import Preview
 from khipumaq.custody.stores import notes_of
@@ -33,6 +34,7 @@ from khipumaq.private import locked
 from khipumaq.redaction import Redactor, remember
 from khipumaq.search.caller import Caller
 from khipumaq.search.visibility import Visibility
+from khipumaq.selection import Privacy
 from khipumaq.store.protocol import Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
@@ -123,11 +125,12 @@ class _Job:
         self._texts: set[str] = set()
         self._claim_ids: set[str] = set()
         self._holders: set[str] = set()
+        self._excluded = Choice()
         self._sizes = {chain.id: chain.chunks for chain in self._chains[0]}
 
     @property
     def has_work(self) -> bool:
-        return any(self._session_ids) or any(self._notes)
+        return any([*self._session_ids, *self._notes, self._excluded.sessions])
 
     @property
     def is_common(self) -> bool:
@@ -142,6 +145,10 @@ class _Job:
             self.redactor = Redactor(trial, only_remembered=True)
         else:
             self.redactor = Redactor(self._settings, learn=True)
+            if self._settings.exclude:
+                self._excluded = Chooser([self._local]).excluded(Privacy(self._settings).exclude)
+                gone = self._excluded.sessions.keys()
+                self._chains[0] = [c for c in self._chains[0] if gone.isdisjoint(c.session_ids)]
         # A value that is learned late may stand in what was looked at before.
         fingerprint = None
         while fingerprint != (fingerprint := self.redactor.fingerprint):
@@ -159,6 +166,7 @@ class _Job:
             "sessions": [row | self._preview.of(str(row["session_id"]), rules) for row in rows],
             "notes": sorted({old.id for pairs in self._notes for old, _ in pairs}),
             "claims": sorted(self._claim_ids),
+            "excluded": list(self._chooser.described(self._excluded, rules)),
             "everywhere": self._fleet is not None,
         }
 
@@ -175,6 +183,8 @@ class _Job:
             }
         erasing.erase_claims(local, places, self._claim_ids)
         notices = erasing.erase_traces(local, places, self.redactor)
+        if self._excluded.sessions:
+            notices += forget_own(self._excluded, local, self._settings)
         redact_local(local, self._session_ids[0], redaction, self._progress)
         local.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in self._notes[0]]), ())
         local.drop_borrowed()
@@ -262,7 +272,6 @@ class _Job:
             ) from None
 
     def _redact_fleet(self, fleet: "ArangoStore", redaction: Redaction) -> list[str]:
-        from khipumaq.custody.forgetting import old_collections
         from khipumaq.ingest import fleet_redacting, obeying
         from khipumaq.store.arango import forgetting
 
@@ -286,11 +295,14 @@ class _Job:
             chain.session_ids[-1]
             for chain in filter(None, (local.chain(each.id) for each in self._chains[0]))
             if chain.session_ids
-            if any(map(needle.spellings_in_lines, archive.intact_chunks(local, chain)))
+            for plain in archive.intact_chunks(local, chain)
+            if needle.spellings_in_lines(plain, as_words=True)
         }
         for session_id in self._holders:
             episodes = local.get([member.key for member in local.members(session_id)]).values()
-            left.update([session_id] * any(map(needle.is_in_episode, episodes)))
+            left.update(
+                [session_id] * any(needle.is_in_episode(each, as_words=True) for each in episodes)
+            )
         notice = (
             f"The text still stands in {counted(len(left), 'session')}, as an id or split over"
             f" several records: {', '.join(sorted(left)[:_NAMED])}. `khipumaq forget --matching`"

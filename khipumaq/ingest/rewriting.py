@@ -121,12 +121,12 @@ def changed_strings(line: bytes, redacted: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _texts(text: str, marked: str, sizes: Collection[int] | None) -> list[str] | None:
-    """What each mark stands for, where each text must have one of these lengths or be a mark."""
+    """What each mark stands for, where each text has one of these lengths or is a mark."""
     if sizes is None:
         return replaced_texts(text, marked)
 
     def sizes_at(at: int) -> Collection[int]:
-        return [len(mark[0])] if (mark := MARK.match(text, at)) else sizes
+        return [*sizes, len(mark[0])] if (mark := MARK.match(text, at)) else sizes
 
     first, *pieces = MARK.split(marked)
     # By how much of the text they explain.

@@ -38,6 +38,12 @@ def as_redacted(episodes, text=PHRASE, mark=MARK):
     return by_key(json.loads(json.dumps(episodes, ensure_ascii=False).replace(text, mark)))
 
 
+def pending(home):
+    """The commands that `doctor` advises for what is stored against today's settings."""
+    checks = json.loads(home.run("doctor", "--json", code=1).stdout)["checks"]
+    return [each["fix"].rpartition("khipumaq ")[2] for each in checks if each["name"] == "pending"]
+
+
 def assert_gone(home, expected):
     assert not home.has_trace_of(PHRASE)
     assert by_key(home.dump()) == expected
@@ -255,16 +261,12 @@ def test_a_text_that_is_not_stored_yet_is_kept_out(home):
 def test_a_new_pattern_rewrites_nothing_until_redact_has_shown_it(home):
     episodes = home.swept(session := telling(Codex()))
 
-    def warnings():
-        checks = json.loads(home.run("doctor", "--json", code=1).stdout)["checks"]
-        return [check for check in checks if (check["fix"] or "").endswith("khipumaq redact")]
-
-    assert warnings() == []
+    assert pending(home) == []
     home.configure(BADGE)
     home.sweep("--all")
     expected = as_redacted(episodes, mark="[redacted:badge]")
     assert (by_key(home.dump()), home.has_trace_of(PHRASE)) == (expected, True)
-    assert len(warnings()) == 1
+    assert pending(home) == ["redact"]
     asked = home.run("redact", input="n\n", code=1).stderr
     assert ("Use [redacted:badge]" in asked, PHRASE in asked) == (True, False)
     home.configure("")
@@ -273,9 +275,77 @@ def test_a_new_pattern_rewrites_nothing_until_redact_has_shown_it(home):
     home.configure(BADGE)
     answer = home.json("redact", "--yes")
     assert answer["files"] == [str(home.path / session.name)]
-    assert warnings() == []
+    assert pending(home) == []
     assert "nothing to redact" in home.run("redact").stdout
     home.configure("")
+    assert_gone(home, expected)
+
+
+def test_a_new_exclusion_removes_nothing_until_redact_has_shown_it(home):
+    visitor = Claude().turn("One", "Two")
+    visitor.cwd = "/srv/web1"
+    near, leak = Claude("/srv/web2").turn("walrus", "Kept."), leaking("/srv/web1")
+    home.swept(leak, near, visitor.turn("Three", "Four"))
+    home.configure("[sources]\nexclude = web1\n")
+    assert pending(home) == ["redact", f"forget {visitor.id}"]
+    asked = home.run("redact", input="n\n", code=1).stderr
+    assert (leak.id[:8] in asked, "Forget 1 session?" in asked) == (True, True)
+    assert home.has_trace_of(PHRASE)
+    assert [row["session_id"] for row in home.json("redact", "--yes")["excluded"]] == [leak.id]
+    assert not home.has_trace_of(PHRASE)
+    assert pending(home) == [f"forget {visitor.id}"]
+
+
+@pytest.mark.parametrize("start", ["Tr0ub" + "4dor", "walrus"])
+def test_what_a_rule_or_an_earlier_redact_left_of_a_text_goes(home, start):
+    home.swept(Claude().turn(f"{'DB_PASSWORD=' * (start != 'walrus')}{start} {PHRASE} x", "Read."))
+    if start == "walrus":
+        home.run("redact", start, "--yes")
+    assert (home.has_trace_of(start), home.has_trace_of(PHRASE)) == (False, True)
+    home.run("redact", f"{start} {PHRASE}", "--yes")
+    assert not home.has_trace_of(PHRASE)
+    assert home.dump()[0]["user_message"].endswith(f"{MARK} x")
+
+
+def test_several_lines_are_found_behind_line_numbers_and_in_a_patch(home):
+    lines = ["apple walrus mango", f"tiger {PHRASE} cloud"]
+    read = Claude().user("Read").tool("Read", f"     1\t{lines[0]}\n     2\t{lines[1]}\n")
+    patch = {"structuredPatch": [{"lines": [f"+{line}" for line in lines]}]}
+    edit = Claude().user("Edit").call("1", "Edit").result("1", "Ok", toolUseResult=patch)
+    home.swept(read, edit)
+    assert ids(home.json("redact", "-", "--yes", input="\n".join(lines))) == {read.id, edit.id}
+    assert not home.has_trace_of(PHRASE)
+
+
+def test_a_long_word_goes_in_any_case_wherever_it_stands(home):
+    home.swept(Claude().turn("One", f"my%20{PHRASE.upper()} and db{PHRASE.title()}2"))
+    home.run("redact", PHRASE, "--yes")
+    assert said(home.dump()) == [("One", f"my%20{MARK} and db{MARK}2")]
+
+
+def test_digits_inside_an_id_are_no_text_that_is_left(home):
+    home.swept(Claude(session="a4821b").turn("The PIN is 4821", "Noted."))
+    assert home.json("redact", "4821", "--yes")["notices"] == []
+
+
+@pytest.mark.parametrize("harm", ["lost", "damaged"])
+def test_a_backup_that_was_away_brings_back_all_but_the_text(home, harm):
+    disk = home.path / "disk"
+    home.configure(f"[backup]\nfolder = {disk}\n")
+    home.swept(session := Claude().turn("walrus", "Kept."))
+    expected = as_redacted(home.swept(session.turn(f"Use {PHRASE}", "Used.")))
+    (home.path / session.name).unlink()
+    disk.rename(home.path / "away")
+    if harm == "damaged":
+        home.sql("UPDATE chunks SET data = x'00' WHERE rowid = (SELECT min(rowid) FROM chunks)")
+    assert "Could not reach the backup" in str(home.json("redact", PHRASE, "--yes")["notices"])
+    if harm == "lost":
+        home.store.unlink()
+    (home.path / "away").rename(disk)
+    home.sweep()
+    # Into the folder that is searched for traces.
+    shutil.copytree(disk, home.store.with_name("looked-into"))
+    assert any(b'"content":"walrus"' in lines for lines in home.archived())
     assert_gone(home, expected)
 
 
