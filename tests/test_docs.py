@@ -78,8 +78,8 @@ def test_every_field_of_an_answer_is_described(home):
 def test_every_field_of_forget_snapshot_and_check_is_described(home, tmp_path):
     home.swept(session := Claude().turn("walrus", "Done."))
     both = [home.json("snapshot", verb, tmp_path / "file") for verb in ("export", "import")]
-    home.sql("DELETE FROM sessions")
     redacted = home.json("redact", "walrus", "--yes")
+    home.sql("DELETE FROM sessions")
     checked, forgot = home.json("check", "--repair"), home.json("forget", session.id, "--yes")
     for name, answers in {
         "snapshot": both,
