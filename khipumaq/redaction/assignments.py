@@ -30,7 +30,12 @@ _STEM = regex(r"pass|pw|psk|secret|token|key|auth|cred|salt|sess|mnem|seed|_pin"
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _REST_OF_NAME = regex(r"[\w.-]*+")
 _CLOSE = r"""["'`]?(?:\[\d*\]|\])?\*{0,2}"""
-_TYPE = r"""(?::[ ]?&?(?:'static[ ])?[\w\[\].]{1,24}(?:[ ]\|[ ]\w+)?\??(?=[ ]=[ ])|[ ]string)?"""
+# Between the operator and the value: a list's bracket, YAML's anchor or tag, a plan's old value.
+_LEAD = r"""(?:\[(?=["'])|(?:&[a-z][\w-]{0,30}|!!str|"[^"\n]{0,80}"[ ]->)[ ](?=[^\s#]))?"""
+_TYPE = (
+    r"""(?::[ ]?&?(?:'static[ ])?[\w\[\].]{1,24}(?:[ ]\|[ ]\w+)?\??(?=[ ]=[ ])|[ ]string"""
+    r"|[ ]\{[ ]get;[ ](?:set|init);[ ]\})?"
+)
 _OPERATOR = (
     r"""(?P<operator>[ \t]{0,40}(?::=|=>|\?=|<-(?=[ ])|=(?!=(?!\S{30}))|:(?!:))(?:\*\*(?=[ ]))?"""
 )
@@ -41,7 +46,7 @@ def _form(pattern: str) -> re.Pattern[str]:
 
 
 # What may follow a name, each with the value that the name is then given.
-_ASSIGNED = _form(rf"""{_CLOSE} {_TYPE} {_OPERATOR} [ \t]{{0,40}}+) (?:\[(?=["']))? {VALUE}""")
+_ASSIGNED = _form(rf"""{_CLOSE} {_TYPE} {_OPERATOR} [ \t]{{0,40}}+) {_LEAD} {VALUE}""")
 _SPACED = _form(rf"""(?:[ \t]{{1,40}}+(?:\d[ ])?|",[ ]?(?=")) {VALUE}""")
 _ELEMENT = _form(
     rf"""(?:["']|</key>(?:{NEXT_LINE})?\s{{0,40}}<string)? >
@@ -49,19 +54,24 @@ _ELEMENT = _form(
 )
 _PAIRED = _form(
     rf"""["']? (?: :?[ ]?\{{? | , )
-    (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:\#|type|description|sensitive|noecho|value(?=:[ ]""))
+    (?:{NEXT_LINE} [ ]{{0,40}} "?(?i:\#|type|description|sensitive|noecho|sync|value(?=:[ ]""))
        [^\n]{{0,200}}+ ){{0,4}}
     (?:{NEXT_LINE})? [ ]{{0,40}} ["']? (?i:(?:parameter)?value|default) ["']?
     [ ]{{0,20}} [:=] [ ]? {VALUE}"""
+)
+_PAIRED_ELEMENT = _form(
+    rf"""</name> (?:{NEXT_LINE})? \s{{0,40}} <value> (?P<bare>[^<\n]{{1,4000}}+) (?P<quoted>)</"""
 )
 _BELOW = _form(
     rf"""["']? [ ]? (?::(?:[ ][|>][+-]?)?|=(?:[ ]\()?) {NEXT_LINE} [ \t]{{1,40}} (?:-[ ])?
     {VALUE} [,;]? {LINE_END} (?P<more>(?:{NEXT_LINE} [ \t]{{1,40}} [\w+/=]{{16,}}+ {LINE_END})*)"""
 )
+# Calls that only give a literal another type.
+_WRAPPER = r"(?:new[ ])?(?:\w{0,10}(?:Str|String|Field)|(?:String::|Buffer\.)from|\[\]byte|Some)"
 _DEFAULT = _form(
     rf"""(?: (?:["'][)\]])? [ ]? (?:\|\||\?\?|\?:|or(?=[ ])|\{{|\.unwrap_or\w{{0,5}}\((?:\|_?\|)?)
-           | ["'] ,[^\n()]{{0,80}}? \bdefault[ ]?[=:]
-           | {_TYPE} [ ]=[ ] \w{{1,20}}\( (?:default=|(?<=Str\()|(?<=Field\()) )
+           | ["':] [^\n]{{0,80}}? (?:[dD]efault|fallback)[ ]?(?:[=:]|\()
+           | {_TYPE} [ ]:?=[ ] (?:\w{{1,20}}\(default= | {_WRAPPER}\() )
     [ ]? {QUOTED}"""
 )
 _ARGUMENT = _form(rf"""["'] \)? (?:,[ ]?|\.(?:fill|type|send_?[kK]eys)\() {QUOTED}""")
@@ -192,7 +202,7 @@ def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str
         return not re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value)
     if values.looks_generated(value) or (value.isalnum() and values.IS_HEX.fullmatch(value)):
         return True
-    if name.startswith(("self.", "this.")) or len(value) < 6:
+    if name.startswith(("self.", "this.")) or "._" in name or len(value) < 6:
         return False
     if values.has_digit(value):
         return _is_numbered_secret(name, value)
@@ -202,7 +212,8 @@ def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str
 def _is_numbered_secret(name: str, value: str) -> bool:
     """`password = hunter2`, but not `password = password2` or `key = rsa2048PrivateKey`."""
     if holds(name) is Holds.PASSWORD:
-        return not re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd?)_?\d", value)
+        is_variable = re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd?)_?\d", value)
+        return not is_variable and not re.fullmatch(r"(?i)(?:bytes|u?int|string)\d+", value)
     return not values.reads_as_code(value) and (values.looks_random(value) or value[-3:].isdigit())
 
 
@@ -211,12 +222,15 @@ def _is_plain_word_secret(
 ) -> bool:
     """`password: swordfish` in a settings file, but not `password = user_password` in code."""
     if name.lower() in ("pass", "pw"):
-        return False
+        is_entry = _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
+        return bool(is_entry) and operator == ": " and values.is_uncommon(value)
     if not (holds(name) is Holds.PASSWORD or name.isupper()):
         is_entry = (
             operator == ": " and _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
         )
-        return bool(is_entry) and value.islower() and values.is_plain_word(value)
+        return (
+            bool(is_entry) and (value.islower() or name == "secret") and values.is_plain_word(value)
+        )
     is_joined = operator == "=" and text[end : end + 1] in ("&", ";", " ")
     is_option = (
         operator == "=" and "(" not in before and bool(re.match(r",\w", text[end : end + 2]))
@@ -254,7 +268,8 @@ def _is_no_code(name: str, value: str, before: str, found: re.Match[str]) -> boo
 def _is_below(name: str, value: str, before: str, found: re.Match[str]) -> bool:
     is_block = re.match(r": [|>]", found[0]) is not None
     is_key = found[0].endswith(":")
-    return not is_key and (is_block or values.looks_chosen(value))
+    is_word = (found["quoted"] or found[0].startswith(":")) and values.is_uncommon(value)
+    return not is_key and bool(is_block or values.looks_chosen(value) or is_word)
 
 
 def _stands_out(name: str, value: str, before: str, found: re.Match[str]) -> bool:
@@ -283,6 +298,10 @@ def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -
         return is_telling or values.looks_chosen(value)
     if not _AT_LINE_END.match(found.string, found.end()):
         return False
+    # Prose has neither such names nor columns, and seldom ends in a quotation.
+    is_setting = re.search("[a-z][A-Z]|[_.-]|PSK", name) or found[0].startswith(("  ", "\t"))
+    if is_setting and holds(name) is Holds.PASSWORD and values.is_uncommon(value):
+        return bool(found["quoted"] or _AT_LINE_START.search(before) or "set-" in name)
     if not _AT_LINE_START.search(before):
         # As in `git config github.token …`.
         is_key = re.search(r"\b(?:config|set)\b", before, re.IGNORECASE) is not None
@@ -297,7 +316,10 @@ def _is_next_argument(name: str, value: str, before: str, found: re.Match[str]) 
     if not _IS_FIRST_ARGUMENT.search(before) or re.fullmatch(r"[A-Z_]+", value):
         return False
     is_call = re.search(r"""[\w>]\(\s*["']\Z""", before) is not None
-    is_lookup = re.search(r"""(?i)(?:get\w*|put|fetch|default)\(\s*["']\Z""", before) is not None
+    is_lookup = (
+        re.search(r"""(?i)(?:get\w*|put|fetch|default|property|fill|string)\(\s*["']#?\Z""", before)
+        is not None
+    )
     if name.isupper() and is_call:
         return True
     return values.looks_chosen(value) or (is_lookup and values.is_plain_word(value))
@@ -305,6 +327,7 @@ def _is_next_argument(name: str, value: str, before: str, found: re.Match[str]) 
 
 _OTHER_FORMS = (
     (_ELEMENT, lambda *_: True),
+    (_PAIRED_ELEMENT, lambda *_: True),
     (_PAIRED, _is_no_code),
     (_BELOW, _is_below),
     (_DEFAULT, lambda _, value, *__: " " not in value),
@@ -321,13 +344,14 @@ _LITERAL = (
 )
 _IS_GIVEN = rf"{_CLOSED}{RAW_BLANK}*(?::=?|=>?|\?=|<-)\**{RAW_BLANK}*"
 _AFTER_NAME = (
-    rf"{_IS_GIVEN}{_LITERAL}|: [a-z_-]+(?:{RAW_NEWLINE}|\\*\"|$)"
+    rf"{_IS_GIVEN}{_LITERAL}|: [A-Za-z_-]+(?:{RAW_NEWLINE}|\\*\"|$)"
     rf"|{_CLOSED} ?(?:[!=]==?|\?[?:]|\|\||or|\{{|\.[ufts]\w+\([|_ ]*) ?{RAW_QUOTE}[^\s,)\\]"
     rf"|(?:{RAW_QUOTE}\)?, ?(?:default ?[=:] ?)?|\(| string += |{RAW_QUOTE} (?i:value)=)"
     rf"{RAW_QUOTE}[^\s,)\\]"
     rf"|{RAW_QUOTE}, ?(?:{RAW_QUOTE})?(?i:value|parameterv|type|help)"
-    rf"|(?:{RAW_QUOTE})?>[^\s<\\]|</key"
-    rf"|(?:: ?[&\w.\[\]' |]+\??)? = (?:\w+\((?:default=)?)?{RAW_QUOTE}"
+    rf"|(?:{RAW_QUOTE})?>[^\s<\\]|</(?:key|name)"
+    rf"|(?:: ?[&\w.\[\]' |]+\??|\[\d+\]| \{{[ a-z;]+\}})? :?= "
+    rf"(?:(?:new )?[\w.:\[\]]+\((?:default=)?)?{RAW_QUOTE}"
     rf"""|{RAW_BLANK}+(?:\d )?(?:{RAW_QUOTE}[^\s,)]|[^\s"\\]*[0-9])"""
 )
 _ON_ITS_OWN = (
@@ -335,16 +359,17 @@ _ON_ITS_OWN = (
     rf"(?:(?i:pass(?:wor[dt]|wd|phrase)|pwd|[_.]pass|mnemonic)(?:\d|_\w+)?"
     rf"|PW|SECRET|TOKEN|_KEY|_AUTH)"
     rf"""{_IS_GIVEN}[^\s"'\\]"""
-    r"|PASS=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|[dt]pw|-secret|-token) \w"
-    r"|(?:PASSWORD|_PASS) \w"
+    r"|P(?:ASS|ass)=\w|(?i:-pass(?:word|phrase)?|(?:re|ey)pass|masterauth|[dt]pw|-secret|-token) \w"
+    r"|(?:PASSWORD|_PASS|[_.]pass(?:word)?|password ) +\w"
     rf"|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?[\w+/:#%^@&*!-]*{RAW_JUMBLE}"
-    r"|(?i:credentials?|auth): ?[\w.@-]+:"
+    rf"|(?i:credentials?|auth)[:=] ?[\w.@-]+[:/]\w"
+    rf"|(?:[.| ]default\(|fallback=|Default:){RAW_QUOTE}\w"
 )
 _ON_LATER_LINES = (
     rf"""(?:(?:{RAW_QUOTE})?(?: ?[:=])(?: [{{(|>][+-]?)?"""
-    rf"""|{RAW_QUOTE} \{{|</key>| \\) ?{RAW_NEWLINE}"""
+    rf"""|{RAW_QUOTE} \{{|</key>|</name>|(?: ?= ?| )\\) ?{RAW_NEWLINE}"""
     rf"""|(?:{RAW_QUOTE},?)?(?:{RAW_NEWLINE}|",")(?:[^a-zA-Z]|\\t|[\w./-]+[:-]\d+[:-])*"""
-    r"(?:#|(?:Parameter)?[vV]alue)"
+    r"(?:#|sync|(?:Parameter)?[vV]alue)"
 )
 
 FINDERS = (

@@ -16,7 +16,7 @@ _WORD = r"[^\s-]\S{0,200} "
 _TOOLS = {
     "curl": rf"(?:-[a-zA-Z]{{0,6}}[uU] ?|--(?:proxy-)?user[ =]){_USER}:",
     "https?|xh": rf"(?:-a|--auth)[ =]{_USER}:",
-    r"(?:mysql|mariadb)(?:-?(?:dump|admin|import|check|sh))?": "-p|password ",
+    r"(?:mysql|mariadb)(?:-?(?:dump|admin|import|check|sh|binlog|pump|show))?": "-p|password ",
     "7z[az]?|unrar|rar": "-p",
     "sshpass": "-p ?",
     r"mongo(?:sh|dump|restore|export|import)?|cqlsh|cypher-shell|twine|jupyter|influx|vncdo"
@@ -40,10 +40,13 @@ _TOOLS = {
     "mc alias set": rf"https?://{_WORD}{_WORD}",
     "net user": rf"(?<=user ){_WORD}",
     "wpa_passphrase": rf"(?<=phrase ){_WORD}",
-    "useradd|usermod": "-p ",
+    "useradd|usermod|unlock-keychain|create-keychain|couchbase-cli": "-p ",
+    "nmcli": "password |wifi-sec.psk ",
+    "doctl|vercel": r"-t (?=\w{20})",
     "security add-(?:generic|internet)-password": "-w ",
     "ACL SETUSER": ">",
-    "(?:wandb|vault) login|encrypt_string|add-authtoken|ConvertTo-SecureString": (
+    "r[ow]community": "(?<=y )",
+    "(?:wandb|vault|cargo) login|encrypt_string|add-authtoken|ConvertTo-SecureString": (
         r"(?<=[ng] )(?:-String )?"
     ),
     "create secret": r"""--from-literal[= ]["']?(?![\w-]*(?i:user|name|host|port))[\w.-]{1,80}=""",
@@ -63,31 +66,41 @@ _USER_OPTION = (
     rf"""[ "]-(?:[uU]|(?:[a-zA-Z]*[uU]|-(?:proxy-)?user|a|-auth)(?:{_RAW_SPACE}|=))"""
     r"""[\\"']*[\w.@+$-]+:[^\s/:]| -P """
 )
-_ARGUMENTS = regex(r"""(?:'[^'\n]{0,200}'|[^\n|;&`]|&(?![& ])|(?<=\S)[|;](?=\S)){0,600}""")
+_ARGUMENTS = regex(
+    r"""(?:[^\n|;&`']{1,30}+|'(?:[^'\n]{0,200}')?|&(?![& ])|(?<=\S)[|;](?=\S)){0,30}"""
+)
 
 _USER_THEN_PASSWORD = regex(
     rf" (?:-[uU]|--user(?:name)?)[ =]?[^\s:]{{1,80}}+(?: [^\s|;&]{{1,80}}+){{0,6}}? -[pP] {VALUE}"
 )
+_USER_WITH_PASSWORD = regex(rf" (?:-u|--user)[ =]{_USER}:{VALUE}")
 _KEY_AS_USER = regex(r""" (?:-u|--user) ["']?([\w-]{16,200}):[Xx]?["' \n]""")
 
-_READERS = r"sudo (?:-\w+ )*-[a-z]*S|chpasswd|passwd|kinit|secret (?:set|create|put)|vault login"
+_READERS = (
+    r"sudo (?:-\w+ )*-[a-z]*S|chpasswd|passwd|kinit|secret (?:set|create|put)|vault login"
+    "|cryptsetup"
+)
 _STDIN = r"--password-stdin|--with-token|--passphrase-fd|--data-file=-"
 _PIPED = regex(
     rf"""\b(?:echo|printf)(?: -[ne]+| ["']%s\n?["'])? """
     rf"{VALUE}"
-    rf"(?= ?(?:\|[^\n|;&]{{0,200}}?(?P<reader>{_READERS}|{_STDIN}|base64(?! -[dD]| --d))"
+    rf"(?= ?(?:\|[^\n|;&]{{0,200}}?(?P<reader>{_READERS}|{_STDIN}|base64(?P<decodes> -[dD]| --d)?)"
     r"|> ?(?P<file>[\w./~-]{1,200}+)))"
 )
 _FED = regex(rf"(?P<reader>{_READERS}|{_STDIN})[^\n|;&<]{{0,200}}<<< ?{VALUE}")
 
 _LOGS_IN = (
-    r"(?:[lL]ogin|[aA]uth(?:enticate)?|Credentials?|[cC]onnect(?:ion)?|WiFi\.begin|PDO|simple_bind_s"
-    r"|[sS]ignIn\w*|create_(?:super)?user|jwt\.(?:sign|verify|encode|decode)|auth ?= ?)\("
+    r"(?:[lL]ogin|[aA]uth(?:enticate)?|Credentials?|[cC]onnect(?:ion)?|WiFi\.begin|simple_bind_s"
+    r"|PDO|mysqli|Sequelize|FTP"
+    r"|[sS]ignIn\w*|create_(?:super)?user|jwt\.(?:sign|verify|encode|decode)|auth ?= ?)[(\[]"
 )
 _CALL = regex(rf"{_LOGS_IN}(?=([^\n]{{1,300}}))")
-_TAKES_ONE = r"(?:bcrypt\.(?:hash|compare)\w*|hashpw|password_hash|btoa|hmac\.new)\("
+_TAKES_ONE = r"(?:bcrypt\.(?:hash|compare)\w*|hashpw|password_hash|btoa|hmac\.new|\.auth)\("
 _FIRST_ARGUMENT = regex(rf"{_TAKES_ONE}{QUOTED}")
-_LATER_ARGUMENT = regex(rf",\s?{QUOTED}(?=\s?[,)])")
+_FOLLOWS_ACCOUNT = regex(r"""(?:["'](?:root|admin|app|postgres|sa|user)|@[\w.-]+)["']\Z""")
+# As in `read_auth(response, "realm_name")`.
+_IS_FIELD = regex(r"""(?:req|res)\w*, ["']""")
+_LATER_ARGUMENT = regex(rf",\s?{QUOTED}(?=\s?[,)\]])")
 
 
 @lru_cache(maxsize=256)
@@ -104,20 +117,27 @@ def _given_secrets(text: str) -> Iterator[Span]:
     for tool in _TOOL.finditer(text):
         option, arguments = _option_of(tool[0]), _ARGUMENTS.match(text, tool.end())
         at, end = max(tool.end(), examined_to.get(option, 0)), arguments.end() if arguments else 0
-        examined_to[option] = end - 100
+        examined_to[option] = max(at, end - 100)
         for found in option.finditer(text, at, end + 1):
             value, span = value_of(found, "password")
+            examined_to[option] = max(examined_to[option], found.start() + 1)
             if found[0].partition(value)[0].endswith("/"):
                 # Oracle's `user/password@database`.
                 value = value.rpartition("@")[0] or value
             if _is_argument(value):
                 yield span._replace(end=span.start + len(value))
                 if "=" not in found[0]:
+                    examined_to[option] = found.end()
                     break
 
 
 def _logins(text: str) -> Iterator[Span]:
     """Whatever the tool, `-p` after a user's name is a password if it looks like one."""
+    for found in _USER_WITH_PASSWORD.finditer(text):
+        # It may as well be a user and a group.
+        value, span = value_of(found, "password")
+        if values.is_typical_password(value) or values.looks_generated(value):
+            yield span
     for found in _USER_THEN_PASSWORD.finditer(text):
         value, span = value_of(found, "password")
         if values.looks_chosen(value) and _is_argument(value) and ":" not in value:
@@ -140,24 +160,34 @@ def _piped_secrets(text: str) -> Iterator[Span]:
             span = span._replace(start=span.start + len(user) + 1)
         if found["reader"] is None:
             is_secret = is_secret_file(found["file"]) and " " not in value and "=" not in value[:-2]
+        elif found.groupdict().get("decodes"):
+            is_secret = values.looks_chosen(values.from_base64(value).strip())
         else:
-            is_secret = found["reader"] != "base64" or values.looks_chosen(value)
+            is_secret = found["reader"] != "base64" or values.stands_out(value)
         if is_secret and values.is_password(value):
             yield span
 
 
 def _passed_secrets(text: str) -> Iterator[Span]:
     """The first argument is a user or a host, and any later one that stands out is the password."""
+    end = 0
     for call in _CALL.finditer(text):
+        if call.end() < end:
+            continue
         end = text.find(")", *call.span(1)) + 1 or call.end(1)
-        is_connection = "onnect" in call[0] or "PDO" in call[0]
+        is_connection = re.search("onnect|PDO|mysqli|Sequelize|FTP", call[0]) is not None
         for found in _LATER_ARGUMENT.finditer(text, call.end(), end):
             value, span = value_of(found, "password")
             if is_connection and re.fullmatch(r"[\w.-]*:.*|[a-z]+\d", value):
                 continue
             is_plain = values.is_plain_word(value) or re.fullmatch(r"[a-z]{4}( [a-z]{4}){3}", value)
             is_last = found.end() + 1 == end and text.count(",", call.end(), end) == 1
-            if values.looks_chosen(value) or (is_plain and is_last and not is_connection):
+            is_own = values.is_uncommon(value) and (
+                call[0].startswith("jwt")
+                or _FOLLOWS_ACCOUNT.search(text, call.end(), found.start())
+            )
+            is_second = is_last and not is_connection and not _IS_FIELD.match(text, call.end())
+            if values.looks_chosen(value) or is_own or (is_plain and is_second):
                 yield span
     for found in _FIRST_ARGUMENT.finditer(text):
         value, span = value_of(found, "password")
@@ -178,9 +208,9 @@ FINDERS = (
     ),
     Finder(_USER_OPTION, _given_secrets, before=600),
     Finder(
-        rf"\| ?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64"
+        rf"\| ?(?:sudo )?(?:{_READERS})|{_STDIN}|secret (?:set|create|put)|<<<|\| ?base64"
         r"|[\w\"'] > [\w./~-]*(?:pass|secret|token|key)",
         _piped_secrets,
     ),
-    Finder(rf"{_LOGS_IN}(?:{RAW_QUOTE}|\w+, )|{_TAKES_ONE}", _passed_secrets),
+    Finder(rf"{_LOGS_IN}(?:{RAW_QUOTE}|[\w$]+, |\{{)|{_TAKES_ONE}", _passed_secrets),
 )

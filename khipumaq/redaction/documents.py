@@ -11,6 +11,11 @@ from khipumaq.redaction.spans import Span
 _COOKIES = regex(r"""(?:(?i:cookie)["']?(?::|[ ]=|,)|--cookie|[ ]-b)[ ]?["']?([^\n]{1,8000})""")
 _COOKIE = regex(r"""[ ]?([\w.%$-]{1,80})=([^\s;"'\\]*)(;?)|[ ]?\w{1,20};""")
 _COOKIE_IN_JAR = regex(r"\t(?:TRUE|FALSE)\t\d+\t([\w.%$-]+)\t([^\s\"]+)")
+# In a browser's saved state, or as an entry of a mapping.
+_COOKIE_IN_CODE = regex(
+    r"""(?i)(?:"name": ?|cookies?\W{1,8})["']([\w.-]{1,80})["'][:,] ?"""
+    r"""(?:"value": ?)?["']([^\s"']+)"""
+)
 _IS_SESSION = regex(r"(?i)sess|sid|auth|token|jwt|remember|login")
 
 _IS_SECRET_KIND = regex(r"""\bkind"?: ?"?Secret\b""")
@@ -22,6 +27,7 @@ _JSON_ENTRY = regex(rf"""\s*{MARGIN}\s*"[\w.-]+": ?{VALUE},?""")
 
 def _cookie_secrets(text: str) -> Iterator[Span]:
     cookies = list(_COOKIE_IN_JAR.finditer(text))
+    cookies += (found for found in _COOKIE_IN_CODE.finditer(text) if _IS_SESSION.search(found[1]))
     for header in _COOKIES.finditer(text):
         at = header.start(1)
         while cookie := _COOKIE.match(text, at, header.end()):
@@ -59,12 +65,13 @@ def _kubernetes_secrets(text: str) -> Iterator[Span]:
 def _is_data(value: str, is_encoded: bool) -> bool:
     if is_encoded:
         return re.fullmatch(r"[A-Za-z0-9+/]{6,}={0,2}", value) is not None
-    return values.looks_chosen(value)
+    return values.stands_out(value)
 
 
 FINDERS = (
     Finder(
         rf"""(?:(?i:cookie)(?:{RAW_QUOTE})?(?::| =|,)|--cookie| -b) ?(?:{RAW_QUOTE})?[\w.%$-]+="""
+        rf"|(?i:cookies?)(?: = \{{|\(){RAW_QUOTE}|(?i:session|sid){RAW_QUOTE}, ?{RAW_QUOTE}value"
         rf"|(?:TRUE|FALSE){RAW_BLANK}\d+{RAW_BLANK}",
         _cookie_secrets,
     ),

@@ -20,12 +20,12 @@ class Holds(Enum):
 
 
 _PASSWORD = (
-    r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?:[_.-]|bind|root)pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
-    r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp|ssh|require|store|key)pass"
+    r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?:[_.-]|bind|root|admin|db)pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
+    r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp|ssh|require|store|key|auth|login)pass"
 )
 _SECRET = (
     r"secret(?:_?string)?|token|(?:api|access|account|private|secret|signing|encryption|master"
-    r"|license|app|auth|subscription|shared)[_-]?key"
+    r"|license|app|auth|subscription|shared|webhook|hmac|jwt)[_-]?key"
 )
 _SUFFIX = (
     r"(?:[_-]?(?:\d{1,2}|base|value|data|prod|production|dev|test|staging"
@@ -36,15 +36,18 @@ _SUFFIX = (
 _CONSTANT = r"(?:PASS|SECRET|TOKEN|_KEY|CREDENTIAL)[A-Z0-9_]*"
 _TELLING = rf"(?i:(?:{_PASSWORD}|{_SECRET}|^-*pass|^pw){_SUFFIX})"
 _VAGUE = (
-    rf"(?i:(?:key|auth|credential|salt|sessid){_SUFFIX}|_keys|^tokens|credentials)|sessionid|_PIN"
+    rf"(?i:(?:key|auth|credential|salt|sessid|totp_seed){_SUFFIX}|(?:_|api)keys|^tokens|credentials)"
+    r"|sessionid|_PIN"
 )
 # For triggers, in which each alternative costs time: the ends of the same names, and a few more.
 TELLING_END = (
     r"(?:(?i:p(?:ass(?:wor[dt]|wd|phrase|code)|wd?|sk)|secret(?:_?string)?|token|mnemonic|dphrase"
-    r"|rauth|(?:pi|ss|nt|te|et|ng|on|er|se|pp|th|ed)[_-]?key)"
+    r"|rauth|(?:pi|ss|nt|te|et|ng|on|er|se|pp|th|ed|ok|ac|wt)[_-]?key)"
     rf"(?i:{_SUFFIX})|[Pp]ass|(?:PASS|SECRET|TOKEN)(?:WORD)?(?:_[A-Z0-9_]*)?|_(?:PIN|AUTH|KEY_\w*))"
 )
-VAGUE_END = r"(?:(?i:key(?:s|[_-]?(?:\d+|data|value))?|auth|credentials?|salt|sessid)|sessionid)"
+VAGUE_END = (
+    r"(?:(?i:key(?:s|[_-]?(?:\d+|data|value))?|auth|credentials?|salt|sessid|totp_seed)|sessionid)"
+)
 
 _IS_PASSWORD = regex(
     rf"(?i:(?:{_PASSWORD}|^-*pass|^pw){_SUFFIX})\Z|(?:_PIN|REDIS_AUTH|PASSWORD_(?:DB|[A-Z]+SQL|REDIS))\Z"
@@ -53,7 +56,7 @@ _IS_SECRET = regex(rf"(?i)(?:{_SECRET}){_SUFFIX}\Z")
 _IS_NAME = regex(rf"(?:{_CONSTANT}|{_TELLING}|{_VAGUE})\Z")
 _IS_ABOUT_ONE = regex(
     r"(?i)(?:public|pub|publishable|cache|foreign|idempotency|partition|sort|gpg|host|object|page"
-    r"|next|continuation|site|row|routing|dedupe?|starting|websocket|s3)[_-]?(?:key|token)|^key\Z"
+    r"|next[a-z]*|continuation|site|row|routing|dedupe?|starting|websocket|s3|sequence|lock|creation|idempotent)[_-]?(?:key|token)|^key\Z"
     r"|_(?:file|path|dir|ur[li]|name|ids?|type|header|field|env|var|re|regex|pattern|prefix|hash"
     r"|sha\d*|arn|len|length|size|ttl|expiry|count|limit|max|min|error|label|chars|format)\Z"
     r"|(?:client|request|update)(?-i:Token)|[a-z_]tokens|tokenizer|bypass|passed|passes|compass|oldpwd|(?:first|second|render|one)_pass"
@@ -64,6 +67,7 @@ _IS_ABOUT_USING_ONE = regex(
     r"|set[_-]|existing|errors?|labels?|messages?|no|has|use|is|require[_-])[_.-]?(?:pass[wp]|secret|token)"
     r"|pull_?secret"
 )
+_QUALIFIERS = frozenset(("x", "aws", "access", "refresh", "current", "confirm", "reset", "input"))
 _IS_LOGIN = regex(r"(?:_AUTH|^auth|(?i:credentials?))\Z")
 _IS_LEXER_NAME = regex(r"(?:token|Token)\Z")
 
@@ -85,7 +89,7 @@ def is_secret_file(path: str) -> bool:
     name = path.removesuffix(".txt").rpartition("/")[2]
     held = holds(name)
     is_named = held in (Holds.PASSWORD, Holds.SECRET) or (held is Holds.MAYBE and name.isupper())
-    is_placed = re.search(r"\.key\Z|/secrets/[\w-]+\Z", path) is not None
+    is_placed = re.search(r"\.key\Z|\bsecrets/[\w-]+(?:\.txt)?\Z", path) is not None
     return (is_named and path != "/etc/passwd" and name != "PWD") or is_placed
 
 
@@ -96,7 +100,7 @@ def kind_of(name: str) -> str:
 def is_secret(name: str, value: str) -> bool:
     """Whether a literal that is given this name is a secret."""
     if (login := re.fullmatch(r"[\w.@-]+[:/](\S+)", value)) and _IS_LOGIN.search(name):
-        return values.looks_chosen(login[1]) and values.is_literal(value) and "/" not in login[1]
+        return values.stands_out(login[1]) and values.is_literal(value) and "/" not in login[1]
     held = holds(name)
     if held is Holds.PASSWORD and (name.isupper() or "phrase" in name) and value.count(" ") > 2:
         # Under such a name, even a sentence is no label.
@@ -112,6 +116,9 @@ def is_secret(name: str, value: str) -> bool:
         return " " not in value and (len(value) >= 6 or values.has_digit(value))
     if held is Holds.PASSWORD:
         return True
+    if name.lower().endswith("token") and re.fullmatch(r"0x[0-9a-fA-F]{40}", value):
+        # The address of a contract.
+        return False
     if _IS_LEXER_NAME.search(name) and ("[" in value or not values.has_digit(value)):
         # A parser's token is a word or a pattern.
         is_phrase = value.count("-") > 1 and values.is_plain_word(value)
@@ -121,8 +128,12 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def _repeats(name: str, value: str) -> bool:
-    words = set(values.words_of(value))
-    return words <= set(values.words_of(name)) and words != {"secret"}
+    """Whether the value is one more name for the thing: a header, a selector, a message's key."""
+    words, named = set(values.words_of(value)), values.words_of(name)
+    is_reference = re.search(r"[.#\[]", value) or not _QUALIFIERS.isdisjoint(words)
+    return (words <= set(named) and words != {"secret"}) or bool(
+        is_reference and named[-1] in words
+    )
 
 
 def _is_generated(name: str, value: str) -> bool:

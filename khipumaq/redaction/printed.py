@@ -26,20 +26,24 @@ _TOOLS = (
     r"|find-(?:generic|internet)-password|secret-tool lookup|keyring get|openssl rand|wg gen[kp]"
     r"|pwgen|secrets\.token_|get_random_secret_key|(?:rails|rake) secret|gpg (?:-d|--decrypt)"
     r"|sops (?:-d|--decrypt)|keys list|initial-password|/dev/urandom|randomBytes\("
+    r"|print-access-token|join-token|token create|key:generate|gen\.secret|lpass show"
 )
-_READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|output|--query"
+# These print other things too, so only a word that stands out counts.
+_SOMETIMES = r"base64 (?:-[dD]|--decode)"
+_MAY_PRINT = regex(_SOMETIMES)
+_READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|--get|output|--query"
 _FROM_CODE = r"""(?:print|log)\((?:os\.environ|os\.getenv|process\.env)[\[(.][\\"']*"""
 _TRIGGER = (
-    rf"""{_TOOLS}|printenv |{_FROM_CODE}"""
-    rf"""|(?:echo|printf [^ ]+) [\\"]*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
-    r"""|(?:(?i:pass(?:word|wd|phrase)?|secret|token|_key|apikey)(?:\.txt)?|\.key|/secrets/[\w-]+)"""
+    rf"""{_TOOLS}|{_SOMETIMES}|printenv |{_FROM_CODE}"""
+    rf"""|(?:echo|printf [^ ]+) [\\"]*(?:[\w:=]+ ?)*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
+    r"""|(?:(?i:pass(?:word|wd|phrase)?|secret|token|_key|apikey)(?:\.txt)?|\.key|secrets/[\w.-]+)"""
     r"""(?:(?:\\*["'])?(?: \|| &&| 2>| -o| --output| [\w.]*\.(?:env|json|ya?ml))"""
     r"""|'?\\*"(?:}|, ?\\*"[a-z_]+\\*":|\]|\)\))|</bash)"""
 )
 _BY_TOOL = regex(rf"\b(?:{_TOOLS})|--with-decryption|/dev/urandom")
 _BY_NAME = regex(
     rf"""(?<![^ :'">\n])(?P<reader>{_READERS}) (?:-[\w-]+ |'%s[\\n]*' )*"""
-    r"""["']?(?P<sign>\$\{?)?\^?(?P<name>[\w./~-]{1,300}+)"""
+    r"""["']?(?P<sign>(?:(?<=")[\w :=]{1,40})?\$\{?)?\^?(?P<name>[\w./~-]{1,300}+)"""
 )
 _FILE_READ = regex(r'ile_?[pP]ath": ?"([^"]{1,300})"')
 _STATEMENT_END = regex(r"&&|\|\||[;\n]")
@@ -68,13 +72,21 @@ _LONE_WORD = regex(
     r"""(?m)^(?:[ ]*\d+(?:→|\t|\|[ ]))?"?(?!\w+=[^=\s])"""
     r"""(?P<word>(?>(?:(?!</)[^\s"]){4,}))"?(?=[ \t]*$|</|[,}])"""
 )
+# The value of an entry, in whatever layout the tool prints it.
+_LAST_WORD = regex(
+    r"""(?P<label>[\w.-]{1,40}+)"?(?::[ ]?|[ ]{1,40}+|=)"?"""
+    r"""(?P<word>[^\s",]{8,}+)(?=[ \t]*(?:\n|\Z)|")"""
+)
+_LABELS_ANOTHER = regex(
+    r"(?i)(?:id|name|arn|version|hash|sha\d*|accessor|commit|user|host)s?\Z|cert|pub"
+)
 _TRAILER = regex(rf"""\s*(?:{MARGIN}\s*)?(?:\Z|["<,}}]|Process Group|\(End of file)""")
 
 
 def _commands_in(text: str) -> Iterator[Span]:
     named = (_reads_a_secret(found) for found in _BY_NAME.finditer(_as_shell(text)))
     files = map(is_secret_file, _FILE_READ.findall(text))
-    if _BY_TOOL.search(text) or any(named) or any(files):
+    if _BY_TOOL.search(text) or _MAY_PRINT.search(text) or any(named) or any(files):
         yield Span(0, len(text), COMMAND)
 
 
@@ -86,7 +98,7 @@ def how_it_prints(command: str) -> str | None:
     statements = _STATEMENT_END.split(_CAPTURED.sub("", _as_shell(command[:4000])))
     others = [statement for statement in statements if not _prints(statement)]
     if len(others) == len(statements):
-        return None
+        return MIXED if _MAY_PRINT.search(command[:4000]) else None
     return ALONE if all(map(_IS_SILENT.match, others)) else MIXED
 
 
@@ -100,7 +112,7 @@ def _prints(statement: str) -> bool:
     if ">" in statement or not all(map(_IS_FILTER.match, rest)):
         return False
     if _BY_TOOL.search(first):
-        return not re.search(r"-o[= ]?(?:name|wide)|--help|\b(?:grep|rg|git)\b", first)
+        return not re.search(r"-o[= ]?(?:name|wide)|--help|\b(?:grep|rg|git) ", first)
     return any(map(_reads_a_secret, filter(None, map(_BY_NAME.search, (first, *rest)))))
 
 
@@ -148,7 +160,7 @@ def _id_of(value: Json, names: tuple[str, ...]) -> str:
 
 
 def printed_secrets(output: str, how: str) -> list[Span]:
-    """The words that stand alone on a line of the output and can be the secret."""
+    """The words of the output that can be the secret: alone on a line, or an entry's value."""
     view = plain_view(output)
     wrapper = _WRAPPER.search(view.text)
     start = wrapper.end() if wrapper else 0
@@ -160,10 +172,20 @@ def printed_secrets(output: str, how: str) -> list[Span]:
         elif how == ALONE:
             is_secret = values.looks_chosen(word)
         else:
-            is_secret = values.looks_generated(word) and values.is_password(word)
+            is_telling = values.looks_generated(word) or values.is_typical_password(word)
+            is_secret = is_telling and values.is_password(word)
         if is_secret:
             spans.append(Span(start + found.start("word"), start + found.end("word"), "secret"))
+    for found in _LAST_WORD.finditer(text) if how == ALONE else ():
+        if _is_printed_value(found["word"]) and not _LABELS_ANOTHER.search(found["label"]):
+            spans.append(Span(start + found.start("word"), start + found.end("word"), "secret"))
     return list(map(view.original, spans))
+
+
+def _is_printed_value(word: str) -> bool:
+    word = values.from_base64(word).strip() or word
+    is_random = re.fullmatch(r"[\w+/=-]+", word) and values.is_random_throughout(word)
+    return bool(is_random or values.is_typical_password(word)) and values.is_password(word)
 
 
 def secrets_in_results(

@@ -18,7 +18,7 @@ from khipumaq.redaction.finder import (
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
 from khipumaq.redaction.spans import Span
 
-_PASSWORD = r"pass(?:word|phrase|code)|pwd"
+_PASSWORD = r"pass(?:wor[dt]|phrase|code)|pwd?"
 _LOGIN = r"login|credentials|creds"
 # As in "user ada, pass hunter2".
 _SHORT = r'(?<=, )pass(?= \w+\d[^\w=]*(?:[\n"]|\Z))'
@@ -42,6 +42,8 @@ _TOLD_EARLIER = regex(
     r"""(?<![^\s`"'→+-])([^\s`"'→+-][^\s`"'→]*+)[`"']?"""
     r" (?:is|as) (?:the|my|our|your)(?: \w+){0,2} \Z"
 )
+# An aside that still speaks of the password itself, and not of a field or a check.
+_ABOUT_IT = regex(r" (?:for|of|on|I|we|has been|should|will|\(\w+\))(?!\w)(?!.* is )")
 _IS_OWNED = regex(r"(?i)\b(?:my|our|admin|root|sudo|wifi|db|database) \Z")
 _IS_USED = regex(r"(?i)\b(?:with|use|using|and)(?: the)? \Z")
 _STARTS_SENTENCE = regex(rf"(?:{LINE_START}|\. )\Z")
@@ -51,20 +53,8 @@ _IS_PUBLIC = regex(
 )
 _IS_QUALIFIED = regex(r"(?i)(?:api|access|secret|private|license|auth|bearer|client|my|bot)[ _-]\Z")
 
-# A long random word is a secret if a word near it speaks of one, or a variable is set to it.
-_NEAR = 50
-_RANDOM_WORD = regex(r"""(?<=[ "'`=])[A-Za-z0-9][\w+/-]{19,200}+={0,2}(?=[ "'`,)\n]|\.?\Z|\.\s)""")
-_SPEAKS_OF_ONE = regex(
-    r"(?i:password|secret|token|bearer|credential|(?:api|access|private|license)[ _-]?key|hmac"
-    r"|fernet|recovery code)(?!s\b|iz)|\b[A-Z][A-Z0-9_]{2,}=[\"']?\Z"
-)
-_SPEAKS_OF_ANOTHER = regex(
-    r"(?i)(?:\b|_)(?:ids?|sid|cid|pub|address|hash|sha\d*|nonce|etag|cursor|version|site)(?:\b|_)"
-    r"|(?-i:Id\b)|public|publishable|fingerprint|digest|checksum|signature|(?:page|next|client"
-    r"|request|starting|continuation)[_-]?token|ssh-|cert"
-)
-
-_CELL = regex(r"[^|,\t]+")
+_CELL = regex(r"[^|│,\t]+")
+_IS_RULED = regex(r"[-+|:=─┼├┤ ]{5,}")
 _ROW_START = regex(MARGIN)
 # The first row and the last may have JSON around them.
 _AROUND_STRINGS = regex(r'"(?::|, ?"\w+":) ?"?|"[}\]]')
@@ -79,7 +69,7 @@ def _told_secrets(text: str) -> Iterator[Span]:
         if noun.start() < examined_to or _IS_PUBLIC.search(before):
             continue
         earlier = noun[1] and _TOLD_EARLIER.search(text, max(0, noun.start() - 100), noun.start())
-        if earlier and values.looks_chosen(earlier[1]):
+        if earlier and values.stands_out(earlier[1]):
             yield Span(*earlier.span(1), "password")
         for form in (_USER_AND_PASSWORD,) if noun[2] else _TOLD:
             if not (found := form.match(text, noun.end())):
@@ -88,7 +78,10 @@ def _told_secrets(text: str) -> Iterator[Span]:
             value = value.removesuffix("**")
             examined_to = max(examined_to, span.end - 100)
             if noun[2]:
-                is_told = values.looks_chosen(value) and not values.IS_HEX.fullmatch(value)
+                is_pair = " / " in found[0] and values.is_uncommon(value)
+                is_told = (is_pair or values.looks_chosen(value)) and not values.IS_HEX.fullmatch(
+                    value
+                )
             else:
                 is_told = (_is_password if noun[1] else _is_key)(value, before, found)
             if is_told:
@@ -98,8 +91,13 @@ def _told_secrets(text: str) -> Iterator[Span]:
 
 def _is_password(value: str, before: str, found: re.Match[str]) -> bool:
     link, aside = found["link"], found["aside"]
-    is_about_it = not aside or re.match(r" (?:for|of|on|I|we)\b(?!.* is )", aside) is not None
-    if values.looks_chosen(value) and not values.IS_HEX.fullmatch(value):
+    is_about_it = not aside or _ABOUT_IT.match(aside) is not None
+    if value.isdigit():
+        ends_line = not re.match(r" \w", found.string[found.end() : found.end() + 2])
+        return is_about_it and link == " is" and len(value) >= 6 and ends_line
+    if values.IS_HEX.fullmatch(value):
+        return is_about_it and bool(link) and values.looks_generated(value)
+    if values.looks_chosen(value):
         return is_about_it or values.looks_generated(value)
     if not (is_about_it and values.is_plain_word(value)):
         return False
@@ -107,8 +105,10 @@ def _is_password(value: str, before: str, found: re.Match[str]) -> bool:
     is_used = not link and _IS_USED.search(before) is not None
     if found["quoted"]:
         return is_linked or is_used
-    is_used &= not before.endswith("the ")
-    ends_clause = not found.string.startswith(" ", found.start("bare") + len(value))
+    is_used &= values.is_uncommon(value) or not before.endswith("the ")
+    ends_clause = not found.string.startswith((" ", "'s"), found.start("bare") + len(value))
+    if ends_clause and link.strip(" *") in ("is", "'s", ":") and values.is_uncommon(value):
+        return value.count("-") != 1
     is_owned = _IS_OWNED.search(before) or _STARTS_SENTENCE.search(before)
     return ends_clause and not aside and (is_used or (link.startswith(" is") and bool(is_owned)))
 
@@ -117,27 +117,15 @@ def _is_key(value: str, before: str, found: re.Match[str]) -> bool:
     if len(value) < 16 or not re.fullmatch(r"[\w+/=~.-]+", value) or not values.is_password(value):
         return False
     if values.IS_HEX.fullmatch(value) or values.IS_UUID.fullmatch(value):
-        return _IS_QUALIFIED.search(before) is not None and values.looks_random(value)
+        if _IS_QUALIFIED.search(before):
+            return values.looks_random(value)
+        is_stated = found["link"].startswith(" is") and found.string[found.start() - 1] not in "yY"
+        return is_stated and values.looks_generated(value)
     # In code, `key: …` names anything.
     is_bare_name = not found["aside"] and found["link"].strip() in (":", "=")
     if is_bare_name and not re.search(r"[A-Za-z] \Z", before):
         return False
     return values.looks_generated(value) and (value.isalnum() or value != value.lower())
-
-
-def _nearby_secrets(text: str) -> Iterator[Span]:
-    for found in _RANDOM_WORD.finditer(text):
-        word, (start, end) = found[0], found.span()
-        if word in (word.lower(), word.upper()) or values.from_base64(word):
-            continue
-        before = text[max(0, start - _NEAR) : start]
-        before = re.split(r'\n|[,{] ?"\w+": ?"', before)[-1]
-        after = re.split(r'\n|",', text[end : end + _NEAR // 2])[0]
-        is_spoken_of = _SPEAKS_OF_ONE.search(before) or _SPEAKS_OF_ONE.search(after)
-        if not is_spoken_of or _SPEAKS_OF_ANOTHER.search(f"{before} {after}"):
-            continue
-        if values.is_random_throughout(word) and values.is_password(word):
-            yield Span(start, end, "secret")
 
 
 def _tabled_secrets(text: str) -> Iterator[Span]:
@@ -146,18 +134,23 @@ def _tabled_secrets(text: str) -> Iterator[Span]:
     start = 0
     for line in _AROUND_STRINGS.sub(lambda found: "\n" * len(found[0]), text).split("\n"):
         margin = _ROW_START.match(line)
+        if _IS_RULED.fullmatch(line, margin.end() if margin else 0):
+            start += len(line) + 1
+            continue
+        is_drawn = "|" in line or "│" in line
         cells = [
             (cell[0].strip(' `*"'), start + cell.start())
             for cell in _CELL.finditer(line, margin.end() if margin else 0)
             if not cell[0].isspace()
         ]
         names = [cell.replace(" ", "_") for cell, _ in cells]
+        is_telling = values.stands_out if is_drawn else values.looks_chosen
         if len(cells) < len(headings) or len(cells) < 2:
             headings = []
         for column, (cell, at) in enumerate(cells):
-            left = names[column - 1] if column and "|" in line else ""
+            left = names[column - 1] if column and is_drawn else ""
             for name in (left, *headings[column : column + 1]):
-                if _names_a_secret(name) and is_secret(name, cell) and values.looks_chosen(cell):
+                if _names_a_secret(name) and is_secret(name, cell) and is_telling(cell):
                     at = text.index(cell, at)
                     yield Span(at, at + len(cell), kind_of(name))
         if not headings and any(map(_names_a_secret, names)) and all(map(_is_heading, names)):
@@ -170,7 +163,7 @@ def _is_heading(name: str) -> bool:
 
 
 def _names_a_secret(name: str) -> bool:
-    return _is_heading(name) and holds(name) in (Holds.PASSWORD, Holds.SECRET)
+    return holds(name) in (Holds.PASSWORD, Holds.SECRET) and _is_heading(name)
 
 
 def _inserted_secrets(text: str) -> Iterator[Span]:
@@ -184,16 +177,11 @@ def _inserted_secrets(text: str) -> Iterator[Span]:
             at = cell.end()
 
 
-NEARBY = Finder(
-    r"""(?:[ '`=]|\\"|[ (=]")[0-9a-f]*[g-zA-Z][A-Za-z0-9+/]*"""
-    r"(?:[A-Za-z][0-9]+[A-Za-z+/]+[0-9]|[a-z][A-Z][a-z]?[A-Z][a-z]?[A-Z][a-z]?[A-Z][a-z][A-Z0-9])",
-    _nearby_secrets,
-)
-_HEADING = "(?i:password|token|secret|api[ _]key)"
+_HEADING = "(?i:pass(?:word)?|token|secret|api[ _]key)"
 FINDERS = (
     Finder(
-        rf"(?i:{_PASSWORD})[*`]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)? passw"
-        r"""|(?i:token|secret|key)[*`]*(?: (?:for|of|on) \w+(?: \w+)?| here| now)?"""
+        rf"(?i:{_PASSWORD})[*`_]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)? passw"
+        r"""|(?i:token|secret|key)[*`]*(?: (?:for|of|on|I) \w+(?: \w+)?| here| now)?"""
         r"""(?: is| was| to| \d)?[*:]*(?: [=-])? [\\"'`*]*"""
         rf"[\w+/~-]*{RAW_JUMBLE}"
         rf"|(?i:{_LOGIN})(?: [a-z]+)?[*:]* `?[\w.@-]+`?(?: / |[:/])",
@@ -205,10 +193,10 @@ FINDERS = (
         after=100,
     ),
     Finder(
-        rf"\| *[`*]*{_HEADING}[`*]* *\||,{_HEADING}(?:,\w|{RAW_NEWLINE})",
+        rf"(?:\||│) *[`*]*{_HEADING}[`*]* *(?:\||│|{RAW_NEWLINE})|,{_HEADING}(?:,\w|{RAW_NEWLINE})",
         _tabled_secrets,
         after=2000,
     ),
-    Finder("", _tabled_secrets, after_name=r"[`*]* *\| *[`*]*[^\s|]*[0-9!@#]"),
+    Finder("", _tabled_secrets, after_name=r"[`*]* *\| *[`*]*(?:[^\s|]*[0-9!@#]|[\w-]+`? \|)"),
     Finder(rf"\)(?: |{RAW_NEWLINE})*(?:VALUES|values) ?\(", _inserted_secrets, after=500),
 )

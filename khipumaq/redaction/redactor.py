@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -234,6 +233,8 @@ class Redactor:
     def _note_value(self, value: str, kind: str) -> None:
         if not self._learns or len(value) > _MAX_LEARNED_LENGTH or has_mark(value):
             return
+        if values.is_counted_out(value):
+            return
         decoded = values.from_base64(value).strip()
         # Base64 always looks random, so what it encodes decides.
         if values.looks_generated(decoded or value) or len(decoded) >= 24:
@@ -246,8 +247,9 @@ class Redactor:
     def _learn(self) -> bool:
         """Keep what has been found. Returns whether any of it was new."""
         found, self._found = self._found, {}
+        calls_first = sorted(found.items(), key=lambda item: item[1] not in _CALLS)
         try:
-            return self._known.add(dict(islice(found.items(), _MAX_LEARNED_AT_ONCE)))
+            return self._known.add(dict(calls_first[:_MAX_LEARNED_AT_ONCE]))
         except OSError as error:
             raise KhipumaqError(
                 f"Cannot keep the digests of secrets: {error}. Make that folder writable, then try"

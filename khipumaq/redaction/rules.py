@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 import re2
 
+from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import RAW_JUMBLE, RAW_QUOTE, Finder
 from khipumaq.redaction.spans import Span
@@ -30,12 +31,13 @@ _PEM_LINE = "[A-Za-z0-9+/]{16,}={0,2}"
 _PEM_GAP = r"""(?:\n[\w./@-]+[:-]\d+[:-]|\n[\w./@-]+:|[\s"',+>#*|:→0-9\\-])"""
 _PEM_BYTES = 2**14
 
-_TELLING_WORD = "sk|key|secret|token|tok|pat|api|apikey|live|prod|auth|access"
+_TELLING_WORD = "sk|rk|ak|key|secret|token|tok|tkn|pat|api|apikey|live|prod|auth|access"
 _PREFIX = r"(?:[a-z][a-z0-9]{1,11}|[A-Z]{2,12})[_.-](?:[A-Za-z0-9]{1,10}[_-]){0,3}"
 # The ids in every line of a transcript have tails of 24 characters, or of hex digits.
 _VENDORS_TRIGGER = (
-    r"""(?:^|[\s"'`=:(>→]|\\[nrt])[+-]?(?:[A-Za-z][A-Za-z0-9]*[_.-])+"""
-    r"[0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"
+    r"""(?:^|[\s"'`=:(>→]|\\[nrt])[+-]?(?:[a-z][a-z0-9]*|[A-Z]+)"""
+    r"(?:(?:[_-][A-Za-z0-9]+)*[_-][0-9a-f]*[g-zA-Z][A-Za-z0-9]{24}"
+    r"|\.(?:[A-Za-z0-9]+[_-])*[A-Za-z]*[0-9]+[A-Za-z][A-Za-z0-9]{8})"
     rf"|(?i:{_TELLING_WORD})[_-][A-Za-z0-9]{{16}}"
 )
 
@@ -95,6 +97,8 @@ def _is_vendors_token(token: str) -> bool:
     is_mixed = not values.IS_HEX.fullmatch(tail) and has_digit(tail)
     is_mixed &= tail not in (tail.lower(), tail.upper()) or token[len(prefix)] == "_"
     is_telling = any(re.fullmatch(_TELLING_WORD, word) for word in words)
+    if is_telling and values.IS_HEX.fullmatch(tail):
+        return len(tail) >= 24 and looks_random(tail)
     return values.looks_generated(tail) and (is_telling or (is_mixed and len(tail) >= 30))
 
 
@@ -166,7 +170,8 @@ FINDERS = (
         "api-key",
         r"(?:gsk_|xai-|pplx-|r8_|do[opr]_v1_|shp(?:at|ss|ca|pa)_|lin_api_|ntn_|sbp_|dckr_pat_"
         r"|hv[sb]\.|glsa_|sntry[su]_|ATATT3|tskey-[a-z]+-|nvapi-|lsv2_[a-z]+_|dp\.[a-z]+\."
-        r"|AKCp|cmVmdGtu|sq0(?:csp|atp)-|dapi|NRAK-|PMAK-|pul-|rubygems_|figd_|fo1_|sb_secret_)"
+        r"|AKCp|cmVmdGtu|sq0(?:csp|atp)-|dapi|NRAK-|PMAK-|pul-|rubygems_|figd_|fo1_|sb_secret_"
+        r"|sha256~)"
         f"{_URLSAFE}{{24,}}",
     ),
     _rule("twilio-key", rf"{_START}(SK[0-9a-f]{{32}})\b", "SK[0-9a-f]{5}"),
@@ -205,6 +210,12 @@ FINDERS = (
         _is_base64_password,
     ),
     _rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
+    _rule(
+        "url-password",
+        r"""(?:^|[\s"'=→+])\w+:([^\s"'`:/]+)@[\w.-]+:\d""",
+        r"@[\w.-]+:\d+/",
+        values.looks_chosen,
+    ),
     _rule("url-password", r"jdbc:oracle:\w+:\w+/([^\s@]+)@", "jdbc:oracle:", is_literal),
     _rule("token", rf"(?:https?|git)://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}+@", looks_random),
     _rule(
@@ -236,7 +247,7 @@ FINDERS = (
         r"(?i:password|by) '|PASSWORD(?: FOR| ?= ?N?'|\()",
         values.is_password,
     ),
-    _rule("password", r"""IDENTIFIED BY "?([^\s"';]+)""", "IDENTIFIED BY", values.looks_chosen),
+    _rule("password", r"""IDENTIFIED BY "?([^\s"';]+)""", "IDENTIFIED BY", values.stands_out),
     # A line of .pgpass.
     _rule(
         "password",
@@ -263,10 +274,20 @@ FINDERS = (
         reach=200,
     ),
 )
-UNKNOWN_VENDOR = _rule(
+_PREFIXED_TOKEN = _rule(
     "api-key",
     rf"""(?:^|[\s"'`=:(>→])[+-]?({_PREFIX}[A-Za-z0-9]{{12}}{_URLSAFE}{{8,}})"""
     r"""(?:[^\w./+=-]|\.\s|\.?$|\.")""",
     _VENDORS_TRIGGER,
     _is_vendors_token,
 )
+_NAMES_AN_ID = regex(r"""(?:(?<![A-Za-z])(?i:id)|Id|ID)s?["']?[:= ]+["']?\Z""")
+
+
+def _vendors_tokens(text: str) -> Iterator[Span]:
+    for span in _PREFIXED_TOKEN.find(text):
+        if not _NAMES_AN_ID.search(text, max(0, span.start - 10), span.start):
+            yield span
+
+
+UNKNOWN_VENDOR = Finder(_VENDORS_TRIGGER, _vendors_tokens)

@@ -7,7 +7,16 @@ from typing import Any
 import re2
 
 from khipumaq.patterns import regex
-from khipumaq.redaction import assignments, commands, documents, printed, prose, rules, values
+from khipumaq.redaction import (
+    assignments,
+    commands,
+    documents,
+    nearby,
+    printed,
+    prose,
+    rules,
+    values,
+)
 from khipumaq.redaction.finder import Finder, plain_view
 from khipumaq.redaction.names import TELLING_END
 from khipumaq.redaction.spans import (
@@ -26,7 +35,8 @@ ALSO = "also"
 
 # Colours, carriage returns and escapes that JSON allows but does not need, can hide a trigger.
 _DISGUISE = (
-    r"\\(\\{0,15}+)(?:u00(?:1[bB]\[[0-9;]{0,20}[mK]|(?!5[cC])[2-7][0-9a-fA-F]|0[9aAdD])|u2192|/"
+    r"\\(?=[\\ur/])(\\{0,15}+)"
+    r"(?:u00(?:1[bB]\[[0-9;]{0,20}[mK]|(?!5[cC])[2-7][0-9a-fA-F]|0[9aAdD])|u2192|/"
     r"|r(?=\\\1n))"
 )
 _DISGUISED = regex(rf"{_DISGUISE}|\x1b\[[0-9;]{{0,20}}[mK]|\r(?=\n)")
@@ -56,7 +66,7 @@ def _encoded_secrets(text: str) -> Iterator[Span]:
 # Their triggers count characters. In one automaton with the others' words, the states multiply.
 _BY_SHAPE = (
     rules.UNKNOWN_VENDOR,
-    prose.NEARBY,
+    nearby.FINDER,
     Finder(rf"""[ "'=](?:{_ENCODED_TEXT}){{5}}""", _encoded_secrets),
 )
 _BY_WORDS = (
@@ -120,12 +130,19 @@ _WORDS = _Group(*_BY_WORDS)
 
 @cache
 def _shapes(also: str) -> _Group:
-    others = [Finder(also, lambda text: [Span(0, len(text), ALSO)])] if also else []
-    return _Group(*_BY_SHAPE, *others)
+    return _Group(*_BY_SHAPE, *([Finder(also, _everything)] if also else []))
+
+
+def _everything(text: str) -> list[Span]:
+    return [Span(0, len(text), ALSO)]
 
 
 def secrets_in(text: str) -> list[Span]:
     """Where the secrets are, those of the more telling rules first."""
+    return list((_secrets_in if len(text) > _CACHED_BYTES else _secrets_in_again)(text))
+
+
+def _secrets_in(text: str) -> list[Span]:
     view = View(text, _DISGUISED, _undisguised) if _DISGUISED.search(text) else None
     data = (view.text if view else text).encode()
     spans = in_characters(data, (span for span in scan(data) if span.kind != printed.COMMAND))
@@ -149,6 +166,9 @@ def scan(data: bytes, also: str = "") -> Iterator[Span]:
     for group in (_WORDS, _shapes(also)):
         for index, regions in sorted(_regions(data, group).items()):
             for start, end in regions:
+                if group.finders[index].find is _everything:
+                    yield Span(start, end, ALSO)
+                    continue
                 examine = _examine if end - start > _CACHED_BYTES else _examine_again
                 for span in examine(group.finders[index].find, data[start:end]):
                     yield span._replace(start=start + span.start, end=start + span.end)
@@ -205,4 +225,5 @@ def _examine(find: Callable[[str], Iterable[Span]], region: bytes) -> list[Span]
 
 
 # A transcript repeats itself: a file is read again, and a result is recorded twice.
+_secrets_in_again = lru_cache(maxsize=1024)(_secrets_in)
 _examine_again = lru_cache(maxsize=4096)(_examine)

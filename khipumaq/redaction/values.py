@@ -6,6 +6,7 @@ The surroundings of a value say how much its looks must prove. After `mysql -p` 
 
 import base64
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from khipumaq.patterns import regex
@@ -49,13 +50,23 @@ _IS_LOCATION = regex(
 )
 _IS_TECHNICAL = regex(
     r"(?i)(?:.*[-_/])?(?:sha|md|aes|rsa|[hre]s|ed|x|base|utf|tls|ssl|pbkdf|argon|pkcs|oauth|rfc|iso"
-    r"|cve|ipv|u?int|float|fido|ntlmv|http|crc|blake|chacha|python|latin|win|ec|ps|secp|[uifv])"
+    r"|cve|ipv|u?int|float|fido|ntlmv|http|crc|blake|chacha|python|latin|win|ec|ps|secp"
+    r"|bytes|[uifv])"
     r"[-_v#]?\d[\d.]*(?:[a-z]{1,2}\d?)?(?:[-_/+].*|array)?|.*-[a-z]+ed|[\d.,x:/+-]+-?[a-z]*|1password.*"
     r"|[\w.+-]+@[\w-]+(?:\.[a-z]+)+|\d{4}-\d\d-\d\d.*|(?:[a-z]+-)+\d"
 )
 _IS_INFLECTED = regex(
     r".*(?:ed|ing|[ai]ble|ive|al|ly|ry|cy|ent|ant|ous|ure|ect|ful|ic|where|ten|[st]ion|ity|[^s]s"
-    r"|less|ness|gth|ager|ator|only|safe|proof|free)"
+    r"|less|ness|ment|[ae]nce|text|self|stamp(?:tz)?|gth|ager|ator|only|safe|proof|free)"
+)
+# A word or a few, a number, and a capital or a sign to satisfy some site's policy.
+_IS_TYPICAL = regex(
+    r"(?=.*[A-Z!@#$%&*])[A-Za-z][a-z@$013]{2,}[a-z](?:[._-]?[A-Z][a-z]+){0,3}"
+    r"(?:[!@#$%&*]\d{1,6}|\d{1,6}[!@#$%&*]{1,3}|(?P<number>\d{2,6}))"
+)
+# Sizes in bits, HTTP's statuses, and numbers that name an algorithm.
+_IS_MEANINGFUL = regex(
+    r"1[06]|11|2[04]|32|64|128|160|192|256|384|512|1024|2048|4096|1305|25519|[2-5]0\d|0\d+"
 )
 _VARIABLE = r"[&*!@:$]{0,2}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)*)"
 IS_VARIABLE = regex(rf"{_VARIABLE}[!?]?")
@@ -83,17 +94,29 @@ _PROGRAMMING = _ORDINARY | frozenset(
         hash user new old current raw form data config cfg conf settings env args arg opts params
         param req request body var val get schema model name id encoded decoded entered stored
         given provided confirm temp tmp result buffer buf char union callable
-        column tls cert ref""",
+        column tls cert ref array byte list map box""",
     )
 )
 _SENTENCE = frozenset(
     re.findall(
         r"\w+",
         """a an the is are be must should not no too at of to or and your you do does enter please
-        least de la le passe""",
+        least de la le passe chars characters""",
     )
 )
-_ABOUT_SECRETS = frozenset(("password", "passwords", "passphrase", "token", "secret", "key"))
+_ABOUT_SECRETS = frozenset(
+    (
+        "password",
+        "passwords",
+        "passphrase",
+        "token",
+        "secret",
+        "key",
+        "passwort",
+        "wachtwoord",
+        "senha",
+    )
+)
 _MADE_UP = frozenset(
     ("test", "fake", "dummy", "mock", "example", "sample", "placeholder", "valid", "invalid")
 )
@@ -112,6 +135,7 @@ def words_of(value: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(value)]
 
 
+@lru_cache(maxsize=4096)
 def looks_random(value: str) -> bool:
     """Whether few of its neighbouring characters would be neighbours in a word or a number."""
     if len(value) < 8 or value.isdigit():
@@ -126,6 +150,7 @@ def looks_random(value: str) -> bool:
     return len(pairs) >= 5 and natural < 0.6 * len(pairs)
 
 
+@lru_cache(maxsize=4096)
 def looks_generated(value: str) -> bool:
     """Whether it is random enough that the same text elsewhere must be the same secret."""
     if len(value) < 10 or IS_UUID.search(value) or PUBLIC_PREFIX.match(value):
@@ -180,6 +205,33 @@ def is_plain_word(value: str) -> bool:
     return bool(is_word) and is_password(value) and _PROGRAMMING.isdisjoint(words_of(value))
 
 
+def is_uncommon(value: str) -> bool:
+    """Whether it is plain words, and too long to be a term that happens to stand there."""
+    return len(value) >= 10 and not value.isupper() and is_plain_word(value)
+
+
+def stands_out(value: str) -> bool:
+    """Whether it can be the password in a place that may as well hold a type or a remark."""
+    return looks_chosen(value) or is_uncommon(value)
+
+
+def is_typical_password(value: str) -> bool:
+    """Whether it has the shape that people give their passwords, and names in code seldom have."""
+    if not (found := _IS_TYPICAL.fullmatch(value)) or _IS_TECHNICAL.fullmatch(value):
+        return False
+    if not found["number"]:
+        # `react@18` is a version, and `issue#12` a reference.
+        return not re.fullmatch(r"[a-z]+[@#]\d+|\w+#\d+", value)
+    is_name = _IS_MEANINGFUL.fullmatch(found["number"]) or reads_as_code(value)
+    return value[0].isupper() and not is_name and not re.match(r"Test[A-Z]", value)
+
+
+def is_counted_out(value: str) -> bool:
+    """Whether it mostly runs through the digits or the alphabet, as tests' values and tables do."""
+    steps = sum(ord(b) - ord(a) in (0, 1) for a, b in pairwise(value))
+    return steps > len(value) / 2
+
+
 def is_made_up(value: str) -> bool:
     """Whether it says of itself that it is none, as `test-api-key` does."""
     words = words_of(value)
@@ -187,6 +239,7 @@ def is_made_up(value: str) -> bool:
     return len(words) > 1 and not _MADE_UP.isdisjoint(words) and not has_random_part
 
 
+@lru_cache(maxsize=4096)
 def is_password(value: str) -> bool:
     """Whether a literal in a password's place is one, and no placeholder, label or path."""
     if len(value) < 4 or value != value.strip() or not is_literal(value):
@@ -204,7 +257,7 @@ def is_password(value: str) -> bool:
     if has_digit(value) and not (re.search("[:|]", value) and _ORDINARY.issuperset(words or "-")):
         return True
     is_constant = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and reads_as_code(value)
-    is_foreign = not value.isascii() and value.rstrip(":").isalpha()
+    is_foreign = not value.isascii() and value.rstrip(":").replace("-", "").isalpha()
     return not (is_constant or is_foreign or _ORDINARY.issuperset(words) or value.endswith(":"))
 
 
