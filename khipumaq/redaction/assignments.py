@@ -70,7 +70,7 @@ _BELOW = _form(
 _WRAPPER = r"(?:new[ ])?(?:\w{0,10}(?:Str|String|Field)|(?:String::|Buffer\.)from|\[\]byte|Some)"
 _DEFAULT = _form(
     rf"""(?: (?:["'][)\]])? [ ]? (?:\|\||\?\?|\?:|or(?=[ ])|\{{|\.unwrap_or\w{{0,5}}\((?:\|_?\|)?)
-           | ["':] [^\n]{{0,80}}? (?:[dD]efault|fallback)[ ]?(?:[=:]|\()
+           | ["':] [^\n]{{0,80}}? (?:[dD]efault|fallback|unset)[ ]?(?:[=:]|\()
            | {_TYPE} [ ]:?=[ ] (?:\w{{1,20}}\(default= | {_WRAPPER}\() )
     [ ]? {QUOTED}"""
 )
@@ -363,7 +363,7 @@ _ON_ITS_OWN = (
     r"|(?:PASSWORD|_PASS|[_.]pass(?:word)?|password ) +\w"
     rf"|{VAGUE_END}(?:{_IS_GIVEN}| )\[?(?:{RAW_QUOTE})?[\w+/:#%^@&*!-]*{RAW_JUMBLE}"
     rf"|(?i:credentials?|auth)[:=] ?[\w.@-]+[:/]\w"
-    rf"|(?:[.| ]default\(|fallback=|Default:){RAW_QUOTE}\w"
+    rf"|(?:[.| ]default\(|fallback=|unset = |Default:){RAW_QUOTE}\w"
 )
 _ON_LATER_LINES = (
     rf"""(?:(?:{RAW_QUOTE})?(?: ?[:=])(?: [{{(|>][+-]?)?"""

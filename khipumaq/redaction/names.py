@@ -20,7 +20,8 @@ class Holds(Enum):
 
 
 _PASSWORD = (
-    r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?:[_.-]|bind|root|admin|db)pw|[_.-]pass|psk|mnemonic|seed_?phrase|masterauth"
+    r"pass(?:wor[dt]|wd|phrase|code)|pwd|(?:[_.-]|bind|root|admin|db)pw|[_.-]pass|psk|authtok|mnemonic"
+    r"|seed_?phrase|masterauth"
     r"|(?:db|smtp|mail|user|admin|root|redis|mysql|pg|ftp|ssh|require|store|key|auth|login)pass"
 )
 _SECRET = (
@@ -42,7 +43,7 @@ _VAGUE = (
 # For triggers, in which each alternative costs time: the ends of the same names, and a few more.
 TELLING_END = (
     r"(?:(?i:p(?:ass(?:wor[dt]|wd|phrase|code)|wd?|sk)|secret(?:_?string)?|token|mnemonic|dphrase"
-    r"|rauth|(?:pi|ss|nt|te|et|ng|on|er|se|pp|th|ed|ok|ac|wt)[_-]?key)"
+    r"|rauth|htok|(?:pi|ss|nt|te|et|ng|on|er|se|pp|th|ed|ok|ac|wt)[_-]?key)"
     rf"(?i:{_SUFFIX})|[Pp]ass|(?:PASS|SECRET|TOKEN)(?:WORD)?(?:_[A-Z0-9_]*)?|_(?:PIN|AUTH|KEY_\w*))"
 )
 VAGUE_END = (

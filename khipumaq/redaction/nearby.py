@@ -12,9 +12,10 @@ from khipumaq.redaction import values
 from khipumaq.redaction.finder import MARGIN, Finder
 from khipumaq.redaction.spans import Span
 
-_BEFORE, _AFTER = 60, 25
+# How far it looks along the word's line, and back for a heading.
+_BEFORE, _AFTER, _ABOVE = 60, 25, 160
 _WORD = regex(
-    r"""(?<=[\s"'`=:：>→*])(?=[^\s"'`:=]{0,40}?[0-9A-Z])"""
+    r"""(?:(?<=[\s"'`=:：>→*])|(?<=\n[+-]))(?=[^\s"'`:=]{0,40}?[0-9A-Z])"""
     r"""[A-Za-z0-9][\w+/!@#$%^&*.-]{6,200}(?<![.*])={0,2}"""
     r"""(?=[\s"'`,;)<\\]|\*\*|\.?\Z|\.[\s"])"""
 )
@@ -28,7 +29,7 @@ _SPEAKS_OF_PASSWORD = regex(
 )
 _SPEAKS_OF_KEY = regex(
     r"(?i)(?:secret|token|bearer|(?:api|access|private|license|signing)[ _-]?key|hmac|fernet"
-    r"|(?-i:\bPAT\b)|unseal|-encrypt |\b(?:login|auth|jwt):? |cookie\w*\()(?!s\b|iz)"
+    r"|(?-i:\bPAT\b)|unseal|-encrypt |\b(?:login|auth|jwt):? |jwt.key|cookie\w*\()(?!s\b|iz)"
 )
 # Where a person's password is likely, though nothing names it.
 _SPEAKS_OF_ACCOUNT = regex(
@@ -42,8 +43,8 @@ _IS_NAMED_OTHERWISE = regex(
 )
 # What leads up to the password of a pair: `ada:…`, `("ada", "…"`.
 _FOLLOWS_USER = regex(
-    r"""(?i)(?:\b(?:root|admin|elastic|postgres|sa)|\w@[\w-]+\.[a-z.]+)(?::| / |["'], ?["'])\Z"""
-    r"| /p \Z"
+    r"""(?i)(?:\b(?:root|admin|elastic|postgres|sa)|\w@[\w-]+\.[a-z.]+)"""
+    r"""(?::|`? / `?|["'], ?["'])\Z| /p \Z"""
 )
 _SPEAKS_OF_ANOTHER = regex(
     r"(?i)(?:\b|_)(?:ids?|sid|cid|pub|address|hash|sha\d*|nonce|etag|cursor|version|site)(?:\b|_)"
@@ -66,10 +67,10 @@ def _nearby_secrets(text: str) -> Iterator[Span]:
         is_typical = values.is_typical_password(word)
         if not (is_typical or _is_random(word)):
             continue
-        above, newline, before = text[max(0, start - _BEFORE) : start].rpartition("\n")
+        above, newline, before = text[max(0, start - _ABOVE) : start].rpartition("\n")
         if newline and _STARTS_ENTRY.fullmatch(before) and (heading := _HEADING.search(above)):
             before = f"{heading[1]} {before}"
-        before = _STRING_START.split(before)[-1]
+        before = _STRING_START.split(before[-_BEFORE:])[-1]
         near = before + " " + re.split(r'\n|", ?"\w+":', text[end : end + _AFTER])[0]
         if _is_told(word, is_typical, before, near):
             yield Span(start, end, "password" if is_typical else "secret")
@@ -100,7 +101,7 @@ def _is_random(word: str) -> bool:
     return values.is_random_throughout(word) and values.is_password(word) and not is_encoded
 
 
-_WORD_START = r"""(?:[\s'`=*>]|→|：|\\[nt"]|[ (=b]"|[a-z]:)"""
+_WORD_START = r"""(?:[\s'`=*>]|→|：|\\uff1a|\\[nt"]|(?:\n|\\n)[+-]|[ (=b]"|[a-z0-9]:)"""
 FINDER = Finder(
     rf"{_WORD_START}(?:[0-9a-f]*[g-zA-Z][A-Za-z0-9+/]*"
     r"(?:[A-Za-z][0-9]+[A-Za-z+/]+[0-9][A-Za-z]|[0-9][a-z]+[A-Z][a-z]?[A-Z]|[0-9][A-Z]+[a-z][A-Z]"
@@ -108,5 +109,5 @@ FINDER = Finder(
     r"|[A-Za-z][a-z@$013]+(?:[._-]?[A-Z][a-z]+)*[a-z](?:[!@#$%&*][0-9]|[0-9]+[!@#$%&*])"
     r"""|[A-Z][a-z]+(?:[._-]?[A-Z][a-z]+)*[a-z][0-9][0-9]+(?:[\s"'`,;)<*.\\]|$))""",
     _nearby_secrets,
-    before=20,
+    before=80,
 )

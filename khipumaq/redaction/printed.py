@@ -34,7 +34,7 @@ _MAY_PRINT = regex(_SOMETIMES)
 _READERS = r"cat|head|echo|printf|printenv|grep|jq|yq|get|--get|output|--query"
 _FROM_CODE = r"""(?:print|log)\((?:os\.environ|os\.getenv|process\.env)[\[(.][\\"']*"""
 _TRIGGER = (
-    rf"""{_TOOLS}|{_SOMETIMES}|printenv |{_FROM_CODE}"""
+    rf"""{_TOOLS}|{_SOMETIMES}|printenv |config:get |{_FROM_CODE}"""
     rf"""|(?:echo|printf [^ ]+) [\\"]*(?:[\w:=]+ ?)*\$\{{?[A-Z_]*(?:PASS|PW|SECRET|TOKEN|KEY)"""
     r"""|(?:(?i:pass(?:word|wd|phrase)?|secret|token|_key|apikey)(?:\.txt)?|\.key|secrets/[\w.-]+)"""
     r"""(?:(?:\\*["'])?(?: \|| &&| 2>| -o| --output| [\w.]*\.(?:env|json|ya?ml))"""
@@ -49,7 +49,7 @@ _FILE_READ = regex(r'ile_?[pP]ath": ?"([^"]{1,300})"')
 _STATEMENT_END = regex(r"&&|\|\||[;\n]")
 _IS_FILTER = regex(r"\s*(?:base64|cut|tr|head|tail|jq|yq|awk|sed|xargs|cat|tee|grep)\b")
 _IS_SILENT = regex(r"\s*(?:(?:cd|export|source|set|\.)\s|\w+=|(?:echo|true)?\s*$)")
-_CAPTURED = regex(r"\$\([^()]*\)|\d>\S+")
+_CAPTURED = regex(r"\$\([^()]*\)|\d>\S+|\{\{[^{}]*\}\}")
 _IN_CALL = regex(
     r"""\b(?:cmd|command)"?: ?(?:\[(?:"[^"]*", ?){0,3})?"((?>(?:[^"\\]|\\.)*))"""
     r"|<bash-input>([^<]*)"

@@ -45,7 +45,7 @@ _TOLD_EARLIER = regex(
 # An aside that still speaks of the password itself, and not of a field or a check.
 _ABOUT_IT = regex(r" (?:for|of|on|I|we|has been|should|will|\(\w+\))(?!\w)(?!.* is )")
 _IS_OWNED = regex(r"(?i)\b(?:my|our|admin|root|sudo|wifi|db|database) \Z")
-_IS_USED = regex(r"(?i)\b(?:with|use|using|and)(?: the)? \Z")
+_IS_USED = regex(r"(?i)\b(?:with|use|using|and|enter)(?: the)? \Z")
 _STARTS_SENTENCE = regex(rf"(?:{LINE_START}|\. )\Z")
 _IS_PUBLIC = regex(
     r"(?i)(?:public|pub|publishable|cache|primary|foreign|idempotency|host|gpg|pgp|ssh|object|page"

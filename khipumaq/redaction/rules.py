@@ -21,7 +21,7 @@ _URLSAFE = "[A-Za-z0-9_-]"
 _QUOTE = r"""["']?"""
 
 _AUTHORIZATION = (
-    rf"(?i:authorization)(?:{RAW_QUOTE})?\]? ?[:=,] ?(?:{RAW_QUOTE})?(?:\w+ +)?[\w.~+/=-]{{8}}"
+    rf"(?i:authorization)(?:{RAW_QUOTE})?\]? ?[:=, ] ?(?:{RAW_QUOTE})?(?:\w+ +)?[\w.~+/=-]{{8}}"
 )
 
 _CRYPT = r"\$(?:[156y]|2[aby]|apr1|argon2id?)\$"
@@ -212,7 +212,7 @@ FINDERS = (
     _rule("url-password", r"""\w:([^\s"'`:]+)@(?:tcp|unix)\(""", r"@(?:tcp|unix)\(", is_literal),
     _rule(
         "url-password",
-        r"""(?:^|[\s"'=→+])\w+:([^\s"'`:/]+)@[\w.-]+:\d""",
+        r"""(?:^|[\s"'=→+]|\d:)\w+:([^\s"'`:/]+)@[\w.-]+:\d""",
         r"@[\w.-]+:\d+/",
         values.looks_chosen,
     ),
@@ -220,7 +220,7 @@ FINDERS = (
     _rule("token", rf"(?:https?|git)://({_URLSAFE}{{24,}})@\w", rf"://{_URLSAFE}+@", looks_random),
     _rule(
         "token",
-        rf"(?i)authorization{_QUOTE}\]? ?[:=,] ?{_QUOTE}"
+        rf"(?i)authorization{_QUOTE}\]?(?: ?[:=,] ?{_QUOTE}| \")"
         r"(?:bearer|basic|token|bot|(?:api-?)?key|ssws|oauth|splunk|ntlm|negotiate)"
         r" +([\w.~+/=-]{8,})",
         _AUTHORIZATION,
