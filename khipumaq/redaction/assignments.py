@@ -221,16 +221,13 @@ def _is_plain_word_secret(
     name: str, value: str, before: str, operator: str, text: str, end: int
 ) -> bool:
     """`password: swordfish` in a settings file, but not `password = user_password` in code."""
+    is_entry = bool(
+        operator == ": " and _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
+    )
     if name.lower() in ("pass", "pw"):
-        is_entry = _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
-        return bool(is_entry) and operator == ": " and values.is_uncommon(value)
+        return is_entry and values.is_uncommon(value)
     if not (holds(name) is Holds.PASSWORD or name.isupper()):
-        is_entry = (
-            operator == ": " and _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
-        )
-        return (
-            bool(is_entry) and (value.islower() or name == "secret") and values.is_plain_word(value)
-        )
+        return is_entry and (value.islower() or name == "secret") and values.is_plain_word(value)
     is_joined = operator == "=" and text[end : end + 1] in ("&", ";", " ")
     is_option = (
         operator == "=" and "(" not in before and bool(re.match(r",\w", text[end : end + 2]))

@@ -6,6 +6,7 @@ function, which sees only the lines around a trigger, with their escapes undone.
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from khipumaq.patterns import regex
@@ -57,6 +58,7 @@ def plain_view(text: str) -> View:
     return View(text, _ESCAPE, _plain)
 
 
+@lru_cache(maxsize=1024)
 def _plain(escape: str) -> str:
     rest = escape.lstrip("\\")
     is_continued = "\n" in rest or (rest[0] == "n" and (len(escape) - len(rest)) % 3 == 0)

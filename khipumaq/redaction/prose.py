@@ -54,6 +54,7 @@ _IS_PUBLIC = regex(
 _IS_QUALIFIED = regex(r"(?i)(?:api|access|secret|private|license|auth|bearer|client|my|bot)[ _-]\Z")
 
 _CELL = regex(r"[^|│,\t]+")
+_MAY_NAME_ONE = regex("pass|pw|psk|secret|token|key")
 _IS_RULED = regex(r"[-+|:=─┼├┤ ]{5,}")
 _ROW_START = regex(MARGIN)
 # The first row and the last may have JSON around them.
@@ -133,14 +134,15 @@ def _tabled_secrets(text: str) -> Iterator[Span]:
     headings: list[str] = []
     start = 0
     for line in _AROUND_STRINGS.sub(lambda found: "\n" * len(found[0]), text).split("\n"):
-        margin = _ROW_START.match(line)
-        if _IS_RULED.fullmatch(line, margin.end() if margin else 0):
+        matters = headings or _MAY_NAME_ONE.search(line.lower())
+        margin = _ROW_START.match(line) if matters else None
+        if not margin or _IS_RULED.fullmatch(line, margin.end()):
             start += len(line) + 1
             continue
         is_drawn = "|" in line or "│" in line
         cells = [
             (cell[0].strip(' `*"'), start + cell.start())
-            for cell in _CELL.finditer(line, margin.end() if margin else 0)
+            for cell in _CELL.finditer(line, margin.end())
             if not cell[0].isspace()
         ]
         names = [cell.replace(" ", "_") for cell, _ in cells]
@@ -163,7 +165,9 @@ def _is_heading(name: str) -> bool:
 
 
 def _names_a_secret(name: str) -> bool:
-    return holds(name) in (Holds.PASSWORD, Holds.SECRET) and _is_heading(name)
+    # A column of verdicts holds no passwords.
+    is_named = name != "PASS" and holds(name) in (Holds.PASSWORD, Holds.SECRET)
+    return is_named and _is_heading(name)
 
 
 def _inserted_secrets(text: str) -> Iterator[Span]:
@@ -177,7 +181,7 @@ def _inserted_secrets(text: str) -> Iterator[Span]:
             at = cell.end()
 
 
-_HEADING = "(?i:pass(?:word)?|token|secret|api[ _]key)"
+_HEADING = "(?i:password|token|secret|api[ _]key)"
 FINDERS = (
     Finder(
         rf"(?i:{_PASSWORD})[*`_]*(?: |'s|:\*)|, pass |(?:is|as) (?:the|my|y?our)(?: \w+)? passw"

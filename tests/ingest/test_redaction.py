@@ -199,6 +199,7 @@ ORDINARY = [
     "mysql -p --port 3306",
     "NotificationPreferenceStore.Update.WhenTheAccountHasBeenSuspended",
     "admin_pw = read_password()",
+    "| Check | PASS |\n| lint | AllowedHosts |",
     "bucket logs-us1 in glagent-configuration-for-the-cluster",
     "\x1b[32mok\x1b[0m",
 ]
@@ -237,6 +238,7 @@ STORED = {
     "app = §chosen",
     "password §word",
     "pin: §digits",
+    "| user | pass |⏎|--|--|⏎| ada | §chosen |",
     'key = b"§base64"',
     'encryptionSalt = "§hex"',
     'twilio = Client(sid, "§hex")',
