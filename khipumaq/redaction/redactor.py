@@ -14,7 +14,7 @@ import re2
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.redaction import printed, search, values
-from khipumaq.redaction.known import KnownValues
+from khipumaq.redaction.known import REMEMBERED, KnownValues
 from khipumaq.redaction.marks import has_mark
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
 from khipumaq.redaction.own import OwnPatterns
@@ -176,7 +176,7 @@ class Redactor:
     def _object(self, value: Json, is_envelope: bool) -> Json:
         redacted = {}
         for name, item in value.items():
-            if not (is_envelope and name in _STRUCTURE and isinstance(item, str)):
+            if not (is_envelope and name in _STRUCTURE and isinstance(item, str | int)):
                 item = self._value(item, is_envelope and name in _ENVELOPE)
                 item = self._named(_name_of(name, value), item) if self._enabled else item
             redacted[name if is_envelope and len(name) < 20 else self._text(name)] = item
@@ -201,6 +201,9 @@ class Redactor:
             return self._text(value)
         if isinstance(value, dict):
             return self._object(value, is_envelope)
+        if type(value) in (int, float) and self._known.kind_of(str(value)) == REMEMBERED:
+            # Only as a whole: the same digits within a count or a time are chance.
+            return f"[redacted:{REMEMBERED}]"
         if not isinstance(value, list):
             return value
         if len(value) > 1 and all(isinstance(item, str) for item in value):

@@ -153,6 +153,16 @@ def test_a_remembered_text_spares_marks_and_ids(settings):
     ]
 
 
+def test_a_remembered_text_is_found_as_a_whole_number_outside_the_structure(settings):
+    remember(settings.places, ["73915528"])
+    record = {"id": 73915528, "input": {"code": 73915528, "all": [73915528], "size": 173915528}}
+    (result,) = Scrubber(Redactor(settings)).lines(Block(line(record), 1))
+    assert result.record == {
+        "id": 73915528,
+        "input": {"code": "[redacted:text]", "all": ["[redacted:text]"], "size": 173915528},
+    }
+
+
 def test_only_remembered_leaves_every_other_secret(settings):
     Redactor(settings, learn=True).text(f"API_KEY={SECRET}")
     remember(settings.places, ["my diary"])
