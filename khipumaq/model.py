@@ -356,3 +356,5 @@ class Batch(Struct):
     tombstones: list[Tombstone] = field(default_factory=list)
     cards: list[Card] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+    # The excluded places of records that were left out, by the ids that a fork's copies keep.
+    left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)

@@ -122,6 +122,11 @@ def folded(name: str) -> str:
     return _DRIVE.sub(r"\1:", _WINDOWS_PREFIX.sub("", plain))
 
 
+def below(home: Path, folder: str) -> str:
+    """Write out the `~` with which a command may have named a folder."""
+    return f"{home}{folder[1:]}" if folder.partition("/")[0] == "~" else folder
+
+
 def names_of(place: Place, home: Path) -> set[str]:
     """List all that an entry can call a place: its project, its repository and its folders."""
     host, _, path = folded(place.repository).partition("/")
@@ -129,7 +134,7 @@ def names_of(place: Place, home: Path) -> set[str]:
     # An owner alone is not among them: a project often has its owner's name.
     names = {folded(place.project), folded(place.repository), host, parts[-1]}
     names.update(run for run in _runs(parts) if "/" in run)
-    for folder in filter(None, (folded(place.cwd), folded(place.checkout))):
+    for folder in filter(None, (folded(below(home, place.cwd)), folded(place.checkout))):
         above = folder.rstrip("/").split("/")
         rooted = ["/".join(above[:depth]) or "/" for depth in range(1, len(above) + 1)]
         within = list(_runs(_below_home(folder, home).strip("/").split("/")))

@@ -107,6 +107,7 @@ class ChainWriter:
             self._lines, self._attachments = [], []
         batch.episodes += harvest.episodes
         batch.members += harvest.members
+        batch.left_out |= harvest.left_out
         batch.sessions = harvest.sessions
 
     def _keep_keys(self, batch: Batch) -> None:

@@ -10,7 +10,10 @@ from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
 
-_FOLDER = regex(rb"""(?:"cwd"|"project"|workdir\\?["']?) ?: ?\\?["'`]([^"'`]*)|<cwd>([^<]*)""")
+_FOLDER = regex(
+    rb"""(?:"cwd"|"project"|workdir\\?["']?|"dir_path"|directory") ?: ?\\?["'`]([^"'`]*)"""
+    rb"""|<cwd>([^<]*)|(?:cd|pushd|-C) ([^ ]+)"""
+)
 
 
 def note_folders(store: SqliteStore) -> None:
@@ -31,7 +34,7 @@ def note_folders(store: SqliteStore) -> None:
 def _may_have_moved(store: SqliteStore, chain: Chain) -> bool:
     start = chain.origin.cwd.encode()
     return any(
-        (found[1] or found[2] or start).rstrip(b"\\") != start
+        (found[1] or found[2] or found[3] or start).rstrip(b"\\") != start
         for plain in archive.intact_chunks(store, chain)
         for found in _FOLDER.finditer(plain)
     )

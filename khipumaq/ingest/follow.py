@@ -9,7 +9,7 @@ from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_p
 from khipumaq.ingest.changes import file_signature
 from khipumaq.ingest.decode import is_whole
 from khipumaq.ingest.job import Transcript, describe_failure
-from khipumaq.ingest.labels import Excluded, find_origin
+from khipumaq.ingest.labels import Excluded, find_origin, peek_records
 from khipumaq.ingest.reader import FileReader, strand_name
 from khipumaq.ingest.scrub import Line
 from khipumaq.ingest.stream import Stream, UnreadableError, open_stream
@@ -35,7 +35,7 @@ class Follower(FileReader):
             if isinstance(origin, Excluded):
                 self.is_left_out = True
                 yield from self._note_exclusion(origin)
-                yield self._nothing_read(self._seen(signature, has_kept_out=True))
+                yield self._left_out(signature, origin)
                 return
             self.origins[str(self._path)] = origin
             with open_stream(self._path, self._source) as stream:
@@ -45,6 +45,15 @@ class Follower(FileReader):
                     yield self._nothing_read(SeenFile(signature))
         except (OSError, UnreadableError) as error:
             yield self._unreadable(error)
+
+    def _left_out(self, signature: FileSignature, excluded: Excluded) -> Reading:
+        """Keep only what tells a fork of this session in another folder."""
+        reading = self._nothing_read(self._seen(signature, has_kept_out=True))
+        if self._exclusions.names(excluded.place):
+            ids = self._source.parser.own_ids(peek_records(self._path, self._source))
+            new = (each for each in ids if not self._store.left_out(each))
+            reading.batch.left_out = dict.fromkeys(new, (excluded.place,))
+        return reading
 
     def _original_is_known(self) -> bool:
         """For a mirror: whether the session has been met in its client's own store."""

@@ -81,6 +81,8 @@ class Report:
     files: int = 0
     unchanged: int = 0
     excluded: int = 0
+    # The keys of their marks.
+    left_out_turns: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     finished_episodes: int = 0
@@ -95,6 +97,7 @@ class Report:
     def add(self, other: "Report") -> None:
         self.files += other.files
         self.excluded += other.excluded
+        self.left_out_turns |= other.left_out_turns
         self.problems += other.problems
         self.notices += other.notices
         self.finished_episodes += other.finished_episodes

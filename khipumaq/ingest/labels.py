@@ -30,6 +30,7 @@ class Excluded(NamedTuple):
     """A session that began in an excluded place, and the entries that are known to name it."""
 
     entries: list[Entry]
+    place: Place
 
 
 def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | Excluded:
@@ -56,8 +57,8 @@ def origin_at(
         readings = (each for entry in settings.entries for each in (entry, entry.whole) if each)
         entries = [e for e in readings if e.setting == "exclude" and matches(names, e.patterns)]
         if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
-            return Excluded(entries)
-    windows, place = transcript.windows, _cleaned(place, redactor)
+            return Excluded(entries, cleaned(place, redactor))
+    windows, place = transcript.windows, cleaned(place, redactor)
     machine = Machine(windows.host, windows.machine_id) if windows else job.machine
     return Origin(
         client=source.client,
@@ -74,7 +75,7 @@ def origin_at(
 
 def place_at(folder: str, transcript: Transcript, job: Job, redactor: Redactor) -> Place:
     """Describe a folder that one of the transcript's redacted records names."""
-    place = _cleaned(_identified(Workplace(folder), transcript, job), redactor)
+    place = cleaned(_identified(Workplace(folder), transcript, job), redactor)
     return structs.replace(place, cwd=folder)
 
 
@@ -87,7 +88,8 @@ def _identified(workplace: Workplace, transcript: Transcript, job: Job) -> Place
     return Place(cwd, name, repository, "" if Path(cwd).is_relative_to(root) else root)
 
 
-def _cleaned(place: Place, redactor: Redactor) -> Place:
+def cleaned(place: Place, redactor: Redactor) -> Place:
+    """Return a place as it may be stored."""
     cwd, name, *rest = (redactor.text(encodable(text)) for text in structs.astuple(place))
     return Place(cwd, one_line(name, _MAX_NAME), *rest)
 

@@ -9,10 +9,10 @@ from khipumaq.ingest.chains import ChainWriter
 from khipumaq.ingest.changes import exclusions_id
 from khipumaq.ingest.job import Job, Transcript, describe_failure
 from khipumaq.ingest.keys import StoredKeys
-from khipumaq.ingest.labels import Excluded, place_at
+from khipumaq.ingest.labels import Excluded, cleaned, place_at
 from khipumaq.ingest.scrub import BLANK, Scrubber
 from khipumaq.ingest.stream import Stream
-from khipumaq.ingest.turns import Turns, own_line
+from khipumaq.ingest.turns import Judge, Turns, own_line
 from khipumaq.model import Origin, Place, Problem
 from khipumaq.selection import Selection, match_note
 from khipumaq.sources.fields import derived_key
@@ -55,17 +55,28 @@ class FileReader:
         # How many sessions were kept out, and whether that was all there is.
         self.excluded = 0
         self.is_left_out = False
+        # The keys of the marks of the turns that were left out.
+        self.left_out_turns: set[str] = set()
         self._exclusions = Selection(job.settings.exclude, job.settings)
 
     def readings(self) -> Iterator[Reading]:
         raise NotImplementedError
 
     def _turns(self, chain: ChainWriter) -> Turns:
+        settings = self._job.settings
+
         @cache
         def locate(folder: str) -> Place:
             return place_at(folder, self._transcript, self._job, self._scrubber.redactor)
 
-        return Turns(chain, locate, self._exclusions.names)
+        def places_of_original(record_id: str) -> Iterator[Place]:
+            places = self._store.left_out(record_id) if settings.exclude else ()
+            return (cleaned(place, self._scrubber.redactor) for place in places)
+
+        private = Selection((*settings.exclude, *settings.local_only), settings)
+        is_private = private.names if settings.exclude or settings.local_only else None
+        judge = Judge(locate, places_of_original, self._exclusions.names, is_private)
+        return Turns(chain, judge, self.left_out_turns)
 
     def _lifted(self, parser: Parser) -> list[Gap]:
         """List the turns that a chain left out and that are no longer excluded."""

@@ -62,6 +62,7 @@ class Replay:
             self._batch.episodes += harvest.episodes
             self._batch.members += harvest.members
             self._batch.sessions += harvest.sessions
+            self._batch.left_out |= harvest.left_out
             if keep:
                 # `forget` finds the chain by its sessions, whatever its header claimed.
                 named = tuple(dict.fromkeys([*chain.session_ids, *parser.spans]))

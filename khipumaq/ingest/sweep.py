@@ -13,6 +13,7 @@ from khipumaq.private import locked
 from khipumaq.store.local import FOLDERS_NOTED, LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
+from khipumaq.text import counted
 
 
 def sweep(job: Job, progress: Progress) -> Report:
@@ -105,4 +106,6 @@ def _read(job: Job, found: Found, progress: Progress) -> Report:
         report = read(job, changed, progress.advance)
     report.unchanged = len(transcripts) - len(changed)
     report.problems += found.problems
+    if turns := len(report.left_out_turns):
+        report.notices.append(f"Left out {counted(turns, 'turn')} that ran in an excluded folder.")
     return report

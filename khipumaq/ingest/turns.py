@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -24,8 +24,23 @@ from khipumaq.sources.trail import (
 
 # A longer turn is judged in pieces, as is one that is still under way.
 _MAX_HELD_BYTES = 8 * 2**20
+# How many turns are held while a prompt that was typed in one of them waits for its own.
+_MAX_HELD_TURNS = 8
 
 Checkpoint = TypeVar("Checkpoint")
+# A turn's lines, and whether it begins with them.
+Turn = tuple[list[Line | Checkpoint], bool]
+
+
+class Judge(NamedTuple):
+    """What the disk, the store and the settings say about a turn's folders."""
+
+    locate: Callable[[str], Place]
+    # By a record's lasting id, the places for which another file's copy of it was left out.
+    places_of_original: Callable[[str], Iterable[Place]]
+    is_excluded: Callable[[Place], bool]
+    # Excluded or local-only. None where no place is.
+    is_private: Callable[[Place], bool] | None
 
 
 def own_line(record: Json) -> Line:
@@ -43,14 +58,11 @@ def _just_before(ts: str) -> str:
 class Turns:
     """One reading of one chain. It may begin and end in the middle of a turn."""
 
-    def __init__(
-        self,
-        chain: ChainWriter,
-        locate: Callable[[str], Place],
-        is_excluded: Callable[[Place], bool],
-    ) -> None:
-        self._chain, self._parser = chain, chain.parser
-        self._locate, self._is_excluded = locate, is_excluded
+    def __init__(self, chain: ChainWriter, judge: Judge, left_out: set[str]) -> None:
+        """`left_out` gains the key of each mark that is made."""
+        self._chain, self._parser, self._judge = chain, chain.parser, judge
+        self._left_out = left_out
+        self._parser.start_in(chain.position.chain.origin.cwd)
         # What the prompts that were left out are called in the client's prompt history.
         self.twins: list[str] = []
 
@@ -62,6 +74,36 @@ class Turns:
         With `may_wait`, a last turn is left for another reading if it may yet turn out to have
         left an excluded folder.
         """
+        for turn, is_new in self._with_own_prompts(self._split(items, may_wait)):
+            yield from self._turn(turn, is_new)
+
+    def _with_own_prompts(self, turns: Iterable[Turn[Checkpoint]]) -> Iterator[Turn[Checkpoint]]:
+        """Move prompts that were queued during shared turns into the private one that takes them."""
+        held: list[Turn[Checkpoint]] = []
+        queued: list[tuple[list[Line | Checkpoint], Line]] = []
+        for turn, is_new in turns:
+            if queued and self._is_private(turn):
+                for earlier, line in queued:
+                    earlier[:] = [item for item in earlier if item is not line]
+                turn[:0], queued = [line for _, line in queued], []
+            for item in turn if self._judge.is_private else ():
+                if isinstance(item, Line) and (change := self._parser.queue_change(item.record)):
+                    queued = [*queued, (turn, item)] if change > 0 else queued[-change:]
+            held.append((turn, is_new))
+            if not queued or len(held) > _MAX_HELD_TURNS or self._is_private(turn):
+                yield from held
+                held, queued = [], []
+        yield from held
+
+    def _is_private(self, items: list[Line | Checkpoint]) -> bool:
+        records = [item.record for item in items if isinstance(item, Line)]
+        folders, _ = self._folders(records, is_new=True)
+        places = (*map(self._judge.locate, folders), *self._places_of_originals(records))
+        return bool(self._judge.is_private and any(map(self._judge.is_private, places)))
+
+    def _split(
+        self, items: Iterable[Line | Checkpoint], may_wait: bool
+    ) -> Iterator[Turn[Checkpoint]]:
         trail = self._parser.trail
         held: list[Line | Checkpoint] = []
         # Where in `held` the next turn may have begun.
@@ -81,23 +123,24 @@ class Turns:
             elif role:
                 if has_work:
                     at = len(held) if lead_in is None else lead_in
-                    yield from self._turn(held[:at], is_new)
+                    yield held[:at], is_new
                     held, size, is_new = held[at:], 0, True
                 lead_in, has_work = None, role is Role.PROMPT
             held.append(item)
             size += len(item.data) + sum(len(each.data) for each in item.attachments)
             if size > _MAX_HELD_BYTES:
-                yield from self._turn(held, is_new)
+                yield held, is_new
                 held, lead_in, size, is_new = [], None, 0, False
         if not (may_wait and is_new and self._is_in_doubt(held)):
-            yield from self._turn(held, is_new)
+            yield held, is_new
             trail.awaits_work = not has_work
 
     def _is_in_doubt(self, items: list[Line | Checkpoint]) -> bool:
         parser = self._parser
         if any(parser.folders(item.record).cwd for item in items if isinstance(item, Line)):
             return False
-        return any(p.cwd == parser.trail.cwd and self._is_excluded(p) for p in parser.trail.here)
+        here = (place for place in parser.trail.here if place.cwd == parser.trail.cwd)
+        return any(map(self._judge.is_excluded, here))
 
     def _turn(self, items: list[Line | Checkpoint], is_new: bool) -> Iterator[Checkpoint]:
         records = [item.record for item in items if isinstance(item, Line)]
@@ -108,8 +151,9 @@ class Turns:
             if is_new or not trail.turn_began:
                 trail.turn_began = self._first_time(records)
             # Just before it, to take in a prompt that is already stored.
-            self._announce(folders, trail.turn_began if is_new else _just_before(trail.turn_began))
-            if excluded := tuple(filter(self._is_excluded, trail.here)):
+            since = trail.turn_began if is_new else _just_before(trail.turn_began)
+            self._announce(folders, self._places_of_originals(records), since)
+            if excluded := tuple(filter(self._judge.is_excluded, trail.here)):
                 self._leave_out(records, excluded, cwd, is_new)
         for item in items:
             if not isinstance(item, Line):
@@ -130,11 +174,20 @@ class Turns:
             folders.update(Folders(cwd).all(cwd))
         return folders, cwd
 
-    def _announce(self, folders: set[str], since: str) -> None:
+    def _places_of_originals(self, records: list[Json]) -> list[Place]:
+        """A fork of Claude Code's names its own folder in every record that it copies."""
+        ids = filter(None, map(self._parser.lasting_id, records)) if self._judge.is_private else ()
+        return list(dict.fromkeys(p for each in ids for p in self._judge.places_of_original(each)))
+
+    def _announce(self, folders: set[str], copied: list[Place], since: str) -> None:
         trail, start = self._parser.trail, self._chain.position.chain.origin.start
+        located = {place.cwd: place for place in copied} | {start.cwd: start}
+        folders = folders.union(place.cwd for place in copied)
+        # A session that names no folder is back at its start, wherever that is.
+        folders = folders or ({start.cwd} if self._parser.stays_put else folders)
         if not folders or folders == ({place.cwd for place in trail.here} or {start.cwd}):
             return
-        places = tuple(start if f == start.cwd else self._locate(f) for f in sorted(folders))
+        places = tuple(located.get(f) or self._judge.locate(f) for f in sorted(folders))
         known = [start, *(visit.place for visit in trail.visits)]
         if any(new_places(known, places)):
             # The turns before this one can then be shared without it.
@@ -155,7 +208,10 @@ class Turns:
         self.twins += filter(None, map(parser.twin_of, records))
         for record in parser.stand_ins(records):
             self._chain.add(own_line(record))
-        self._chain.add(own_line({"type": LEFT_OUT_RECORD, "gap": gap, "cwd": cwd}))
+        lasting = list(filter(None, map(parser.lasting_id, records)))
+        self._chain.add(own_line({"type": LEFT_OUT_RECORD, "gap": gap, "cwd": cwd, "ids": lasting}))
+        self._left_out.add(gap.key)
 
     def _first_time(self, records: list[Json]) -> str:
-        return next(filter(None, map(self._parser.time_of, records)), self._parser.ts)
+        own = (record for record in records if not self._parser.queue_change(record))
+        return next(filter(None, map(self._parser.time_of, own)), self._parser.ts)

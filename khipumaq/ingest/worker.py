@@ -62,7 +62,9 @@ class Worker:
         names = set()
         for transcript in transcripts:
             # A second file of one name is compared with the first one's chain, so that must be in.
-            if (name := chain_name(transcript)) in names or transcript.is_late:
+            is_namesake = (name := chain_name(transcript)) in names
+            # So must what was left out, since this file may be a fork that copies it.
+            if is_namesake or transcript.is_late or any(r.batch.left_out for r in self._pending):
                 self._commit()
             names.add(name)
             kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
@@ -77,6 +79,7 @@ class Worker:
                 if reading.path in self._overtaken:
                     break
             self._report.excluded += reader.excluded
+            self._report.left_out_turns |= reader.left_out_turns
             if not reader.is_left_out:
                 self._read.add(transcript)
             event = self._job.event_kind or _sweep_kind(transcript)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path, PurePath
+from typing import ClassVar
 
 from msgspec import field
 
@@ -26,9 +27,11 @@ from khipumaq.sources.fields import (
 )
 from khipumaq.sources.parser import SIDE_RECORD
 from khipumaq.sources.projects import folders_above, slug, slug_may_be_of
+from khipumaq.sources.shell_folders import folders_in
 from khipumaq.sources.source import OnError, Source, Workplace, children, read_side_file, walk
 from khipumaq.sources.steps import Call, new_call
 from khipumaq.sources.tags import between, tag_stripper
+from khipumaq.sources.trail import NOWHERE, Folders, Role
 from khipumaq.times import read_time, stamp
 from khipumaq.windows import Windows
 
@@ -50,9 +53,27 @@ _SPELLED_TIME = regex(
 
 
 class CursorParser(Dialogue):
+    stays_put: ClassVar[bool] = True
+
     keys: Keys = field(default_factory=Keys)
     has_times: bool = False
     call_count: int = 0
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        found: list[str] = []
+        for part in blocks(mapping(record.get("message")).get("content")):
+            arguments = mapping(part.get("input")) if part.get("name") in _SHELLS else {}
+            workdir = text(arguments.get("working_directory"))
+            found += filter(None, (workdir, *folders_in(text(arguments.get("command")), workdir)))
+        return Folders(workdirs=tuple(found)) if found else NOWHERE
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        if record.get("role") != "user":
+            return Role.WORK if record.get("role") == "assistant" else None
+        parts = blocks(mapping(record.get("message")).get("content"))
+        return Role.WORK if any(p.get("type") == "tool_result" for p in parts) else Role.PROMPT
 
     def begin(self, source_file: str) -> None:
         path = PurePath(source_file)

@@ -1,6 +1,6 @@
 """What every client's parser shares: its saved state, and turning drafts into records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from msgspec import Struct, convert, field, structs
@@ -47,6 +47,8 @@ class Parser(Struct, omit_defaults=True):
 
     # Its file has only a part of a session, and gives way to the transcript.
     is_lesser: ClassVar[bool] = False
+    # Its records name no `cwd`, so the session stays where it began.
+    stays_put: ClassVar[bool] = False
 
     # The time of the latest record that had one; at first, the file's.
     ts: str
@@ -64,6 +66,8 @@ class Parser(Struct, omit_defaults=True):
     trail: Trail = field(default_factory=Trail)
     # Made before a move to other folders, and not harvested yet.
     ready: list[tuple[Episode, Member]] = field(default_factory=list)
+    # Not harvested yet either. See `Batch`.
+    left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)
 
     @staticmethod
     def folders(record: Json) -> Folders:
@@ -78,6 +82,25 @@ class Parser(Struct, omit_defaults=True):
     @staticmethod
     def time_of(record: Json) -> str:
         return read_time(record.get("timestamp"))
+
+    @staticmethod
+    def lasting_id(record: Json) -> str:
+        """Return the id by which a record is known in a fork that names another folder for it."""
+        return ""
+
+    @classmethod
+    def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
+        """Yield the ids by which a fork of this whole transcript would be known."""
+        return iter(())
+
+    @staticmethod
+    def queue_change(record: Json) -> int:
+        """Say how many prompts a record adds to those that wait for a turn, or takes away."""
+        return 0
+
+    def start_in(self, folder: str) -> None:
+        if self.stays_put:
+            self.trail.cwd = self.trail.cwd or folder
 
     def stand_ins(self, records: list[Json]) -> list[Json]:
         """Return what the client needs in the place of a turn's records to resume without them."""
@@ -108,7 +131,10 @@ class Parser(Struct, omit_defaults=True):
             if kind == FOLDERS_RECORD:
                 self._move(convert(record["move"], Move), open_end=True)
             elif kind == LEFT_OUT_RECORD:
-                self._mark(convert(record["gap"], Gap))
+                self._mark(gap := convert(record["gap"], Gap))
+                self.left_out |= dict.fromkeys(
+                    convert(record.get("ids", []), list[str]), gap.places
+                )
                 self.trail.cwd = text(record.get("cwd"))
             elif kind == LIFTED_RECORD:
                 self.trail.lifted = convert(record["gaps"], list[Gap])
@@ -145,7 +171,7 @@ class Parser(Struct, omit_defaults=True):
                 origins[partial] = origin.with_places(partial.current, partial.earlier)
             batch.episodes.append(structs.replace(episode, origin=origins[partial]))
             batch.members.append(member)
-        self.ready = []
+        self.ready, batch.left_out, self.left_out = [], self.left_out, {}
         batch.sessions = [self._session(session_id, origin) for session_id in self.spans]
         rekey(batch, self.kept_keys)
         return batch

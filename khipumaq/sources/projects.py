@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-from khipumaq.config.entries import repository_of
+from khipumaq.config.entries import below, repository_of
 from khipumaq.patterns import regex
 from khipumaq.sources.source import read_side_file
 
@@ -37,7 +37,7 @@ class Identity(NamedTuple):
 
 def identify(cwd: str, remote: str, home: Path) -> Identity:
     """Named after the remote, else the repository's folder, else the directory itself."""
-    folder = cwd.replace("\\", "/").rstrip("/")
+    folder = below(home, cwd.replace("\\", "/")).rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
     root = root or _WORKTREE.sub("", folder)
     remote = remote.strip() or remote_on_disk

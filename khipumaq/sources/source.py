@@ -83,6 +83,7 @@ class Source:
     def new_parser(self, chain: Chain) -> Parser:
         parser = self.parser(ts=chain.modified)
         parser.begin(chain.origin.source_file)
+        parser.start_in(chain.origin.cwd)
         return parser
 
     def name(self, path: Path) -> str:

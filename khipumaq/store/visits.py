@@ -17,6 +17,9 @@ from khipumaq.store.protocol import Written
 class Tables(rules.Tables, Protocol):
     def add_fork(self, parent_id: str, session_id: str) -> None: ...
     def forks_of(self, parent_id: str) -> list[str]: ...
+    def add_left_out(self, record_id: str, places: tuple[Place, ...]) -> None: ...
+    def has_left_out(self) -> bool: ...
+    def left_out(self, record_id: str) -> tuple[Place, ...]: ...
 
 
 def apply(batch: Batch, tables: Tables) -> Written:
@@ -26,7 +29,11 @@ def apply(batch: Batch, tables: Tables) -> Written:
     copies = _copies(batch, tables)
     written = rules.apply(batch, tables)
     touched = _touched(copies, tables)
-    waiting = sorted(named | touched.keys())
+    for episode in _copies_of_left_out(batch, tables):
+        for member in tables.members_of_episode(episode.key):
+            touched.setdefault(member.session_id, []).append(episode)
+    forks = (fork for record_id in batch.left_out for fork in tables.forks_of(record_id))
+    waiting = sorted(named.union(touched, forks))
     while waiting:
         if not (stored := tables.session(session_id := waiting.pop())):
             continue
@@ -77,6 +84,16 @@ def _united(key: str, copies: list[Episode], tables: Tables) -> Episode | None:
     return _set_origin(stored, origin, tables)
 
 
+def _copies_of_left_out(batch: Batch, tables: Tables) -> Iterator[Episode]:
+    """Give a fork's copy of a record that was left out its places, whichever was read first."""
+    for record_id, places in batch.left_out.items():
+        tables.add_left_out(record_id, places)
+    if tables.has_left_out():
+        for key in dict.fromkeys([*batch.left_out, *(episode.key for episode in batch.episodes)]):
+            if (places := tables.left_out(key)) and (stored := tables.episode(key)):
+                yield _set_origin(stored, stored.origin.with_places(places), tables)
+
+
 def _set_origin(stored: Episode, origin: Origin, tables: Tables) -> Episode:
     if origin == stored.origin:
         return stored
@@ -101,6 +118,8 @@ def _with_inherited(session: Session, episodes: list[Episode], tables: Tables) -
     if session.forked_from and (parent := tables.session(session.forked_from)):
         new.append(Visit(parent.origin.start, ""))
         new += (Visit(v.place, "") for v in parent.visits if v.since < session.started)
+    elif session.forked_from:
+        new += (Visit(place, "") for place in tables.left_out(session.forked_from))
     return session.with_visits(*new) if new else session
 
 

@@ -15,7 +15,7 @@ from khipumaq.store.local import FOLDERS_NOTED
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said
 from tests.support.local_only import including_local_only
-from tests.support.other_clients import OpenCode
+from tests.support.other_clients import Cursor, Gemini, OpenCode
 from tests.support.transcripts import Claude, Codex, new_id
 
 SHOP, DIARY = "/srv/shop", "/srv/diary"
@@ -251,3 +251,86 @@ def test_a_folders_name_can_be_redacted_and_its_turns_still_stay_here(standin):
     laptop.run("reindex")
     laptop.sweep("--all")
     assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+
+
+def forked(session, folder):
+    """As Claude Code does it: every copied record names the folder that the fork is made in."""
+    fork = Claude(folder, session.now).queue("enqueue", content="Forked").queue("dequeue")
+    fork.records += [r | {"sessionId": fork.id, "cwd": folder} for r in session.records]
+    return fork.turn("Forked", "Afterwards.")
+
+
+@pytest.mark.parametrize("order", [1, -1, 0])
+@pytest.mark.parametrize("start", [SHOP, DIARY])
+def test_a_fork_does_not_bring_back_what_was_left_out(standin, start, order):
+    laptop, session = joined(standin, "exclude = diary"), wander(Claude(start))
+    fork = forked(session, SHOP)
+    os.utime(laptop.save(session), (1e9, 1e9))
+    with away(laptop):
+        if order:
+            (laptop.path / session.name).unlink()
+        for each in (session, fork)[::order] if order else [fork]:
+            laptop.swept(each)
+    for command in ("sweep", "check", "reindex", "sweep"):
+        laptop.run(command)
+        assert "narwhal" not in str(laptop.dump())
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST] * (start == SHOP))
+    assert order < 0 or not laptop.has_trace_of("narwhal")
+    change(laptop, "diary", "walrus")
+    assert ("Summarise May", "A narwhal.") in said(laptop.swept())
+    assert LEFT_OUT not in str(laptop.dump())
+    laptop.run("check")
+
+
+def test_a_fork_that_is_made_in_an_excluded_folder_hides_nothing_of_its_original(home):
+    home.configure("[sources]\nexclude = diary")
+    home.swept(session := Claude(SHOP).turn(*FIRST))
+    assert said(home.swept(forked(session, DIARY))) == [FIRST]
+    assert not home.has_trace_of("diary")
+
+
+@pytest.mark.parametrize("copies", [True, False])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_codex_fork_of_an_excluded_session_stays_here(standin, order, copies):
+    laptop, session = joined(standin, "exclude = diary"), Codex(DIARY).turn("Dear", "narwhal")
+    fork = Codex(SHOP, session.now, forked_from_id=session.id)
+    (fork.replay(session) if copies else fork).turn(*LAST)
+    with away(laptop):
+        for each in (session, fork)[::order]:
+            laptop.swept(each)
+    assert LAST in said(laptop.swept())
+    assert (leaked(standin), laptop.has_trace_of("narwhal")) == ([], False)
+    laptop.run("check")
+
+
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+def test_a_queued_prompt_goes_with_the_turn_that_it_opens(standin, key):
+    laptop, session = joined(standin, f"{key} = diary"), Claude(SHOP).user("Hello")
+    session.queue("enqueue", content="Go on").queue("enqueue", content="Add a narwhal")
+    session.reply("Public.").queue("dequeue").turn("Go on", "Public too.").queue("dequeue")
+    laptop.swept(session.user("Add a narwhal").cd(DIARY).reply("Added."))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST, ("Go on", "Public too.")])
+    assert laptop.has_trace_of("narwhal") == (key == "local_only")
+    laptop.run("check")
+
+
+@pytest.mark.parametrize("client", [Claude, Codex, OpenCode, Gemini, Cursor])
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+@pytest.mark.parametrize("command", ["cd ~/diary && cat may.md", "git -C ~/diary show"])
+def test_a_command_that_goes_there_by_itself_counts(standin, client, key, command):
+    laptop = joined(standin, f"{key} = ~/diary")
+    session = client(SHOP).turn(*FIRST).user("Summarise May").bash(command, "narwhal")
+    episodes = said(laptop.swept(session.reply("A narwhal.").turn(*LAST)))
+    assert leaked(standin) == []
+    assert in_fleet(standin) == [FIRST]
+    assert key != "exclude" or episodes == [FIRST, (LEFT_OUT, ""), LAST]
+    assert key != "exclude" or not laptop.has_trace_of("narwhal")
+    laptop.run("check")
+
+
+def test_opencodes_title_stays_here_with_the_rest(standin):
+    laptop, session = joined(standin, "local_only = diary"), wander(OpenCode(SHOP))
+    session.title = "Of a narwhal"
+    laptop.swept(session)
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    assert "narwhal" in laptop.run("sessions").stdout

@@ -8,7 +8,7 @@ from msgspec import field, structs
 from khipumaq.model import TitleRank
 from khipumaq.patterns import regex
 from khipumaq.sources.claude.prompts import is_from_person, is_marked_typed, typed, typed_in_result
-from khipumaq.sources.claude.queue import PromptQueue
+from khipumaq.sources.claude.queue import MAX_QUEUED, PromptQueue
 from khipumaq.sources.claude.sidechains import Sidechains
 from khipumaq.sources.echoes import day_twin, keys_by_time
 from khipumaq.sources.fields import (
@@ -18,11 +18,13 @@ from khipumaq.sources.fields import (
     blocks,
     derived_key,
     identifier,
+    listed,
     mapping,
     text,
 )
 from khipumaq.sources.marks import without_digests
 from khipumaq.sources.parser import SIDE_RECORD, SPILLED_RECORD, Parser
+from khipumaq.sources.shell_folders import folders_in
 from khipumaq.sources.steps import USER_SHELL, new_call
 from khipumaq.sources.tags import between
 from khipumaq.sources.thread import Draft, Moment, Thread
@@ -50,8 +52,37 @@ class ClaudeParser(Parser):
 
     @staticmethod
     def folders(record: Json) -> Folders:
-        cwd = record.get("cwd")
-        return Folders(cwd) if isinstance(cwd, str) else NOWHERE
+        if not isinstance(cwd := record.get("cwd"), str):
+            return NOWHERE
+        # After a command that left the project, the client goes back before it writes a record.
+        parts = listed(mapping(record.get("message")).get("content"))
+        calls = (part.get("input") for part in map(mapping, parts) if part.get("name") in _SHELLS)
+        commands = (text(mapping(call).get("command")) for call in calls)
+        return Folders(cwd, tuple(folder for each in commands for folder in folders_in(each)))
+
+    @staticmethod
+    def lasting_id(record: Json) -> str:
+        is_message = record.get("type") in ("user", "assistant", "attachment")
+        return identifier(record.get("uuid")) if is_message and not record.get("isMeta") else ""
+
+    @classmethod
+    def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
+        """Skips what this transcript has itself copied: that is marked, or older than its start."""
+        began = ""
+        for record in records:
+            ts = cls.time_of(record)
+            began = began or ts
+            first = record.get("requestSessionId") or mapping(record.get("forkedFrom")).get(
+                "sessionId"
+            )
+            if ts >= began and first in (None, record.get("sessionId")):
+                yield from filter(None, [cls.lasting_id(record)])
+
+    @staticmethod
+    def queue_change(record: Json) -> int:
+        if record.get("type") != "queue-operation":
+            return 0
+        return {"enqueue": 1, "popAll": -MAX_QUEUED}.get(text(record.get("operation")), -1)
 
     @staticmethod
     def role(record: Json) -> Role | None:

@@ -5,6 +5,7 @@ person and the assistant said, so response items count only until the first even
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePath
 
 from msgspec import field
@@ -14,7 +15,7 @@ from khipumaq.patterns import regex
 from khipumaq.sources.codex.keys import UUID, Keys, Twins, made_before
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.codex.prompts import brief, typed, typed_in_item
-from khipumaq.sources.codex.tools import ToolCalls
+from khipumaq.sources.codex.tools import ToolCalls, commands_of
 from khipumaq.sources.fields import (
     BadRecordError,
     Json,
@@ -26,6 +27,7 @@ from khipumaq.sources.fields import (
     text,
 )
 from khipumaq.sources.parser import SIDE_RECORD, Parser
+from khipumaq.sources.shell_folders import folders_in
 from khipumaq.sources.steps import USER_SHELL, new_call
 from khipumaq.sources.tags import between
 from khipumaq.sources.thread import Draft, Moment, Thread
@@ -81,9 +83,17 @@ class CodexParser(Parser):
             found = words.startswith("<environment_context>") and _CWD.search(words)
             return Folders(found[1] or found[2]) if found else NOWHERE
         call = text(payload.get("arguments") or payload.get("input"))
-        if "workdir" not in call or payload.get("name") == "apply_patch":
-            return NOWHERE
-        return Folders(workdirs=tuple(f.replace("\\\\", "\\") for _, f in _WORKDIR.findall(call)))
+        is_named = "workdir" in call and payload.get("name") != "apply_patch"
+        named = [f.replace("\\\\", "\\") for _, f in _WORKDIR.findall(call)] if is_named else []
+        start = named[0] if named else ""
+        named += (folder for each in commands_of(payload) for folder in folders_in(each, start))
+        return Folders(workdirs=tuple(named)) if named else NOWHERE
+
+    @classmethod
+    def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
+        """A fork's copies keep their folders, but it may copy nothing and only name its parent."""
+        headers = (mapping(record.get("payload")) or record for record in islice(records, 1))
+        return filter(None, (identifier(header.get("id")) for header in headers))
 
     @staticmethod
     def role(record: Json) -> Role | None:

@@ -130,6 +130,17 @@ class ToolCalls(Struct, omit_defaults=True):
         return next(iter(same + unnamed), None)
 
 
+def commands_of(item: Json) -> list[str]:
+    """List the shell commands that a call asks for."""
+    if item.get("name") == _SCRIPT:
+        return list(map(_unquoted, _SCRIPT_COMMAND.findall(text(item.get("input")))))
+    if (text(item.get("name")) or text(item.get("type")).removesuffix("_call")) not in _SHELLS:
+        return []
+    given = item.get("arguments") or item.get("action")
+    arguments = mapping(given) or embedded_json(text(given))
+    return [_command(arguments.get("cmd") or arguments.get("command"))]
+
+
 def _remember(table: dict[str, Value], key: str, value: Value) -> None:
     table[key] = value
     if len(table) > MAX_REMEMBERED:

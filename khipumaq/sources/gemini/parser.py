@@ -5,6 +5,7 @@ their results. What a rewind or a compression removes from the conversation is k
 """
 
 from pathlib import PurePath
+from typing import ClassVar
 
 from msgspec import field
 
@@ -23,7 +24,9 @@ from khipumaq.sources.fields import (
     text,
 )
 from khipumaq.sources.gemini.words import USER_COMMAND, outcome, prose, typed
+from khipumaq.sources.shell_folders import folders_in
 from khipumaq.sources.steps import USER_SHELL, new_call
+from khipumaq.sources.trail import NOWHERE, Folders, Role
 
 SHELL = "run_shell_command"
 _ENDED = ("success", "error", "cancelled")
@@ -35,11 +38,35 @@ _ACKNOWLEDGEMENTS = (
 
 
 class GeminiParser(Dialogue):
+    stays_put: ClassVar[bool] = True
+
     # Digests of the messages, thoughts and calls that have been read, and of the words said.
     met: dict[str, bool] = field(default_factory=dict)
     # After a compression the client writes the turns that it keeps again, under new ids.
     is_replay: bool = False
     has_header: bool = False
+
+    @staticmethod
+    def folders(record: Json) -> Folders:
+        found: list[str] = []
+        for message in map(mapping, (record, *listed(mapping(record.get("$set")).get("messages")))):
+            for call in map(mapping, listed(message.get("toolCalls"))):
+                arguments = mapping(call.get("args")) if call.get("name") == SHELL else {}
+                workdir = text(arguments.get("dir_path") or arguments.get("directory"))
+                found += filter(
+                    None, (workdir, *folders_in(text(arguments.get("command")), workdir))
+                )
+        return Folders(workdirs=tuple(found)) if found else NOWHERE
+
+    @staticmethod
+    def role(record: Json) -> Role | None:
+        if record.get("type") != "user":
+            return Role.WORK if record.get("type") == "gemini" else None
+        is_result = any("functionResponse" in part for part in blocks(record.get("content")))
+        return Role.WORK if is_result else Role.PROMPT
+
+    def stand_ins(self, records: list[Json]) -> list[Json]:
+        return [record for record in records if "sessionId" in record]
 
     def begin(self, source_file: str) -> None:
         path = PurePath(source_file)

@@ -18,6 +18,7 @@ from khipumaq.sources.fields import (
     require_text,
     text,
 )
+from khipumaq.sources.shell_folders import folders_in
 from khipumaq.sources.steps import USER_SHELL, Call, new_call
 from khipumaq.sources.tags import tag_stripper
 from khipumaq.sources.thread import Moment
@@ -64,8 +65,10 @@ class OpenCodeParser(Mirrored):
     @staticmethod
     def folders(record: Json) -> Folders:
         data = mapping(record.get("data"))
-        if workdir := text(mapping(mapping(data.get("state")).get("input")).get("workdir")):
-            return Folders(workdirs=(workdir,))
+        arguments = mapping(mapping(data.get("state")).get("input"))
+        workdir, command = text(arguments.get("workdir")), text(arguments.get("command"))
+        if workdirs := tuple(filter(None, (workdir, *folders_in(command, workdir)))):
+            return Folders(workdirs=workdirs)
         cwd = text(mapping(data.get("path")).get("cwd"))
         return Folders(cwd) if cwd else NOWHERE
 

@@ -89,7 +89,7 @@ def _records(
     header: Header, root: str, messages: Sequence[Row], parts_of: Callable[[str], Iterable[Row]]
 ) -> Iterator[tuple[int, Json]]:
     about = {"type": "session", **header._asdict(), "session_id": root}
-    yield mark_of(header.id, header.title, root), about
+    yield mark_of(header.id, "", root), about | {"title": ""}
     replies = [row for row in messages if row.data.get("role") == "assistant"]
     for row in messages:
         record = {"type": "message", "id": row.id, "data": row.data}
@@ -110,6 +110,8 @@ def _records(
             if is_live and _is_streaming(part.data):
                 break
             yield _part(part, row.id) if part.data else _damaged(part)
+    # The title goes last, since it may tell of turns that stay on this machine.
+    yield mark_of(header.id, header.title, root), about
 
 
 def _is_prompt(message: Row, parts_of: Callable[[str], Iterable[Row]]) -> bool:

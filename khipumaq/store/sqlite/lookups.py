@@ -3,7 +3,8 @@
 import sqlite3
 from collections.abc import Iterator
 
-from khipumaq.model import Attachment, Chain, Chunk, Episode, Session
+from khipumaq.model import Attachment, Chain, Chunk, Episode, Place, Session
+from khipumaq.store import left_out
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies
 from khipumaq.store.sqlite.codec import Codec, packed_key, unpacked_key
 
@@ -31,6 +32,12 @@ class Lookups:
             "SELECT body FROM sessions WHERE session_id = ?", [session_id]
         ).fetchone()
         return self._codec.unpack(row[0], Session) if row else None
+
+    def left_out(self, record_id: str) -> tuple[Place, ...]:
+        """Return the places for which a record was left out, if it was."""
+        sql = "SELECT places FROM left_out WHERE digest = ?"
+        row = self._db.execute(sql, [left_out.digest(record_id)]).fetchone()
+        return left_out.unsealed(record_id, row[0]) if row else ()
 
     def chain(self, chain_id: str) -> Chain | None:
         row = self._db.execute("SELECT body FROM chains WHERE id = ?", [chain_id]).fetchone()

@@ -92,6 +92,7 @@ def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
     # An attachment is kept once, and `attached` lists the chains that name it. `redactions` has the
     # sessions that `redact` has rewritten, so that a push does the same to the fleet's copy.
     # `departed` has the chains that were removed or renamed, so the backup knows they are not lost.
+    # For `left_out` see the module of that name.
     statements = """
         CREATE TABLE attachments (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
         CREATE TABLE attached (
@@ -102,6 +103,7 @@ def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
         CREATE TABLE forks (
             parent TEXT NOT NULL, session_id TEXT NOT NULL, PRIMARY KEY (parent, session_id)
         ) WITHOUT ROWID;
+        CREATE TABLE left_out (digest BLOB PRIMARY KEY, places BLOB NOT NULL) WITHOUT ROWID;
         CREATE TABLE departed (chain TEXT PRIMARY KEY) WITHOUT ROWID;
         UPDATE meta SET value = '2' WHERE name = 'residue' AND value = '1'
     """

@@ -16,10 +16,11 @@ from khipumaq.model import (
     Episode,
     Member,
     Origin,
+    Place,
     Session,
     Tombstone,
 )
-from khipumaq.store import overwriting, visits
+from khipumaq.store import left_out, overwriting, visits
 from khipumaq.store.document import COLUMNS, index_columns
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite.bodies import encoded
@@ -215,6 +216,13 @@ class Writer(Lookups):
 
     def add_fork(self, parent_id: str, session_id: str) -> None:
         self._db.execute("INSERT OR IGNORE INTO forks VALUES (?, ?)", (parent_id, session_id))
+
+    def add_left_out(self, record_id: str, places: tuple[Place, ...]) -> None:
+        row = (left_out.digest(record_id), left_out.sealed(record_id, places))
+        self._db.execute("INSERT OR REPLACE INTO left_out VALUES (?, ?)", row)
+
+    def has_left_out(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM left_out LIMIT 1").fetchone())
 
     def forks_of(self, parent_id: str) -> list[str]:
         rows = self._db.execute("SELECT session_id FROM forks WHERE parent = ?", [parent_id])
