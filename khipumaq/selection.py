@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from khipumaq.config import Settings
 from khipumaq.config.entries import Entry, matches, names_of, near_miss
 from khipumaq.model import Origin, Place
@@ -143,7 +145,7 @@ class Privacy:
         return derived_key(*self._settings.local_only, *self._settings.exclude, *held)
 
     def notices(self) -> list[str]:
-        """Name the entries and patterns that look mistaken, and say how to settle each."""
+        """Name the entries that look mistaken, and say how to settle each."""
         path, slips = self._settings.places.config_file, self._all_slips()
         found = [
             f"`{entry.key}` names {entry.written}, which matches no session here but is close to"
@@ -168,7 +170,26 @@ class Privacy:
             for whole in dict.fromkeys(entry.whole for entry in self._settings.entries)
             if whole and self._has_matched(whole)
         ]
-        return [*self._settings.doubts, *found]
+        found += [
+            f"`{entry.key}` names {entry.written}, which here is only a folder inside the project"
+            f" {place.project}. If you meant that, write {place.cwd} in {path}; if not, write the"
+            " whole path of the folder that you meant."
+            for entry in self._settings.entries
+            if entry.key in ("exclude", "local_only") and (place := self._only_inside(entry))
+        ]
+        return found
+
+    def _only_inside(self, entry: Entry) -> Place | None:
+        """Return a place that a bare name matches, if all such lie within other projects."""
+        if any("/" in pattern for pattern in entry.patterns):
+            return None
+        with self._store() as store:
+            if store.seen(match_note(entry)):
+                return None
+        names = Selection(entry.patterns, self._settings).names
+        places = sorted(filter(names, self._places), key=lambda place: len(place.cwd))
+        tops = (structs.replace(p, cwd=place_of(p.cwd, self._home).checkout) for p in places)
+        return None if any(map(names, tops)) else next(iter(places), None)
 
     def _is_named(self, place: Place) -> bool:
         return self._local_only.names(place) or self.exclude.names(place)

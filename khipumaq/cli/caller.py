@@ -2,8 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import click
@@ -11,9 +9,6 @@ import click
 if TYPE_CHECKING:
     from khipumaq.search.caller import Caller
 
-# Clients set these for the commands that their agents run, some of which get a terminal too.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_AGENT_VARIABLES = (*_SESSION_VARIABLES, "CLAUDECODE", "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT")
 _INCLUDED = "khipumaq.include_local_only"
 
 local_only_option = click.option(
@@ -27,16 +22,8 @@ local_only_option = click.option(
 
 def caller(output: TextIO | None = None) -> "Caller":
     """Who runs this command. `output` is where its text goes, if not to standard output."""
-    from khipumaq.search.caller import Caller
+    from khipumaq.search.caller import command_caller
 
     context, output = click.get_current_context(silent=True), output or sys.stdout
-    is_person = bool(output and output.isatty()) and not any(map(os.environ.get, _AGENT_VARIABLES))
-    folder = None
-    # A worktree may have been removed.
-    with suppress(FileNotFoundError):
-        folder = Path.cwd()
-    return Caller(
-        folder,
-        session_ids=tuple(filter(None, map(os.environ.get, _SESSION_VARIABLES))),
-        is_trusted=is_person or bool(context and context.meta.get(_INCLUDED)),
-    )
+    has_asked = bool(context and context.meta.get(_INCLUDED))
+    return command_caller(os.environ, bool(output and output.isatty()), has_asked)

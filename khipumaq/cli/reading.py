@@ -57,6 +57,16 @@ def _name_files_for_caller(settings: Settings, problems: list[dict[str, Any]]) -
             problem["file"] = rules.file(problem["file"])
 
 
+def _notices_of(settings: Settings) -> list[str]:
+    if not settings.entries:
+        return list(settings.doubts)
+    from khipumaq.search.visibility import Visibility
+    from khipumaq.store.sqlite import open_store
+
+    with open_store(settings.places.store) as local:
+        return Visibility(settings, caller(), local).notices_of_settings()
+
+
 def _push(job: "Job", compare: bool = False) -> "Delivery | None":
     if not job.settings.database_section:
         return None
@@ -122,7 +132,7 @@ def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
         report = sweep(job, progress)
     _keep_up(settings)
     delivery = _push(job, compare=thorough)
-    report.notices += backup.take_news(settings.places)
+    report.notices += _notices_of(settings) + backup.take_news(settings.places)
     _finish(job, report, delivery, as_json)
     if installed.file(settings.places).exists():
         from khipumaq.background import refresh_greeting

@@ -31,6 +31,8 @@ _WINDOWS_PREFIX = regex(r"^//[?.]/|^//wsl(?:\$|\.localhost)/[^/]+", re.I)
 _DRIVE = regex(r"^(?:/mnt|/cygdrive)?/([a-z]):?(?=/|$)")
 _ROOTED = regex(r"[/~$%\\]|[A-Za-z]:[\\/]")
 _REMARK = regex(r"\s+(?:\(.*\)|(?://|--?|[\u2013\u2014])\s.*)$")
+_DASH = regex(r"\s+[-\u2013\u2014]\s+")
+_ESCAPED_SPACE = regex(rf"(?<=\S)\\ (?!{_ROOTED.pattern})")
 _JOINERS = ("and", "or", "&", "+", "|", "-", "/", "\\")
 _MAX_DEPTH = 32
 _SLIP_LETTERS = 4
@@ -57,12 +59,23 @@ def read_entries(key: str, value: str, places: Places) -> list[Entry]:
     if len(items) == 1 and items[0].is_quoted and len(inner := ini.items(items[0].text)) > 1:
         return [_entry(key, places, item.text, items[0].text) for item in inner]
     entries: list[Entry] = []
-    for item in items:
+    for item in (part for each in items for part in _parts(each)):
         text = item.text if item.is_quoted else _REMARK.sub("", item.text)
         words = [text] if item.is_quoted or item.is_set_apart else _words(text, places)
+        # What reads like a remark may be the next name of a list with dashes.
+        after = () if item.is_quoted else _DASH.split(item.text)[1:]
         whole = _entry(key, places, text) if len(words) > 1 else None
-        entries += (_entry(key, places, w, text, item.text)._replace(whole=whole) for w in words)
+        entries += (
+            _entry(key, places, w, text, item.text, *after)._replace(whole=whole) for w in words
+        )
     return [entry for entry in entries if entry.patterns]
+
+
+def _parts(item: ini.Item) -> list[ini.Item]:
+    """Read a space that is escaped as in a shell, and single words that follow a dash."""
+    item = item._replace(text=_ESCAPED_SPACE.sub(" ", item.text))
+    pieces = () if item.is_quoted else _DASH.split(item.text)[1:]
+    return [item, *(item._replace(text=piece) for piece in pieces if " " not in piece)]
 
 
 def _entry(key: str, places: Places, *readings: str) -> Entry:

@@ -23,7 +23,7 @@ _KEYS = {
 }
 SECTIONS = (*_KEYS, PATTERNS, "database")
 _SECTION_OF = {key: section for section, keys in _KEYS.items() for key in keys}
-# Another program that shares the file may have settings of these names.
+# In an unknown section, these names do not tell where they belong.
 _COMMON = ("enabled", "folder", "windows")
 
 _ABOUT_PRIVACY = regex(
@@ -36,8 +36,8 @@ _NEXT_SETTING = regex(r"([\w-]+)\s*(?:=|:(?:\s|$))")
 _WITHIN_LINE = regex(r"(?:^|[\s,;])([\w-]+)\s*=")
 
 
-def check_layout(path: Path, sections: ini.Sections) -> list[str]:
-    """Refuse a setting that would go unnoticed. Returns a notice for each foreign section."""
+def check_layout(path: Path, sections: ini.Sections) -> None:
+    """Refuse a setting that would go unnoticed."""
     if "database" not in sections and any("user_password" in each for each in sections.values()):
         raise ConfigError(
             f"{path}: the login belongs under [database]. Give its section that name."
@@ -46,12 +46,11 @@ def check_layout(path: Path, sections: ini.Sections) -> list[str]:
         for key, value in section.items():
             _check_key(path, name, key, value)
             _check_value(path, name, key, value)
-    return [
-        f"{path} has a section [{name}], which khipumaq ignores. If it is meant for khipumaq, move"
-        f" its settings to one of: {', '.join(SECTIONS)}."
-        for name in sections
-        if name not in SECTIONS
-    ]
+    if name := next((each for each in sections if each not in SECTIONS), ""):
+        raise ConfigError(
+            f"{path} has settings under [{name}], which is no section of khipumaq's. Remove them,"
+            f" or move them to one of: {', '.join(SECTIONS)}."
+        )
 
 
 def _check_key(path: Path, section: str, key: str, value: str) -> None:

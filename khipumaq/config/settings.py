@@ -60,7 +60,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
             f"KHIPUMAQ_CONFIG names {path}, which does not exist. Create it or unset that."
         )
     sections = ini.read_sections(path, text or "", layout.SECTIONS)
-    foreign = layout.check_layout(path, sections)
+    layout.check_layout(path, sections)
     lists = layout.take_local_only(sections)
     own, sources, redaction = (sections.get(n, {}) for n in ("khipumaq", "sources", "redaction"))
     lists += ((key, sources.get(key, "")) for key in layout.OTHER_LISTS)
@@ -88,7 +88,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=redact,
         patterns=patterns,
-        doubts=(*foreign, *doubts),
+        doubts=tuple(doubts),
         backup_folder=path.parent / places.expand(backup) if backup else None,
         database_section=sections.get("database", {}),
     )

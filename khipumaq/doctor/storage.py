@@ -20,8 +20,9 @@ from khipumaq.model import Answer
 from khipumaq.private import is_locked
 from khipumaq.redaction import Redactor
 from khipumaq.search import TRUSTED, Memory
+from khipumaq.search.caller import command_caller
 from khipumaq.search.overview import EMPTY, STALE_AFTER, problems_notice
-from khipumaq.selection import Privacy
+from khipumaq.search.visibility import Visibility
 from khipumaq.spool import failures
 from khipumaq.spool.queue import INGEST
 from khipumaq.store.sqlite import open_store
@@ -61,7 +62,8 @@ def config(settings: Settings) -> Check:
         return failed("config", f"{path} holds a password and has mode {mode}.", _chmod(path))
     # The check of the store says why that cannot be read.
     with suppress(StoreError), open_store(settings.places.store) as local:
-        if mistakes := Privacy(settings, local).notices():
+        rules = Visibility(settings, command_caller(settings.places.environ), local)
+        if mistakes := rules.notices_of_settings():
             return warning("config", " ".join(mistakes), f"Edit {path}.")
     return ok("config", str(path))
 

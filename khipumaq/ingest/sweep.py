@@ -45,10 +45,6 @@ def _sweep(job: Job, progress: Progress) -> Report:
 
         report.notices += keep_outlines(places)
     with open_store(places.store, create=True) as store:
-        if job.settings.entries or job.settings.patterns or job.settings.doubts:
-            from khipumaq.selection import Privacy
-
-            report.notices += Privacy(job.settings, store).notices()
         if job.thorough:
             report.problems += store.problems()
         store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))

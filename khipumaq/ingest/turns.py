@@ -78,7 +78,7 @@ class Turns:
             yield from self._turn(turn, is_new)
 
     def _with_own_prompts(self, turns: Iterable[Turn[Checkpoint]]) -> Iterator[Turn[Checkpoint]]:
-        """Move prompts that were queued during shared turns into the private one that takes them."""
+        """Move a prompt that was queued in a shared turn into the private one that takes it."""
         held: list[Turn[Checkpoint]] = []
         queued: list[tuple[list[Line | Checkpoint], Line]] = []
         for turn, is_new in turns:

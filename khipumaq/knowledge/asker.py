@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.config import Settings
-from khipumaq.model import Origin
+from khipumaq.model import Origin, Place
 from khipumaq.redaction import Redactor
 from khipumaq.search.filters import ALL
 from khipumaq.selection import Privacy
@@ -57,8 +57,9 @@ def scope_name(scope: str | None) -> str:
 class Whereabouts:
     """The asker's folder, as the settings see it."""
 
-    def __init__(self, asker: Asker, settings: Settings) -> None:
-        self.asker, self.settings = asker, settings
+    def __init__(self, asker: Asker, settings: Settings, been_to: tuple[Place, ...] = ()) -> None:
+        """`been_to` has the places that make the asker's session local-only."""
+        self.asker, self.settings, self._been_to = asker, settings, been_to
         folder, home = asker.folder, settings.places.home
         self._found = identify(str(folder), "", home)
         checkout = _checkout(folder, home)
@@ -98,12 +99,17 @@ class Whereabouts:
             repository=self.redacted(self.project.repository),
             cwd=self.redacted(str(asker.folder)),
             checkout="" if asker.folder.is_relative_to(root) else self.redacted(root),
-        )
+        ).with_places(earlier=self._been_to)
 
     @cached_property
     def is_private(self) -> bool:
         """Whether nothing of this project may reach the fleet store."""
         return self.privacy.is_local_only_folder(self.asker.folder)
+
+    @property
+    def writes_privately(self) -> bool:
+        """Whether what the asker writes stays on this machine, as it may tell of private text."""
+        return self.is_private or bool(self._been_to)
 
     @cached_property
     def git_folder(self) -> Path:

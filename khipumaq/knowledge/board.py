@@ -137,7 +137,7 @@ class Board:
     def claim(self, text: str, names: Sequence[str]) -> Claim:
         """Raises TakenError if it overlaps another's. Claiming one's own again renews it."""
         place, origin = self.place, self.place.origin
-        shared = None if place.is_private else self._shared
+        shared = None if place.writes_privately else self._shared
         if place.asker.connection:
             presence.arrive(self._places, place.asker.connection)
         made = Claim(os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", place.branch)
@@ -145,7 +145,7 @@ class Board:
             made,
             names=tuple(names),
             shared=shared is not None,
-            private=place.is_private,
+            private=place.writes_privately,
             folder=origin.cwd,
         )
         entered: list[Claim] = []
@@ -181,6 +181,8 @@ class Board:
 
     def record_override(self, claims: Sequence[Claim], reason: str) -> None:
         ids = {claim.id for claim in claims}
+        if self.place.writes_privately and not all(claim.private for claim in claims):
+            reason = "(The reason was given in a local-only session.)"
 
         def recorded(claim: Claim, now: str) -> Claim:
             if claim.id not in ids or (self.me, reason) in [

@@ -146,7 +146,7 @@ class Knowledge(Memory):
         return gate.finish(refused if is_hidden else answer, is_all=is_hidden)
 
     def _inquiry(self, reach: Reach, question: str) -> Inquiry:
-        place = Whereabouts(self.asker, reach.settings)
+        place = Whereabouts(self.asker, reach.settings, reach.visibility.callers_private_places)
         return Inquiry(reach, place, self.clock(), encodable(question), self.override_reason)
 
 

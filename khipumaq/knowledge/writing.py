@@ -197,14 +197,13 @@ class Desk:
 
     def _do(self, work: _Work, is_patient: bool = True) -> Answer:
         # Unlike a question, this must not go on without the patterns to redact and keep out.
-        place = Whereabouts(self.asker, load_settings(self.places.environ))
-        return ask(
-            self.places,
-            USUAL_SECONDS,
-            lambda reach: work(reach, place),
-            is_patient,
-            caller=self.caller,
-        )
+        settings = load_settings(self.places.environ)
+
+        def question(reach: Reach) -> Answer:
+            been_to = reach.visibility.callers_private_places
+            return work(reach, Whereabouts(self.asker, settings, been_to))
+
+        return ask(self.places, USUAL_SECONDS, question, is_patient, caller=self.caller)
 
 
 def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
@@ -218,8 +217,10 @@ def _keep(reach: Reach, place: Whereabouts, cards: list[Card]) -> Answer:
         # To let it fall back would write the note a second time.
         reach.fall_back(error)
         is_shared = False
-    waits = bool(reach.failure) and not place.is_private
+    waits = bool(reach.failure) and not place.writes_privately
     notices = ["It is kept here, and the next sweep sends it to the fleet store."] * waits
+    if reach.database and place.writes_privately and not place.is_private:
+        notices.append("This session is local-only, so what it writes stays on this machine.")
     shown = masked_note(cards[0], reach.visibility.redactor)
     return {**note_view(shown), "shared": is_shared, "notices": notices + copied}
 
@@ -254,8 +255,9 @@ def _if_nowhere(place: Whereabouts) -> list[str]:
 def _why_alone(reach: Reach, place: Whereabouts) -> list[str]:
     if not (reach.database or reach.failure):
         return []
-    if place.is_private:
-        return ["This project is kept from the fleet, so the claim holds on this machine only."]
+    if place.writes_privately:
+        what = "project" if place.is_private else "session"
+        return [f"This {what} is kept from the fleet, so the claim holds on this machine only."]
     return [
         "The claim holds on this machine only, and will not be sent later. Once the fleet store is"
         " back, release it and claim again."

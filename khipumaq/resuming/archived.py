@@ -1,6 +1,6 @@
 """A session's transcripts, in this machine's archive and in the fleet's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -17,12 +17,16 @@ from khipumaq.store.sqlite import SqliteStore
 if TYPE_CHECKING:
     from khipumaq.store.arango import ArangoStore
 
+# Gives a chain's chunks as they may be written out.
+Shown = Callable[[Chain, Iterable[bytes]], Iterator[bytes]]
+
 
 @dataclass(eq=False)
 class Version:
     """One chain: a transcript as it was on one machine, until it was rewritten there."""
 
     chain: Chain
+    shown: Shown
     stores: list[Store] = field(default_factory=list)
     # Set by a reading that came to a chunk that no store has intact.
     is_cut: bool = False
@@ -40,7 +44,7 @@ class Version:
 
     def lines(self) -> Iterator[tuple[Json, bytes]]:
         """Each record with its line, a chunk at a time, as far as the chain is whole."""
-        for plain in self._chunks():
+        for plain in self.shown(self.chain, self._chunks()):
             for line in plain.split(b"\n")[:-1]:
                 records = decode_line(line).records
                 if len(records) == 1:
@@ -65,8 +69,8 @@ class Version:
 
 
 class Archives:
-    def __init__(self, local: SqliteStore, fleet: "ArangoStore | None") -> None:
-        self._local, self._fleet = local, fleet
+    def __init__(self, local: SqliteStore, fleet: "ArangoStore | None", shown: Shown) -> None:
+        self._local, self._fleet, self._shown = local, fleet, shown
         self._versions: dict[str, Version] = {}
 
     def of_session(self, session_id: str) -> list[Version]:
@@ -99,7 +103,9 @@ class Archives:
             for chain in chains:
                 # Another machine's copy outlives a `forget` here, and must not come back.
                 if store and self.forgotten.isdisjoint(chain.session_ids):
-                    version = found[chain.id] = self._versions.setdefault(chain.id, Version(chain))
+                    version = found[chain.id] = self._versions.setdefault(
+                        chain.id, Version(chain, self._shown)
+                    )
                     version.is_local |= store is self._local
                     if store not in version.stores:
                         version.stores.append(store)

@@ -1,7 +1,7 @@
 """From a session's id to its files in place, and the command that resumes it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -11,7 +11,9 @@ from typing import Protocol
 from khipumaq.config import Places, load_settings
 from khipumaq.errors import KhipumaqError, NotFoundError
 from khipumaq.ingest.labels import peek_records
-from khipumaq.model import Answer, Origin, Session
+from khipumaq.ingest.rewriting import rewritten
+from khipumaq.ingest.scrub import Scrubber
+from khipumaq.model import Answer, Chain, Origin, Session
 from khipumaq.resuming import folders
 from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.claude import ClaudeWriter
@@ -97,20 +99,39 @@ def _unrestorable(session: Session, reason: str) -> NotFoundError:
 
 @contextmanager
 def _archives(reach: Reach, session: Session) -> Iterator[Archives]:
+    scrubber = Scrubber(reach.visibility.redactor)
+
+    def shown(chain: Chain, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        # A fork's earlier turns may be in another session's file.
+        for session_id in chain.session_ids:
+            _require_shown(reach, session_id)
+        return rewritten(chain, chunks, scrubber)
+
+    _require_shown(reach, session.session_id)
     own = reach.unfiltered.session(session.session_id)
-    if own and reach.visibility.withholds(own.origin):
-        raise NotFoundError(
-            "A part of this session is local-only. Restore it from a terminal or from its folder,"
-            " or add --include-local-only."
-        )
     is_private = own and reach.visibility.privacy.is_local_only(own.origin)
     if not (reach.fleet and reach.database) or is_private:
-        yield Archives(reach.unfiltered, None)
+        yield Archives(reach.unfiltered, None, shown)
         return
     from khipumaq.store.arango import ArangoStore, Patience, connect
 
     with connect(reach.database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
-        yield Archives(reach.unfiltered, ArangoStore(connection))
+        yield Archives(reach.unfiltered, ArangoStore(connection), shown)
+
+
+def _require_shown(reach: Reach, session_id: str) -> None:
+    rules, own = reach.visibility, reach.unfiltered.session(session_id)
+    if own and rules.withholds(own.origin):
+        raise NotFoundError(
+            "A part of this session is local-only. Restore it from a terminal or from its folder,"
+            " or add --include-local-only."
+        )
+    if rules.hides_start_of(session_id) or rules.hides_part_of(session_id):
+        raise NotFoundError(
+            "A stored turn of this session ran in a folder that is now excluded. To restore it"
+            " whole, move that entry from `exclude` to `local_only`. `khipumaq show` prints the"
+            " other turns."
+        )
 
 
 def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answer:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # How long one question waits for a fleet store that is alive but slow.
 USUAL_SECONDS = 15.0
 WITHHELD = "Local-only projects are left out, except in their own folders and in a terminal."
+_ALL_HIDDEN = (
+    "There is nothing to show: the settings hide all that is stored. `khipumaq doctor` says more."
+)
 _NOTHING_SHOWN = (
     "Until the settings can be read, what is private is not known, so answers are given only in a"
     " terminal."
@@ -50,6 +53,7 @@ class Reach:
                 raise ConfigError(f"{error} {_NOTHING_SHOWN}") from None
             self.failure = str(error)
         self.visibility = Visibility(self.settings, caller, local)
+        self.visibility.require_folders()
         # This machine's store alone.
         self.own = Visible(local, self.visibility)
 
@@ -153,7 +157,9 @@ def ask(
     loss = backup.loss_notices(places)
 
     def told(notices: list[str]) -> list[str]:
-        """A store that was lost is not merely empty."""
+        """A store that was lost, or of which all is hidden, is not merely empty."""
+        if EMPTY in notices and reach.visibility.hides_any and reach.unfiltered.tally():
+            notices = [_ALL_HIDDEN if notice == EMPTY else notice for notice in notices]
         return loss + [notice for notice in notices if not (loss and notice == EMPTY)]
 
     with open_reach(places, seconds, is_patient, alone, caller) as reach:

@@ -14,15 +14,18 @@ from pathlib import Path
 from msgspec import structs
 
 from khipumaq.config import Settings
-from khipumaq.model import Card, Chain, Episode, Member, Origin, Session
+from khipumaq.errors import KhipumaqError
+from khipumaq.model import Card, Chain, Episode, Member, Origin, Place, Session
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
-from khipumaq.search.caller import TRUSTED, Caller, starting_folder
+from khipumaq.search import cuts
+from khipumaq.search.caller import Caller, starting_folder
 from khipumaq.search.covered import Covered
-from khipumaq.selection import Privacy
+from khipumaq.selection import Privacy, place_of
+from khipumaq.store.local import FOLDERS_NOTED, LAST_SWEEP
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.text import one_line
+from khipumaq.text import counted, one_line
 
 _TITLE_LENGTH = 100
 
@@ -53,6 +56,38 @@ class Visibility:
             return not all(known)
         folder = self._caller.folder
         return not (folder and self.privacy.is_local_only_folder(folder))
+
+    @cached_property
+    def callers_private_places(self) -> tuple[Place, ...]:
+        """The places that make the caller's session local-only, and with it all that it writes."""
+        places: list[Place] = []
+        for session_id in self._caller.session_ids if self.privacy.has_entries else ():
+            session = self._local.session(session_id)
+            if session and session.origin.cwd:
+                places += (session.origin.start, *session.origin.earlier)
+            elif folder := starting_folder(session_id, self._settings.places):
+                places.append(place_of(str(folder), self._settings.places.home))
+        return tuple(filter(self.privacy.keeps_here, places))
+
+    def notices_of_settings(self) -> list[str]:
+        """Say what looks mistaken in the settings, but name no project to a shared agent."""
+        notices, doubts = self.privacy.notices(), self._settings.doubts
+        if notices and self._caller.is_agent and self.withholds_local_only:
+            notices = [
+                f"Left out: {counted(len(notices), 'notice')} on entries that look mistaken, since"
+                " they name private projects. Run `khipumaq doctor` in a terminal."
+            ]
+        return [*doubts, *notices]
+
+    def require_folders(self) -> None:
+        """Refuse to answer from an older store, which does not know where its sessions went."""
+        local = self._local
+        is_old = local.value(LAST_SWEEP) and not local.value(FOLDERS_NOTED)
+        if is_old and not self._caller.is_trusted and self.hides_any:
+            raise KhipumaqError(
+                "Since the upgrade, the store has yet to find out which turns ran in private"
+                " folders. Run `khipumaq sweep`, and ask again."
+            )
 
     @property
     def hides_any(self) -> bool:
@@ -121,12 +156,20 @@ class Visibility:
 
     def episodes(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         shown = (e for e in episodes if not (self.hides(e.origin) or self.hides_key(e.key)))
-        return (masked_episode(each, self.redactor) for each in shown)
+        masked = (masked_episode(each, self.redactor) for each in shown)
+        return map(cuts.mended_episode, masked) if self._mends_cuts else masked
+
+    def title(self, title: str) -> str:
+        return cuts.without_cut_words(title) if self._mends_cuts else title
 
     def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
         """A card may draw on any part of its session. For a profile's words see `search.words`."""
         shown = (c for c in cards if not (self.hides(c.origin) or self.hides_part_of(c.session_id)))
         return (masked_card(each, self.redactor) for each in shown)
+
+    @cached_property
+    def _mends_cuts(self) -> bool:
+        return cuts.has_own_rules(self._settings)
 
     @cached_property
     def _own(self) -> set[Origin]:
@@ -153,14 +196,6 @@ class Visibility:
             return self.privacy.is_local_only(session.origin)
         folder = starting_folder(session_id, self._settings.places)
         return self.privacy.is_local_only_folder(folder) if folder else None
-
-
-def count_excluded(settings: Settings, local: SqliteStore) -> int:
-    """How many stored sessions `exclude` hides, in whole or in part."""
-    if not (hidden := Visibility(settings, TRUSTED, local).hidden):
-        return 0
-    whole = hidden.from_start and local.count_sessions(Filter(origins=hidden.from_start))
-    return (whole or 0) + len(hidden.parts)
 
 
 class Visible:
@@ -263,6 +298,7 @@ class Visible:
     def _session(self, session: Session, count: int) -> tuple[Session, int] | None:
         """A client may have named a session, or changed its branch, in a part that is hidden."""
         rules, shown = self._rules, masked_session(session, self._rules.redactor)
+        shown = structs.replace(shown, title=rules.title(shown.title))
         if not (rules.hides(session.origin) or rules.hides_part_of(session.session_id)):
             return shown, count
         if rules.hides(session.origin.without_places()):

@@ -286,7 +286,7 @@ def test_a_fork_that_is_made_in_an_excluded_folder_hides_nothing_of_its_original
     home.configure("[sources]\nexclude = diary")
     home.swept(session := Claude(SHOP).turn(*FIRST))
     assert said(home.swept(forked(session, DIARY))) == [FIRST]
-    assert not home.has_trace_of("diary")
+    assert not home.has_trace_of(DIARY)
 
 
 @pytest.mark.parametrize("copies", [True, False])

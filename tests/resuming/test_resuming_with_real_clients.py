@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 
+from khipumaq.sources.trail import LEFT_OUT
 from tests.support.client_homes import CLAUDE, CODEX
 from tests.support.custody import PHRASE
 from tests.support.home import Home, by_key
@@ -233,7 +234,8 @@ def test_codex_gives_another_persons_session_none_of_their_permissions(
 
 def test_codexs_index_of_a_file_deleted_by_hand_is_mended_as_the_notice_says(home, model):
     clients = RealClients(home, model.url)
-    clients.codex("What is this?", "--image", home.write("logo.png", png(200)))
+    # Redaction makes the restored file shorter than the one that Codex has indexed.
+    clients.codex(f"What is {TOKEN}?")
     session = home.swept()[0]["session_id"]
     shutil.rmtree(home.path / FOLDERS["codex"])
     assert f"`codex delete {session}`" in " ".join(home.json("restore", session)["notices"])
@@ -287,3 +289,30 @@ def test_a_redacted_session_goes_on_with_its_image(home, model, client):
     assert replies(conversation)[0].startswith("It says [redacted:")
     assert "iVBORw0KGgo" in json.dumps(conversation)
     assert len(by_key(home.swept()).keys() - before.keys()) == 1
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_a_session_goes_on_without_the_turn_that_was_left_out(home, model, client):
+    home.configure("[sources]\nexclude = diary")
+    clients = RealClients(home, model.url)
+    diary = home.write("diary/may.md", "A narwhal.").parent
+    model.reply = "One."
+    getattr(clients, client)("First")
+    session = home.swept()[0]["session_id"]
+    resume = {"claude": "claude --resume", "codex": "codex resume"}[client]
+    model.reply = "Of a narwhal."
+    if client == "claude":
+        model.calls = [("Bash", {"command": f"cd {diary} && cat may.md"})]
+        clients.paste(f"cd src/shop && {resume} {session}", "Summarise May")
+    else:
+        clients.paste(f"cd diary && {resume} {session}", "Summarise May")
+    model.reply = "Three."
+    clients.paste(f"cd src/shop && {resume} {session}", "Third")
+    assert [episode["user_message"] for episode in home.swept()].count(LEFT_OUT) == 1
+    assert not home.has_trace_of("narwhal")
+    shutil.rmtree(home.path / FOLDERS[client])
+    if client == "codex":
+        clients.codex_command("delete", "--force", session)
+    conversation = resumed(model, clients, home.json("restore", session)["command"])
+    assert replies(conversation) == ["One.", "Three."]
+    assert "narwhal" not in json.dumps(conversation)

@@ -5,10 +5,9 @@ import pty
 
 import pytest
 
-from khipumaq.config import load_settings
 from khipumaq.model import NOTE
 from khipumaq.search.reach import WITHHELD
-from khipumaq.search.visibility import count_excluded
+from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.sqlite import open_store
 from tests.support.checkout import Checkout
 from tests.support.failures import fixed
@@ -167,11 +166,6 @@ def test_a_fork_of_a_local_only_session_is_local_only(standin, laptop, copies_hi
     assert laptop.search("narwhalitis")["total"] == 0
 
 
-def excluded(home):
-    with open_store(home.store) as store:
-        return count_excluded(load_settings(home.variables), store)
-
-
 def test_an_exclusion_hides_from_everyone_until_it_is_lifted(home):
     diary = Checkout.new(home, "diary", None)
     home.swept(
@@ -181,9 +175,9 @@ def test_an_exclusion_hides_from_everyone_until_it_is_lifted(home):
     home.configure("[sources]\nexclude = diary")
     assert projects(diary.json("search", "walrus", OPTION)) == ["shop"]
     assert "nspeakable" not in in_terminal(diary, "dump")
-    assert (diary.json("notes")["notes"], excluded(home)) == ([], 1)
+    assert diary.json("notes")["notes"] == []
     home.configure("")
-    assert (diary.json("search", "walrus")["total"], excluded(home)) == (3, 0)
+    assert diary.json("search", "walrus")["total"] == 3
 
 
 def test_an_exclusion_hides_what_only_the_fleet_store_still_has(standin):
@@ -228,3 +222,98 @@ def test_superseding_a_masked_note_leaves_its_stored_text(home):
     assert shop.json("notes", "--all")["notes"][1]["text"] == "Bob has [redacted:badge]."
     with open_store(home.store) as store:
         assert b"EMP-123456" in next(store.cards(NOTE, [old])).data
+
+
+def visiting(laptop):
+    """Have the commands run by an agent whose session has been to the diary, and is back."""
+    shop, diary = str(laptop.shop.path), str(laptop.diary.path)
+    session = Claude(shop).turn("Hello", "Hi.").cd(diary).turn("May?", "Seen.").cd(shop)
+    laptop.swept(session.turn("Back", "Yes."))
+    laptop.variables["CLAUDE_CODE_SESSION_ID"] = session.id
+
+
+def test_what_a_local_only_session_writes_stays_here_in_any_folder(laptop, standin):
+    laptop.shop.run("remember", "Prices are decimal")
+    visiting(laptop)
+    assert not laptop.shop.json("remember", "Ada has narwhalitis")["shared"]
+    laptop.shop.run("claim", "the narwhalitis entries")
+    assert len(laptop.shop.json("notes")["notes"]) == 2
+    laptop.sweep("--all")
+    laptop.run("check")
+    assert not standin.has_trace_of("narwhalitis")
+    del laptop.variables["CLAUDE_CODE_SESSION_ID"]
+    assert "narwhalitis" not in "".join(laptop.shop.run(c).output for c in ("notes", "claims"))
+
+
+def test_a_shared_agent_is_not_told_which_entries_look_mistaken(laptop):
+    laptop.config.write_text(laptop.config.read_text().replace("= diary", "= dairy, layoffs"))
+
+    def told():
+        return laptop.shop.run("sweep").output + laptop.shop.run("doctor", code=1).output
+
+    assert (told().count("layoffs"), "diary" in told()) == (2, True)
+    laptop.variables["CLAUDECODE"] = "1"
+    assert [name for name in ("layoffs", "diary", "dairy") if name in told()] == []
+    assert told().count("2 notices") == 2
+
+
+def test_a_store_of_which_all_is_hidden_is_not_called_empty(home):
+    home.swept(Claude("/srv/web2").turn("Hello", "Hi."))
+    home.configure("[sources]\nexclude = web1")
+    for command in (["search", "Hello"], ["sessions"], ["describe"]):
+        output = home.run(*command).output
+        assert ("is empty" in output, "settings hide" in output) == (False, True)
+
+
+def test_an_upgraded_store_answers_an_agent_only_once_its_folders_are_known(laptop):
+    laptop.sql("DELETE FROM meta WHERE name = ?", FOLDERS_NOTED)
+    assert "khipumaq sweep" in laptop.shop.run("dump", code=1).stderr
+    laptop.sweep()
+    assert "Public." in laptop.shop.run("dump").stdout
+
+
+def test_a_new_pattern_also_covers_what_storage_cut_short(home):
+    badge = "EMP-" + "zorblax" * 6
+    session = Claude().user(f"{'w' * 75} {badge}").bash("ls", f"{badge} xy\n" * 2000).reply("Done.")
+    home.swept(session)
+    assert "zorblaxzorb" in home.json("sessions")["sessions"][0]["title"]
+    home.configure("[redaction.patterns]\nbadge = EMP-(?:zorblax){6}")
+    assert "zorb" not in home.run("sessions", "--json").stdout + home.run("dump").stdout
+
+
+def test_restore_masks_by_todays_rules_and_writes_no_hidden_turn(home):
+    session = Claude().turn("Badge EMP-123456", "Noted.").cd("/srv/diary").turn("May", "narwhal")
+    home.swept(session)
+    (file := home.path / session.name).unlink()
+    home.configure("[sources]\nexclude = diary")
+    assert "`local_only`" in home.run("restore", session.id, code=1).stderr
+    assert not file.exists()
+    home.configure("[redaction.patterns]\nbadge = EMP-\\d{6}")
+    home.run("restore", session.id)
+    assert "Badge [redacted:badge]" in file.read_text()
+    assert len(home.swept()) == 2
+
+
+@pytest.mark.parametrize(
+    "entries", ["- diary - Client Work", "Client Work - diary", r"diary, Client\ Work"]
+)
+def test_no_name_is_lost_to_a_dash_or_an_escaped_space(home, entries):
+    home.configure(f"[sources]\nexclude = {entries}")
+    names = ("diary", "Client Work", "shop")
+    episodes = home.swept(*(Claude(f"/srv/{name}").turn(name, "Hi.") for name in names))
+    assert said(episodes) == [("shop", "Hi.")]
+
+
+def test_a_sweep_tells_of_turns_left_out_for_a_folder_inside_another_project(home):
+    home.configure("[sources]\nexclude = api")
+    shop = Checkout.new(home, "shop", None).path
+    home.save(Claude(str(shop)).turn("Hello", "Hi.").cd(f"{shop}/apps/api").turn("Fix", "Done."))
+    turns, entry = home.sweep()["notices"]
+    assert ("1 turn" in turns, "inside the project shop" in entry) == (True, True)
+    home.configure(f"[sources]\nexclude = {shop}/apps/api")
+    assert not any("inside" in notice for notice in home.sweep()["notices"])
+
+
+def test_any_setting_in_an_unknown_section_stops_the_sweep(home):
+    home.configure("[fleet]\nnever_send = diary")
+    assert "[fleet], which is no section" in home.run("sweep", code=1).stderr
