@@ -11,6 +11,8 @@ _CUT = "\n[…]\n"
 # Secrets are written in these, and scripts without spaces between their words are not.
 _WORD = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 _LONGEST = 200
+# So little gives no secret away, and is most often a whole word or number.
+_HARMLESS = 4
 
 
 def has_own_rules(settings: Settings) -> bool:
@@ -43,9 +45,10 @@ def mended_episode(episode: Episode) -> Episode:
 def _mended(text: str) -> str:
     pieces = text.split(_CUT)
     pieces[:-1] = map(_before, pieces[:-1])
-    pieces[1:] = (piece[:_LONGEST].lstrip(_WORD) + piece[_LONGEST:] for piece in pieces[1:])
+    pieces[1:] = (_before(piece[::-1])[::-1] for piece in pieces[1:])
     return _CUT.join(pieces)
 
 
 def _before(text: str) -> str:
-    return text[:-_LONGEST] + text[-_LONGEST:].rstrip(_WORD)
+    rest = text[:-_LONGEST] + text[-_LONGEST:].rstrip(_WORD)
+    return rest if len(text) - len(rest) > _HARMLESS else text

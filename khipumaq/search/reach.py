@@ -53,7 +53,6 @@ class Reach:
                 raise ConfigError(f"{error} {_NOTHING_SHOWN}") from None
             self.failure = str(error)
         self.visibility = Visibility(self.settings, caller, local)
-        self.visibility.require_folders()
         # This machine's store alone.
         self.own = Visible(local, self.visibility)
 

@@ -14,7 +14,6 @@ from pathlib import Path
 from msgspec import structs
 
 from khipumaq.config import Settings
-from khipumaq.errors import KhipumaqError
 from khipumaq.model import Card, Chain, Episode, Member, Origin, Place, Session
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
@@ -22,7 +21,6 @@ from khipumaq.search import cuts
 from khipumaq.search.caller import Caller, starting_folder
 from khipumaq.search.covered import Covered
 from khipumaq.selection import Privacy, place_of
-from khipumaq.store.local import FOLDERS_NOTED, LAST_SWEEP
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import counted, one_line
@@ -78,16 +76,6 @@ class Visibility:
                 " they name private projects. Run `khipumaq doctor` in a terminal."
             ]
         return [*doubts, *notices]
-
-    def require_folders(self) -> None:
-        """Refuse to answer from an older store, which does not know where its sessions went."""
-        local = self._local
-        is_old = local.value(LAST_SWEEP) and not local.value(FOLDERS_NOTED)
-        if is_old and not self._caller.is_trusted and self.hides_any:
-            raise KhipumaqError(
-                "Since the upgrade, the store has yet to find out which turns ran in private"
-                " folders. Run `khipumaq sweep`, and ask again."
-            )
 
     @property
     def hides_any(self) -> bool:

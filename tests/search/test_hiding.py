@@ -7,7 +7,6 @@ import pytest
 
 from khipumaq.model import NOTE
 from khipumaq.search.reach import WITHHELD
-from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.sqlite import open_store
 from tests.support.checkout import Checkout
 from tests.support.failures import fixed
@@ -263,13 +262,6 @@ def test_a_store_of_which_all_is_hidden_is_not_called_empty(home):
     for command in (["search", "Hello"], ["sessions"], ["describe"]):
         output = home.run(*command).output
         assert ("is empty" in output, "settings hide" in output) == (False, True)
-
-
-def test_an_upgraded_store_answers_an_agent_only_once_its_folders_are_known(laptop):
-    laptop.sql("DELETE FROM meta WHERE name = ?", FOLDERS_NOTED)
-    assert "khipumaq sweep" in laptop.shop.run("dump", code=1).stderr
-    laptop.sweep()
-    assert "Public." in laptop.shop.run("dump").stdout
 
 
 def test_a_new_pattern_also_covers_what_storage_cut_short(home):
