@@ -114,7 +114,7 @@ def export(file: Path, project: str | None, is_local: bool, as_json: bool) -> No
         raise click.UsageError("With -, the snapshot is the output. Pipe it, and leave out --json.")
     settings, output = load_settings(os.environ), sys.stdout.buffer if is_piped else file
     with stages("Writing") as progress:
-        answer = exporting.export(settings, output, project, is_local, progress)
+        answer = exporting.export(settings, output, project, is_local, caller(), progress)
     answer = {"file": str(file)} | answer
     if is_piped:
         print_lines(render_custody.exported(answer), err=True)

@@ -62,8 +62,8 @@ class Chooser:
             raise NotFoundError(f"{given!r} is ambiguous: it starts {shown}. Give more of it.")
         return Choice(self._with_copies(found))
 
-    def project(self, name: str) -> Choice:
-        pairs = project_named(name, self._origins)
+    def project(self, name: str, rules: Visibility) -> Choice:
+        pairs = project_named(name, self._origins, rules.withholds_name)
         origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
         return Choice(
             self._with_copies(i for i, o in origins if o and (o.project, o.repository) in pairs)

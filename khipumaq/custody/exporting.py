@@ -27,6 +27,8 @@ from khipumaq.ingest import archive, images
 from khipumaq.ingest.fleet import open_fleet
 from khipumaq.ingest.job import Progress
 from khipumaq.model import Answer, Chain, Origin, Tombstone
+from khipumaq.search.caller import Caller
+from khipumaq.search.visibility import Visibility
 from khipumaq.store.protocol import Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 
@@ -91,6 +93,7 @@ def export(
     output: Path | BinaryIO,
     project: str | None,
     is_local: bool,
+    caller: Caller,
     progress: Progress,
 ) -> Answer:
     """Of this machine's store together with the fleet's, unless it `is_local`."""
@@ -107,7 +110,9 @@ def export(
                 for order in forgetting.orders(fleet.connection):
                     if order.session_id:
                         tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
-            job = _Export(local, stores, tombstones, project)
+            job = _Export(local, stores, tombstones)
+            if project is not None:
+                job.keep_to(project, Visibility(settings, caller, local))
             if isinstance(output, Path):
                 output = stack.enter_context(_new_file(output, job.covered, job.gone))
             return job.write(SnapshotWriter(output), progress)
@@ -121,7 +126,6 @@ class _Export:
         local: SqliteStore,
         stores: list[Store],
         tombstones: dict[str, Tombstone],
-        project: str | None,
     ) -> None:
         self._local, self._tombstones = local, tombstones
         self.gone = {*tombstones, *local.forgotten().note_ids, *local.forgotten_elsewhere()}
@@ -138,13 +142,12 @@ class _Export:
                 self._notes.setdefault(note.id, NoteEntry(note, from_fleet=store is not local))
             self._origins |= {i: session.origin for i, (session, _) in sessions_of(store).items()}
         self._origins = {i: origin for i, origin in self._origins.items() if i not in tombstones}
-        if project is not None:
-            self._keep_to(project)
 
-    def _keep_to(self, project: str) -> None:
+    def keep_to(self, project: str, rules: Visibility) -> None:
         chains = [copies[0][1] for copies in self._copies.values()]
         known = [*self._origins.values(), *(chain.origin for chain in chains)]
-        pairs = project_named(project, known + [note.card.origin for note in self._notes.values()])
+        known += (note.card.origin for note in self._notes.values())
+        pairs = project_named(project, known, rules.withholds_name)
 
         def is_in(origin: Origin) -> bool:
             return (origin.project, origin.repository) in pairs

@@ -61,14 +61,15 @@ def forget(
     swept = sweep(Job(settings, machine), Progress())
     with open_store(places.store, create=True) as local:
         chooser = Chooser([local, administered] if administered else [local])
-        choice = _choose(chooser, request, local, administered, settings, progress)
+        rules = Visibility(settings, caller, local)
+        choice = _choose(chooser, request, local, administered, settings, rules, progress)
         notices = _other_cases(chooser, choice, progress) + _caveats(
             request, choice, settings, administered is not None
         )
         if not administered and request.session and not any(map(chooser.is_held, choice.sessions)):
             choice, notices = Choice(), ["That session has been forgotten already."]
         answer: Answer = {
-            "sessions": list(chooser.described(choice, Visibility(settings, caller, local))),
+            "sessions": list(chooser.described(choice, rules)),
             "notes": [note.id for note in choice.notes],
             "claims": sorted(choice.claim_ids),
             "everywhere": administered is not None,
@@ -100,6 +101,7 @@ def _choose(
     local: SqliteStore,
     administered: "ArangoStore | None",
     settings: Settings,
+    rules: Visibility,
     progress: Progress,
 ) -> Choice:
     if request.needle:
@@ -109,7 +111,7 @@ def _choose(
         choice.claim_ids = claims_holding(request.needle, ledgers)
         return choice
     if request.project is not None:
-        return chooser.project(request.project)
+        return chooser.project(request.project, rules)
     forgotten = local.outbox.tombstoned()
     advice = "`khipumaq sessions` lists them."
     if administered:

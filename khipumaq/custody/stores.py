@@ -20,7 +20,7 @@ def notes_of(store: Store) -> Iterator[Card]:
 
 
 def project_named(
-    name: str, origins: Sequence[Origin], withholds: Callable[[Origin], bool] = lambda _: False
+    name: str, origins: Sequence[Origin], withholds: Callable[[Origin], bool]
 ) -> set[tuple[str, str]]:
     """The pairs of project and repository that are this one project.
 

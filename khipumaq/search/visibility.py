@@ -127,6 +127,10 @@ class Visibility:
         session = self._local.session(session_id)
         return self.hides(origin) or bool(session and self.hides(session.origin))
 
+    def withholds_name(self, origin: Origin) -> bool:
+        """Whether an error may not suggest this project."""
+        return self.withholds(origin) or self.origin(origin).project != origin.project
+
     def file(self, path: str) -> str:
         """A transcript's path as a report may name it, since it often holds the project's name."""
         masked = self.redactor.text(path)

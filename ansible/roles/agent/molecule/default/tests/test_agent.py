@@ -50,8 +50,9 @@ def test_uvx_runs_this_package_and_finds_what_another_user_shared():
     (hit,) = wait_for(hits, 60, "the index")
     episode = ask_fleet(MACHINE, "bob", "recall", hit["key"])
     assert (episode["project"], episode["person"]) == ("shop", "Zoë O'Neil")
-    own = ask_fleet(MACHINE, "ada", "describe")["projects"]
-    assert {each["project"] for each in own} == {"shop", "diary"}
+    for options, projects in (((), {"shop"}), (("--include-local-only",), {"shop", "diary"})):
+        own = ask_fleet(MACHINE, "ada", "describe", *options)["projects"]
+        assert {each["project"] for each in own} == projects
 
 
 def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
