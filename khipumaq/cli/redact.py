@@ -48,7 +48,8 @@ def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **serve
         if yes:
             return
         progress.end()
-        print_lines(_places(answer, with_texts=sys.stderr.isatty()), err=True)
+        is_person = sys.stderr.isatty() and caller(sys.stderr).is_trusted
+        print_lines(_places(answer, with_texts=is_person), err=True)
         if not (agreed := is_agreed(_question(answer), is_input_taken)):
             advice = " There was no answer: to redact without one, give --yes."
             raise KhipumaqError(f"Nothing was redacted.{advice * (agreed is None)}")

@@ -349,7 +349,9 @@ def test_a_backup_that_was_away_brings_back_all_but_the_text(home, harm):
     assert_gone(home, expected)
 
 
-def test_a_terminal_is_shown_what_a_rule_would_replace(home):
+@pytest.mark.parametrize("agent", [{}, {"CLAUDECODE": "1"}])
+def test_only_a_persons_terminal_is_shown_what_a_rule_would_replace(home, agent):
+    home.variables |= agent
     home.swept(Claude().turn("Log in", f"Used {PHRASE}."))
     home.configure(BADGE)
     ours, theirs = pty.openpty()
@@ -359,7 +361,7 @@ def test_a_terminal_is_shown_what_a_rule_would_replace(home):
     while b"Nothing was redacted" not in shown:
         shown += os.read(ours, 2**16)
     os.close(ours)
-    assert PHRASE.encode() in shown
+    assert (PHRASE.encode() in shown) == (not agent)
 
 
 def test_a_value_that_is_learned_later_leaves_the_sessions_before(home):
