@@ -172,6 +172,6 @@ def test_a_pattern_that_looks_mistaken_is_named_but_not_quoted(home, pattern):
     assert ("`badge`" in said, "EMP" in said) == (True, False)
 
 
-def test_another_programs_section_stops_nothing(home):
-    home.configure("[DEFAULT]\nretries = 3\n[logging]\nfolder = /var/log\nenabled = yes")
-    assert "[logging]" in load_settings(home.env).doubts[1]
+def test_an_unknown_section_stops_the_sweep_and_is_named(home):
+    home.configure("[logging]\nfolder = /var/log\nenabled = yes")
+    assert "[logging], which is no section" in home.run("sweep", code=1).stderr

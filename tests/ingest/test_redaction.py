@@ -277,7 +277,8 @@ def test_a_sweep_stores_no_everyday_form_and_changes_no_look_alike(home):
         session.bash(form.command, form.text + "\n")
     home.swept(session.reply("Done"))
     records = map(json.loads, b"".join(home.archived()).splitlines())
-    blocks = (block for record in records for block in record["message"]["content"])
+    messages = (record["message"] for record in records if record["type"] != "khipumaq.folders")
+    blocks = (block for message in messages for block in message["content"])
     outputs = [block["content"] for block in blocks if "tool_use_id" in block]
     stored = zip(SECRET_FORMS, outputs, strict=False)
     assert [form.written for form, output in stored if is_in(form.secret, output)] == []
