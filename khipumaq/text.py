@@ -2,6 +2,8 @@
 
 from khipumaq.patterns import regex
 
+# Stands where the middle of a text was left out.
+CUT = "\n[…]\n"
 _SURROGATE = regex("[\ud800-\udfff]")
 _ESCAPE_SEQUENCE = regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters other than tab and newline, and the marks that reorder a line.
@@ -39,8 +41,13 @@ def ends(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[…]\n{text[-half:]}"
+    return text[:half] + CUT + text[-half:]
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def all_counted(amounts: dict[str, int]) -> str:
+    """Such as "2 sessions and 1 note". A noun of which there is none is left out."""
+    return " and ".join(counted(number, noun) for noun, number in amounts.items() if number > 0)

@@ -16,7 +16,7 @@ from khipumaq.private import locked
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.heartbeat import Token
 from khipumaq.store.sqlite.originals import Archived, Originals, open_originals
-from khipumaq.text import counted
+from khipumaq.text import all_counted, counted
 
 _LOST = "The store was lost, emptied or replaced by an older copy"
 
@@ -178,7 +178,7 @@ def lacking(store: Originals, copy: Copy) -> str:
     ]
     tombstones = [each for each in copy.tombstones() if each.session_id not in forgotten]
     counts = {"transcript": len(chains), "note": len(notes), "tombstone": len(tombstones)}
-    return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    return all_counted(counts)
 
 
 def _lacks_chain(store: Originals, copy: Copy, kept: Archived, departed: set[str]) -> bool:

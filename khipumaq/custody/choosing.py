@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from khipumaq.custody.needle import Needle
-from khipumaq.custody.stores import notes_of, project_named, sessions_of
+from khipumaq.custody.stores import project_named, sessions_of
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.ingest import archive
 from khipumaq.ingest.entangled import left_without_lines
@@ -16,9 +16,11 @@ from khipumaq.search.projects import Projects
 from khipumaq.search.visibility import Visibility
 from khipumaq.selection import Selection
 from khipumaq.sources.table import has_parser, new_parser
+from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import Store
 from khipumaq.text import encodable, one_line
 
+_FEW = 10
 _CANDIDATES = 5
 
 
@@ -121,8 +123,8 @@ class Chooser:
                 "fork_of": fork_of or None,
             }
 
-    def count(self) -> int:
-        return len({*self._sessions, *self._archived})
+    def is_most(self, sessions: int) -> bool:
+        return sessions > max(_FEW, len({*self._sessions, *self._archived}) // 2)
 
     def is_held(self, session_id: str) -> bool:
         return self._origin(session_id) is not None

@@ -21,7 +21,7 @@ from khipumaq.custody.snapshot_file import (
     SnapshotWriter,
     TombstoneEntry,
 )
-from khipumaq.custody.stores import notes_of, project_named, sessions_of
+from khipumaq.custody.stores import project_named, sessions_of
 from khipumaq.errors import DamagedError, FleetError, SnapshotError
 from khipumaq.ingest import archive, images
 from khipumaq.ingest.fleet import open_fleet
@@ -29,8 +29,10 @@ from khipumaq.ingest.job import Progress
 from khipumaq.model import Answer, Chain, Origin, Tombstone
 from khipumaq.search.caller import Caller
 from khipumaq.search.visibility import Visibility
+from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import Store
 from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.sqlite.codec import has_digest
 
 # A chain up to this size is read once; a longer one is counted first and then read again.
 _HELD_BYTES = 64 * 2**20
@@ -200,7 +202,7 @@ class _Export:
             for attachment in self._local.attachments(chain_id):
                 if attachment.digest in written:
                     continue
-                if images.attachment_of(attachment.data).digest == attachment.digest:
+                if has_digest(attachment.data, attachment.digest):
                     writer.add_attachment(attachment)
                     written.add(attachment.digest)
                 else:

@@ -23,13 +23,12 @@ from khipumaq.redaction import Redactor
 from khipumaq.search.caller import Caller
 from khipumaq.search.visibility import Visibility
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.text import counted
+from khipumaq.text import all_counted, counted
 
 if TYPE_CHECKING:
     from khipumaq.store.arango import ArangoStore
 
 _NAMED = 3
-_FEW = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def forget(
             "everywhere": administered is not None,
         }
         if choice.sessions or choice.notes or choice.claim_ids:
-            is_most = len(choice.sessions) > max(_FEW, chooser.count() // 2)
+            is_most = chooser.is_most(len(choice.sessions))
             confirm(answer, is_most and request.needle is not None)
             if administered:
                 notices = _order(choice, local, administered, settings) + notices
@@ -131,11 +130,11 @@ def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[s
     if not choice.needle or choice.needle.ignores_case:
         return []
     wider = chooser.matching(Needle(choice.needle.text, ignore_case=True), progress)
-    more = (
-        (len(wider.sessions.keys() - choice.sessions), "more session"),
-        (len(wider.notes) - len(choice.notes), "more note"),
-    )
-    amount = " and ".join(counted(number, noun) for number, noun in more if number > 0)
+    more = {
+        "more session": len(wider.sessions.keys() - choice.sessions),
+        "more note": len(wider.notes) - len(choice.notes),
+    }
+    amount = all_counted(more)
     return [f"With --ignore-case, the text is in {amount}."] if amount else []
 
 

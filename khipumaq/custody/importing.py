@@ -40,7 +40,7 @@ from khipumaq.selection import Privacy
 from khipumaq.sources.table import has_parser
 from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.text import counted, one_line
+from khipumaq.text import all_counted, counted, one_line
 
 
 @dataclass
@@ -198,8 +198,7 @@ class _Import:
         if removed and not may_remove(listing):
             new = [each for each in new if each.session_id not in doomed]
             self._notes = [note for note in self._notes if note.card.id not in notes]
-            amounts = ((len(doomed), "session"), (len(notes), "note"))
-            kept = " and ".join(counted(n, noun) for n, noun in amounts if n)
+            kept = all_counted({"session": len(doomed), "note": len(notes)})
             self.notices.append(
                 f"Kept {kept} that the snapshot has as forgotten. To forget the same here, import"
                 " it again with --yes."

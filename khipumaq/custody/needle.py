@@ -18,7 +18,7 @@ from khipumaq.model import Episode, Origin
 from khipumaq.patterns import regex
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
 from khipumaq.redaction.marks import MARK, has_mark
-from khipumaq.store.terms import fold
+from khipumaq.store.terms import HUMP, fold
 from khipumaq.text import encodable, without_escapes
 
 # A record, a tool's arguments in it, and a JSON file quoted in those.
@@ -28,11 +28,10 @@ _COLOUR = r"\[[0-?]*[ -/]*[@-~]"
 _HALF = r"[dD][89abAB][0-9a-fA-F]{2}\\{1,8}u"
 _ESCAPE = rf"\\\\{{0,7}}u(?:001[bB]{_COLOUR}|(?:{_HALF})?[0-9a-fA-F]{{4}})"
 _NOT_ASCII = r"[^\x00-\x7f]"
-_HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 # What is read as something else: in plain text, in text that is itself JSON, and in code.
 _IN_PLAIN = rf"\x1b{_COLOUR}|{_NOT_ASCII}"
 _IN_JSON = rf"{_IN_PLAIN}|{_ESCAPE}|\\{{1,8}}[nrt]"
-_IN_CODE = rf"{_IN_JSON}|{_HUMP}"
+_IN_CODE = rf"{_IN_JSON}|{HUMP}"
 _ESCAPES = regex(_ESCAPE)
 _RUNS = regex(rf"{_NOT_ASCII}{_NOT_ASCII}*")
 _ACCENTS = regex(r"(?:[\u0300-\u036f]|\\{1,8}u03[0-6][0-9a-fA-F])+")

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from khipumaq.config import Settings
-from khipumaq.custody.stores import notes_of, sessions_of
+from khipumaq.custody.stores import sessions_of
 from khipumaq.ingest import scanning
 from khipumaq.model import Chain
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
 from khipumaq.selection import Privacy
 from khipumaq.sources.trail import LEFT_OUT
+from khipumaq.store.cards import notes_of
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
 

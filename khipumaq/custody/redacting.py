@@ -16,7 +16,6 @@ from khipumaq.custody.client_files import files_holding
 from khipumaq.custody.forgetting import forget_own, old_collections
 from khipumaq.custody.needle import Needle, places_of
 from khipumaq.custody.previews import Preview
-from khipumaq.custody.stores import notes_of
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.ingest import archive, erasing, scanning
 from khipumaq.ingest.fleet import open_fleet
@@ -35,6 +34,7 @@ from khipumaq.redaction import Redactor, remember
 from khipumaq.search.caller import Caller
 from khipumaq.search.visibility import Visibility
 from khipumaq.selection import Privacy
+from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.text import counted
@@ -42,7 +42,6 @@ from khipumaq.text import counted
 if TYPE_CHECKING:
     from khipumaq.store.arango import ArangoStore
 
-_FEW = 10
 _NAMED = 3
 
 
@@ -135,7 +134,7 @@ class _Job:
     @property
     def is_common(self) -> bool:
         holding = {each for chains in self._chains for c in chains for each in c.session_ids[-1:]}
-        return bool(self._needle) and len(holding) > max(_FEW, self._chooser.count() // 2)
+        return bool(self._needle) and self._chooser.is_most(len(holding))
 
     def plan(self, trial: Settings) -> None:
         """Find out what would change, and change nothing."""

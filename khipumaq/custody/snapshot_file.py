@@ -17,7 +17,7 @@ import zstandard
 from khipumaq.errors import SnapshotError
 from khipumaq.ingest import images
 from khipumaq.model import Attachment, Card, Chain, Tombstone
-from khipumaq.store.sqlite.codec import MAX_CHUNK_BYTES
+from khipumaq.store.sqlite.codec import MAX_CHUNK_BYTES, has_digest
 
 FORMAT = 2
 _BLOCK_BYTES = 2**20
@@ -170,6 +170,6 @@ class SnapshotReader:
         if not 0 < entry.size <= 2 * images.MAX_BYTES:
             raise self.refusal(f"an attachment in it is empty or over {images.MAX_BYTES >> 20} MiB")
         data = msgspec.json.decode(plain.read(entry.size), type=bytes)
-        if images.attachment_of(data).digest != entry.digest:
+        if not has_digest(data, entry.digest):
             raise self.refusal("an attachment in it does not match its digest")
         return data

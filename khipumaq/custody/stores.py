@@ -1,9 +1,9 @@
 """Lists what one store or two hold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.model import NOTE, Card, Origin, Session
+from khipumaq.model import Origin, Session
 from khipumaq.search.projects import Projects, nearest_names
 from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.text import encodable, one_line
@@ -13,10 +13,6 @@ _NO_LIMIT = 2**31 - 1
 
 def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:
     return {row[0].session_id: row for row in store.sessions(EVERYTHING, _NO_LIMIT)}
-
-
-def notes_of(store: Store) -> Iterator[Card]:
-    return store.cards(NOTE, list(store.stamps(NOTE, EVERYTHING)))
 
 
 def project_named(

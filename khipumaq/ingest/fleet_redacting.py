@@ -20,9 +20,10 @@ from khipumaq.redaction import Redactor, remember
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.arango import ArangoStore, forgetting
+from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.text import counted
+from khipumaq.text import all_counted
 
 # The named value that lists the orders that this machine is done with.
 _OBEYED = "obeyed_redactions"
@@ -140,8 +141,7 @@ def obey(
     local.purge(erasing.READER_SECONDS)
     value = msgspec.json.encode(sorted(_obeyed(local) | done)).decode()
     local.swap(_OBEYED, local.value(_OBEYED), value)
-    amounts = ((len(session_ids), "session"), (len(notes), "note"))
-    if counts := " and ".join(counted(number, noun) for number, noun in amounts if number):
+    if counts := all_counted({"session": len(session_ids), "note": len(notes)}):
         notices.insert(0, f"On the administrator's order, this machine has redacted {counts}.")
     return notices
 
@@ -184,7 +184,7 @@ class _Obeying:
     def _changed_notes(self, redactor: Redactor) -> Iterator[Card]:
         from khipumaq.knowledge.notes import redacted_note
 
-        for note in self._local.cards(NOTE, list(self._local.stamps(NOTE, EVERYTHING))):
+        for note in notes_of(self._local):
             if (new := redacted_note(self._notes.get(note.id, note), redactor)) != note:
                 yield new
 

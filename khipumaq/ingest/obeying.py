@@ -8,7 +8,7 @@ from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Order, Tombstone
 from khipumaq.store.arango import ArangoStore, forgetting
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.text import counted
+from khipumaq.text import all_counted, counted
 
 
 def hear(local: SqliteStore, places: Places, fleet: ArangoStore) -> list[str]:
@@ -49,8 +49,8 @@ def obey(
     if not (batch.tombstones or batch.cards):
         return []
     held = sum(local.session(each.session_id) is not None for each in batch.tombstones)
-    counts = [counted(n, noun) for n, noun in ((held, "session"), (len(batch.cards), "note")) if n]
-    told = f"On the administrator's order, this machine has forgotten {' and '.join(counts)}."
+    counts = all_counted({"session": held, "note": len(batch.cards)})
+    told = f"On the administrator's order, this machine has forgotten {counts}."
     return [told] * bool(counts) + erasing.erase(local, places, batch, holds)
 
 

@@ -20,10 +20,11 @@ from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.scanning import changes
 from khipumaq.ingest.scrub import Scrubber
-from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Place, Session, Visit
+from khipumaq.model import Batch, Card, Chain, Episode, Origin, Session
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_episode, masked_origin, masked_session
-from khipumaq.store.protocol import EVERYTHING, Filter, Store
+from khipumaq.store.cards import notes_of
+from khipumaq.store.protocol import Filter, Store
 from khipumaq.store.sqlite import SqliteStore, scratch_store
 
 
@@ -111,7 +112,7 @@ def redact_remembered(local: SqliteStore, places: Places) -> bool:
     redactor, now = Redactor(Settings(places), only_remembered=True), times.stamp(times.now())
     session_ids = {change.session_id for change in changes(local, local.chains(), redactor)}
     redact_local(local, session_ids, Redaction(redactor, now), Progress())
-    notes = local.cards(NOTE, list(local.stamps(NOTE, EVERYTHING)))
+    notes = notes_of(local)
     cards = [stamped(new, now) for note in notes if (new := redacted_note(note, redactor)) != note]
     local.overwrite(Batch(cards=cards), ())
     return bool(session_ids or cards)
@@ -164,7 +165,7 @@ def _episodes(store: Store, family: Family) -> dict[str, Episode]:
 
 
 def _episode(stored: Episode, made: Episode | None, redactor: Redactor) -> Episode:
-    stored = structs.replace(stored, origin=_origin(stored.origin, redactor))
+    stored = structs.replace(stored, origin=masked_origin(stored.origin, redactor))
     # The fleet store can have an episode ahead of its lines.
     if not made or len(made.steps) != len(stored.steps) or (stored.response and not made.response):
         return masked_episode(stored, redactor)
@@ -175,21 +176,4 @@ def _episode(stored: Episode, made: Episode | None, redactor: Redactor) -> Episo
 def _session(stored: Session, made: Session | None, redactor: Redactor) -> Session:
     # A title is cut short too.
     title = made.title if made and made.title_rank == stored.title_rank else stored.title
-    visits = tuple(Visit(_place(each.place, redactor), each.since) for each in stored.visits)
-    origin = _origin(stored.origin, redactor)
-    return masked_session(
-        structs.replace(stored, title=title, origin=origin, visits=visits), redactor
-    )
-
-
-def _origin(origin: Origin, redactor: Redactor) -> Origin:
-    """With the other folders that its session worked in, which no answer or upload has."""
-    return structs.replace(
-        masked_origin(origin, redactor),
-        current=tuple(_place(place, redactor) for place in origin.current),
-        earlier=tuple(_place(place, redactor) for place in origin.earlier),
-    )
-
-
-def _place(place: Place, redactor: Redactor) -> Place:
-    return Place(*map(redactor.text, structs.astuple(place)))
+    return masked_session(structs.replace(stored, title=title), redactor)

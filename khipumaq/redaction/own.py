@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import re2
@@ -34,7 +35,7 @@ class OwnPatterns:
     def __bool__(self) -> bool:
         return bool(self._patterns)
 
-    @property
+    @cached_property
     def trigger(self) -> str | None:
         """A pattern that raw JSON matches wherever these match its strings, if there is one."""
         if not all(len(source) < 500 and _IS_PLAIN.fullmatch(source) for _, source in self.sources):

@@ -6,8 +6,8 @@ from khipumaq.config import Settings
 from khipumaq.model import Episode
 from khipumaq.redaction import printed
 from khipumaq.redaction.known import KnownValues
+from khipumaq.text import CUT
 
-_CUT = "\n[…]\n"
 # Secrets are written in these, and scripts without spaces between their words are not.
 _WORD = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 _LONGEST = 200
@@ -43,10 +43,10 @@ def mended_episode(episode: Episode) -> Episode:
 
 
 def _mended(text: str) -> str:
-    pieces = text.split(_CUT)
+    pieces = text.split(CUT)
     pieces[:-1] = map(_before, pieces[:-1])
     pieces[1:] = (_before(piece[::-1])[::-1] for piece in pieces[1:])
-    return _CUT.join(pieces)
+    return CUT.join(pieces)
 
 
 def _before(text: str) -> str:

@@ -12,6 +12,7 @@ from khipumaq.config import Places
 from khipumaq.model import Chain
 from khipumaq.sources.fields import Json
 from khipumaq.sources.parser import Parser
+from khipumaq.text import CUT
 from khipumaq.windows import Windows
 
 DOCUMENT_LIMIT = 40 * 2**20
@@ -166,6 +167,6 @@ def read_side_file(path: Path, limit: int) -> str:
             start = file.read(limit // 2).rpartition(b"\n")[0]
             file.seek(-(limit // 2), os.SEEK_END)
             end = file.read(limit // 2).partition(b"\n")[2]
-            return "\n[…]\n".join(part.decode("utf-8-sig", "replace") for part in (start, end))
+            return CUT.join(part.decode("utf-8-sig", "replace") for part in (start, end))
     except OSError:
         return ""

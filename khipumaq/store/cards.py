@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from khipumaq.model import Card
+from khipumaq.model import NOTE, Card
+from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.store.sqlite import SqliteStore
 
 PROFILE = "profile"
@@ -58,3 +59,7 @@ def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Da
     for card in cards:
         with suppress(msgspec.DecodeError):
             yield card, decoder.decode(card.data)
+
+
+def notes_of(store: Store) -> Iterator[Card]:
+    return store.cards(NOTE, list(store.stamps(NOTE, EVERYTHING)))

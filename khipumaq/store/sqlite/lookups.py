@@ -8,6 +8,8 @@ from khipumaq.store import left_out
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies
 from khipumaq.store.sqlite.codec import Codec, packed_key, unpacked_key
 
+CHUNKS = "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
+
 
 class Lookups:
     def __init__(self, db: sqlite3.Connection, codec: Codec) -> None:
@@ -45,19 +47,13 @@ class Lookups:
 
     def chunk(self, chain_id: str, number: int) -> Chunk | None:
         row = self._db.execute(
-            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
-            " WHERE chain = ? AND number = ?",
-            (chain_id, number),
+            f"{CHUNKS} WHERE chain = ? AND number = ?", (chain_id, number)
         ).fetchone()
         return Chunk(*row) if row else None
 
     def chunks_after(self, seq: int) -> Iterator[Chunk]:
         """Those that were written after this sequence number, in that order."""
-        rows = self._db.execute(
-            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
-            " WHERE seq > ? ORDER BY seq",
-            [seq],
-        )
+        rows = self._db.execute(f"{CHUNKS} WHERE seq > ? ORDER BY seq", [seq])
         return (Chunk(*row) for row in rows)
 
     def attachments(self, chain_id: str) -> Iterator[Attachment]:

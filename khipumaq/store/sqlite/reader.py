@@ -10,7 +10,7 @@ from khipumaq.model import NOTE, Card, Chain, Chunk, Episode, Member, Origin, Se
 from khipumaq.store.protocol import Filter, Match, Scored, Tally
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
-from khipumaq.store.sqlite.lookups import Lookups
+from khipumaq.store.sqlite.lookups import CHUNKS, Lookups
 
 _LAST_CHARACTER = "\U0010ffff"
 # Every question asks for all origins, which seldom change.
@@ -84,11 +84,7 @@ class Reader(Lookups):
         return [self._codec.unpack(body, Chain) for (body,) in rows]
 
     def chunks(self, chain_id: str) -> Iterator[Chunk]:
-        rows = self._db.execute(
-            "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
-            " WHERE chain = ? ORDER BY number",
-            [chain_id],
-        )
+        rows = self._db.execute(f"{CHUNKS} WHERE chain = ? ORDER BY number", [chain_id])
         return (Chunk(*row) for row in rows)
 
     def digests(self, chain_id: str) -> list[str]:
