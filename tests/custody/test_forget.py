@@ -291,14 +291,22 @@ def test_a_restored_store_forgets_again(home, leak, tmp_path):
     assert_only_the_leak_is_gone(home)
 
 
-def test_a_forget_that_is_cut_off_is_finished_by_the_next_sweep(home, leak, monkeypatch):
+def has_residue(home):
+    with open_store(home.store) as store:
+        return store.inspection.has_residue()
+
+
+@pytest.mark.parametrize("command", ["sweep", "check"])
+def test_a_forget_that_is_cut_off_is_finished_later(home, leak, monkeypatch, command):
     def interrupt(database, seconds):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(StoreFile, "empty_log", interrupt)
         home.run("forget", leak.id, "--yes", code=1)
-    home.run("check")
+    assert has_residue(home)
+    home.run(command)
+    assert not has_residue(home)
     assert PHRASE.encode() not in home.store.read_bytes()
     home.sweep()
     assert_only_the_leak_is_gone(home)

@@ -1,5 +1,8 @@
 """What a machine's `redact` reaches, what the administrator's does, and what is never sent."""
 
+import base64
+import re
+
 import pytest
 
 from khipumaq.ingest import archive
@@ -10,7 +13,7 @@ from tests.custody.test_redact import BADGE, MARK, as_redacted, telling
 from tests.support.checkout import Checkout
 from tests.support.custody import PHRASE, cards, fixing, ids, leaking, notes
 from tests.support.fleet import at_request, is_write
-from tests.support.home import by_key
+from tests.support.home import _frames_in, by_key
 from tests.support.transcripts import Claude, Codex
 
 
@@ -72,6 +75,12 @@ def test_the_text_is_never_sent(standin, pair):
     pair[0].sweep()
     assert any(MARK in request for request in sent)
     assert not any(PHRASE in request for request in sent)
+    # Chunks and notes travel as base64.
+    runs = (run for request in sent for run in re.findall(r"['\"]([\w+/]{16,}=*)['\"]", request))
+    packed = [base64.b64decode(run + "==") for run in runs if len(run) % 4 == 0 and "_" not in run]
+    plain = [each for data in packed for each in (data, *_frames_in(data))]
+    assert any(MARK.encode() in each for each in plain)
+    assert not any(PHRASE.encode() in each for each in plain)
 
 
 def test_a_machine_that_is_gone_is_redacted_and_can_be_restored(standin, pair):

@@ -176,14 +176,10 @@ def test_a_text_of_the_wrong_size_is_refused(settings, size):
         remember(settings.places, ["a" * size])
 
 
-def save(home, session):
-    return session.save(home) if hasattr(session, "save") else home.save(session)
-
-
 @pytest.mark.parametrize("client", [Claude, Codex, Gemini, OpenCode])
 def test_the_output_of_a_command_that_prints_a_secret_is_not_stored(home, client):
     session = client().user("Log in").bash("echo $DB_PASSWORD", f"{CHOSEN}\n")
-    save(home, session.bash("cat release", "Spring2025!\n").reply("Done"))
+    session.bash("cat release", "Spring2025!\n").reply("Done").save(home)
     home.sweep()
     assert CHOSEN.encode() not in home.everything_stored()
     assert "Spring2025!" in str(home.dump())

@@ -330,18 +330,21 @@ def test_a_secret_is_found_however_deep_in_json_it_is_and_however_escaped(redact
     text = "first line\n" + context.format(secret)
     telling = max(secret.split(), key=len)[-8:]
     everything_escaped = "".join(f"\\u{ord(character):04x}" for character in text)
+    damaged = line({"text": text})[:-3] + b"\n"
     for data in (
         line({"text": text}),
         line({"arguments": json.dumps({"cmd": text})}),
         line({"input": f"run({json.dumps({'output': json.dumps([text])})})"}),
         line({"text": text}).replace(b"/", b"\\/"),
         f'{{"text":"{everything_escaped}"}}\n'.encode(),
-        line({"text": text})[:-3] + b"\n",
+        damaged,
     ):
         result = scrubbed(redactor, data)
         assert telling not in result.data.decode()
         # In a damaged line, the lines of a key cannot be told from those of an image.
-        assert re.search(r"\[redacted:|\[image removed", result.data.decode())
+        is_like_an_image = data == damaged and "PRIVATE KEY" in text
+        mark = r"\[redacted:|\[image removed" if is_like_an_image else r"\[redacted:"
+        assert re.search(mark, result.data.decode())
         assert json.loads(result.data) == result.record
 
 
