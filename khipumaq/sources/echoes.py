@@ -6,10 +6,10 @@ and the transcript's episode replaces that key, whichever comes first. Stored ke
 
 from datetime import datetime
 
-from msgspec import Struct, field
+from msgspec import field
 
 from khipumaq.patterns import regex
-from khipumaq.sources.fields import derived_key
+from khipumaq.sources.fields import State, derived_key
 
 _IMAGE_MARK = regex(r"\[Image #\d+\]")
 # The clients part a prompt's two records by milliseconds. This leaves room for a slow machine.
@@ -17,7 +17,7 @@ _SLACK_SECONDS = 2
 _PERIOD_SECONDS = 10
 
 
-class Echoes(Struct, omit_defaults=True):
+class Echoes(State):
     """Counts one session's prompts, since the same words may be typed again."""
 
     repeats: dict[str, int] = field(default_factory=dict)

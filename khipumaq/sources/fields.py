@@ -8,6 +8,8 @@ import json
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
+
 from khipumaq.patterns import regex
 from khipumaq.text import encodable
 
@@ -25,6 +27,14 @@ _VALUE = regex(r'"[^"]*"?|[\[{]|[^\s,:"\[\]{}]+')
 
 class BadRecordError(Exception):
     """A record that cannot be understood. The message must not quote it."""
+
+
+class State(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A parser, or a part of one, whose fields are saved with the read position.
+
+    A saved state with a field that has since been renamed or removed does not load, and its file
+    is read again from the start. To change what a field means, rename it.
+    """
 
 
 def text(value: object) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
-from msgspec import Struct, convert, field, structs
+from msgspec import convert, field, structs
 
 from khipumaq.model import Batch, Episode, Member, Origin, Place, Session, TitleRank
 from khipumaq.sources.echoes import Echoes
-from khipumaq.sources.fields import BadRecordError, Json, identifier, mapping, text
+from khipumaq.sources.fields import BadRecordError, Json, State, identifier, mapping, text
 from khipumaq.sources.marks import KEPT_KEYS_FIELD
 from khipumaq.sources.steps import NAME_LIMIT
 from khipumaq.sources.thread import Draft, Moment
@@ -38,7 +38,7 @@ KEYS_RECORD = "khipumaq.keys"
 _UNKNOWN = Origin("", "", "", "", "")
 
 
-class Parser(Struct, omit_defaults=True):
+class Parser(State):
     """Reads one transcript's records in order.
 
     The fields are the whole state and are saved with the read position, so reading a file in

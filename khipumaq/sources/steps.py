@@ -3,11 +3,10 @@
 import re
 
 import msgspec
-from msgspec import Struct
 
 from khipumaq.model import FILE_READERS, RECORD_NOTE, Step
 from khipumaq.patterns import regex
-from khipumaq.sources.fields import Json, listed, mapping, text
+from khipumaq.sources.fields import Json, State, listed, mapping, text
 from khipumaq.text import ends, without_escapes
 
 # In characters. Longer text keeps its start and its end.
@@ -51,7 +50,7 @@ _OWN_COMMAND = regex(
 )
 
 
-class Call(Struct, omit_defaults=True):
+class Call(State):
     id: str
     tool: str
     input: str = ""

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from msgspec import Struct, field
+from msgspec import field
 
+from khipumaq.sources.fields import State
 from khipumaq.sources.steps import Call
 from khipumaq.text import ends
 
@@ -15,7 +16,7 @@ REASONING_LIMIT = 200_000
 REPEATED_PROMPT_LIMIT = 50_000
 
 
-class Moment(Struct, omit_defaults=True):
+class Moment(State):
     """What a record says about when and where it was written."""
 
     ts: str
@@ -28,7 +29,7 @@ class Moment(Struct, omit_defaults=True):
     agent_id: str = ""
 
 
-class Draft(Struct, omit_defaults=True):
+class Draft(State):
     """An episode that may still change."""
 
     key: str
@@ -48,7 +49,7 @@ class Draft(Struct, omit_defaults=True):
     twin: str = ""
 
 
-class Thread(Struct, omit_defaults=True):
+class Thread(State):
     """The main conversation or one subagent's. Drafts to store collect in `changed`."""
 
     prompt: str = ""

@@ -9,10 +9,11 @@ import posixpath
 from enum import Enum
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import field
 
 from khipumaq.model import Place, Record, Visit, first_visits
 from khipumaq.patterns import regex
+from khipumaq.sources.fields import State
 
 FOLDERS_RECORD = "khipumaq.folders"
 LEFT_OUT_RECORD = "khipumaq.left_out"
@@ -80,7 +81,7 @@ class Move(Record, frozen=True):
     since: str
 
 
-class Trail(Struct, omit_defaults=True):
+class Trail(State):
     """The part of a parser's state that says where the session has worked."""
 
     cwd: str = ""

@@ -7,22 +7,22 @@ therefore kept as an open end, which the message replaces if it comes.
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import field
 
 from khipumaq.sources.claude.prompts import typed
 from khipumaq.sources.echoes import Echoes
-from khipumaq.sources.fields import Json, derived_key
+from khipumaq.sources.fields import Json, State, derived_key
 from khipumaq.sources.thread import Draft, Moment
 
 MAX_QUEUED = 50
 
 
-class Queued(Struct):
+class Queued(State):
     draft: Draft
     state: Literal["queued", "dequeued", "removed"] = "queued"
 
 
-class PromptQueue(Struct, omit_defaults=True):
+class PromptQueue(State):
     entries: list[Queued] = field(default_factory=list)
     delivered: list[Draft] = field(default_factory=list)
     given_up: list[Draft] = field(default_factory=list)

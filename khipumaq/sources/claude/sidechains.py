@@ -4,16 +4,16 @@ Since 2.0 each has a file and an `agentId`. In 1.0 they run side by side in the 
 and only `parentUuid` tells them apart.
 """
 
-from msgspec import Struct, field
+from msgspec import field
 
-from khipumaq.sources.fields import Json, blocks, identifier, mapping
+from khipumaq.sources.fields import Json, State, blocks, identifier, mapping
 from khipumaq.sources.thread import Draft, Thread
 
 MAX_THREADS = 32
 MAX_LINKS = 256
 
 
-class Sidechains(Struct, omit_defaults=True):
+class Sidechains(State):
     # Least recently used first.
     threads: dict[str, Thread] = field(default_factory=dict)
     # The subagent of each recent record.

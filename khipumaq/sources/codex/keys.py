@@ -7,10 +7,10 @@ the thread that the history began in, and the prompt. Stored keys depend on all 
 
 import re
 
-from msgspec import Struct, field
+from msgspec import field
 
 from khipumaq.patterns import regex
-from khipumaq.sources.fields import derived_key
+from khipumaq.sources.fields import State, derived_key
 
 UUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -19,7 +19,7 @@ _TWIN_READ = 1000
 _TWIN_LETTERS = 200
 
 
-class Keys(Struct, omit_defaults=True):
+class Keys(State):
     first_thread: str = ""
     turn_id: str = ""
     repeats_in_thread: dict[str, int] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Keys(Struct, omit_defaults=True):
         return derived_key(first, seen) if seen else first
 
 
-class Twins(Struct, omit_defaults=True):
+class Twins(State):
     """Names a reply by its thread and words, the only things that its outline shares with it."""
 
     repeats: dict[str, int] = field(default_factory=dict)

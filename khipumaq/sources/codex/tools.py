@@ -8,12 +8,13 @@ and its status, under an id of its own.
 import shlex
 from typing import TypeVar
 
-from msgspec import Struct, field
+from msgspec import field
 
 from khipumaq.patterns import regex
 from khipumaq.sources.codex.outputs import read_output
 from khipumaq.sources.fields import (
     Json,
+    State,
     block_text,
     derived_key,
     embedded_json,
@@ -38,7 +39,7 @@ _FAILED = ("failed", "declined")
 Value = TypeVar("Value")
 
 
-class ToolCalls(Struct, omit_defaults=True):
+class ToolCalls(State):
     """Each table keeps its latest entries only."""
 
     # Call ids, each with whether an item has said how the call ended.
