@@ -1,30 +1,30 @@
 """The detached process that does what hooks and `install` have queued.
 
-Each task imports what it needs inside `recorded`, so a damaged installation is on record too.
+Each task imports the app inside `recorded`, so a damaged installation is on record too.
 """
 
 import os
 import signal
 import sys
-import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.spool import greeting, state_folder
 from khipumaq.spool.failures import recorded
-from khipumaq.spool.queue import DELIVER, EMBED, INGEST, SWEEP, WORKERS_LOCK
+from khipumaq.spool.queue import EMBED, INGEST, SWEEP, UPLOAD, WORKERS_LOCK
 
-_SLOW_SECONDS = 3
-_SLOW_PAUSE_SECONDS = 600
+if TYPE_CHECKING:
+    from khipumaq.app.context import Context
 
 
 def main(queue: str) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Whatever else the client had open.
     os.closerange(WORKERS_LOCK + 1, 1024)
-    if queue == DELIVER.name:
-        DELIVER.drain(WORKERS_LOCK, _deliver)
+    if queue == UPLOAD.name:
+        UPLOAD.drain(WORKERS_LOCK, _upload)
         return
     if queue == SWEEP.name:
         os.nice(10)
@@ -34,7 +34,13 @@ def main(queue: str) -> None:
         EMBED.drain(WORKERS_LOCK, _embed)
     else:
         INGEST.drain(WORKERS_LOCK, _ingest)
-    DELIVER.drain(DELIVER.claim(), _deliver)
+    UPLOAD.drain(UPLOAD.claim(), _upload)
+
+
+def _context() -> "Context":
+    from khipumaq.app.context import Context
+
+    return Context(os.environ)
 
 
 def _ingest(items: list[str]) -> None:
@@ -43,104 +49,63 @@ def _ingest(items: list[str]) -> None:
         client, _, path = item.partition(":")
         if os.path.exists(path):
             with recorded(f"reading {path}"):
-                _ingest_one(client, Path(path))
-                DELIVER.add()
+                _read(client, Path(path))
                 has_read = True
     if has_read:
-        _keep_up()
+        _follow_up()
 
 
-def _keep_up() -> None:
-    with recorded("looking for fixes in what was read"):
-        from khipumaq.config import load_settings
-        from khipumaq.ingest.job import Progress
-        from khipumaq.ingest.mending import mended
-        from khipumaq.insight.upkeep import keep_up
-
-        settings = load_settings(os.environ)
-        mended(settings, Progress(), lambda: keep_up(settings))
-
-
-def _embed(_: list[str]) -> None:
-    with recorded("making vectors"):
-        from khipumaq.config import load_settings
-        from khipumaq.semantic.embedding import embed
-
-        if (settings := load_settings(os.environ)).semantic and embed(settings):
-            DELIVER.add()
-
-
-def _ingest_one(client: str, path: Path) -> None:
-    from khipumaq.config import load_settings
+def _read(client: str, path: Path) -> None:
+    from khipumaq.app.ingesting import read_files
     from khipumaq.ingest import named
-    from khipumaq.ingest.job import Job, Progress
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.sweep import ingest
+    from khipumaq.ingest.job import Job
 
-    settings = load_settings(os.environ)
+    context = _context()
+    job = Job(context.settings, context.machine, event_kind="codex")
     if client == "codex":
-        kind, found = "codex", named.codex_rollout(path)
-    else:
-        try:
-            kind, found = "claude-session", named.claude_session(path)
-        except named.OtherFormatError:
-            # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
-            return
-    ingest(Job(settings, this_machine(settings.places), event_kind=kind), found, Progress())
+        read_files(context, job, named.codex_rollout(path))
+        return
+    # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
+    with suppress(named.OtherFormatError):
+        read_files(context, replace(job, event_kind="claude-session"), named.claude_session(path))
 
 
 def _sweep(_: list[str]) -> None:
     with recorded("the first sweep"):
-        from khipumaq.config import load_settings
-        from khipumaq.ingest.job import Job, Progress
-        from khipumaq.ingest.machine import this_machine
-        from khipumaq.ingest.sweep import sweep
+        from khipumaq.app.ingesting import read_everything
 
-        settings = load_settings(os.environ)
-        sweep(Job(settings, this_machine(settings.places)), Progress())
-        _keep_up()
-    DELIVER.add()
+        read_everything(_context())
+        _follow_up()
+    # Also after a failure, which the greeting then tells of.
+    UPLOAD.add()
 
 
-def _deliver(_: list[str]) -> None:
+def _follow_up() -> None:
+    with recorded("looking for fixes in what was read"):
+        from khipumaq.app.ingesting import after_ingest
+
+        after_ingest(_context(), later=True)
+
+
+def _embed(_: list[str]) -> None:
+    with recorded("making vectors"):
+        from khipumaq.semantic.embedding import embed
+
+        if (settings := _context().settings).semantic and embed(settings):
+            UPLOAD.add()
+
+
+def _upload(_: list[str]) -> None:
     with recorded("sending to the fleet store"):
-        from khipumaq.config import load_settings
-        from khipumaq.ingest.job import Progress
-        from khipumaq.ingest.machine import this_machine
-        from khipumaq.ingest.mending import mended
-        from khipumaq.ingest.push import push
+        from khipumaq.app.ingesting import upload
 
-        settings = load_settings(os.environ)
-        machine = this_machine(settings.places)
-        delivery = mended(settings, Progress(), lambda: push(settings, machine))
         # A laptop that is away from its database is no failure; the outbox waits.
-        if delivery.needs_mending:
+        if (delivery := upload(_context())).needs_mending:
             raise KhipumaqError(delivery.failure)
-    # Describing a store reads an index of every episode, which for a large one is too much to do
-    # at every turn of every machine.
-    with suppress(OSError):
-        if abs(time.time() - _slow_mark().stat().st_mtime) < _SLOW_PAUSE_SECONDS:
-            return
-    refresh_greeting()
-
-
-def _slow_mark() -> Path:
-    return Path(state_folder(), "describing-is-slow")
-
-
-def refresh_greeting() -> None:
-    """Write what the next session will be told about the store."""
     with recorded("describing the store"):
-        from khipumaq.config import load_settings
-        from khipumaq.private import replace_private
-        from khipumaq.search import Memory
-        from khipumaq.server.sentence import sentence
+        from khipumaq.app.status import save_greeting
 
-        settings, began = load_settings(os.environ), time.monotonic()
-        text = sentence(Memory(settings.places), settings.person)
-        if time.monotonic() - began > _SLOW_SECONDS:
-            _slow_mark().touch(0o600)
-        replace_private(Path(greeting.file()), text.encode())
+        save_greeting(_context(), unless_slow=True)
 
 
 if __name__ == "__main__":

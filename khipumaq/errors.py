@@ -15,6 +15,10 @@ class NotFoundError(KhipumaqError):
     """A key or session id that names nothing, or more than one thing."""
 
 
+class EmptyStoreError(NotFoundError):
+    """A key names nothing because the store shows nothing at all."""
+
+
 class ConfigError(KhipumaqError):
     """A settings file that cannot be used."""
 

@@ -6,9 +6,14 @@ import sys
 import time
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.spool import greeting
 from khipumaq.spool.failures import recorded
+from khipumaq.spool.greeting import read_greeting
 from khipumaq.spool.queue import INGEST
+
+# Not `typing.TYPE_CHECKING`: importing that module takes a tenth of a hook's time.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from khipumaq.insight.tool_hook import Failed, Hint
 
 Event = dict[str, object]
 
@@ -26,14 +31,22 @@ def answer(client: str) -> None:
             return
         name = str(event.get("hook_event_name"))
         if name == "SessionStart":
-            _add_context(name, greeting.read(time.time()))
+            _add_context(name, read_greeting(time.time()))
         elif name.startswith("PostToolUse"):
             from khipumaq.insight.tool_hook import after_tool
 
-            if hint := after_tool(event, lambda: _queue_transcripts(client, event), began):
+            if hint := after_tool(
+                event, _find_hint, lambda: _queue_transcripts(client, event), began
+            ):
                 _add_context(name, hint)
         else:
             _queue_transcripts(client, event)
+
+
+def _find_hint(failed: "Failed") -> "Hint | None":
+    from khipumaq.app.hints import find_hint
+
+    return find_hint(os.environ, failed)
 
 
 def _event(data: bytes) -> Event:

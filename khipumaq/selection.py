@@ -15,10 +15,10 @@ from msgspec import structs
 from khipumaq.config import Settings
 from khipumaq.config.entries import Entry, matches, names_of, near_miss
 from khipumaq.model import Origin, Place
+from khipumaq.notices import Notice
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.sqlite import SqliteStore, open_store
-
-_MARK = "[redacted:"
+from khipumaq.text import MARK_START
 
 
 def place_of(folder: str, home: Path) -> Place:
@@ -48,7 +48,7 @@ class Selection:
         if place not in self._judged:
             names = _names(place, self._settings.places.home)
             self._judged[place] = matches(names, self._patterns) or (
-                any(_MARK in name for name in names) and matches(names, self._redacted)
+                any(MARK_START in name for name in names) and matches(names, self._redacted)
             )
         return self._judged[place]
 
@@ -58,7 +58,7 @@ class Selection:
         from khipumaq.redaction import Redactor
 
         redacted = map(Redactor(self._settings).text, self._patterns)
-        return [pattern.replace(_MARK, f"[[]{_MARK[1:]}") for pattern in redacted]
+        return [pattern.replace(MARK_START, f"[[]{MARK_START[1:]}") for pattern in redacted]
 
     def covers(self, origin: Origin) -> bool:
         """Whether the session began in a place that is named, or may have."""
@@ -144,7 +144,7 @@ class Privacy:
         held = sorted({slip.name for slip in self._all_slips()})
         return derived_key(*self._settings.local_only, *self._settings.exclude, *held)
 
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Notice]:
         """Name the entries that look mistaken, and say how to settle each."""
         path, slips = self._settings.places.config_file, self._all_slips()
         found = [
@@ -177,7 +177,7 @@ class Privacy:
             for entry in self._settings.entries
             if entry.key in ("exclude", "local_only") and (place := self._only_inside(entry))
         ]
-        return found
+        return [Notice("settings", text) for text in found]
 
     def _only_inside(self, entry: Entry) -> Place | None:
         """Return a place that a bare name matches, if all such lie within other projects."""

@@ -4,6 +4,8 @@ from khipumaq.patterns import regex
 
 # Stands where the middle of a text was left out.
 CUT = "\n[…]\n"
+# The start of the mark that stands in the place of a secret, as in `[redacted:password]`.
+MARK_START = "[redacted:"
 _SURROGATE = regex("[\ud800-\udfff]")
 _ESCAPE_SEQUENCE = regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters other than tab and newline, and the marks that reorder a line.

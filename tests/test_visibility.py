@@ -12,7 +12,7 @@ from khipumaq.config import Places
 from khipumaq.redaction import remember
 from khipumaq.web.questions import QUESTIONS
 from tests.support.browsing import serving
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.failures import fixed
 from tests.support.github import TOKEN, GitHub
 from tests.support.home import append
@@ -45,10 +45,10 @@ class Scene:
         self.home = home = standin.join("laptop")
         home.variables |= {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": TOKEN}
         home.variables |= {"GITHUB_REPOSITORY": "acme/shop", "KHIPUMAQ_HINT_MS": "60000"}
-        self.shop = Checkout.new(home)
+        self.shop = Clone.new(home)
         self.shop.commit("Start", {"CLAUDE.md": "Mind the clinic."})
         self.shop.commit(f"Clinic for {WORD}", {f"{WORD}/CLAUDE.md": f"The clinic treats {WORD}."})
-        self.private = Checkout.new(home, WORD, remote=None)
+        self.private = Clone.new(home, WORD, remote=None)
         self.sessions = [self._session(str(self.private.path)) for _ in range(3)]
         self.shared = Claude(str(self.shop.path)).turn("Book the clinic", "Booked the clinic.")
         others = [Claude("/srv/api").turn("Kafka lag", "Kafka is slow.") for _ in range(3)]

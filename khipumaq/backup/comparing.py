@@ -12,6 +12,7 @@ from khipumaq.backup.locating import Location
 from khipumaq.config import Places, Settings
 from khipumaq.errors import BackupError, DamagedError, KhipumaqError
 from khipumaq.model import NOTE, Card
+from khipumaq.notices import Notice
 from khipumaq.private import locked
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.heartbeat import Token
@@ -93,7 +94,7 @@ def _survey(settings: Settings, store: Originals, compare: bool, verify: bool) -
     return found
 
 
-def loss_notices(places: Places) -> list[str]:
+def loss_notices(places: Places) -> list[Notice]:
     """Tell whether the store is not as it was left, without touching a backup on another disk."""
     with suppress(OSError, KhipumaqError, msgspec.DecodeError):
         # Read first, since a store gets each token before it is remembered.
@@ -101,8 +102,11 @@ def loss_notices(places: Places) -> list[str]:
         with open_originals(places.store) as store:
             if last and _lacks(store.tokens(), last):
                 return [
-                    f"{_LOST}, so this answer may lack much. Run `khipumaq sweep`, which rebuilds"
-                    " it from its backup."
+                    Notice(
+                        "store-lost",
+                        f"{_LOST}, so this answer may lack much. Run `khipumaq sweep`, which"
+                        " rebuilds it from its backup.",
+                    )
                 ]
     return []
 

@@ -20,6 +20,7 @@ from khipumaq.backup.copy import Copy, name_of
 from khipumaq.config import Places, Settings
 from khipumaq.errors import BackupError
 from khipumaq.model import Record
+from khipumaq.notices import Code, Notice, distinct
 from khipumaq.store.heartbeat import Token
 
 _MACHINE_IDS = (Path("/etc/machine-id"), Path("/var/lib/dbus/machine-id"))
@@ -60,7 +61,7 @@ class Location:
             f" backup there run `{_mkdir(self.copy.path)}`."
         )
 
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Notice]:
         """Of copies that `forget` and `redact` do not reach."""
         away = (
             f"Could not reach the former backup {each.path}, which may hold what was forgotten or"
@@ -76,7 +77,7 @@ class Location:
             " delete it."
             for each in self.others
         )
-        return [*away, *left]
+        return [Notice("backup", text) for text in (*away, *left)]
 
 
 def lock_file(places: Places) -> Path:
@@ -93,18 +94,22 @@ def remember(places: Places, known: Sequence[Known]) -> None:
     remembered.write(_memory(places), known)
 
 
-def tell_next_sweep(places: Places, notices: Sequence[str]) -> None:
+def tell_next_sweep(places: Places, notices: Sequence[Notice]) -> None:
     """Keep notices that are given only once, since a hook has nobody to give them to."""
     with suppress(OSError):
-        earlier = remembered.read(_news(places), list[str]) or []
-        remembered.write(_news(places), list(dict.fromkeys([*earlier, *notices])))
+        kept = [(each.code, each.text) for each in distinct([*_read_news(places), *notices])]
+        remembered.write(_news(places), kept)
 
 
-def take_news(places: Places) -> list[str]:
-    news = remembered.read(_news(places), list[str]) or []
+def take_news(places: Places) -> list[Notice]:
+    news = _read_news(places)
     with suppress(OSError):
         _news(places).unlink()
     return news
+
+
+def _read_news(places: Places) -> list[Notice]:
+    return [Notice(*each) for each in remembered.read(_news(places), list[tuple[Code, str]]) or []]
 
 
 def in_data_folder(places: Places) -> list[Copy]:

@@ -13,6 +13,7 @@ from khipumaq.backup.locating import Known, Location
 from khipumaq.config import Settings
 from khipumaq.errors import BackupError, DamagedError, StoreError
 from khipumaq.model import Card
+from khipumaq.notices import Notice
 from khipumaq.private import locked
 from khipumaq.store.heartbeat import Token
 from khipumaq.store.sqlite.codec import has_digest, plain_lines
@@ -20,7 +21,7 @@ from khipumaq.store.sqlite.originals import Archived, Originals, open_originals
 from khipumaq.text import encodable
 
 
-def update(settings: Settings, thorough: bool = False) -> list[str]:
+def update(settings: Settings, thorough: bool = False) -> list[Notice]:
     """Copy what is new, and remove what was forgotten or redacted. Returns notices, never raises.
 
     With `thorough` it reads the whole backup, and mends it. Call it outside any transaction.
@@ -32,13 +33,15 @@ def update(settings: Settings, thorough: bool = False) -> list[str]:
         with locked(locating.lock_file(places)), open_originals(places.store) as store:
             location = locating.locate(settings, store.tokens())
             if location.is_away:
-                return [location.away_notice(), *location.notices()]
+                return [Notice("backup", location.away_notice()), *location.notices()]
             try:
                 return _Update(settings, store, location).run(thorough)
             except (OSError, BackupError) as error:
-                return [comparing.failure_notice(location.copy, error)]
+                return [Notice("backup", comparing.failure_notice(location.copy, error))]
     except (OSError, StoreError, DecodeError) as error:
-        return [f"The backup is not up to date; the next sweep tries again. {error}"]
+        return [
+            Notice("backup", f"The backup is not up to date; the next sweep tries again. {error}")
+        ]
 
 
 class _Update:
@@ -51,7 +54,7 @@ class _Update:
         # What could not be copied, since the store's own is damaged.
         self._damaged = 0
 
-    def run(self, thorough: bool) -> list[str]:
+    def run(self, thorough: bool) -> list[Notice]:
         store, copy, location = self._store, self._copy, self._location
         header, known = copy.header(), location.known
         if not (header or known or location.former or store.last_number()):
@@ -66,7 +69,12 @@ class _Update:
         if not follows and (what := comparing.lacking(store, copy)):
             # What is new is safe all the same, and what is forgotten goes.
             self._copy_after(0, None)
-            return [f"The store lacks {what} that its backup has. `khipumaq sweep` rebuilds it."]
+            return [
+                Notice(
+                    "backup",
+                    f"The store lacks {what} that its backup has. `khipumaq sweep` rebuilds it.",
+                )
+            ]
         if not is_finished or comparing.is_behind(store, header):
             self._advance(header)
         elif thorough:
@@ -87,13 +95,13 @@ class _Update:
         disk = (
             "the same disk as" if locating.shares_disk(path, places.store) else "another disk than"
         )
-        notice = f"The backup is kept in {path}, on {disk} the store."
+        text = f"The backup is kept in {path}, on {disk} the store."
         if any(each.parent != path for each in path.parent.glob("*/backup.json")):
-            notice += (
+            text += (
                 " Other stores have theirs beside it. If one is from before this machine was"
                 " replaced or set up again, `khipumaq sweep --restore FOLDER` brings it back."
             )
-        locating.tell_next_sweep(places, [notice])
+        locating.tell_next_sweep(places, [Notice("backup", text)])
 
     def _advance(self, header: Header | None) -> None:
         """Leave a new token in the store, then in the state folder, and last in the backup."""
@@ -208,7 +216,7 @@ class _Update:
         ours, kept = self._store.identity(), self._copy.identity()
         self._copy.put_identity(ours.joined(kept) if kept else ours)
 
-    def _remove_former(self) -> list[str]:
+    def _remove_former(self) -> list[Notice]:
         """Finish a move: a former backup goes once the new one has all that it had."""
         notices = []
         for former in [each for each in self._location.former if each.path.is_dir()]:
@@ -217,16 +225,19 @@ class _Update:
                 old.header()
                 if what := comparing.lacking(self._store, old):
                     notices.append(
-                        f"The store lacks {what} that its former backup {old.path} has."
-                        " `khipumaq sweep` rebuilds it."
+                        Notice(
+                            "backup",
+                            f"The store lacks {what} that its former backup {old.path} has."
+                            " `khipumaq sweep` rebuilds it.",
+                        )
                     )
                     continue
                 old.remove()
             except (OSError, BackupError) as error:
-                notices.append(comparing.failure_notice(old, error))
+                notices.append(Notice("backup", comparing.failure_notice(old, error)))
                 continue
             self._location.former.remove(former)
             moved = f"The former backup {old.path} was deleted."
-            locating.tell_next_sweep(self._settings.places, [moved])
+            locating.tell_next_sweep(self._settings.places, [Notice("backup", moved)])
         self._remember()
         return notices

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from khipumaq.notices import Notice
 from khipumaq.store.protocol import Filter, Readable
 
 
@@ -20,11 +21,16 @@ def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, i
     return dict(sorted(days.items()))
 
 
-def zone_named(name: str) -> tuple[tzinfo, list[str]]:
+def zone_named(name: str) -> tuple[tzinfo, list[Notice]]:
     """With a notice if this machine does not know it."""
     if name in ("", "UTC"):
         return UTC, []
     try:
         return ZoneInfo(name), []
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        return UTC, ["Days are counted in UTC: this machine lacks your time zone. Install tzdata."]
+        return UTC, [
+            Notice(
+                "settings",
+                "Days are counted in UTC: this machine lacks your time zone. Install tzdata.",
+            )
+        ]

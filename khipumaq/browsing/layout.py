@@ -1,9 +1,11 @@
 """Places a topology's sessions in space: each cluster a ball, and related clusters side by side."""
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
-from khipumaq.model import Answer
+from khipumaq.insight.views import Bridge, Cluster, Node, ProjectGap, Topology
+from khipumaq.results import Answer
 
 Points = NDArray[np.float64]
 Numbers = NDArray[np.int64]
@@ -16,17 +18,37 @@ _GAP = 1.5
 _FLAT = np.array([1.0, 0.4, 1.0])
 
 
-def galaxy_of(topology: Answer) -> Answer:
-    """The topology with `at` for each node and cluster, within 1 of the origin, and with edges
-    as `[row, row, similarity]`. The same topology always gives the same places."""
-    nodes, clusters = topology["nodes"], topology["clusters"]
-    row_of = {node["session_id"]: row for row, node in enumerate(nodes)}
-    edges = [[row_of[e["source"]], row_of[e["target"]], e["similarity"]] for e in topology["edges"]]
+class PlacedNode(Node):
+    at: list[float]
+
+
+class PlacedCluster(Cluster):
+    at: list[float]
+    radius: float
+
+
+class Galaxy(Answer):
+    """A topology whose nodes and clusters have places within 1 of the origin."""
+
+    nodes: list[PlacedNode]
+    # The rows of two nodes, and their similarity.
+    edges: list[tuple[int, int, float]]
+    clusters: list[PlacedCluster]
+    bridges: list[Bridge]
+    gaps: list[ProjectGap]
+
+
+def galaxy_of(topology: Topology) -> Galaxy:
+    """Place the sessions. The same topology always gives the same places."""
+    nodes, clusters = topology.nodes, topology.clusters
+    row_of = {node.session_id: row for row, node in enumerate(nodes)}
+    edges = [(row_of[e.source], row_of[e.target], e.similarity) for e in topology.edges]
+    galaxy = Galaxy([], edges, [], topology.bridges, topology.gaps, notices=topology.notices)
     if not nodes:
-        return topology
+        return galaxy
     # A session outside every cluster is a group of its own.
     lone = iter(range(len(clusters), len(clusters) + len(nodes)))
-    group = np.array([next(lone) if n["cluster"] is None else n["cluster"] for n in nodes])
+    group = np.array([next(lone) if n.cluster is None else n.cluster for n in nodes])
     table = np.array(edges, float).reshape(-1, 3)
     ends, likeness = table[:, :2].astype(np.int64), table[:, 2]
     rng = np.random.default_rng(0)
@@ -36,17 +58,19 @@ def galaxy_of(topology: Answer) -> Answer:
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
     points, centres = points - middle, centres - middle
     scale = np.linalg.norm(points, axis=1).max() or 1
-    return topology | {
-        "nodes": [
-            node | {"at": at} for node, at in zip(nodes, _plain(points / scale), strict=True)
-        ],
-        "edges": edges,
-        "clusters": [
-            cluster
-            | {"at": _plain(centres[n] / scale), "radius": round(float(radii[n] / scale), 4)}
-            for n, cluster in enumerate(clusters)
-        ],
-    }
+    galaxy.nodes = [
+        PlacedNode(**structs.asdict(node), at=at)
+        for node, at in zip(nodes, (points / scale).round(4).tolist(), strict=True)
+    ]
+    galaxy.clusters = [
+        PlacedCluster(
+            **structs.asdict(cluster),
+            at=(centres[n] / scale).round(4).tolist(),
+            radius=round(float(radii[n] / scale), 4),
+        )
+        for n, cluster in enumerate(clusters)
+    ]
+    return galaxy
 
 
 def _centres(
@@ -103,7 +127,3 @@ def _group_sums(points: Points, group: Numbers) -> Points:
 
 def _directions(points: Points) -> Points:
     return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9))
-
-
-def _plain(points: Points) -> list[object]:
-    return list(points.round(4).tolist())

@@ -12,12 +12,12 @@ import click
 from click.core import ParameterSource
 
 from khipumaq.cli import render_fleet
-from khipumaq.cli.output import Command, json_option, print_json, print_lines
+from khipumaq.cli.output import Command, json_option, print_answer, print_lines
 from khipumaq.config import Database, load_settings
 from khipumaq.errors import FleetError
+from khipumaq.store.fleet import open_fleet
 
 if TYPE_CHECKING:
-    from khipumaq.fleet.setup import Provision
     from khipumaq.store.arango import ArangoStore, Connection
 
 _MAX_PASSWORD_BYTES = 4096
@@ -82,19 +82,10 @@ class Administrator:
         ) as db:
             yield db
 
-    def report(self, outcome: "Provision", lines: Iterator[str], as_json: bool) -> None:
-        where = {"address": self.target.address, "database": self.target.name}
-        if as_json:
-            print_json(where | dataclasses.asdict(outcome))
-        else:
-            print_lines(lines)
-
 
 @contextmanager
 def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
     """With --everywhere, the fleet store under the administrator's login that `server` gives."""
-    from khipumaq.ingest.fleet import open_fleet
-
     if not everywhere:
         source = click.get_current_context().get_parameter_source
         if given := [name for name in server if source(name) is not ParameterSource.DEFAULT]:
@@ -137,7 +128,7 @@ def init(
     if not outcome:
         with admin.system() as system:
             outcome = setup.init(system, target, layout, None if no_config else settings)
-    admin.report(outcome, render_fleet.initialised(target, outcome), as_json)
+    print_answer(outcome, as_json, lambda _: render_fleet.initialised(target, outcome))
 
 
 @click.command()
@@ -159,14 +150,11 @@ def check(
     with Administrator(**options).system() as system:
         version = system.db.version()
         for finding in proving.check(system, Layout(shards, replication), container):
-            findings.append(finding._asdict())
+            findings.append(finding)
             if not as_json:
-                print_lines(render_fleet.finding(findings[-1]))
-    passed = all(finding["result"] != proving.FAILED for finding in findings)
-    if as_json:
-        print_json({"passed": passed, "server_version": version, "points": findings})
-    else:
-        print_lines(render_fleet.verdict(findings, version))
+                print_lines(render_fleet.finding(finding))
+    passed = all(finding.result != "fail" for finding in findings)
+    print_answer(proving.ServerChecked(passed, version, findings), as_json, render_fleet.verdict)
     if not passed:
         raise FleetError("The check failed. Point no machine at this server until it passes.")
 
@@ -189,7 +177,7 @@ def add_user(
     admin, password = Administrator(**options), _read_password(password_file)
     with admin.system() as system:
         outcome = setup.add_user(system, admin.target, name, password, output)
-    admin.report(outcome, render_fleet.user_added(admin.target, outcome), as_json)
+    print_answer(outcome, as_json, lambda _: render_fleet.user_added(admin.target, outcome))
 
 
 @click.command("remove-user")
@@ -203,4 +191,4 @@ def remove_user(name: str, as_json: bool, **options: Any) -> None:
     with admin.system() as system:
         outcome = setup.remove_user(system, admin.target, name)
     said = f"Removed the user {name}." if outcome.changed else f"There is no user {name}."
-    admin.report(outcome, iter([said]), as_json)
+    print_answer(outcome, as_json, lambda _: [said])

@@ -1,27 +1,34 @@
-"""The commands that forget, copy and verify the record.
+"""The commands that forget, copy and verify the record."""
 
-They import what does the work only when they run.
-"""
-
-import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
+from khipumaq.app import keeping
 from khipumaq.cli import render_custody
 from khipumaq.cli.administering import administered_fleet, server_options
-from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.cli.caller import local_only_option, with_progress
 from khipumaq.cli.completing import session_ids
-from khipumaq.cli.output import is_agreed, json_option, print_answer, print_lines, text_from_input
-from khipumaq.config import load_settings
+from khipumaq.cli.output import (
+    is_agreed,
+    is_standard_input,
+    json_option,
+    print_answer,
+    print_lines,
+    text_from_input,
+)
+from khipumaq.custody.checking import Checker
+from khipumaq.custody.forgetting import ForgetRequest, ForgetResult
+from khipumaq.custody.importing import Removals
+from khipumaq.custody.needle import Needle
+from khipumaq.custody.snapshot_file import SnapshotReader
 from khipumaq.errors import KhipumaqError, SnapshotError
-from khipumaq.model import Answer
 from khipumaq.text import counted
 
 _STANDARD = "-"
@@ -49,9 +56,6 @@ def forget(
     **server: Any,
 ) -> None:
     """Remove a SESSION for good, or a project's, or all with a text."""
-    from khipumaq.cli.stages import stages
-    from khipumaq.custody import forgetting
-    from khipumaq.custody.needle import Needle
 
     if [session, project, matching].count(None) != 2 + renew:
         raise click.UsageError("Give one of SESSION, --project and --matching.")
@@ -59,23 +63,23 @@ def forget(
         raise click.UsageError("--renew goes with --everywhere.")
     if ignore_case and matching is None:
         raise click.UsageError("--ignore-case goes with --matching.")
-    password_is_piped = getattr(server["admin_password_file"], "name", "") == "<stdin>"
+    password_is_piped = is_standard_input(server["admin_password_file"])
     text = matching
     if matching == _STANDARD:
         text = text_from_input("Text to forget", server["admin_password_file"])
     needle = None if text is None else Needle(text, ignore_case)
 
-    def confirm(answer: Answer, is_common: bool) -> None:
+    def confirm(answer: ForgetResult, is_common: bool) -> None:
         if yes and is_common:
             raise KhipumaqError(
-                f"Nothing was forgotten: the text is in most sessions ({len(answer['sessions'])}),"
+                f"Nothing was forgotten: the text is in most sessions ({len(answer.sessions)}),"
                 " perhaps as a part of a path or of their files' format. Give more of it, or leave"
                 " out --yes to see them and answer."
             )
         if yes:
             return
-        progress.end()
-        print_lines(render_custody.doomed(answer), err=True)
+        working.progress.end()
+        print_lines(render_custody.to_forget(answer), err=True)
         is_taken = matching == _STANDARD or password_is_piped
         if not (agreed := is_agreed(render_custody.question(answer), is_taken)):
             advice = " There was no answer: to forget without one, give --yes."
@@ -83,12 +87,9 @@ def forget(
                 f"Nothing was forgotten.{advice * (agreed is None and not is_common)}"
             )
 
-    with ExitStack() as stack:
-        settings = load_settings(os.environ)
-        fleet = stack.enter_context(administered_fleet(everywhere, server))
-        progress = stack.enter_context(stages("Looking"))
-        request = forgetting.ForgetRequest(session, project, needle, renew)
-        answer = forgetting.forget(settings, request, confirm, progress, caller(), fleet)
+    with with_progress() as working, administered_fleet(everywhere, server) as fleet:
+        request = ForgetRequest(session, project, needle, renew)
+        answer = keeping.forget(working, request, confirm, fleet)
     print_answer(
         answer, as_json, lambda answer: render_custody.forgotten(answer, is_listed=not yes)
     )
@@ -106,21 +107,19 @@ def snapshot() -> None:
 @json_option
 def export(file: Path, project: str | None, is_local: bool, as_json: bool) -> None:
     """Write every session and note to FILE; - is standard output."""
-    from khipumaq.cli.stages import stages
-    from khipumaq.custody import exporting
 
     is_piped = str(file) == _STANDARD
     if is_piped and (as_json or sys.stdout.isatty()):
         raise click.UsageError("With -, the snapshot is the output. Pipe it, and leave out --json.")
-    settings, output = load_settings(os.environ), sys.stdout.buffer if is_piped else file
-    with stages("Writing") as progress:
-        answer = exporting.export(settings, output, project, is_local, caller(), progress)
-    answer = {"file": str(file)} | answer
+    with with_progress() as working:
+        answer = keeping.write_snapshot(
+            working, sys.stdout.buffer if is_piped else file, project, is_local
+        )
     if is_piped:
         print_lines(render_custody.exported(answer), err=True)
     else:
         print_answer(answer, as_json, render_custody.exported)
-    if incomplete := answer["incomplete"]:
+    if incomplete := answer.incomplete:
         raise SnapshotError(
             f"The archive of {counted(len(incomplete), 'session')} is damaged or still being sent,"
             " so the snapshot has only a part. Run `khipumaq check --repair`, then export again."
@@ -151,25 +150,22 @@ def _seekable(file: Path) -> Iterator[BinaryIO]:
 @json_option
 def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> None:
     """Merge FILE, or with - standard input, into the store."""
-    from khipumaq.cli.stages import stages
-    from khipumaq.custody import importing, snapshot_file
 
     is_piped = str(file) == _STANDARD
 
-    def may_remove(answer: Answer) -> bool:
+    def may_remove(answer: Removals) -> bool:
         # Where the snapshot is the input, the terminal shows only in where the question would go.
         terminal = sys.stderr if is_piped else sys.stdin
         if keep or yes or not (terminal and terminal.isatty()):
             return yes and not keep
-        progress.end()
-        print_lines(render_custody.doomed(answer), err=True)
+        working.progress.end()
+        print_lines(render_custody.records(answer.sessions, answer.notes), err=True)
         question = "The snapshot has these as forgotten. Forget them here too?"
         return bool(is_agreed(question, is_piped))
 
-    settings, options = load_settings(os.environ), importing.Options(may_remove, caller(), reclaim)
-    with _seekable(file) as given, stages("Reading") as progress:
-        reader = snapshot_file.SnapshotReader(given, "The input" if is_piped else str(file))
-        answer = importing.import_snapshot(settings, reader, options, progress)
+    with with_progress() as working, _seekable(file) as given:
+        reader = SnapshotReader(given, "The input" if is_piped else str(file))
+        answer = keeping.read_snapshot(working, reader, may_remove, reclaim)
     print_answer(answer, as_json, render_custody.imported)
 
 
@@ -180,16 +176,14 @@ def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> 
 @json_option
 def check(repair: bool, reclaim: bool, is_local: bool, as_json: bool) -> None:
     """Verify the store, its archive, and the fleet's copy of both."""
-    from khipumaq.cli.stages import stages
-    from khipumaq.custody.checking import Checker
 
     if reclaim and (is_local or not repair):
         raise click.UsageError("--reclaim goes with --repair, and without --local.")
-    with stages("Checking") as progress:
-        checker = Checker(load_settings(os.environ), is_local, progress)
+    with with_progress() as working:
+        checker = Checker(working, is_local)
         answer = checker.repair(reclaim) if repair else checker.check()
     print_answer(answer, as_json, render_custody.checked)
-    if problems := answer["problems"]:
+    if problems := answer.problems:
         advice = "left, which --repair cannot mend by itself" if repair else "found"
         then = "" if repair else " Run `khipumaq check --repair`."
         raise KhipumaqError(f"{counted(len(problems), 'problem')} {advice}.{then}")

@@ -3,21 +3,16 @@
 They import what does the work only when they run.
 """
 
-import os
-from typing import TYPE_CHECKING
-
 import click
 
+from khipumaq.app.status import fleet_status
 from khipumaq.cli import administering, render_fleet
-from khipumaq.cli.output import json_option, print_json, print_lines
-from khipumaq.config import Database, Settings, load_settings
+from khipumaq.cli.caller import context, with_progress
+from khipumaq.cli.lines import notices
+from khipumaq.cli.output import json_option, print_answer
 from khipumaq.config.database import DATABASE_NAME
-from khipumaq.errors import ConfigError, FleetError
-from khipumaq.search import TRUSTED, Memory
-from khipumaq.text import counted
-
-if TYPE_CHECKING:
-    from khipumaq.ingest.push import Delivery
+from khipumaq.errors import FleetError
+from khipumaq.results import Answer, Upload
 
 
 class _InOrder(click.Group):
@@ -30,28 +25,11 @@ def fleet() -> None:
     """Set up and look after the database that machines share."""
 
 
-def _configured() -> tuple[Settings, Database]:
-    settings = load_settings(os.environ)
-    if not (database := settings.database()):
-        raise ConfigError(
-            f"{settings.places.config_file} has no [database] section, so this machine is in no"
-            " fleet. Run `khipumaq fleet init`, or copy here what `fleet add-user` wrote."
-        )
-    return settings, database
-
-
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
     """List the machines, and say how full the database is."""
-    described = Memory(_configured()[0].places, caller=TRUSTED).describe(is_patient=True)
-    if failure := described["fleet"]["failure"]:
-        raise FleetError(failure)
-    answer = described["fleet"] | {"notices": described["notices"]}
-    if as_json:
-        print_json(answer)
-    else:
-        print_lines(render_fleet.status(answer))
+    print_answer(fleet_status(context()), as_json, render_fleet.status)
 
 
 @click.command()
@@ -59,14 +37,11 @@ def status(as_json: bool) -> None:
 @json_option
 def push(compare: bool, as_json: bool) -> None:
     """Send this machine's outbox now. Every sweep does it too."""
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.push import push
+    from khipumaq.app.fleet import push_now
 
-    settings = _configured()[0]
-    with progress_bar("Sending", in_bytes=False) as progress:
-        delivery = push(settings, this_machine(settings.places), progress, compare)
-    _report(delivery, delivery.as_json(), [], as_json)
+    with with_progress() as working:
+        answer = push_now(working, compare)
+    _report(answer, answer.upload, [], as_json)
 
 
 @click.command()
@@ -77,11 +52,9 @@ def retire(machine: str, undo: bool, as_json: bool) -> None:
     """Stop reporting a MACHINE that is gone for good. Its sessions stay."""
     from khipumaq.fleet.marking import retire
 
-    answer = retire(_configured()[1], machine, retired=not undo)
-    if as_json:
-        print_json(answer)
-    else:
-        print_lines([f"{answer['name']} is {'no longer ' if undo else ''}retired."])
+    answer = retire(context().require_database(), machine, retired=not undo)
+    said = f"{answer.name} is {'no longer ' if undo else ''}retired."
+    print_answer(answer, as_json, lambda _: [said])
 
 
 @click.command()
@@ -95,14 +68,13 @@ def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_jso
     """Record how a CHORE went, so that one that stops is noticed."""
     from khipumaq.fleet import marking
 
-    settings, database = _configured()
-    changed = True
+    here = context()
+    database = here.require_database()
     if remove:
-        changed = marking.remove_chore(database, chore)
+        answer = marking.remove_chore(database, chore)
     else:
-        marking.report_chore(settings, database, chore, failed, detail, due)
-    if as_json:
-        print_json({"name": chore, "changed": changed})
+        answer = marking.report_chore(here.settings, database, chore, failed, detail, due)
+    print_answer(answer, as_json, lambda _: [])
 
 
 @click.command("import-0.1")
@@ -110,37 +82,22 @@ def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_jso
 @json_option
 def import_old(source: str | None, as_json: bool) -> None:
     """Bring over what khipumaq 0.1 stored. Its collections are left as they are."""
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.fleet.importing import import_old_store
-    from khipumaq.ingest.machine import this_machine
+    from khipumaq.app.fleet import import_from_0_1
 
     if source and not DATABASE_NAME.fullmatch(source):
         raise click.UsageError("--from must be a letter, then letters, digits, `_` or `-`.")
-    settings, database = _configured()
-    source, machine = source or database.name, this_machine(settings.places)
-    with progress_bar("Importing", in_bytes=False) as progress:
-        result = import_old_store(settings, database, source, machine, progress)
-    counts = {
-        name: getattr(result, name) for name in ("episodes", "files", "excluded", "local_only")
-    }
-    if kept := result.excluded + result.local_only:
-        result.delivery.notices.append(
-            f"This machine's `exclude` and `local_only` keep {counted(kept, 'old episode')} from"
-            " the fleet. If they are other people's, import on their machines too."
-        )
-    answer = {**counts, "fleet": result.delivery.as_json()}
-    _report(result.delivery, answer, [render_fleet.imported(counts, source)], as_json)
+    with with_progress() as working:
+        source = source or working.require_database().name
+        answer = import_from_0_1(working, source)
+    assert answer.fleet
+    _report(answer, answer.fleet, [render_fleet.imported(answer, source)], as_json)
 
 
-def _report(
-    delivery: "Delivery", answer: dict[str, object], lines: list[str], as_json: bool
-) -> None:
-    if as_json:
-        print_json(answer | {"notices": delivery.notices})
-    else:
-        print_lines([*lines, *render_fleet.delivered(delivery.as_json(), delivery.notices)])
-    if delivery.failure or delivery.refused:
-        raise FleetError(delivery.failure or "The fleet store refused some records.")
+def _report(answer: Answer, upload: Upload, lines: list[str], as_json: bool) -> None:
+    lines = [*lines, *render_fleet.delivered(upload), *notices(answer.notices)]
+    print_answer(answer, as_json, lambda _: lines)
+    if upload.failure or upload.refused:
+        raise FleetError(upload.failure or "The fleet store refused some records.")
 
 
 for command in (

@@ -1,31 +1,19 @@
 """The commands that compare failures and sessions."""
 
-import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from khipumaq.app import insight, queries
 from khipumaq.cli import render, render_insight
-from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.cli.caller import context, local_only_option, with_progress
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.options import criteria_options, filters, lens_option
 from khipumaq.cli.output import json_option, print_answer
-from khipumaq.cli.questions import knowledge
-from khipumaq.config import Places, load_settings
-from khipumaq.errors import ConfigError
-from khipumaq.search import Criteria
-
-if TYPE_CHECKING:
-    from khipumaq.insight.questions import Insight
+from khipumaq.search.filters import Criteria
 
 _MAX_INPUT_BYTES = 16 * 2**20
-
-
-def _insight() -> "Insight":
-    from khipumaq.insight.questions import Insight
-
-    return Insight(Places(dict(os.environ)), caller=caller())
 
 
 @click.command()
@@ -46,14 +34,13 @@ def sessions(
 ) -> None:
     """List the latest sessions, or those most like some others."""
     if like or unlike:
-        answer = _insight().similar(like, unlike, Criteria(**criteria), limit, offset, lens)
-        print_answer(knowledge().guard("", answer), as_json, render_insight.neighbours)
+        answer = insight.similar(context(), like, unlike, Criteria(**criteria), limit, offset, lens)
+        print_answer(answer, as_json, render_insight.neighbours)
     elif lens:
         raise click.UsageError("--lens weighs a comparison. Give --like or --unlike too.")
     else:
-        asked = knowledge()
-        answer = asked.sessions(Criteria(**criteria), limit, offset)
-        print_answer(asked.guard("", answer), as_json, render.sessions)
+        latest = queries.sessions(context(), Criteria(**criteria), limit, offset)
+        print_answer(latest, as_json, render.sessions)
 
 
 @click.command(
@@ -70,8 +57,8 @@ def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any
     Without TEXT, or with -, it is read from standard input: make 2>&1 | khipumaq seen-error
     """
     given = " ".join(text) if text not in ((), ("-",)) else _standard_input()
-    answer = _insight().seen_error(given, Criteria(**criteria), limit)
-    print_answer(knowledge().guard(given, answer), as_json, render_insight.matches)
+    answer = insight.seen_error(context(), given, Criteria(**criteria), limit)
+    print_answer(answer, as_json, render_insight.matches)
 
 
 def _standard_input() -> str:
@@ -107,8 +94,8 @@ def predict(
 ) -> None:
     """Rank what was done next at like points of other sessions."""
     where = Criteria(**criteria)
-    answer = _insight().predict(session, where, turns, horizon, neighbours, limit, at)
-    print_answer(knowledge().guard("", answer), as_json, render_insight.predictions)
+    answer = insight.next_actions(context(), session, where, turns, horizon, neighbours, limit, at)
+    print_answer(answer, as_json, render_insight.predictions)
 
 
 @click.command()
@@ -122,27 +109,16 @@ def topology(
     neighbours: int, limit: int, lens: dict[str, float], as_json: bool, **criteria: Any
 ) -> None:
     """Show clusters of sessions, and projects' bridges and gaps."""
-    answer = _insight().topology(Criteria(**criteria), neighbours, limit, lens)
-    told = {name: answer[name] for name in ("clusters", "bridges", "gaps", "notices")}
-    print_answer(answer | knowledge().guard("", told), as_json, render_insight.topology)
+    answer = insight.topology(context(), Criteria(**criteria), neighbours, limit, lens)
+    print_answer(answer, as_json, render_insight.topology)
 
 
 @click.command()
 @json_option
 def embed(as_json: bool) -> None:
     """Fetch semantic search's model, and make its missing vectors."""
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.cli.reading import push_later
-    from khipumaq.semantic import embedding, model_name
+    from khipumaq.app.ingesting import make_vectors
 
-    settings = load_settings(os.environ)
-    if not settings.semantic:
-        raise ConfigError(
-            "Semantic search is off. Put `semantic = yes` under [khipumaq] in"
-            f" {settings.places.config_file}."
-        )
-    with progress_bar("Embedding", in_bytes=False) as progress:
-        progress.start(sum(embedding.waiting(settings).values()))
-        made = embedding.embed(settings, progress.advance, progress.waiting)
-    push_later(settings)
-    print_answer({"model": model_name(settings), "vectors": made}, as_json, render_insight.embedded)
+    with with_progress() as working:
+        answer = make_vectors(working)
+    print_answer(answer, as_json, render_insight.embedded)

@@ -2,29 +2,17 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
+from khipumaq.app import notes_and_claims
 from khipumaq.cli import render_knowledge
-from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.cli.caller import context, local_only_option
 from khipumaq.cli.output import json_option, print_answer
-from khipumaq.cli.questions import knowledge
-from khipumaq.config import Places
-
-if TYPE_CHECKING:
-    from khipumaq.knowledge import Desk
+from khipumaq.knowledge import brief
 
 # Enough for the longest note in any encoding, and to see that a text is longer.
 _MAX_INPUT_BYTES = 2**16
-
-
-def desk() -> "Desk":
-    from khipumaq.here import asker_here
-    from khipumaq.knowledge import Desk
-
-    places = Places(dict(os.environ))
-    return Desk(places, asker_here(places), caller=caller())
 
 
 def _joined(words: tuple[str, ...]) -> str:
@@ -43,7 +31,7 @@ def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
 
     It comes from this project's rules, decisions, notes, commits, past sessions and claims.
     """
-    print_answer(knowledge().about(_joined(subject), scope), as_json, render_knowledge.brief)
+    print_answer(brief.about(context(), _joined(subject), scope), as_json, render_knowledge.brief)
 
 
 @click.command()
@@ -57,16 +45,15 @@ def remember(
     text: tuple[str, ...], supersedes: str, private: bool, forget: str | None, as_json: bool
 ) -> None:
     """Keep a note for this project. A TEXT of - is read from standard input."""
-    from khipumaq.here import catch_up
     from khipumaq.knowledge.passages import decoded
 
     if forget is not None and (text or supersedes or private):
         raise click.UsageError("--forget goes alone. To replace a note, use --supersedes.")
     said = decoded(sys.stdin.buffer.read(_MAX_INPUT_BYTES)) if text == ("-",) else " ".join(text)
-    here = desk()
-    answer = here.remember(said, supersedes, private) if forget is None else here.forget(forget)
-    if answer["shared"]:
-        catch_up(here.places, here.asker)
+    if forget is None:
+        answer = notes_and_claims.remember(context(), said, supersedes, private)
+    else:
+        answer = notes_and_claims.forget_note(context(), forget)
     print_answer(answer, as_json, render_knowledge.remembered)
 
 
@@ -76,7 +63,9 @@ def remember(
 @json_option
 def notes(superseded: bool, as_json: bool) -> None:
     """List this project's notes, the newest first."""
-    print_answer(desk().notes(superseded), as_json, render_knowledge.notes)
+    print_answer(
+        notes_and_claims.list_notes(context(), superseded), as_json, render_knowledge.notes
+    )
 
 
 @click.command()
@@ -87,7 +76,9 @@ def claim(subject: tuple[str, ...], as_json: bool) -> None:
 
     Agents get no answer on it until you run `khipumaq done`, or ask nothing for 30 minutes.
     """
-    print_answer(desk().claim(_joined(subject)), as_json, render_knowledge.claimed)
+    print_answer(
+        notes_and_claims.claim(context(), _joined(subject)), as_json, render_knowledge.claimed
+    )
 
 
 @click.command()
@@ -96,7 +87,9 @@ def claim(subject: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def claims(everywhere: bool, as_json: bool) -> None:
     """List who is working on what, and who has overridden it."""
-    print_answer(desk().claims(everywhere), as_json, render_knowledge.claims)
+    print_answer(
+        notes_and_claims.list_claims(context(), everywhere), as_json, render_knowledge.claims
+    )
 
 
 @click.command()
@@ -110,14 +103,18 @@ def done(subject: tuple[str, ...], force: bool, as_json: bool) -> None:
         raise click.UsageError(
             "--force needs the SUBJECT to release. `khipumaq claims` lists them."
         )
-    print_answer(desk().done(_joined(subject), force), as_json, render_knowledge.released)
+    print_answer(
+        notes_and_claims.release(context(), _joined(subject), force),
+        as_json,
+        render_knowledge.released,
+    )
 
 
 @click.command()
 @json_option
 def export(as_json: bool) -> None:
     """Write notes and claims to .khipumaq/decisions.md, to commit."""
-    print_answer(desk().export(), as_json, render_knowledge.exported)
+    print_answer(notes_and_claims.export_decisions(context()), as_json, render_knowledge.exported)
 
 
 @click.command("pr-comment")
@@ -130,5 +127,5 @@ def pr_comment(number: int | None, repository: str, dry_run: bool, as_json: bool
 
     It needs $GITHUB_TOKEN. In a workflow, the NUMBER is that of the event's pull request.
     """
-    answer = desk().comment(repository, number or 0, dry_run)
+    answer = notes_and_claims.comment_on_pull_request(context(), repository, number or 0, dry_run)
     print_answer(answer, as_json, lambda answer: render_knowledge.commented(answer, dry_run))

@@ -2,11 +2,12 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from click import style
 
+from khipumaq.notices import Notice
 from khipumaq.text import printable_line
 
 # Codex's ids start with the time, so those of one minute share their first eight characters.
@@ -34,6 +35,6 @@ def id_column(value: str, length: int = _ID_LENGTH) -> str:
     return style(label(value[:length]).ljust(length), fg="yellow")
 
 
-def notices(sentences: Sequence[str]) -> Iterator[str]:
-    for notice in sentences:
-        yield style("\n".join(folded(label(notice, 5000), width())), fg="yellow")
+def notices(given: Iterable[Notice]) -> Iterator[str]:
+    for notice in given:
+        yield style("\n".join(folded(label(notice.text, 5000), width())), fg="yellow")

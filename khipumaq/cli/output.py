@@ -4,24 +4,26 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from typing import TypeVar
 
 import click
 import msgspec
 
-from khipumaq.model import Answer
 from khipumaq.patterns import regex
+from khipumaq.results import Result, encode
 
 # JSON allows these raw, but a terminal may obey them and `splitlines` cuts at them.
 _UNSAFE = regex("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 # What an option decorates.
 Command = Callable[..., None]
+_Result = TypeVar("_Result", bound=Result)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
 
 def print_json(value: object, indent: int = 0) -> None:
-    data = msgspec.json.encode(value)
+    data = encode(value)
     text = (msgspec.json.format(data, indent=indent) if indent else data).decode()
     escaped = _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     sys.stdout.buffer.write(escaped.encode() + b"\n")
@@ -33,7 +35,7 @@ def print_lines(lines: Iterable[str], err: bool = False) -> None:
         click.echo(line, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def print_answer(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterable[str]]) -> None:
+def print_answer(answer: _Result, as_json: bool, lines: Callable[[_Result], Iterable[str]]) -> None:
     if as_json:
         print_json(answer)
     else:
@@ -41,11 +43,16 @@ def print_answer(answer: Answer, as_json: bool, lines: Callable[[Answer], Iterab
     sys.stdout.flush()
 
 
+def is_standard_input(file: object) -> bool:
+    """Whether a file option was given as `-`."""
+    return getattr(file, "name", "") == "<stdin>"
+
+
 def text_from_input(prompt: str, password_file: object) -> str:
     """A secret from standard input, or from a terminal without showing it."""
     from khipumaq.redaction.known import MAX_BYTES
 
-    if getattr(password_file, "name", "") == "<stdin>":
+    if is_standard_input(password_file):
         raise click.UsageError("Standard input can hold the text or the password, but not both.")
     if sys.stdin and sys.stdin.isatty():
         return str(click.prompt(prompt, hide_input=True, err=True))

@@ -1,14 +1,11 @@
 """A progress bar on standard error, where that is a terminal."""
 
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
-from khipumaq.ingest.job import Progress
+from khipumaq.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress
@@ -16,29 +13,22 @@ if TYPE_CHECKING:
 _REDRAW_SECONDS = 0.1
 
 
-@contextmanager
-def progress_bar(title: str, in_bytes: bool) -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield Progress()
-        return
-    bar = _Bar(title, in_bytes)
-    try:
-        yield bar
-    finally:
-        bar.close()
-
-
-class _Bar(Progress):
-    def __init__(self, title: str, in_bytes: bool) -> None:
-        self._title, self._in_bytes = title, in_bytes
+class ProgressBar(Progress):
+    def __init__(self) -> None:
+        self._title, self._in_bytes = "", False
         self._display: rich.progress.Progress | None = None
         self._drawn = 0.0
 
+    def stage(self, title: str, in_bytes: bool = False) -> None:
+        self.end()
+        self._title, self._in_bytes = title, in_bytes
+
     def waiting(self) -> None:
+        self.end()
         click.echo("Waiting for another sweep or push to finish…", err=True)
 
     def start(self, total: int) -> None:
-        self.close()
+        self.end()
         if not total:
             return
         from rich import console, progress
@@ -66,6 +56,7 @@ class _Bar(Progress):
                 self._drawn = time.monotonic()
                 self._display.refresh()
 
-    def close(self) -> None:
+    def end(self) -> None:
         if self._display:
             self._display.stop()
+        self._display = None

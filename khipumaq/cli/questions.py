@@ -1,36 +1,20 @@
 """The commands that put a question to the store."""
 
-import os
 import sys
 from difflib import get_close_matches
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from khipumaq.app import queries, status
 from khipumaq.cli import render
-from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.cli.caller import context, local_only_option
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.options import filters, lens_option
 from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
-from khipumaq.config import Places
-from khipumaq.search import Criteria, Memory
+from khipumaq.search.filters import Criteria
 from khipumaq.text import printable
-
-if TYPE_CHECKING:
-    from khipumaq.knowledge import Knowledge
-
-
-def _memory() -> Memory:
-    return Memory(Places(dict(os.environ)), caller=caller())
-
-
-def knowledge() -> "Knowledge":
-    from khipumaq.here import asker_here
-    from khipumaq.knowledge import Knowledge
-
-    places = Places(dict(os.environ))
-    return Knowledge(places, caller=caller(), asker=asker_here(places))
 
 
 class _Search(click.Command):
@@ -73,20 +57,28 @@ def search(
     QUERY is any text: words, a question, a path, a pasted error. '"A phrase"' is required, -word
     is excluded and 'prefix*' is completed. Put -- before a query that is one of these options.
     """
-    answer = knowledge().search(
-        " ".join(query), Criteria(**criteria), limit, offset, lens, highlights=not as_json
+    answer = queries.search(
+        context(),
+        " ".join(query),
+        Criteria(**criteria),
+        limit,
+        offset,
+        lens,
+        highlights=not as_json,
     )
     print_answer(answer, as_json, lambda answer: render.hits(answer, offset))
 
 
 @click.command()
 @click.argument("key")
-@click.option("--context", default=0, help="Also show this many episodes before and after.")
+@click.option(
+    "--context", "neighbours", default=0, help="Also show this many episodes before and after."
+)
 @local_only_option
 @json_option
-def recall(key: str, context: int, as_json: bool) -> None:
+def recall(key: str, neighbours: int, as_json: bool) -> None:
     """Show one episode in full. The start of its KEY is enough."""
-    print_answer(knowledge().recall(key, context), as_json, render.recalled)
+    print_answer(queries.recall(context(), key, neighbours), as_json, render.recalled)
 
 
 @click.command()
@@ -95,8 +87,7 @@ def recall(key: str, context: int, as_json: bool) -> None:
 @json_option
 def show(session: str, as_json: bool) -> None:
     """Show a session turn by turn. The start of its id is enough."""
-    asked = knowledge()
-    print_answer(asked.guard("", asked.show(session)), as_json, render.conversation)
+    print_answer(queries.show(context(), session), as_json, render.conversation)
 
 
 @click.command()
@@ -104,7 +95,7 @@ def show(session: str, as_json: bool) -> None:
 @json_option
 def describe(as_json: bool) -> None:
     """Say what the store holds (as JSON when piped)."""
-    answer = _memory().describe()
+    answer = status.describe(context())
     if as_json or not sys.stdout.isatty():
         print_json(answer, indent=2)
     else:
@@ -116,6 +107,8 @@ def describe(as_json: bool) -> None:
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def dump() -> None:
     """Print every episode, one JSON object a line."""
-    for episode in _memory().dump(lambda notice: click.echo(printable(notice), err=True)):
+    for episode in queries.dump(
+        context(), lambda notice: click.echo(printable(notice.text), err=True)
+    ):
         print_json(episode)
     sys.stdout.flush()

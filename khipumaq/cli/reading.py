@@ -1,101 +1,30 @@
-"""The commands that read transcripts into the store.
-
-They import what does the work only when they run, so that a search need not load it.
-"""
+"""The commands that read transcripts into the store."""
 
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from khipumaq import installed
-from khipumaq.cli import render, render_fleet
-from khipumaq.cli.caller import caller, local_only_option
-from khipumaq.cli.lines import notices
-from khipumaq.cli.output import Command, json_option, print_json, print_lines
-from khipumaq.config import Places, Settings, load_settings
+from khipumaq.app import ingesting
+from khipumaq.app.ingesting import Ingested
+from khipumaq.cli import render
+from khipumaq.cli.caller import local_only_option, with_progress
+from khipumaq.cli.output import Command, json_option, print_answer
+from khipumaq.config import Places
 from khipumaq.errors import FleetError
+from khipumaq.ingest.job import Found, Job
+from khipumaq.ingest.machine import this_machine
 from khipumaq.text import counted
 
-if TYPE_CHECKING:
-    from khipumaq.ingest.job import Found, Job, Report
-    from khipumaq.ingest.push import Delivery
 
-
-def _finish(job: "Job", report: "Report", delivery: "Delivery | None", as_json: bool) -> None:
-    """A fleet store that is away is only a notice. One that needs mending fails the command."""
-    failure = delivery.failure if delivery else ""
-    own = list(dict.fromkeys(report.notices))
-    sent = [each for each in delivery.notices if each not in own] if delivery else []
-    result: dict[str, Any] = report.as_json() | {
-        "fleet": delivery.as_json() if delivery else None,
-        "notices": own + [failure] * bool(failure) + sent,
-    }
-    if report.problems:
-        _name_files_for_caller(job.settings, result["problems"])
-    if as_json:
-        print_json(result)
-    else:
-        print_lines([*render.report(result, job.dry_run), *notices(own)])
-    if delivery and not as_json:
-        passing = [failure] if failure and not delivery.needs_mending else []
-        print_lines(render_fleet.delivered(delivery.as_json(), passing + sent))
-    if delivery and delivery.needs_mending:
-        raise FleetError(failure)
-
-
-def _name_files_for_caller(settings: Settings, problems: list[dict[str, Any]]) -> None:
-    """A transcript's path often holds the name of its project, which may be local-only."""
-    from khipumaq.search.visibility import Visibility
-    from khipumaq.store.sqlite import open_store
-
-    with open_store(settings.places.store) as local:
-        rules = Visibility(settings, caller(), local)
-        for problem in problems:
-            problem["file"] = rules.file(problem["file"])
-
-
-def _notices_of(settings: Settings) -> list[str]:
-    if not settings.entries:
-        return list(settings.doubts)
-    from khipumaq.search.visibility import Visibility
-    from khipumaq.store.sqlite import open_store
-
-    with open_store(settings.places.store) as local:
-        return Visibility(settings, caller(), local).notices_of_settings()
-
-
-def _push(job: "Job", compare: bool = False) -> "Delivery | None":
-    if not job.settings.database_section:
-        return None
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.mending import mended
-    from khipumaq.ingest.push import push
-
-    with progress_bar("Sending", in_bytes=False) as progress:
-        # The job's machine may be one that was named by hand.
-        settings, machine = job.settings, this_machine(job.settings.places)
-        return mended(settings, progress, lambda: push(settings, machine, progress, compare))
-
-
-def _keep_up(settings: Settings) -> None:
-    from khipumaq.ingest.job import Progress
-    from khipumaq.ingest.mending import mended
-    from khipumaq.insight.upkeep import keep_up
-
-    mended(settings, Progress(), lambda: keep_up(settings))
-
-
-def push_later(settings: Settings) -> None:
-    """In a process of its own, so that the fleet store cannot make a client wait for its hook."""
-    from khipumaq.spool.queue import DELIVER
-
-    if settings.database_section:
-        DELIVER.add()
-        DELIVER.start_worker()
+def _finish(result: Ingested, dry_run: bool, as_json: bool) -> None:
+    """A fleet store that is away is only a notice. One that needs repair fails the command."""
+    print_answer(result, as_json, lambda result: render.report(result, dry_run))
+    for notice in result.notices:
+        if notice.code == "upload-failed":
+            raise FleetError(notice.text)
 
 
 @click.command()
@@ -116,56 +45,20 @@ def push_later(settings: Settings) -> None:
 @json_option
 def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
     """Read what is new in this machine's transcripts."""
-    from khipumaq import backup
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.ingest.job import Job
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.sweep import restore, sweep
-    from khipumaq.insight import upkeep
-
-    settings = load_settings(os.environ)
-    job = Job(settings, this_machine(settings.places), thorough)
-    if restored:
-        with progress_bar("Restoring", in_bytes=False) as progress:
-            restore(settings, restored, progress)
-    with progress_bar("Reading", in_bytes=True) as progress:
-        report = sweep(job, progress)
-    _keep_up(settings)
-    delivery = _push(job, compare=thorough)
-    report.notices += _notices_of(settings) + backup.take_news(settings.places)
-    _finish(job, report, delivery, as_json)
-    if installed.file(settings.places).exists():
-        from khipumaq.background import refresh_greeting
-
-        refresh_greeting()
-    # Only where a server has claimed something, since the claims' code is slow to load.
-    if any(settings.places.claim_holders.glob("*")):
-        from khipumaq.cli.knowledge import desk
-
-        desk().tidy()
-    upkeep.embed_if_service(settings)
+    with with_progress() as working:
+        result = ingesting.sweep(working, thorough, restored)
+    _finish(result, False, as_json)
+    ingesting.after_sweep(working)
 
 
 @click.command()
 @json_option
 def reindex(as_json: bool) -> None:
     """Rebuild episodes and the index from the archive."""
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.ingest.reindex import reindex
-    from khipumaq.insight.derive import derive
-
-    places = Places(dict(os.environ))
-    with progress_bar("Rebuilding", in_bytes=False) as progress:
-        result = reindex(places, progress)
-    derive(places, anew=True)
-    if as_json:
-        print_json(result)
-    else:
-        episodes, files = (
-            counted(result["episodes"], "episode"),
-            counted(result["files"], "archived file"),
-        )
-        print_lines([f"Rebuilt {episodes} from {files}."])
+    with with_progress() as working:
+        result = ingesting.reindex(working)
+    episodes, files = counted(result.episodes, "episode"), counted(result.files, "archived file")
+    print_answer(result, as_json, lambda _: [f"Rebuilt {episodes} from {files}."])
 
 
 @click.group()
@@ -229,7 +122,7 @@ def _hook_input() -> bytes:
 
 
 def _ingest(
-    files: "Found",
+    files: Found,
     kind: str,
     is_hook: bool,
     label: str | None,
@@ -238,18 +131,8 @@ def _ingest(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    from khipumaq.cli.progress import progress_bar
-    from khipumaq.ingest.job import Job
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.ingest.sweep import ingest
-
-    settings = load_settings(os.environ)
-    machine = this_machine(settings.places, host, machine_id)
-    job = Job(settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
-    with progress_bar("Reading", in_bytes=True) as progress:
-        report = ingest(job, files, progress)
-    if not dry_run:
-        _keep_up(settings)
-    if is_hook and not dry_run:
-        push_later(settings)
-    _finish(job, report, None if is_hook or dry_run else _push(job), as_json)
+    with with_progress() as working:
+        machine = this_machine(working.places, host, machine_id)
+        job = Job(working.settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
+        result = ingesting.ingest(working, job, files, later=is_hook)
+    _finish(result, dry_run, as_json)

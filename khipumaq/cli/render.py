@@ -8,9 +8,22 @@ from typing import Any
 
 from click import style, unstyle
 
+from khipumaq.app.ingesting import Ingested
 from khipumaq.cli import render_fleet
 from khipumaq.cli.lines import folded, id_column, label, notices, when, width
-from khipumaq.model import Answer
+from khipumaq.notices import without
+from khipumaq.search.overview import Description
+from khipumaq.search.views import (
+    Conversation,
+    EpisodeView,
+    Hits,
+    RecalledEntry,
+    RecalledEpisode,
+    Refused,
+    SessionList,
+    SessionView,
+    StepView,
+)
 from khipumaq.text import counted, printable
 
 _KEY_LENGTH = 8
@@ -26,28 +39,28 @@ def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iter
             yield margin + (style(row, **styles) if styles else row)
 
 
-def hits(answer: Answer, offset: int = 0) -> Iterator[str]:
-    yield from notices(answer["notices"])
-    for hit in answer["hits"]:
-        is_episode = hit["kind"] == "episode"
-        parts = [hit["client"], hit["host"]] if is_episode else [hit["source"], hit["title"]]
-        where = "  ".join(filter(None, [hit["ts"] and when(hit["ts"]), *parts]))
+def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for hit in answer.hits:
+        is_episode = hit.kind == "episode"
+        parts = [hit.client, hit.host] if is_episode else [hit.source or "", hit.title or ""]
+        where = "  ".join(filter(None, [hit.ts and when(hit.ts), *parts]))
         yield "  ".join(
             [
-                *([label(hit["key"][:_KEY_LENGTH], fg="yellow")] if is_episode else []),
-                label(hit["project"], fg="cyan", bold=True),
-                label(hit["found_in"], fg="red" if hit["found_in"] == "error" else "green"),
+                *([label(hit.key[:_KEY_LENGTH], fg="yellow")] if is_episode else []),
+                label(hit.project, fg="cyan", bold=True),
+                label(hit.found_in, fg="red" if hit.found_in == "error" else "green"),
                 style(printable(where).replace("\n", " "), dim=True),
             ]
         )
-        yield from _highlighted(hit["snippet"], hit["highlights"])
+        yield from _highlighted(hit.snippet, hit.highlights or [])
         yield ""
-    if shown := len(answer["hits"]):
-        more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
-        best = answer["hits"][0]
-        key = best["key"][:_KEY_LENGTH] if best["kind"] == "episode" else shlex.quote(best["key"])
+    if shown := len(answer.hits):
+        more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+        best = answer.hits[0]
+        key = best.key[:_KEY_LENGTH] if best.kind == "episode" else shlex.quote(best.key)
         first = label(key)
-        summary = f"{offset + 1}–{offset + shown} of {answer['total']:,}.{more}"
+        summary = f"{offset + 1}–{offset + shown} of {answer.total:,}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
 
 
@@ -64,139 +77,147 @@ def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[st
         yield line
 
 
-def recalled(answer: Answer) -> Iterator[str]:
-    yield from notices(answer["notices"])
-    if "text" in answer:
-        about = [answer["source"], answer["title"], answer["ts"] and when(answer["ts"])]
+def recalled(answer: RecalledEpisode | RecalledEntry | Refused) -> Iterator[str]:
+    yield from notices(answer.notices)
+    if isinstance(answer, RecalledEntry):
+        about = [answer.source, answer.title, answer.ts and when(answer.ts)]
         yield label(" · ".join(filter(None, about)), 1000, dim=True)
-        yield from _indented(answer["text"], "  ", wrap=True)
+        yield from _indented(answer.text, "  ", wrap=True)
+    if not isinstance(answer, RecalledEpisode):
         return
-    yield _heading(answer)
-    yield label(f"session {answer['session_id']} · {answer['source_file']}", 1000, dim=True)
-    episodes = [*answer.get("before", ()), answer, *answer.get("after", ())]
-    yield from _turns(episodes, in_full=answer["key"])
-    if answer["turn_end"] not in [episode["key"] for episode in episodes]:
-        end = answer["turn_end"][:_KEY_LENGTH]
+    episode = answer.episode
+    yield _heading(episode, episode.model)
+    yield label(f"session {episode.session_id} · {episode.source_file}", 1000, dim=True)
+    episodes = [*(answer.before or ()), episode, *(answer.after or ())]
+    yield from _turns(episodes, in_full=episode.key)
+    if answer.turn_end not in [each.key for each in episodes]:
+        end = answer.turn_end[:_KEY_LENGTH]
         yield "\n" + label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
 
 
-def conversation(answer: Answer) -> Iterator[str]:
-    yield from notices(answer["notices"])
-    yield label(answer["title"] or "(no title)", bold=True)
-    yield _heading(answer)
-    yield label(f"session {answer['session_id']}", dim=True)
-    if answer["forked_from"]:
-        yield label(f"forked from {answer['forked_from']}", dim=True)
-    yield from _turns(answer["episodes"])
+def conversation(answer: Conversation) -> Iterator[str]:
+    session = answer.session
+    yield from notices(answer.notices)
+    yield label(session.title or "(no title)", bold=True)
+    yield _heading(session)
+    yield label(f"session {session.session_id}", dim=True)
+    if session.forked_from:
+        yield label(f"forked from {session.forked_from}", dim=True)
+    yield from _turns(answer.episodes)
 
 
-def _heading(answer: Answer) -> str:
-    about = (answer["branch"], answer["client"], answer.get("model"), answer["host"])
-    project = label(answer["project"], fg="cyan", bold=True)
+def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str:
+    about = (record.branch, record.client, model, record.host)
+    project = label(record.project, fg="cyan", bold=True)
     return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
 
 
-def _turns(episodes: list[Answer], in_full: str = "") -> Iterator[str]:
+def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
     turns = set()
     for episode in episodes:
-        margin = style("  │ ", dim=True) if episode["subagent"] else ""
-        key = label(episode["key"][:_KEY_LENGTH], fg="yellow")
-        stamp = f"{style(when(episode['ts']), dim=True)}  {key}"
-        if episode["turn"] not in turns and episode["user_message"]:
-            asker = "brief" if episode["subagent"] else episode["person"]
+        margin = style("  │ ", dim=True) if episode.subagent else ""
+        key = label(episode.key[:_KEY_LENGTH], fg="yellow")
+        stamp = f"{style(when(episode.ts), dim=True)}  {key}"
+        if episode.turn not in turns and episode.user_message:
+            asker = "brief" if episode.subagent else episode.person
             yield ""
             yield margin + label(asker, fg="green", bold=True)
-            yield from _indented(episode["user_message"], margin + "  ", wrap=True)
-        turns.add(episode["turn"])
-        speaker = "subagent" if episode["subagent"] else "assistant"
-        silent = "" if episode["response"] else style("  (no reply)", dim=True)
+            yield from _indented(episode.user_message, margin + "  ", wrap=True)
+        turns.add(episode.turn)
+        speaker = "subagent" if episode.subagent else "assistant"
+        silent = "" if episode.response else style("  (no reply)", dim=True)
         yield ""
         yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
-        if whole := episode["key"] == in_full:
-            yield from _indented(
-                episode["reasoning"], margin + "  ", wrap=True, dim=True, italic=True
-            )
-        for step in episode["steps"]:
+        if whole := episode.key == in_full:
+            yield from _indented(episode.reasoning, margin + "  ", wrap=True, dim=True, italic=True)
+        for step in episode.steps:
             yield from _step(step, margin + "  ", whole)
-        yield from _indented(episode["response"], margin + "  ", wrap=True)
+        yield from _indented(episode.response, margin + "  ", wrap=True)
 
 
-def _step(step: Answer, margin: str, whole: bool) -> Iterator[str]:
-    sign = style("✗", fg="red", bold=True) if step["failed"] else style("✓", fg="green")
-    room = max(20, width() - len(step["tool"]) - 12)
-    if step["edit"] or (step["paths"] and step["input"].startswith("file_path")):
-        subject = " ".join(step["paths"])
+def _step(step: StepView, margin: str, whole: bool) -> Iterator[str]:
+    sign = style("✗", fg="red", bold=True) if step.failed else style("✓", fg="green")
+    room = max(20, width() - len(step.tool) - 12)
+    if step.edit or (step.paths and step.input.startswith("file_path")):
+        subject = " ".join(step.paths)
         # A path's news is at its end.
         short = label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
     else:
-        subject = step["command"] or step["input"]
+        subject = step.command or step.input
         short = label(subject, room)
-    tool = label(step["tool"], bold=True)
+    tool = label(step.tool, bold=True)
     yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
     if not whole:
         return
     margin += "    "
     if short != subject.strip():
         yield from _indented(subject, margin)
-    for line in _indented(step["edit"] or "", ""):
+    for line in _indented(step.edit or "", ""):
         yield margin + style(line, fg={"+": "green", "-": "red"}.get(line[:1]))
-    yield from _indented(
-        step["output"], margin, **({"fg": "red"} if step["failed"] else {"dim": True})
-    )
+    yield from _indented(step.output, margin, **({"fg": "red"} if step.failed else {"dim": True}))
 
 
-def sessions(answer: Answer) -> Iterator[str]:
-    yield from notices(answer["notices"])
-    rows = answer["sessions"]
-    project_width = min(width() // 5, max((len(row["project"]) for row in rows), default=0))
+def sessions(answer: SessionList) -> Iterator[str]:
+    yield from notices(answer.notices)
+    rows = answer.sessions
+    project_width = min(width() // 5, max((len(row.project) for row in rows), default=0))
     for row in rows:
         yield "  ".join(
             [
-                id_column(row["session_id"]),
-                style(row["ended"][:10], dim=True),
-                style(label(row["project"], project_width).ljust(project_width), fg="cyan"),
-                style(f"{row['episodes']:>4}", dim=True),
-                label(row["title"], max(20, width() - project_width - 35)),
+                id_column(row.session_id),
+                style(row.ended[:10], dim=True),
+                style(label(row.project, project_width).ljust(project_width), fg="cyan"),
+                style(f"{row.episodes:>4}", dim=True),
+                label(row.title, max(20, width() - project_width - 35)),
             ]
         )
-    more = f" Next: --offset {answer['next_offset']}." if answer["next_offset"] else ""
-    if rows or not answer["notices"]:
-        yield style(f"{len(rows):,} of {counted(answer['total'], 'session')}.{more}", dim=True)
+    more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+    if rows or not answer.notices:
+        yield style(f"{len(rows):,} of {counted(answer.total, 'session')}.{more}", dim=True)
 
 
-def description(answer: Answer) -> Iterator[str]:
-    if answer["episodes"]:
-        held = (
-            f"{counted(answer['episodes'], 'episode')} in {counted(answer['sessions'], 'session')}"
-        )
-        yield f"{style(held, bold=True)}, {answer['oldest'][:10]} to {answer['newest'][:10]}"
-        for group, name in (("projects", "project"), ("hosts", "host"), ("clients", "client")):
-            yield "\n" + style(group.capitalize(), bold=True)
-            for row in answer[group][:_MAX_COUNTS]:
-                yield f"{row['count']:>9,}  {label(row[name], fg='cyan')}"
-            if rest := answer[group][_MAX_COUNTS:]:
+def description(answer: Description) -> Iterator[str]:
+    if answer.oldest and answer.newest:
+        held = f"{counted(answer.episodes, 'episode')} in {counted(answer.sessions, 'session')}"
+        yield f"{style(held, bold=True)}, {answer.oldest[:10]} to {answer.newest[:10]}"
+        for title, counts in (
+            ("Projects", [(row.project, row.count) for row in answer.projects]),
+            ("Hosts", [(row.host, row.count) for row in answer.hosts]),
+            ("Clients", [(row.client, row.count) for row in answer.clients]),
+        ):
+            yield "\n" + style(title, bold=True)
+            for name, count in counts[:_MAX_COUNTS]:
+                yield f"{count:>9,}  {label(name, fg='cyan')}"
+            if rest := counts[_MAX_COUNTS:]:
                 yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
         yield ""
-    if answer["fleet"] and not answer["fleet"]["failure"]:
-        yield from render_fleet.machines(answer["fleet"])
+    if answer.fleet and not answer.fleet.failure:
+        yield from render_fleet.machines(answer.fleet)
         yield ""
-    yield from notices(answer["notices"])
+    yield from notices(answer.notices)
 
 
-def report(result: Answer, dry_run: bool) -> Iterator[str]:
-    problems = result["problems"]
+def report(result: Ingested, dry_run: bool) -> Iterator[str]:
+    yield from _files_read(result, dry_run)
+    if result.fleet:
+        yield from render_fleet.delivered(result.fleet)
+    # That one is the command's error.
+    yield from notices(without(result.notices, "upload-failed"))
+
+
+def _files_read(result: Ingested, dry_run: bool) -> Iterator[str]:
+    problems = result.problems
     for problem in problems[:_MAX_PROBLEMS]:
-        line = f":{problem['line']}" if problem["line"] else ""
-        yield label(f"{problem['file']}{line}: {problem['reason']}", 1000, fg="yellow")
+        line = f":{problem.line}" if problem.line else ""
+        yield label(f"{problem.file}{line}: {problem.reason}", 1000, fg="yellow")
     if rest := problems[_MAX_PROBLEMS:]:
         yield f"… and {len(rest):,} more; `khipumaq sweep --all --json` lists all."
-    if not (result["files"] or result["unchanged"] or result["excluded"]):
+    if not (result.files or result.unchanged or result.excluded):
         yield "No transcripts were found. `khipumaq demo` shows what it does with some."
         return
-    notes = [f"{result[name]:,} {name}" for name in ("unchanged", "excluded") if result[name]]
+    counts = {"unchanged": result.unchanged, "excluded": result.excluded}
+    notes = [f"{count:,} {name}" for name, count in counts.items() if count]
     notes += [counted(len(problems), "problem")] if problems else []
-    stored = (
-        f"{'would store' if dry_run else 'stored'} {counted(result['episodes'], 'new episode')}"
-    )
+    stored = f"{'would store' if dry_run else 'stored'} {counted(result.episodes, 'new episode')}"
     aside = f" ({', '.join(notes)})" if notes else ""
-    yield f"Read {counted(result['files'], 'file')}, {stored}{aside}."
+    yield f"Read {counted(result.files, 'file')}, {stored}{aside}."

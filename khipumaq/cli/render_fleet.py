@@ -1,18 +1,22 @@
 """The fleet's state and the results of its commands, as lines for a person."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from click import style
 
 from khipumaq import times
+from khipumaq.app.status import FleetStatus
 from khipumaq.cli.lines import label, notices
 from khipumaq.config import Database
-from khipumaq.model import Answer
+from khipumaq.results import Upload
+from khipumaq.search.machines import FleetState
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
+    from khipumaq.fleet.importing import OldStoreImported
+    from khipumaq.fleet.proving import ServerChecked, Verdict
     from khipumaq.fleet.setup import Provision
 
 _GIB = 2**30
@@ -21,52 +25,47 @@ _CHORE_COLOURS = {"ok": "green", "overdue": "red", "failed": "red"}
 _RESULT_COLOURS = {"pass": "green", "warn": "yellow", "skip": "yellow", "fail": "red"}
 
 
-def machines(fleet: Answer) -> Iterator[str]:
-    disk = fleet["disk"]
-    used = (
-        disk and f", {disk['bytes_used'] / _GIB:.1f} of {disk['bytes_limit'] / _GIB:.0f} GiB used"
-    )
-    yield f"{style('Fleet', bold=True)}  {fleet['database']} at {fleet['address']}{used or ''}"
-    width = max((len(machine["name"]) for machine in fleet["machines"]), default=0)
-    for machine in fleet["machines"]:
-        facts = [f"seen {times.age(machine['last_seen'], times.now())} ago", machine["person"]]
-        facts.append(f"khipumaq {machine['version']}")
-        counts = (("backlog", "to send"), ("refused", "refused"))
-        facts += (f"{machine[name]:,} {words}" for name, words in counts if machine[name])
-        facts += [counted(machine["bad_lines"], "bad line")] if machine["bad_lines"] else []
-        facts += ["this machine"] if machine["this_machine"] else []
-        state = style(f"{machine['state']:>9}", fg=_STATE_COLOURS[machine["state"]])
-        yield f"{state}  {style(machine['name'].ljust(width), fg='cyan')}  {', '.join(facts)}"
-        if machine["last_problem"]:
-            when = (machine["last_problem_ts"] or "")[:10]
-            yield " " * 11 + label(
-                f"last problem, {when}: {machine['last_problem']}", 500, dim=True
-            )
-    for chore in fleet["chores"]:
-        state = style(f"{chore['state']:>9}", fg=_CHORE_COLOURS[chore["state"]])
-        facts = [f"{times.age(chore['ts'], times.now())} ago", chore["detail"]]
-        yield f"{state}  {chore['name']}  {', '.join(filter(None, facts))}"
+def machines(fleet: FleetState) -> Iterator[str]:
+    disk = fleet.disk
+    used = disk and f", {disk.bytes_used / _GIB:.1f} of {disk.bytes_limit / _GIB:.0f} GiB used"
+    yield f"{style('Fleet', bold=True)}  {fleet.database} at {fleet.address}{used or ''}"
+    width = max((len(machine.name) for machine in fleet.machines), default=0)
+    for machine in fleet.machines:
+        facts = [f"seen {times.age(machine.last_seen, times.now())} ago", machine.person]
+        facts.append(f"khipumaq {machine.version}")
+        counts = ((machine.backlog, "to send"), (machine.refused, "refused"))
+        facts += (f"{count:,} {words}" for count, words in counts if count)
+        facts += [counted(machine.bad_lines, "bad line")] if machine.bad_lines else []
+        facts += ["this machine"] if machine.this_machine else []
+        state = style(f"{machine.state:>9}", fg=_STATE_COLOURS[machine.state])
+        yield f"{state}  {style(machine.name.ljust(width), fg='cyan')}  {', '.join(facts)}"
+        if machine.last_problem:
+            when = (machine.last_problem_ts or "")[:10]
+            yield " " * 11 + label(f"last problem, {when}: {machine.last_problem}", 500, dim=True)
+    for chore in fleet.chores:
+        state = style(f"{chore.state:>9}", fg=_CHORE_COLOURS[chore.state])
+        facts = [f"{times.age(chore.ts, times.now())} ago", chore.detail or ""]
+        yield f"{state}  {chore.name}  {', '.join(filter(None, facts))}"
 
 
-def status(answer: Answer) -> Iterator[str]:
-    yield from machines(answer)
-    yield from notices(answer["notices"])
+def status(answer: FleetStatus) -> Iterator[str]:
+    yield from machines(answer.fleet)
+    yield from notices(answer.notices)
 
 
-def delivered(delivery: Answer, said: Sequence[str]) -> Iterator[str]:
-    if delivery["sent"]:
-        yield f"Sent {counted(delivery['sent'], 'record')} to the fleet store."
-    elif not (delivery["failure"] or delivery["refused"]):
+def delivered(delivery: Upload) -> Iterator[str]:
+    if delivery.sent:
+        yield f"Sent {counted(delivery.sent, 'record')} to the fleet store."
+    elif not (delivery.failure or delivery.refused):
         yield "The fleet store is up to date."
-    yield from notices(said)
 
 
-def imported(counts: Mapping[str, int], source: str) -> str:
-    if not any(counts.values()):
+def imported(answer: "OldStoreImported", source: str) -> str:
+    if not (answer.episodes or answer.files or answer.excluded):
         return f"The database {source} holds nothing of khipumaq 0.1. Name another with --from."
-    files = f" and {counted(counts['files'], 'whole transcript')}" if counts["files"] else ""
-    excluded = f" ({counts['excluded']:,} excluded)" if counts["excluded"] else ""
-    return f"Imported {counted(counts['episodes'], 'episode')}{files} from {source}{excluded}."
+    files = f" and {counted(answer.files, 'whole transcript')}" if answer.files else ""
+    excluded = f" ({answer.excluded:,} excluded)" if answer.excluded else ""
+    return f"Imported {counted(answer.episodes, 'episode')}{files} from {source}{excluded}."
 
 
 def initialised(target: Database, outcome: "Provision") -> Iterator[str]:
@@ -91,17 +90,17 @@ def user_added(target: Database, outcome: "Provision") -> Iterator[str]:
             yield "Copy the CA file too, and set `ca_file` to where it is there."
 
 
-def finding(point: Mapping[str, str]) -> Iterator[str]:
-    result = point["result"]
-    yield f"{style(result, fg=_RESULT_COLOURS[result])}  {point['name']}"
-    if point["detail"]:
-        yield f"      {label(point['detail'], 2000)}"
+def finding(point: "Verdict") -> Iterator[str]:
+    result = point.result
+    yield f"{style(result, fg=_RESULT_COLOURS[result])}  {point.name}"
+    if point.detail:
+        yield f"      {label(point.detail, 2000)}"
 
 
-def verdict(points: Sequence[Mapping[str, str]], version: str) -> Iterator[str]:
-    counts = Counter(point["result"] for point in points)
+def verdict(answer: "ServerChecked") -> Iterator[str]:
+    counts = Counter[str](point.result for point in answer.points)
     words = {"pass": "passed", "warn": "warned", "skip": "skipped", "fail": "failed"}
     summary = ", ".join(
         f"{counts[result]} {word}" for result, word in words.items() if counts[result]
     )
-    yield f"\nArangoDB {label(version)}: {summary}."
+    yield f"\nArangoDB {label(answer.server_version)}: {summary}."

@@ -1,6 +1,6 @@
 """The reports of `install`, `uninstall` and `doctor`, as lines for a person."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from click import style
@@ -9,7 +9,7 @@ from khipumaq.config import Places
 from khipumaq.text import counted, printable
 
 if TYPE_CHECKING:
-    from khipumaq.doctor.check import Check
+    from khipumaq.doctor.check import Diagnosis
     from khipumaq.wiring.report import WiringReport
 
 _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
@@ -30,7 +30,7 @@ def report(done: "WiringReport", places: Places) -> Iterator[str]:
         yield ""
     yield from _outcome(done, places)
     for notice in done.notices:
-        yield style(printable(notice), fg="yellow")
+        yield style(printable(notice.text), fg="yellow")
     if done.cron:
         yield printable(done.cron)
 
@@ -55,7 +55,8 @@ def failures(done: "WiringReport") -> Iterator[str]:
         yield f"Error: {printable(failure)}"
 
 
-def checks(found: Sequence["Check"]) -> Iterator[str]:
+def checks(diagnosis: "Diagnosis") -> Iterator[str]:
+    found = diagnosis.checks
     width = max(len(check.name) for check in found)
     for check in found:
         status = style(check.status.ljust(7), fg=_STATUS_COLOURS[check.status])

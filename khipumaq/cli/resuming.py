@@ -1,18 +1,18 @@
 """The command that brings a session back."""
 
-import os
 import sys
 from collections.abc import Iterator
 
 import click
 
-from khipumaq.cli.caller import caller, local_only_option
+from khipumaq.app import restoring
+from khipumaq.cli.caller import context, local_only_option
 from khipumaq.cli.completing import session_ids
 from khipumaq.cli.lines import label, notices
 from khipumaq.cli.output import is_agreed, json_option, print_answer
-from khipumaq.config import Places
 from khipumaq.errors import KhipumaqError
-from khipumaq.model import Answer, Origin, Session
+from khipumaq.model import Origin, Session
+from khipumaq.resuming.restore import Restored, RestoreRequest
 from khipumaq.text import counted, printable
 
 
@@ -32,11 +32,9 @@ def restore(
     It may be one that its client has deleted, or another machine's. The start of its id is enough.
     No file is ever overwritten.
     """
-    from khipumaq.resuming.restore import RestoreRequest, restore
-
     consent = (lambda session, origin: None) if yes else _ask
     request = RestoreRequest(session, cwd, host, partial)
-    answer = restore(Places(dict(os.environ)), request, consent, caller())
+    answer = restoring.restore(context(), request, consent)
     print_answer(answer, as_json, _lines)
 
 
@@ -50,16 +48,16 @@ def _ask(session: Session, origin: Origin) -> None:
         raise KhipumaqError("Nothing was written.")
 
 
-def _lines(answer: Answer) -> Iterator[str]:
-    title, file = label(answer["title"] or answer["session_id"], 60, bold=True), answer["file"]
-    others = [each for each in answer["written"] if each != file]
-    if file in answer["written"]:
-        yield f"Restored from {label(answer['host'])}: {title}"
+def _lines(answer: Restored) -> Iterator[str]:
+    title, file = label(answer.title or answer.session_id, 60, bold=True), answer.file
+    others = [each for each in answer.written if each != file]
+    if file in answer.written:
+        yield f"Restored from {label(answer.host)}: {title}"
         more = f", and {counted(len(others), 'file')} with it" if others else ""
     else:
         yield f"Already here: {title}"
         more = f"; restored {counted(len(others), 'file')} that it lacked" if others else ""
     yield click.style(f"  {printable(file)}{more}", dim=True)
-    yield from notices(answer["notices"])
+    yield from notices(answer.notices)
     yield "Resume it with:"
-    yield f"  {answer['command']}"
+    yield f"  {answer.command}"

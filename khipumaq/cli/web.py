@@ -7,13 +7,13 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from khipumaq.cli.caller import caller, local_only_option
-from khipumaq.config import Places, load_settings
+from khipumaq.cli.caller import context, local_only_option
 
 if TYPE_CHECKING:
     from khipumaq.browsing.browser import Browser
@@ -35,18 +35,16 @@ def _page_options(command: Callable[..., None]) -> Callable[..., None]:
 def web(port: int | None, no_open: bool) -> None:
     """Walk through the record in a browser."""
     from khipumaq.browsing.browser import Browser
-    from khipumaq.ingest.machine import this_machine
-    from khipumaq.knowledge import Asker
     from khipumaq.web.serving import listening
 
-    places = Places(dict(os.environ))
+    here = context()
     # Settings that cannot be used are reported here, and not in every view.
-    load_settings(places.environ)
+    _ = here.settings
     # From the root folder, since the page is of no one project and reads no repository.
-    asker = Asker(Path("/"), *this_machine(places))
+    browser = Browser(replace(here, caller=replace(here.caller, project_folder=Path("/"))))
     with _until_stopped(), listening(port) as site:
         # Whoever reads the address can read the page, so it shows what this command may print.
-        _serve(site, Browser(places, asker, caller=caller()), "Your record", no_open)
+        _serve(site, browser, "Your record", no_open)
 
 
 @click.command()

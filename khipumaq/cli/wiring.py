@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from khipumaq.cli import render_wiring
-from khipumaq.cli.output import json_option, print_json, print_lines
-from khipumaq.config import Places, load_settings
+from khipumaq.cli.caller import context
+from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
+from khipumaq.config import Places
 
 if TYPE_CHECKING:
     from khipumaq.wiring.report import WiringReport
@@ -52,7 +53,7 @@ def install(
     if only_print:
         _print_entry(Places(dict(os.environ)), coordinate)
         return
-    settings = load_settings(os.environ)
+    settings = context().settings
     report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
     _finish(report, as_json, settings.places)
 
@@ -85,15 +86,11 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
 @json_option
 def doctor(as_json: bool) -> None:
     """Check that sessions are kept, and say what mends a fault."""
-    from khipumaq.doctor import examine
+    from khipumaq.app.doctor import diagnose
 
-    checks = examine(Places(dict(os.environ)))
-    healthy = all(check.status != "failed" for check in checks)
-    if as_json:
-        print_json({"ok": healthy, "checks": checks})
-    else:
-        print_lines(render_wiring.checks(checks))
-    if not healthy:
+    diagnosis = diagnose(context())
+    print_answer(diagnosis, as_json, render_wiring.checks)
+    if not diagnosis.ok:
         sys.exit(1)
 
 
@@ -109,6 +106,6 @@ def hook(client: str) -> None:
 
 @click.command("codex-hook", hidden=True)
 @click.pass_context
-def codex_hook(context: click.Context) -> None:
+def codex_hook(parsed: click.Context) -> None:
     """What khipumaq 0.1 called `hook codex`."""
-    context.invoke(hook, client="codex")
+    parsed.invoke(hook, client="codex")

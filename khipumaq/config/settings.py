@@ -10,6 +10,7 @@ from khipumaq.config.entries import Entry, read_entries
 from khipumaq.config.own_patterns import read_patterns
 from khipumaq.config.places import Places
 from khipumaq.errors import ConfigError
+from khipumaq.notices import Notice
 
 DEFAULT_PERSON = "the user"
 
@@ -36,7 +37,7 @@ class Settings:
     redact: bool = True
     patterns: Mapping[str, str] = field(default_factory=dict, repr=False)
     # What looks mistaken in the file, but is no reason to stop.
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Notice, ...] = ()
     # Where the second copy is kept, if not in the data folder.
     backup_folder: Path | None = None
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -88,7 +89,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=redact,
         patterns=patterns,
-        doubts=tuple(doubts),
+        doubts=tuple(Notice("settings", doubt) for doubt in doubts),
         backup_folder=path.parent / places.expand(backup) if backup else None,
         database_section=sections.get("database", {}),
     )

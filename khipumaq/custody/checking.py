@@ -1,61 +1,61 @@
 """`check`, and with `repair` the remedies: this machine's store first, then the fleet's copy."""
 
-from typing import Any
-
 from msgspec import structs
 
 from khipumaq import backup
-from khipumaq.config import Database, Settings
-from khipumaq.custody.findings import Finding, Remedy
+from khipumaq.app.context import Context
+from khipumaq.app.ingesting import after_ingest, read_everything, upload
+from khipumaq.config import Database
+from khipumaq.custody.findings import Checked, Finding, Remedy
 from khipumaq.custody.local_check import check_local
 from khipumaq.errors import FleetError
 from khipumaq.ingest import erasing, mending
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Job, Progress
-from khipumaq.ingest.machine import this_machine
-from khipumaq.ingest.push import push
 from khipumaq.ingest.rebuilding import rebuild
-from khipumaq.ingest.reindex import reindex
-from khipumaq.ingest.sweep import sweep
-from khipumaq.insight.derive import derive
+from khipumaq.ingest.reindex import rebuild_episodes
+from khipumaq.notices import Notice, distinct
 from khipumaq.private import locked
+from khipumaq.store.fleet import open_fleet
 from khipumaq.store.sqlite import open_store, scratch_store
 from khipumaq.store.sqlite.connection import damage_mark, note_damage
 
 
 class Checker:
-    def __init__(self, settings: Settings, is_local: bool, progress: Progress) -> None:
-        self._settings, self._places, self._progress = settings, settings.places, progress
-        self._database = None if is_local else settings.database()
+    def __init__(self, context: Context, is_local: bool) -> None:
+        self._context, self._progress = context, context.progress
+        self._settings, self._places = context.settings, context.places
+        self._database = None if is_local else self._settings.database()
         self._counts = {"episodes": 0, "files": 0, "compared": 0}
-        self._notices: list[str] = []
+        self._notices: list[Notice] = []
         # Of the latest comparison only.
-        self._fleet_notices: list[str] = []
-        self._backup_notices: list[str] = []
+        self._fleet_notices: list[Notice] = []
+        self._backup_notices: list[Notice] = []
         self._set_aside: str | None = None
 
-    def check(self) -> dict[str, Any]:
+    def check(self) -> Checked:
         found = self._check_local()
         if self._database and found:
-            self._notices.append("The fleet's copy is compared only with a store that is sound.")
+            self._notices.append(
+                Notice("fleet", "The fleet's copy is compared only with a store that is sound.")
+            )
         elif self._database:
             found = self._check_fleet(self._database)
         return self._answer(found, [])
 
-    def repair(self, reclaim: bool) -> dict[str, Any]:
+    def repair(self, reclaim: bool) -> Checked:
         """Whatever it calls repaired, it has looked for again."""
         found = left = self._check_local()
         if found:
             self._repair_local(found)
             if not (left := self._check_local()):
-                derive(self._places)
+                self._notices += after_ingest(self._context, later=True).notices
         if self._database and not left:
             more, left = self._repair_fleet(self._database, reclaim)
             found += more
         return self._answer(left, [each for each in dict.fromkeys(found) if each not in left])
 
     def _check_local(self) -> list[Finding]:
-        """The store and its backup. The next sweep is told of what it can mend."""
+        """Check the store and its backup. The next sweep is told of what it can repair."""
+        self._progress.stage("Checking")
         findings, counts = check_local(self._places, self._progress)
         self._counts |= counts
         if any(each.remedy in (Remedy.REBUILD, Remedy.REINDEX) for each in findings):
@@ -63,7 +63,8 @@ class Checker:
         elif damage_mark(self._places.store).exists():
             damage_mark(self._places.store).unlink(missing_ok=True)
         found = backup.survey(self._settings, verify=True)
-        self._backup_notices = [*filter(None, [found.failure]), *found.location.notices()]
+        self._backup_notices = [Notice("backup", found.failure)] if found.failure else []
+        self._backup_notices += found.location.notices()
         if found.loss:
             findings.append(Finding("store", found.loss, Remedy.REBUILD))
         if found.loss or found.damage:
@@ -81,10 +82,10 @@ class Checker:
                     f"{error} Nothing was changed. With --local, the store is rebuilt without it."
                 ) from None
             self._set_aside = str(kept) if kept else None
-            self._notices += sweep(Job(settings, this_machine(self._places)), Progress()).notices
+            self._notices += read_everything(self._context).notices
             return
         if Remedy.REINDEX in remedies:
-            reindex(self._places, self._progress)
+            rebuild_episodes(self._places, self._progress)
         # Opening it for writing forgets again what `store.db.forgotten` names.
         with open_store(self._places.store, create=True) as local:
             if not local.purge(erasing.READER_SECONDS):
@@ -137,19 +138,19 @@ class Checker:
             ) from None
 
     def _push(self) -> None:
-        delivery = push(self._settings, this_machine(self._places))
+        delivery = upload(self._context)
         if delivery.failure:
             raise FleetError(f"{delivery.failure} Then run `khipumaq check --repair` again.")
         self._notices += delivery.notices
 
-    def _answer(self, left: list[Finding], repaired: list[Finding]) -> dict[str, Any]:
-        return {
-            "ok": not left,
-            **self._counts,
-            "problems": [finding.as_json() for finding in left],
-            "repaired": [finding.as_json() for finding in repaired],
-            "set_aside": self._set_aside,
-            "notices": list(
-                dict.fromkeys(self._notices + self._backup_notices + self._fleet_notices)
-            ),
-        }
+    def _answer(self, left: list[Finding], repaired: list[Finding]) -> Checked:
+        return Checked(
+            ok=not left,
+            episodes=self._counts["episodes"],
+            files=self._counts["files"],
+            compared=self._counts["compared"],
+            problems=[finding.view for finding in left],
+            repaired=[finding.view for finding in repaired],
+            set_aside=self._set_aside,
+            notices=distinct(self._notices + self._backup_notices + self._fleet_notices),
+        )

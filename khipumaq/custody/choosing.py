@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from khipumaq.custody.needle import Needle
 from khipumaq.custody.stores import project_named, sessions_of
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.ingest import archive
 from khipumaq.ingest.entangled import left_without_lines
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import feed
 from khipumaq.knowledge.ledger import Ledger
 from khipumaq.model import Card, Chain, Origin, Session
+from khipumaq.progress import Progress
+from khipumaq.redaction import Redactor
+from khipumaq.results import Result
 from khipumaq.search.projects import Projects
-from khipumaq.search.visibility import Visibility
 from khipumaq.selection import Selection
 from khipumaq.sources.table import has_parser, new_parser
 from khipumaq.store.cards import notes_of
@@ -22,6 +24,29 @@ from khipumaq.text import encodable, one_line
 
 _FEW = 10
 _CANDIDATES = 5
+
+
+class Viewer(Protocol):
+    """What may be shown to whoever runs the command."""
+
+    @property
+    def redactor(self) -> Redactor: ...
+
+    def withholds(self, origin: Origin, session_id: str = "") -> bool: ...
+
+    def withholds_name(self, origin: Origin) -> bool: ...
+
+
+class ListedSession(Result):
+    session_id: str
+    project: str
+    host: str
+    person: str
+    title: str
+    ended: str
+    episodes: int
+    # The session that it holds a copy of, if that is why it is listed.
+    fork_of: str | None
 
 
 @dataclass
@@ -64,7 +89,7 @@ class Chooser:
             raise NotFoundError(f"{given!r} is ambiguous: it starts {shown}. Give more of it.")
         return Choice(self._with_copies(found))
 
-    def project(self, name: str, rules: Visibility) -> Choice:
+    def project(self, name: str, rules: Viewer) -> Choice:
         pairs = project_named(name, self._origins, rules.withholds_name)
         origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
         return Choice(
@@ -100,7 +125,7 @@ class Chooser:
         }
         return Choice(self._with_copies(found), list(notes.values()), needle=needle)
 
-    def described(self, choice: Choice, rules: Visibility) -> Iterator[dict[str, object]]:
+    def described(self, choice: Choice, rules: Viewer) -> Iterator[ListedSession]:
         """Of a session that the caller may not see, it leaves out the project and the title."""
         projects = Projects(self._origins)
 
@@ -112,16 +137,16 @@ class Chooser:
             origin = self._origin(session_id)
             is_withheld = origin and rules.withholds(origin, session_id)
             project = shown(projects.label(origin)) if origin else ""
-            yield {
-                "session_id": session_id,
-                "project": "(local-only)" if is_withheld else project,
-                "host": origin.host if origin else "",
-                "person": origin.person if origin else "",
-                "title": shown(session.title) if session and not is_withheld else "",
-                "ended": session.ended if session else "",
-                "episodes": episodes,
-                "fork_of": fork_of or None,
-            }
+            yield ListedSession(
+                session_id=session_id,
+                project="(local-only)" if is_withheld else project,
+                host=origin.host if origin else "",
+                person=origin.person if origin else "",
+                title=shown(session.title) if session and not is_withheld else "",
+                ended=session.ended if session else "",
+                episodes=episodes,
+                fork_of=fork_of or None,
+            )
 
     def is_most(self, sessions: int) -> bool:
         return sessions > max(_FEW, len({*self._sessions, *self._archived}) // 2)

@@ -7,8 +7,8 @@ from pathlib import Path
 from khipumaq.config import Settings
 from khipumaq.custody.needle import Needle
 from khipumaq.ingest.discover import discover
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.stream import UnreadableError, open_stream
+from khipumaq.progress import Progress
 from khipumaq.sources.source import Source, walk
 from khipumaq.sources.table import ALL_SOURCES
 from khipumaq.text import encodable

@@ -4,14 +4,14 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec import structs
 
-from khipumaq.config import Settings
+from khipumaq.custody.choosing import Viewer
 from khipumaq.custody.snapshot_file import (
     AttachmentEntry,
     ChainEntry,
@@ -22,17 +22,18 @@ from khipumaq.custody.snapshot_file import (
     TombstoneEntry,
 )
 from khipumaq.custody.stores import project_named, sessions_of
-from khipumaq.errors import DamagedError, FleetError, SnapshotError
+from khipumaq.errors import DamagedError, SnapshotError
 from khipumaq.ingest import archive, images
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Progress
-from khipumaq.model import Answer, Chain, Origin, Tombstone
-from khipumaq.search.caller import Caller
-from khipumaq.search.visibility import Visibility
+from khipumaq.model import Chain, Origin, Tombstone
+from khipumaq.progress import Progress
+from khipumaq.results import Result
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import Store
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.store.sqlite.codec import has_digest
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import ArangoStore
 
 # A chain up to this size is read once; a longer one is counted first and then read again.
 _HELD_BYTES = 64 * 2**20
@@ -90,36 +91,39 @@ def _contents(path: Path, gone: set[str]) -> Counter[str]:
     )
 
 
-def export(
-    settings: Settings,
+class SnapshotExported(Result):
+    file: str
+    sessions: int
+    files: int
+    attachments: int
+    notes: int
+    tombstones: int
+    bytes: int
+    # The sessions of whose archive it has only a part.
+    incomplete: list[str]
+
+
+def export_snapshot(
+    local: SqliteStore,
+    fleet: "ArangoStore | None",
     output: Path | BinaryIO,
     project: str | None,
-    is_local: bool,
-    caller: Caller,
+    rules: Viewer,
     progress: Progress,
-) -> Answer:
-    """Of this machine's store together with the fleet's, unless it `is_local`."""
-    database = None if is_local else settings.database()
-    try:
-        with open_store(settings.places.store) as local, local.snapshot(), ExitStack() as stack:
-            tombstones = {each.session_id: each for each in local.all_tombstones()}
-            stores: list[Store] = [local]
-            if database:
-                from khipumaq.store.arango import forgetting
-
-                stores.append(fleet := stack.enter_context(open_fleet(database)))
-                # Not the machines' tombstones: an import would let those remove any session.
-                for order in forgetting.orders(fleet.connection):
-                    if order.session_id:
-                        tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
-            job = _Export(local, stores, tombstones)
-            if project is not None:
-                job.keep_to(project, Visibility(settings, caller, local))
-            if isinstance(output, Path):
-                output = stack.enter_context(_new_file(output, job.covered, job.gone))
-            return job.write(SnapshotWriter(output), progress)
-    except FleetError as error:
-        raise FleetError(f"{error} With --local, this machine's store alone is exported.") from None
+) -> SnapshotExported:
+    """Write this machine's store, together with the fleet's if that is given."""
+    tombstones = {each.session_id: each for each in local.all_tombstones()}
+    # Not the machines' tombstones: an import would let those remove any session.
+    for order in fleet.orders() if fleet else ():
+        if order.session_id:
+            tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
+    job = _Export(local, [local, fleet] if fleet else [local], tombstones)
+    if project is not None:
+        job.keep_to(project, rules)
+    if not isinstance(output, Path):
+        return job.write(SnapshotWriter(output), "-", progress)
+    with _new_file(output, job.covered, job.gone) as file:
+        return job.write(SnapshotWriter(file), str(output), progress)
 
 
 class _Export:
@@ -145,7 +149,7 @@ class _Export:
             self._origins |= {i: session.origin for i, (session, _) in sessions_of(store).items()}
         self._origins = {i: origin for i, origin in self._origins.items() if i not in tombstones}
 
-    def keep_to(self, project: str, rules: Visibility) -> None:
+    def keep_to(self, project: str, rules: Viewer) -> None:
         chains = [copies[0][1] for copies in self._copies.values()]
         known = [*self._origins.values(), *(chain.origin for chain in chains)]
         known += (note.card.origin for note in self._notes.values())
@@ -164,7 +168,7 @@ class _Export:
         # They say nothing of their project.
         self._tombstones = {}
 
-    def write(self, writer: SnapshotWriter, progress: Progress) -> Answer:
+    def write(self, writer: SnapshotWriter, name: str, progress: Progress) -> SnapshotExported:
         for tombstone in self._tombstones.values():
             writer.add(TombstoneEntry(structs.replace(tombstone, ordered=False, spoiled=())))
         progress.start(len(self._copies))
@@ -184,15 +188,16 @@ class _Export:
         writer.finish()
         whole = [*archived - incomplete, *self._notes, *attached]
         self.covered.update(dict.fromkeys(whole, math.inf))
-        return {
-            "sessions": len(self._origins),
-            "files": files,
-            "attachments": len(attached),
-            "notes": sum(not note.card.is_forgotten_note for note in self._notes.values()),
-            "tombstones": len(self._tombstones),
-            "bytes": writer.size,
-            "incomplete": sorted(incomplete | (self._origins.keys() - archived)),
-        }
+        return SnapshotExported(
+            file=name,
+            sessions=len(self._origins),
+            files=files,
+            attachments=len(attached),
+            notes=sum(not note.card.is_forgotten_note for note in self._notes.values()),
+            tombstones=len(self._tombstones),
+            bytes=writer.size,
+            incomplete=sorted(incomplete | (self._origins.keys() - archived)),
+        )
 
     def _write_attachments(self, writer: SnapshotWriter) -> tuple[set[str], set[str]]:
         """Returns the digests of those written, and the sessions that have a damaged one."""

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from khipumaq.model import Origin
+from khipumaq.results import Answer, Result
 
 
 class Remedy(Enum):
@@ -21,6 +22,25 @@ class Remedy(Enum):
     DECIDE = "decide"
 
 
+class FindingView(Result):
+    area: str
+    detail: str
+    session_id: str | None
+    key: str | None
+
+
+class Checked(Answer):
+    ok: bool
+    episodes: int
+    files: int
+    # How many episodes were compared with the fleet's copies.
+    compared: int
+    problems: list[FindingView]
+    repaired: list[FindingView]
+    # Where the damaged store is kept, after a rebuild.
+    set_aside: str | None
+
+
 class Finding(NamedTuple):
     # `store`, `archive`, `episodes`, `backup` or `fleet`.
     area: str
@@ -29,9 +49,9 @@ class Finding(NamedTuple):
     session_id: str = ""
     key: str = ""
 
-    def as_json(self) -> dict[str, object]:
-        named = {"session_id": self.session_id or None, "key": self.key or None}
-        return {"area": self.area, "detail": self.detail, **named}
+    @property
+    def view(self) -> FindingView:
+        return FindingView(self.area, self.detail, self.session_id or None, self.key or None)
 
 
 def plain(origin: Origin) -> tuple[str, ...]:

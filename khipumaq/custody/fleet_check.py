@@ -16,15 +16,16 @@ from khipumaq.errors import AwayError, DamagedError, StoreError
 from khipumaq.ingest import archive, obeying
 from khipumaq.ingest.courier import BATCH_BYTES
 from khipumaq.ingest.fleet_redacting import unobeyed
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.masking import Mask
 from khipumaq.ingest.outgoing import Outgoing
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.rewriting import has_same_lines, replacements
 from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Session
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.redaction.masking import masked_session
 from khipumaq.sources.table import has_parser
-from khipumaq.store.arango import ArangoStore, documents, forgetting, health
+from khipumaq.store.arango import ArangoStore, documents
 from khipumaq.store.arango.copies import Copies, Copy
 from khipumaq.store.arango.documents import Kept, Kind
 from khipumaq.store.merge import merge_episodes
@@ -41,19 +42,19 @@ class FleetCheck:
         """`theirs` is an empty store, for what other machines' lines yield."""
         self._local, self._fleet, self._theirs = local, fleet, theirs
         self._outgoing, self._mask = Outgoing(local, settings), Mask(local, settings)
-        self.copies, self.notices, self.compared = Copies(fleet.connection), list[str](), 0
+        self.copies, self.notices, self.compared = Copies(fleet.connection), list[Notice](), 0
         self._cursor = local.push_state().cursor
         self._waiting = local.outbox.waiting_sessions(self._cursor)
         self._waiting.update(local.redacted_sessions(self._cursor), self._to_redact())
         self._waiting.discard("")
-        self._tombstoned = forgetting.tombstoned(fleet.connection)
+        self._tombstoned = fleet.tombstoned()
         self._sent: set[str] = set()
         self._origins: set[Origin] = set()
         self._foreign: dict[str, list[Chain]] = {}
         self._replayed: set[str] = set()
         self._places: dict[str, dict[str, tuple[Any, ...]]] = {}
         self._shared = fleet.shared()
-        for chain in health.readable(fleet.connection, documents.CHAIN):
+        for chain in fleet.readable_chains():
             if chain.chunks > len(local.digests(chain.id)):
                 for session_id in chain.session_ids:
                     self._foreign.setdefault(session_id, []).append(chain)
@@ -70,14 +71,17 @@ class FleetCheck:
         findings += (*self._origins_kept(), *self._additions(), *self._forgetting())
         if self._waiting:
             self.notices.append(
-                f"Not compared, since they have records yet to be sent:"
-                f" {counted(len(self._waiting), 'session')}. `khipumaq sweep` sends them."
+                Notice(
+                    "fleet",
+                    f"Not compared, since they have records yet to be sent:"
+                    f" {counted(len(self._waiting), 'session')}. `khipumaq sweep` sends them.",
+                )
             )
         return list(dict.fromkeys(findings))
 
     def _to_redact(self) -> Iterator[str]:
         """The sessions and notes that the next sweep redacts, on the administrator's order."""
-        for order in unobeyed(self._local, forgetting.orders(self._fleet.connection)):
+        for order in unobeyed(self._local, self._fleet.orders()):
             chain = self._local.chain(order.chain)
             yield from chain.session_ids if chain else [order.note_id]
 
@@ -196,13 +200,16 @@ class FleetCheck:
 
     def _forgetting(self) -> Iterator[Finding]:
         self.notices += obeying.lost_orders(self._local, self._fleet)
-        if forgetting.may_give_orders(self._fleet.connection):
+        if self._fleet.may_give_orders():
             self.notices.append(
-                "This machine's login may order every machine to forget, and so may any agent that"
-                " reads its settings. Have the administrator run `khipumaq fleet add-user` for it,"
-                " or for a new one if it is the administrator's own."
+                Notice(
+                    "fleet",
+                    "This machine's login may order every machine to forget, and so may any agent"
+                    " that reads its settings. Have the administrator run `khipumaq fleet add-user`"
+                    " for it, or for a new one if it is the administrator's own.",
+                )
             )
-        ordered = {order.session_id for order in forgetting.orders(self._fleet.connection)}
+        ordered = {order.session_id for order in self._fleet.orders()}
         for session_id in sorted(self._sent & self._tombstoned):
             if session_id in ordered:
                 detail = f"The administrator has ordered the session {session_id} forgotten."

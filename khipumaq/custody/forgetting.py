@@ -5,24 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from khipumaq import backup, times
+from khipumaq import times
 from khipumaq.config import Settings
-from khipumaq.custody.choosing import Choice, Chooser, claims_holding
+from khipumaq.custody.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
 from khipumaq.custody.needle import Needle
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.ingest import erasing
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Job, Progress
-from khipumaq.ingest.machine import this_machine
-from khipumaq.ingest.push import push
-from khipumaq.ingest.sweep import sweep
-from khipumaq.insight.derive import derive
 from khipumaq.knowledge.ledger import OwnLedger, SharedLedger
-from khipumaq.model import Answer, Batch, Order, Tombstone
+from khipumaq.model import Batch, Order, Tombstone
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
-from khipumaq.search.caller import Caller
-from khipumaq.search.visibility import Visibility
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.results import Answer, Upload
+from khipumaq.store.fleet import open_fleet
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import all_counted, counted
 
 if TYPE_CHECKING:
@@ -42,56 +38,48 @@ class ForgetRequest:
     renew: bool = False
 
 
-def forget(
-    settings: Settings,
-    request: ForgetRequest,
-    confirm: Callable[[Answer, bool], None],
-    progress: Progress,
-    caller: Caller,
-    administered: "ArangoStore | None" = None,
-) -> Answer:
-    """`confirm` is shown what would go, and raises if it is not to. It is told whether the text
-    is so common that it is likely a word of the transcripts' format or of a path.
+class ForgetResult(Answer):
+    sessions: list[ListedSession]
+    notes: list[str]
+    claims: list[str]
+    everywhere: bool
+    fleet: Upload | None = None
 
-    With the administrator's login to the fleet store, it covers every machine.
+
+def forget_sessions(
+    settings: Settings,
+    local: SqliteStore,
+    administered: "ArangoStore | None",
+    request: ForgetRequest,
+    rules: Viewer,
+    confirm: Callable[[ForgetResult, bool], None],
+    progress: Progress,
+) -> ForgetResult:
+    """Choose the sessions and remove them: on every machine, given the administrator's login.
+
+    `confirm` is shown what would go, and raises if it is not to. It is told whether the text is so
+    common that it is likely a word of the transcripts' format or of a path.
     """
-    places, machine = settings.places, this_machine(settings.places)
-    # What is on disk and not yet stored would otherwise come in right after.
-    swept = sweep(Job(settings, machine), Progress())
-    with open_store(places.store, create=True) as local:
-        chooser = Chooser([local, administered] if administered else [local])
-        rules = Visibility(settings, caller, local)
-        choice = _choose(chooser, request, local, administered, settings, rules, progress)
-        notices = _other_cases(chooser, choice, progress) + _caveats(
-            request, choice, settings, administered is not None
-        )
-        if not administered and request.session and not any(map(chooser.is_held, choice.sessions)):
-            choice, notices = Choice(), ["That session has been forgotten already."]
-        answer: Answer = {
-            "sessions": list(chooser.described(choice, rules)),
-            "notes": [note.id for note in choice.notes],
-            "claims": sorted(choice.claim_ids),
-            "everywhere": administered is not None,
-        }
-        if choice.sessions or choice.notes or choice.claim_ids:
-            is_most = chooser.is_most(len(choice.sessions))
-            confirm(answer, is_most and request.needle is not None)
-            if administered:
-                notices = _order(choice, local, administered, settings) + notices
-            else:
-                notices = forget_own(choice, local, settings) + notices
-    derive(places)
-    notices += swept.notices + backup.update(settings)
-    delivery = push(settings, machine) if settings.database_section else None
-    if delivery and delivery.failure and not administered:
-        notices.append(
-            f"{delivery.failure} It keeps its copy until a sweep of this machine reaches it."
-        )
-    notices += delivery.notices if delivery and not delivery.failure else []
-    return answer | {
-        "fleet": delivery.as_json() if delivery else None,
-        "notices": list(dict.fromkeys(notices)),
-    }
+    chooser = Chooser([local, administered] if administered else [local])
+    choice = _choose(chooser, request, local, administered, settings, rules, progress)
+    notices = _other_cases(chooser, choice, progress)
+    notices += _caveats(request, choice, settings, administered is not None)
+    if not administered and request.session and not any(map(chooser.is_held, choice.sessions)):
+        choice, notices = Choice(), [Notice("forget", "That session has been forgotten already.")]
+    answer = ForgetResult(
+        sessions=list(chooser.described(choice, rules)),
+        notes=[note.id for note in choice.notes],
+        claims=sorted(choice.claim_ids),
+        everywhere=administered is not None,
+    )
+    if choice.sessions or choice.notes or choice.claim_ids:
+        confirm(answer, chooser.is_most(len(choice.sessions)) and request.needle is not None)
+        if administered:
+            answer.notices = _order(choice, local, administered, settings)
+        else:
+            answer.notices = forget_own(choice, local, settings)
+    answer.notices += notices
+    return answer
 
 
 def _choose(
@@ -100,7 +88,7 @@ def _choose(
     local: SqliteStore,
     administered: "ArangoStore | None",
     settings: Settings,
-    rules: Visibility,
+    rules: Viewer,
     progress: Progress,
 ) -> Choice:
     if request.needle:
@@ -115,17 +103,16 @@ def _choose(
     advice = "`khipumaq sessions` lists them."
     if administered:
         from khipumaq.ingest import obeying
-        from khipumaq.store.arango import forgetting
 
         if request.renew:
             return Choice(dict.fromkeys(obeying.unordered(local, administered), ""))
-        forgotten |= forgetting.tombstoned(administered.connection)
+        forgotten |= administered.tombstoned()
     elif settings.database_section:
         advice = "This covers this machine's sessions only; another's takes --everywhere."
     return chooser.session(request.session or "", forgotten, advice)
 
 
-def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[str]:
+def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[Notice]:
     """A search would still find these."""
     if not choice.needle or choice.needle.ignores_case:
         return []
@@ -135,30 +122,43 @@ def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[s
         "more note": len(wider.notes) - len(choice.notes),
     }
     amount = all_counted(more)
-    return [f"With --ignore-case, the text is in {amount}."] if amount else []
+    return [Notice("forget", f"With --ignore-case, the text is in {amount}.")] if amount else []
 
 
 def _caveats(
     request: ForgetRequest, choice: Choice, settings: Settings, everywhere: bool
-) -> list[str]:
+) -> list[Notice]:
     notices = []
     if (needle := request.needle) and Redactor(settings).text(needle.text) != needle.text:
-        notices.append("That text is of a kind that is redacted before it is stored.")
+        notices.append(
+            Notice("forget", "That text is of a kind that is redacted before it is stored.")
+        )
     if not request.session and settings.database_section and not everywhere:
-        notices.append("Other machines' sessions were not looked at. --everywhere covers them.")
+        notices.append(
+            Notice(
+                "forget", "Other machines' sessions were not looked at. --everywhere covers them."
+            )
+        )
     if request.project is not None:
         notices.append(
-            "The project's notes stay. To keep out its later sessions, add it to `exclude` in"
-            f" {settings.places.config_file}."
+            Notice(
+                "forget",
+                "The project's notes stay. To keep out its later sessions, add it to `exclude` in"
+                f" {settings.places.config_file}.",
+            )
         )
     if choice.sessions:
         notices.append(
-            "The clients' own files are not touched, and neither are snapshots or off-site backups."
+            Notice(
+                "forget",
+                "The clients' own files are not touched, and neither are snapshots or off-site"
+                " backups.",
+            )
         )
     return notices
 
 
-def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[str]:
+def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[Notice]:
     sources: dict[str, set[str]] = {each: set() for each in choice.sessions}
     found = [(each, chain.origin) for chain in local.chains() for each in chain.session_ids]
     found += ((s.session_id, s.origin) for s in map(local.session, sources) if s)
@@ -181,7 +181,7 @@ def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[s
 
 def _copies_elsewhere(
     fleet: "ArangoStore", local: SqliteStore, sources: dict[str, set[str]]
-) -> list[str]:
+) -> list[Notice]:
     """Asked before the tombstones arrive, which remove the evidence."""
     forks = Chooser([fleet]).forks_of(sources)
     held = {
@@ -192,41 +192,48 @@ def _copies_elsewhere(
         if chain.origin.fingerprint() not in sources.get(session_id, ())
     }
     notices = [
-        f"The machine {host} has {'its own copy' if session_id in sources else 'a fork'}, which"
-        f" stays. The administrator can run `khipumaq forget {session_id} --everywhere`."
+        Notice(
+            "forget",
+            f"The machine {host} has {'its own copy' if session_id in sources else 'a fork'}, which"
+            f" stays. The administrator can run `khipumaq forget {session_id} --everywhere`.",
+        )
         for session_id, host in sorted(held)[:_NAMED]
     ]
-    more = f"Other machines have {counted(len(held) - _NAMED, 'more such session')}."
+    more = Notice(
+        "forget", f"Other machines have {counted(len(held) - _NAMED, 'more such session')}."
+    )
     return notices + [more] * (len(held) > _NAMED)
 
 
 def _order(
     choice: Choice, local: SqliteStore, fleet: "ArangoStore", settings: Settings
-) -> list[str]:
+) -> list[Notice]:
     from khipumaq.ingest import obeying
-    from khipumaq.store.arango import forgetting
 
     now = times.stamp(times.now())
     orders = [Order(now, session_id=each) for each in choice.sessions]
     orders += (Order(now, note_id=note.id) for note in choice.notes)
     orders += (Order(now, claim_id=each) for each in choice.claim_ids)
     # First, so that wherever this stops, the next sweep of any machine finishes it.
-    forgetting.give_orders(fleet.connection, orders)
+    fleet.give_orders(orders)
     notices = obeying.obey(local, settings.places, orders, choice.holds)
     obeying.withdraw_claims(local, fleet)
     for session_id in choice.sessions:
         fleet.put(Batch(tombstones=[Tombstone(session_id, now, ordered=True)]))
     fleet.put(Batch(cards=[note.emptied() for note in choice.notes]))
-    forgetting.remove_unused_origins(fleet.connection)
+    fleet.remove_unused_origins()
     fleet.settle()
-    return [*notices, "Each other machine obeys at its next sweep.", *old_collections(fleet)]
+    return [
+        *notices,
+        Notice("forget", "Each other machine obeys at its next sweep."),
+        *old_collections(fleet),
+    ]
 
 
-def old_collections(fleet: "ArangoStore") -> list[str]:
-    from khipumaq.store.arango import legacy
-
-    notice = (
+def old_collections(fleet: "ArangoStore") -> list[Notice]:
+    notice = Notice(
+        "forget",
         "The database still has khipumaq 0.1's collections, which are never changed and may hold"
-        " the same. Drop them once they are imported."
+        " the same. Drop them once they are imported.",
     )
-    return [notice] if legacy.count(fleet.connection, legacy.EPISODES) else []
+    return [notice] if fleet.count_old_episodes() else []

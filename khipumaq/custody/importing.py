@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
+import msgspec
 from msgspec import structs
 
-from khipumaq import backup, times
+from khipumaq import times
 from khipumaq.config import Settings
-from khipumaq.custody.choosing import Choice, Chooser
+from khipumaq.custody.choosing import Choice, Chooser, ListedSession, Viewer
 from khipumaq.custody.merging import Merger, Plan
 from khipumaq.custody.snapshot_file import (
     AttachmentEntry,
@@ -22,25 +23,43 @@ from khipumaq.custody.snapshot_file import (
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.ingest import erasing, images
 from khipumaq.ingest.entangled import left_without_lines
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Job, Progress
-from khipumaq.ingest.machine import this_machine
-from khipumaq.ingest.push import push
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.sweep import sweep
-from khipumaq.insight.derive import derive
-from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Attachment, Batch, Card, Chain, Tombstone
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Attachment, Batch, Card, Chain, Tombstone
+from khipumaq.notices import Notice
 from khipumaq.private import locked
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
-from khipumaq.search.caller import Caller
-from khipumaq.search.visibility import Visibility
+from khipumaq.results import Answer, Result, Upload
 from khipumaq.selection import Privacy
 from khipumaq.sources.table import has_parser
+from khipumaq.store.fleet import open_fleet
 from khipumaq.store.protocol import EVERYTHING, Store
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import all_counted, counted, one_line
+
+
+class Removals(Result):
+    """The sessions and notes that a snapshot has as forgotten."""
+
+    sessions: list[ListedSession] = msgspec.field(default_factory=list)
+    notes: list[str] = msgspec.field(default_factory=list)
+
+
+class SnapshotImported(Answer):
+    episodes: int = 0
+    sessions: int = 0
+    files: int = 0
+    # Sessions that were left out.
+    forgotten: int = 0
+    excluded: int = 0
+    attachments: int = 0
+    notes: int = 0
+    # What the snapshot has as forgotten: the ids that went here too, and what stayed.
+    removed: list[str] = msgspec.field(default_factory=list)
+    kept: Removals = msgspec.field(default_factory=Removals)
+    fleet: Upload | None = None
 
 
 @dataclass
@@ -53,60 +72,13 @@ class _Listed:
     plan: Plan | None = None
 
 
-@dataclass(frozen=True)
-class Options:
-    # Is shown the sessions and notes that the file has as forgotten, and says whether they may.
-    may_remove: Callable[[Answer], bool]
-    caller: Caller
-    # Take even the sessions that other machines have forgotten.
-    reclaim: bool = False
-
-
-def import_snapshot(
-    settings: Settings, reader: SnapshotReader, options: Options, progress: Progress
-) -> Answer:
-    places, job = settings.places, _Import(settings, reader, options.caller)
-    job.survey()
-    if job.has_tombstones:
-        # Otherwise they would keep out, unasked, a session that is on disk and not yet stored.
-        job.notices += sweep(Job(settings, this_machine(places)), Progress()).notices
-    with open_store(places.store, create=True) as local, ExitStack() as stack:
-        job.hear_from_fleet(local, stack)
-        removed = job.forget(local, options.may_remove)
-        with locked(places.sweep_lock, progress.waiting):
-            before = _counts(local)
-            counts = job.take_chains(local, options.reclaim, progress)
-            counts["attachments"] = job.take_attachments(local)
-            notes = job.take_notes(local, options.reclaim)
-            episodes, sessions = (
-                max(0, now - then) for now, then in zip(_counts(local), before, strict=True)
-            )
-    derive(places)
-    delivery = push(settings, this_machine(places)) if settings.database_section else None
-    if delivery:
-        job.notices += [delivery.failure] * bool(delivery.failure) + delivery.notices
-    else:
-        # A push does this itself.
-        job.notices += backup.update(settings)
-    return {
-        "episodes": episodes,
-        "sessions": sessions,
-        **counts,
-        "notes": notes,
-        "removed": removed,
-        "kept": job.kept,
-        "fleet": delivery.as_json() if delivery else None,
-        "notices": job.notices,
-    }
-
-
 def _counts(local: SqliteStore) -> tuple[int, int]:
     return sum(row.episodes for row in local.tally()), local.count_sessions(EVERYTHING)
 
 
-class _Import:
-    def __init__(self, settings: Settings, reader: SnapshotReader, caller: Caller) -> None:
-        self._settings, self._reader, self._caller = settings, reader, caller
+class SnapshotImport:
+    def __init__(self, settings: Settings, reader: SnapshotReader) -> None:
+        self._settings, self._reader = settings, reader
         self._scrubber = Scrubber(Redactor(settings, learn=True))
         self._excluded = Privacy(settings).exclude
         self._listed: list[_Listed] = []
@@ -118,9 +90,7 @@ class _Import:
         # Over the fleet store too, if that answered, since the tombstones are pushed to it.
         self._chooser: Chooser | None = None
         self._is_fleet_away = False
-        # What the snapshot has as forgotten, and was not removed.
-        self.kept: Answer = {"sessions": [], "notes": []}
-        self.notices: list[str] = []
+        self._result = SnapshotImported()
 
     @property
     def has_tombstones(self) -> bool:
@@ -144,6 +114,35 @@ class _Import:
                 raise self._reader.refusal("it has lines of no transcript")
         self._refuse_if_unusable()
 
+    def run(
+        self,
+        local: SqliteStore,
+        rules: Viewer,
+        may_remove: Callable[[Removals], bool],
+        reclaim: bool,
+        progress: Progress,
+    ) -> SnapshotImported:
+        """Store what `survey` has checked.
+
+        `may_remove` is shown what the file has as forgotten, and says whether that may go here too.
+        With `reclaim`, even the sessions that other machines have forgotten are taken.
+        """
+        result = self._result
+        with ExitStack() as stack:
+            self._hear_from_fleet(local, stack)
+            result.removed = self._forget(local, rules, may_remove)
+            with locked(self._settings.places.sweep_lock, progress.waiting):
+                before = _counts(local)
+                result.files, result.forgotten, result.excluded = self._take_chains(
+                    local, reclaim, progress
+                )
+                result.attachments = self._take_attachments(local)
+                result.notes = self._take_notes(local, reclaim)
+                result.episodes, result.sessions = (
+                    max(0, now - then) for now, then in zip(_counts(local), before, strict=True)
+                )
+        return result
+
     def _refuse_if_unusable(self) -> None:
         cards, chains = [note.card for note in self._notes], [each.chain for each in self._listed]
         stamps = [*(c.modified for c in chains), *(each.ts for each in self._tombstones)]
@@ -161,25 +160,30 @@ class _Import:
                 f"it has sessions of `{client}`, which takes a newer khipumaq"
             )
 
-    def hear_from_fleet(self, local: SqliteStore, stack: ExitStack) -> None:
+    def _hear_from_fleet(self, local: SqliteStore, stack: ExitStack) -> None:
         """Learn what was forgotten or redacted there, since that must not come in here."""
         try:
             if database := self._settings.database():
                 from khipumaq.ingest import obeying
 
                 fleet = stack.enter_context(open_fleet(database))
-                self.notices += obeying.hear(local, self._settings.places, fleet)
+                self._result.notices += obeying.hear(local, self._settings.places, fleet)
                 self._fleet_versions = fleet.stamps(NOTE, EVERYTHING)
                 self._chooser = Chooser([local, fleet]) if self._tombstones else None
                 self._fleet = fleet
         except (ConfigError, FleetError):
             self._is_fleet_away = True
-            self.notices.append(
-                "What other machines have forgotten or redacted since this one last reached the"
-                " fleet store could not be left out."
+            self._result.notices.append(
+                Notice(
+                    "import",
+                    "What other machines have forgotten or redacted since this one last reached the"
+                    " fleet store could not be left out.",
+                )
             )
 
-    def forget(self, local: SqliteStore, may_remove: Callable[[Answer], bool]) -> list[str]:
+    def _forget(
+        self, local: SqliteStore, rules: Viewer, may_remove: Callable[[Removals], bool]
+    ) -> list[str]:
         """Returns the ids of the sessions and notes that were removed."""
         known = local.outbox.tombstoned()
         new = [each for each in self._tombstones if each.session_id not in known]
@@ -193,19 +197,21 @@ class _Import:
             new = [t if t.session_id in held else structs.replace(t, sources=()) for t in new]
         doomed = held | left_without_lines(local.chains(), {each.session_id for each in new})
         removed = [*doomed, *notes]
-        rules = Visibility(self._settings, self._caller, local)
-        listing = {"sessions": list(chooser.described(Choice(doomed), rules)), "notes": notes}
+        listing = Removals(list(chooser.described(Choice(doomed), rules)), notes)
         if removed and not may_remove(listing):
             new = [each for each in new if each.session_id not in doomed]
             self._notes = [note for note in self._notes if note.card.id not in notes]
             kept = all_counted({"session": len(doomed), "note": len(notes)})
-            self.notices.append(
-                f"Kept {kept} that the snapshot has as forgotten. To forget the same here, import"
-                " it again with --yes."
+            self._result.notices.append(
+                Notice(
+                    "import",
+                    f"Kept {kept} that the snapshot has as forgotten. To forget the same here,"
+                    " import it again with --yes.",
+                )
             )
-            self.kept, removed = listing, []
+            self._result.kept, removed = listing, []
         notices = erasing.erase(local, self._settings.places, Batch(tombstones=new))
-        self.notices += notices if removed else []
+        self._result.notices += notices if removed else []
         return removed
 
     def _doomed_notes(self, local: SqliteStore) -> list[str]:
@@ -220,7 +226,10 @@ class _Import:
             and versions.get(note.card.id, FORGOTTEN_NOTE) < FORGOTTEN_NOTE
         ]
 
-    def take_chains(self, local: SqliteStore, reclaim: bool, progress: Progress) -> dict[str, int]:
+    def _take_chains(
+        self, local: SqliteStore, reclaim: bool, progress: Progress
+    ) -> tuple[int, int, int]:
+        """Store the transcripts. Count them, and the sessions left out as forgotten or excluded."""
         own = local.outbox.tombstoned()
         others = set() if reclaim else local.forgotten_elsewhere() - own
         forgotten: set[str] = set()
@@ -245,16 +254,22 @@ class _Import:
         if behind := {
             p.given.session_ids[-1:] for p in plans if p.given.redacted > p.chain.redacted
         }:
-            self.notices.append(
-                f"The snapshot has {counted(len(behind), 'session')} with text taken out that this"
-                " store may still hold. `khipumaq redact TEXT` takes it out here too."
+            self._result.notices.append(
+                Notice(
+                    "import",
+                    f"The snapshot has {counted(len(behind), 'session')} with text taken out that"
+                    " this store may still hold. `khipumaq redact TEXT` takes it out here too.",
+                )
             )
         if left_out := forgotten & others:
-            self.notices.append(
-                f"Left out {counted(len(left_out), 'session')} that another machine has forgotten."
-                " If that was wrong, import again with --reclaim."
+            self._result.notices.append(
+                Notice(
+                    "import",
+                    f"Left out {counted(len(left_out), 'session')} that another machine has"
+                    " forgotten. If that was wrong, import again with --reclaim.",
+                )
             )
-        return {"files": files, "forgotten": len(forgotten), "excluded": len(excluded)}
+        return files, len(forgotten), len(excluded)
 
     def _chains(self, progress: Progress) -> Iterator[tuple[_Listed, Iterator[bytes]]]:
         """Read the file again, and give each chain with its chunks, which need not be taken."""
@@ -266,7 +281,7 @@ class _Import:
                 pass
             progress.advance(listed.chain.chunks)
 
-    def take_attachments(self, local: SqliteStore) -> int:
+    def _take_attachments(self, local: SqliteStore) -> int:
         """Also for chains that were here already, which may have come without theirs."""
         named: dict[str, list[str]] = {}
         for listed in self._listed:
@@ -281,7 +296,7 @@ class _Import:
                 local.put(Batch(attachments=attachments))
         return count
 
-    def take_notes(self, local: SqliteStore, reclaim: bool) -> int:
+    def _take_notes(self, local: SqliteStore, reclaim: bool) -> int:
         here = local.stamps(NOTE, EVERYTHING)
         here |= dict.fromkeys(local.forgotten().note_ids, FORGOTTEN_NOTE)
         others = set() if reclaim else local.forgotten_elsewhere()

@@ -8,10 +8,10 @@ from khipumaq.custody.findings import Finding, Remedy, plain
 from khipumaq.custody.stores import sessions_of
 from khipumaq.errors import DamagedError, StoreError
 from khipumaq.ingest import archive
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.rebuilding import require_parser
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import Episode
+from khipumaq.progress import Progress
 from khipumaq.store.sqlite import SqliteStore, explained, open_store, scratch_store
 
 _READER_SECONDS = 2

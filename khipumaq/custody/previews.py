@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from khipumaq.custody.choosing import Viewer
 from khipumaq.ingest import rewriting
 from khipumaq.ingest.scanning import Change
-from khipumaq.model import Answer, Origin
+from khipumaq.model import Origin
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.known import REMEMBERED
 from khipumaq.redaction.marks import MARK, replaced_texts
-from khipumaq.search.visibility import Visibility
 from khipumaq.text import one_line, without_escapes
 
 _NAMED_MARK = f"[redacted:{REMEMBERED}]"
@@ -43,15 +43,12 @@ class Preview:
                         break
                     places.excerpts.setdefault(excerpt, replaced)
 
-    def of(self, session_id: str, rules: Visibility) -> Answer:
-        """`replaced` holds the secrets themselves, and is only for a terminal."""
+    def of(self, session_id: str, rules: Viewer) -> tuple[int, list[str], list[str]]:
+        """Return a session's number of places, some excerpts, and the secrets they replace."""
         places = self._sessions.get(session_id)
         shown = places.excerpts if places and not rules.withholds(places.origin, session_id) else {}
-        return {
-            "count": places.count if places else 0,
-            "excerpts": list(shown),
-            "replaced": list(shown.values()) if self._with_texts else [],
-        }
+        replaced = list(shown.values()) if self._with_texts else []
+        return places.count if places else 0, list(shown), replaced
 
     def _excerpts(self, text: str, marked: str) -> Iterator[tuple[str, str]]:
         if not self._with_texts:

@@ -3,40 +3,37 @@
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from khipumaq import backup, times
+import msgspec
+from msgspec import UNSET, UnsetType, structs
+
+from khipumaq import times
 from khipumaq.config import Places, Settings
 from khipumaq.custody import pending
-from khipumaq.custody.choosing import Choice, Chooser, claims_holding
-from khipumaq.custody.client_files import files_holding
+from khipumaq.custody.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
 from khipumaq.custody.forgetting import forget_own, old_collections
 from khipumaq.custody.needle import Needle, places_of
 from khipumaq.custody.previews import Preview
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.ingest import archive, erasing, scanning
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Job, Progress
-from khipumaq.ingest.machine import this_machine
-from khipumaq.ingest.push import push
 from khipumaq.ingest.redacting import Redaction, redact_local, stamped
 from khipumaq.ingest.rewriting import StructureError
-from khipumaq.ingest.sweep import sweep
-from khipumaq.insight.derive import derive
 from khipumaq.knowledge.ledger import OwnLedger, SharedLedger
 from khipumaq.knowledge.notes import redacted_note
-from khipumaq.model import Answer, Batch, Card, Chain, Order
-from khipumaq.private import locked
+from khipumaq.model import Batch, Card, Chain, Order
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor, remember
-from khipumaq.search.caller import Caller
-from khipumaq.search.visibility import Visibility
+from khipumaq.results import Answer, Upload
 from khipumaq.selection import Privacy
 from khipumaq.store.cards import notes_of
+from khipumaq.store.fleet import open_fleet
 from khipumaq.store.protocol import Store
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
@@ -45,49 +42,23 @@ if TYPE_CHECKING:
 _NAMED = 3
 
 
-def redact(
-    settings: Settings,
-    needle: Needle | None,
-    confirm: Callable[[Answer, bool], None],
-    progress: Progress,
-    caller: Caller,
-    administered: "ArangoStore | None" = None,
-) -> Answer:
-    """`confirm` is shown what would change, and raises if it is not to. It is told whether the
-    text is so common that it is likely a word of the transcripts' format or of a path.
+class RedactedSession(ListedSession):
+    count: int
+    excerpts: list[str]
+    # The secrets themselves, which only the question in a terminal shows.
+    replaced: list[str] | UnsetType
 
-    With the administrator's login to the fleet store, it covers every machine.
-    """
-    places, machine = settings.places, this_machine(settings.places)
-    # What is on disk and not yet stored would otherwise be missing from what is shown.
-    notices = sweep(Job(settings, machine), Progress()).notices
-    with ExitStack() as stack:
-        stack.enter_context(locked(places.state / "redact.lock", progress.waiting))
-        local = stack.enter_context(open_store(places.store, create=True))
-        job = _Job(settings, local, administered, needle, progress)
-        trial = stack.enter_context(_trial(settings))
-        job.plan(trial)
-        answer = job.described(Visibility(settings, caller, local))
-        if needle or job.has_work:
-            confirm(answer, job.is_common)
-            notices += job.carry_out()
-        if not needle:
-            pending.note_done(local, job.redactor)
-    derive(places)
-    notices += backup.update(settings)
-    delivery = push(settings, machine) if settings.database_section else None
-    if delivery and delivery.failure:
-        notices.append(f"{delivery.failure} Its copy is redacted once a sweep reaches it.")
-    elif delivery:
-        notices += delivery.notices + ([] if administered else job.copies_elsewhere())
-    files = files_holding(needle, settings, progress) if needle else job.source_files()
-    with open_store(places.store) as local:
-        files = list(map(Visibility(settings, caller, local).file, files))
-    return answer | {
-        "files": files,
-        "fleet": delivery.as_json() if delivery else None,
-        "notices": list(dict.fromkeys(notices)),
-    }
+
+class RedactResult(Answer):
+    sessions: list[RedactedSession]
+    notes: list[str]
+    claims: list[str]
+    # Sessions of excluded projects, which are forgotten whole.
+    excluded: list[ListedSession]
+    everywhere: bool
+    # The clients' own files that still hold the text.
+    files: list[str] = msgspec.field(default_factory=list)
+    fleet: Upload | None = None
 
 
 @contextmanager
@@ -102,7 +73,7 @@ def _trial(settings: Settings) -> Iterator[Settings]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class _Job:
+class RedactJob:
     redactor: Redactor
 
     def __init__(
@@ -127,16 +98,34 @@ class _Job:
         self._excluded = Choice()
         self._sizes = {chain.id: chain.chunks for chain in self._chains[0]}
 
+    def run(self, rules: Viewer, confirm: Callable[[RedactResult, bool], None]) -> RedactResult:
+        """Find what would change, ask, and replace it.
+
+        `confirm` is shown what would change, and raises if it is not to. It is told whether the
+        text is so common that it is likely a word of the transcripts' format or of a path.
+        """
+        with _trial(self._settings) as trial:
+            self._plan(trial)
+            answer = self._described(rules)
+            if self._needle or self._has_work:
+                confirm(answer, self._is_common)
+                answer.notices = self._carry_out()
+            if not self._needle:
+                pending.note_done(self._local, self.redactor)
+        for session in answer.sessions:
+            session.replaced = UNSET
+        return answer
+
     @property
-    def has_work(self) -> bool:
+    def _has_work(self) -> bool:
         return any([*self._session_ids, *self._notes, self._excluded.sessions])
 
     @property
-    def is_common(self) -> bool:
+    def _is_common(self) -> bool:
         holding = {each for chains in self._chains for c in chains for each in c.session_ids[-1:]}
         return bool(self._needle) and self._chooser.is_most(len(holding))
 
-    def plan(self, trial: Settings) -> None:
+    def _plan(self, trial: Settings) -> None:
         """Find out what would change, and change nothing."""
         if self._needle:
             self._find_spellings(self._needle)
@@ -157,19 +146,26 @@ class _Job:
             self._notes.append([(old, new) for old, new in pairs if new != old])
         self._refuse_if_ruinous()
 
-    def described(self, rules: Visibility) -> Answer:
+    def _described(self, rules: Viewer) -> RedactResult:
         choice = Choice(dict.fromkeys(sorted(set().union(*self._session_ids)), ""))
         choice.needle = self._needle
-        rows = self._chooser.described(choice, rules)
-        return {
-            "sessions": [row | self._preview.of(str(row["session_id"]), rules) for row in rows],
-            "notes": sorted({old.id for pairs in self._notes for old, _ in pairs}),
-            "claims": sorted(self._claim_ids),
-            "excluded": list(self._chooser.described(self._excluded, rules)),
-            "everywhere": self._fleet is not None,
-        }
+        sessions = []
+        for row in self._chooser.described(choice, rules):
+            count, excerpts, replaced = self._preview.of(row.session_id, rules)
+            sessions.append(
+                RedactedSession(
+                    **structs.asdict(row), count=count, excerpts=excerpts, replaced=replaced
+                )
+            )
+        return RedactResult(
+            sessions=sessions,
+            notes=sorted({old.id for pairs in self._notes for old, _ in pairs}),
+            claims=sorted(self._claim_ids),
+            excluded=list(self._chooser.described(self._excluded, rules)),
+            everywhere=self._fleet is not None,
+        )
 
-    def carry_out(self) -> list[str]:
+    def _carry_out(self) -> list[Notice]:
         """Returns notices."""
         local, places = self._local, self._settings.places
         # First: from here on every answer and upload is masked, wherever this is cut off.
@@ -199,7 +195,7 @@ class _Job:
             {c.origin.source_file for c in chains if Path(c.origin.source_file).is_file()}
         )
 
-    def copies_elsewhere(self) -> list[str]:
+    def copies_elsewhere(self) -> list[Notice]:
         """Notices of what the fleet store still has of the text, from other machines."""
         if not self._needle:
             return []
@@ -216,8 +212,13 @@ class _Job:
                     }
                 if hosts:
                     named = ", ".join(sorted(hosts)[:_NAMED])
-                    return [f"Copies or forks from {named} still hold the text. {advice}"]
-        return [f"Other machines' sessions were not looked at. {advice}"]
+                    return [
+                        Notice(
+                            "redacted",
+                            f"Copies or forks from {named} still hold the text. {advice}",
+                        )
+                    ]
+        return [Notice("redacted", f"Other machines' sessions were not looked at. {advice}")]
 
     def _find_spellings(self, needle: Needle) -> None:
         """Also narrows the chains to those that hold one."""
@@ -270,22 +271,21 @@ class _Job:
                 f" could no longer be read. {advice}"
             ) from None
 
-    def _redact_fleet(self, fleet: "ArangoStore", redaction: Redaction) -> list[str]:
+    def _redact_fleet(self, fleet: "ArangoStore", redaction: Redaction) -> list[Notice]:
         from khipumaq.ingest import fleet_redacting, obeying
-        from khipumaq.store.arango import forgetting
 
         orders = [Order(redaction.ts, claim_id=each) for each in self._claim_ids]
-        forgetting.give_orders(fleet.connection, orders)
+        fleet.give_orders(orders)
         obeying.withdraw_claims(self._local, fleet)
         fleet_redacting.redact_everywhere(
             fleet, self._session_ids[1], self._notes[1], redaction, sorted(self._texts)
         )
         return [
-            "Each other machine redacts its own copy at its next sweep.",
+            Notice("redacted", "Each other machine redacts its own copy at its next sweep."),
             *old_collections(fleet),
         ]
 
-    def _left_over(self) -> list[str]:
+    def _left_over(self) -> list[Notice]:
         """Where the text is something that cannot be replaced."""
         if not (needle := self._needle):
             return []
@@ -302,9 +302,10 @@ class _Job:
             left.update(
                 [session_id] * any(needle.is_in_episode(each, as_words=True) for each in episodes)
             )
-        notice = (
+        notice = Notice(
+            "redacted",
             f"The text still stands in {counted(len(left), 'session')}, as an id or split over"
             f" several records: {', '.join(sorted(left)[:_NAMED])}. `khipumaq forget --matching`"
-            " removes them whole."
+            " removes them whole.",
         )
         return [notice] if left else []

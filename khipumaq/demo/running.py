@@ -4,17 +4,15 @@ import threading
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from msgspec import structs
+
 from khipumaq import times
-from khipumaq.browsing.browser import Browser
-from khipumaq.config import Settings, load_settings
+from khipumaq.app.context import Context
+from khipumaq.app.ingesting import after_ingest, read_everything, sweep
+from khipumaq.browsing.browser import Alerts, Browser, FleetPage, Overview
 from khipumaq.demo import samples, stories, upkeep
 from khipumaq.demo.stories import HERE, WORKSTATIONS, Workstation
-from khipumaq.ingest.job import Job, Progress
 from khipumaq.ingest.machine import Machine
-from khipumaq.ingest.sweep import sweep
-from khipumaq.insight.derive import derive
-from khipumaq.knowledge import Asker
-from khipumaq.model import Answer
 
 # After the page has first looked for failures.
 FAILS_AFTER = timedelta(seconds=8)
@@ -26,56 +24,47 @@ def set_up_demo(folder: Path) -> Browser:
     stories.write_year(folder, now)
     samples.write_sessions(folder / HERE.host, now)
     for station in WORKSTATIONS:
-        _sweep(folder, station)
-    derive(_settings(folder, HERE).places)
+        read_everything(_context(folder, station))
+    after_ingest(_context(folder, HERE))
     return _Demo(folder)
 
 
 class _Demo(Browser):
     def __init__(self, folder: Path) -> None:
-        super().__init__(_settings(folder, HERE).places, Asker(Path("/"), *_machine(HERE)))
+        super().__init__(_context(folder, HERE))
         self._folder, self._turn = folder, threading.Lock()
         self._opened: datetime | None = None
-        self._alerts: Answer | None = None
-        upkeep.renew_claims(self._places, times.now())
+        self._alerts: Alerts | None = None
+        upkeep.renew_claims(self.context.places, times.now())
 
-    def overview(self) -> Answer:
-        return super().overview() | {"is_demo": True}
+    def overview(self) -> Overview:
+        return structs.replace(super().overview(), is_demo=True)
 
-    def fleet(self) -> Answer:
+    def fleet(self) -> FleetPage:
         """There is no database, so what one would report is made up."""
         now = times.now()
-        upkeep.renew_claims(self._places, now)
+        upkeep.renew_claims(self.context.places, now)
         answer = super().fleet()
-        fleet, notices = upkeep.fleet_state(now)
-        return answer | {"fleet": fleet, "notices": answer["notices"] + notices}
+        answer.description.fleet, notices = upkeep.fleet_state(now)
+        answer.description.notices += notices
+        return answer
 
-    def alerts(self) -> Answer:
+    def alerts(self) -> Alerts:
         """The failure stays fresh, so that a tab opened at any later time shows the banner."""
         with self._turn:
             now = times.now()
             self._opened = self._opened or now
             if not self._alerts and now - self._opened >= FAILS_AFTER:
                 stories.running_session(now).save(self._folder / HERE.host)
-                _sweep(self._folder, HERE)
-                derive(self._places)
+                sweep(self.context)
                 self._alerts = super().alerts()
-            return self._alerts or {"alerts": []}
+            return self._alerts or Alerts()
 
 
-def _sweep(folder: Path, station: Workstation) -> None:
-    sweep(Job(_settings(folder, station), _machine(station)), Progress())
-
-
-def _machine(station: Workstation) -> Machine:
-    return Machine(station.host, f"{WORKSTATIONS.index(station):032x}")
-
-
-def _settings(folder: Path, station: Workstation) -> Settings:
-    config = folder / station.host / ".config/khipumaq/db-config.ini"
+def _context(folder: Path, station: Workstation) -> Context:
+    home = folder / station.host
+    config = home / ".config/khipumaq/db-config.ini"
     config.parent.mkdir(parents=True, exist_ok=True)
-    if not config.exists():
-        config.write_text(f"[khipumaq]\nperson = {station.person}\n")
-    return load_settings(
-        {"HOME": str(folder / station.host), "XDG_DATA_HOME": str(folder / "data")}
-    )
+    config.write_text(f"[khipumaq]\nperson = {station.person}\n")
+    machine = Machine(station.host, f"{WORKSTATIONS.index(station):032x}")
+    return Context({"HOME": str(home), "XDG_DATA_HOME": str(folder / "data")}, as_machine=machine)

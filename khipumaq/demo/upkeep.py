@@ -7,15 +7,22 @@ from khipumaq.config import Places
 from khipumaq.demo.stories import HERE, WORKSTATIONS
 from khipumaq.knowledge.asker import Project
 from khipumaq.knowledge.ledger import Claim, Holder, Ledger, Override, OwnLedger
-from khipumaq.model import Answer
-from khipumaq.search.machines import chore_notices, chore_views, machine_views, silence_notices
+from khipumaq.notices import Notice
+from khipumaq.search.machines import (
+    DiskUse,
+    FleetState,
+    chore_notices,
+    chore_views,
+    machine_views,
+    silence_notices,
+)
 from khipumaq.store.heartbeat import Chore, Heartbeat, Token
 
 _GIB = 2**30
 _DAY = 24 * 60
 
 
-def fleet_state(now: datetime) -> tuple[Answer, list[str]]:
+def fleet_state(now: datetime) -> tuple[FleetState, list[Notice]]:
     """As `describe` gives it for a real fleet, with its notices."""
     beats = [
         Heartbeat(
@@ -40,15 +47,8 @@ def fleet_state(now: datetime) -> tuple[Answer, list[str]]:
         )
     ]
     machines, chores = machine_views(beats, HERE.host, now), chore_views(marks, now)
-    state = {
-        "address": "db.example:8529",
-        "database": "invented",
-        "failure": None,
-        "backlog": 0,
-        "machines": machines,
-        "chores": chores,
-        "disk": {"bytes_used": int(3.4 * _GIB), "bytes_limit": 100 * _GIB, "filling": False},
-    }
+    disk = DiskUse(int(3.4 * _GIB), 100 * _GIB, filling=False)
+    state = FleetState("db.example:8529", "invented", None, 0, 0, machines, chores, disk)
     return state, silence_notices(machines, now) + chore_notices(chores, now)
 
 

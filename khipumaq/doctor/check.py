@@ -2,18 +2,23 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from khipumaq.results import Result
 
 INSTALL = "khipumaq install"
 SWEEP = "khipumaq sweep"
 
 
-class Check(Struct, frozen=True):
+class Check(Result):
     name: str
     status: Literal["ok", "warning", "failed"]
     detail: str
     # A command, or a sentence where no command can do it.
     fix: str | None = None
+
+
+class Diagnosis(Result):
+    ok: bool
+    checks: list[Check]
 
 
 def ok(name: str, detail: str) -> Check:

@@ -4,7 +4,7 @@ import os
 import shlex
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -16,16 +16,13 @@ from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import ConfigError, DamagedError, KhipumaqError, StoreError
 from khipumaq.ingest.discover import discover
 from khipumaq.ingest.mending import examine
-from khipumaq.model import Answer
+from khipumaq.notices import Code, Notice, as_text, without
 from khipumaq.private import is_locked
 from khipumaq.redaction import Redactor
-from khipumaq.search import TRUSTED, Memory
-from khipumaq.search.caller import command_caller
-from khipumaq.search.overview import EMPTY, STALE_AFTER, problems_notice
-from khipumaq.search.visibility import Visibility
+from khipumaq.search.machines import FleetState
+from khipumaq.search.overview import STALE_AFTER, Description, problems_notice
 from khipumaq.spool import failures
 from khipumaq.spool.queue import INGEST
-from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import is_known_damaged
 from khipumaq.text import counted
 
@@ -33,14 +30,8 @@ _SWEEPS_MISSED = 3
 _QUEUED_TOO_LONG_SECONDS = 600
 # After a message that itself says what to do.
 _THEN_SWEEP = f"When that is done, run `{SWEEP}`."
-# Words of the notices that a check of its own has dealt with.
-_CHECKED = (
-    EMPTY,
-    "Ingestion looks stale",
-    "could not be read as written",
-    "local store only",
-    "fleet store lacks so far",
-)
+# The notices that a check of their own has dealt with.
+_CHECKED: tuple[Code, ...] = ("empty", "stale", "bad-lines", "local-answer", "unsent", "store-lost")
 
 
 def _is_private(path: Path) -> bool:
@@ -51,7 +42,7 @@ def _chmod(path: Path) -> str:
     return f"chmod 600 {shlex.quote(str(path))}"
 
 
-def config(settings: Settings) -> Check:
+def config(settings: Settings, find_mistakes: Callable[[], list[Notice]]) -> Check:
     """Raises ConfigError for a pattern that would stop every sweep."""
     path = settings.places.config_file
     Redactor(settings)
@@ -61,10 +52,9 @@ def config(settings: Settings) -> Check:
         mode = f"{stat.S_IMODE(path.stat().st_mode):o}"
         return failed("config", f"{path} holds a password and has mode {mode}.", _chmod(path))
     # The check of the store says why that cannot be read.
-    with suppress(StoreError), open_store(settings.places.store) as local:
-        rules = Visibility(settings, command_caller(settings.places.environ), local)
-        if mistakes := rules.notices_of_settings():
-            return warning("config", " ".join(mistakes), f"Edit {path}.")
+    with suppress(StoreError):
+        if mistakes := find_mistakes():
+            return warning("config", as_text(mistakes), f"Edit {path}.")
     return ok("config", str(path))
 
 
@@ -81,7 +71,9 @@ def transcripts(settings: Settings) -> Check:
     return ok("transcripts", f"{counted(len(found.transcripts), 'file')} on this machine.")
 
 
-def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[Check]:
+def store(
+    places: Places, settings: Settings | None, minutes: int, describe: Callable[[], Description]
+) -> Iterator[Check]:
     """Without `settings`, which could not be read, the backup's place is not known."""
     told_of_loss = backup.loss_notices(places)
     held = None
@@ -89,8 +81,8 @@ def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[C
         found = settings and backup.survey(settings, compare=True)
         # A bad pattern stops every answer, and the check of the settings names it.
         with suppress(ConfigError):
-            held = Memory(places, caller=TRUSTED).describe(is_patient=True)
-        file = _store_file(places, held, found.loss if found else " ".join(told_of_loss))
+            held = describe()
+        file = _store_file(places, held, found.loss if found else as_text(told_of_loss))
         pending = pending_work(settings) if settings and file.status == "ok" else []
     except (KhipumaqError, OSError) as error:
         fix = SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP
@@ -102,20 +94,18 @@ def store(places: Places, settings: Settings | None, minutes: int) -> Iterator[C
     if found:
         yield _backup(found, is_locked(places.sweep_lock))
     yield from (warning("pending", work.detail, work.fix) for work in pending)
-    yield from _fleet(held["fleet"])
-    yield _last_sweep(held["last_sweep"], minutes, places)
-    yield _hooks(held["last_sweep"], places)
-    if held["problems"]:
-        detail = f"{problems_notice(held['problems'])} Nothing else is affected."
+    yield from _fleet(held.fleet)
+    yield _last_sweep(held.last_sweep, minutes, places)
+    yield _hooks(held.last_sweep, places)
+    if held.problems:
+        detail = f"{problems_notice(held.problems)} Nothing else is affected."
         yield warning("problems", detail, None)
     else:
         yield ok("problems", "None.")
-    for notice in held["notices"]:
-        if not any(words in notice for words in (*_CHECKED, *told_of_loss)):
-            yield warning("fleet", notice, None)
+    yield from (warning("fleet", notice.text, None) for notice in without(held.notices, *_CHECKED))
 
 
-def _store_file(places: Places, held: Answer | None, loss: str) -> Check:
+def _store_file(places: Places, held: Description | None, loss: str) -> Check:
     path = places.store
     if loss:
         return failed("store", loss, SWEEP)
@@ -130,7 +120,7 @@ def _store_file(places: Places, held: Answer | None, loss: str) -> Check:
         return failed("store", f"{path} is damaged. {damage.what if damage else ''}".strip(), SWEEP)
     if not held:
         return ok("store", f"{path}.")
-    contents = f"{counted(held['episodes'], 'episode')} of {counted(held['sessions'], 'session')}"
+    contents = f"{counted(held.episodes, 'episode')} of {counted(held.sessions, 'session')}"
     return ok("store", f"{path}; a search covers {contents}.")
 
 
@@ -150,7 +140,7 @@ def _backup(found: backup.Survey, is_sweeping: bool) -> Check:
     state = "the store has more since" if found.is_behind else "nothing is newer"
     detail = f"{path}; written {_ago(header.written)}, and {state}. {disk}"
     if unreached := found.location.notices():
-        return warning(name, " ".join([detail, *unreached]), None)
+        return warning(name, f"{detail} {as_text(unreached)}", None)
     if found.is_behind and not is_sweeping:
         return warning(name, detail, SWEEP)
     return ok(name, detail)
@@ -162,19 +152,19 @@ def _ago(ts: str) -> str:
     )
 
 
-def _fleet(fleet: Answer | None) -> Iterator[Check]:
+def _fleet(fleet: FleetState | None) -> Iterator[Check]:
     if fleet is None:
         yield ok("database", "None is set, so the store is this machine's alone.")
         return
-    if fleet["failure"]:
-        yield failed("database", fleet["failure"], _THEN_SWEEP)
+    if fleet.failure:
+        yield failed("database", fleet.failure, _THEN_SWEEP)
     else:
-        yield ok("database", f"{fleet['address']} answers.")
-    if fleet["refused"]:
-        detail = f"The database refused {counted(fleet['refused'], 'record')}, kept only here."
+        yield ok("database", f"{fleet.address} answers.")
+    if fleet.refused:
+        detail = f"The database refused {counted(fleet.refused, 'record')}, kept only here."
         yield warning("backlog", detail, SWEEP)
-    elif fleet["backlog"]:
-        yield warning("backlog", f"{counted(fleet['backlog'], 'record')} not sent yet.", SWEEP)
+    elif fleet.backlog:
+        yield warning("backlog", f"{counted(fleet.backlog, 'record')} not sent yet.", SWEEP)
     else:
         yield ok("backlog", "Everything has been sent.")
 

@@ -53,7 +53,7 @@ def _program(wired: Program | None, here: Program, places: Places) -> Check:
 def _client(setup: Setup, wanted: Wiring) -> Iterator[Check]:
     name, planned = setup.client, plan(setup, wanted, {})
     for failure in planned.failures:
-        yield failed(name, failure.replace(" was left alone", ""), INSTALL)
+        yield failed(name, failure, INSTALL)
     if planned.changes:
         files = " and ".join(str(change.path) for change in planned.changes)
         detail = f"Missing or out of date in {files}: {', '.join(planned.parts)}."

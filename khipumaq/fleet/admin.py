@@ -10,12 +10,11 @@ from pathlib import Path
 from khipumaq.config import Database, Settings, ini
 from khipumaq.config.database import DATABASE_NAME, read_address, read_database
 from khipumaq.errors import AwayError, SilentError, UsageError
-from khipumaq.store.arango import Connection, Patience, connect, schema
+from khipumaq.store.arango import Connection, connect
 from khipumaq.store.arango.failures import NoConnectionError
+from khipumaq.store.timeouts import ADMINISTRATION
 
 PASSWORD_VARIABLE = "ARANGO_ROOT_PASSWORD"
-# Building an index over a full collection takes long.
-PATIENCE = Patience(silence=10, answer=3600)
 
 _COMPOSED = {"host": "127.0.0.1", "user_name": "unset", "user_password": "unset"}
 # Docker takes connections while the server in it starts; nobody takes them if it does not run.
@@ -70,17 +69,9 @@ def as_administrator(database: Database, user: str, password: str) -> Database:
 
 
 @contextmanager
-def open_database(database: Database) -> Iterator[Connection]:
-    """Raises FleetError unless it has been set up for this khipumaq."""
-    with connect(database, PATIENCE) as connection:
-        schema.require(connection)
-        yield connection
-
-
-@contextmanager
 def open_system(admin: Database, on_wait: Callable[[], None]) -> Iterator[Connection]:
     """The `_system` database, once the server has started."""
-    with connect(replace(admin, name="_system"), PATIENCE) as system:
+    with connect(replace(admin, name="_system"), ADMINISTRATION) as system:
         began, has_told = time.monotonic(), False
         while True:
             try:

@@ -5,16 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from khipumaq.store.arango import (
-    ArangoStore,
-    Connection,
-    bulk,
-    connect,
-    health,
-    queries,
-    schema,
-    search,
-)
+from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, queries, schema, search
 from khipumaq.store.arango.catalogue import every_query
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.contract import UnmetError, expect
@@ -86,7 +77,7 @@ def _one_racer_wins(bench: Bench) -> None:
     working = bench.store.connection
 
     def claim(old: str | None, name: str) -> bool:
-        with connect(working.database, working.patience) as connection:
+        with connect(working.database, working.timeouts) as connection:
             return ArangoStore(connection).swap("claim", old, name)
 
     with ThreadPoolExecutor(_RACERS) as pool:
@@ -104,7 +95,7 @@ def _bad_key_fails_alone(bench: Bench) -> None:
 def _logins_are_required(bench: Bench) -> None:
     expect(bench.admin.transport.status_without_login(), 401)
     empty = replace(bench.system.database, user="root", passwords=("",))
-    with connect(empty, bench.system.patience) as connection:
+    with connect(empty, bench.system.timeouts) as connection:
         _expect_refusal(connection.db.collections, "let root in with an empty password")
 
 
@@ -137,7 +128,7 @@ def _machine_can_read_the_view(bench: Bench) -> None:
 
 
 def _disk_use_is_reported(bench: Bench) -> None:
-    expect(health.disk(bench.store.connection) is not None, True)
+    expect(bench.store.disk() is not None, True)
 
 
 def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:

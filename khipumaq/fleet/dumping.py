@@ -40,7 +40,7 @@ def dump_and_restore(bench: Bench, container: str | None) -> None:
             _run(original, container, "arangodump", "--output-directory", folder)
             creating = ("--create-database", "true")
             _run(copy, container, "arangorestore", "--input-directory", folder, *creating)
-        with connect(copy, bench.admin.patience) as connection:
+        with connect(copy, bench.admin.timeouts) as connection:
             _expect_whole(ArangoStore(connection))
     finally:
         if bench.system.db.has_database(copy.name):

@@ -7,7 +7,7 @@ sent again if the database loses it. A chain's id comes from its content, so rep
 import base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain as chained
 from itertools import islice
 from pathlib import Path
@@ -16,25 +16,23 @@ from msgspec import structs
 
 from khipumaq import times
 from khipumaq.config import Database, Settings
-from khipumaq.fleet.admin import PATIENCE
 from khipumaq.ingest import archive
 from khipumaq.ingest.follow import CHUNK_BYTES
-from khipumaq.ingest.job import Progress
-from khipumaq.ingest.machine import Machine
-from khipumaq.ingest.push import Delivery, push
 from khipumaq.ingest.scrub import Line, Scrubber
 from khipumaq.ingest.stream import Block
-from khipumaq.insight.derive import derive
 from khipumaq.model import Chain, Origin
 from khipumaq.private import locked
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
+from khipumaq.results import Answer, Upload
 from khipumaq.selection import Privacy
 from khipumaq.sources.cowork import TASKS_FOLDER
 from khipumaq.sources.fields import BadRecordError, Json, derived_key, mapping, text
 from khipumaq.sources.projects import UNKNOWN, identify
 from khipumaq.sources.table import SOURCES, new_parser
-from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, legacy, schema
+from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, legacy
 from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.timeouts import ADMINISTRATION
 from khipumaq.text import one_line
 
 _NO_TIME = "1970-01-01T00:00:00.000Z"
@@ -42,35 +40,32 @@ _LINES_SEARCHED = 200
 _MAX_NAME = 100
 
 
-@dataclass
-class Imported:
+class OldStoreImported(Answer):
     episodes: int = 0
     # Transcripts of which every line had been kept.
     files: int = 0
     excluded: int = 0
     # Of the episodes, those that stay on this machine.
     local_only: int = 0
-    delivery: Delivery = field(default_factory=Delivery)
+    fleet: Upload | None = None
 
 
 def import_old_store(
-    settings: Settings, database: Database, source: str, machine: Machine, progress: Progress
-) -> Imported:
-    """`source` names the old store's database, on the same server."""
-    with connect(database, PATIENCE) as target:
-        schema.prepare(target)
-        with (
-            connect(replace(database, name=source, set_in="the option --from"), PATIENCE) as old,
-            locked(settings.places.sweep_lock, progress.waiting),
-            open_store(settings.places.store, create=True) as local,
-        ):
-            result = _Importer(old, local, settings).run(progress)
-        derive(settings.places)
-        result.delivery = push(settings, machine)
-        if not result.delivery.failure:
-            fleet, mark = ArangoStore(target), legacy.imported_mark(source)
-            fleet.swap(mark, fleet.value(mark), str(result.episodes + result.excluded))
-    return result
+    settings: Settings, database: Database, source: str, progress: Progress
+) -> OldStoreImported:
+    """Read the database `source`, on the same server, into this machine's store."""
+    with (
+        connect(replace(database, name=source, set_in="the option --from"), ADMINISTRATION) as old,
+        locked(settings.places.sweep_lock, progress.waiting),
+        open_store(settings.places.store, create=True) as local,
+    ):
+        return _Importer(old, local, settings).run(progress)
+
+
+def mark_imported(fleet: ArangoStore, source: str, result: OldStoreImported) -> None:
+    """Record in the fleet store that those episodes no longer wait."""
+    mark = legacy.imported_mark(source)
+    fleet.swap(mark, fleet.value(mark), str(result.episodes + result.excluded))
 
 
 class _Importer:
@@ -78,9 +73,9 @@ class _Importer:
         self._old, self._local, self._settings = old, local, settings
         self._scrubber = Scrubber(Redactor(settings, learn=True))
         self._privacy = Privacy(settings, local)
-        self._result = Imported()
+        self._result = OldStoreImported()
 
-    def run(self, progress: Progress) -> Imported:
+    def run(self, progress: Progress) -> OldStoreImported:
         groups: dict[tuple[str, ...], list[legacy.Listed]] = {}
         for row in legacy.list_episodes(self._old):
             name = tuple(map(text, (row.host, row.source_file, row.label, row.session_id)))

@@ -7,65 +7,75 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.config import Database, Settings
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.fleet.admin import open_database
-from khipumaq.model import Answer
 from khipumaq.patterns import regex
 from khipumaq.redaction import Redactor
-from khipumaq.search.machines import machine_views
-from khipumaq.store.arango import ArangoStore, health
+from khipumaq.results import Result
+from khipumaq.search.machines import MachineView, machine_views
+from khipumaq.store.fleet import open_fleet
 from khipumaq.store.heartbeat import Chore
+from khipumaq.store.timeouts import ADMINISTRATION
 from khipumaq.text import encodable, one_line
 
 _CHORE_NAME = regex(r"[a-z][a-z0-9-]{0,39}")
 _MAX_DETAIL = 400
 
 
-def retire(database: Database, name: str, retired: bool) -> Answer:
-    """Its records stay. Its next push, if there is one, makes it active again."""
-    with open_database(database) as connection:
-        machine = _named(machine_views(health.heartbeats(connection), "", times.now()), name)
-        health.change_heartbeat(
-            ArangoStore(connection),
-            machine["id"],
-            lambda stored: stored and structs.replace(stored, retired=retired),
+class Retired(Result):
+    name: str
+    id: str
+    retired: bool
+    changed: bool
+
+
+class ChoreReported(Result):
+    name: str
+    changed: bool
+
+
+def retire(database: Database, name: str, retired: bool) -> Retired:
+    """Stop expecting a machine. Its records stay, and its next push makes it active again."""
+    with open_fleet(database, ADMINISTRATION) as fleet:
+        machine = _named(machine_views(fleet.heartbeats(), "", times.now()), name)
+        fleet.change_heartbeat(
+            machine.id, lambda stored: stored and structs.replace(stored, retired=retired)
         )
-    changed = retired != (machine["state"] == "retired")
-    return {"name": machine["name"], "id": machine["id"], "retired": retired, "changed": changed}
+    return Retired(machine.name, machine.id, retired, retired != (machine.state == "retired"))
 
 
-def _named(machines: list[Answer], name: str) -> Answer:
+def _named(machines: list[MachineView], name: str) -> MachineView:
     wanted = name.strip().casefold()
-    found = [m for m in machines if wanted in (m["name"].casefold(), m["host"].casefold())]
-    found = found or [m for m in machines if wanted and m["id"].startswith(wanted)]
+    found = [m for m in machines if wanted in (m.name.casefold(), m.host.casefold())]
+    found = found or [m for m in machines if wanted and m.id.startswith(wanted)]
     if len(found) == 1:
         return found[0]
-    names = ", ".join(machine["name"] for machine in found or machines) or "none yet"
+    names = ", ".join(machine.name for machine in found or machines) or "none yet"
     problem = "names more than one machine" if found else "is no machine of this fleet"
     raise NotFoundError(f"`{one_line(name, 80)}` {problem}. Give one of: {names}.")
 
 
 def report_chore(
     settings: Settings, database: Database, name: str, failed: bool, detail: str, due: str
-) -> None:
+) -> ChoreReported:
     _check_name(name)
     if not (span := times.read_span(due)):
         raise UsageError("--due must be a length of time such as 36h or 9d.")
     # A failure's text often quotes a URL with its password.
     detail = one_line(Redactor(settings).text(encodable(detail)), _MAX_DETAIL)
-    with open_database(database) as connection:
-        now = health.now(connection)
+    with open_fleet(database, ADMINISTRATION) as fleet:
+        now = fleet.now()
 
         def renewed(stored: Chore | None) -> Chore:
             success = (stored.last_success if stored else "") if failed else now
             return Chore(name, now, failed, detail, span // timedelta(hours=1), success)
 
-        health.change_chore(ArangoStore(connection), name, renewed)
+        fleet.change_chore(name, renewed)
+    return ChoreReported(name, changed=True)
 
 
-def remove_chore(database: Database, name: str) -> bool:
+def remove_chore(database: Database, name: str) -> ChoreReported:
     _check_name(name)
-    with open_database(database) as connection:
-        return health.remove_chore(connection, name)
+    with open_fleet(database, ADMINISTRATION) as fleet:
+        return ChoreReported(name, fleet.remove_chore(name))
 
 
 def _check_name(name: str) -> None:

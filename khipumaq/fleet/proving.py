@@ -8,36 +8,43 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal
 
 from khipumaq.config import Database
 from khipumaq.errors import AwayError, FleetError
 from khipumaq.fleet import assumptions, dumping
-from khipumaq.fleet.admin import PATIENCE
 from khipumaq.fleet.assumptions import Bench, NotRunError
+from khipumaq.results import Result
 from khipumaq.store import contract
 from khipumaq.store.arango import ArangoStore, Connection, connect, schema, users
 from khipumaq.store.arango.schema import Layout
+from khipumaq.store.timeouts import ADMINISTRATION
 
-PASSED, WARNING, FAILED, SKIPPED = "pass", "warn", "fail", "skip"
+Outcome = Literal["pass", "warn", "fail", "skip"]
 
 
-class Verdict(NamedTuple):
+class Verdict(Result):
     name: str
-    result: str
+    result: Outcome
     detail: str = ""
+
+
+class ServerChecked(Result):
+    passed: bool
+    server_version: str
+    points: list[Verdict]
 
 
 def check(system: Connection, layout: Layout, container: str | None) -> Iterator[Verdict]:
     with _bench(system, layout) as bench:
         for name, point in contract.POINTS.items():
-            yield _try(name, FAILED, partial(point, bench.store), bench)
+            yield _try(name, "fail", partial(point, bench.store), bench)
         for name, essential in assumptions.ESSENTIAL.items():
-            yield _try(name, FAILED, partial(essential, bench), bench)
+            yield _try(name, "fail", partial(essential, bench), bench)
         for name, guess in assumptions.GUESSES.items():
-            yield _try(name, WARNING, partial(guess, bench), bench)
+            yield _try(name, "warn", partial(guess, bench), bench)
         restoring = partial(dumping.dump_and_restore, bench, container)
-        yield _try("a dump, restored elsewhere, can be searched", FAILED, restoring, bench)
+        yield _try("a dump, restored elsewhere, can be searched", "fail", restoring, bench)
 
 
 @contextmanager
@@ -47,7 +54,10 @@ def _bench(system: Connection, layout: Layout) -> Iterator[Bench]:
     agent: Database = replace(admin, user=name, passwords=(secrets.token_hex(20),))
     users.create_database(system, name)
     try:
-        with connect(admin, PATIENCE) as administering, connect(agent, PATIENCE) as working:
+        with (
+            connect(admin, ADMINISTRATION) as administering,
+            connect(agent, ADMINISTRATION) as working,
+        ):
             schema.migrate(administering, layout)
             users.add_agent(system, name, agent.user, agent.passwords[0])
             yield Bench(system, administering, ArangoStore(working))
@@ -56,14 +66,14 @@ def _bench(system: Connection, layout: Layout) -> Iterator[Bench]:
         system.db.delete_database(name)
 
 
-def _try(name: str, if_unmet: str, run: Callable[[], None], bench: Bench) -> Verdict:
+def _try(name: str, if_unmet: Outcome, run: Callable[[], None], bench: Bench) -> Verdict:
     try:
         ArangoStore(bench.admin).clear()
         run()
     except AwayError:
         raise
     except NotRunError as error:
-        return Verdict(name, SKIPPED, str(error))
+        return Verdict(name, "skip", str(error))
     except (contract.UnmetError, FleetError) as error:
         return Verdict(name, if_unmet, str(error))
-    return Verdict(name, PASSED)
+    return Verdict(name, "pass")

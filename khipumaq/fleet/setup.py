@@ -2,28 +2,36 @@
 
 import re
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from khipumaq.config import Database, Settings
 from khipumaq.config.database import USER_NAME
 from khipumaq.config.writing import write_database
 from khipumaq.errors import ConfigError, UsageError
-from khipumaq.fleet.admin import PATIENCE
 from khipumaq.ingest.machine import this_machine
+from khipumaq.results import Result
 from khipumaq.store.arango import Connection, connect, failures, schema, users
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.schema import Layout
+from khipumaq.store.timeouts import ADMINISTRATION
 
 
-@dataclass
-class Provision:
+class Provision(Result):
     """What was done to a database and its logins."""
 
+    address: str
+    database: str
     changed: bool
-    user: str | None = None
+    user: str | None
     # The settings file that the user's login was written to.
-    config: str | None = None
+    config: str | None
+
+
+def _done(
+    target: Database, changed: bool, user: str | None = None, config: str | None = None
+) -> Provision:
+    return Provision(target.address, target.name, changed, user, config)
 
 
 def init(
@@ -31,22 +39,22 @@ def init(
 ) -> Provision:
     """With this machine's settings, it gets a login too, unless it belongs to another fleet."""
     changed = users.create_database(system, target.name)
-    with connect(replace(system.database, name=target.name), PATIENCE) as connection:
+    with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
         changed |= schema.migrate(connection, layout)
     for user in users.agents(system, target.name):
         changed |= users.grant(system, target.name, user)
     if not settings:
-        return Provision(changed)
+        return _done(target, changed)
     if not (own := own_login(settings)):
         host = re.sub(r"[^A-Za-z0-9]+", "-", this_machine(settings.places).host).strip("-")
         # Host names repeat, and a namesake's password must not be reset.
         user = f"{host[:40] or 'machine'}-{secrets.token_hex(3)}"
         return add_user(system, target, user, None, settings.places.config_file)
     if (own.address, own.name) != (target.address, target.name):
-        return Provision(changed)
+        return _done(target, changed)
     password = next((p for p in own.passwords if users.is_password(system, own.user, p)), None)
     added = add_user(system, target, own.user, password or own.passwords[0], None)
-    return Provision(changed or added.changed, own.user)
+    return _done(target, changed or added.changed, own.user)
 
 
 def init_with_own_login(settings: Settings, target: Database, layout: Layout) -> Provision | None:
@@ -55,8 +63,8 @@ def init_with_own_login(settings: Settings, target: Database, layout: Layout) ->
     if not own or own.address != target.address:
         return None
     try:
-        with connect(replace(own, name=target.name), PATIENCE) as connection:
-            return Provision(schema.migrate(connection, layout), own.user)
+        with connect(replace(own, name=target.name), ADMINISTRATION) as connection:
+            return _done(target, schema.migrate(connection, layout), own.user)
     except ServerError as error:
         if error.status == 403 or error.number == failures.NO_DATABASE:
             return None
@@ -84,21 +92,21 @@ def add_user(
             f"There is a user `{user}` already, and a new password would lock its machine out."
             f" Choose another name, or first run `khipumaq fleet remove-user {user}`."
         )
-    with connect(replace(system.database, name=target.name), PATIENCE) as connection:
+    with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
         schema.require(connection)
     if not config:
-        return Provision(users.add_agent(system, target.name, user, password), user)
+        return _done(target, users.add_agent(system, target.name, user, password), user)
     # Letters and digits survive every shell, config file and tool.
     password = password or secrets.token_hex(20)
     # First, so that a password that was made up cannot be lost.
     write_database(config, replace(target, user=user, passwords=(password,)))
     users.add_agent(system, target.name, user, password)
-    return Provision(True, user, str(config))
+    return _done(target, True, user, str(config))
 
 
 def remove_user(system: Connection, target: Database, user: str) -> Provision:
     check_name(user)
-    return Provision(users.remove_agent(system, target.name, user), user)
+    return _done(target, users.remove_agent(system, target.name, user), user)
 
 
 def check_name(user: str) -> None:

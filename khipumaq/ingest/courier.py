@@ -18,14 +18,15 @@ from khipumaq.errors import AwayError
 from khipumaq.ingest import archive, obeying
 from khipumaq.ingest.earlier_folders import note_folders
 from khipumaq.ingest.fleet_redacting import send_redactions
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.masking import Mask
 from khipumaq.ingest.outgoing import Outgoing
 from khipumaq.ingest.rewriting import is_same_but_for_marks
 from khipumaq.model import Batch, Chunk
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.slices import slices
-from khipumaq.store.arango import ArangoStore, RefusedError, forgetting, health
+from khipumaq.store.arango import ArangoStore, RefusedError
 from khipumaq.store.heartbeat import Heartbeat, Token
 from khipumaq.store.local import STORE_ID, PushState, Refusal
 from khipumaq.store.sqlite import SqliteStore
@@ -51,7 +52,7 @@ class Courier:
         fleet: ArangoStore,
         settings: Settings,
         machine: Machine,
-        notices: list[str],
+        notices: list[Notice],
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
@@ -110,10 +111,10 @@ class Courier:
         """A machine that the database has lost would otherwise never be missed."""
         connection = self._fleet.connection
         database = f"{connection.database.address}/{connection.database.name}"
-        peers = {beat.store_id: beat for beat in health.heartbeats(connection)}
+        peers = {beat.store_id: beat for beat in self._fleet.heartbeats()}
         for beat in self._state.peers if database == self._state.database else ():
             if beat.store_id not in peers:
-                peers[beat.store_id] = health.put_back(self._fleet, beat)
+                peers[beat.store_id] = self._fleet.restore_heartbeat(beat)
         peers.pop(self._local.value(STORE_ID) or "", None)
         self._save(database=database, peers=tuple(peers.values()))
 
@@ -124,7 +125,7 @@ class Courier:
             with suppress(RefusedError):
                 self._fleet.retract(some)
         if tombstones:
-            forgetting.remove_unused_origins(self._fleet.connection)
+            self._fleet.remove_unused_origins()
 
     def _offer_again(self) -> None:
         """What was refused. The rest of those stretches is there already, and is not sent."""
@@ -183,7 +184,7 @@ class Courier:
                 raise _TokenChangedError(stored.token if stored else Token())
             return heartbeat
 
-        health.change_heartbeat(self._fleet, heartbeat.store_id, renewed)
+        self._fleet.change_heartbeat(heartbeat.store_id, renewed)
         self._state = state
         self._save(token=heartbeat.token, next_token=_token_after(heartbeat.token))
 
@@ -200,18 +201,23 @@ class Courier:
         first = _token_after(Token())
         self._start_comparison(cause, machine=self._machine, token=Token(), next_token=first)
         self._notices.append(
-            "It is now listed as a machine of its own. If there is no other, run"
-            f" `khipumaq fleet retire {old[:8]}`."
+            Notice(
+                "upload",
+                "It is now listed as a machine of its own. If there is no other, run"
+                f" `khipumaq fleet retire {old[:8]}`.",
+            )
         )
 
     def _start_comparison(self, cause: str, **changes: Any) -> None:
         again = _next_comparison()
         self._save(cursor=0, refusals=(), last_sent="", compare_again=again, **changes)
-        self._notices.append(f"{cause}, so whatever the fleet store lacks is sent again.")
+        self._notices.append(
+            Notice("upload", f"{cause}, so whatever the fleet store lacks is sent again.")
+        )
         self._notices += obeying.lost_orders(self._local, self._fleet)
 
     def _heartbeat(self, state: PushState) -> Heartbeat:
-        seen = health.now(self._fleet.connection)
+        seen = self._fleet.now()
         return Heartbeat(
             store_id=self._local.value(STORE_ID) or "",
             host=self._machine.host,

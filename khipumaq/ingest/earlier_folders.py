@@ -1,10 +1,10 @@
 """Finds the folders that sessions moved to, in an archive that was read without noting them."""
 
 from khipumaq.ingest import archive
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import Batch, Chain
 from khipumaq.patterns import regex
+from khipumaq.progress import Progress
 from khipumaq.sources.table import has_parser
 from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.protocol import EVERYTHING

@@ -6,9 +6,9 @@ from msgspec import structs
 
 from khipumaq.errors import DamagedError
 from khipumaq.ingest import archive
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import Batch, Chain, Tombstone
+from khipumaq.progress import Progress
 from khipumaq.store.sqlite import SqliteStore, scratch_store
 
 

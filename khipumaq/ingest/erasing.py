@@ -10,6 +10,7 @@ from khipumaq.config import Places
 from khipumaq.events import EventLog, drop_lines
 from khipumaq.ingest.entangled import disentangled
 from khipumaq.model import Batch
+from khipumaq.notices import Notice
 from khipumaq.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 READER_SECONDS = 20
 # A shorter session id could be part of any line.
 _TELLING_LENGTH = 16
-HELD_NOTICE = (
+HELD_NOTICE = Notice(
+    "forget",
     "Another program is reading the store, so the bytes of what was removed are still in its"
-    " files. The first sweep after that program ends removes them."
+    " files. The first sweep after that program ends removes them.",
 )
 
 
@@ -31,7 +33,7 @@ def set_aside(places: Places) -> Path:
 
 def erase(
     local: SqliteStore, places: Places, batch: Batch, holds: Callable[[str], bool] | None = None
-) -> list[str]:
+) -> list[Notice]:
     """Put the tombstones and emptied notes. Returns notices.
 
     Lines of the logs go that name a file or project that is gone, or that `holds` picks.
@@ -51,13 +53,13 @@ def erase(
     return notices if is_empty else notices + _erase_beside(places, is_unwanted)
 
 
-def erase_traces(local: SqliteStore, places: Places, redactor: "Redactor") -> list[str]:
+def erase_traces(local: SqliteStore, places: Places, redactor: "Redactor") -> list[Notice]:
     """Take what the redactor finds out of all that is no session or note. Returns notices."""
     local.rename_problems(redactor.text)
     return _erase_beside(places, lambda line: redactor.text(line) != line)
 
 
-def _erase_beside(places: Places, is_unwanted: Callable[[str], bool]) -> list[str]:
+def _erase_beside(places: Places, is_unwanted: Callable[[str], bool]) -> list[Notice]:
     """Drop these lines of the logs, and whatever else beside the store may quote it."""
     EventLog(places.event_log).drop(is_unwanted)
     for path in (*places.state.glob("failures.log*"), places.state / "sentence"):
@@ -67,8 +69,11 @@ def _erase_beside(places: Places, is_unwanted: Callable[[str], bool]) -> list[st
         return []
     shutil.rmtree(set_aside(places))
     return [
-        f"The damaged stores in {set_aside(places)} were deleted, since they may have held the"
-        " same. All that could be read of them is in the store."
+        Notice(
+            "forget",
+            f"The damaged stores in {set_aside(places)} were deleted, since they may have held the"
+            " same. All that could be read of them is in the store.",
+        )
     ]
 
 

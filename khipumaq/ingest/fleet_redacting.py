@@ -13,13 +13,14 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.config import Places, Settings
 from khipumaq.ingest import archive, erasing, masking, rewriting, scanning
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.redacting import Redaction, families, redact_local, redacted_records, stamped
 from khipumaq.model import NOTE, Batch, Card, Chain, Order, Origin, Redacted
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor, remember
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
 from khipumaq.sources.fields import derived_key
-from khipumaq.store.arango import ArangoStore, forgetting
+from khipumaq.store.arango import ArangoStore
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
@@ -55,7 +56,7 @@ def send_redactions(local: SqliteStore, fleet: ArangoStore, settings: Settings, 
         fleet.overwrite(batch, session_ids.intersection(family.session_ids), files)
     if "" in session_ids:
         _send_notes(local, fleet, redaction)
-    forgetting.remove_unused_origins(fleet.connection)
+    fleet.remove_unused_origins()
 
 
 def _send_notes(local: SqliteStore, fleet: ArangoStore, redaction: Redaction) -> None:
@@ -95,7 +96,7 @@ def redact_everywhere(
             for new, old in fleet.differing(batch.chunks)
         ]
         # First: once the copy is redacted, nothing shows any more whom to tell.
-        forgetting.give_orders(fleet.connection, orders)
+        fleet.give_orders(orders)
         changed = {chain.id for chain in batch.chains}
         sources = {chain.origin.fingerprint() for chain in family.chains if chain.id in changed}
         fleet.overwrite(batch, family.session_ids, sources)
@@ -103,9 +104,9 @@ def redact_everywhere(
         order(_text(old), _text(new), Redacted(_digest(new), (), note_id=new.id))
         for old, new in notes
     ]
-    forgetting.give_orders(fleet.connection, orders)
+    fleet.give_orders(orders)
     fleet.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in notes]))
-    forgetting.remove_unused_origins(fleet.connection)
+    fleet.remove_unused_origins()
     fleet.settle()
 
 
@@ -116,7 +117,7 @@ def unobeyed(local: SqliteStore, orders: Iterable[Order]) -> list[Redacted]:
 
 def obey(
     local: SqliteStore, fleet: ArangoStore, places: Places, orders: Sequence[Order]
-) -> list[str]:
+) -> list[Notice]:
     """Redact what the administrator has redacted in the fleet's copy. Returns notices."""
     if not (new := unobeyed(local, orders)):
         return []
@@ -142,7 +143,12 @@ def obey(
     value = msgspec.json.encode(sorted(_obeyed(local) | done)).decode()
     local.swap(_OBEYED, local.value(_OBEYED), value)
     if counts := all_counted({"session": len(session_ids), "note": len(notes)}):
-        notices.insert(0, f"On the administrator's order, this machine has redacted {counts}.")
+        notices.insert(
+            0,
+            Notice(
+                "redacted", f"On the administrator's order, this machine has redacted {counts}."
+            ),
+        )
     return notices
 
 

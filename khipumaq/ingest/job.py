@@ -8,6 +8,7 @@ from typing import NamedTuple
 from khipumaq.config import Settings
 from khipumaq.ingest.machine import Machine
 from khipumaq.model import Problem
+from khipumaq.notices import Notice
 from khipumaq.sources.bundle import Bundle
 from khipumaq.sources.source import Source
 from khipumaq.sources.table import source_for
@@ -50,19 +51,6 @@ def describe_failure(error: Exception) -> str:
     return f"cannot be read: {error.strerror if isinstance(error, OSError) else error}"
 
 
-class Progress:
-    """Told how a run goes. This one keeps quiet."""
-
-    def waiting(self) -> None:
-        """Another sweep must end first."""
-
-    def start(self, total: int) -> None:
-        """The work is about to begin."""
-
-    def advance(self, amount: int) -> None:
-        """This much more of it is done."""
-
-
 @dataclass(frozen=True)
 class Job:
     settings: Settings
@@ -84,7 +72,7 @@ class Report:
     # The keys of their marks.
     left_out_turns: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     finished_episodes: int = 0
     # An open end that is replaced within the same run was never news.
     open_ends: set[str] = field(default_factory=set)
@@ -103,13 +91,3 @@ class Report:
         self.finished_episodes += other.finished_episodes
         self.open_ends |= other.open_ends
         self.replaced |= other.replaced
-
-    def as_json(self) -> dict[str, object]:
-        problems = sorted(set(self.problems), key=lambda problem: (problem.file, problem.line))
-        return {
-            "files": self.files,
-            "unchanged": self.unchanged,
-            "excluded": self.excluded,
-            "episodes": self.episodes,
-            "problems": [{"file": p.file, "line": p.line, "reason": p.reason} for p in problems],
-        }

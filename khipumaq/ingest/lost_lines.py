@@ -12,9 +12,10 @@ from msgspec import structs
 from khipumaq import remembered
 from khipumaq.config import Places
 from khipumaq.ingest import erasing
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import Chain, Episode
+from khipumaq.notices import Notice
+from khipumaq.progress import Progress
 from khipumaq.slices import slices
 from khipumaq.sources.fields import derived_key
 from khipumaq.store.sqlite import open_store
@@ -38,7 +39,7 @@ def _episodes_file(places: Places) -> Path:
     return erasing.set_aside(places) / "waiting" / "episodes.json"
 
 
-def keep_outlines(places: Places) -> list[str]:
+def keep_outlines(places: Places) -> list[Notice]:
     """Archive as they are the episodes that a rebuild and a sweep have found no lines for."""
     if not (waiting := remembered.read(_episodes_file(places), list[Episode])):
         return []
@@ -62,9 +63,10 @@ def keep_outlines(places: Places) -> list[str]:
             replay.read(chain, chunks, keep=True)
         replay.finish()
     remove_with_folder(_episodes_file(places))
-    notice = (
+    notice = Notice(
+        "store-repaired",
         f"The lines of {counted(len(lost), 'episode')} are in no store and no file. Their words can"
-        " still be searched and recalled, with their steps as plain text."
+        " still be searched and recalled, with their steps as plain text.",
     )
     return [notice] if lost else []
 

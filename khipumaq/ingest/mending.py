@@ -11,8 +11,9 @@ import msgspec
 from khipumaq import backup
 from khipumaq.config import Places, Settings
 from khipumaq.errors import ConfigError, DamagedError, FleetError, ReplacedError, StoreError
-from khipumaq.ingest.job import Progress
+from khipumaq.notices import Notice
 from khipumaq.private import locked
+from khipumaq.progress import Progress
 from khipumaq.store.sqlite import open_store, scratch_store
 from khipumaq.store.sqlite.connection import damage_mark, is_known_damaged, note_damage
 
@@ -78,7 +79,7 @@ def needs_mending(settings: Settings) -> bool:
     return bool(found.loss and found.can_rebuild) or damage_mark(settings.places.store).exists()
 
 
-def mend(settings: Settings, progress: Progress, thorough: bool = False) -> list[str]:
+def mend(settings: Settings, progress: Progress, thorough: bool = False) -> list[Notice]:
     """Mend the store if it needs it, while the sweep's lock is held.
 
     Returns notices of what could not be done. What was done is kept for the next sweep to tell.
@@ -94,15 +95,22 @@ def mend(settings: Settings, progress: Progress, thorough: bool = False) -> list
     why = f"The store was damaged. {damage.what}" if damage else found.loss
     if not damage and not (found.loss and found.can_rebuild):
         damage_mark(places.store).unlink(missing_ok=True)
-        return [found.loss] if found.loss else []
+        return [Notice("store-repaired", found.loss)] if found.loss else []
     try:
         if damage and damage.is_derived and not found.loss and _reindex(places, progress):
-            backup.tell_next_sweep(places, [f"{why} That was made again from the archive."])
+            backup.tell_next_sweep(
+                places, [Notice("store-repaired", f"{why} That was made again from the archive.")]
+            )
         else:
             _rebuild(settings, why, progress)
     except (OSError, StoreError) as error:
         # What is new may still be stored.
-        return [f"{why} It could not be rebuilt, which the next sweep tries again: {error}"]
+        return [
+            Notice(
+                "store-repaired",
+                f"{why} It could not be rebuilt, which the next sweep tries again: {error}",
+            )
+        ]
     return []
 
 

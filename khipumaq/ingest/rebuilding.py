@@ -18,16 +18,17 @@ from khipumaq.backup.merging import merged, merged_note
 from khipumaq.config import Database, Places, Settings
 from khipumaq.errors import StoreError
 from khipumaq.ingest import archive, erasing
-from khipumaq.ingest.fleet import open_fleet
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.lost_lines import put_by, remove_with_folder
 from khipumaq.ingest.machine import this_machine
 from khipumaq.ingest.redacting import redact_remembered
 from khipumaq.ingest.reindex import Replay
 from khipumaq.model import NOTE, Attachment, Batch, Card, Chain, Episode, Origin
+from khipumaq.notices import Notice
 from khipumaq.private import locked
+from khipumaq.progress import Progress
 from khipumaq.sources.fields import derived_key
 from khipumaq.sources.table import has_parser
+from khipumaq.store.fleet import open_fleet
 from khipumaq.store.local import STORE_ID, Position
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import forgotten_file, open_store
@@ -72,8 +73,10 @@ def rebuild(
             job.run(progress)
             new.purge()
         kept = _set_aside(places) if job.may_have_lost and not job.is_old_stale else None
-        notices = [f"{why} {job.summary}".strip(), *job.notices]
-        notices += [f"The damaged store is kept in {kept}."] if kept else []
+        notices = [Notice("store-repaired", f"{why} {job.summary}".strip()), *job.notices]
+        notices += (
+            [Notice("store-repaired", f"The damaged store is kept in {kept}.")] if kept else []
+        )
         backup.tell_next_sweep(places, notices)
         replace_store(places.store, draft)
     return kept
@@ -115,7 +118,7 @@ class _Rebuild:
         # Whether the old file holds what has been forgotten or redacted since.
         self.is_old_stale = False
         self.summary = ""
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
 
     def run(self, progress: Progress) -> None:
         new, sources = self._new, self._sources
@@ -132,8 +135,11 @@ class _Rebuild:
         self.may_have_lost |= bool(self._broken) or (self._old.has_gaps and not self._copies)
         if self._broken:
             self.notices.append(
-                f"Lines of {counted(len(self._broken), 'transcript')} were lost from the archive."
-                " Those that their client still has are read again."
+                Notice(
+                    "store-repaired",
+                    f"Lines of {counted(len(self._broken), 'transcript')} were lost from the"
+                    " archive. Those that their client still has are read again.",
+                )
             )
         notes = sum(not note.is_forgotten_note for note in new.notes())
         named = ["the backup"] * bool(self._copies or self._restored)
@@ -217,7 +223,11 @@ class _Rebuild:
             lost += not data
         if lost:
             self.may_have_lost = True
-            self.notices.append(f"No intact copy was left of {counted(lost, 'attachment')}.")
+            self.notices.append(
+                Notice(
+                    "store-repaired", f"No intact copy was left of {counted(lost, 'attachment')}."
+                )
+            )
 
     def _take_position(self, position: Position) -> None:
         if chain := self._new.chain(position.chain.id):
@@ -265,8 +275,11 @@ class _Rebuild:
             new.set_push_state(structs.replace(identity.push, cursor=0, refusals=(), last_sent=""))
         if self._fleet and not identity.push.machine:
             self.notices.append(
-                "This machine is now listed under a new id. `khipumaq fleet status` shows the old"
-                " one, and `khipumaq fleet retire` stops expecting it."
+                Notice(
+                    "store-repaired",
+                    "This machine is now listed under a new id. `khipumaq fleet status` shows the"
+                    " old one, and `khipumaq fleet retire` stops expecting it.",
+                )
             )
 
     def _put_by_episodes(self) -> None:
@@ -290,18 +303,13 @@ class _Rebuild:
     def _read_fleet_chains(self) -> list[Chain]:
         if not self._fleet:
             return []
-        from khipumaq.store.arango import documents, health
-
-        chains = health.readable(self._fleet.connection, documents.CHAIN)
+        chains = self._fleet.readable_chains()
         return sorted(filter(has_parser, chains), key=lambda chain: (chain.modified, chain.id))
 
     def _fleet_lines(self, chain: Chain, number: int, digest: str) -> bytes | None:
         if not self._fleet or not (theirs := self._fleet_chains.get(chain.id)):
             return None
-        from khipumaq.store.arango import copies, documents
-
-        key = documents.digest((chain.id, number))
-        chunk = copies.Copies(self._fleet.connection).at(documents.CHUNK, [key])[0].record
+        chunk = self._fleet.intact_chunk(chain.id, number)
         if chunk and (chunk.digest == digest if digest else theirs.redacted >= chain.redacted):
             return archive.unpack(chunk)
         return None

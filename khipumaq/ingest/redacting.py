@@ -16,11 +16,11 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.config import Places, Settings
 from khipumaq.ingest import archive, rewriting
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.reindex import Replay
 from khipumaq.ingest.scanning import changes
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Batch, Card, Chain, Episode, Origin, Session
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_episode, masked_origin, masked_session
 from khipumaq.store.cards import notes_of

@@ -8,9 +8,9 @@ import msgspec
 
 from khipumaq.config import Places
 from khipumaq.ingest import archive
-from khipumaq.ingest.job import Progress
 from khipumaq.model import Batch, Chain
 from khipumaq.private import locked
+from khipumaq.progress import Progress
 from khipumaq.sources.fields import BadRecordError
 from khipumaq.sources.parser import Parser
 from khipumaq.sources.table import new_parser
@@ -20,13 +20,14 @@ _EPISODES_PER_WRITE = 2000
 _BYTES_PER_WRITE = 32 * 2**20
 
 
-def reindex(places: Places, progress: Progress) -> dict[str, int]:
-    """All or nothing: until it has succeeded, searches are answered as before."""
+def rebuild_episodes(places: Places, progress: Progress) -> tuple[int, int]:
+    """Rebuild from the archive, all or nothing, and count the files and the episodes."""
     with locked(places.sweep_lock, progress.waiting), open_store(places.store) as store:
-        return derive_anew(store, progress)
+        derive_anew(store, progress)
+        return len(store.chains()), sum(row.episodes for row in store.tally())
 
 
-def derive_anew(store: SqliteStore, progress: Progress) -> dict[str, int]:
+def derive_anew(store: SqliteStore, progress: Progress) -> None:
     """Do the work of `reindex`, while the sweep's lock is held."""
     with store.rebuilding():
         chains = store.chains()
@@ -36,7 +37,6 @@ def derive_anew(store: SqliteStore, progress: Progress) -> dict[str, int]:
             parser = replay.read(chain, archive.chunks_of(store, chain))
             store.replace_state(chain.id, msgspec.msgpack.encode(parser), uuid.uuid4().hex)
         replay.finish()
-    return {"files": len(chains), "episodes": sum(row.episodes for row in store.tally())}
 
 
 def feed(parser: Parser, plain: bytes) -> None:

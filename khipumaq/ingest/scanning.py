@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from khipumaq.ingest import archive, rewriting
-from khipumaq.ingest.job import Progress
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Chain
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_origin
 from khipumaq.store.protocol import Store

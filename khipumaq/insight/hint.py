@@ -1,22 +1,16 @@
 """What an agent is told, unasked, when a tool call fails as one did before."""
 
 import json
-import os
 import re
-from pathlib import Path
 
-from khipumaq.config import load_settings
 from khipumaq.insight import commands, fixes, seen
 from khipumaq.insight.seen import Seen
 from khipumaq.insight.signature import Signature, shared, signature_of
 from khipumaq.insight.tool_hook import Failed, Hint
 from khipumaq.model import RECORD_NOTE, Step
 from khipumaq.patterns import regex
-from khipumaq.search.caller import Caller
-from khipumaq.search.visibility import Visibility, Visible
 from khipumaq.store.cards import FAILURE, HINTED
 from khipumaq.store.protocol import Filter, Readable
-from khipumaq.store.sqlite import open_store
 from khipumaq.text import ends, printable_line
 
 QUOTE_LENGTH = 500
@@ -35,21 +29,15 @@ _SLIP = regex(
 _TAG = regex(r"<(?=[/|A-Za-z])")
 
 
-def hint_for(failed: Failed) -> Hint | None:
-    settings = load_settings(os.environ)
-    if not settings.hints:
-        return None
+def hint_for(store: Readable, person: str, failed: Failed) -> Hint | None:
+    """Find the closest of this person's earlier failures whose fix is worth telling."""
     asked = signature_of(failed.output, failed.is_certain)
-    where = Filter(person=settings.person, without=failed.session_id)
-    caller = Caller(Path(failed.cwd) if failed.cwd else None, (failed.session_id,))
-    with open_store(settings.places.store) as local:
-        # Nobody asked for a hint, so it minds `local_only` even before the machine is in a fleet.
-        store = Visible(local, Visibility(settings, caller, local, as_in_fleet=True))
-        found = [
-            each
-            for each in _close(store, asked, where)
-            if _suits(each, failed) and not _is_others_slip(each.failure, asked, failed)
-        ]
+    where = Filter(person=person, without=failed.session_id)
+    found = [
+        each
+        for each in _close(store, asked, where)
+        if _suits(each, failed) and not _is_others_slip(each.failure, asked, failed)
+    ]
     if not found:
         return None
     best = max(found, key=lambda each: (each.closeness, each.failure.ts))

@@ -13,6 +13,7 @@ from khipumaq.config import Settings
 from khipumaq.insight.fixes import Failure
 from khipumaq.insight.signature import Signature, error_lines, normalised
 from khipumaq.model import Card
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
 from khipumaq.semantic import failure_kind_of, failures, meaning, model, model_name
 from khipumaq.store.cards import FAILURE, unpacked
@@ -41,7 +42,7 @@ class Reworded(NamedTuple):
 
 def reworded(
     store: Readable, settings: Settings, text: str, asked: Signature, where: Filter
-) -> tuple[list[Reworded], list[str]]:
+) -> tuple[list[Reworded], list[Notice]]:
     """Those with a fix come first, then the closest. With a notice of what was not compared."""
     try:
         loaded = model.load(settings)

@@ -34,7 +34,12 @@ class Hint(NamedTuple):
     names: tuple[str, str]
 
 
-def after_tool(event: Mapping[str, object], queue: Callable[[], None], began: float) -> str:
+FindHint = Callable[[Failed], Hint | None]
+
+
+def after_tool(
+    event: Mapping[str, object], find: FindHint, queue: Callable[[], None], began: float
+) -> str:
     """Queue the ingest if the call failed. Empty if there is nothing new to say in time."""
     failed = _failed_call(event)
     if not failed.is_certain and commands.only_looks(failed.command):
@@ -42,7 +47,7 @@ def after_tool(event: Mapping[str, object], queue: Callable[[], None], began: fl
     # The client's own tools fail only when they are used wrongly.
     is_outside = failed.command or str(event.get("tool_name")).startswith("mcp__")
     has_cause = bool(is_outside and signature_of(failed.output, failed.is_certain).lines)
-    hint = _in_time(failed, began) if has_cause else None
+    hint = _in_time(find, failed, began) if has_cause else None
     # Only now, since the process that this starts would compete for a core.
     if has_cause or failed.is_certain:
         queue()
@@ -64,14 +69,12 @@ def _failed_call(event: Mapping[str, object]) -> Failed:
     )
 
 
-def _in_time(failed: Failed, began: float) -> Hint | None:
+def _in_time(find: FindHint, failed: Failed, began: float) -> Hint | None:
     found: list[Hint | None] = []
 
     def search() -> None:
         with recorded("looking for an earlier fix"):
-            from khipumaq.insight.hint import hint_for
-
-            found.append(hint_for(failed))
+            found.append(find(failed))
 
     # A signal could not interrupt SQLite, or a disk that hangs.
     thread = threading.Thread(target=search, daemon=True)

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from khipumaq.insight.graph import Edge, clusters_of, edges_of
 from khipumaq.insight.space import LENSES, Floats, Space
-from khipumaq.model import Answer
+from khipumaq.insight.views import Bridge, Cluster, EdgeView, Node, ProjectGap, Topology
+from khipumaq.search.overview import ProjectCount
+from khipumaq.search.views import SessionView
 
 # Sessions of two projects that are this alike did the same kind of work.
 BRIDGE_LIKENESS = 0.15
@@ -24,11 +27,14 @@ Term = tuple[str, str]
 
 def topology_of(
     space: Space,
-    sessions: Sequence[Answer],
+    sessions: Sequence[SessionView],
     neighbours: int,
     fit_to_show: Callable[[set[Term]], set[Term]],
-) -> Answer:
-    """`sessions` are the views of the space's rows. `fit_to_show` sifts the words of labels."""
+) -> Topology:
+    """Build the graph of the space's rows, which `sessions` describe.
+
+    `fit_to_show` returns those of some terms that may stand in a label.
+    """
     edges = edges_of(space, neighbours)
     clusters = clusters_of(space.size, edges)
     cluster_of = {row: number for number, rows in enumerate(clusters) for row in rows}
@@ -39,95 +45,102 @@ def topology_of(
             strength[edge.other] += round(edge.likeness * 1000)
     shape = _Shape(space, sessions)
     bridges = shape.bridges(edges)
-    gaps = shape.gaps({tuple(bridge["projects"]) for bridge in bridges})
-    groups = [shape.cluster(rows, max(rows, key=strength.__getitem__)) for rows in clusters]
-    _name([*groups, *bridges, *gaps], fit_to_show)
-    return {
-        "nodes": [view | {"cluster": cluster_of.get(row)} for row, view in enumerate(sessions)],
-        "edges": [
-            {
-                "source": sessions[edge.one]["session_id"],
-                "target": sessions[edge.other]["session_id"],
-                "similarity": round(edge.likeness, 3),
-                "nearest": edge.is_near,
-                "tree": edge.in_tree,
-            }
-            for edge in edges
+    gaps = shape.gaps({tuple(bridge.projects) for bridge in bridges})
+    groups = [
+        shape.cluster(number, rows, max(rows, key=strength.__getitem__))
+        for number, rows in enumerate(clusters)
+    ]
+    shape.fill_in_words(fit_to_show)
+    ids = [session.session_id for session in sessions]
+    return Topology(
+        nodes=[
+            Node(**structs.asdict(session), cluster=cluster_of.get(row))
+            for row, session in enumerate(sessions)
         ],
-        "clusters": [{"id": number, **_labelled(each)} for number, each in enumerate(groups)],
-        "bridges": bridges[:_MAX_LISTED],
-        "gaps": gaps,
-    }
-
-
-def _name(items: list[Answer], fit_to_show: Callable[[set[Term]], set[Term]]) -> None:
-    """Replace the items' terms with their words, without those that may not be shown."""
-    lists = [(item, name) for item in items for name in ("words", "tools", "paths") if name in item]
-    allowed = fit_to_show({term for item, name in lists for term in item[name]})
-    for item, name in lists:
-        item[name] = list(dict.fromkeys(t[1] for t in item[name] if t in allowed))[:_WORDS]
-
-
-def _labelled(cluster: Answer) -> Answer:
-    paths = cluster.pop("paths")
-    named = " ".join(cluster["words"][:_LABEL_WORDS] or paths)
-    return {"label": " · ".join(filter(None, [named, *cluster["tools"][:1]])), **cluster}
+        edges=[
+            EdgeView(ids[e.one], ids[e.other], round(e.likeness, 3), e.is_near, e.in_tree)
+            for e in edges
+        ],
+        clusters=groups,
+        bridges=bridges[:_MAX_LISTED],
+        gaps=gaps,
+    )
 
 
 class _Shape:
-    def __init__(self, space: Space, sessions: Sequence[Answer]) -> None:
+    def __init__(self, space: Space, sessions: Sequence[SessionView]) -> None:
         self._space, self._sessions = space, sessions
+        # Each list of words that is still empty, with the terms that it is to have.
+        self._unfilled: list[tuple[list[str], list[Term]]] = []
+        # Each cluster, with the paths that label it if it has no words.
+        self._unlabelled: list[tuple[Cluster, list[str]]] = []
 
-    def cluster(self, rows: list[int], centre: int) -> Answer:
+    def fill_in_words(self, fit_to_show: Callable[[set[Term]], set[Term]]) -> None:
+        """Give every result its words and label. All terms are checked at once, which is faster."""
+        allowed = fit_to_show({term for _, terms in self._unfilled for term in terms})
+        for words, terms in self._unfilled:
+            words += list(dict.fromkeys(term[1] for term in terms if term in allowed))[:_WORDS]
+        for cluster, paths in self._unlabelled:
+            named = " ".join(cluster.words[:_LABEL_WORDS] or paths)
+            cluster.label = " · ".join(filter(None, [named, *cluster.tools[:1]]))
+
+    def _words_later(self, terms: list[Term]) -> list[str]:
+        self._unfilled.append(([], terms))
+        return self._unfilled[-1][0]
+
+    def cluster(self, number: int, rows: list[int], centre: int) -> Cluster:
         sums, holders = self._space.totals(rows)
         # A label is what its sessions have in common, and others lack.
         worth = sums * (holders - 0.9) * holders / np.maximum(self._space.holders, 1)
-        projects = Counter(self._sessions[row]["project"] for row in rows)
-        return {
-            "size": len(rows),
-            "words": self._best(worth, "content", _WORDS),
-            "tools": self._best(worth, "tool", _TOOLS),
-            "paths": self._best(worth, "path", 1),
-            "projects": [{"project": name, "count": n} for name, n in projects.most_common()],
-            "centre": self._sessions[centre]["session_id"],
-        }
+        projects = Counter(self._sessions[row].project for row in rows)
+        cluster = Cluster(
+            id=number,
+            label="",
+            size=len(rows),
+            words=self._best(worth, "content", _WORDS),
+            tools=self._best(worth, "tool", _TOOLS),
+            projects=[ProjectCount(*each) for each in projects.most_common()],
+            centre=self._sessions[centre].session_id,
+        )
+        self._unlabelled.append((cluster, self._best(worth, "path", 1)))
+        return cluster
 
-    def bridges(self, edges: list[Edge]) -> list[Answer]:
+    def bridges(self, edges: list[Edge]) -> list[Bridge]:
         """For each two projects, the closest of the edges between them."""
         between: dict[tuple[str, ...], list[Edge]] = {}
         for edge in edges:
-            pair = sorted(self._sessions[row]["project"] for row in (edge.one, edge.other))
+            pair = sorted(self._sessions[row].project for row in (edge.one, edge.other))
             if edge.likeness >= BRIDGE_LIKENESS and pair[0] != pair[1]:
                 between.setdefault(tuple(pair), []).append(edge)
         bridges = []
         for number, (projects, (closest, *others)) in enumerate(between.items()):
-            rows = sorted(closest[:2], key=lambda row: self._sessions[row]["project"])
+            rows = sorted(closest[:2], key=lambda row: self._sessions[row].project)
             is_listed = number < _MAX_LISTED
             bridges.append(
-                {
-                    "projects": list(projects),
-                    "sessions": [self._sessions[row]["session_id"] for row in rows],
-                    "similarity": round(closest.likeness, 3),
-                    "edges": 1 + len(others),
-                    "words": self._common(*(self._centre([r]) for r in rows)) if is_listed else [],
-                }
+                Bridge(
+                    projects=list(projects),
+                    sessions=[self._sessions[row].session_id for row in rows],
+                    similarity=round(closest.likeness, 3),
+                    edges=1 + len(others),
+                    words=self._common(*(self._centre([r]) for r in rows)) if is_listed else [],
+                )
             )
         return bridges
 
-    def gaps(self, bridged: set[tuple[str, ...]]) -> list[Answer]:
+    def gaps(self, bridged: set[tuple[str, ...]]) -> list[ProjectGap]:
         """Projects that are alike as wholes, and that no bridge joins."""
         rows: dict[str, list[int]] = {}
         for row, session in enumerate(self._sessions):
-            rows.setdefault(session["project"], []).append(row)
+            rows.setdefault(session.project, []).append(row)
         names = sorted(sorted(rows, key=lambda name: -len(rows[name]))[:_MAX_PROJECTS])
         found = sorted(self._alike(names, rows), reverse=True)
         apart = [(likeness, pair) for likeness, pair in found if pair not in bridged]
         return [
-            {
-                "projects": list(pair),
-                "similarity": round(likeness, 3),
-                "words": self._common(*(self._centre(rows[name]) for name in pair)),
-            }
+            ProjectGap(
+                projects=list(pair),
+                similarity=round(likeness, 3),
+                words=self._common(*(self._centre(rows[name]) for name in pair)),
+            )
             for likeness, pair in apart[:_MAX_LISTED]
         ]
 
@@ -150,12 +163,13 @@ class _Shape:
     def _centre(self, rows: list[int]) -> Floats:
         return self._space.totals(rows)[0]
 
-    def _common(self, one: Floats, other: Floats) -> list[Term]:
-        return [self._space.words[term] for term in _greatest(one * other, 2 * _WORDS)]
+    def _common(self, one: Floats, other: Floats) -> list[str]:
+        terms = _greatest(one * other, 2 * _WORDS)
+        return self._words_later([self._space.words[term] for term in terms])
 
-    def _best(self, worth: Floats, lens: str, number: int) -> list[Term]:
+    def _best(self, worth: Floats, lens: str, number: int) -> list[str]:
         terms = _greatest(worth * (self._space.lens_of_term == LENSES.index(lens)), number)
-        return [self._space.words[term] for term in terms]
+        return self._words_later([self._space.words[term] for term in terms])
 
 
 def _greatest(values: Floats, number: int) -> list[int]:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from khipumaq.config import load_settings
-from khipumaq.knowledge.asker import Asker, Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.knowledge.repository import Repository
 
 if __name__ == "__main__":
-    Repository(Whereabouts(Asker(Path.cwd(), "", ""), load_settings(os.environ))).finish()
+    Repository(Checkout.at(Path.cwd(), load_settings(os.environ))).finish()

@@ -1,12 +1,13 @@
 """Who asks, and from which project."""
 
 import os
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from khipumaq.caller import Caller
 from khipumaq.config import Settings
+from khipumaq.ingest.machine import Machine
 from khipumaq.model import Origin, Place
 from khipumaq.redaction import Redactor
 from khipumaq.search.filters import ALL
@@ -15,18 +16,7 @@ from khipumaq.sources.projects import identify, possible_checkouts
 from khipumaq.sources.source import read_side_file
 from khipumaq.text import encodable, one_line, printable
 
-SHELL = "shell"
 _MAX_NAME = 100
-
-
-@dataclass(frozen=True)
-class Asker:
-    folder: Path
-    host: str
-    machine_id: str
-    client: str = SHELL
-    # Made up by the server for its one connection. A person's shell has none.
-    connection: str = ""
 
 
 class Project(NamedTuple):
@@ -54,13 +44,23 @@ def scope_name(scope: str | None) -> str:
     return "" if name.lower() == ALL else name.removeprefix("project:")
 
 
-class Whereabouts:
+class Checkout:
     """The asker's folder, as the settings see it."""
 
-    def __init__(self, asker: Asker, settings: Settings, been_to: tuple[Place, ...] = ()) -> None:
-        """`been_to` has the places that make the asker's session local-only."""
-        self.asker, self.settings, self._been_to = asker, settings, been_to
-        folder, home = asker.folder, settings.places.home
+    def __init__(
+        self,
+        caller: Caller,
+        machine: Machine,
+        settings: Settings,
+        privacy: Privacy,
+        redactor: Redactor,
+        private_places: tuple[Place, ...] = (),
+    ) -> None:
+        """`private_places` are those that have made the caller's session local-only."""
+        self.caller, self.machine, self.settings = caller, machine, settings
+        self.privacy, self.redactor, self._private_places = privacy, redactor, private_places
+        self.folder = folder = caller.project_folder
+        home = settings.places.home
         self._found = identify(str(folder), "", home)
         checkout = _checkout(folder, home)
         self.is_repository = checkout is not None
@@ -68,15 +68,15 @@ class Whereabouts:
         self.top = checkout or folder
         # Desktop clients start their servers in the home folder or above.
         self.is_nowhere = not checkout and folder in (home, *home.parents)
-        names = (self._found.name, self._found.repository)
-        name, repository = map(self.redacted, names)
+        name, repository = map(self.redacted, (self._found.name, self._found.repository))
         self.project = Project(one_line(name, _MAX_NAME), repository)
-        self.privacy = Privacy(settings)
-        self.is_excluded = self.privacy.is_excluded_folder(folder)
+        self.is_excluded = privacy.is_excluded_folder(folder)
 
-    @cached_property
-    def redactor(self) -> Redactor:
-        return Redactor(self.settings)
+    @classmethod
+    def at(cls, folder: Path, settings: Settings) -> "Checkout":
+        """Describe a folder for work that has no caller, and stores nothing."""
+        caller, machine = Caller(project_folder=folder), Machine("", "")
+        return cls(caller, machine, settings, Privacy(settings), Redactor(settings))
 
     def redacted(self, text: str) -> str:
         return self.redactor.text(encodable(text))
@@ -87,29 +87,29 @@ class Whereabouts:
 
     @cached_property
     def origin(self) -> Origin:
-        """For what is written from here."""
-        asker, root = self.asker, self._found.root
+        """The origin of a note or a claim that is written from here."""
+        root = self._found.root
         return Origin(
-            client=asker.client,
+            client=self.caller.client,
             person=self.settings.person,
-            host=asker.host,
-            machine_id=asker.machine_id,
+            host=self.machine.host,
+            machine_id=self.machine.machine_id,
             source_file="",
             project=self.redacted(self.project.name),
             repository=self.redacted(self.project.repository),
-            cwd=self.redacted(str(asker.folder)),
-            checkout="" if asker.folder.is_relative_to(root) else self.redacted(root),
-        ).with_places(earlier=self._been_to)
+            cwd=self.redacted(str(self.folder)),
+            checkout="" if self.folder.is_relative_to(root) else self.redacted(root),
+        ).with_places(earlier=self._private_places)
 
     @cached_property
     def is_private(self) -> bool:
         """Whether nothing of this project may reach the fleet store."""
-        return self.privacy.is_local_only_folder(self.asker.folder)
+        return self.privacy.is_local_only_folder(self.folder)
 
     @property
     def writes_privately(self) -> bool:
         """Whether what the asker writes stays on this machine, as it may tell of private text."""
-        return self.is_private or bool(self._been_to)
+        return self.is_private or bool(self._private_places)
 
     @cached_property
     def git_folder(self) -> Path:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from khipumaq import times
 from khipumaq.errors import KhipumaqError
 from khipumaq.knowledge import presence
-from khipumaq.knowledge.asker import Project, Whereabouts
+from khipumaq.knowledge.asker import Checkout, Project
 from khipumaq.knowledge.ledger import (
     LEASE,
     Claim,
@@ -23,9 +24,10 @@ from khipumaq.knowledge.ledger import (
     later,
 )
 from khipumaq.knowledge.subjects import Subject
-from khipumaq.model import Origin
-from khipumaq.search.reach import Reach
 from khipumaq.store.terms import Analyzer
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import ArangoStore
 
 MAX_CLAIMS = 500
 MAX_OVERRIDES = 50
@@ -41,33 +43,39 @@ class TakenError(KhipumaqError):
         self.claim = claim
 
 
-class Board:
-    def __init__(self, reach: Reach, place: Whereabouts, now: datetime) -> None:
-        self.place, self.analyzer = place, Analyzer()
-        self._fleet, self._places, self._now = reach.fleet, place.settings.places, times.stamp(now)
-        self._visibility, self._has_settings = reach.visibility, reach.has_settings
+class Claims:
+    def __init__(
+        self,
+        place: Checkout,
+        fleet: "ArangoStore | None",
+        now: datetime,
+        is_hidden: Callable[[Claim, "Claims"], bool],
+    ) -> None:
+        """`is_hidden` says whether the caller may not know of a claim."""
+        self.place, self.analyzer, self._is_hidden = place, Analyzer(), is_hidden
+        self._fleet, self._places, self._now = fleet, place.settings.places, times.stamp(now)
         self._own = OwnLedger(self._places)
-        self._shared = SharedLedger(reach.fleet.shared) if reach.fleet else None
+        self._shared = SharedLedger(fleet) if fleet else None
         self.live: list[Claim] = []
         self.ended: list[Claim] = []
 
     @cached_property
     def me(self) -> Holder:
-        asker, account = self.place.asker, presence.account(self._places)
-        person = self.place.settings.person
-        return Holder(person, asker.client, asker.host, account, asker.connection)
+        place, account = self.place, presence.account(self._places)
+        caller, host = place.caller, place.machine.host
+        return Holder(place.settings.person, caller.client, host, account, caller.connection)
 
     def subject(self, claim: Claim) -> Subject:
         return Subject(claim.subject, self.analyzer, claim.names)
 
     def is_mine(self, claim: Claim) -> bool:
         """An agent's are its connection's, and a person's those of the shell in this project."""
-        if connection := self.place.asker.connection:
+        if connection := self.place.caller.connection:
             return claim.holder.connection == connection
         is_here = claim.project.same_as(self.place.project)
         return is_here and not claim.holder.connection and claim.holder.account == self.me.account
 
-    def read(self, renew: bool = True) -> "Board":
+    def read(self, renew: bool = True) -> "Claims":
         """It writes only to renew the asker's claims, or to end those of a holder that is gone."""
         own, shared = self._own.read(), self._shared.read() if self._shared else Ledger()
         if not (own.claims or own.ended or shared.claims or shared.ended):
@@ -97,9 +105,9 @@ class Board:
 
     def visible(self, claim: Claim) -> Claim | None:
         """The claim as it may be shown, unless it is of a project that is hidden from the asker."""
-        if self._is_hidden(claim):
+        if self._is_hidden(claim, self):
             return None
-        mask = self._visibility.redactor.text
+        mask = self.place.redactor.text
         return replace(
             claim,
             project=Project(*map(mask, claim.project)),
@@ -107,20 +115,6 @@ class Board:
             branch=mask(claim.branch),
             overrides=tuple(replace(each, reason=mask(each.reason)) for each in claim.overrides),
         )
-
-    def _is_hidden(self, claim: Claim) -> bool:
-        place, rules, holder = self.place, self._visibility, claim.holder
-        if not self._has_settings:
-            return claim.private
-        if not rules.hides_any or holder.account != self.me.account:
-            return False
-        # Nothing of an excluded project is stored, but those who work in it may claim there.
-        is_here = place.is_excluded and claim.project.same_as(place.project)
-        if is_here or (holder.connection and self.is_mine(claim)):
-            return False
-        # With no client, since one that leaves out its folder may be of any project.
-        origin = Origin("", holder.person, holder.host, "", "", *claim.project, cwd=claim.folder)
-        return (claim.private and rules.withholds_local_only) or rules.hides_project(origin)
 
     @property
     def ids(self) -> set[str]:
@@ -138,8 +132,8 @@ class Board:
         """Raises TakenError if it overlaps another's. Claiming one's own again renews it."""
         place, origin = self.place, self.place.origin
         shared = None if place.writes_privately else self._shared
-        if place.asker.connection:
-            presence.arrive(self._places, place.asker.connection)
+        if place.caller.connection:
+            presence.arrive(self._places, place.caller.connection)
         made = Claim(os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", place.branch)
         made = replace(
             made,
@@ -211,7 +205,7 @@ class Board:
         )
 
     def _is_gone(self, holder: Holder) -> bool:
-        is_here = holder.host == self.place.asker.host and holder.account == self.me.account
+        is_here = holder.host == self.place.machine.host and holder.account == self.me.account
         return (
             is_here
             and bool(holder.connection)

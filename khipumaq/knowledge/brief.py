@@ -4,20 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from khipumaq.knowledge import excerpts
+from khipumaq.app.asking import Question, ask
+from khipumaq.app.context import Context
 from khipumaq.knowledge.asker import Project
 from khipumaq.knowledge.documents import folders_of
 from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
-from khipumaq.knowledge.inquiry import Inquiry, InScope
-from khipumaq.knowledge.subjects import Subject
+from khipumaq.knowledge.excerpts import brief_item
+from khipumaq.knowledge.inquiry import InScope, ProjectRecords, scope_test
+from khipumaq.knowledge.subjects import Subject, from_top, required_subject
 from khipumaq.knowledge.telling import claim_view
-from khipumaq.model import Answer, Episode
+from khipumaq.model import Episode
+from khipumaq.notices import Notice
+from khipumaq.results import ClaimView, Quoting
+from khipumaq.search.filters import ALL
 from khipumaq.search.find import find
-from khipumaq.search.projects import Projects
+from khipumaq.search.views import Excerpt
 from khipumaq.store.document import passages
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 
-GROUPS = ("claims", "rules", "decisions", "notes", "commits", "episodes")
 _EACH = 4
 _EPISODES, _EPISODES_LOOKED_AT = 3, 10
 _PER_RECORD = 2
@@ -27,28 +31,65 @@ _MAX_PATHS = 4
 _FLOOR = 0.55
 
 
-def brief(inquiry: Inquiry, subject: str, in_scope: InScope, seconds: float) -> Answer:
-    wanted = Wanted(subject, inquiry.board.analyzer)
-    is_here, notices = in_scope(inquiry.place.project), []
+class About(Quoting):
+    subject: str
+    project: str
+    claims: list[ClaimView]
+    rules: list[Excerpt]
+    decisions: list[Excerpt]
+    notes: list[Excerpt]
+    commits: list[Excerpt]
+    episodes: list[Excerpt]
+
+
+def about(context: Context, subject: str, scope: str | None = None) -> About:
+    """Gather what is on record about a topic, a path or a symbol."""
+    subject = required_subject(subject)
+
+    def answer_to(question: Question) -> About:
+        place = question.checkout
+        name = scope or (ALL if place.is_nowhere else None)
+        in_scope = scope_test(name, question) if name else place.project.same_as
+        answer = _gather(question, subject, name or place.project.name, in_scope)
+        groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
+        if not (any(groups) or answer.claims or question.claim_filter.has_withheld):
+            text = "Nothing is on record about it. `search` looks wider."
+            answer.notices += [Notice("no-match", text), *question.stores.privacy_notices]
+        return answer
+
+    return ask(context, answer_to, subject, scope)
+
+
+def _gather(question: Question, subject: str, project: str, in_scope: InScope) -> About:
+    records, place, claims = ProjectRecords(question), question.checkout, question.claims
+    words = from_top(subject, place.folder, place.top)
+    wanted, is_here, notices = Wanted(words, claims.analyzer), in_scope(place.project), []
     paths = wanted.paths[:_MAX_PATHS] if is_here else []
     if is_here:
-        inquiry.read_repository(seconds, paths)
-    if invisible := [path for path in paths if inquiry.repository.is_invisible(path)]:
-        notices.append(f"{invisible[0]} is ignored by git or may hold secrets, so it is not read.")
+        records.read_repository(paths)
+    if invisible := [path for path in paths if records.repository.is_invisible(path)]:
+        text = f"{invisible[0]} is ignored by git or may hold secrets, so it is not read."
+        notices.append(Notice("private", text))
     paths = [path for path in paths if path not in invisible]
-    found = inquiry.gather(wanted, in_scope)
-    groups = {kind: _best(found, kind) for kind in ("rule", "decision", "note", "commit")}
-    groups["rule"] += _rules_above(inquiry, paths)
-    groups["commit"] = _with_changes(inquiry, wanted, paths, groups["commit"])
-    asked, board = Subject(subject, wanted.analyzer), inquiry.board
-    claims = (c for c in board.live if in_scope(c.project) and board.subject(c).overlaps(asked))
-    answer: Answer = {"claims": [claim_view(claim) for claim in islice(claims, _MAX_CLAIMS)]}
-    for kind, entries in groups.items():
+    found, asked = records.gather(wanted, in_scope), Subject(words, wanted.analyzer)
+    claimed = (c for c in claims.live if in_scope(c.project) and claims.subject(c).overlaps(asked))
+
+    def excerpts(entries: list[Entry]) -> list[Excerpt]:
         distinct = {entry.key: entry for entry in entries}.values()
-        shown = islice(filter(inquiry.shown, _spread(distinct)), _EACH)
-        answer[f"{kind}s"] = [excerpts.brief_item(entry, wanted) for entry in shown]
-    answer["episodes"] = list(islice(_episodes(inquiry, subject, wanted, in_scope), _EPISODES))
-    return answer | {"notices": notices + inquiry.notices(bool(paths))}
+        shown = islice(filter(records.is_shown, _spread(distinct)), _EACH)
+        return [brief_item(entry, wanted) for entry in shown]
+
+    return About(
+        subject=subject,
+        project=project,
+        claims=[claim_view(claim) for claim in islice(claimed, _MAX_CLAIMS)],
+        rules=excerpts(_best(found, "rule") + _rules_above(records, paths)),
+        decisions=excerpts(_best(found, "decision")),
+        notes=excerpts(_best(found, "note")),
+        commits=excerpts(_with_changes(records, wanted, paths, _best(found, "commit"))),
+        episodes=list(islice(_episodes(question, words, wanted, in_scope), _EPISODES)),
+        notices=notices + records.notices(bool(paths)),
+    )
 
 
 def _best(found: list[RankedEntry], kind: str) -> list[Entry]:
@@ -69,9 +110,9 @@ def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
         texts.add(entry.text)
 
 
-def _rules_above(inquiry: Inquiry, paths: list[str]) -> list[Entry]:
+def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
     """A folder's own rules apply to all that is in it, the nearest first."""
-    rules = [entry for entry in inquiry.repository.documents.entries if entry.kind == "rule"]
+    rules = [entry for entry in records.repository.documents.entries if entry.kind == "rule"]
     return [
         entry
         for path in paths
@@ -82,42 +123,42 @@ def _rules_above(inquiry: Inquiry, paths: list[str]) -> list[Entry]:
 
 
 def _with_changes(
-    inquiry: Inquiry, wanted: Wanted, paths: list[str], mentioning: list[Entry]
+    records: ProjectRecords, wanted: Wanted, paths: list[str], mentioning: list[Entry]
 ) -> list[Entry]:
     """For a file, the commits that changed it come before those that only speak of it."""
-    history = inquiry.repository.history
+    history = records.repository.history
     changes = [e for path in paths for e in history.changing(path, 5 * _EACH, wanted.analyzer)]
     if len(wanted.clauses) > len(paths):
         changes.sort(key=lambda entry: -sum(wanted.held(entry.terms)))
     return changes + mentioning
 
 
-def _episodes(inquiry: Inquiry, subject: str, wanted: Wanted, scope: InScope) -> Iterator[Answer]:
-    reach = inquiry.reach
-    origins = reach.store.origins()
-    pairs = {(o.project, o.repository) for o in origins if scope(Project.of(o))}
+def _episodes(
+    question: Question, subject: str, wanted: Wanted, scope: InScope
+) -> Iterator[Excerpt]:
+    stores, place = question.stores, question.checkout
+    pairs = {(o.project, o.repository) for o in question.origins if scope(Project.of(o))}
     if not pairs:
         return
-    where, (words, _) = Filter(projects=tuple(sorted(pairs))), reach.fit_to_send(subject)
-    is_private = scope(inquiry.place.project) and inquiry.place.is_private
-    store = reach.own if is_private else reach.store_for(where)
-    page, today = slice(0, _EPISODES_LOOKED_AT), inquiry.now.date()
-    hits = find(store, words, where, Projects(origins), page, LENS_WEIGHTS, today)["hits"]
-    episodes = store.get([hit["key"] for hit in hits])
+    where, (words, _) = Filter(projects=tuple(sorted(pairs))), stores.fit_to_send(subject)
+    store = stores.own if scope(place.project) and place.is_private else stores.store_for(where)
+    page, today = slice(0, _EPISODES_LOOKED_AT), question.now.date()
+    hits = find(store, words, where, question.projects, page, LENS_WEIGHTS, today).hits
+    episodes = store.get([hit.key for hit in hits])
     for hit in hits:
-        episode = episodes.get(hit["key"])
+        episode = episodes.get(hit.key)
         # A search relaxes until it finds something; a brief would rather say nothing.
         if not (episode and _is_on_subject(episode, wanted)):
             continue
-        if not inquiry.gate.hides_episode(episode, hit["snippet"]):
-            yield {
-                "kind": "episode",
-                "key": hit["key"],
-                "source": f"episode {hit['key'][:8]} in {hit['client']} on {hit['host']}",
-                "session_id": hit["session_id"],
-                "ts": hit["ts"],
-                "text": hit["snippet"],
-            }
+        if not question.claim_filter.hides_episode(episode, hit.snippet):
+            yield Excerpt(
+                kind="episode",
+                key=hit.key,
+                source=f"episode {hit.key[:8]} in {hit.client} on {hit.host}",
+                session_id=episode.session_id,
+                ts=hit.ts,
+                text=hit.snippet,
+            )
 
 
 def _is_on_subject(episode: Episode, wanted: Wanted) -> bool:

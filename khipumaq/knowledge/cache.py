@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from khipumaq import __version__
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.private import replace_private
 from khipumaq.sources.source import read_side_file
 
@@ -28,7 +28,7 @@ Blob = bytes | mmap.mmap
 class Cache:
     """One folder for a repository and its worktrees."""
 
-    def __init__(self, place: Whereabouts) -> None:
+    def __init__(self, place: Checkout) -> None:
         settings = place.settings
         common = read_side_file(place.git_folder / "commondir", 4096).strip()
         self.git_folder = Path(os.path.realpath(place.git_folder / common))

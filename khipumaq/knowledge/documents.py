@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from khipumaq.knowledge import decisions, locations, passages
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.knowledge.cache import Cache, signature
 from khipumaq.knowledge.entries import Entry
 from khipumaq.knowledge.git import Git, listed_paths
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import encodable, one_line
@@ -42,11 +43,11 @@ class _Shelf(Struct):
 
 
 class Documents:
-    def __init__(self, place: Whereabouts, git: Git, cache: Cache) -> None:
+    def __init__(self, place: Checkout, git: Git, cache: Cache) -> None:
         self._place, self._git, self._cache = place, git, cache
         self._analyzer = Analyzer()
         self.entries: list[Entry] = []
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
         # Why a file was not read whole, by its path.
         self.problems: dict[str, str] = {}
         # Time ran out, or the list of a large checkout is due to be made again.
@@ -71,7 +72,9 @@ class Documents:
         self.problems = {path: file.problem for path, file in new.files.items() if file.problem}
         if unread:
             self.has_work_left = True
-            self.notices.append(f"{unread:,} of the rules and decisions are still being read.")
+            self.notices.append(
+                Notice("incomplete", f"{unread:,} of the rules and decisions are still being read.")
+            )
         if new != old:
             self._cache.write(name, new)
 
@@ -90,14 +93,16 @@ class Documents:
         paths = [path for path in _hinted(output.data) if locations.kind_of(path)]
         self.has_work_left = not (output.whole and others)
         if not output.whole:
-            self.notices.append("The repository's files are still being listed.")
+            self.notices.append(
+                Notice("incomplete", "The repository's files are still being listed.")
+            )
             return _Shelf(sorted({*old.paths, *paths}), old.listed, old.index)
         return _Shelf(paths, time.time(), index) if is_large else _Shelf(paths)
 
     def _visible(self, listed: list[str], near: Sequence[str]) -> dict[str, str]:
         """The kind of each file to read, by its real path. Those nearest the top come first."""
         top = self._place.top
-        here = self._place.asker.folder.relative_to(top).as_posix()
+        here = self._place.folder.relative_to(top).as_posix()
         inside = [path for path in (*near, here) if not path.startswith(("/", ".."))]
         folders = [*locations.USUAL_FOLDERS, *(above for p in inside for above in folders_of(p))]
         folders += map(posixpath.dirname, listed)
@@ -105,7 +110,11 @@ class Documents:
         ordered = sorted(paths, key=lambda path: (path.count("/"), path))
         if ordered[MAX_FILES:]:
             self.notices.append(
-                f"Only {MAX_FILES:,} of the {len(ordered):,} rules and decisions files are read."
+                Notice(
+                    "incomplete",
+                    f"Only {MAX_FILES:,} of the {len(ordered):,} rules and decisions files are"
+                    " read.",
+                )
             )
         reals = locations.real_paths(top, ordered[:MAX_FILES])
         kinds = {real: locations.kind_of(path) for path, real in reals.items() if real}

@@ -9,21 +9,30 @@ from pathlib import Path
 from khipumaq import times
 from khipumaq.errors import KhipumaqError
 from khipumaq.knowledge import decisions, locations, notes
-from khipumaq.knowledge.asker import Whereabouts
-from khipumaq.knowledge.board import Board
+from khipumaq.knowledge.asker import Checkout
+from khipumaq.knowledge.board import Claims
 from khipumaq.knowledge.decisions import Item
 from khipumaq.knowledge.ledger import ENDED_KEPT
 from khipumaq.knowledge.notes import Notes
 from khipumaq.knowledge.repository import Repository
-from khipumaq.model import Answer, Card
+from khipumaq.model import Card
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
+from khipumaq.results import Answer
 
 _HOME = regex(
     r"(?<![\w.~/-])(?:(?:/mnt/[a-z]|[A-Za-z]:)?[/\\](?:home|Users)[/\\][\w.-]*\w|/root(?=/))"
 )
 
 
-def export(place: Whereabouts, kept: Notes, board: Board, now: datetime) -> Answer:
+class Exported(Answer):
+    file: str
+    notes: int
+    claims: int
+    changed: bool
+
+
+def export(place: Checkout, kept: Notes, board: Claims, now: datetime) -> Exported:
     """What the file holds and this store does not know is a teammate's, and stays."""
     path = place.top / locations.EXPORTED
     old_text = decisions.text_in(place.top)
@@ -43,27 +52,34 @@ def export(place: Whereabouts, kept: Notes, board: Board, now: datetime) -> Answ
         _write(place.top, text)
     notices = []
     if open_cards != cards or board.for_strangers() != board.of(place.project):
-        notices.append("Notes and claims that `local_only` keeps on this machine are left out.")
+        notices.append(
+            Notice(
+                "private", "Notes and claims that `local_only` keeps on this machine are left out."
+            )
+        )
     if Repository(place).is_invisible(locations.EXPORTED):
         notices.append(
-            f"Git ignores {locations.EXPORTED}, so no clone will have it. Change .gitignore."
+            Notice(
+                "note",
+                f"Git ignores {locations.EXPORTED}, so no clone will have it. Change .gitignore.",
+            )
         )
-    return {
-        "file": str(path),
-        "notes": sum(item.kind == "note" for item in items),
-        "claims": sum(item.kind == "claim" for item in items),
-        "changed": text != old_text,
-        "notices": notices,
-    }
+    return Exported(
+        file=str(path),
+        notes=sum(item.kind == "note" for item in items),
+        claims=sum(item.kind == "claim" for item in items),
+        changed=text != old_text,
+        notices=notices,
+    )
 
 
-def others_claims(items: list[Item], board: Board, now: datetime) -> list[Item]:
+def others_claims(items: list[Item], board: Claims, now: datetime) -> list[Item]:
     """The exported claims that the store knows nothing of, while they are recent."""
     oldest = times.stamp(now - ENDED_KEPT)[:10]
     return [i for i in items if i.kind == "claim" and i.id not in board.ids and i.day > oldest]
 
 
-def public(text: str, place: Whereabouts, writers_top: str = "") -> str:
+def public(text: str, place: Checkout, writers_top: str = "") -> str:
     """Redacted by today's rules, and without anyone's home folder."""
     text = place.cleaned(text)
     for folder in filter(_is_deep, (writers_top, str(place.top))):
@@ -73,7 +89,7 @@ def public(text: str, place: Whereabouts, writers_top: str = "") -> str:
     return _HOME.sub("~", text)
 
 
-def _own_items(place: Whereabouts, cards: list[Card], board: Board) -> Iterator[Item]:
+def _own_items(place: Checkout, cards: list[Card], board: Claims) -> Iterator[Item]:
     for card in cards:
         said = notes.body(card)
         if card.version == notes.CURRENT and not said.private:

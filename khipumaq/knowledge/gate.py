@@ -1,15 +1,21 @@
 """Withholding: what one question may be told, given the claims that stand."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec import structs
 
 from khipumaq.errors import UsageError
 from khipumaq.knowledge.asker import Project, scope_name
-from khipumaq.knowledge.board import Board
+from khipumaq.knowledge.board import Claims
 from khipumaq.knowledge.ledger import Claim
 from khipumaq.knowledge.subjects import Subject, from_top, without_top
 from khipumaq.knowledge.telling import claim_view, described, refusal
-from khipumaq.model import Answer, Episode
+from khipumaq.model import Episode
+from khipumaq.notices import Notice
+from khipumaq.results import QueryAnswer, Result, as_json
 from khipumaq.search.query import MAX_QUERY_LENGTH
+from khipumaq.search.views import Refused
 from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.text import ends
 
@@ -25,24 +31,33 @@ _LABELS = frozenset(
 )
 
 
-class Gate:
+class ClaimFilter:
     """A person, or an agent with a reason, is told of the claims and answered all the same."""
 
-    def __init__(self, board: Board, question: str, override_reason: str) -> None:
+    def __init__(
+        self, board: Claims, question: str, scope: str | None, override_reason: str
+    ) -> None:
         if len(override_reason) > MAX_REASON:
             raise UsageError(f"`override_reason` is over {MAX_REASON} characters. Shorten it.")
         place = board.place
         self._board, self._reason = board, override_reason.strip()
-        self._is_agent = bool(place.asker.connection)
+        self._is_agent = bool(place.caller.connection)
         self.is_open = not self._is_agent or bool(self._reason)
         others = [c for c in board.live if not (self._is_agent and board.is_mine(c))]
         self._subjects = {claim: board.subject(claim) for claim in others}
         self._asked: list[Claim] = []
         self._met: dict[Claim, None] = {}
         if others and question.strip():
-            text = from_top(ends(question, MAX_QUERY_LENGTH), place.asker.folder, place.top)
+            text = from_top(ends(question, MAX_QUERY_LENGTH), place.folder, place.top)
             asked = Subject(text, board.analyzer)
             self._asked = [claim for claim in others if self._subjects[claim].is_asked_by(asked)]
+        # A question is refused even where nothing would have been found.
+        name = scope_name(scope)
+        self._meet(
+            claim
+            for claim in self._asked
+            if (claim.project.is_called(name) if name else claim.project.same_as(place.project))
+        )
 
     def __bool__(self) -> bool:
         """Whether there is any claim to mind."""
@@ -52,18 +67,13 @@ class Gate:
     def has_asked(self) -> bool:
         return bool(self._asked)
 
+    @property
+    def has_withheld(self) -> bool:
+        return bool(self._met) and not self.is_open
+
     def is_asked(self, project: Project) -> bool:
         """Whether the question itself is on a subject that is claimed in this project."""
         return any(claim.project.same_as(project) for claim in self._asked)
-
-    def aim_at(self, scope: str | None) -> None:
-        """A question is refused even where nothing would have been found."""
-        here, name = self._board.place.project, scope_name(scope)
-        self._meet(
-            claim
-            for claim in self._asked
-            if (claim.project.is_called(name) if name else claim.project.same_as(here))
-        )
 
     def hides(self, project: Project, text: str, paths: Iterable[str] = ()) -> bool:
         paths = list(paths)
@@ -98,47 +108,50 @@ class Gate:
         paths = (without_top(path, origin, place) for step in episode.steps for path in step.paths)
         return self.hides(Project.of(origin), without_top("\n".join(said), origin, place), paths)
 
-    def sift(self, answer: Answer, store: Readable) -> None:
-        """Take out of every list of objects those that are on a claimed subject."""
-        if self:
-            self._sift(answer, store, self._project_of(answer, store, self._board.place.project))
-
-    def finish(self, answer: Answer, is_all: bool = False) -> Answer:
-        """Tell of the claims that were met, and record an override. `is_all`: nothing is left."""
+    def apply(self, answer: QueryAnswer, store: Readable) -> None:
+        """Take what is on a claimed subject out of the answer's lists, and tell of those claims."""
+        if not self:
+            return
+        self._sift(
+            answer, store, self._project_of(as_json(answer), store, self._board.place.project)
+        )
         if not (met := list(self._met)):
-            return answer
+            return
         told = met[:_MAX_TOLD]
         if not self.is_open:
-            answer["withheld"] = [claim_view(claim) for claim in told]
-            notices = [refusal(claim, claim in self._asked or is_all) for claim in told]
+            answer.withheld = [claim_view(claim) for claim in told]
+            is_all = isinstance(answer, Refused)
+            texts = [refusal(claim, claim in self._asked or is_all) for claim in told]
         elif self._is_agent:
             self._board.record_override(met, self._board.place.cleaned(self._reason))
-            notices = [f"Your override is recorded. {described(claim)}." for claim in told]
+            texts = [f"Your override is recorded. {described(claim)}." for claim in told]
         else:
-            notices = [f"{described(claim)}. Other agents get no answer on it." for claim in told]
-        answer["notices"] = notices + answer.get("notices", [])
-        return answer
+            texts = [f"{described(claim)}. Other agents get no answer on it." for claim in told]
+        answer.notices = [*(Notice("claim", text) for text in texts), *answer.notices]
 
     def _meet(self, claims: Iterable[Claim]) -> bool:
         met = dict.fromkeys(claims)
         self._met |= met
         return bool(met) and not self.is_open
 
-    def _sift(self, answer: Answer, store: Readable, project: Project) -> None:
-        for name, value in answer.items():
-            if isinstance(value, dict):
+    def _sift(self, result: Result, store: Readable, project: Project) -> None:
+        """An item with an episode's `key` is judged by that episode, and any other by its text."""
+        for value in structs.astuple(result):
+            if isinstance(value, Result):
                 self._sift(value, store, project)
-            elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
-                keys = [item["key"] for item in value if isinstance(item.get("key"), str)]
-                episodes = store.get(keys)
-                answer[name] = [
-                    item
-                    for item in value
+            elif isinstance(value, list) and all(
+                isinstance(v, Result) and v.is_claimable for v in value
+            ):
+                items = as_json(value)
+                episodes = store.get([item["key"] for item in items if "key" in item])
+                value[:] = [
+                    each
+                    for each, item in zip(value, items, strict=True)
                     if not self._hides_item(item, episodes.get(item.get("key")), store, project)
                 ]
 
     def _hides_item(
-        self, item: Answer, episode: Episode | None, store: Readable, project: Project
+        self, item: dict[str, Any], episode: Episode | None, store: Readable, project: Project
     ) -> bool:
         text = "\n".join(_texts(item))
         if episode:
@@ -148,7 +161,7 @@ class Gate:
         hidden = [self.hides(self._project_of(p, store, project), text) for p in parts or [item]]
         return any(hidden)
 
-    def _project_of(self, item: Answer, store: Readable, otherwise: Project) -> Project:
+    def _project_of(self, item: dict[str, Any], store: Readable, otherwise: Project) -> Project:
         if isinstance(label := item.get("project"), str):
             named = (claim.project for claim in self._subjects if claim.project.is_called(label))
             return next(named, Project(label))

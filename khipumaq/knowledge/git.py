@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.text import printable_line
 
 # In a record of the log, these come between its fields and before its copy in folded letters.
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
 
 class Git:
-    def __init__(self, place: Whereabouts) -> None:
+    def __init__(self, place: Checkout) -> None:
         self._top, environ = place.top, place.settings.places.environ
         # A git hook's GIT_DIR, say, would lead to another repository.
         kept = {

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from khipumaq import times
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.knowledge.cache import Blob, Cache, signature
 from khipumaq.knowledge.entries import Entry, Wanted
 from khipumaq.knowledge.git import FIELD, FOLDED, Git, GitError
+from khipumaq.notices import Notice
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import one_line
 
@@ -57,7 +58,7 @@ class _Stretch(NamedTuple):
 class CommitHistory:
     """A base that the worktrees share, and for each of them what has happened since."""
 
-    def __init__(self, place: Whereabouts, git: Git, cache: Cache) -> None:
+    def __init__(self, place: Checkout, git: Git, cache: Cache) -> None:
         self._place, self._git, self._cache = place, git, cache
         self._depth = signature(cache.git_folder / "shallow")
         self._stretches: list[_Stretch] = []
@@ -91,19 +92,32 @@ class CommitHistory:
         self._gone = set(news.gone[:].split()) if news else set()
         self.has_work_left = is_far_behind or not all(s.extent.is_whole for s in self._stretches)
 
-    def notices(self, is_about_files: bool) -> list[str]:
+    def notices(self, is_about_files: bool) -> list[Notice]:
         extents = [stretch.extent for stretch in self._stretches]
         count = sum(extent.count for extent in extents)
         again = "The rest is being read; ask again in a minute."
         if not all(extent.has_messages for extent in extents):
-            return [f"Only {count:,} of the commits have been read so far. {again}"]
+            return [
+                Notice(
+                    "incomplete", f"Only {count:,} of the commits have been read so far. {again}"
+                )
+            ]
         if is_about_files and not all(extent.has_paths for extent in extents):
-            return [f"Which files they changed is known only for the newest commits. {again}"]
+            return [
+                Notice(
+                    "incomplete",
+                    f"Which files they changed is known only for the newest commits. {again}",
+                )
+            ]
         is_cut = any(
             stretch.extent.count >= MAX_COMMITS or len(stretch.messages) > 0.99 * MAX_BYTES
             for stretch in self._stretches
         )
-        return [f"Only the newest {count:,} commits are searched."] if is_cut else []
+        return (
+            [Notice("incomplete", f"Only the newest {count:,} commits are searched.")]
+            if is_cut
+            else []
+        )
 
     def mentioning(self, wanted: Wanted) -> list[Entry]:
         """Candidates: the newest that have each word, and the newest that have the most."""

@@ -8,16 +8,14 @@ from itertools import islice
 
 from khipumaq.knowledge import excerpts
 from khipumaq.knowledge.entries import Entry, RankedEntry, Wanted
-from khipumaq.model import Answer
-from khipumaq.patterns import regex
+from khipumaq.notices import Code, without
 from khipumaq.search.filters import Criteria
+from khipumaq.search.views import Hit, Hits
 
 MAX_ENTRIES = 30
 # So many may come before the last episode, and no sooner than here unless they match better.
 _AHEAD, _PLACE = 3, 7
 _MOST_WORDS = 2 / 3
-# A search's notices that are true of its episodes only.
-_OF_EPISODES = regex(r"Nothing matches|Only [\d,]+ match,|No match holds every|The store has no ")
 
 
 def passes(entry: Entry, criteria: Criteria, period: tuple[str, str]) -> bool:
@@ -33,36 +31,37 @@ def passes(entry: Entry, criteria: Criteria, period: tuple[str, str]) -> bool:
 
 
 def merged(
-    found: Sequence[RankedEntry], wanted: Wanted, page: slice, episodes: Callable[[slice], Answer]
-) -> Answer:
+    found: Sequence[RankedEntry], wanted: Wanted, page: slice, episodes: Callable[[slice], Hits]
+) -> Hits:
     if not found:
         return episodes(page)
     ahead = list(islice((each for each in found if each.share >= _MOST_WORDS), _AHEAD))
     behind = [each for each in found if each not in ahead]
     first = max(0, page.start - len(ahead))
     answer = episodes(slice(first, page.stop))
-    count = answer["total"]
-    place = min(_PLACE, answer["total_all"] if ahead and ahead[0].share == 1 else count)
-    placed: dict[int, Answer | RankedEntry] = {
-        at + len(ahead) * (at >= place): hit for at, hit in enumerate(answer["hits"], first)
+    count = answer.total
+    place = min(_PLACE, answer.total_all if ahead and ahead[0].share == 1 else count)
+    placed: dict[int, Hit | RankedEntry] = {
+        at + len(ahead) * (at >= place): hit for at, hit in enumerate(answer.hits, first)
     }
     placed |= dict(enumerate(ahead, place)) | dict(enumerate(behind, count + len(ahead)))
-    hits: list[Answer] = []
+    hits: list[Hit] = []
     # Scores fall along the list, so an entry has that of the episode before it.
     score = 1.0
     for at in sorted(placed):
         item = placed[at]
-        score = score if isinstance(item, RankedEntry) else item["score"]
+        score = score if isinstance(item, RankedEntry) else item.score
         if page.start <= at < page.stop:
             hits.append(
                 excerpts.hit(item, wanted, score) if isinstance(item, RankedEntry) else item
             )
     total = count + len(found)
-    notices = [n for n in answer["notices"] if not (hits and _OF_EPISODES.match(n))]
-    return answer | {
-        "total": total,
-        "total_all": answer["total_all"] + sum(each.share == 1 for each in found),
-        "next_offset": page.stop if page.stop < total else None,
-        "hits": hits,
-        "notices": notices,
-    }
+    # These are true of the episodes alone.
+    codes: tuple[Code, ...] = ("no-match", "past-the-end", "no-full-match", "unknown-name")
+    return Hits(
+        total=total,
+        total_all=answer.total_all + sum(each.share == 1 for each in found),
+        next_offset=page.stop if page.stop < total else None,
+        hits=hits,
+        notices=without(answer.notices, *codes) if hits else answer.notices,
+    )

@@ -14,9 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from khipumaq import remembered, times
+from khipumaq.caller import SHELL
 from khipumaq.config import Places
 from khipumaq.errors import StoreError
-from khipumaq.knowledge.asker import SHELL, Project
+from khipumaq.knowledge.asker import Project
 from khipumaq.model import Record
 from khipumaq.private import locked
 from khipumaq.store.protocol import Store

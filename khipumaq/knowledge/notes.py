@@ -4,23 +4,24 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.knowledge.asker import Project, Whereabouts
+from khipumaq.knowledge.asker import Checkout, Project
 from khipumaq.knowledge.entries import Entry, Wanted
-from khipumaq.model import FORGOTTEN_NOTE, NOTE, Answer, Batch, Card, Record
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Card, Record
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
-from khipumaq.search.reach import Reach
-from khipumaq.store.protocol import EVERYTHING, Readable
-from khipumaq.store.sqlite import open_store
+from khipumaq.results import Answer, Result
+from khipumaq.store.protocol import EVERYTHING, Readable, Store
+from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import one_line
 
-MAX_LENGTH = 4_000
+MAX_NOTE_LENGTH = 4_000
 # A card's version. Whichever machine does what first, forgetting wins.
 CURRENT, SUPERSEDED, FORGOTTEN = 1, 2, FORGOTTEN_NOTE
 
@@ -36,27 +37,54 @@ class Body(Record, frozen=True):
     top: str = ""
 
 
+class NoteView(Result):
+    id: str
+    text: str
+    project: str
+    branch: str | None
+    person: str
+    client: str
+    host: str
+    ts: str
+    private: bool
+    supersedes: str | None
+    superseded_by: str | None
+
+
+class Remembered(Answer):
+    inline: ClassVar[str] = "note"
+
+    note: NoteView
+    # Whether the fleet store has it already.
+    shared: bool
+
+
+class NoteList(Answer):
+    project: str
+    notes: list[NoteView]
+
+
 def body(card: Card) -> Body:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(card.data, type=Body)
     return Body()
 
 
-def note_view(card: Card) -> Answer:
+def note_view(card: Card) -> NoteView:
     said, origin = body(card), card.origin
-    return {
-        "id": card.id,
-        "text": said.text,
-        "project": origin.project,
-        "branch": said.branch or None,
-        "person": origin.person,
-        "client": origin.client,
-        "host": origin.host,
-        "ts": card.ts,
-        "private": said.private,
-        "supersedes": said.supersedes or None,
-        "superseded_by": said.superseded_by or None,
-    }
+    return NoteView(
+        id=card.id,
+        text=said.text,
+        project=origin.project,
+        branch=said.branch or None,
+        person=origin.person,
+        client=origin.client,
+        host=origin.host,
+        ts=card.ts,
+        private=said.private,
+        supersedes=said.supersedes or None,
+        superseded_by=said.superseded_by or None,
+    )
 
 
 def redacted_note(card: Card, redactor: Redactor) -> Card:
@@ -83,8 +111,16 @@ def as_entry(card: Card, analyzer: Analyzer) -> Entry:
 
 
 class Notes:
-    def __init__(self, reach: Reach, place: Whereabouts) -> None:
-        self._reach, self._place = reach, place
+    def __init__(
+        self,
+        place: Checkout,
+        local: SqliteStore,
+        fleet: Store | None,
+        shown: Callable[[Iterable[Card]], Iterable[Card]],
+    ) -> None:
+        """`shown` returns the cards that the caller may see, as the caller may see them."""
+        self._place, self._local, self._fleet, self._shown = place, local, fleet, shown
+        self._is_private = place.privacy.is_local_only
 
     def matching(self, wanted: Wanted, is_private: bool) -> list[Card]:
         """The current notes that have one of the words. `is_private` keeps those words here."""
@@ -151,15 +187,14 @@ class Notes:
             store.put(Batch(cards=cards))
 
     def share(self, cards: list[Card]) -> bool:
-        """At once, where a push would first send all that is older. The outbox has them too."""
-        fleet = self._reach.fleet
-        if not fleet or any(fleet.is_private(card.origin) for card in cards):
+        """Send notes ahead of the outbox, which has them too. Returns whether they were sent."""
+        if not self._fleet or any(self._is_private(card.origin) for card in cards):
             return False
-        fleet.shared.put(Batch(cards=cards))
+        self._fleet.put(Batch(cards=cards))
         return True
 
     def _latest(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
-        return list(self._reach.visibility.cards(self._stored(ids, with_fleet)))
+        return list(self._shown(self._stored(ids, with_fleet)))
 
     def _unmasked(self, card: Card) -> Card:
         """Only `redact` may rewrite what is stored, so a change starts from the stored card."""
@@ -167,12 +202,12 @@ class Notes:
 
     def _stored(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
         """Another machine may have superseded or forgotten one of this machine's."""
-        local, fleet = self._reach.unfiltered, self._reach.fleet
+        local, fleet = self._local, self._fleet
         found = {card.id: card for card in local.cards(NOTE, list(ids(local)))}
         if fleet and with_fleet:
-            private = {i for i, card in found.items() if fleet.is_private(card.origin)}
-            asked = sorted({*found, *ids(fleet.shared)} - private)
-            for card in (*fleet.shared.cards(NOTE, asked), *local.cards(NOTE, asked)):
+            private = {i for i, card in found.items() if self._is_private(card.origin)}
+            asked = sorted({*found, *ids(fleet)} - private)
+            for card in (*fleet.cards(NOTE, asked), *local.cards(NOTE, asked)):
                 if card.id not in found or card.version > found[card.id].version:
                     found[card.id] = card
         return list(found.values())

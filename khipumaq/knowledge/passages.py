@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from khipumaq.patterns import regex
+from khipumaq.text import MARK_START
 
 # A longer paragraph or block of code is cited in pieces.
 _MAX_LINES = 12
@@ -53,7 +54,7 @@ def numbered(text: str, redact: Callable[[str], str]) -> list[tuple[int, str]]:
 
 def _was(original: str, line: str) -> bool:
     """Whether redaction could have made the line from the original."""
-    start, mark, rest = line.partition("[redacted:")
+    start, mark, rest = line.partition(MARK_START)
     if not mark:
         return original == line
     return original.startswith(start) and original.endswith(rest.rpartition("]")[2])

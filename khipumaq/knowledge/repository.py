@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from khipumaq.knowledge import locations
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.knowledge.cache import Cache
 from khipumaq.knowledge.documents import Documents
 from khipumaq.knowledge.git import Git, GitError, listed_paths
 from khipumaq.knowledge.history import CommitHistory
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
 from khipumaq.private import is_locked, locked, replace_private
 from khipumaq.spool.queue import PYTHON_FLAGS
 
-READING_SECONDS = 1.2
 _FINISHING_SECONDS = 600
 # A repository that cannot be finished is not tried again by every question.
 _PAUSE_SECONDS = 20
@@ -31,11 +31,11 @@ _DEFINITION = regex(
 
 
 class Repository:
-    def __init__(self, place: Whereabouts) -> None:
+    def __init__(self, place: Checkout) -> None:
         self._place, self._git, self._cache = place, Git(place), Cache(place)
         self.documents = Documents(place, self._git, self._cache)
         self.history = CommitHistory(place, self._git, self._cache)
-        self._failures: list[str] = []
+        self._failures: list[Notice] = []
 
     def read(self, seconds: float, near: Sequence[str] = ()) -> None:
         """What time does not allow is left to a process in the background."""
@@ -47,7 +47,9 @@ class Repository:
             if self._place.is_repository:
                 self.history.read(deadline)
         except GitError as error:
-            self._failures.append(f"The repository was not read in full: {error}")
+            self._failures.append(
+                Notice("incomplete", f"The repository was not read in full: {error}")
+            )
         if self.documents.has_work_left or self.history.has_work_left:
             with suppress(OSError):
                 self._start_finishing()
@@ -59,7 +61,7 @@ class Repository:
             if self._place.is_repository:
                 self.history.read(deadline, thorough=True)
 
-    def notices(self, is_about_files: bool) -> list[str]:
+    def notices(self, is_about_files: bool) -> list[Notice]:
         return self._failures + self.documents.notices + self.history.notices(is_about_files)
 
     def is_invisible(self, path: str) -> bool:

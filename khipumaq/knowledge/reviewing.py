@@ -4,17 +4,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec import field
 
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.knowledge import decisions, export
-from khipumaq.knowledge.board import Board
+from khipumaq.knowledge.board import Claims
 from khipumaq.knowledge.github import PullRequest
 from khipumaq.knowledge.subjects import Subject
-from khipumaq.model import Answer
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
+from khipumaq.results import Answer, Result
 from khipumaq.text import counted, printable_line
 
 MARK = "<!-- khipumaq claims -->"
@@ -33,6 +35,21 @@ class Standing(NamedTuple):
     since: str
     # Empty for one that is known only from the exported file.
     until: str = ""
+
+
+class TouchedClaim(Result):
+    id: str
+    subject: str
+    person: str
+    since: str
+    until: str | None
+    files: list[str]
+
+
+class Commented(Answer):
+    comment: Literal["none", "created", "updated", "unchanged", "failed"] = "none"
+    claims: list[TouchedClaim] = field(default_factory=list)
+    body: str | None = None
 
 
 class _Numbered(msgspec.Struct):
@@ -65,7 +82,7 @@ def _number_of_event(path: str) -> int:
     return event.pull_request.number if event.pull_request else 0
 
 
-def _standing(board: Board, now: datetime) -> list[Standing]:
+def _standing(board: Claims, now: datetime) -> list[Standing]:
     """The store's claims, and the exported ones that it knows nothing of."""
     place = board.place
     items, _ = decisions.items_in(decisions.text_in(place.top))
@@ -82,35 +99,38 @@ def _standing(board: Board, now: datetime) -> list[Standing]:
     ]
 
 
-def comment(pull: PullRequest | None, board: Board, now: datetime, dry_run: bool) -> Answer:
-    """The comment only advises, so whatever stops it is a notice and no failure."""
-    answer: Answer = {"comment": "none", "claims": [], "body": None, "notices": []}
+def comment(pull: PullRequest | None, board: Claims, now: datetime, dry_run: bool) -> Commented:
+    """Write or update the comment. It only advises, so a failure is a notice and no error."""
     if not pull:
-        return answer | {"notices": ["This workflow was not started by a pull request."]}
+        notice = Notice("pull-request", "This workflow was not started by a pull request.")
+        return Commented(notices=[notice])
+    claims: list[TouchedClaim] = []
+    body = None
     try:
-        answer["claims"] = list(_touched(_standing(board, now), pull.paths(), board))
+        claims = list(_touched(_standing(board, now), pull.paths(), board))
         old = pull.own_comment(MARK)
-        if not (old or answer["claims"]):
-            return answer
-        body = answer["body"] = body_of(answer["claims"])
+        if not (old or claims):
+            return Commented()
+        body = body_of(claims)
         if old and old.body == body:
-            return answer | {"comment": "unchanged"}
+            return Commented("unchanged", claims, body)
         if old and not dry_run:
             pull.edit(old, body)
         elif not dry_run:
             pull.add(body)
     except KhipumaqError as error:
-        return answer | {"comment": "failed", "notices": [str(error)]}
-    return answer | {"comment": "updated" if old else "created"}
+        return Commented("failed", claims, body, notices=[Notice("pull-request", str(error))])
+    return Commented("updated" if old else "created", claims, body)
 
 
-def _touched(claims: list[Standing], paths: list[str], board: Board) -> Iterator[Answer]:
+def _touched(claims: list[Standing], paths: list[str], board: Claims) -> Iterator[TouchedClaim]:
     for claim in claims:
         if files := list(filter(Subject(claim.subject, board.analyzer).covers_file, paths)):
-            yield claim._asdict() | {"until": claim.until or None, "files": files}
+            until = claim.until or None
+            yield TouchedClaim(claim.id, claim.subject, claim.person, claim.since, until, files)
 
 
-def body_of(claims: Sequence[Answer]) -> str:
+def body_of(claims: Sequence[TouchedClaim]) -> str:
     if not claims:
         return f"{MARK}\nThis pull request no longer touches claimed work."
     blocks = [f"{MARK}\n**This pull request touches claimed work.** Ask before you merge it."]
@@ -120,13 +140,13 @@ def body_of(claims: Sequence[Answer]) -> str:
     return "\n\n".join(blocks)
 
 
-def _block(claim: Answer) -> str:
+def _block(claim: TouchedClaim) -> str:
     """In a fence nothing is a link, a mention or HTML, and no line here can close the fence."""
-    until, files = claim["until"], claim["files"]
+    until, files = claim.until, claim.files
     end = f"until {until[:10]} {until[11:16]} UTC" if until else "as last exported"
     lines = [
-        f"claim: {printable_line(claim['subject'], _SUBJECT_SHOWN)}",
-        f"by:    {claim['person']}, since {claim['since']}, {end}",
+        f"claim: {printable_line(claim.subject, _SUBJECT_SHOWN)}",
+        f"by:    {claim.person}, since {claim.since}, {end}",
         *(f"file:  {printable_line(path, _PATH_SHOWN)}" for path in files[:_MAX_FILES]),
     ]
     if more := len(files[_MAX_FILES:]):

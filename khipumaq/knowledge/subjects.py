@@ -5,14 +5,17 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from khipumaq.errors import UsageError
 from khipumaq.knowledge import words
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.knowledge.asker import Checkout
 from khipumaq.knowledge.words import Term
 from khipumaq.model import Origin
 from khipumaq.patterns import regex
 from khipumaq.store.terms import Analyzer
+from khipumaq.text import encodable, one_line
 
 WHOLE_PROJECT = "."
+MAX_SUBJECT = 1_000
 # A topic's words must stand within this many terms of each other in a text.
 _WINDOW = 60
 _NAME = regex(r"\w+")
@@ -21,6 +24,16 @@ _INSTALLED = regex(r"\A(?:/usr(?:/local)?)?/(?:lib|bin|include)/|/(?:site-packag
 _IN_HOME = regex(r".*?/(?:home|Users)/[^/]+/[^/]+")
 # Stands for the top of a checkout, or a folder above it.
 _SOMEWHERE = "/-/"
+
+
+def required_subject(subject: str) -> str:
+    if not (subject := encodable(subject).strip()):
+        raise UsageError("The subject is empty. Give a topic, a path or a symbol.")
+    if len(subject) > MAX_SUBJECT:
+        raise UsageError(
+            f"The subject “{one_line(subject, 30)}” is over {MAX_SUBJECT:,} characters. Shorten it."
+        )
+    return subject
 
 
 def from_top(text: str, folder: Path, top: Path) -> str:
@@ -50,7 +63,7 @@ def _moved(typed: str, path: str, folder: Path, top: Path) -> str:
     return f'"{moved}"' if " " in moved else moved
 
 
-def without_top(text: str, origin: Origin, place: Whereabouts) -> str:
+def without_top(text: str, origin: Origin, place: Checkout) -> str:
     """The `src` of `~/src/shop/` is not the project's. Of another clone, only the folder that
     the session was in is known, so no more is cut than is sure to be outside it."""
     folder = origin.cwd.replace("\\", "/") + "/"

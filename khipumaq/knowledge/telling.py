@@ -1,33 +1,52 @@
 """Claims as JSON and as sentences."""
 
+from typing import ClassVar
+
+from msgspec import UNSET
+
 from khipumaq.knowledge.ledger import Claim
-from khipumaq.model import Answer
+from khipumaq.results import Answer, ClaimView, OverrideView
 from khipumaq.text import printable_line
 
 _SUBJECT_SHOWN = 200
 _NAME_SHOWN = 100
 
 
-def claim_view(claim: Claim, with_overrides: bool = False) -> Answer:
-    view: Answer = {
-        "id": claim.id,
-        "subject": claim.subject,
-        "project": claim.project.name,
-        "holder": claim.holder.name,
-        "person": claim.holder.person,
-        "client": claim.holder.client,
-        "host": claim.holder.host,
-        "branch": claim.branch or None,
-        "since": claim.since,
-        "until": claim.until,
-        "shared": claim.shared,
-    }
-    if with_overrides:
-        view["overrides"] = [
-            {"by": each.by.name, "host": each.by.host, "reason": each.reason, "ts": each.ts}
-            for each in claim.overrides
-        ]
-    return view
+class Claimed(Answer):
+    inline: ClassVar[str] = "claim"
+
+    claim: ClaimView
+    # What an agent that asks about the subject is now told.
+    refusal: str
+
+
+class Released(Answer):
+    released: list[ClaimView]
+
+
+class ClaimList(Answer):
+    project: str
+    claims: list[ClaimView]
+    # Those that were overridden, and have since ended.
+    ended: list[ClaimView]
+
+
+def claim_view(claim: Claim, with_overrides: bool = False) -> ClaimView:
+    overrides = [OverrideView(o.by.name, o.by.host, o.reason, o.ts) for o in claim.overrides]
+    return ClaimView(
+        id=claim.id,
+        subject=claim.subject,
+        project=claim.project.name,
+        holder=claim.holder.name,
+        person=claim.holder.person,
+        client=claim.holder.client,
+        host=claim.holder.host,
+        branch=claim.branch or None,
+        since=claim.since,
+        until=claim.until,
+        shared=claim.shared,
+        overrides=overrides if with_overrides else UNSET,
+    )
 
 
 def described(claim: Claim) -> str:

@@ -78,9 +78,7 @@ class Archives:
         own = [chain for chain in self._own if session_id in chain.session_ids]
         if not self._fleet:
             return self._joined(own, [])
-        from khipumaq.store.arango.chains import chains_of_session
-
-        return self._joined(own, chains_of_session(self._fleet.connection, session_id))
+        return self._joined(own, self._fleet.chains_of_session(session_id))
 
     def everything(self) -> list[Version]:
         return self._joined(self._own, self._fleet.chains() if self._fleet else [])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from khipumaq.notices import Notice
 from khipumaq.resuming.archived import Version
 from khipumaq.resuming.claude_records import ClaudeMender
 from khipumaq.resuming.commands import is_plain
@@ -66,8 +67,11 @@ class ClaudeWriter:
             target = copies[0]
         elif copies and target not in copies:
             self._work.notices.append(
-                f"The session is also in {copies[0].parent}. From here on, the two go their own"
-                " ways."
+                Notice(
+                    "restore",
+                    f"The session is also in {copies[0].parent}. From here on, the two go their own"
+                    " ways.",
+                )
             )
         self._place(main, target, target, is_needed=True)
         agents = (version for version in versions if version.name.startswith("agent-"))
@@ -88,7 +92,9 @@ class ClaudeWriter:
         parts = agent.parts
         below = parts[parts.index("subagents", -4) :] if "subagents" in parts[-4:] else parts[-1:]
         if not all(map(is_plain, below)) or not below[-1].endswith(".jsonl"):
-            self._work.notices.append("A subagent's file was left out: its name is not a client's.")
+            self._work.notices.append(
+                Notice("restore", "A subagent's file was left out: its name is not a client's.")
+            )
             return None
         # Release 2.0 keeps them beside the sessions.
         folder = session_file.with_suffix("") if len(below) > 1 else session_file.parent

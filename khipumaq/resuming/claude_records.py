@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from khipumaq.resuming.folders import Move
-from khipumaq.resuming.work import SECRET_MARK, LeftOut, is_altered
+from khipumaq.resuming.work import LeftOut, is_altered
 from khipumaq.sources.claude.prompts import typed
 from khipumaq.sources.fields import Json, listed, mapping, text
 from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK
+from khipumaq.text import MARK_START
 
-_MARKS = [mark.encode() for mark in (SECRET_MARK, IMAGE_MARK, ATTACHMENT_START, "\ufffd")]
+_MARKS = [mark.encode() for mark in (MARK_START, IMAGE_MARK, ATTACHMENT_START, "\ufffd")]
 # What ties a record into the conversation.
 _ENVELOPE = (
     *("parentUuid", "isSidechain", "agentId", "uuid", "timestamp"),

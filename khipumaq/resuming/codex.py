@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from khipumaq.errors import NotFoundError
+from khipumaq.notices import Notice
 from khipumaq.patterns import regex
 from khipumaq.resuming import codex_home
 from khipumaq.resuming.archived import Version
 from khipumaq.resuming.codex_records import CodexMender
-from khipumaq.resuming.work import SECRET_MARK, CutError, Work, by_name, is_ours, spelled
+from khipumaq.resuming.work import CutError, Work, by_name, is_ours, spelled
 from khipumaq.sources.codex.keys import UUID
 from khipumaq.sources.fields import Json, mapping, text
 from khipumaq.sources.marks import KEPT_KEYS_FIELD
 from khipumaq.sources.parser import DAMAGED_RECORD
-from khipumaq.text import one_line
+from khipumaq.text import MARK_START, one_line
 
 # A rewind goes on in a file that has an id of its own after the thread's.
 _NAME = regex(
@@ -26,7 +27,7 @@ _NAME = regex(
     rf"-(?P<thread>{UUID.pattern})(?:_{UUID.pattern})?\.jsonl"
 )
 _MAX_LINEAGE = 200
-_SECRET = SECRET_MARK.encode()
+_SECRET = MARK_START.encode()
 _KEPT_KEYS = KEPT_KEYS_FIELD.encode()
 
 
@@ -58,17 +59,23 @@ class CodexWriter:
         self._check_dependants()
         for provider in sorted(self._missing_providers):
             self._work.notices.append(
-                f"The session used the model provider {one_line(provider, 80)!r}, which Codex does"
-                " not use here. It goes on with this machine's own."
+                Notice(
+                    "restore",
+                    f"The session used the model provider {one_line(provider, 80)!r}, which Codex"
+                    " does not use here. It goes on with this machine's own.",
+                )
             )
         file = self._targets.get(main.name) or self._here[main.name]
         if main.name in self._here:
             self._check_kept(file, is_moved)
         if main.name in self._changed and self._was_indexed_here(main):
             self._work.notices.append(
-                "Codex may still have its index of the old file, whose bytes differ. Unless"
-                f" `codex delete` removed that, run `codex delete {self._id}` and restore again;"
-                " otherwise Codex may not show new turns, or fork the session."
+                Notice(
+                    "restore",
+                    "Codex may still have its index of the old file, whose bytes differ. Unless"
+                    f" `codex delete` removed that, run `codex delete {self._id}` and restore"
+                    " again; otherwise Codex may not show new turns, or fork the session.",
+                )
             )
         return file
 
@@ -81,8 +88,11 @@ class CodexWriter:
         else:
             return
         self._work.notices.append(
-            f"The file that is here {fault}. To change that, run `khipumaq sweep`, move the file"
-            " out of Codex's folder, and restore again."
+            Notice(
+                "restore",
+                f"The file that is here {fault}. To change that, run `khipumaq sweep`, move the"
+                " file out of Codex's folder, and restore again.",
+            )
         )
 
     def _was_indexed_here(self, version: Version) -> bool:
@@ -96,7 +106,9 @@ class CodexWriter:
                 try:
                     self._place(self._work.choose(group), is_needed=False)
                 except (_NoHistoryError, CutError):
-                    self._work.notices.append(f"{name} was left out: its earlier part is missing.")
+                    self._work.notices.append(
+                        Notice("restore", f"{name} was left out: its earlier part is missing.")
+                    )
 
     def _place(self, version: Version, is_needed: bool) -> None:
         name = version.name
@@ -163,7 +175,10 @@ class CodexWriter:
         self._place(version, is_needed=True)
         if (thread := _thread(version.name)) != self._id:
             self._work.notices.append(
-                f"Its earlier turns are in session {thread}, which is restored with it."
+                Notice(
+                    "restore",
+                    f"Its earlier turns are in session {thread}, which is restored with it.",
+                )
             )
             # Without its later files, that session would resume from before a rewind.
             self._place_others([v for v in dict.fromkeys(versions) if _thread(v.name) == thread])
@@ -196,9 +211,12 @@ class CodexWriter:
                 offset = codex_home.offset_of(self._placed[name], end)
                 if offset is None or _with_offset(header, offset) != header:
                     self._work.notices.append(
-                        f"{file} builds on the old bytes of {name}, so Codex would resume it with"
-                        " the wrong history. Run `khipumaq sweep`, move it out of Codex's folder,"
-                        " and restore its session too."
+                        Notice(
+                            "restore",
+                            f"{file} builds on the old bytes of {name}, so Codex would resume it"
+                            " with the wrong history. Run `khipumaq sweep`, move it out of Codex's"
+                            " folder, and restore its session too.",
+                        )
                     )
 
 

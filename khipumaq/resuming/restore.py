@@ -1,19 +1,18 @@
 """From a session's id to its files in place, and the command that resumes it."""
 
-import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
-from khipumaq.config import Places, load_settings
+from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError, NotFoundError
 from khipumaq.ingest.labels import peek_records
-from khipumaq.ingest.rewriting import rewritten
-from khipumaq.ingest.scrub import Scrubber
-from khipumaq.model import Answer, Chain, Origin, Session
+from khipumaq.model import Session
+from khipumaq.notices import Notice
+from khipumaq.results import Answer
 from khipumaq.resuming import folders
 from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.claude import ClaudeWriter
@@ -21,14 +20,9 @@ from khipumaq.resuming.codex import CodexWriter
 from khipumaq.resuming.commands import RESUMED_BY, is_plain, resume_command
 from khipumaq.resuming.staging import Staging
 from khipumaq.resuming.work import Consent, LeftOut, Work, host_of
-from khipumaq.search.caller import Caller
-from khipumaq.search.lookup import session_by_id
-from khipumaq.search.reach import Reach, ask
 from khipumaq.sources.table import SOURCES
 from khipumaq.text import counted, one_line
 
-_SILENCE_SECONDS = 10.0
-_ANSWER_SECONDS = 120.0
 _RECORDS_SEARCHED = 2000
 
 
@@ -49,33 +43,36 @@ class RestoreRequest:
     partial: bool = False
 
 
-def restore(places: Places, request: RestoreRequest, consent: Consent, caller: Caller) -> Answer:
-    """Raises KhipumaqError, and then has written nothing.
+class Restored(Answer):
+    session_id: str
+    client: str
+    title: str
+    person: str
+    host: str
+    cwd: str | None
+    file: str
+    written: list[str]
+    kept: list[str]
+    left_out: LeftOut
+    command: str | None
 
-    `consent` is asked once for each other person, before a transcript of theirs is written.
-    """
-    settings = load_settings(places.environ)
-    folder = "" if request.cwd is None else folders.given_folder(request.cwd, places)
-    agreed: set[str] = set()
 
-    def consent_once(session: Session, origin: Origin) -> None:
-        if origin.person not in agreed:
-            consent(session, origin)
-            agreed.add(origin.person)
-
-    def question(reach: Reach) -> Answer:
-        session, _ = session_by_id(reach.store, request.session)
-        source = SOURCES[_resuming_client(session)]
-        root = source.roots(places)[0]
-        staging = Staging([root / name for name in source.folders])
-        with _archives(reach, session) as archives, staging:
-            work = Work(
-                session, settings, archives, root, staging, consent_once, request.partial, folder
-            )
-            writer = CodexWriter(work) if source.client == "codex" else ClaudeWriter(work)
-            return _restore(work, writer, request)
-
-    return ask(places, math.inf, question, caller=caller)
+def restore_session(
+    session: Session,
+    settings: Settings,
+    request: RestoreRequest,
+    folder: str,
+    consent: Consent,
+    open_archives: Callable[[], AbstractContextManager[Archives]],
+) -> Restored:
+    """Write the session's files for its client. If it raises, it has written nothing."""
+    source = SOURCES[_resuming_client(session)]
+    root = source.roots(settings.places)[0]
+    staging = Staging([root / name for name in source.folders])
+    with open_archives() as archives, staging:
+        work = Work(session, settings, archives, root, staging, consent, request.partial, folder)
+        writer = CodexWriter(work) if source.client == "codex" else ClaudeWriter(work)
+        return _restore(work, writer, request)
 
 
 def _resuming_client(session: Session) -> str:
@@ -97,44 +94,7 @@ def _unrestorable(session: Session, reason: str) -> NotFoundError:
     )
 
 
-@contextmanager
-def _archives(reach: Reach, session: Session) -> Iterator[Archives]:
-    scrubber = Scrubber(reach.visibility.redactor)
-
-    def shown(chain: Chain, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        # A fork's earlier turns may be in another session's file.
-        for session_id in chain.session_ids:
-            _require_shown(reach, session_id)
-        return rewritten(chain, chunks, scrubber)
-
-    _require_shown(reach, session.session_id)
-    own = reach.unfiltered.session(session.session_id)
-    is_private = own and reach.visibility.privacy.is_local_only(own.origin)
-    if not (reach.fleet and reach.database) or is_private:
-        yield Archives(reach.unfiltered, None, shown)
-        return
-    from khipumaq.store.arango import ArangoStore, Patience, connect
-
-    with connect(reach.database, Patience(_SILENCE_SECONDS, _ANSWER_SECONDS)) as connection:
-        yield Archives(reach.unfiltered, ArangoStore(connection), shown)
-
-
-def _require_shown(reach: Reach, session_id: str) -> None:
-    rules, own = reach.visibility, reach.unfiltered.session(session_id)
-    if own and rules.withholds(own.origin):
-        raise NotFoundError(
-            "A part of this session is local-only. Restore it from a terminal or from its folder,"
-            " or add --include-local-only."
-        )
-    if rules.hides_start_of(session_id) or rules.hides_part_of(session_id):
-        raise NotFoundError(
-            "A stored turn of this session ran in a folder that is now excluded. To restore it"
-            " whole, move that entry from `exclude` to `local_only`. `khipumaq show` prints the"
-            " other turns."
-        )
-
-
-def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answer:
+def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Restored:
     session = work.session
     if session.session_id in work.archives.forgotten:
         raise NotFoundError(f"Session {session.session_id} was forgotten here, and stays so.")
@@ -153,25 +113,27 @@ def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Answe
     file = writer.write(main, wanted, request.cwd is not None)
     written = work.staging.commit(last=file)
     if session.origin.client == "cowork":
-        work.notices.append("A Cowork task goes on in Claude Code, without Cowork's own tools.")
+        work.notices.append(
+            Notice("restore", "A Cowork task goes on in Claude Code, without Cowork's own tools.")
+        )
     is_archived = file.parent.name == "archived_sessions"
     environ = work.settings.places.environ
-    return {
-        "session_id": session.session_id,
-        "client": RESUMED_BY[session.origin.client],
-        "title": session.title,
-        "person": session.origin.person,
-        "host": main.chain.origin.host,
-        "cwd": work.folder or None,
-        "file": str(file),
-        "written": list(map(str, written)),
-        "kept": list(map(str, work.kept)),
-        "left_out": asdict(work.left_out),
-        "command": resume_command(
+    return Restored(
+        session_id=session.session_id,
+        client=RESUMED_BY[session.origin.client],
+        title=session.title,
+        person=session.origin.person,
+        host=main.chain.origin.host,
+        cwd=work.folder or None,
+        file=str(file),
+        written=list(map(str, written)),
+        kept=list(map(str, work.kept)),
+        left_out=work.left_out,
+        command=resume_command(
             session.origin.client, session.session_id, work.folder, environ, is_archived
         ),
-        "notices": work.notices + _left_out_notices(work.left_out, host_of(main)),
-    }
+        notices=work.notices + _left_out_notices(work.left_out, host_of(main)),
+    )
 
 
 def _is_of(version: Version, session: Session) -> bool:
@@ -219,15 +181,23 @@ def _usual_folder(work: Work, main: Version, versions: list[Version], copies: li
     was = one_line(main.chain.origin.cwd, 300)
     gone = f"Its folder, {was}, is not on this machine." if was else "It names no folder."
     if folder := folders.current_checkout(work.session.origin, work.settings.places):
-        work.notices.append(f"{gone} It goes on in the current one, which is of the same project.")
+        work.notices.append(
+            Notice(
+                "restore", f"{gone} It goes on in the current one, which is of the same project."
+            )
+        )
     else:
         work.notices.append(
-            f"{gone} Run the command in the folder where it should go on, or name one with --cwd."
+            Notice(
+                "restore",
+                f"{gone} Run the command in the folder where it should go on, or name one with"
+                " --cwd.",
+            )
         )
     return folder
 
 
-def _left_out_notices(left_out: LeftOut, host: str) -> list[str]:
+def _left_out_notices(left_out: LeftOut, host: str) -> list[Notice]:
     elsewhere = (
         "A note stands for {} that this machine does not have. Images and PDFs stay on the machine"
         " where they were attached ({host}). To have them here, import a snapshot that was made"
@@ -240,4 +210,8 @@ def _left_out_notices(left_out: LeftOut, host: str) -> list[str]:
         "block": (left_out.reasoning, "Left out: {} of reasoning that redaction had altered."),
         "line": (left_out.damaged_lines, "Left out: {} that had been damaged."),
     }
-    return [form.format(counted(n, noun), host=host) for noun, (n, form) in notices.items() if n]
+    return [
+        Notice("restore", form.format(counted(n, noun), host=host))
+        for noun, (n, form) in notices.items()
+        if n
+    ]

@@ -13,7 +13,9 @@ from khipumaq.errors import KhipumaqError
 from khipumaq.ingest.images import reattach
 from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Origin, Session
+from khipumaq.notices import Notice
 from khipumaq.redaction import Redactor
+from khipumaq.results import Result
 from khipumaq.resuming.archived import Archives, Version
 from khipumaq.resuming.comparing import best_of, lacks
 from khipumaq.resuming.folders import Move
@@ -21,17 +23,13 @@ from khipumaq.resuming.staging import Staging
 from khipumaq.sources.fields import Json, mapping, text
 from khipumaq.sources.marks import ATTACHMENT_START, IMAGE_MARK, KEPT_KEYS_FIELD
 from khipumaq.sources.parser import KEYS_RECORD
-from khipumaq.text import one_line
-
-# The start of what ingest leaves of a secret.
-SECRET_MARK = "[redacted:"
+from khipumaq.text import MARK_START, one_line
 
 # Is shown the origin of a transcript that is someone else's, and raises to refuse it.
 Consent = Callable[[Session, Origin], None]
 
 
-@dataclass
-class LeftOut:
+class LeftOut(Result):
     images: int = 0
     reasoning: int = 0
     damaged_lines: int = 0
@@ -60,7 +58,7 @@ class Work:
     consent: Consent
     allow_cut: bool
     folder: str = ""
-    notices: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     left_out: LeftOut = field(default_factory=LeftOut)
     kept: list[Path] = field(default_factory=list)
 
@@ -73,7 +71,9 @@ class Work:
                 else "has turns that this one lacks; `khipumaq show` lists them all"
             )
             advice = "" if host == host_of(best) else " To restore that one, name it with --host."
-            self.notices.append(f"Another version of {best.name}, from {host}, {state}.{advice}")
+            self.notices.append(
+                Notice("restore", f"Another version of {best.name}, from {host}, {state}.{advice}")
+            )
         return best
 
     def strangers(self, version: Version) -> list[Origin]:
@@ -111,12 +111,16 @@ class Work:
         if not version.is_cut:
             return draft
         if self.allow_cut:
-            self.notices.append(f"Only the start of {version.name} is in the archive.")
+            self.notices.append(
+                Notice("restore", f"Only the start of {version.name} is in the archive.")
+            )
             return draft
         self.staging.withdraw(target)
         if is_needed:
             raise CutError(version)
-        self.notices.append(f"{version.name} is incomplete in the archive, and was left out.")
+        self.notices.append(
+            Notice("restore", f"{version.name} is incomplete in the archive, and was left out.")
+        )
         return None
 
     def write_beside(self, target: Path, content: bytes) -> None:
@@ -136,7 +140,7 @@ class Work:
                     " `khipumaq sweep`, move that file out of the client's folder, and restore"
                     " again."
                 )
-            self.notices.append(f"{difference} It was left as it is.")
+            self.notices.append(Notice("restore", f"{difference} It was left as it is."))
         self.kept.append(file)
 
     @cached_property
@@ -166,7 +170,7 @@ class CutError(KhipumaqError):
 
 def is_altered(*values: object) -> bool:
     """Whether ingest may have changed one of these, so that a signature over it fails."""
-    marks = (SECRET_MARK, IMAGE_MARK, "\ufffd")
+    marks = (MARK_START, IMAGE_MARK, "\ufffd")
     return any(mark in value for value in values if isinstance(value, str) for mark in marks)
 
 

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -16,39 +15,6 @@ _TRANSCRIPTS = {
     "codex": "sessions/*/*/*/rollout-*-{}.jsonl",
 }
 _RECORDS_SEARCHED = 100
-# Clients set these for the commands that their agents run, some of which get a terminal too.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_AGENT_VARIABLES = (*_SESSION_VARIABLES, "CLAUDECODE", "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT")
-
-
-@dataclass(frozen=True)
-class Caller:
-    """One of which nothing is known gets no local-only text."""
-
-    folder: Path | None = None
-    # The sessions whose transcripts the answer will be written to, as their clients name them.
-    session_ids: tuple[str, ...] = ()
-    # A person reads the answer in a terminal, or has asked for local-only text by name.
-    is_trusted: bool = False
-    # A client's variables show that an agent runs the command.
-    is_agent: bool = False
-
-
-UNKNOWN = Caller()
-# For code that shows only numbers and the state of the fleet.
-TRUSTED = Caller(is_trusted=True)
-
-
-def command_caller(
-    environ: Mapping[str, str], has_terminal: bool = False, has_asked: bool = False
-) -> Caller:
-    """Say who runs this process. `has_asked` is for one who asked for local-only text by name."""
-    is_agent, folder = any(map(environ.get, _AGENT_VARIABLES)), None
-    # A worktree may have been removed.
-    with suppress(FileNotFoundError):
-        folder = Path.cwd()
-    session_ids = tuple(filter(None, map(environ.get, _SESSION_VARIABLES)))
-    return Caller(folder, session_ids, has_asked or (has_terminal and not is_agent), is_agent)
 
 
 def starting_folder(session_id: str, places: Places) -> Path | None:

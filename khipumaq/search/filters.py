@@ -8,12 +8,15 @@ from datetime import date, datetime, time, timedelta
 from khipumaq import times
 from khipumaq.errors import UsageError
 from khipumaq.model import Origin
+from khipumaq.notices import Notice
 from khipumaq.search.projects import Projects, nearest_names
 from khipumaq.store.protocol import Filter
 from khipumaq.text import encodable, one_line
 
 ALL = "all"
 
+MAX_LIMIT = 10_000
+MAX_OFFSET = 1_000_000
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
@@ -28,11 +31,15 @@ class Criteria:
     client: str | None = None
     person: str | None = None
     # The session that asks, which has its own words already.
-    asker: str = ""
+    own_session: str = ""
 
 
 class UnknownNameError(Exception):
-    """A filter names nothing in the store. The message is a notice, with the nearest names."""
+    """A filter names nothing in the store. The message gives the nearest names."""
+
+    @property
+    def notice(self) -> Notice:
+        return Notice("unknown-name", str(self))
 
 
 def read_filter(
@@ -46,7 +53,7 @@ def read_filter(
         person=_known("person", criteria.person, {origin.person for origin in origins}),
         since=since,
         until=until,
-        without=encodable(criteria.asker),
+        without=encodable(criteria.own_session),
     )
 
 
@@ -116,3 +123,16 @@ def _unknown(kind: str, wanted: str, names: set[str]) -> UnknownNameError:
     return UnknownNameError(
         f"The store has no {kind} `{one_line(wanted, 60)}`. Nearest: {nearest}."
     )
+
+
+def page_of(limit: int, offset: int) -> slice:
+    require_range("limit", limit, 1, MAX_LIMIT)
+    require_range("offset", offset, 0, MAX_OFFSET)
+    return slice(offset, offset + limit)
+
+
+def require_range(name: str, value: int, least: int, most: int) -> None:
+    if value < least:
+        raise UsageError(f"`{name}` must be at least {least}.")
+    if value > most:
+        raise UsageError(f"`{name}` must be at most {most:,}.")

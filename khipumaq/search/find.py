@@ -7,22 +7,24 @@ from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.errors import UsageError
-from khipumaq.model import Answer, Episode
+from khipumaq.model import Episode
+from khipumaq.notices import Notice
 from khipumaq.search.dates import named_period
 from khipumaq.search.plan import MAX_WORDS, Plan, Planner
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, parse
 from khipumaq.search.ranking import rank
 from khipumaq.search.snippets import Explainer
+from khipumaq.search.views import Hit, Hits
 from khipumaq.store.document import passages
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer
-from khipumaq.text import counted, one_line
+from khipumaq.text import MARK_START, counted, one_line
 
 MAX_WEIGHT = 100
 # Where so many episodes hold every word, one that lacks some will hardly be among the best.
 _PLENTY = 1000
-_NOTHING = "Nothing matches, even relaxed to near spellings. Try other words."
+_NOTHING = Notice("no-match", "Nothing matches, even relaxed to near spellings. Try other words.")
 
 
 def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
@@ -47,7 +49,7 @@ def find(
     weights: Mapping[str, float],
     today: date,
     settings: Settings | None = None,
-) -> Answer:
+) -> Hits:
     analyzer = Analyzer()
     query = parse(text, analyzer)
     plan = Planner(store, where, analyzer).plan(query, weights)
@@ -58,7 +60,7 @@ def find(
     # They may all hold the words in a lens that counts for nothing.
     if total_all >= _PLENTY and all(weights.values()):
         plan.leading = _with_every_word(plan.match)
-    meaning, lacks = None, list[str]()
+    meaning, lacks = None, list[Notice]()
     if settings and settings.semantic and weights["content"] and query.sequence:
         from khipumaq.semantic.meaning import meaning_of
 
@@ -66,15 +68,18 @@ def find(
     period = named_period(query.text, today)
     ranked = rank(store, plan, where, period, page.stop, meaning) if total or meaning else []
     if not ranked:
-        return no_hits(_why_nothing(store, query, plan, where), *own, *lacks)
+        return Hits(notices=[_why_nothing(store, query, plan, where), *own, *lacks])
     if not total:
-        plan.notices = ["No episode holds these words, so these are the closest in meaning.", *own]
+        closest = "No episode holds these words, so these are the closest in meaning."
+        plan.notices = [Notice("query", closest), *own]
     elif not total_all and plan.notices == own:
         held = "what is in quotes" if plan.match.required else "some"
-        plan.notices.append(f"No match holds every word; relaxed to those that hold {held}.")
+        relaxed = f"No match holds every word; relaxed to those that hold {held}."
+        plan.notices.append(Notice("no-full-match", relaxed))
     total = max(total, len(ranked)) if meaning else total
     if page.start >= total:
-        plan.notices.append(f"Only {total:,} match, so there is nothing at offset {page.start:,}.")
+        too_few = f"Only {total:,} match, so there is nothing at offset {page.start:,}."
+        plan.notices.append(Notice("past-the-end", too_few))
     explainer, has_more = Explainer(plan.match, plan.sequence), page.stop < total
     hits = []
     for scored, episode in _with_episodes(store, ranked[page]):
@@ -84,32 +89,28 @@ def find(
             total -= 1
             continue
         hits.append(
-            {
-                "key": episode.key,
-                "session_id": episode.session_id,
-                "project": projects.label(episode.origin),
-                "host": episode.origin.host,
-                "client": episode.origin.client,
-                "ts": episode.ts,
-                "score": round(scored.score, 3),
-                "lenses": {
+            Hit(
+                kind="episode",
+                key=episode.key,
+                session_id=episode.session_id,
+                project=projects.label(episode.origin),
+                host=episode.origin.host,
+                client=episode.origin.client,
+                ts=episode.ts,
+                score=round(scored.score, 3),
+                lenses={
                     lens: round(scored.score * share, 3) or 0
                     for lens, share in evidence.shares.items()
                 },
-                "found_in": evidence.found_in,
-                "snippet": evidence.snippet,
-                "highlights": evidence.highlights,
-            }
+                found_in=evidence.found_in,
+                snippet=evidence.snippet,
+                highlights=evidence.highlights,
+            )
         )
     if not total:
-        return no_hits(_NOTHING, *own, *lacks)
-    return {
-        "total": total,
-        "total_all": min(total_all, total),
-        "next_offset": page.stop if has_more else None,
-        "hits": hits,
-        "notices": plan.notices + lacks,
-    }
+        return Hits(notices=[_NOTHING, *own, *lacks])
+    next_offset = page.stop if has_more else None
+    return Hits(total, min(total_all, total), next_offset, hits, notices=plan.notices + lacks)
 
 
 def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, Episode]]:
@@ -123,11 +124,7 @@ def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, 
 
 
 def _has_mark(episode: Episode) -> bool:
-    return any("[redacted:" in passage.text for passage in passages(episode))
-
-
-def no_hits(*notices: str) -> Answer:
-    return {"total": 0, "total_all": 0, "next_offset": None, "hits": [], "notices": list(notices)}
+    return any(MARK_START in passage.text for passage in passages(episode))
 
 
 def _holding_every_word(store: Readable, plan: Plan, where: Filter, total: int) -> int:
@@ -148,22 +145,26 @@ def _as_typed(query: Query) -> Match:
     return Match(tuple(wanted[:MAX_WORDS]), tuple(required[:MAX_WORDS]))
 
 
-def _own_session_notices(store: Readable, query: Query, where: Filter) -> list[str]:
+def _own_session_notices(store: Readable, query: Query, where: Filter) -> list[Notice]:
     if not where.without:
         return []
     own = structs.replace(where, without="", session_id=where.without)
-    notice = "Your own session matches too, and was left out; pass own_session=true to include it."
+    notice = Notice(
+        "query",
+        "Your own session matches too, and was left out; pass own_session=true to include it.",
+    )
     return [notice] if store.count(_as_typed(query), own, 1) else []
 
 
-def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> str:
+def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> Notice:
     if not query.words and not query.phrases:
-        return "The query has no letters or digits, and only those are indexed. Add a word."
+        text = "The query has no letters or digits, and only those are indexed. Add a word."
+        return Notice("query", text)
     if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):
-        return "Every match holds an excluded word. Write a flag in quotes to look for it."
+        text = "Every match holds an excluded word. Write a flag in quotes to look for it."
+        return Notice("query", text)
     unfiltered = Filter(without=where.without)
     if where != unfiltered and (elsewhere := store.count(_as_typed(query), unfiltered)):
-        return (
-            f"Nothing matches within these filters; {counted(elsewhere, 'episode')} outside them."
-        )
+        outside = counted(elsewhere, "episode")
+        return Notice("no-match", f"Nothing matches within these filters; {outside} outside them.")
     return _NOTHING

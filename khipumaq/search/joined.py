@@ -17,7 +17,7 @@ _SAMPLE = 50
 _CARDS_AT_ONCE = 500
 
 
-class Joined:
+class FederatedReader:
     """Nothing of a local-only project is named to the fleet store, unless it has that already.
 
     A key or a session that the fleet store lacks is looked for here, since it may be on its way.

@@ -6,36 +6,76 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from khipumaq import times
-from khipumaq.model import Answer, Origin
+from khipumaq.model import Origin
+from khipumaq.notices import Notice
+from khipumaq.results import Answer, Result
+from khipumaq.search.machines import FleetState
 from khipumaq.search.projects import Projects
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import EVERYTHING, Readable, Tally
 
 STALE_AFTER = timedelta(hours=48)
 _CLOCK_SLACK = timedelta(days=1)
-EMPTY = (
+EMPTY = Notice(
+    "empty",
     "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it, or to"
-    " wait for a sweep that has begun."
+    " wait for a sweep that has begun.",
 )
 
 
-def overview(store: Readable, now: datetime) -> Answer:
+class ProjectCount(Result):
+    project: str
+    count: int
+
+
+class HostCount(Result):
+    host: str
+    count: int
+
+
+class ClientCount(Result):
+    client: str
+    count: int
+
+
+class PersonCount(Result):
+    person: str
+    count: int
+
+
+class Description(Answer):
+    episodes: int
+    sessions: int
+    oldest: str | None
+    newest: str | None
+    last_sweep: str | None
+    projects: list[ProjectCount]
+    hosts: list[HostCount]
+    clients: list[ClientCount]
+    people: list[PersonCount]
+    # None where this machine works alone.
+    fleet: FleetState | None = None
+    # How many lines and files could not be read as written.
+    problems: int = 0
+
+
+def overview(store: Readable, now: datetime) -> Description:
     tallies = store.tally()
     projects = Projects([tally.origin for tally in tallies])
     newest = max((tally.newest for tally in tallies), default=None)
     last_sweep = store.value(LAST_SWEEP)
-    return {
-        "episodes": sum(tally.episodes for tally in tallies),
-        "sessions": store.count_sessions(EVERYTHING),
-        "oldest": min((tally.oldest for tally in tallies), default=None),
-        "newest": newest,
-        "last_sweep": last_sweep,
-        "projects": _counts(tallies, "project", projects.label),
-        "hosts": _counts(tallies, "host", lambda origin: origin.host),
-        "clients": _counts(tallies, "client", lambda origin: origin.client),
-        "people": _counts(tallies, "person", lambda origin: origin.person),
-        "notices": _staleness(newest, last_sweep, now) if newest else [EMPTY],
-    }
+    return Description(
+        episodes=sum(tally.episodes for tally in tallies),
+        sessions=store.count_sessions(EVERYTHING),
+        oldest=min((tally.oldest for tally in tallies), default=None),
+        newest=newest,
+        last_sweep=last_sweep,
+        projects=[ProjectCount(*row) for row in _counts(tallies, projects.label)],
+        hosts=[HostCount(*row) for row in _counts(tallies, lambda origin: origin.host)],
+        clients=[ClientCount(*row) for row in _counts(tallies, lambda origin: origin.client)],
+        people=[PersonCount(*row) for row in _counts(tallies, lambda origin: origin.person)],
+        notices=_staleness(newest, last_sweep, now) if newest else [EMPTY],
+    )
 
 
 class Freshness(NamedTuple):
@@ -55,33 +95,34 @@ def freshness(newest: str, last_sweep: str | None, now: datetime) -> Freshness:
     return Freshness(swept, _is_stale(last_sweep, now))
 
 
-def problems_notice(problems: int) -> str:
+def problems_notice(problems: int) -> Notice:
     what = "line or file" if problems == 1 else "lines or files"
-    return f"{problems:,} {what} could not be read as written: see `khipumaq sweep --all`."
+    text = f"{problems:,} {what} could not be read as written: see `khipumaq sweep --all`."
+    return Notice("bad-lines", text)
 
 
-def sweep_notices(store: Readable, now: datetime) -> list[str]:
+def sweep_notices(store: Readable, now: datetime) -> list[Notice]:
     """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
-    return overview(store, now)["notices"] if _is_stale(store.value(LAST_SWEEP), now) else []
+    return overview(store, now).notices if _is_stale(store.value(LAST_SWEEP), now) else []
 
 
 def _is_stale(ts: str | None, now: datetime) -> bool:
     return ts is None or not times.stamp(now - STALE_AFTER) <= ts <= times.stamp(now + _CLOCK_SLACK)
 
 
-def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[str]:
+def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[Notice]:
     phrase, stale = freshness(newest, last_sweep, now)
     if not stale:
         return []
     if last_sweep is None or _is_stale(last_sweep, now):
-        return [f"Ingestion looks stale: {phrase}. Run `khipumaq sweep`."]
-    swept = f"A sweep {times.age(last_sweep, now)} ago found nothing newer."
-    return [f"Ingestion looks stale: {phrase}. {swept}"]
+        advice = "Run `khipumaq sweep`."
+    else:
+        advice = f"A sweep {times.age(last_sweep, now)} ago found nothing newer."
+    return [Notice("stale", f"Ingestion looks stale: {phrase}. {advice}")]
 
 
-def _counts(tallies: Sequence[Tally], name: str, of: Callable[[Origin], str]) -> list[Answer]:
+def _counts(tallies: Sequence[Tally], of: Callable[[Origin], str]) -> list[tuple[str, int]]:
     counts: Counter[str] = Counter()
     for tally in tallies:
         counts[of(tally.origin)] += tally.episodes
-    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    return [{name: value, "count": count} for value, count in ordered]
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 from msgspec import structs
 
+from khipumaq.notices import Notice
 from khipumaq.search import paths, spelling
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
 from khipumaq.store.document import passages
@@ -38,7 +39,7 @@ class Plan:
     sequence: Clause
     # Some word of the query, as typed, is stored nowhere.
     incomplete: bool
-    notices: list[str]
+    notices: list[Notice]
 
 
 class Planner:
@@ -48,7 +49,7 @@ class Planner:
         self._store, self._where, self._analyzer = store, where, analyzer
         is_narrowed = where != Filter(without=where.without)
         self._none = "Within these filters no episode" if is_narrowed else "No episode"
-        self._notices: list[str] = []
+        self._notices: list[Notice] = []
         self._flags: list[Word] = []
         self._unquoted: list[Word] = []
         self._absent: list[Word] = []
@@ -73,7 +74,9 @@ class Planner:
         words = words if phrases else self._within_budget(words)
         wanted, required = _clauses(words), _clauses(phrases)
         if required and self._quotes_hinder(wanted, phrases):
-            self._notices.append(f"{self._none} holds it all; relaxed so that quotes are optional.")
+            self._notices.append(
+                Notice("query", f"{self._none} holds it all; relaxed so that quotes are optional.")
+            )
             wanted, required = wanted + required, ()
         match = Match(wanted, required, _clauses(query.excluded), weights, self._parts_of(words))
         self._explain(query, match)
@@ -215,7 +218,9 @@ class Planner:
         clauses = list(dict.fromkeys(word.clause for word in words))
         if len(clauses) <= MAX_WORDS:
             return words
-        self._notices.append(f"The query is long, so its {MAX_WORDS} rarest words were used.")
+        self._notices.append(
+            Notice("query", f"The query is long, so its {MAX_WORDS} rarest words were used.")
+        )
         kept = set(
             sorted(clauses, key=lambda clause: self._holders(clause, self._counting_to))[:MAX_WORDS]
         )
@@ -232,12 +237,14 @@ class Planner:
             (map(_quoted, self._absent), f"{none} holds {{}}; relaxed to the other words."),
         ):
             if listed := _listed(names):
-                self._notices.append(sentence.format(listed))
+                self._notices.append(Notice("query", sentence.format(listed)))
         if match.excluded and len(query.text.split()) > _SENTENCE_FROM:
             everything = self._store.count(structs.replace(match, excluded=()), self._where)
             if left_out := everything - self._store.count(match, self._where):
                 words = _listed(map(_quoted, query.excluded))
-                self._notices.append(f"{words} excluded {counted(left_out, 'episode')}.")
+                self._notices.append(
+                    Notice("query", f"{words} excluded {counted(left_out, 'episode')}.")
+                )
 
 
 def _clauses(words: Iterable[Word]) -> tuple[Clause, ...]:

@@ -13,12 +13,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from khipumaq.caller import Caller
 from khipumaq.config import Settings
 from khipumaq.model import Card, Chain, Episode, Member, Origin, Place, Session
+from khipumaq.notices import Notice
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
 from khipumaq.search import cuts
-from khipumaq.search.caller import Caller, starting_folder
+from khipumaq.search.caller import starting_folder
 from khipumaq.search.covered import Covered
 from khipumaq.selection import Privacy, place_of
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
@@ -67,13 +69,16 @@ class Visibility:
                 places.append(place_of(str(folder), self._settings.places.home))
         return tuple(filter(self.privacy.keeps_here, places))
 
-    def notices_of_settings(self) -> list[str]:
+    def notices_of_settings(self) -> list[Notice]:
         """Say what looks mistaken in the settings, but name no project to a shared agent."""
         notices, doubts = self.privacy.notices(), self._settings.doubts
         if notices and self._caller.is_agent and self.withholds_local_only:
             notices = [
-                f"Left out: {counted(len(notices), 'notice')} on entries that look mistaken, since"
-                " they name private projects. Run `khipumaq doctor` in a terminal."
+                Notice(
+                    "settings",
+                    f"Left out: {counted(len(notices), 'notice')} on entries that look mistaken,"
+                    " since they name private projects. Run `khipumaq doctor` in a terminal.",
+                )
             ]
         return [*doubts, *notices]
 

@@ -4,7 +4,7 @@ A secret cannot be recognised once it is cut into words and put in lower case, a
 profile has it. So such a word is shown only if it can still be read in some episode.
 """
 
-from khipumaq.search.reach import Reach
+from khipumaq.app.stores import Stores
 from khipumaq.search.spelling import is_readable
 from khipumaq.slices import slices
 from khipumaq.store.document import passages
@@ -15,19 +15,19 @@ _WORDS_AT_ONCE = 32
 _EPISODES_READ = 8
 
 
-def readable_words(reach: Reach, words: set[str]) -> set[str]:
+def readable_words(stores: Stores, words: set[str]) -> set[str]:
     """Those of these lower-case words that stand in some episode as the caller sees it."""
     analyzer = Analyzer()
     phrases = {word: Phrase(terms) for word in words if (terms := analyzer.terms(word))}
-    found = _found_in(reach.own, phrases, analyzer)
-    if reach.fleet:
+    found = _found_in(stores.own, phrases, analyzer)
+    if stores.fleet:
         # A word that this machine has and does not show may be a secret, so it is not sent.
         others = {
             word: phrase
             for word, phrase in phrases.items()
-            if word not in found and not reach.unfiltered.count(Match(((phrase,),)), EVERYTHING, 1)
+            if word not in found and not stores.local.count(Match(((phrase,),)), EVERYTHING, 1)
         }
-        found |= _found_in(reach.store, others, analyzer)
+        found |= _found_in(stores.store, others, analyzer)
     return found
 
 

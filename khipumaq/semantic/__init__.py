@@ -3,8 +3,14 @@
 from pathlib import Path
 
 from khipumaq.config import Settings
+from khipumaq.results import Result
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+class VectorsMade(Result):
+    model: str
+    vectors: int
 
 
 def model_name(settings: Settings) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import structs
 
 from khipumaq.config import Settings
+from khipumaq.notices import Notice
 from khipumaq.semantic import kind_of, model, model_name, vectors
 from khipumaq.store.protocol import Filter, Readable, Scored
 
@@ -61,7 +62,7 @@ class Meaning:
 
 def meaning_of(
     store: Readable, settings: Settings, text: str, where: Filter
-) -> tuple[Meaning | None, list[str]]:
+) -> tuple[Meaning | None, list[Notice]]:
     """With a notice if the model is missing, or many of the episodes have no vector."""
     try:
         meaning = Meaning(store, settings, text, where)
@@ -70,15 +71,16 @@ def meaning_of(
     return meaning, coverage(meaning.embedded, _count_episodes(store, where), "episodes")
 
 
-def without_model(error: model.ModelError) -> str:
-    return f"Only words were compared, not meanings. {error}"
+def without_model(error: model.ModelError) -> Notice:
+    return Notice("incomplete", f"Only words were compared, not meanings. {error}")
 
 
-def coverage(embedded: int, total: int, things: str) -> list[str]:
+def coverage(embedded: int, total: int, things: str) -> list[Notice]:
     """A notice, if many have no vector."""
-    notice = (
+    notice = Notice(
+        "incomplete",
         f"Only {embedded:,} of {total:,} {things} have a vector yet; the others are"
-        " found by their words alone. `khipumaq embed` makes the rest of a machine's own."
+        " found by their words alone. `khipumaq embed` makes the rest of a machine's own.",
     )
     return [notice] if embedded < _NOTICED_BELOW * total else []
 

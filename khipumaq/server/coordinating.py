@@ -1,21 +1,16 @@
 """The tools that `serve --coordinate` adds. Each docstring is what the model is told."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
+from khipumaq.app import notes_and_claims
 from khipumaq.errors import UsageError
-from khipumaq.here import catch_up
-from khipumaq.knowledge import Desk
-from khipumaq.model import Answer
-from khipumaq.server.calls import Call, answered, caller_of, named
+from khipumaq.results import Result
+from khipumaq.server.calls import Call, Toolset, answered
 
 
-class Coordinating:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-
+class Coordinating(Toolset):
     def remember(
         self,
         text: Annotated[str, Field(description="The decision or fact, with its reason.")] = "",
@@ -27,15 +22,14 @@ class Coordinating:
     ) -> str:
         """Keep a note for this project, which later agents on any machine find with about and
         search."""
-        desk = self._desk_of(call)
+        asking = self._context(call)
 
-        def remembered() -> Answer:
+        def remembered() -> Result:
             if forget and (text or supersedes):
                 raise UsageError("`forget` goes alone. To replace a note, use `supersedes`.")
-            answer = desk.forget(forget) if forget else desk.remember(text, supersedes, private)
-            if answer["shared"]:
-                catch_up(desk.places, desk.asker)
-            return answer
+            if forget:
+                return notes_and_claims.forget_note(asking, forget)
+            return notes_and_claims.remember(asking, text, supersedes, private)
 
         return answered(remembered)
 
@@ -48,9 +42,6 @@ class Coordinating:
     ) -> str:
         """Say that you are working on something in this project. Other agents get no answer on it
         until you release it, disconnect, or call none of these tools for 30 minutes."""
-        desk = self._desk_of(call)
-        return answered(lambda: desk.done(subject) if release else desk.claim(subject))
-
-    def _desk_of(self, call: Call) -> Desk:
-        asker, places = self._desk.asker, self._desk.places
-        return replace(self._desk, asker=named(asker, call), caller=caller_of(asker, places, call))
+        asking = self._context(call)
+        act = notes_and_claims.release if release else notes_and_claims.claim
+        return answered(lambda: act(asking, subject))

@@ -4,19 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from khipumaq.app import insight, queries
 from khipumaq.errors import UsageError
-from khipumaq.knowledge import Knowledge
-from khipumaq.model import Answer
-from khipumaq.search import Criteria
+from khipumaq.results import Result
+from khipumaq.search.filters import Criteria
 from khipumaq.server import fitting
-from khipumaq.server.caller import asking_session
-from khipumaq.server.calls import Call, Reason, answered, asked_by, insight_for
+from khipumaq.server.calls import Call, Reason, Toolset, answered
 
 
-class InsightTools:
-    def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge = knowledge
-
+class InsightTools(Toolset):
     def seen_error(
         self,
         text: Annotated[str, Field(description="What the failing command printed.")],
@@ -34,11 +30,11 @@ class InsightTools:
         """Find this error in other sessions, though paths and numbers differ, with the steps
         that fixed it. Use it when a command fails. Filters are as for search."""
 
-        def found() -> Answer:
+        def found() -> Result:
             criteria = Criteria(scope, since, until, host, client, person, self._session(call))
-            asked = asked_by(self._knowledge, call, override_reason)
-            answer = insight_for(asked).seen_error(text, criteria, min(limit, fitting.MAX_HITS))
-            return fitting.fit_matches(asked.guard(text, answer, scope))
+            asking = self._context(call, override_reason)
+            answer = insight.seen_error(asking, text, criteria, min(limit, fitting.MAX_HITS))
+            return fitting.fit_matches(answer)
 
         return answered(found)
 
@@ -61,17 +57,17 @@ class InsightTools:
     ) -> str:
         """List the latest sessions, or those most like and unlike the given session ids."""
 
-        def listed() -> Answer:
-            asked = asked_by(self._knowledge, call, override_reason)
+        def listed() -> Result:
+            asking = self._context(call, override_reason)
             criteria = Criteria(scope, since, until, host, client, person)
             page = min(limit, fitting.MAX_HITS), offset
             if like or unlike:
-                answer = insight_for(asked).similar(like or (), unlike or (), criteria, *page, lens)
-            elif lens:
+                near = insight.similar(asking, like or (), unlike or (), criteria, *page, lens)
+                return fitting.fit_page(near, near.sessions, offset)
+            if lens:
                 raise UsageError("`lens` weighs a comparison. Give `like` or `unlike` too.")
-            else:
-                answer = asked.sessions(criteria, *page)
-            return asked.guard("", fitting.fit_page(answer, "sessions", offset), scope)
+            latest = queries.sessions(asking, criteria, *page)
+            return fitting.fit_page(latest, latest.sessions, offset)
 
         return answered(listed)
 
@@ -90,16 +86,13 @@ class InsightTools:
     ) -> str:
         """Rank what was done next where other sessions were like a session's last turns."""
 
-        def predicted() -> Answer:
+        def predicted() -> Result:
             if not (named := session or self._session(call)):
                 raise UsageError("This client does not say which session asks. Give `session`.")
-            asked = asked_by(self._knowledge, call, override_reason)
-            answer = insight_for(asked).predict(
-                named, Criteria(scope), turns, horizon, neighbours, limit, at
+            asking = self._context(call, override_reason)
+            answer = insight.next_actions(
+                asking, named, Criteria(scope), turns, horizon, neighbours, limit, at
             )
-            return fitting.fit_list(asked.guard("", answer, scope), "predictions")
+            return fitting.fit_list(answer, answer.predictions, "predictions")
 
         return answered(predicted)
-
-    def _session(self, call: Call) -> str:
-        return asking_session(call.request_context.meta or {}, self._knowledge.places)

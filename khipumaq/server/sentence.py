@@ -1,14 +1,12 @@
 """The one sentence that tells a model about the store, unasked."""
 
 import re
-from dataclasses import replace
+from datetime import datetime
 
 from khipumaq.config import DEFAULT_PERSON
-from khipumaq.errors import KhipumaqError
-from khipumaq.model import Answer
 from khipumaq.patterns import regex
-from khipumaq.search import TRUSTED, Memory
-from khipumaq.search.overview import freshness
+from khipumaq.search.machines import FleetState
+from khipumaq.search.overview import Description, freshness
 from khipumaq.text import counted
 
 # Codex shows no more than this in its first request.
@@ -18,26 +16,27 @@ _MACHINE = regex(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
 _MAX_MACHINES = 20
 
 
-def sentence(memory: Memory, person: str) -> str:
-    """Our own words, numbers and validated names; nothing that the store's text could shape."""
-    try:
-        held = replace(memory, caller=TRUSTED).describe()
-    except (KhipumaqError, OSError):
+def sentence(held: Description | None, person: str, now: datetime) -> str:
+    """Describe the store, or without `held` say that it cannot be read.
+
+    It has only our own words, numbers and validated names, so stored text cannot shape it.
+    """
+    if not held:
         return (
             "khipumaq's store of past coding sessions cannot be read, so its tools will fail:"
             " have the user run `khipumaq describe`, which says what is wrong and how to mend it."
         )
     name = person if _NAME.fullmatch(person) else DEFAULT_PERSON
-    warning = fleet_warning(held["fleet"])
-    if not held["episodes"]:
+    warning = fleet_warning(held.fleet)
+    if not (held.episodes and held.newest):
         return (
             f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"
             f" then search it before asking {name} what happened or was decided{warning}."
         )
-    phrase, stale = freshness(held["newest"], held["last_sweep"], memory.clock())
+    phrase, stale = freshness(held.newest, held.last_sweep, now)
     core = (
-        f"khipumaq holds {counted(held['episodes'], 'episode')} from"
-        f" {counted(held['sessions'], 'past coding session')}, word for word ({phrase}"
+        f"khipumaq holds {counted(held.episodes, 'episode')} from"
+        f" {counted(held.sessions, 'past coding session')}, word for word ({phrase}"
         f"{', so ingestion looks stale' if stale else ''}); search it before asking {name} what"
         " happened or was decided"
     )
@@ -46,20 +45,20 @@ def sentence(memory: Memory, person: str) -> str:
     return f"{core}{further if fits else ''}{warning}."
 
 
-def fleet_warning(fleet: Answer | None) -> str:
+def fleet_warning(fleet: FleetState | None) -> str:
     """The end of the sentence, given the `fleet` of a description."""
     if not fleet:
         return ""
-    if not fleet["address"]:
+    if not fleet.address:
         return "; its settings need mending, as describe tells"
-    if fleet["failure"]:
+    if fleet.failure:
         return "; the fleet store is unreachable or unusable, so these are only this machine's"
-    silent = [machine["name"] for machine in fleet["machines"] if machine["state"] == "silent"]
+    silent = [machine.name for machine in fleet.machines if machine.state == "silent"]
     names = [name for name in silent if _MACHINE.fullmatch(name)][:_MAX_MACHINES]
     if others := len(silent) - len(names):
         names.append(f"{counted(others, 'machine')} that describe names")
     warning = f"; gone silent: {', '.join(names)}" if names else ""
-    if any(chore["state"] != "ok" for chore in fleet["chores"]):
+    if any(chore.state != "ok" for chore in fleet.chores):
         warning += "; its backups need attention, as describe tells"
-    is_filling = fleet["disk"] and fleet["disk"]["filling"]
+    is_filling = fleet.disk and fleet.disk.filling
     return warning + ("; its disk is nearly full" if is_filling else "")

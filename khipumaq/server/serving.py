@@ -15,14 +15,13 @@ from mcp.shared.exceptions import MCPError
 from mcp.types import INVALID_PARAMS, ToolAnnotations
 
 from khipumaq import __version__
-from khipumaq.config import DEFAULT_PERSON, Places, load_settings
-from khipumaq.errors import ConfigError, KhipumaqError
-from khipumaq.here import asker_here
-from khipumaq.knowledge import Desk, Knowledge
-from khipumaq.search import Memory
+from khipumaq.app.context import Context, command_caller
+from khipumaq.app.notes_and_claims import end_connection, renew_claims
+from khipumaq.app.status import greeting
+from khipumaq.caller import Caller
+from khipumaq.errors import KhipumaqError
 from khipumaq.server.coordinating import Coordinating
 from khipumaq.server.insight import InsightTools
-from khipumaq.server.sentence import sentence
 from khipumaq.server.tools import Tools
 
 # A client gives up on a server that is slow to start.
@@ -38,7 +37,7 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class _StrictServer(MCPServer):
     """The SDK drops unknown arguments, so a misnamed filter would silently not apply."""
 
-    desk: Desk
+    connection: Context
     _arguments: dict[str, list[str]] | None = None
 
     async def call_tool(
@@ -55,7 +54,7 @@ class _StrictServer(MCPServer):
         finally:
             if not is_renewed:
                 with suppress(KhipumaqError, OSError):
-                    await asyncio.to_thread(self.desk.touch)
+                    await asyncio.to_thread(renew_claims, replace(self.connection))
 
     async def _require_known(self, name: str, arguments: dict[str, Any]) -> None:
         self._arguments = tools = self._arguments or {
@@ -89,43 +88,38 @@ class _StrictServer(MCPServer):
 
 def serve(environ: Mapping[str, str], coordinate: bool = False) -> None:
     """Answer until standard input closes. Neither the store nor the settings can prevent it."""
-    try:
-        person = load_settings(environ).person
-    except ConfigError:
-        # Every answer has a notice of it.
-        person = DEFAULT_PERSON
-    places = Places(dict(environ))
-    greeting = sentence(Memory(places, seconds=_GREETING_SECONDS), person)
+    start = Context(dict(environ), fleet_seconds=_GREETING_SECONDS)
     server = _StrictServer(
-        "khipumaq", version=__version__, instructions=greeting, log_level="WARNING"
+        "khipumaq", version=__version__, instructions=greeting(start), log_level="WARNING"
     )
-    desk = server.desk = Desk(places, replace(asker_here(places), connection=uuid.uuid4().hex))
-    knowledge = Knowledge(places, asker=desk.asker)
-    tools, insight = Tools(knowledge), InsightTools(knowledge)
+    folder = command_caller(environ).project_folder
+    caller = Caller(folder, project_folder=folder, connection=uuid.uuid4().hex)
+    connection = server.connection = Context(start.environ, caller)
+    tools, insight = Tools(connection), InsightTools(connection)
     server.offer(_READS, tools.search, tools.recall, tools.describe, tools.about)
     server.offer(_READS, insight.seen_error, insight.sessions, insight.predict)
     if coordinate:
-        writing = Coordinating(desk)
+        writing = Coordinating(connection)
         server.offer(_WRITES, writing.remember)
         server.offer(_ADDS, writing.claim)
         for ending in _ENDINGS:
-            signal.signal(ending, lambda number, _: _end_on(number, desk))
+            signal.signal(ending, lambda number, _: _end_on(number, connection))
     try:
         server.run("stdio")
     finally:
-        _leave(desk)
+        _leave(connection)
 
 
-def _leave(desk: Desk) -> None:
+def _leave(connection: Context) -> None:
     # A client that closes the pipe may send a signal a moment later.
     for ending in _ENDINGS:
         signal.signal(ending, signal.SIG_IGN)
     # If this fails, the next question or sweep on this machine ends the claims.
     with suppress(KhipumaqError, OSError):
-        desk.leave()
+        end_connection(replace(connection))
 
 
-def _end_on(number: int, desk: Desk) -> None:
-    _leave(desk)
+def _end_on(number: int, connection: Context) -> None:
+    _leave(connection)
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)

@@ -4,20 +4,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from khipumaq.knowledge import Knowledge
-from khipumaq.model import Answer
-from khipumaq.search import Criteria
+from khipumaq.app import insight, queries, status
+from khipumaq.knowledge.brief import about
+from khipumaq.results import Result
+from khipumaq.search.filters import Criteria
+from khipumaq.search.views import Hits, RecalledEntry, RecalledEpisode
 from khipumaq.server import fitting
-from khipumaq.server.caller import asking_session
-from khipumaq.server.calls import Call, Reason, answered, asked_by, insight_for
+from khipumaq.server.calls import Call, Reason, Toolset, answered
 
 _WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
 
 
-class Tools:
-    def __init__(self, knowledge: Knowledge) -> None:
-        self._knowledge = knowledge
-
+class Tools(Toolset):
     def search(
         self,
         query: Annotated[
@@ -49,16 +47,18 @@ class Tools:
         """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
         paths, edits and errors; also notes, rules and commits. Use it before asking what happened
         or was decided. Hits are snippets; pass a key to recall for the rest."""
-        asked = asked_by(self._knowledge, call, override_reason)
-        meta = call.request_context.meta or {}
-        session = "" if own_session else asking_session(meta, asked.places)
+        session = "" if own_session else self._session(call)
         criteria = Criteria(scope, since, until, host, client, person, session)
-        limit = min(limit, fitting.MAX_HITS)
-        return answered(
-            lambda: fitting.fit_page(
-                asked.search(query, criteria, limit, offset, lens), "hits", offset
+
+        def found() -> Hits:
+            asking, page = (
+                self._context(call, override_reason),
+                (min(limit, fitting.MAX_HITS), offset),
             )
-        )
+            answer = queries.search(asking, query, criteria, *page, lens)
+            return fitting.fit_page(answer, answer.hits, offset)
+
+        return answered(found)
 
     def recall(
         self,
@@ -75,11 +75,15 @@ class Tools:
         """Read one episode: the prompt, the assistant's reply, and the tool calls that led to it.
         Its turn_end is the key of the last reply to that prompt, where the conclusion is."""
 
-        def recalled() -> Answer:
-            asked = asked_by(self._knowledge, call, override_reason)
-            answer = asked.recall(key, min(context, fitting.MAX_NEIGHBOURS))
-            is_episode = "steps" in answer
-            return fitting.fit_episode(answer, part) if is_episode else fitting.fit_entry(answer)
+        def recalled() -> Result:
+            asking = self._context(call, override_reason)
+            match queries.recall(asking, key, min(context, fitting.MAX_NEIGHBOURS)):
+                case RecalledEpisode() as episode:
+                    return fitting.fit_episode(episode, part)
+                case RecalledEntry() as entry:
+                    return fitting.fit_entry(entry)
+                case refused:
+                    return refused
 
         return answered(recalled)
 
@@ -94,13 +98,12 @@ class Tools:
     ) -> str:
         """What the store holds: counts, dates, projects, people, machines, and how fresh it is."""
 
-        def described() -> Answer:
-            asked = asked_by(self._knowledge, call, override_reason)
-            answer = fitting.fit_description(asked.describe())
+        def described() -> Result:
+            asking = self._context(call, override_reason)
+            answer = fitting.fit_description(status.describe(asking))
             if not topology:
                 return answer
-            whole = insight_for(asked).topology(Criteria())
-            shape = asked.guard("", {name: whole[name] for name in (*fitting.SHAPES, "notices")})
+            shape = insight.topology(asking, Criteria(), with_graph=False)
             return fitting.with_topology(answer, shape)
 
         return answered(described)
@@ -115,6 +118,4 @@ class Tools:
     ) -> str:
         """A short, sourced brief from this project's rules, decisions, notes, commits and past
         sessions, and who has claimed the subject now. Use it before you change something."""
-        return answered(
-            lambda: asked_by(self._knowledge, call, override_reason).about(subject, scope)
-        )
+        return answered(lambda: about(self._context(call, override_reason), subject, scope))

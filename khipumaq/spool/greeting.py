@@ -13,14 +13,14 @@ _UNTIL_WRITTEN = (
 )
 
 
-def file() -> str:
+def greeting_file() -> str:
     return os.path.join(state_folder(), "sentence")
 
 
-def read(now: float) -> str:
+def read_greeting(now: float) -> str:
     """The sentence tells ages as they were when it was written, so an old one is dated."""
     try:
-        with open(file(), encoding="utf-8", errors="replace") as saved:
+        with open(greeting_file(), encoding="utf-8", errors="replace") as saved:
             sentence, age = saved.read(2000).strip(), now - os.fstat(saved.fileno()).st_mtime
     except OSError:
         return _UNTIL_WRITTEN

@@ -99,6 +99,6 @@ class Queue:
 INGEST = Queue("ingest")
 SWEEP = Queue("sweep")
 # Apart from ingest, so that a slow network never keeps a turn out of the local store.
-DELIVER = Queue("deliver")
+UPLOAD = Queue("deliver")
 # Apart from both, since it may take hours.
 EMBED = Queue("embed")

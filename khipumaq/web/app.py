@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
@@ -11,6 +10,7 @@ from starlette.types import ASGIApp
 
 from khipumaq.browsing.browser import Browser
 from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
+from khipumaq.results import encode
 from khipumaq.web.guard import Guard, Tokens
 from khipumaq.web.questions import QUESTIONS, Given
 
@@ -58,4 +58,4 @@ def make_app(browser: Browser, tokens: Tokens) -> ASGIApp:
 
 
 def _json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, media_type="application/json")
+    return Response(encode(value), status, media_type="application/json")

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from starlette.datastructures import QueryParams
 
+from khipumaq.app import insight, queries
 from khipumaq.browsing.browser import Browser
 from khipumaq.errors import UsageError
-from khipumaq.model import Answer
-from khipumaq.search import Criteria
+from khipumaq.results import Result
+from khipumaq.search.filters import Criteria
 from khipumaq.store.protocol import LENS_WEIGHTS
 
 
@@ -35,7 +36,7 @@ class Given:
     def criteria(self) -> Criteria:
         names = ("scope", "since", "until", "host", "client", "person")
         scope, since, until, host, client, person = map(self._params.get, names)
-        return Criteria(scope, since, until, host, client, person, asker=self.text("without"))
+        return Criteria(scope, since, until, host, client, person, own_session=self.text("without"))
 
     @property
     def lenses(self) -> dict[str, float]:
@@ -45,26 +46,28 @@ class Given:
             raise UsageError("A lens's weight must be a number. Correct the address.") from None
 
 
-QUESTIONS: dict[str, Callable[[Browser, Given], Answer]] = {
-    "overview": lambda browser, given: browser.overview() | {"lenses": LENS_WEIGHTS},
+QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
+    "overview": lambda browser, given: browser.overview(),
     "search": lambda browser, given: browser.search(
         given.text("q"), given.criteria, *given.page, given.lenses
     ),
     "activity": lambda browser, given: browser.activity(given.criteria, given.text("zone")),
-    "sessions": lambda browser, given: browser.memory.sessions(given.criteria, *given.page),
+    "sessions": lambda browser, given: queries.sessions(
+        browser.context, given.criteria, *given.page
+    ),
     "session": lambda browser, given: browser.session(given.text("id")),
     "thread": lambda browser, given: browser.thread(
         given.text("id"), given.text("agent"), given.number("offset", 0)
     ),
-    "episode": lambda browser, given: browser.memory.recall(given.text("key")),
-    "similar": lambda browser, given: browser.insight.similar(
+    "episode": lambda browser, given: queries.recall(browser.context, given.text("key")),
+    "similar": lambda browser, given: browser.similar(
         given.all("like"), given.all("unlike"), given.criteria, *given.page, given.lenses
     ),
-    "predict": lambda browser, given: browser.insight.predict(
-        given.text("id"), given.criteria, at=given.text("at") or None
+    "predict": lambda browser, given: insight.next_actions(
+        browser.context, given.text("id"), given.criteria, at=given.text("at") or None
     ),
-    "seen": lambda browser, given: browser.insight.seen_error(
-        given.text("text"), given.criteria, 10
+    "seen": lambda browser, given: insight.seen_error(
+        browser.context, given.text("text"), given.criteria, 10
     ),
     "galaxy": lambda browser, given: browser.galaxy(given.criteria),
     "alerts": lambda browser, given: browser.alerts(),

@@ -7,6 +7,7 @@ from khipumaq import __version__, installed
 from khipumaq.config import Places, Settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.installed import Installed
+from khipumaq.notices import Notice
 from khipumaq.private import locked
 from khipumaq.spool.queue import SWEEP
 from khipumaq.windows import WindowsError, windows_side
@@ -50,7 +51,9 @@ def install(
         _schedule(wanted, report)
         _drop_unused_copy(wanted, record, report)
     if (command := program.command_name(places)) != "khipumaq":
-        report.notices.append(f"There is no `khipumaq` command on the PATH. Run it as: {command}")
+        report.notices.append(
+            Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
+        )
     if report.changed and not dry_run:
         SWEEP.add()
         SWEEP.start_worker(ours.python)
@@ -87,11 +90,14 @@ def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> No
         done = apply(setup, wanted, wanted.places, record, report)
         if not done.failures and setup.client != timer.NAME:
             report.clients[setup.client] = list(CLIENTS[setup.client].parts)
-        report.notices += [" ".join(obstacle) for obstacle in done.obstacles]
+        report.notices += [Notice("install", " ".join(obstacle)) for obstacle in done.obstacles]
     if all(setup.client == timer.NAME for setup in setups):
         report.notices.append(
-            "No client was found. Run `khipumaq install` again when you have one;"
-            " `khipumaq install --print` gives the MCP entry for any other."
+            Notice(
+                "install",
+                "No client was found. Run `khipumaq install` again when you have one;"
+                " `khipumaq install --print` gives the MCP entry for any other.",
+            )
         )
     report.ask_for_restart([CLIENTS[name].title for name in report.clients if report.touches(name)])
 
@@ -105,8 +111,11 @@ def _schedule(wanted: Wiring, report: WiringReport) -> None:
             report.cron = line
             where = "put this line in the place of khipumaq's" if present else "add this line"
             report.notices.append(
-                f"There is no user systemd here, so no timer runs. To {every}, {where} with"
-                " `crontab -e`:"
+                Notice(
+                    "install",
+                    f"There is no user systemd here, so no timer runs. To {every}, {where} with"
+                    " `crontab -e`:",
+                )
             )
         return
     try:

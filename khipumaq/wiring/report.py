@@ -1,9 +1,12 @@
 """What `install` or `uninstall` did, or would do."""
 
-from msgspec import Struct
+from msgspec import field
+
+from khipumaq.notices import Notice
+from khipumaq.results import Answer, Result
 
 
-class ReportedChange(Struct):
+class ReportedChange(Result):
     client: str
     # created, updated, removed or started.
     action: str
@@ -13,18 +16,17 @@ class ReportedChange(Struct):
     diff: str | None = None
 
 
-class WiringReport(Struct):
+class WiringReport(Answer):
     dry_run: bool
     changed: bool = False
-    changes: list[ReportedChange] = []
+    changes: list[ReportedChange] = field(default_factory=list)
     # Each client that is wired now, with its parts.
-    clients: dict[str, list[str]] = {}
+    clients: dict[str, list[str]] = field(default_factory=dict)
     # Set where there is no timer and no such line yet.
     cron: str | None = None
     # Whether a sweep was started in the background.
     sweep: bool = False
-    notices: list[str] = []
-    failures: list[str] = []
+    failures: list[str] = field(default_factory=list)
 
     def add(self, change: ReportedChange) -> None:
         self.changed = True
@@ -35,4 +37,6 @@ class WiringReport(Struct):
 
     def ask_for_restart(self, titles: list[str]) -> None:
         if titles and not self.dry_run:
-            self.notices.append(f"Restart these if they are open: {', '.join(titles)}.")
+            self.notices.append(
+                Notice("install", f"Restart these if they are open: {', '.join(titles)}.")
+            )

@@ -10,8 +10,9 @@ from khipumaq import installed, windows
 from khipumaq.config import Places, Settings, load_settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.installed import Installed, Setup
+from khipumaq.notices import Notice
 from khipumaq.private import locked
-from khipumaq.spool import greeting
+from khipumaq.spool.greeting import greeting_file
 from khipumaq.wiring import program, timer, wsl
 from khipumaq.wiring.apply import apply
 from khipumaq.wiring.client import Wiring
@@ -70,7 +71,7 @@ def _remove_our_files(places: Places, record: Installed, report: WiringReport) -
     for folder in (*wants, *reversed(record.made_folders)):
         with suppress(OSError):
             folder.rmdir()
-    for file in (installed.file(places), windows.file(places), Path(greeting.file())):
+    for file in (installed.file(places), windows.file(places), Path(greeting_file())):
         file.unlink(missing_ok=True)
     shutil.rmtree(copy, ignore_errors=True)
 
@@ -79,6 +80,8 @@ def _say_what_is_left(places: Places, report: WiringReport) -> None:
     changed = (name for name in CLIENTS if name != timer.NAME and report.touches(name))
     report.ask_for_restart([CLIENTS[name].title for name in changed])
     if timer.cron_lines(places):
-        report.notices.append("Your crontab still runs the sweep. Remove that with `crontab -e`.")
+        report.notices.append(
+            Notice("install", "Your crontab still runs the sweep. Remove that with `crontab -e`.")
+        )
     if places.store.exists():
-        report.notices.append(f"The store stays: {places.store}")
+        report.notices.append(Notice("install", f"The store stays: {places.store}"))

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from khipumaq.private import is_locked
 from tests.support import isolation
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.home import Home
 
 VERBS = ("Fix", "Cache", "Validate", "Retry", "Log", "Remove", "Batch", "Document")
@@ -48,7 +48,7 @@ def history(count):
 
 
 def build(home, count):
-    checkout = Checkout.new(home)
+    checkout = Clone.new(home)
     checkout.git("fast-import", "--quiet", input="".join(history(count)).encode())
     checkout.git("reset", "--quiet", "--hard")
     return checkout
@@ -106,7 +106,7 @@ def main():
         home = Home(args.keep or scratch)
         isolation.enforce(str(home.path))
         built = home.path / "code/shop"
-        checkout = Checkout(home, built) if built.exists() else build(home, args.count)
+        checkout = Clone(home, built) if built.exists() else build(home, args.count)
         times = measure(checkout, args.count, args.runs)
     print(f"load average: {os.getloadavg()[0]:.1f}")
     for case, each in times.items():

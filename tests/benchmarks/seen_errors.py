@@ -19,11 +19,11 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from khipumaq.app.hints import find_hint
 from khipumaq.config import Places, load_settings
 from khipumaq.insight import reworded
 from khipumaq.insight.derive import derive
 from khipumaq.insight.fixes import Failure
-from khipumaq.insight.hint import hint_for
 from khipumaq.insight.tool_hook import Failed
 from khipumaq.model import Batch
 from khipumaq.semantic.embedding import embed
@@ -79,7 +79,9 @@ def measure(source, target, show):
             kinds = ["all"] + ["recurring"] * bool(sessions)
             kinds += ["recurring from another session"] * bool(sessions - {episode.session_id})
             matches = target.json("seen-error", input=step.output or "none")["matches"]
-            hint = hint_for(Failed("new", "", step.command, step.output, is_certain=True))
+            hint = find_hint(
+                os.environ, Failed("new", "", step.command, step.output, is_certain=True)
+            )
             offered = {"seen-error": matches and matches[0], "hook": hint and hinted(target, hint)}
             offered["by meaning"] = next((m for m in matches if m["matched_by"] == "meaning"), None)
             counts.update((kind, "failures") for kind in kinds)

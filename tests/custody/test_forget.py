@@ -15,7 +15,7 @@ from khipumaq.model import Batch, Card
 from khipumaq.store.contract.samples import HERE, day
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import StoreFile
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
 from tests.support.histories import converse, history_for
@@ -163,7 +163,7 @@ def test_an_opencode_session_goes_with_its_mirror_and_its_subagents(home, is_mir
 
 
 def test_a_text_leaves_notes_in_any_state_ended_claims_and_the_repositorys_cache(home):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     shop.commit("Start", {"CLAUDE.md": f"# Keys\n\nThe key is {PHRASE}.\n"})
     first = shop.json("remember", f"Use {PHRASE}")["id"]
     shop.json("remember", "Use the vault", "--supersedes", first)
@@ -179,7 +179,7 @@ def test_a_text_leaves_notes_in_any_state_ended_claims_and_the_repositorys_cache
 
 
 def test_a_note_that_is_forgotten_by_its_id_is_in_no_byte(home):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     with open_store(home.store, create=True) as idle_reader:
         shop.run("remember", "--forget", shop.json("remember", f"Use {PHRASE}")["id"])
         assert idle_reader.keys("", 1) == []

@@ -4,10 +4,10 @@ import pytest
 
 from khipumaq.errors import FleetError
 from khipumaq.model import Batch, Order, Tombstone
-from khipumaq.store.arango import bulk, forgetting, schema
+from khipumaq.store.arango import bulk, schema
 from khipumaq.store.contract.samples import day
 from tests.arangodb import Fault
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
 from tests.support.fleet import at_request, is_write
 from tests.support.histories import ClaudeHistory
@@ -45,14 +45,14 @@ def test_a_phrase_stays_gone_through_sweeps_an_import_and_a_rollback(
     (laptop, desktop), leak = pair, leaking(f"/srv/{PHRASE}")
     laptop.swept(ClaudeHistory().typed(leak, f"And {PHRASE} again"))
     laptop.swept(leak)
-    shop = Checkout.new(laptop)
+    shop = Clone.new(laptop)
     note = shop.json("remember", f"Use {PHRASE}")["id"]
     shop.run("claim", f"rotating {PHRASE}")
     desktop.sweep()
     assert ("failure", leak.id, True) in cards(desktop)
     if is_ordered:
         desktop.swept(leak)
-        Checkout.new(desktop).run("remember", "Use the vault", "--supersedes", note)
+        Clone.new(desktop).run("remember", "Use the vault", "--supersedes", note)
     desktop.run("snapshot", "export", tmp_path / "old")
     saved = standin.server.snapshot(standin.name)
     assert standin.has_trace_of(PHRASE)
@@ -98,7 +98,7 @@ def test_a_machines_login_cannot_make_another_delete_anything(standin, pair, tmp
     laptop.run("forget", leak.id, "--everywhere", "--yes", *own_login, input=password, code=1)
     with standin.as_machine(laptop) as store:
         with pytest.raises(FleetError):
-            forgetting.give_orders(store.connection, [Order(day(1), leak.id)])
+            store.give_orders([Order(day(1), leak.id)])
         emptied = [note.emptied() for note in store.cards("note", ["n1"])]
         store.put(Batch(tombstones=[Tombstone(leak.id, day(1), ordered=True)], cards=emptied))
     assert standin.documents(schema.ORDERS) == []
@@ -138,7 +138,7 @@ def test_a_login_that_could_give_orders_is_warned_of_until_it_is_added_again(fle
     assert [fleet.administer("add-user", laptop.user)["changed"] for _ in "12"] == [True, False]
     assert laptop.json("check")["notices"] == []
     with fleet.as_machine(laptop) as store, pytest.raises(FleetError):
-        forgetting.give_orders(store.connection, [Order(day(1), "any")])
+        store.give_orders([Order(day(1), "any")])
 
 
 def test_a_session_that_another_machine_stored_first_loses_only_what_this_one_added(standin, pair):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from khipumaq.custody.needle import Needle
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking
 from tests.support.histories import converse, history_for
@@ -221,7 +221,7 @@ def test_a_folder_that_a_session_moved_to_loses_it(home):
 
 
 def test_notes_claims_logs_and_paths_lose_it(home):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     shop.commit("Start", {"CLAUDE.md": f"# Keys\n\nThe key is {PHRASE}.\n"})
     note = shop.json("remember", f"Rotate {PHRASE} monthly")["id"]
     claim = shop.json("claim", f"rotating {PHRASE}")["id"]

@@ -10,7 +10,7 @@ from khipumaq.model import Batch
 from khipumaq.store.arango import schema
 from tests.arangodb import Fault
 from tests.custody.test_redact import BADGE, MARK, as_redacted, telling
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.custody import PHRASE, cards, fixing, ids, leaking, notes
 from tests.support.fleet import at_request, is_write
 from tests.support.home import _frames_in, by_key
@@ -38,7 +38,7 @@ def assert_gone(fleet, machines, expected):
 
 def leak_on(laptop, desktop):
     laptop.swept(telling(Codex()), leaking(f"/srv/{PHRASE}"))
-    Checkout.new(laptop).run("remember", f"Rotate {PHRASE} monthly")
+    Clone.new(laptop).run("remember", f"Rotate {PHRASE} monthly")
     laptop.sweep()
     desktop.sweep()
     assert desktop.has_trace_of(PHRASE)
@@ -157,7 +157,7 @@ def test_what_is_stored_and_unsent_goes_out_masked_by_a_new_pattern(standin, pai
     standin.server.stop()
     session = telling(Codex()).reply("Done.")
     episodes = laptop.swept(session, fixing(Claude().user("Fix"), PHRASE))
-    Checkout.new(laptop).run("remember", f"Rotate {PHRASE} monthly")
+    Clone.new(laptop).run("remember", f"Rotate {PHRASE} monthly")
     laptop.add_settings(BADGE)
     standin.server.start()
     laptop.sweep()
@@ -198,8 +198,8 @@ def test_a_secret_that_was_stored_cut_short_goes_out_masked(standin, pair):
 
 def test_a_repair_does_not_send_again_a_note_that_its_writer_has_redacted(standin, pair):
     laptop, desktop = pair
-    note = Checkout.new(laptop).json("remember", f"Rotate {PHRASE} monthly")["id"]
-    Checkout.new(desktop).run("remember", "Use the vault", "--supersedes", note)
+    note = Clone.new(laptop).json("remember", f"Rotate {PHRASE} monthly")["id"]
+    Clone.new(desktop).run("remember", "Use the vault", "--supersedes", note)
     desktop.sweep()
     laptop.run("redact", PHRASE, "--yes")
     assert desktop.json("check", "--repair")["repaired"] == []

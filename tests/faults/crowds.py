@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from khipumaq.private import locked
-from khipumaq.spool.queue import DELIVER, INGEST
+from khipumaq.spool.queue import INGEST, UPLOAD
 from khipumaq.store.arango import schema
 from tests.faults import judge
 from tests.faults.process import PATIENCE_SECONDS, Process, ending_of
@@ -84,12 +84,12 @@ def _keep_asking(lab, serving, done):
 
 def _wait_for_workers(machine):
     state, deadline = machine.path / ".local/state/khipumaq", time.monotonic() + PATIENCE_SECONDS
-    for queue in (INGEST, DELIVER):
+    for queue in (INGEST, UPLOAD):
         # Not by its lock at first: a worker that finds that taken leaves the work to its holder.
         while list(state.glob(f"queue/{queue.name}/*")):
             assert time.monotonic() < deadline, f"nothing empties the queue {queue.name}"
             time.sleep(0.1)
-    for queue in (INGEST, DELIVER):
+    for queue in (INGEST, UPLOAD):
         with locked(state / f"{queue.name}-worker.lock"):
             pass
 

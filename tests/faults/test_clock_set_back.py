@@ -8,8 +8,9 @@ from unittest import mock
 
 from khipumaq import times
 from khipumaq.private import locked
-from khipumaq.spool import failures, greeting
-from khipumaq.spool.queue import DELIVER
+from khipumaq.spool import failures
+from khipumaq.spool.greeting import greeting_file
+from khipumaq.spool.queue import UPLOAD
 from khipumaq.store.arango import bulk, schema
 from tests.support.transcripts import Claude
 
@@ -38,10 +39,10 @@ def test_the_greeting_is_still_renewed(home):
     home.swept(Claude().turn("walrus", "Done."))
     then = time.time() + YEAR.total_seconds()
     os.utime(home.write(".local/state/khipumaq/describing-is-slow", ""), (then, then))
-    DELIVER.add()
-    DELIVER.start_worker()
+    UPLOAD.add()
+    UPLOAD.start_worker()
     with locked(home.path / ".local/state/khipumaq/deliver-worker.lock"):
-        assert "1 episode" in Path(greeting.file()).read_text()
+        assert "1 episode" in Path(greeting_file()).read_text()
 
 
 def test_a_sweep_that_is_dated_ahead_does_not_pass_for_a_fresh_one(home):

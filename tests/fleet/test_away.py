@@ -12,11 +12,14 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 import trustme
 
-from khipumaq.config import Places
+from khipumaq.app.context import Context
+from khipumaq.app.queries import search
 from khipumaq.errors import SlowError
-from khipumaq.search import Criteria, Memory
-from khipumaq.store.arango import Patience, connect, queries, schema
+from khipumaq.results import as_json
+from khipumaq.search.filters import Criteria
+from khipumaq.store.arango import connect, queries, schema
 from khipumaq.store.arango.connection import Aql
+from khipumaq.store.timeouts import Timeouts
 from tests.arangodb import Fault, Server
 from tests.support.fleet import Fleet, at_request, made_up_password
 from tests.support.mcp_client import Mcp
@@ -82,8 +85,8 @@ def waits(monkeypatch):
     """The patience of each question, which stands in for timing it."""
     given = []
     monkeypatch.setattr(
-        "khipumaq.search.fleet.connect",
-        lambda database, patience: given.append(patience) or connect(database, patience),
+        "khipumaq.store.arango.connect",
+        lambda database, timeouts: given.append(timeouts) or connect(database, timeouts),
     )
     return given
 
@@ -95,7 +98,7 @@ def test_a_silent_server_is_waited_for_once_and_then_only_glanced_at(
     standin.server.fault = lambda request: Fault.HANG if hangs_on in request.body else None
     for _ in range(3):
         assert "does not answer" in laptop.search("walrus")["notices"][0]
-    assert [patience.silence for patience in waits] == [1.2, 0.2, 0.2]
+    assert [timeouts.silence for timeouts in waits] == [1.2, 0.2, 0.2]
     standin.server.fault = lambda request: None
     os.utime(laptop.path / ".local/state/khipumaq/fleet-silent", (0, time.time() - 301))
     assert (laptop.search("walrus")["total"], waits[-1]) == (2, waits[0])
@@ -111,16 +114,16 @@ def test_a_verdict_on_the_database_gives_it_the_time_that_a_sweep_does(
     standin.server.fault = lambda request: None
     laptop.run(*command, code=code)
     laptop.search("walrus")
-    assert [patience.silence for patience in waits] == [1.2, 5, 1.2]
+    assert [timeouts.silence for timeouts in waits] == [1.2, 5, 1.2]
 
 
 def test_a_server_that_hangs_on_searches_alone_is_given_up_on(standin, laptop, waits, monkeypatch):
     standin.server.fault = lambda request: Fault.HANG if b"SEARCH" in request.body else None
-    monkeypatch.setattr("khipumaq.search.reach.USUAL_SECONDS", 2)
+    monkeypatch.setattr("khipumaq.app.stores.USUAL_SECONDS", 2)
     for _ in range(2):
-        answer = Memory(Places(laptop.env), seconds=2).search("walrus", Criteria())
+        answer = as_json(search(Context(laptop.env, fleet_seconds=2), "walrus", Criteria()))
         assert (answer["total"], LOCAL_ONLY in answer["notices"][0]) == (1, True)
-    assert [patience.total for patience in waits] == [2, 1]
+    assert [timeouts.total for timeouts in waits] == [2, 1]
     standin.server.fault = lambda request: None
     laptop.sweep()
     assert (laptop.search("walrus")["total"], waits[-1].silence) == (2, 1.2)
@@ -136,14 +139,14 @@ def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
             answered.set()
 
     standin.server.fault = hold_until_probed
-    with connect(standin.root, Patience(silence=1, answer=60)) as connection:
+    with connect(standin.root, Timeouts(silence=1, answer=60)) as connection:
         assert connection.one(queries.NOW, float) > 0
 
 
 def test_a_query_that_the_server_ends_for_its_time_is_slow_and_not_broken(standin):
     # The time allowed for sending this much lets the server be the first to give up.
     query = Aql("RETURN [SLEEP(60), @padding]", {"padding": "x" * 10**6})
-    with connect(standin.root, Patience(30, answer=0.05)) as connection, pytest.raises(SlowError):
+    with connect(standin.root, Timeouts(30, answer=0.05)) as connection, pytest.raises(SlowError):
         connection.rows(query, object)
 
 
@@ -153,7 +156,7 @@ def test_a_cursor_outlasts_a_batch_that_is_slow_to_arrive(standin):
 
     standin.server.fault = take_most_of_a_minute
     numbers = list(range(2500))
-    with connect(standin.root, Patience(silence=600, answer=60)) as connection:
+    with connect(standin.root, Timeouts(silence=600, answer=60)) as connection:
         assert connection.rows(Aql("FOR n IN @all RETURN n", {"all": numbers}), int) == numbers
 
 

@@ -5,9 +5,8 @@ import shutil
 import pytest
 
 from khipumaq import __version__, times
-from khipumaq.config import Places
-from khipumaq.search import Memory
-from khipumaq.server.sentence import sentence
+from khipumaq.app.context import Context
+from khipumaq.app.status import greeting
 from khipumaq.store.arango import schema
 from tests.support.fleet import Machine, made_up_password
 from tests.support.mcp_client import Mcp
@@ -93,9 +92,7 @@ def test_what_another_machine_wrote_neither_speaks_to_the_model_nor_breaks_a_sea
     server = last_heard(standin, "server", 0)
     with standin.connected() as connection:
         connection.db.collection(schema.MACHINES).insert({"record": {"host": 1}})
-    assert sentence(Memory(Places(server.env)), "Ada").endswith(
-        "; gone silent: 1 machine that describe names."
-    )
+    assert greeting(Context(server.env)).endswith("; gone silent: 1 machine that describe names.")
     assert "\x1b" not in server.run("fleet", "status", color=False).stdout
     assert server.search("walrus")["total"] == 2
 
@@ -113,7 +110,7 @@ def test_disk_use_is_shown_with_a_warning_in_good_time(standin, used, is_warned)
     assert f"{used}.0 of 100 GiB used" in laptop.run("fleet", "status").stdout
     for answer in (described, laptop.sweep()):
         assert ("80.0 of 100 GiB" in " ".join(answer["notices"])) == is_warned
-    assert ("nearly full" in sentence(Memory(Places(laptop.env)), "Ada")) == is_warned
+    assert ("nearly full" in greeting(Context(laptop.env))) == is_warned
 
 
 def test_a_chore_that_fails_or_stops_is_noticed(standin):
@@ -132,7 +129,7 @@ def test_a_chore_that_fails_or_stops_is_noticed(standin):
     assert (state, "vault is down" in notice, password in notice) == ("failed", True, False)
     assert "last succeeded 3 days ago" in notice
     assert "failed  backup" in laptop.run("fleet", "status").stdout
-    assert "backups need attention" in sentence(Memory(Places(laptop.env)), "Ada")
+    assert "backups need attention" in greeting(Context(laptop.env))
     removals = [laptop.json("fleet", "report", "backup", "--remove")["changed"] for _ in range(2)]
     assert (removals, laptop.json("describe")["notices"]) == ([True, False], [])
 

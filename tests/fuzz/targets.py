@@ -12,15 +12,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.config import Database, Places, load_settings
+from khipumaq.app import queries
+from khipumaq.app.context import Context
+from khipumaq.app.keeping import read_snapshot
+from khipumaq.caller import TRUSTED
+from khipumaq.config import Database, load_settings
 from khipumaq.config.writing import write_database
 from khipumaq.custody import snapshot_file
-from khipumaq.custody.importing import Options, import_snapshot
 from khipumaq.custody.local_check import check_local
 from khipumaq.errors import ConfigError, SnapshotError, UsageError
 from khipumaq.ingest import archive, reindex
 from khipumaq.ingest.follow import Follower
-from khipumaq.ingest.job import Job, Progress, Transcript
+from khipumaq.ingest.job import Job, Transcript
 from khipumaq.ingest.keys import StoredKeys
 from khipumaq.ingest.machine import Machine
 from khipumaq.ingest.scrub import Scrubber
@@ -29,10 +32,10 @@ from khipumaq.ingest.stream import Block
 from khipumaq.insight.signature import shared, signature_of
 from khipumaq.knowledge import decisions
 from khipumaq.model import Batch
+from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
-from khipumaq.search.caller import TRUSTED
+from khipumaq.results import encode
 from khipumaq.search.filters import Criteria
-from khipumaq.search.memory import Memory
 from khipumaq.sources.bundle import Bundle
 from khipumaq.sources.table import new_parser
 from khipumaq.store.sqlite import open_store
@@ -120,13 +123,17 @@ def query(home, data):
         home.swept(
             seeds.worked(Claude()), Codex().turn("配置 src/app.py", "Configuration 3fa9c1e2")
         )
-    memory = Memory(Places(home.variables))
     try:
-        answer = memory.search(data.decode(errors="surrogateescape"), Criteria(), highlights=True)
+        answer = queries.search(
+            Context(home.variables),
+            data.decode(errors="surrogateescape"),
+            Criteria(),
+            highlights=True,
+        )
     except UsageError:
         return False
-    hits = msgspec.json.decode(msgspec.json.encode(answer))["hits"]
-    assert len({hit["key"] for hit in hits}) == len(hits) == answer["total"]
+    hits = msgspec.json.decode(encode(answer))["hits"]
+    assert len({hit["key"] for hit in hits}) == len(hits) == answer.total
     for hit in hits:
         assert all(0 <= start < end <= len(hit["snippet"]) for start, end in hit["highlights"])
     return bool(hits)
@@ -185,11 +192,9 @@ def snapshot(home, data):
             lines += line + b"\n"
     writer.add_lines(lines)
     writer.finish()
-    own = load_settings(home.variables)
+    own = Context(home.variables, TRUSTED)
     try:
-        import_snapshot(
-            own, snapshot_file.SnapshotReader(file, "it"), Options(bool, TRUSTED), Progress()
-        )
+        read_snapshot(own, snapshot_file.SnapshotReader(file, "it"), may_remove=bool)
     except SnapshotError:
         assert not home.store.exists()
         return False

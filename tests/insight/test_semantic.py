@@ -4,14 +4,15 @@ import shutil
 
 import pytest
 
-from khipumaq.config import Places
-from khipumaq.doctor import examine
+from khipumaq.app.context import Context
+from khipumaq.app.doctor import diagnose
+from khipumaq.app.insight import seen_error
 from khipumaq.insight import reworded
-from khipumaq.insight.questions import Insight
 from khipumaq.insight.signature import normalised
-from khipumaq.search import Criteria
+from khipumaq.results import as_json
+from khipumaq.search.filters import Criteria
 from khipumaq.semantic import DEFAULT_MODEL
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.failures import FIX, fixed, missing
 from tests.support.home import Home, append
 from tests.support.isolation import HUB_VARIABLES
@@ -110,7 +111,7 @@ def test_a_model_that_is_missing_or_damaged_leaves_the_words(home, model, damage
 
 
 def test_a_commit_among_the_hits_does_not_hide_that_vectors_or_the_model_are_missing(home, model):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     shop.commit("Count the walrus")
     home.swept(Claude(str(shop.path)).turn("walrus", "Tusks."))
     turn_on(home, model)
@@ -149,7 +150,7 @@ def test_a_hook_leaves_the_vectors_to_a_process_in_the_background(tmp_path, mode
 
 def test_doctor_tells_what_semantic_search_lacks(home, model):
     def check():
-        checks = examine(Places(home.env))
+        checks = diagnose(Context(home.env)).checks
         return next(((c.status, c.detail) for c in checks if c.name == "semantic"), None)
 
     home.swept(*sessions())
@@ -235,7 +236,7 @@ def test_a_long_errors_names_are_not_read_anew_for_each_pair_of_lines(home, mode
     embed_everywhere([home], model)
     read = []
     monkeypatch.setattr(reworded, "normalised", lambda name: read.append(name) or normalised(name))
-    answer = Insight(Places(home.env)).seen_error(report("libx"), Criteria())
+    answer = as_json(seen_error(Context(home.env), report("libx"), Criteria()))
     assert (answer["matches"], answer["notices"]) == ([], [])
     assert read
     assert len(read) == len(set(read))
@@ -296,7 +297,7 @@ def test_errors_are_matched_by_words_where_vectors_or_the_model_are_missing(home
     home.swept(earlier)
     turn_on(home, model)
     assert "Only 0 of 1 failures" in home.json("seen-error", DESCRIBED)["notices"][0]
-    assert "1 episode and 1 failure." in str([c.detail for c in examine(Places(home.env))])
+    assert "1 episode and 1 failure." in str([c.detail for c in diagnose(Context(home.env)).checks])
     home.run("embed")
     shutil.rmtree(home.store.parent / "models")
     answer = home.json("seen-error", missing())
@@ -305,7 +306,7 @@ def test_errors_are_matched_by_words_where_vectors_or_the_model_are_missing(home
 
 
 def test_a_match_by_meaning_is_given_over_mcp_and_withheld_if_claimed(home, model):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     home.swept(fixed(Claude(str(shop.path))))
     embed_everywhere([home], model)
     shop.json("claim", "load prices")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.transcripts import Claude
 
 RULES = """\
@@ -54,7 +54,7 @@ def furnish(shop):
 
 @pytest.fixture
 def bare(home):
-    return Checkout.new(home)
+    return Clone.new(home)
 
 
 @pytest.fixture
@@ -77,4 +77,4 @@ def _pair(fleet):
     homes = [fleet.join(host) for host in ("laptop", "desktop")]
     for machine, person in zip(homes, ("Ada", "Bob"), strict=True):
         machine.add_settings(f"[khipumaq]\nperson = {person}")
-    return furnish(Checkout.new(homes[0])), Checkout.new(homes[1], "another-name")
+    return furnish(Clone.new(homes[0])), Clone.new(homes[1], "another-name")

@@ -1,15 +1,18 @@
 import codecs
 import os
 import time
-from dataclasses import replace
 
 import pytest
 
-from khipumaq.config import Places, load_settings
-from khipumaq.knowledge import Asker, Knowledge, history
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.app.context import Context
+from khipumaq.caller import Caller
+from khipumaq.config import load_settings
+from khipumaq.knowledge import history
+from khipumaq.knowledge.asker import Checkout
+from khipumaq.knowledge.brief import about as brief_on
 from khipumaq.knowledge.repository import Repository
-from tests.support.checkout import Checkout, is_empty, sources, texts
+from khipumaq.results import as_json
+from tests.support.checkout import Clone, is_empty, sources, texts
 from tests.support.transcripts import Claude
 from tests.support.workstation import wait_for
 
@@ -107,7 +110,7 @@ def test_history_is_read_again_when_what_was_read_has_been_pruned(bare):
 
 
 def test_worktrees_and_clones_are_one_project_each_with_its_own_files(shop):
-    worktree = Checkout(shop.home, shop.home.path / "elsewhere")
+    worktree = Clone(shop.home, shop.home.path / "elsewhere")
     shop.git("worktree", "add", "-b", "seal", worktree.path)
     worktree.commit("Count the seals", {"AGENTS.md": "Seals bark."})
     for other in (worktree, shop.clone(shop.home, "copy")):
@@ -115,7 +118,7 @@ def test_worktrees_and_clones_are_one_project_each_with_its_own_files(shop):
         assert (brief["project"], len(brief["notes"]), len(brief["episodes"])) == ("shop", 1, 1)
     assert is_empty(shop.about("seals"))
     assert len(worktree.about("seals")["commits"]) == 1
-    namesake = Checkout.new(shop.home, "theirs/shop", "git@git.example:others/shop.git")
+    namesake = Clone.new(shop.home, "theirs/shop", "git@git.example:others/shop.git")
     assert is_empty(namesake.about("idempotency"))
 
 
@@ -212,7 +215,7 @@ def test_without_git_the_rest_still_answers_and_says_so(shop):
 
 
 def test_a_plain_folder_is_a_project_too(home):
-    folder = Checkout(home, home.write("plain/AGENTS.md", "No walrus.").parent)
+    folder = Clone(home, home.write("plain/AGENTS.md", "No walrus.").parent)
     folder.json("remember", "The walrus is gone.")
     brief = folder.about("walrus")
     assert (brief["project"], len(brief["rules"]), len(brief["notes"])) == ("plain", 1, 1)
@@ -243,14 +246,18 @@ def test_a_damaged_cache_is_read_again(shop, kept):
 
 def test_a_read_that_runs_out_of_time_says_so_and_is_finished_in_the_background(bare):
     bare.commit("Feed the walrus", {f"docs/adr/{n:02}.md": f"Seal number {n}." for n in range(60)})
-    asker = Asker(bare.path, "laptop", "0")
-    hurried = Knowledge(Places(bare.home.env), asker=asker, reading_seconds=0)
-    brief = hurried.about("walrus")
+
+    def about(subject, seconds=0):
+        caller = Caller(project_folder=bare.path)
+        asking = Context(bare.home.env, caller, repository_seconds=seconds)
+        return as_json(brief_on(asking, subject))
+
+    brief = about("walrus")
     assert brief["commits"] == []
     assert "40 of the rules and decisions are still being read." in brief["notices"]
     assert "Only 0 of the commits have been read so far." in " ".join(brief["notices"])
-    wait_for(lambda: hurried.about("walrus")["commits"])
-    brief = replace(hurried, reading_seconds=60).about("seal 59")
+    wait_for(lambda: about("walrus")["commits"])
+    brief = about("seal 59", seconds=60)
     assert (texts(brief["decisions"])[0], brief["notices"]) == ("Seal number 59.", [])
 
 
@@ -263,10 +270,10 @@ def test_a_log_that_is_cut_off_keeps_only_whole_commits(bare):
     bare.home.write(stalling, f'#!/bin/sh\ncase "$*" in *%B*) {stall};; esac\nexec "{real}" "$@"\n')
     stalling.chmod(0o755)
     settings = load_settings(bare.home.env | {"PATH": f"{stalling.parent}:{os.environ['PATH']}"})
-    repository = Repository(Whereabouts(Asker(bare.path, "", ""), settings))
+    repository = Repository(Checkout.at(bare.path, settings))
     repository.history.read(time.monotonic() + 3)
-    assert "Only 1 of the commits" in repository.notices(is_about_files=False)[0]
-    Repository(Whereabouts(Asker(bare.path, "", ""), load_settings(bare.home.env))).finish()
+    assert "Only 1 of the commits" in repository.notices(is_about_files=False)[0].text
+    Repository(Checkout.at(bare.path, load_settings(bare.home.env))).finish()
     assert sorted(texts(bare.about("walrus")["commits"])) == [
         "The first walrus",
         "The second walrus",

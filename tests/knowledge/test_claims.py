@@ -3,20 +3,27 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from threading import Barrier
 
 import pytest
 
 from khipumaq import times
-from khipumaq.config import Places, load_settings
+from khipumaq.app import notes_and_claims, queries
+from khipumaq.app.asking import ask
+from khipumaq.app.context import Context
+from khipumaq.caller import Caller
+from khipumaq.config import load_settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.knowledge import Asker, Desk, Knowledge
-from khipumaq.knowledge.asker import Whereabouts
+from khipumaq.ingest.machine import Machine
+from khipumaq.knowledge.asker import Checkout
+from khipumaq.knowledge.brief import about
 from khipumaq.knowledge.subjects import Subject, without_top
 from khipumaq.model import Origin
-from khipumaq.search import Caller, Criteria
+from khipumaq.results import QueryAnswer, Result, as_json
+from khipumaq.search.filters import Criteria
 from khipumaq.store.terms import Analyzer
-from tests.support.checkout import Checkout, is_empty, texts
+from tests.support.checkout import Clone, is_empty, texts
 from tests.support.home import COMMAND
 from tests.support.mcp_client import ToolError
 from tests.support.transcripts import Claude, new_id
@@ -25,20 +32,38 @@ RACERS = 20
 OVERLAPPING = ("src/pay/", "src/pay/retry.py", "src/", "src/pay/*.py")
 
 
+class NewItem(Result):
+    key: str = ""
+    command: str = ""
+
+
+class NewAnswer(QueryAnswer):
+    items: list[NewItem]
+
+
 class Agent:
     """What a server does for one connection, without the seconds that it takes to start one."""
 
     def __init__(self, checkout, **clock):
-        places = Places(checkout.home.env)
-        asker = Asker(checkout.path, "host", "0", "codex", new_id().replace("-", ""))
-        options = {"asker": asker, "caller": Caller(checkout.path), **clock}
-        self.desk, self.ask = Desk(places, **options), Knowledge(places, **options)
+        connection, folder = new_id().replace("-", ""), checkout.path
+        caller = Caller(folder, project_folder=folder, client="codex", connection=connection)
+        self._context = Context(checkout.home.env, caller, as_machine=Machine("host", "0"), **clock)
+
+    def call(self, function, *arguments, **options):
+        return as_json(function(replace(self._context), *arguments, **options))
+
+    def claim(self, subject):
+        return self.call(notes_and_claims.claim, subject)
 
     def search(self, query, scope="all"):
-        return self.ask.search(query, Criteria(scope))
+        return self.call(queries.search, query, Criteria(scope))
+
+    def ask(self, subject, scope=None, items=()):
+        """Put a query that is new to the app, and whose answer would be these items."""
+        return self.call(ask, lambda question: NewAnswer(list(items)), subject, scope)
 
     def is_refused(self, subject):
-        brief = self.ask.about(subject)
+        brief = self.call(about, subject)
         return "withheld" in brief and is_empty(brief)
 
 
@@ -149,7 +174,7 @@ def race(agents, subjects_raced):
     def claim(number):
         barrier.wait()
         try:
-            return agents[number].desk.claim(subjects_raced[number % len(subjects_raced)])
+            return agents[number].claim(subjects_raced[number % len(subjects_raced)])
         except KhipumaqError as error:
             return str(error)
 
@@ -158,7 +183,7 @@ def race(agents, subjects_raced):
 
 
 def test_twenty_machines_race_on_the_fleet_store_and_one_wins(fleet):
-    checkouts = [Checkout.new(fleet.join(f"host{number}")) for number in range(RACERS)]
+    checkouts = [Clone.new(fleet.join(f"host{number}")) for number in range(RACERS)]
     agents = list(map(Agent, checkouts))
     for subjects_raced in (("payment retries",), OVERLAPPING):
         results = race(agents, subjects_raced)
@@ -175,8 +200,9 @@ def test_a_claim_runs_out_by_the_databases_clock_unless_its_holder_calls(standin
     ada, bob = standin_pair
     holder = Agent(ada, clock=lambda: times.now() - timedelta(days=1))
     other = Agent(bob, clock=lambda: times.now() + timedelta(days=1))
-    holder.desk.claim("refunds")
-    for minutes, call in ((29, lambda: holder.search("walrus")), (58, holder.desk.touch)):
+    holder.claim("refunds")
+    renew = partial(holder.call, notes_and_claims.renew_claims)
+    for minutes, call in ((29, lambda: holder.search("walrus")), (58, renew)):
         standin.server.clock_offset = minutes * 60
         assert other.is_refused("refunds")
         call()
@@ -185,7 +211,7 @@ def test_a_claim_runs_out_by_the_databases_clock_unless_its_holder_calls(standin
     standin.server.clock_offset = 89 * 60
     holder.search("walrus")
     assert not other.is_refused("refunds")
-    assert other.desk.claim("refunds")["shared"]
+    assert other.claim("refunds")["shared"]
 
 
 def test_a_claim_runs_out_on_the_local_store_too(shop):
@@ -198,14 +224,17 @@ def test_a_claim_runs_out_on_the_local_store_too(shop):
 def test_with_the_fleet_store_away_a_claim_holds_here_and_is_not_replayed(standin, standin_pair):
     ada, bob = standin_pair
     holder = Agent(ada)
-    holder.desk.claim("payment retries")
+    holder.claim("payment retries")
     standin.server.stop()
-    claim = holder.desk.claim("refunds")
+    claim = holder.claim("refunds")
     assert not claim["shared"]
     assert "on this machine only" in claim["notices"][1]
     assert Agent(ada).is_refused("refunds")
     assert Agent(ada).is_refused("payment retries")
-    assert "Other machines see the claim" in holder.desk.done("payment retries")["notices"][1]
+    assert (
+        "Other machines see the claim"
+        in holder.call(notes_and_claims.release, "payment retries")["notices"][1]
+    )
     standin.server.start()
     ada.json("sweep")
     holder.search("walrus")
@@ -216,7 +245,7 @@ def test_with_the_fleet_store_away_a_claim_holds_here_and_is_not_replayed(standi
 def test_nothing_of_a_local_only_project_reaches_the_fleet(standin, standin_pair):
     ada, _ = standin_pair
     ada.home.add_settings("[sources]\nlocal_only = diary")
-    diary, sent = Checkout.new(ada.home, "diary", remote=None), []
+    diary, sent = Clone.new(ada.home, "diary", remote=None), []
     diary.home.swept(Claude(str(diary.path)).turn("walrus", "Done."))
     standin.server.fault = lambda request: sent.append(repr(request))
     note = diary.json("remember", "The walrus is ill.")
@@ -249,7 +278,7 @@ def test_a_claimed_path_withholds_what_touched_it_however_it_is_asked_for(shop):
         answer = agent.search(words)
         assert (answer["hits"], answer["total"]) == ([], 0)
         assert answer["notices"][0].startswith("A part of the answer is withheld")
-    assert "withheld" not in agent.ask.about("src/refunds.py")
+    assert "withheld" not in agent.call(about, "src/refunds.py")
 
 
 def test_neighbours_notes_and_rules_cannot_be_recalled_around_a_claim(shop):
@@ -257,18 +286,18 @@ def test_neighbours_notes_and_rules_cannot_be_recalled_around_a_claim(shop):
     key = shop.about("midnight")["episodes"][0]["key"]
     shop.json("claim", "payment retries")
     agent = Agent(shop)
-    answer = agent.ask.recall(key, context=1)
+    answer = agent.call(queries.recall, key, context=1)
     assert (answer["before"], len(answer["after"]), len(answer["withheld"])) == ([], 1, 1)
     for group in ("notes", "decisions", "commits", "episodes"):
-        refused = agent.ask.recall(brief[group][0]["key"])
+        refused = agent.call(queries.recall, brief[group][0]["key"])
         assert refused.keys() == {"note", "key", "notices", "withheld"}
 
 
 def test_other_projects_are_unaffected(shop):
-    api = Checkout.new(shop.home, "api", remote=None)
+    api = Clone.new(shop.home, "api", remote=None)
     shop.home.swept(Claude(str(api.path)).turn("Are refunds in the API?", "Yes."))
     shop.json("claim", "refunds")
-    assert "withheld" not in Agent(api).ask.about("refunds")
+    assert "withheld" not in Agent(api).call(about, "refunds")
     assert "withheld" not in Agent(shop).search("refunds", scope="api")
     assert Agent(api).search("refunds", scope="shop")["hits"] == []
     for agent in (Agent(api), Agent(shop)):
@@ -277,21 +306,20 @@ def test_other_projects_are_unaffected(shop):
     api.json("claim", "refunds")
 
 
-def test_any_answer_can_be_passed_through_the_guard(shop):
+def test_a_new_query_cannot_forget_the_claims(shop):
     shop.home.swept(Claude("/srv/api").turn("payment retries", "Done."))
     keys = [hit["key"] for hit in shop.home.search("stall midnight")["hits"]]
     shop.json("claim", "payment retries")
-    ask = Agent(shop).ask
-    listed = ask.guard("", ask.sessions(Criteria()))
+    agent = Agent(shop)
+    listed = agent.call(queries.sessions, Criteria())
     assert [session["project"] for session in listed["sessions"]] == ["api"]
-    answer = ask.guard("timeout", {"matches": [{"key": key} for key in keys], "notices": []})
-    assert (len(keys), len(answer["matches"]), len(answer["withheld"])) == (2, 1, 1)
-    answer = ask.guard("payment retries", {"actions": [{"command": "ls"}], "notices": []})
-    assert answer["actions"] == []
+    answer = agent.ask("timeout", items=[NewItem(key) for key in keys])
+    assert (len(keys), len(answer["items"]), len(answer["withheld"])) == (2, 1, 1)
+    assert agent.ask("payment retries", items=[NewItem(command="ls")])["items"] == []
 
 
 def test_the_persons_commands_show_the_claim_and_still_answer(shop):
-    Agent(shop).desk.claim("payment retries")
+    Agent(shop).claim("payment retries")
     session_id = shop.json("sessions")["sessions"][0]["session_id"]
     for command in (["about", "retries"], ["search", "retries"], ["show", session_id]):
         shown = " ".join(shop.run(*command).stdout.split())
@@ -346,12 +374,12 @@ def test_a_folder_above_the_checkout_or_of_the_system_is_not_the_claimed_one(sho
     assert (answer["total"], answer.get("withheld")) == (2, None)
     assert agent.search("walrus")["hits"] == []
     for path in ("/usr/lib/python3/json/decoder.py", f"{shop.path}/removed.py"):
-        assert "withheld" not in agent.ask.guard(f'File "{path}", line 7', {"notices": []})
+        assert "withheld" not in agent.ask(f'File "{path}", line 7')
 
 
 @pytest.mark.parametrize("cwd", ["/home/bob/src/copy", "C:\\Users\\bob\\src\\copy"])
 def test_a_clone_under_another_name_is_judged_without_the_folder_that_holds_it(bare, cwd):
-    place = Whereabouts(Asker(bare.path, "host", "0"), load_settings(bare.home.env))
+    place = Checkout.at(bare.path, load_settings(bare.home.env))
     origin, claimed = (
         Origin("codex", "Bob", "pc", "", "", "shop", cwd=cwd),
         Subject("src/", Analyzer()),
@@ -362,7 +390,7 @@ def test_a_clone_under_another_name_is_judged_without_the_folder_that_holds_it(b
 
 def test_a_rules_file_is_not_its_namesake_in_a_claimed_folder(shop):
     shop.json("claim", "src/pay/CLAUDE.md")
-    assert texts(Agent(shop).ask.about("Decimal")["rules"]) == [
+    assert texts(Agent(shop).call(about, "Decimal")["rules"]) == [
         "- Prices are Decimal, never float."
     ]
 
@@ -379,13 +407,18 @@ def test_an_episode_is_not_recalled_for_what_it_thought_wrote_or_was_told(bare, 
     bare.home.swept(does(Claude(str(bare.path)).user("Go on")).reply("A walrus."))
     (hit,) = bare.json("search", "walrus")["hits"]
     bare.json("claim", "payment retries")
-    assert Agent(bare).ask.recall(hit["key"]).keys() == {"note", "key", "notices", "withheld"}
+    assert Agent(bare).call(queries.recall, hit["key"]).keys() == {
+        "note",
+        "key",
+        "notices",
+        "withheld",
+    }
 
 
 @pytest.mark.parametrize("scope", ["ALL", " shop", "project:shop", "acme/shop"])
 def test_a_question_is_refused_however_its_scope_is_spelled(shop, scope):
     shop.json("claim", "walrus")
-    assert "withheld" in Agent(shop).ask.guard("walrus", {"notices": []}, scope)
+    assert "withheld" in Agent(shop).ask("walrus", scope)
 
 
 def test_a_claim_released_elsewhere_does_not_return_when_the_fleet_store_is_away(
@@ -393,7 +426,7 @@ def test_a_claim_released_elsewhere_does_not_return_when_the_fleet_store_is_away
 ):
     ada, bob = standin_pair
     holder = Agent(ada)
-    holder.desk.claim("refunds")
+    holder.claim("refunds")
     bob.json("done", "refunds", "--force")
     holder.search("walrus")
     standin.server.stop()
@@ -413,6 +446,6 @@ def test_a_call_that_fails_renews_a_claim_too(standin, standin_pair):
 
 def test_a_nul_in_a_path_is_only_text(shop):
     agent = Agent(shop)
-    assert agent.desk.claim("/srv/a\0b/")["subject"]
+    assert agent.claim("/srv/a\0b/")["subject"]
     assert "withheld" not in Agent(shop).search("/opt/c\0d.py")
-    assert is_empty(agent.ask.about("src/c\0d.py"))
+    assert is_empty(agent.call(about, "src/c\0d.py"))

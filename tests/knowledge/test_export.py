@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from khipumaq.knowledge import decisions
-from tests.support.checkout import Checkout, texts
+from tests.support.checkout import Clone, texts
 from tests.support.home import Home
 
 FILE = ".khipumaq/decisions.md"
@@ -91,7 +91,7 @@ def test_a_note_that_forget_took_leaves_the_file_too(bare):
 
 def test_a_fork_keeps_the_notes_that_came_with_it(bare):
     bare.json("remember", "The walrus is ill.")
-    fork = Checkout.new(bare.home, "fork", remote="git@git.example:zoe/shop.git")
+    fork = Clone.new(bare.home, "fork", remote="git@git.example:zoe/shop.git")
     fork.write(FILE, exported(bare))
     assert texts(fork.about("walrus")["decisions"]) == ["The walrus is ill."]
     assert "walrus" in exported(fork)
@@ -117,7 +117,7 @@ def test_anothers_file_and_a_link_out_of_the_checkout_are_refused(bare):
     theirs = bare.write(FILE, "# Our own decisions\n")
     assert "was not written by khipumaq" in bare.run("export", code=1).stderr
     assert theirs.read_text() == "# Our own decisions\n"
-    other, outside = Checkout.new(bare.home, "other"), bare.home.path / "outside"
+    other, outside = Clone.new(bare.home, "other"), bare.home.path / "outside"
     outside.mkdir()
     (other.path / ".khipumaq").symlink_to(outside)
     assert "leads out of the checkout" in other.run("export", code=1).stderr
@@ -156,7 +156,7 @@ def test_a_link_does_not_choose_which_file_is_written(bare, target):
 
 
 def test_what_was_said_in_a_local_only_folder_is_exported_from_no_clone(bare):
-    private = Checkout.new(bare.home, "drafts")
+    private = Clone.new(bare.home, "drafts")
     bare.home.configure(f"[sources]\nlocal_only = {private.path}\n")
     private.json("remember", "The walrus is ill.")
     private.json("claim", "walrus")

@@ -6,14 +6,14 @@ import pty
 import pytest
 
 from khipumaq.model import NOTE
-from khipumaq.search.reach import WITHHELD
 from khipumaq.store.sqlite import open_store
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.failures import fixed
 from tests.support.home import said
 from tests.support.local_only import OPTION, including_local_only
 from tests.support.transcripts import Claude, Codex
 
+WITHHELD = "Local-only projects are left out, except in their own folders and in a terminal."
 ERROR = "error: the unspeakable rocket is missing"
 
 
@@ -21,7 +21,7 @@ ERROR = "error: the unspeakable rocket is missing"
 def laptop(standin):
     laptop = standin.join("laptop")
     laptop.add_settings("[sources]\nlocal_only = diary")
-    laptop.diary, laptop.shop = (Checkout.new(laptop, name, None) for name in ("diary", "shop"))
+    laptop.diary, laptop.shop = (Clone.new(laptop, name, None) for name in ("diary", "shop"))
     laptop.swept(
         Claude(str(laptop.diary.path)).turn("walrus", "Unspeakable."),
         Claude(str(laptop.shop.path)).turn("walrus", "Public."),
@@ -166,7 +166,7 @@ def test_a_fork_of_a_local_only_session_is_local_only(standin, laptop, copies_hi
 
 
 def test_an_exclusion_hides_from_everyone_until_it_is_lifted(home):
-    diary = Checkout.new(home, "diary", None)
+    diary = Clone.new(home, "diary", None)
     home.swept(
         Claude(str(diary.path)).turn("walrus", "Unspeakable."), Claude().turn("walrus", "Hi.")
     )
@@ -214,7 +214,7 @@ def test_a_project_with_a_masked_name_can_still_be_asked_for(home):
 
 
 def test_superseding_a_masked_note_leaves_its_stored_text(home):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     old = shop.json("remember", "Bob has EMP-123456.")["id"]
     home.configure("[redaction.patterns]\nbadge = EMP-\\d{6}")
     shop.json("remember", "Bob has left.", "--supersedes", old)
@@ -298,7 +298,7 @@ def test_no_name_is_lost_to_a_dash_or_an_escaped_space(home, entries):
 
 def test_a_sweep_tells_of_turns_left_out_for_a_folder_inside_another_project(home):
     home.configure("[sources]\nexclude = api")
-    shop = Checkout.new(home, "shop", None).path
+    shop = Clone.new(home, "shop", None).path
     home.save(Claude(str(shop)).turn("Hello", "Hi.").cd(f"{shop}/apps/api").turn("Fix", "Done."))
     turns, entry = home.sweep()["notices"]
     assert ("1 turn" in turns, "inside the project shop" in entry) == (True, True)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.checkout import Checkout
+from tests.support.checkout import Clone
 from tests.support.failures import FIX, fixed, missing
 from tests.support.mcp_client import Mcp, ToolError
 from tests.support.transcripts import Claude, Codex
@@ -58,7 +58,7 @@ def test_long_fixes_are_cut_to_what_a_client_takes(home):
 
 
 def test_what_is_claimed_is_withheld_by_these_tools_too(home):
-    shop = Checkout.new(home)
+    shop = Clone.new(home)
     folder = str(shop.path)
     earlier = fixed(Claude(folder)).turn("Load the prices again", "The prices load.")
     asking = Claude(folder).turn("Read the prices", "Loaded.")
@@ -79,7 +79,7 @@ def test_what_is_claimed_is_withheld_by_these_tools_too(home):
 
 
 def test_a_cluster_is_withheld_by_the_claims_of_its_own_projects(home):
-    shop, blog = Checkout.new(home), Checkout.new(home, "blog", "https://example.com/ann/blog")
+    shop, blog = Clone.new(home), Clone.new(home, "blog", "https://example.com/ann/blog")
     for checkout, said in ((shop, "walrus tusks"), (blog, "narwhal horns")) * 3:
         home.swept(Claude(str(checkout.path)).turn(said, said))
     shop.json("claim", "walrus tusks")

@@ -10,7 +10,7 @@ from tests.support.mcp_client import Mcp
 REMOTE = "git@git.example:acme/shop.git"
 
 
-class Checkout:
+class Clone:
     def __init__(self, home, path):
         self.home, self.path = home, Path(path)
 
@@ -25,10 +25,10 @@ class Checkout:
 
     def clone(self, home, name):
         self.git("clone", "--quiet", ".", home.path / "code" / name)
-        return Checkout(home, home.path / "code" / name)
+        return Clone(home, home.path / "code" / name)
 
     def inside(self, folder):
-        return Checkout(self.home, self.path / folder)
+        return Clone(self.home, self.path / folder)
 
     def git(self, *words, **options):
         identity = ["-c", "user.name=Tester", "-c", "user.email=tester@example.invalid"]

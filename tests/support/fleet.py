@@ -11,10 +11,11 @@ import zstandard
 
 from khipumaq.config import Database, load_settings
 from khipumaq.config.database import read_address
-from khipumaq.store.arango import ArangoStore, Patience, connect, schema, users
+from khipumaq.store.arango import ArangoStore, connect, schema, users
 from khipumaq.store.arango.connection import Aql
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
+from khipumaq.store.timeouts import Timeouts
 from tests.support.home import Home
 
 
@@ -76,7 +77,7 @@ class Fleet:
 
     @contextmanager
     def connected(self, name=None):
-        with connect(replace(self.root, name=name or self.name), Patience(20, 60)) as connection:
+        with connect(replace(self.root, name=name or self.name), Timeouts(20, 60)) as connection:
             yield connection
 
     @contextmanager
@@ -106,7 +107,7 @@ class Fleet:
     @contextmanager
     def as_machine(self, machine):
         """The store, with that machine's login."""
-        with connect(load_settings(machine.env).database(), Patience(20, 60)) as connection:
+        with connect(load_settings(machine.env).database(), Timeouts(20, 60)) as connection:
             yield ArangoStore(connection)
 
     def drop(self):

@@ -4,27 +4,39 @@ import math
 import random
 from datetime import UTC, datetime, timedelta
 from itertools import combinations, product
-from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from khipumaq.browsing import comparisons, threads
+from khipumaq.app.context import Context
+from khipumaq.app.insight import similar
+from khipumaq.browsing import threads
 from khipumaq.browsing.browser import Browser
 from khipumaq.browsing.layout import galaxy_of
-from khipumaq.config import Places
-from khipumaq.here import asker_here
-from khipumaq.insight.questions import Insight
-from khipumaq.knowledge import Asker
-from khipumaq.search import TRUSTED, Criteria
+from khipumaq.caller import TRUSTED
+from khipumaq.ingest.machine import Machine
+from khipumaq.insight.views import Cluster, EdgeView, Node, Topology
+from khipumaq.results import as_json
+from khipumaq.search.filters import Criteria
+from khipumaq.search.views import SessionView
 from tests.support.transcripts import START, Claude
 
 NOW = START + timedelta(days=30)
 ERROR = "ModuleNotFoundError: No module named 'walrus'"
 
 
+class Page:
+    """A browser whose answers are JSON, as the page gets them."""
+
+    def __init__(self, context):
+        self._browser = Browser(context)
+
+    def __getattr__(self, name):
+        return lambda *arguments: as_json(getattr(self._browser, name)(*arguments))
+
+
 def browser_at(home, now=NOW):
-    return Browser(Places(home.variables), Asker(Path("/"), "here", "0"), lambda: now, TRUSTED)
+    return Page(Context(home.variables, TRUSTED, lambda: now, as_machine=Machine("here", "0")))
 
 
 def test_days_are_the_readers_own_and_count_the_prompt_history(pair):
@@ -90,8 +102,7 @@ def test_a_cowork_task_is_not_offered_to_claude_code_before_it_is_restored(home)
     own, task = Claude().turn("One", "Uno."), Claude("/sessions/otter").turn("Two", "Dos.")
     home.write(f".config/Claude/local-agent-mode-sessions/a/b/local_1/{task.name}", task)
     home.swept(own)
-    places = Places(home.variables)
-    browser = Browser(places, asker_here(places))
+    browser = Page(Context(home.variables))
     assert browser.session(own.id)["resume"].endswith(f"claude --resume {own.id}")
     found = browser.session(task.id)
     assert (found["restore"], found["resume"]) == (f"khipumaq restore {task.id}", None)
@@ -130,15 +141,15 @@ def test_the_galaxy_takes_in_a_new_session(pair):
 
 
 def test_a_kept_space_answers_as_a_fresh_one_does(home, monkeypatch):
-    monkeypatch.setattr(comparisons, "_MANY", 0)
+    monkeypatch.setattr("khipumaq.browsing.browser._MANY", 0)
     browser, sessions = browser_at(home), []
     for words in ("walrus tusk", "walrus herring", "herring net", "tusk net"):
         sessions.append(Claude().user(words).bash(f"ls {words[:4]}").reply(words))
         home.swept(sessions[-1])
         for session, lenses in product(sessions, ({}, {"tool": 9}, {})):
             asked = ([session.id], [], Criteria(), 50, 0, lenses)
-            fresh = Insight(Places(home.variables)).similar(*asked)
-            assert browser.insight.similar(*asked) == fresh
+            fresh = as_json(similar(Context(home.variables), *asked))
+            assert browser.similar(*asked) == fresh
     assert fresh["sessions"]
 
 
@@ -146,22 +157,25 @@ def topology_of(sizes, lone, seed):
     rng = random.Random(seed)
     clusters = [number for number, size in enumerate(sizes) for _ in range(size)] + [None] * lone
     pairs = combinations(range(len(clusters)), 2)
-    return {
-        "nodes": [{"session_id": str(row), "cluster": each} for row, each in enumerate(clusters)],
-        "edges": [
-            {"source": str(one), "target": str(other), "similarity": rng.random()}
+    blank = dict.fromkeys(SessionView.__struct_fields__, "")
+    return Topology(
+        nodes=[
+            Node(**blank | {"session_id": str(row)}, cluster=c) for row, c in enumerate(clusters)
+        ],
+        edges=[
+            EdgeView(str(one), str(other), rng.random(), nearest=True, tree=False)
             for one, other in pairs
             if rng.random() < (0.4 if clusters[one] == clusters[other] else 0.01)
         ],
-        "clusters": [{"id": number} for number in range(len(sizes))],
-    }
+        clusters=[Cluster(number, "", size, [], [], [], "") for number, size in enumerate(sizes)],
+    )
 
 
 @settings(max_examples=40)
 @given(st.lists(st.integers(2, 25), max_size=8), st.integers(0, 4), st.integers(0, 99))
 def test_a_layout_is_repeatable_and_keeps_each_cluster_to_itself(sizes, lone, seed):
-    galaxy = galaxy_of(topology_of(sizes, lone, seed))
-    assert galaxy == galaxy_of(topology_of(sizes, lone, seed))
+    galaxy = as_json(galaxy_of(topology_of(sizes, lone, seed)))
+    assert galaxy == as_json(galaxy_of(topology_of(sizes, lone, seed)))
     for node in galaxy["nodes"]:
         assert math.hypot(*node["at"]) <= 1.001
         for cluster in galaxy["clusters"] if node["cluster"] is not None else ():

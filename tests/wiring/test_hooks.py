@@ -12,7 +12,7 @@ import pytest
 from khipumaq.config import Places
 from khipumaq.private import locked
 from khipumaq.spool import failures, state_folder
-from khipumaq.spool.queue import DELIVER, INGEST, Queue
+from khipumaq.spool.queue import INGEST, UPLOAD, Queue
 from tests.support.home import append, said
 from tests.support.transcripts import Claude, Codex, spawned_by
 from tests.support.workstation import wait_for
@@ -93,12 +93,12 @@ def test_an_item_added_as_the_worker_leaves_is_not_left_behind(home, monkeypatch
 
 
 def test_a_slow_delivery_holds_up_no_ingest_and_gathers_no_processes(wired):
-    delivering = DELIVER.claim()
+    delivering = UPLOAD.claim()
     for number in (1, 2):
         wired.fire("Stop", wired.save(Claude().turn("Question", "Answer.")))
         wired.settle()
         assert len(wired.dump()) == number
-    assert len(DELIVER.entries()) == 1
+    assert len(UPLOAD.entries()) == 1
     os.close(delivering)
 
 

@@ -2,6 +2,5 @@
 
 from khipumaq.store.arango.connection import Connection, connect
 from khipumaq.store.arango.store import ArangoStore, RefusedError
-from khipumaq.store.arango.transport import Patience
 
-__all__ = ["ArangoStore", "Connection", "Patience", "RefusedError", "connect"]
+__all__ = ["ArangoStore", "Connection", "RefusedError", "connect"]

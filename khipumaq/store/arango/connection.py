@@ -10,7 +10,8 @@ from arango.client import ArangoClient
 from khipumaq.config import Database
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import failures
-from khipumaq.store.arango.transport import Patience, Transport
+from khipumaq.store.arango.transport import Transport
+from khipumaq.store.timeouts import Timeouts
 
 Row = TypeVar("Row")
 
@@ -23,15 +24,15 @@ class Aql(NamedTuple):
 
 
 @contextmanager
-def connect(database: Database, patience: Patience) -> Iterator["Connection"]:
+def connect(database: Database, timeouts: Timeouts) -> Iterator["Connection"]:
     """Nothing is sent until something is asked."""
-    with closing(Transport(database, patience)) as transport:
-        yield Connection(database, patience, transport)
+    with closing(Transport(database, timeouts)) as transport:
+        yield Connection(database, timeouts, transport)
 
 
 class Connection:
-    def __init__(self, database: Database, patience: Patience, transport: Transport) -> None:
-        self.database, self.patience, self.transport = database, patience, transport
+    def __init__(self, database: Database, timeouts: Timeouts, transport: Transport) -> None:
+        self.database, self.timeouts, self.transport = database, timeouts, transport
         client = ArangoClient(
             database.url,
             resolver_max_tries=1,
@@ -49,9 +50,9 @@ class Connection:
                     query.text,
                     bind_vars=query.values,
                     memory_limit=_QUERY_MEMORY_BYTES,
-                    max_runtime=self.patience.answer,
+                    max_runtime=self.timeouts.answer,
                     # By default a cursor ends after 30 s, which a batch may take to arrive.
-                    ttl=self.patience.answer,
+                    ttl=self.timeouts.answer,
                     fail_on_warning=True,
                 )
             )

@@ -8,7 +8,6 @@ from khipumaq.store.arango import bulk, failures
 from khipumaq.store.arango.connection import Aql, Connection
 from khipumaq.store.arango.documents import Document
 from khipumaq.store.arango.failures import ServerError
-from khipumaq.store.arango.store import ArangoStore
 
 EPISODES = "episodes"
 RAW = "raw"
@@ -58,13 +57,6 @@ def count(connection: Connection, collection: str) -> int:
         if error.number not in (failures.NO_COLLECTION, failures.FORBIDDEN):
             raise
         return 0
-
-
-def count_waiting(store: ArangoStore) -> int:
-    if not (old := count(store.connection, EPISODES)):
-        return 0
-    imported = store.value(imported_mark(store.connection.database.name)) or ""
-    return max(0, old - (int(imported) if imported.isdecimal() else 0))
 
 
 def list_episodes(connection: Connection) -> list[Listed]:

@@ -7,18 +7,23 @@ A document is changed only if it is as it was read, and a writer that loses a ra
 import random
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import structs
 
+from khipumaq import times
 from khipumaq.errors import AwayError, FleetError
-from khipumaq.model import Batch, Chunk, Session, Tombstone
+from khipumaq.model import Batch, Chain, Chunk, Order, Session, Tombstone
 from khipumaq.store import overwriting, rules
-from khipumaq.store.arango import documents, failures, queries, schema
+from khipumaq.store.arango import bulk, documents, failures, legacy, queries, schema
 from khipumaq.store.arango.connection import Connection
+from khipumaq.store.arango.copies import Copies
 from khipumaq.store.arango.documents import Kept, Kind, Value, digest
+from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.reader import Reader
 from khipumaq.store.arango.table import Table
 from khipumaq.store.arango.workspace import Workspace
+from khipumaq.store.heartbeat import Chore, Disk, Heartbeat, Token
 from khipumaq.store.protocol import Written
 from khipumaq.store.terms import Analyzer
 
@@ -149,6 +154,123 @@ class ArangoStore(Reader):
             raise RefusedError(self.connection, list(table.refused.values()))
         return True
 
+    def readable(self, kind: Kind[Kept]) -> Iterator[Kept]:
+        """Yield the records of one kind, passing over any that cannot be read."""
+        for record in self.connection.rows(queries.records(kind.collection), object):
+            # What one machine wrote badly must not keep the others from searching.
+            with suppress(FleetError):
+                yield self.connection.read(record, kind.record)
+
+    def heartbeats(self) -> list[Heartbeat]:
+        return [beat for beat in self.readable(documents.HEARTBEAT) if _is_time(beat.seen)]
+
+    def chores(self) -> list[Chore]:
+        return [chore for chore in self.readable(documents.CHORE) if _is_time(chore.ts)]
+
+    def remove_chore(self, name: str) -> bool:
+        table = Table(self.connection, documents.CHORE)
+        table.load([name])
+        table.remove(name)
+        table.send_removals()
+        return bool(table.changed)
+
+    def now(self) -> str:
+        """Return the time by the database's clock."""
+        return times.read_time(self.connection.one(queries.NOW, float) / 1000)
+
+    def disk(self) -> Disk | None:
+        """Return the disk use. None under a paid licence, or if only administrators are told."""
+        try:
+            usage = self.connection.db.license().get("diskUsage")
+        except ServerError:
+            return None
+        return self.connection.read(usage, Disk) if usage else None
+
+    def orders(self) -> list[Order]:
+        return list(self.readable(documents.ORDER))
+
+    def give_orders(self, given: Sequence[Order]) -> None:
+        """Store orders, which takes the administrator's login."""
+        table = Table(self.connection, documents.ORDER)
+        table.load(like=given)
+        for order in given:
+            table.set(order)
+        # A writer that was first has given the same order.
+        table.send_writes(Analyzer())
+        if table.refused:
+            raise RefusedError(self.connection, list(table.refused.values()))
+
+    def may_give_orders(self) -> bool:
+        """Whether this login can write orders. It tries to remove one that cannot exist."""
+        try:
+            bulk.remove(self.connection, schema.ORDERS, [{"_key": "none"}])
+        except ServerError as error:
+            if error.status != 403:
+                raise
+            return False
+        return True
+
+    def tombstoned(self) -> set[str]:
+        """Return the ids of the forgotten sessions, without the empty id that notes have."""
+        return {each.session_id for each in self.readable(documents.TOMBSTONE)} - {""}
+
+    def remove_unused_origins(self) -> None:
+        """Remove the origins that no record uses, since they name a project and a folder."""
+        used = set(self.connection.rows(queries.USED_ORIGINS, documents.ORIGIN.record))
+        if not (unused := set(self.readable(documents.ORIGIN)) - used):
+            return
+        table = Table(self.connection, documents.ORIGIN)
+        for origin in unused:
+            table.remove(origin)
+        table.send_removals()
+        # A machine may have been between writing an origin and writing its first episode.
+        table.start_over()
+        keys = {row[0] for row in self.connection.rows(queries.TALLY, tuple[str, int, str, str])}
+        for origin in unused:
+            if documents.origin_key(origin) in keys:
+                table.set(origin)
+        table.send_writes(Analyzer())
+
+    def chains_of_session(self, session_id: str) -> list[Chain]:
+        """Return one session's chains, without listing everyone's."""
+        chains = Table(self.connection, documents.CHAIN).having(
+            "session_ids", session_id, is_list=True
+        )
+        return sorted(chains, key=lambda chain: (chain.modified, chain.id))
+
+    def change_chore(self, name: str, change: Callable[[Chore | None], Chore]) -> None:
+        self.update(documents.CHORE, name, change)
+
+    def change_heartbeat(
+        self, store_id: str, change: Callable[[Heartbeat | None], Heartbeat | None]
+    ) -> bool:
+        return self.update(documents.HEARTBEAT, store_id, change)
+
+    def restore_heartbeat(self, remembered: Heartbeat) -> Heartbeat:
+        """Put back a heartbeat that the database lost. It has no token, so its machine compares."""
+        voided = structs.replace(remembered, token=Token())
+        self.change_heartbeat(voided.store_id, lambda stored: None if stored else voided)
+        return voided
+
+    def readable_chains(self) -> list[Chain]:
+        return list(self.readable(documents.CHAIN))
+
+    def intact_chunk(self, chain_id: str, number: int) -> Chunk | None:
+        """Return a chunk, or None if it is missing or its document cannot be read."""
+        key = documents.digest((chain_id, number))
+        return Copies(self.connection).at(documents.CHUNK, [key])[0].record
+
+    def count_old_episodes(self) -> int:
+        """Count the episodes in khipumaq 0.1's collections."""
+        return legacy.count(self.connection, legacy.EPISODES)
+
+    def count_unimported(self) -> int:
+        """Count those of them that `fleet import-0.1` has yet to bring over."""
+        if not (old := self.count_old_episodes()):
+            return 0
+        imported = self.value(legacy.imported_mark(self.connection.database.name)) or ""
+        return max(0, old - (int(imported) if imported.isdecimal() else 0))
+
     def clear(self) -> None:
         """Remove every record. Only for a database that is thrown away."""
         self._awaited |= {digest(episode): False for episode in self.episodes()}
@@ -179,3 +301,7 @@ def _covers(tombstone: Tombstone, session: Session | None) -> bool:
     if tombstone.sources is None:
         return True
     return session.origin.fingerprint() in tombstone.sources if session else bool(tombstone.sources)
+
+
+def _is_time(text: str) -> bool:
+    return bool(text) and times.read_time(text) == text

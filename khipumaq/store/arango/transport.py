@@ -5,11 +5,10 @@ choose a proxy and the certificates to trust. This one sends a request once, to 
 server only, and turns every failure into a FleetError.
 """
 
-import math
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, NamedTuple
+from typing import Any
 
 import requests
 from arango.http import HTTPClient
@@ -17,27 +16,17 @@ from arango.response import Response
 
 from khipumaq.config import Database
 from khipumaq.store.arango import failures
+from khipumaq.store.timeouts import Timeouts
 
 # Reading from a collection shows that the storage answers too. A missing one is an answer.
 _PROBE = {"query": "FOR d IN kq_schema LIMIT 1 RETURN 1"}
 _SLOWEST_BYTES_PER_SECOND = 20_000
 
 
-class Patience(NamedTuple):
-    """In seconds."""
-
-    # For any sign of life.
-    silence: float
-    # For one answer from a server that shows signs of life, besides the time to send the request.
-    answer: float
-    # For all answers together.
-    total: float = math.inf
-
-
 class Transport(HTTPClient):
-    def __init__(self, database: Database, patience: Patience) -> None:
+    def __init__(self, database: Database, timeouts: Timeouts) -> None:
         failures.check_ca_file(database)
-        self._database, self._patience = database, patience
+        self._database, self._patience = database, timeouts
         self._passwords = list(database.passwords)
         self._waited = 0.0
         # A slow request holds the one connection, so signs of life need another.
@@ -92,16 +81,16 @@ class Transport(HTTPClient):
 
     def _exchange(self, method: str, url: str, **options: Any) -> requests.Response:
         """Waits for a slow answer as long as the server answers a trivial query meanwhile."""
-        patience, began = self._patience, time.monotonic()
-        limit = patience.answer + len(options.get("data") or b"") / _SLOWEST_BYTES_PER_SECOND
-        deadline = began + min(limit, patience.total - self._waited)
+        timeouts, began = self._patience, time.monotonic()
+        limit = timeouts.answer + len(options.get("data") or b"") / _SLOWEST_BYTES_PER_SECOND
+        deadline = began + min(limit, timeouts.total - self._waited)
         reply = self._start(self._requests, method, url, {"timeout": limit, **options})
-        while not wait([reply], patience.silence / 4).done:
+        while not wait([reply], timeouts.silence / 4).done:
             if time.monotonic() > deadline:
                 raise failures.slow(self._database)
             cursor = f"{self._database.url}/_db/{self._database.name}/_api/cursor"
             probe = self._start(self._probes, "post", cursor, {"timeout": limit, "json": _PROBE})
-            done = wait([reply, probe], patience.silence * 3 / 4, FIRST_COMPLETED).done
+            done = wait([reply, probe], timeouts.silence * 3 / 4, FIRST_COMPLETED).done
             if reply not in done and (not done or probe.exception()):
                 raise failures.silent(self._database)
         self._waited += time.monotonic() - began

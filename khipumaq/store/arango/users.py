@@ -104,5 +104,5 @@ def _record(system: Connection, agent: _Agent) -> None:
 
 def is_password(system: Connection, user: str, password: str) -> bool:
     login = replace(system.database, user=user, passwords=(password,))
-    with connect(login, system.patience) as connection:
+    with connect(login, system.timeouts) as connection:
         return connection.transport.is_password_right()

@@ -1,0 +1,48 @@
+"""The command that checks each link from a client's hook to the store."""
+
+from dataclasses import replace
+from functools import partial
+
+from msgspec import structs
+
+from khipumaq import installed
+from khipumaq.app.context import Context, command_caller
+from khipumaq.app.status import describe
+from khipumaq.caller import TRUSTED
+from khipumaq.config import Settings
+from khipumaq.doctor import semantic, storage, wiring
+from khipumaq.doctor.check import Check, Diagnosis, failed
+from khipumaq.errors import ConfigError
+from khipumaq.notices import Notice
+from khipumaq.search.visibility import Visibility
+from khipumaq.store.sqlite import open_store
+from khipumaq.wiring.program import command_name
+
+
+def diagnose(context: Context) -> Diagnosis:
+    """Run every check. It changes nothing, and one broken link does not hide the others."""
+    places, record = context.places, installed.load(context.places)
+
+    def find_mistakes() -> list[Notice]:
+        with open_store(places.store) as local:
+            caller = command_caller(context.environ)
+            return Visibility(context.settings, caller, local).notices_of_settings()
+
+    usable: Settings | None
+    try:
+        settings = usable = context.settings
+        config = storage.config(settings, find_mistakes)
+    except ConfigError as error:
+        settings, usable = Settings(places), None
+        config = failed("config", str(error), f"Edit {places.config_file}.")
+    held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
+    stored = [storage.transcripts(settings), *storage.store(places, usable, record.minutes, held)]
+    checks = [config, *stored, *semantic.checks(settings), *wiring.checks(settings, record)]
+    is_healthy = all(check.status != "failed" for check in checks)
+    return Diagnosis(is_healthy, [_runnable(check, command_name(places)) for check in checks])
+
+
+def _runnable(check: Check, command: str) -> Check:
+    if not check.fix or not check.fix.startswith("khipumaq "):
+        return check
+    return structs.replace(check, fix=command + check.fix.removeprefix("khipumaq"))

@@ -1,0 +1,295 @@
+"""The commands that read transcripts, and the steps that follow every change of the store."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import structs
+
+from khipumaq import backup, installed, semantic, times
+from khipumaq.app.context import Context
+from khipumaq.config import Settings
+from khipumaq.errors import BackupError, ConfigError, UsageError
+from khipumaq.ingest import mending
+from khipumaq.ingest.discover import discover
+from khipumaq.ingest.job import Found, Job, Report
+from khipumaq.ingest.mending import mended
+from khipumaq.ingest.push import Delivery, push
+from khipumaq.ingest.sweep import read_changed
+from khipumaq.model import Problem
+from khipumaq.notices import Notice, distinct
+from khipumaq.private import is_locked, locked
+from khipumaq.progress import Progress
+from khipumaq.results import Answer, Result, Upload
+from khipumaq.semantic import VectorsMade
+from khipumaq.spool.failures import recorded
+from khipumaq.spool.queue import EMBED, UPLOAD
+from khipumaq.store.cards import DERIVED, changes_since
+from khipumaq.store.local import LAST_SWEEP
+from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite.connection import damage_mark
+
+if TYPE_CHECKING:
+    from khipumaq.search.visibility import Visibility
+
+# How long the timer's sweep may spend on vectors.
+_SERVICE_SECONDS = 600
+
+
+class Ingested(Answer):
+    files: int
+    unchanged: int
+    excluded: int
+    episodes: int
+    problems: list[Problem]
+    # None where there is no fleet, or the upload was left to the background.
+    fleet: Upload | None
+
+
+class Reindexed(Result):
+    files: int
+    episodes: int
+
+
+class Followup(NamedTuple):
+    """What the steps after an ingest have to report."""
+
+    notices: list[Notice]
+    # None where nothing was uploaded.
+    delivery: Delivery | None = None
+
+    @property
+    def upload(self) -> Upload | None:
+        return self.delivery.view if self.delivery else None
+
+    def all_notices(self, advice: str = "") -> list[Notice]:
+        """With the upload's notices. `advice` follows its failure, if it failed."""
+        if not self.delivery:
+            return self.notices
+        return self.notices + self.delivery.failure_notices(advice) + self.delivery.notices
+
+
+def after_ingest(context: Context, later: bool = False, compare: bool = False) -> Followup:
+    """Back up what has changed, derive from it, upload it, and refresh the greeting.
+
+    With `later`, the last two are only queued, so that the network cannot keep a client waiting.
+    With `compare`, the upload sends whatever the fleet store lacks, however old.
+    It may fork, so no store may be open in this process.
+    """
+    settings = context.settings
+    notices = backup.update(settings)
+    if later:
+        UPLOAD.add()
+    mended(settings, Progress(), lambda: _derive(settings))
+    if later:
+        return Followup(notices)
+    delivery = upload(context, compare) if settings.database_section else None
+    if installed.file(context.places).exists():
+        # Most machines that run a command by hand have no greeting, and its code is slow to load.
+        from khipumaq.app.status import save_greeting
+
+        save_greeting(context)
+    return Followup(notices, delivery)
+
+
+def upload(context: Context, compare: bool = False) -> Delivery:
+    """Send the outbox to the fleet store. A failure is in the result, and is not raised."""
+    settings, progress = context.settings, context.progress
+    progress.stage("Sending")
+    delivery = mended(
+        settings, progress, lambda: push(settings, context.machine, progress, compare)
+    )
+    # A push may have obeyed orders or renamed chains, and a rebuilt store needs its latest token.
+    delivery.notices += backup.update(settings) if settings.database_section else []
+    return delivery
+
+
+def upload_in_background(context: Context) -> None:
+    if context.settings.database_section:
+        UPLOAD.add()
+        UPLOAD.start_worker()
+
+
+def sweep(context: Context, thorough: bool = False, restored: Path | None = None) -> Ingested:
+    """Read what is new in every transcript. `restored` is another store's backup to take first."""
+    if restored:
+        _take_in_backup(context, restored)
+    report = read_everything(context, thorough)
+    followup = after_ingest(context, compare=thorough)
+    report.notices += _notices_of_settings(context) + backup.take_news(context.places)
+    return _ingested(context, report, followup)
+
+
+def after_sweep(context: Context) -> None:
+    """Do the chores that only a sweep has time for, once its result has been shown."""
+    settings = context.settings
+    if any(context.places.claim_holders.glob("*")):
+        from khipumaq.app.notes_and_claims import end_abandoned_claims
+
+        end_abandoned_claims(context)
+    # systemd ends whatever the timer's sweep leaves behind, so that makes some vectors itself.
+    if settings.semantic and _is_service() and not is_locked(semantic.lock_file(settings)):
+        with recorded("making vectors"):
+            from khipumaq.semantic.embedding import embed
+
+            embed(settings, seconds=_SERVICE_SECONDS)
+
+
+def read_everything(context: Context, thorough: bool = False) -> Report:
+    """Repair the store if need be, read every transcript, and back that up, under one lock."""
+    settings, places, progress = context.settings, context.places, context.progress
+    job = Job(settings, context.machine, thorough)
+    progress.stage("Reading", in_bytes=True)
+    # Two sweeps at once would be correct, but each would do all the work.
+    with locked(places.sweep_lock, progress.waiting):
+        is_due = thorough or mending.is_examination_due(places)
+        notices = mending.mend(settings, progress, is_due or mending.is_small(places))
+        report = mended(settings, progress, lambda: _read_all(job, progress), has_lock=True)
+        was_marked = damage_mark(places.store).exists()
+        copied = backup.update(settings, is_due)
+        if damage_mark(places.store).exists() and not was_marked:
+            # Copying has met the damage.
+            notices += mending.mend(settings, progress)
+            report.add(_read_all(job, progress))
+            copied = backup.update(settings)
+        if is_due:
+            mending.note_examined(places)
+    report.notices = [*backup.take_news(places), *notices, *report.notices, *copied]
+    return report
+
+
+def ingest(context: Context, job: Job, found: Found, later: bool = False) -> Ingested:
+    """Read what is new in these files. With `later`, the upload is left to the background."""
+    report = read_files(context, job, found)
+    followup = Followup([]) if job.dry_run else after_ingest(context, later)
+    if later and not job.dry_run:
+        upload_in_background(context)
+    return _ingested(context, report, followup)
+
+
+def read_files(context: Context, job: Job, found: Found) -> Report:
+    """Read these files, after repairing the store if need be. Call `after_ingest` next."""
+    settings, progress, notices = context.settings, context.progress, []
+    progress.stage("Reading", in_bytes=True)
+    if job.dry_run:
+        return read_changed(job, found, progress)
+    if mending.needs_mending(settings):
+        with locked(context.places.sweep_lock, progress.waiting):
+            notices = mending.mend(settings, progress)
+    report = mended(settings, progress, lambda: read_changed(job, found, progress))
+    report.notices += notices
+    return report
+
+
+def reindex(context: Context) -> Reindexed:
+    """Make everything that is derived again. It needs no settings, and nothing new is sent."""
+    from khipumaq.ingest.reindex import rebuild_episodes
+    from khipumaq.insight.derive import derive
+
+    context.progress.stage("Rebuilding")
+    result = Reindexed(*rebuild_episodes(context.places, context.progress))
+    derive(context.places, anew=True)
+    return result
+
+
+def make_vectors(context: Context) -> VectorsMade:
+    """Fetch semantic search's model, and make the vectors that are missing."""
+    from khipumaq.semantic import embedding
+
+    settings, progress = context.settings, context.progress
+    if not settings.semantic:
+        raise ConfigError(
+            "Semantic search is off. Put `semantic = yes` under [khipumaq] in"
+            f" {context.places.config_file}."
+        )
+    progress.stage("Embedding")
+    progress.start(sum(embedding.waiting(settings).values()))
+    made = embedding.embed(settings, progress.advance, progress.waiting)
+    upload_in_background(context)
+    return VectorsMade(semantic.model_name(settings), made)
+
+
+def _read_all(job: Job, progress: Progress) -> Report:
+    places = job.settings.places
+    report = read_changed(job, discover(job.settings), progress)
+    if places.store.with_name("set-aside").exists():
+        from khipumaq.ingest.lost_lines import keep_outlines
+
+        report.notices += keep_outlines(places)
+    with open_store(places.store, create=True) as store:
+        if job.thorough:
+            report.problems += store.problems()
+        store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))
+    return report
+
+
+def _take_in_backup(context: Context, folder: Path) -> None:
+    """Take another store's backup into this store. The backup is only read."""
+    from khipumaq.ingest.rebuilding import rebuild
+
+    settings, progress = context.settings, context.progress
+    progress.stage("Restoring")
+    copy = backup.Copy(folder)
+    try:
+        if not (copy.header() or copy.has_records()):
+            inside = ", ".join(str(file.parent) for file in sorted(folder.glob("*/backup.json")))
+            advice = f"Give one of: {inside}." if inside else "Give a folder with a `backup.json`."
+            raise UsageError(f"{folder} is not one store's backup. {advice}")
+        with locked(settings.places.sweep_lock, progress.waiting):
+            rebuild(settings, f"The backup {folder} was taken in.", None, progress, copy)
+    except (OSError, BackupError) as error:
+        raise BackupError(f"Could not restore {folder}: {error}") from None
+
+
+def _derive(settings: Settings) -> None:
+    """Derive what is quick to, and leave the vectors to a process in the background."""
+    with open_store(settings.places.store) as store:
+        is_behind = bool(changes_since(store, DERIVED, 1))
+    if is_behind:
+        from khipumaq.insight import derive, tool_hook
+
+        derive.derive(settings.places)
+        tool_hook.tidy(time.time())
+    if settings.semantic and not _is_service():
+        EMBED.add()
+        EMBED.start_worker()
+
+
+def _is_service() -> bool:
+    return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+
+
+def _ingested(context: Context, report: Report, followup: Followup) -> Ingested:
+    problems = sorted(set(report.problems), key=lambda problem: (problem.file, problem.line))
+    if problems:
+        # A transcript's path often holds the name of its project, which may be local-only.
+        with _visibility(context) as rules:
+            problems = [structs.replace(each, file=rules.file(each.file)) for each in problems]
+    return Ingested(
+        files=report.files,
+        unchanged=report.unchanged,
+        excluded=report.excluded,
+        episodes=report.episodes,
+        problems=problems,
+        fleet=followup.upload,
+        notices=distinct(report.notices + followup.all_notices()),
+    )
+
+
+def _notices_of_settings(context: Context) -> list[Notice]:
+    if not context.settings.entries:
+        return list(context.settings.doubts)
+    with _visibility(context) as rules:
+        return rules.notices_of_settings()
+
+
+@contextmanager
+def _visibility(context: Context) -> Iterator["Visibility"]:
+    # It loads the redaction rules, which a sweep with nothing new does without.
+    from khipumaq.search.visibility import Visibility
+
+    with open_store(context.places.store) as local:
+        yield Visibility(context.settings, context.caller, local)

@@ -1,0 +1,237 @@
+"""The queries that compare failures and sessions. NumPy is loaded only where one needs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from khipumaq.app.asking import Question, ask_within
+from khipumaq.app.context import Context
+from khipumaq.app.stores import Stores
+from khipumaq.errors import UsageError
+from khipumaq.insight import predict
+from khipumaq.insight.seen import Seen, seen_before
+from khipumaq.insight.signature import signature_of
+from khipumaq.insight.views import (
+    NO_CAUSE,
+    NOTHING_COMPARABLE,
+    FailureMatches,
+    Predictions,
+    SimilarSessions,
+    Topology,
+    match_view,
+    neighbour_view,
+    prediction_view,
+)
+from khipumaq.model import Episode, Session
+from khipumaq.notices import Notice
+from khipumaq.search import lookup
+from khipumaq.search.filters import Criteria, page_of, require_range
+from khipumaq.search.find import lens_weights
+from khipumaq.search.views import session_view
+from khipumaq.search.words import readable_words
+from khipumaq.store.protocol import Filter, Readable
+from khipumaq.text import counted, encodable
+
+if TYPE_CHECKING:
+    from khipumaq.insight.reworded import Reworded
+    from khipumaq.insight.space import Space
+
+# Of more sessions, the latest are compared.
+MAX_SESSIONS = 20_000
+MAX_EXAMPLES = 20
+
+# Reads the profiles of these sessions into a space, with notices of what that lacks.
+Gather = Callable[
+    [Stores, Sequence[Session], Filter, Mapping[str, float]], tuple["Space", list[Notice]]
+]
+
+
+def gather_space(
+    stores: Stores, sessions: Sequence[Session], where: Filter, weights: Mapping[str, float]
+) -> tuple["Space", list[Notice]]:
+    from khipumaq.insight.gathering import gather
+
+    return gather(stores.store, stores.settings, sessions, where, weights)
+
+
+def seen_error(
+    context: Context, text: str, criteria: Criteria, limit: int = 5, by_meaning: bool = True
+) -> FailureMatches:
+    """Find the earlier failures that are close to an error, each with what fixed it."""
+    require_range("limit", limit, 1, 100)
+    if not (text := encodable(text)).strip():
+        raise UsageError("The error is empty. Give the text that the command printed.")
+
+    def answer_to(question: Question, where: Filter) -> FailureMatches:
+        stores = question.stores
+        # What is stored was redacted, and only hashes of parts of this are looked up.
+        redacted, store = stores.visibility.redactor.text(text), stores.store_for(where)
+        asked = signature_of(redacted)
+        found: list[Seen | Reworded] = [*seen_before(store, asked, where)]
+        notices = [] if asked.telling else [NO_CAUSE]
+        if by_meaning and stores.settings.semantic and asked.lines:
+            from khipumaq.insight.reworded import reworded
+
+            more, notices = reworded(store, stores.settings, redacted, asked, where)
+            by_words = {each.card.id for each in found}
+            found += (each for each in more if each.card.id not in by_words)
+        matches = [match_view(each, question.projects) for each in found[:limit]]
+        return FailureMatches(len(found), matches, notices=notices)
+
+    return ask_within(context, criteria, answer_to, FailureMatches, subject=text)
+
+
+def similar(
+    context: Context,
+    like: Sequence[str],
+    unlike: Sequence[str],
+    criteria: Criteria,
+    limit: int = 50,
+    offset: int = 0,
+    lenses: Mapping[str, float] | None = None,
+    gather: Gather = gather_space,
+) -> SimilarSessions:
+    """List the sessions that are most like some and least like others."""
+    from khipumaq.insight.similar import neighbours
+
+    page = page_of(limit, offset)
+    if len(like) + len(unlike) > MAX_EXAMPLES:
+        raise UsageError(f"Give at most {MAX_EXAMPLES} sessions to compare with.")
+    weights = lens_weights(lenses or {})
+
+    def answer_to(question: Question, where: Filter) -> SimilarSessions:
+        near, far = (_named(question.store, ids) for ids in (like, unlike))
+        if both := near.keys() & far.keys():
+            raise UsageError(f"The session {min(both)} is given as both like and unlike. Choose.")
+        latest, notices = _latest(question.store, where, MAX_SESSIONS)
+        rows = list(({row[0].session_id: row for row in latest} | near | far).values())
+        row_of = {session.session_id: number for number, (session, _) in enumerate(rows)}
+        space, more = gather(question.stores, [session for session, _ in rows], where, weights)
+        found = neighbours(space, [row_of[i] for i in near], [row_of[i] for i in far])
+        views = [
+            neighbour_view(n, session_view(*rows[n.row], question.projects)) for n in found[page]
+        ]
+        next_offset = page.stop if found[page.stop :] else None
+        return SimilarSessions(len(found), next_offset, views, notices=notices + more)
+
+    is_named = bool(like or unlike)
+    return ask_within(context, criteria, answer_to, SimilarSessions, names_sessions=is_named)
+
+
+def next_actions(
+    context: Context,
+    session_id: str,
+    criteria: Criteria,
+    turns: int = 2,
+    horizon: int = 1,
+    neighbours: int = 30,
+    limit: int = 5,
+    at: str | None = None,
+) -> Predictions:
+    """Rank what was done next where other sessions were like this one's last turns."""
+    require_range("turns", turns, 1, 10)
+    require_range("horizon", horizon, 1, 10)
+    require_range("neighbours", neighbours, 1, 200)
+    require_range("limit", limit, 1, 50)
+
+    def answer_to(question: Question, where: Filter) -> Predictions:
+        store = question.store
+        session, _ = lookup.session_by_id(store, session_id)
+        last = predict.last_turns(store, _keys_up_to(store, session, at), turns)
+        where = structs.replace(where, without=session.session_id)
+        found, notices = _predictions(question.stores, last, where, horizon, neighbours)
+        return Predictions(
+            session_id=session.session_id,
+            after=last[-1].key if last else None,
+            predictions=[prediction_view(each, question.projects) for each in found[:limit]],
+            notices=notices + ([] if found else [NOTHING_COMPARABLE]),
+        )
+
+    return ask_within(context, criteria, answer_to, Predictions, names_sessions=True)
+
+
+def topology(
+    context: Context,
+    criteria: Criteria,
+    neighbours: int = 5,
+    limit: int = 10_000,
+    lenses: Mapping[str, float] | None = None,
+    with_graph: bool = True,
+) -> Topology:
+    """Find clusters of sessions, and the bridges and gaps between projects."""
+    from khipumaq.insight.topology import topology_of
+
+    require_range("neighbours", neighbours, 1, 20)
+    require_range("limit", limit, 1, MAX_SESSIONS)
+    weights = lens_weights(lenses or {})
+
+    def answer_to(question: Question, where: Filter) -> Topology:
+        stores = question.stores
+        rows, notices = _latest(stores.store, where, limit)
+        space, more = gather_space(stores, [session for session, _ in rows], where, weights)
+        sessions = [session_view(*row, question.projects) for row in rows]
+        answer = topology_of(space, sessions, neighbours, partial(_fit_to_show, stores))
+        answer.notices = notices + more
+        return answer if with_graph else structs.replace(answer, nodes=[], edges=[])
+
+    return ask_within(context, criteria, answer_to, Topology)
+
+
+def _fit_to_show(stores: Stores, terms: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Of a profile's terms, each with its lens, those that today's redaction rules leave."""
+    whole = {term for term in terms if term[0] in ("tool", "path")}
+    words = readable_words(stores, {word for _, word in terms - whole})
+    redacted = stores.visibility.redactor.text
+    return {t for t in terms if (redacted(t[1]) == t[1] if t in whole else t[1] in words)}
+
+
+def _predictions(
+    stores: Stores, last: list[Episode], where: Filter, horizon: int, neighbours: int
+) -> tuple[list[predict.Prediction], list[Notice]]:
+    if not last:
+        return [], []
+    # The words of a local-only session must not be sent as a query.
+    own = stores.local.get([episode.key for episode in last]).values()
+    is_private = any(stores.stays_here(each.origin) for each in own)
+    store = stores.own if is_private else stores.store_for(where)
+    meaning, notices = None, list[Notice]()
+    if stores.settings.semantic:
+        from khipumaq.semantic.meaning import meaning_of
+
+        meaning, notices = meaning_of(store, stores.settings, predict.gist(last), where)
+    return predict.predict(store, last, where, horizon, neighbours, meaning), notices
+
+
+def _keys_up_to(store: Readable, session: Session, at: str | None) -> list[str]:
+    """Of the main conversation, or with `at` of the agent that wrote that episode."""
+    members = store.members(session.session_id)
+    if at is None:
+        main = [member for member in members if not member.agent_id]
+        return [member.key for member in main or members]
+    episode = lookup.episode_by_key(store, at)
+    agents = {member.key: member.agent_id for member in members}
+    if episode.key not in agents:
+        raise UsageError(
+            f"The episode {episode.key} is not in the session {session.session_id}."
+            " `khipumaq show` lists those that are."
+        )
+    keys = [key for key, agent in agents.items() if agent == agents[episode.key]]
+    return keys[: keys.index(episode.key) + 1]
+
+
+def _named(store: Readable, ids: Sequence[str]) -> dict[str, tuple[Session, int]]:
+    rows = (lookup.session_by_id(store, session_id) for session_id in ids)
+    return {row[0].session_id: row for row in rows}
+
+
+def _latest(
+    store: Readable, where: Filter, limit: int
+) -> tuple[list[tuple[Session, int]], list[Notice]]:
+    rows = store.sessions(where, limit + 1)
+    notice = Notice(
+        "incomplete",
+        f"Only the latest {counted(limit, 'session')} were compared; a filter chooses others.",
+    )
+    return rows[:limit], [notice] if rows[limit:] else []

@@ -1,0 +1,88 @@
+"""What the stores hold and how they are. It is only counts and names, which no claim withholds."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from khipumaq.app.context import Context
+from khipumaq.app.stores import Stores, with_stores
+from khipumaq.caller import TRUSTED
+from khipumaq.config import DEFAULT_PERSON
+from khipumaq.errors import ConfigError, FleetError, KhipumaqError
+from khipumaq.private import replace_private
+from khipumaq.results import Answer
+from khipumaq.search.machines import FleetState, add_fleets_own_state
+from khipumaq.search.overview import Description, overview, problems_notice
+from khipumaq.server.sentence import sentence
+from khipumaq.spool.failures import recorded
+from khipumaq.spool.greeting import greeting_file
+
+# Describing a store reads an index of every episode. If that takes longer than this, it is too
+# much to do at every turn of every machine.
+_SLOW_SECONDS = 3
+_SLOW_PAUSE_SECONDS = 600
+
+
+def describe(context: Context, is_patient: bool = False) -> Description:
+    """Describe the stores. `is_patient` waits for a silent fleet store as long as a sweep does."""
+
+    def work(stores: Stores) -> Description:
+        now, local, database = context.clock(), stores.local, stores.database
+        answer = overview(stores.store, now)
+        if database or stores.failure:
+            pushed = local.push_state()
+            answer.fleet = FleetState(
+                address=database.address if database else None,
+                database=database.name if database else None,
+                failure=stores.failure or None,
+                backlog=local.outbox.count(pushed.cursor),
+                refused=pushed.refused,
+            )
+            if stores.fleet:
+                answer.notices += add_fleets_own_state(answer.fleet, stores.fleet, local, now)
+        if problems := local.count_problems():
+            answer.problems = problems
+            answer.notices.append(problems_notice(problems))
+        return answer
+
+    return with_stores(context, work, is_patient)
+
+
+class FleetStatus(Answer):
+    inline: ClassVar[str] = "fleet"
+
+    fleet: FleetState
+
+
+def fleet_status(context: Context) -> FleetStatus:
+    context.require_database()
+    described = describe(replace(context, caller=TRUSTED), is_patient=True)
+    assert described.fleet
+    if described.fleet.failure:
+        raise FleetError(described.fleet.failure)
+    return FleetStatus(described.fleet, notices=described.notices)
+
+
+def greeting(context: Context) -> str:
+    """Make the sentence that tells a model about the store. Nothing can keep it from that."""
+    person, held = DEFAULT_PERSON, None
+    with suppress(ConfigError):
+        person = context.settings.person
+    with suppress(KhipumaqError, OSError):
+        held = describe(replace(context, caller=TRUSTED))
+    return sentence(held, person, context.clock())
+
+
+def save_greeting(context: Context, unless_slow: bool = False) -> None:
+    """Write the greeting where the next session's hook will read it."""
+    slow_mark = context.places.state / "describing-is-slow"
+    with suppress(OSError):
+        if unless_slow and abs(time.time() - slow_mark.stat().st_mtime) < _SLOW_PAUSE_SECONDS:
+            return
+    with recorded("describing the store"):
+        began, text = time.monotonic(), greeting(context)
+        if time.monotonic() - began > _SLOW_SECONDS:
+            slow_mark.touch(0o600)
+        replace_private(Path(greeting_file()), text.encode())
