@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.spool.failures import recorded
-from khipumaq.spool.queue import EMBED, INGEST, SWEEP, UPLOAD, WORKERS_LOCK
+from khipumaq.system.spool import EMBED, INGEST, SWEEP, UPLOAD, WORKERS_LOCK, recorded
 
 if TYPE_CHECKING:
     from khipumaq.app.context import Context
@@ -97,7 +96,7 @@ def _embed(_: list[str]) -> None:
 
 def _upload(_: list[str]) -> None:
     with recorded("sending to the fleet store"):
-        from khipumaq.app.ingesting import upload
+        from khipumaq.app.uploading import upload
 
         # A laptop that is away from its database is no failure; the outbox waits.
         if (delivery := upload(_context())).needs_mending:

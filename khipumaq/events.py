@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from khipumaq import times
-from khipumaq.private import locked, open_private, random_once, replace_private
+from khipumaq.system.files import locked, open_private, random_once, replace_private
 
 MAX_RECORD_BYTES = 8192
 ROTATE_AT_BYTES = 5 * 2**20

@@ -6,9 +6,7 @@ import sys
 import time
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.spool.failures import recorded
-from khipumaq.spool.greeting import read_greeting
-from khipumaq.spool.queue import INGEST
+from khipumaq.system.spool import INGEST, read_greeting, recorded
 
 # Not `typing.TYPE_CHECKING`: importing that module takes a tenth of a hook's time.
 TYPE_CHECKING = False

@@ -3,8 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from khipumaq.patterns import regex
-from khipumaq.text import counted
+from khipumaq.text import counted, regex
 
 _STORED_FORM = regex(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 # As seconds this would be the year 5138, so a larger number is milliseconds.

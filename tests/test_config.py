@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.config import Database, load_settings
-from khipumaq.config.writing import write_database
+from khipumaq.clients.table import load_settings
+from khipumaq.config import Database
+from khipumaq.config.database import write_database
 from khipumaq.errors import ConfigError
 from tests.support.transcripts import Claude
 

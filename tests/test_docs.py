@@ -8,10 +8,8 @@ import click
 import pytest
 
 from khipumaq.cli.main import COMMANDS, main
-from khipumaq.config import load_settings
-from khipumaq.server.coordinating import Coordinating
-from khipumaq.server.insight import InsightTools
-from khipumaq.server.tools import Tools
+from khipumaq.clients.table import load_settings
+from khipumaq.mcp.tools import Coordinating, InsightTools, Tools
 from tests.support.transcripts import Claude
 
 ROOT = Path(__file__).parents[1]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.config import load_settings
+from khipumaq.clients.table import load_settings
 from khipumaq.errors import ConfigError
 from khipumaq.model import Origin, Place
-from khipumaq.selection import Privacy, Selection
+from khipumaq.privacy import Privacy, Selection
 from tests.support.transcripts import Claude
 
 PAYROLL = Place("/home/ada/payroll/api", "api")

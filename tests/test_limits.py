@@ -11,12 +11,11 @@ import msgspec
 import pytest
 import zstandard
 
-from khipumaq.custody import snapshot_file
-from khipumaq.ingest.decode import decode_line
-from khipumaq.ingest.stream import MAX_LINE_BYTES
-from khipumaq.sources.fields import MAX_VALUES
-from khipumaq.store.sqlite.codec import MAX_CHUNK_BYTES
-from khipumaq.wiring.documents import FileError, Toml
+from khipumaq.clients.fields import MAX_VALUES
+from khipumaq.clients.lines import MAX_LINE_BYTES, decode_line
+from khipumaq.clients.wiring.documents import FileError, Toml
+from khipumaq.snapshot import format
+from khipumaq.store.sqlite.bodies import MAX_CHUNK_BYTES
 from tests.support.histories import ClaudeHistory
 from tests.support.home import append, said
 from tests.support.other_clients import GeminiDocument, OpenCode, OpenCodeTree
@@ -156,14 +155,14 @@ def test_of_a_giant_query_the_ends_are_read(home):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        (snapshot_file.ChunkEntry("0", MAX_CHUNK_BYTES + 1), "over 512 MiB"),
+        (format.ChunkEntry("0", MAX_CHUNK_BYTES + 1), "over 512 MiB"),
         (msgspec.Raw(b" " * 100 * MIB), "no part of a snapshot"),
         (msgspec.Raw(b'{"a":' * MIB), "no part of a snapshot"),
     ],
     ids=["piece", "entry", "deep"],
 )
 def test_a_snapshot_over_a_limit_is_refused(home, entry, message):
-    writer = snapshot_file.SnapshotWriter(file := io.BytesIO())
+    writer = format.SnapshotWriter(file := io.BytesIO())
     writer.add(entry)
     writer.finish()
     path = home.write("snapshot", file.getvalue())

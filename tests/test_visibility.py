@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from khipumaq.cli.main import COMMANDS, main
-from khipumaq.config import Places
 from khipumaq.redaction import remember
-from khipumaq.web.questions import QUESTIONS
+from khipumaq.system.paths import Places
+from khipumaq.web.server import QUESTIONS
 from tests.support.browsing import serving
 from tests.support.checkout import Clone
 from tests.support.failures import fixed

@@ -4,21 +4,20 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
+from khipumaq.app.claim_filter import ClaimFilter
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
-from khipumaq.ingest.machine import this_machine
-from khipumaq.knowledge.asker import Checkout
-from khipumaq.knowledge.board import Claims
-from khipumaq.knowledge.gate import ClaimFilter
-from khipumaq.knowledge.ledger import Claim
-from khipumaq.knowledge.notes import Notes
+from khipumaq.app.visibility import Visible
+from khipumaq.claims.claims import Claims
+from khipumaq.claims.ledger import Claim
 from khipumaq.model import Origin
+from khipumaq.notes.notes import Notes
+from khipumaq.repo.checkout import Checkout
 from khipumaq.results import QueryAnswer
-from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
+from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter, read_period
 from khipumaq.search.overview import EMPTY
-from khipumaq.search.projects import Projects
-from khipumaq.search.visibility import Visible
 from khipumaq.store.protocol import Filter
+from khipumaq.system.machine import this_machine
 from khipumaq.text import encodable
 
 _Answer = TypeVar("_Answer", bound=QueryAnswer)

@@ -9,16 +9,21 @@ from pathlib import Path
 
 from khipumaq import times
 from khipumaq.caller import UNKNOWN, Caller
-from khipumaq.config import Database, Places, Settings, load_settings
+from khipumaq.clients.table import CLIENTS, load_settings
+from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError
-from khipumaq.ingest.machine import Machine, this_machine
 from khipumaq.progress import Progress
+from khipumaq.system.machine import Machine, this_machine
+from khipumaq.system.paths import Places
 
 # How long one question waits for a fleet store that is alive but slow.
 USUAL_SECONDS = 15.0
 # Clients set these for the commands that their agents run, some of which get a terminal too.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_AGENT_VARIABLES = (*_SESSION_VARIABLES, "CLAUDECODE", "GEMINI_CLI", "OPENCODE", "CURSOR_AGENT")
+_SESSION_VARIABLES = [each.session_variable for each in CLIENTS.values() if each.session_variable]
+_AGENT_VARIABLES = [
+    *_SESSION_VARIABLES,
+    *filter(None, (c.agent_variable for c in CLIENTS.values())),
+]
 
 
 @dataclass(frozen=True)

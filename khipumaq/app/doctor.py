@@ -5,18 +5,17 @@ from functools import partial
 
 from msgspec import structs
 
-from khipumaq import installed
 from khipumaq.app.context import Context, command_caller
 from khipumaq.app.status import describe
+from khipumaq.app.visibility import Visibility
 from khipumaq.caller import TRUSTED
 from khipumaq.config import Settings
-from khipumaq.doctor import semantic, storage, wiring
-from khipumaq.doctor.check import Check, Diagnosis, failed
+from khipumaq.doctor import Check, Diagnosis, failed, storage, wiring
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
-from khipumaq.search.visibility import Visibility
 from khipumaq.store.sqlite import open_store
-from khipumaq.wiring.program import command_name
+from khipumaq.system import installed
+from khipumaq.system.program import command_name
 
 
 def diagnose(context: Context) -> Diagnosis:
@@ -37,7 +36,7 @@ def diagnose(context: Context) -> Diagnosis:
         config = failed("config", str(error), f"Edit {places.config_file}.")
     held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
     stored = [storage.transcripts(settings), *storage.store(places, usable, record.minutes, held)]
-    checks = [config, *stored, *semantic.checks(settings), *wiring.checks(settings, record)]
+    checks = [config, *stored, *storage.checks(settings), *wiring.checks(settings, record)]
     is_healthy = all(check.status != "failed" for check in checks)
     return Diagnosis(is_healthy, [_runnable(check, command_name(places)) for check in checks])
 

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from khipumaq.app.context import Context
-from khipumaq.app.ingesting import after_ingest, upload
+from khipumaq.app.ingesting import after_ingest
+from khipumaq.app.uploading import upload
 from khipumaq.fleet.importing import OldStoreImported, import_old_store, mark_imported
 from khipumaq.notices import Notice
 from khipumaq.results import Answer, Upload

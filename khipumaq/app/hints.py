@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from khipumaq.app.visibility import Visibility, Visible
 from khipumaq.caller import Caller
-from khipumaq.config import load_settings
-from khipumaq.insight.hint import hint_for
+from khipumaq.clients.table import load_settings
+from khipumaq.insight.seen import hint_for
 from khipumaq.insight.tool_hook import Failed, Hint
-from khipumaq.search.visibility import Visibility, Visible
 from khipumaq.store.sqlite import open_store
 
 

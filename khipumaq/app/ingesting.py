@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
-from khipumaq import backup, installed, semantic, times
+from khipumaq import backup, semantic, times
 from khipumaq.app.context import Context
+from khipumaq.app.uploading import upload, upload_in_background
+from khipumaq.check import repair
+from khipumaq.check.repair import mended
 from khipumaq.config import Settings
 from khipumaq.errors import BackupError, ConfigError, UsageError
-from khipumaq.ingest import mending
-from khipumaq.ingest.discover import discover
 from khipumaq.ingest.job import Found, Job, Report
-from khipumaq.ingest.mending import mended
-from khipumaq.ingest.push import Delivery, push
-from khipumaq.ingest.sweep import read_changed
+from khipumaq.ingest.sweep import discover, read_changed
 from khipumaq.model import Problem
 from khipumaq.notices import Notice, distinct
-from khipumaq.private import is_locked, locked
 from khipumaq.progress import Progress
 from khipumaq.results import Answer, Result, Upload
 from khipumaq.semantic import VectorsMade
-from khipumaq.spool.failures import recorded
-from khipumaq.spool.queue import EMBED, UPLOAD
 from khipumaq.store.cards import DERIVED, changes_since
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
+from khipumaq.sync import Delivery
+from khipumaq.system import installed
+from khipumaq.system.files import is_locked, locked
+from khipumaq.system.spool import EMBED, UPLOAD, recorded
 
 if TYPE_CHECKING:
-    from khipumaq.search.visibility import Visibility
+    from khipumaq.app.visibility import Visibility
 
 # How long the timer's sweep may spend on vectors.
 _SERVICE_SECONDS = 600
@@ -95,24 +95,6 @@ def after_ingest(context: Context, later: bool = False, compare: bool = False) -
     return Followup(notices, delivery)
 
 
-def upload(context: Context, compare: bool = False) -> Delivery:
-    """Send the outbox to the fleet store. A failure is in the result, and is not raised."""
-    settings, progress = context.settings, context.progress
-    progress.stage("Sending")
-    delivery = mended(
-        settings, progress, lambda: push(settings, context.machine, progress, compare)
-    )
-    # A push may have obeyed orders or renamed chains, and a rebuilt store needs its latest token.
-    delivery.notices += backup.update(settings) if settings.database_section else []
-    return delivery
-
-
-def upload_in_background(context: Context) -> None:
-    if context.settings.database_section:
-        UPLOAD.add()
-        UPLOAD.start_worker()
-
-
 def sweep(context: Context, thorough: bool = False, restored: Path | None = None) -> Ingested:
     """Read what is new in every transcript. `restored` is another store's backup to take first."""
     if restored:
@@ -145,18 +127,18 @@ def read_everything(context: Context, thorough: bool = False) -> Report:
     progress.stage("Reading", in_bytes=True)
     # Two sweeps at once would be correct, but each would do all the work.
     with locked(places.sweep_lock, progress.waiting):
-        is_due = thorough or mending.is_examination_due(places)
-        notices = mending.mend(settings, progress, is_due or mending.is_small(places))
+        is_due = thorough or repair.is_examination_due(places)
+        notices = repair.mend(settings, progress, is_due or repair.is_small(places))
         report = mended(settings, progress, lambda: _read_all(job, progress), has_lock=True)
         was_marked = damage_mark(places.store).exists()
         copied = backup.update(settings, is_due)
         if damage_mark(places.store).exists() and not was_marked:
             # Copying has met the damage.
-            notices += mending.mend(settings, progress)
+            notices += repair.mend(settings, progress)
             report.add(_read_all(job, progress))
             copied = backup.update(settings)
         if is_due:
-            mending.note_examined(places)
+            repair.note_examined(places)
     report.notices = [*backup.take_news(places), *notices, *report.notices, *copied]
     return report
 
@@ -176,9 +158,9 @@ def read_files(context: Context, job: Job, found: Found) -> Report:
     progress.stage("Reading", in_bytes=True)
     if job.dry_run:
         return read_changed(job, found, progress)
-    if mending.needs_mending(settings):
+    if repair.needs_mending(settings):
         with locked(context.places.sweep_lock, progress.waiting):
-            notices = mending.mend(settings, progress)
+            notices = repair.mend(settings, progress)
     report = mended(settings, progress, lambda: read_changed(job, found, progress))
     report.notices += notices
     return report
@@ -186,7 +168,7 @@ def read_files(context: Context, job: Job, found: Found) -> Report:
 
 def reindex(context: Context) -> Reindexed:
     """Make everything that is derived again. It needs no settings, and nothing new is sent."""
-    from khipumaq.ingest.reindex import rebuild_episodes
+    from khipumaq.ingest.replay import rebuild_episodes
     from khipumaq.insight.derive import derive
 
     context.progress.stage("Rebuilding")
@@ -216,7 +198,7 @@ def _read_all(job: Job, progress: Progress) -> Report:
     places = job.settings.places
     report = read_changed(job, discover(job.settings), progress)
     if places.store.with_name("set-aside").exists():
-        from khipumaq.ingest.lost_lines import keep_outlines
+        from khipumaq.check.lost_lines import keep_outlines
 
         report.notices += keep_outlines(places)
     with open_store(places.store, create=True) as store:
@@ -228,7 +210,7 @@ def _read_all(job: Job, progress: Progress) -> Report:
 
 def _take_in_backup(context: Context, folder: Path) -> None:
     """Take another store's backup into this store. The backup is only read."""
-    from khipumaq.ingest.rebuilding import rebuild
+    from khipumaq.check.rebuilding import rebuild
 
     settings, progress = context.settings, context.progress
     progress.stage("Restoring")
@@ -289,7 +271,7 @@ def _notices_of_settings(context: Context) -> list[Notice]:
 @contextmanager
 def _visibility(context: Context) -> Iterator["Visibility"]:
     # It loads the redaction rules, which a sweep with nothing new does without.
-    from khipumaq.search.visibility import Visibility
+    from khipumaq.app.visibility import Visibility
 
     with open_store(context.places.store) as local:
         yield Visibility(context.settings, context.caller, local)

@@ -1,4 +1,8 @@
-"""The queries that compare failures and sessions. NumPy is loaded only where one needs it."""
+"""The queries that compare failures and sessions. NumPy is loaded only where one needs it.
+
+A secret cannot be recognised once it is cut into words and put in lower case, as a session's
+profile has it. So such a word is shown only if it can still be read in some episode.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -11,9 +15,7 @@ from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores
 from khipumaq.errors import UsageError
 from khipumaq.insight import predict
-from khipumaq.insight.seen import Seen, seen_before
-from khipumaq.insight.signature import signature_of
-from khipumaq.insight.views import (
+from khipumaq.insight.results import (
     NO_CAUSE,
     NOTHING_COMPARABLE,
     FailureMatches,
@@ -24,19 +26,26 @@ from khipumaq.insight.views import (
     neighbour_view,
     prediction_view,
 )
+from khipumaq.insight.seen import Seen, seen_before
+from khipumaq.insight.signature import signature_of
 from khipumaq.model import Episode, Session
 from khipumaq.notices import Notice
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, page_of, require_range
 from khipumaq.search.find import lens_weights
-from khipumaq.search.views import session_view
-from khipumaq.search.words import readable_words
-from khipumaq.store.protocol import Filter, Readable
+from khipumaq.search.plan import is_readable
+from khipumaq.search.results import session_view
+from khipumaq.slices import slices
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Phrase, Readable
+from khipumaq.store.terms import Analyzer, passages
 from khipumaq.text import counted, encodable
 
 if TYPE_CHECKING:
     from khipumaq.insight.reworded import Reworded
     from khipumaq.insight.space import Space
+
+_WORDS_AT_ONCE = 32
+_EPISODES_READ = 8
 
 # Of more sessions, the latest are compared.
 MAX_SESSIONS = 20_000
@@ -48,10 +57,42 @@ Gather = Callable[
 ]
 
 
+def readable_words(stores: Stores, words: set[str]) -> set[str]:
+    """Those of these lower-case words that stand in some episode as the caller sees it."""
+    analyzer = Analyzer()
+    phrases = {word: Phrase(terms) for word in words if (terms := analyzer.terms(word))}
+    found = _found_in(stores.own, phrases, analyzer)
+    if stores.fleet:
+        # A word that this machine has and does not show may be a secret, so it is not sent.
+        others = {
+            word: phrase
+            for word, phrase in phrases.items()
+            if word not in found and not stores.local.count(Match(((phrase,),)), EVERYTHING, 1)
+        }
+        found |= _found_in(stores.store, others, analyzer)
+    return found
+
+
+def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -> set[str]:
+    """Most words are found many at once, in a few episodes. The rest are looked up one by one."""
+    missing = set(phrases)
+    for some in slices(sorted(phrases), _WORDS_AT_ONCE):
+        while left := [word for word in some if word in missing]:
+            match = Match(tuple((phrases[word],) for word in left))
+            episodes = store.get(
+                [hit.key for hit in store.match(match, EVERYTHING, _EPISODES_READ)]
+            )
+            text = "\n".join(part.text for e in episodes.values() for part in passages(e)).lower()
+            missing = {word for word in missing if word not in text}
+            if missing.issuperset(left):
+                break
+    return {w for w in phrases if w not in missing or is_readable(phrases[w], store, analyzer)}
+
+
 def gather_space(
     stores: Stores, sessions: Sequence[Session], where: Filter, weights: Mapping[str, float]
 ) -> tuple["Space", list[Notice]]:
-    from khipumaq.insight.gathering import gather
+    from khipumaq.insight.space import gather
 
     return gather(stores.store, stores.settings, sessions, where, weights)
 
@@ -94,7 +135,7 @@ def similar(
     gather: Gather = gather_space,
 ) -> SimilarSessions:
     """List the sessions that are most like some and least like others."""
-    from khipumaq.insight.similar import neighbours
+    from khipumaq.insight.space import neighbours
 
     page = page_of(limit, offset)
     if len(like) + len(unlike) > MAX_EXAMPLES:

@@ -7,13 +7,25 @@ from khipumaq import backup, times
 from khipumaq.app.asking import Request
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
+from khipumaq.app.uploading import upload
+from khipumaq.claims import ledger
+from khipumaq.claims.claims import (
+    Claimed,
+    ClaimList,
+    Claims,
+    Released,
+    TakenError,
+    claim_view,
+    described,
+    refusal,
+)
+from khipumaq.claims.ledger import Claim
+from khipumaq.claims.subjects import Subject, from_top, required_subject
 from khipumaq.errors import FleetError, KhipumaqError, NotFoundError, UsageError
-from khipumaq.knowledge import presence
-from khipumaq.knowledge.asker import Checkout
-from khipumaq.knowledge.board import Claims, TakenError
-from khipumaq.knowledge.export import Exported, export
-from khipumaq.knowledge.ledger import Claim
-from khipumaq.knowledge.notes import (
+from khipumaq.marks import MARK_START
+from khipumaq.model import Card
+from khipumaq.notes.export import Exported, export
+from khipumaq.notes.notes import (
     CURRENT,
     MAX_NOTE_LENGTH,
     SUPERSEDED,
@@ -21,19 +33,17 @@ from khipumaq.knowledge.notes import (
     Remembered,
     note_view,
 )
-from khipumaq.knowledge.repository import Repository
-from khipumaq.knowledge.subjects import Subject, from_top, required_subject
-from khipumaq.knowledge.telling import Claimed, ClaimList, Released, claim_view, described, refusal
-from khipumaq.model import Card
 from khipumaq.notices import Notice
-from khipumaq.private import is_locked
 from khipumaq.redaction.masking import masked_note
+from khipumaq.repo.checkout import Checkout
+from khipumaq.repo.repository import Repository
 from khipumaq.results import Answer, ClaimView
 from khipumaq.store.sqlite import open_store
-from khipumaq.text import MARK_START, encodable, one_line
+from khipumaq.system.files import is_locked
+from khipumaq.text import encodable, one_line
 
 if TYPE_CHECKING:
-    from khipumaq.knowledge.reviewing import Commented
+    from khipumaq.claims.pull_requests import Commented
 
 _Answer = TypeVar("_Answer", bound=Answer)
 _SMALL_BACKLOG = 50
@@ -153,7 +163,7 @@ def list_claims(context: Context, everywhere: bool = False) -> ClaimList:
 
 def renew_claims(context: Context) -> None:
     """Renew a connection's claims, after a call that did not read them or that failed."""
-    if presence.has_arrived(context.places, context.caller.connection):
+    if ledger.has_arrived(context.places, context.caller.connection):
         _read_claims(context)
 
 
@@ -165,16 +175,16 @@ def end_connection(context: Context) -> None:
         claims.release(list(filter(claims.is_mine, claims.live)))
         return Answer()
 
-    if presence.has_arrived(context.places, context.caller.connection):
+    if ledger.has_arrived(context.places, context.caller.connection):
         _run(context, work, is_patient=False)
-        presence.leave(context.places, context.caller.connection)
+        ledger.leave(context.places, context.caller.connection)
 
 
 def end_abandoned_claims(context: Context) -> None:
     """End the claims of servers that were killed."""
-    if (departed := presence.departed(context.places)) and not _read_claims(context).notices:
+    if (departed := ledger.departed(context.places)) and not _read_claims(context).notices:
         for connection in departed:
-            presence.leave(context.places, connection)
+            ledger.leave(context.places, connection)
 
 
 def export_decisions(context: Context) -> Exported:
@@ -190,7 +200,7 @@ def comment_on_pull_request(
 ) -> "Commented":
     """Tell a pull request of the claimed work that it touches."""
     # Nothing else here loads an HTTP client.
-    from khipumaq.knowledge.reviewing import comment, pull_request
+    from khipumaq.claims.pull_requests import comment, pull_request
 
     pull = pull_request(context.environ, repository, number)
     return _run(context, lambda r: comment(pull, r.read_claims(renew=False), r.now, dry_run))
@@ -235,8 +245,6 @@ def _caught_up(context: Context, answer: Remembered) -> Remembered:
         with open_store(context.places.store) as store:
             backlog = store.outbox.count(store.push_state().cursor)
         if backlog <= _SMALL_BACKLOG and not is_locked(context.places.push_lock):
-            from khipumaq.app.ingesting import upload
-
             upload(context)
     return answer
 

@@ -7,23 +7,23 @@ from itertools import islice
 
 from msgspec import UNSET, structs
 
+from khipumaq.app.about import KEY_KINDS, ProjectRecords, scope_test
 from khipumaq.app.asking import Question, ask, ask_within
 from khipumaq.app.context import Context
 from khipumaq.app.stores import open_stores
+from khipumaq.claims.subjects import from_top
 from khipumaq.errors import EmptyStoreError, NotFoundError
 from khipumaq.events import EventLog
-from khipumaq.knowledge.asker import Project
-from khipumaq.knowledge.entries import Wanted
-from khipumaq.knowledge.excerpts import whole_item
-from khipumaq.knowledge.hits import MAX_ENTRIES, merged, passes
-from khipumaq.knowledge.inquiry import KEY_KINDS, ProjectRecords, scope_test
-from khipumaq.knowledge.subjects import from_top
 from khipumaq.model import Episode, Origin
 from khipumaq.notices import Notice, without
 from khipumaq.search import lookup
+from khipumaq.search.entries import Wanted
+from khipumaq.search.entry_hits import MAX_ENTRIES, merged, passes, whole_item
 from khipumaq.search.filters import (
     ALL,
     Criteria,
+    Project,
+    Projects,
     UnknownNameError,
     page_of,
     read_period,
@@ -31,8 +31,7 @@ from khipumaq.search.filters import (
 )
 from khipumaq.search.find import find, lens_weights
 from khipumaq.search.overview import EMPTY, sweep_notices
-from khipumaq.search.projects import Projects
-from khipumaq.search.views import (
+from khipumaq.search.results import (
     Conversation,
     EpisodeView,
     Hits,

@@ -8,14 +8,14 @@ from functools import partial
 
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
+from khipumaq.clients.restoring.versions import Archives
+from khipumaq.clients.restoring.work import Consent, given_folder
+from khipumaq.clients.scrub import Scrubber
+from khipumaq.clients.table import new_parser
 from khipumaq.errors import NotFoundError
 from khipumaq.ingest.rewriting import rewritten
-from khipumaq.ingest.scrub import Scrubber
 from khipumaq.model import Chain, Origin, Session
-from khipumaq.resuming.archived import Archives
-from khipumaq.resuming.folders import given_folder
-from khipumaq.resuming.restore import Restored, RestoreRequest, restore_session
-from khipumaq.resuming.work import Consent
+from khipumaq.restore import Restored, RestoreRequest, restore_session
 from khipumaq.search.lookup import session_by_id
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.timeouts import Timeouts
@@ -56,10 +56,10 @@ def _archives(stores: Stores, session: Session) -> Iterator[Archives]:
     _require_shown(stores, session.session_id)
     own = stores.local.session(session.session_id)
     if not (stores.fleet and stores.database) or (own and stores.stays_here(own.origin)):
-        yield Archives(stores.local, None, shown)
+        yield Archives(stores.local, None, shown, new_parser)
         return
     with open_fleet(stores.database, _TIMEOUTS) as fleet:
-        yield Archives(stores.local, fleet, shown)
+        yield Archives(stores.local, fleet, shown, new_parser)
 
 
 def _require_shown(stores: Stores, session_id: str) -> None:

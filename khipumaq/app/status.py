@@ -8,16 +8,15 @@ from typing import ClassVar
 
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
+from khipumaq.brief import sentence
 from khipumaq.caller import TRUSTED
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
-from khipumaq.private import replace_private
+from khipumaq.fleet.status import FleetState, add_fleets_own_state
 from khipumaq.results import Answer
-from khipumaq.search.machines import FleetState, add_fleets_own_state
 from khipumaq.search.overview import Description, overview, problems_notice
-from khipumaq.server.sentence import sentence
-from khipumaq.spool.failures import recorded
-from khipumaq.spool.greeting import greeting_file
+from khipumaq.system.files import replace_private
+from khipumaq.system.spool import greeting_file, recorded
 
 # Describing a store reads an index of every episode. If that takes longer than this, it is too
 # much to do at every turn of every machine.

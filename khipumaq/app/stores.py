@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 from khipumaq import backup
 from khipumaq.app.context import USUAL_SECONDS, Context
+from khipumaq.app.visibility import Visibility, Visible
 from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError, EmptyStoreError, FleetError, NotFoundError, SlowError
+from khipumaq.fleet.status import machines_of
 from khipumaq.model import Origin
 from khipumaq.notices import Notice, as_text, without
 from khipumaq.results import Answer, QueryAnswer
-from khipumaq.search.joined import FederatedReader
-from khipumaq.search.machines import machines_of
 from khipumaq.search.overview import EMPTY
-from khipumaq.search.visibility import Visibility, Visible
+from khipumaq.store.federated import FederatedReader
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.protocol import Filter
 from khipumaq.store.sqlite import SqliteStore, open_store

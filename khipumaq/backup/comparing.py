@@ -9,14 +9,14 @@ import msgspec
 from khipumaq.backup import locating
 from khipumaq.backup.copy import Copy, Header
 from khipumaq.backup.locating import Location
-from khipumaq.config import Places, Settings
+from khipumaq.config import Settings
 from khipumaq.errors import BackupError, DamagedError, KhipumaqError
-from khipumaq.model import NOTE, Card
+from khipumaq.model import NOTE, Card, derived_key
 from khipumaq.notices import Notice
-from khipumaq.private import locked
-from khipumaq.sources.fields import derived_key
-from khipumaq.store.heartbeat import Token
+from khipumaq.store.local import Token
 from khipumaq.store.sqlite.originals import Archived, Originals, open_originals
+from khipumaq.system.files import locked, shares_disk
+from khipumaq.system.paths import Places
 from khipumaq.text import all_counted, counted
 
 _LOST = "The store was lost, emptied or replaced by an older copy"
@@ -85,7 +85,7 @@ def _survey(settings: Settings, store: Originals, compare: bool, verify: bool) -
     if not found.copies and _is_lost(settings.places, tokens):
         found.loss = f"{_LOST}, and its backup is {'out of reach' if found.failure else 'gone'}."
     if not found.failure:
-        found.shares_disk = locating.shares_disk(location.copy.path, settings.places.store)
+        found.shares_disk = shares_disk(location.copy.path, settings.places.store)
         found.is_behind = is_behind(store, found.header)
         try:
             found.damage = list(_damage(store, found, tokens)) if verify else []

@@ -15,9 +15,10 @@ from msgspec import structs
 
 from khipumaq.errors import BackupError
 from khipumaq.model import Card, Record, Tombstone
-from khipumaq.store.heartbeat import Token
-from khipumaq.store.sqlite.codec import has_digest, plain_lines
+from khipumaq.store.local import Token
+from khipumaq.store.sqlite.bodies import has_digest, plain_lines
 from khipumaq.store.sqlite.originals import Archived, Identity
+from khipumaq.system.files import AtomicFile
 
 FORMAT = 1
 _CHAIN = "chain.json.zst"
@@ -213,14 +214,10 @@ class Copy:
             # Never the backup's own folder, whose disk may have just gone.
             (self.path / folder).mkdir(mode=0o700, exist_ok=True)
             self._unsynced.add((self.path / folder).parent)
-        draft = self.path / _DRAFT
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as opened:
-            opened.write(data)
-            if file.exists():
-                # A power cut must not cost the file that this replaces.
-                opened.flush()
-                os.fsync(opened.fileno())
-        draft.replace(file)
+        with AtomicFile(file, at=self.path / _DRAFT) as new:
+            new.file.write(data)
+            # A new file is synced later, together with the others.
+            new.commit(sync=file.exists())
         self._unsynced |= {file, file.parent}
 
     def _remove(self, files: Iterable[Path]) -> None:

@@ -4,27 +4,24 @@ The state folder remembers each place with the token last left in it. So a folde
 known to be out of reach, and a store that lacks the token is known to have been lost.
 """
 
-import os
 import re
 import shlex
-import socket
-import sys
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from khipumaq import remembered
 from khipumaq.backup.copy import Copy, name_of
-from khipumaq.config import Places, Settings
+from khipumaq.config import Settings
 from khipumaq.errors import BackupError
 from khipumaq.model import Record
 from khipumaq.notices import Code, Notice, distinct
-from khipumaq.store.heartbeat import Token
-
-_MACHINE_IDS = (Path("/etc/machine-id"), Path("/var/lib/dbus/machine-id"))
-_MOUNT_FOLDERS = tuple(map(Path, ("/mnt", "/media", "/run/media", "/Volumes")))
+from khipumaq.store.local import Token
+from khipumaq.system import files
+from khipumaq.system.files import looks_unmounted
+from khipumaq.system.machine import lasting_identity
+from khipumaq.system.paths import Places
 
 
 class Known(Record, frozen=True):
@@ -87,18 +84,18 @@ def lock_file(places: Places) -> Path:
 
 def known_copies(places: Places) -> list[Known]:
     """The one in use comes first."""
-    return remembered.read(_memory(places), list[Known]) or []
+    return files.read_record(_memory(places), list[Known]) or []
 
 
 def remember(places: Places, known: Sequence[Known]) -> None:
-    remembered.write(_memory(places), known)
+    files.write_record(_memory(places), known)
 
 
 def tell_next_sweep(places: Places, notices: Sequence[Notice]) -> None:
     """Keep notices that are given only once, since a hook has nobody to give them to."""
     with suppress(OSError):
         kept = [(each.code, each.text) for each in distinct([*_read_news(places), *notices])]
-        remembered.write(_news(places), kept)
+        files.write_record(_news(places), kept)
 
 
 def take_news(places: Places) -> list[Notice]:
@@ -109,7 +106,9 @@ def take_news(places: Places) -> list[Notice]:
 
 
 def _read_news(places: Places) -> list[Notice]:
-    return [Notice(*each) for each in remembered.read(_news(places), list[tuple[Code, str]]) or []]
+    return [
+        Notice(*each) for each in files.read_record(_news(places), list[tuple[Code, str]]) or []
+    ]
 
 
 def in_data_folder(places: Places) -> list[Copy]:
@@ -141,15 +140,11 @@ def locate(settings: Settings, tokens: Sequence[Token]) -> Location:
         Copy(path),
         name if is_shared else "",
         current,
-        is_shared and not path.is_dir() and (is_missing or _looks_unmounted(folder)),
+        is_shared and not path.is_dir() and (is_missing or looks_unmounted(folder)),
         [each for each in own if each is not current and _may_remain(each, path)],
         # Once another machine has gone on with one, it is that machine's affair.
         [each for each in others if _has_token(each.path, _tokens(each))],
     )
-
-
-def shares_disk(folder: Path, other: Path) -> bool:
-    return _device(folder) == _device(other)
 
 
 def _default_folder(places: Places) -> Path:
@@ -167,32 +162,9 @@ def _news(places: Places) -> Path:
 
 def _own_name(places: Places) -> str:
     """A name for this store on this machine, which needs nothing that a lost disk takes along."""
-    if hardware := _mac_id():
-        # A Mac's host name changes with its network.
-        label, machine = "mac", hardware
-    else:
-        label = socket.gethostname()
-        machine = label + _system_id()
+    label, machine = lasting_identity()
     label = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
-    return f"{label}-{name_of(ascii((machine.strip(), str(places.store))))[:12]}"
-
-
-def _system_id() -> str:
-    """Containers often have none."""
-    for file in _MACHINE_IDS:
-        with suppress(OSError):
-            return file.read_text(errors="replace")
-    return ""
-
-
-def _mac_id() -> str:
-    if sys.platform == "darwin":
-        import ctypes
-
-        found, wait = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(5, 0)
-        if ctypes.CDLL(None).gethostuuid(found, wait) == 0:
-            return found.raw.hex()
-    return ""
+    return f"{label}-{name_of(ascii((machine, str(places.store))))[:12]}"
 
 
 def _unremembered(folder: Path, name: str, tokens: Sequence[Token], others: list[Known]) -> Path:
@@ -235,14 +207,6 @@ def _may_remain(former: Known, current: Path) -> bool:
     if former.path.is_dir():
         return not (current.is_dir() and former.path.samefile(current))
     return bool(former.owner) and not _has_token(current, _tokens(former))
-
-
-def _looks_unmounted(folder: Path) -> bool:
-    return any(folder.is_relative_to(each) and shares_disk(folder, each) for each in _MOUNT_FOLDERS)
-
-
-def _device(path: Path) -> int:
-    return next(each for each in (path, *path.parents) if os.path.exists(each)).stat().st_dev
 
 
 def _mkdir(path: Path) -> str:

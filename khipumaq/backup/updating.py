@@ -14,10 +14,10 @@ from khipumaq.config import Settings
 from khipumaq.errors import BackupError, DamagedError, StoreError
 from khipumaq.model import Card
 from khipumaq.notices import Notice
-from khipumaq.private import locked
-from khipumaq.store.heartbeat import Token
-from khipumaq.store.sqlite.codec import has_digest, plain_lines
+from khipumaq.store.local import Token
+from khipumaq.store.sqlite.bodies import has_digest, plain_lines
 from khipumaq.store.sqlite.originals import Archived, Originals, open_originals
+from khipumaq.system.files import locked, shares_disk
 from khipumaq.text import encodable
 
 
@@ -92,9 +92,7 @@ class _Update:
             path.chmod(0o700)
         if not self._location.owner:
             return
-        disk = (
-            "the same disk as" if locating.shares_disk(path, places.store) else "another disk than"
-        )
+        disk = "the same disk as" if shares_disk(path, places.store) else "another disk than"
         text = f"The backup is kept in {path}, on {disk} the store."
         if any(each.parent != path for each in path.parent.glob("*/backup.json")):
             text += (

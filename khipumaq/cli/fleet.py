@@ -6,10 +6,9 @@ They import what does the work only when they run.
 import click
 
 from khipumaq.app.status import fleet_status
-from khipumaq.cli import administering, render_fleet
-from khipumaq.cli.caller import context, with_progress
-from khipumaq.cli.lines import notices
-from khipumaq.cli.output import json_option, print_answer
+from khipumaq.cli import fleet_admin, render_fleet
+from khipumaq.cli.context import context, with_progress
+from khipumaq.cli.output import json_option, notices, print_answer
 from khipumaq.config.database import DATABASE_NAME
 from khipumaq.errors import FleetError
 from khipumaq.results import Answer, Upload
@@ -50,7 +49,7 @@ def push(compare: bool, as_json: bool) -> None:
 @json_option
 def retire(machine: str, undo: bool, as_json: bool) -> None:
     """Stop reporting a MACHINE that is gone for good. Its sessions stay."""
-    from khipumaq.fleet.marking import retire
+    from khipumaq.fleet.admin import retire
 
     answer = retire(context().require_database(), machine, retired=not undo)
     said = f"{answer.name} is {'no longer ' if undo else ''}retired."
@@ -66,14 +65,14 @@ def retire(machine: str, undo: bool, as_json: bool) -> None:
 @json_option
 def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_json: bool) -> None:
     """Record how a CHORE went, so that one that stops is noticed."""
-    from khipumaq.fleet import marking
+    from khipumaq.fleet import admin
 
     here = context()
     database = here.require_database()
     if remove:
-        answer = marking.remove_chore(database, chore)
+        answer = admin.remove_chore(database, chore)
     else:
-        answer = marking.report_chore(here.settings, database, chore, failed, detail, due)
+        answer = admin.report_chore(here.settings, database, chore, failed, detail, due)
     print_answer(answer, as_json, lambda _: [])
 
 
@@ -101,7 +100,7 @@ def _report(answer: Answer, upload: Upload, lines: list[str], as_json: bool) -> 
 
 
 for command in (
-    *(administering.init, administering.check, administering.add_user, administering.remove_user),
+    *(fleet_admin.init, fleet_admin.check, fleet_admin.add_user, fleet_admin.remove_user),
     *(status, push, retire, report, import_old),
 ):
     fleet.add_command(command)

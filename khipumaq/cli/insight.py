@@ -1,19 +1,36 @@
 """The commands that compare failures and sessions."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
+from click import style
 
 from khipumaq.app import insight, queries
-from khipumaq.cli import render, render_insight
-from khipumaq.cli.caller import context, local_only_option, with_progress
-from khipumaq.cli.completing import session_ids
-from khipumaq.cli.options import criteria_options, filters, lens_option
-from khipumaq.cli.output import json_option, print_answer
+from khipumaq.cli import search
+from khipumaq.cli.context import context, local_only_option, with_progress
+from khipumaq.cli.options import criteria_options, filters, lens_option, session_ids
+from khipumaq.cli.output import id_column, json_option, label, notices, print_answer, width
+from khipumaq.insight.results import (
+    Bridge,
+    Cluster,
+    FailureMatches,
+    Predictions,
+    ProjectGap,
+    SimilarSessions,
+    Topology,
+)
+from khipumaq.insight.signature import error_lines
 from khipumaq.search.filters import Criteria
+from khipumaq.search.results import StepView
+from khipumaq.semantic import VectorsMade
+from khipumaq.text import counted, decode_unicode
 
 _MAX_INPUT_BYTES = 16 * 2**20
+
+_ERROR_LINES, _EDIT_LINES = 4, 6
+_LISTED = 15
 
 
 @click.command()
@@ -35,12 +52,12 @@ def sessions(
     """List the latest sessions, or those most like some others."""
     if like or unlike:
         answer = insight.similar(context(), like, unlike, Criteria(**criteria), limit, offset, lens)
-        print_answer(answer, as_json, render_insight.neighbours)
+        print_answer(answer, as_json, _render_neighbours)
     elif lens:
         raise click.UsageError("--lens weighs a comparison. Give --like or --unlike too.")
     else:
         latest = queries.sessions(context(), Criteria(**criteria), limit, offset)
-        print_answer(latest, as_json, render.sessions)
+        print_answer(latest, as_json, search.sessions)
 
 
 @click.command(
@@ -58,7 +75,7 @@ def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any
     """
     given = " ".join(text) if text not in ((), ("-",)) else _standard_input()
     answer = insight.seen_error(context(), given, Criteria(**criteria), limit)
-    print_answer(answer, as_json, render_insight.matches)
+    print_answer(answer, as_json, _render_matches)
 
 
 def _standard_input() -> str:
@@ -67,9 +84,7 @@ def _standard_input() -> str:
     data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
     if len(data) > _MAX_INPUT_BYTES:
         raise click.UsageError("That is over 16 MiB. Give the part with the error, as `tail` does.")
-    return data.decode(
-        "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"
-    )
+    return decode_unicode(data)
 
 
 @click.command()
@@ -95,7 +110,7 @@ def predict(
     """Rank what was done next at like points of other sessions."""
     where = Criteria(**criteria)
     answer = insight.next_actions(context(), session, where, turns, horizon, neighbours, limit, at)
-    print_answer(answer, as_json, render_insight.predictions)
+    print_answer(answer, as_json, _render_predictions)
 
 
 @click.command()
@@ -110,7 +125,7 @@ def topology(
 ) -> None:
     """Show clusters of sessions, and projects' bridges and gaps."""
     answer = insight.topology(context(), Criteria(**criteria), neighbours, limit, lens)
-    print_answer(answer, as_json, render_insight.topology)
+    print_answer(answer, as_json, _render_topology)
 
 
 @click.command()
@@ -121,4 +136,111 @@ def embed(as_json: bool) -> None:
 
     with with_progress() as working:
         answer = make_vectors(working)
-    print_answer(answer, as_json, render_insight.embedded)
+    print_answer(answer, as_json, _render_embedded)
+
+
+def _render_matches(answer: FailureMatches) -> Iterator[str]:
+    yield from notices(answer.notices)
+    room = width() - 6
+    for match in answer.matches:
+        where = f"{label(match.project, 40, fg='cyan')}  {label(match.host, 40, dim=True)}"
+        yield f"{id_column(match.key)}  {label(match.ts[:10], dim=True)}  {where}"
+        if match.matched_by == "meaning":
+            yield style("  Matched by meaning, not by its words.", fg="yellow")
+        yield f"  $ {label(match.command, room)}"
+        for line in _cause(match.error):
+            yield f"    {label(line, room, fg='red')}"
+        if match.fix:
+            yield style("  It succeeded after:", fg="green")
+        else:
+            outcome = "succeeded with nothing done" if match.fixed else "was not seen to succeed"
+            yield style(f"  It {outcome}.", dim=True)
+        for step in match.fix:
+            mark = "(failed) " if step.failed else ""
+            yield f"    {label(mark + _step(step), room)}"
+            for line in (step.edit or "").splitlines()[:_EDIT_LINES]:
+                yield f"      {label(line, room - 2, dim=True)}"
+        yield ""
+    if answer.matches:
+        shown = f"{len(answer.matches):,} of {counted(answer.total, 'failure')}"
+        yield style(f"{shown}. `khipumaq recall KEY --context 2` shows more of one.", dim=True)
+    elif not answer.notices:
+        yield "No stored failure is close to this one."
+
+
+def _cause(error: str) -> list[str]:
+    """Advice or a summary may follow the lines that name the cause."""
+    lines = [line for line in error.splitlines() if line.strip()]
+    if len(lines) > _ERROR_LINES and (telling := error_lines(error)):
+        return list(telling[:_ERROR_LINES])
+    return lines[-_ERROR_LINES:]
+
+
+def _step(step: StepView) -> str:
+    if step.command and not step.edit:
+        return f"$ {step.command}"
+    return f"{step.tool} {', '.join(step.paths) or step.input}"
+
+
+def _render_neighbours(answer: SimilarSessions) -> Iterator[str]:
+    yield from notices(answer.notices)
+    rows = answer.sessions
+    project_width = min(width() // 5, max((len(row.project) for row in rows), default=0))
+    for row in rows:
+        strongest = max(row.lenses, key=lambda lens: abs(row.lenses[lens]))
+        yield "  ".join(
+            [
+                id_column(row.session_id),
+                f"{row.score:5.2f} {style(strongest.ljust(7), dim=True)}",
+                style(label(row.project, project_width).ljust(project_width), fg="cyan"),
+                label(row.title, max(20, width() - project_width - 33)),
+            ]
+        )
+    more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+    yield style(f"{len(rows):,} of {counted(answer.total, 'session')}.{more}", dim=True)
+
+
+def _render_predictions(answer: Predictions) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for each in answer.predictions:
+        points = style(f"at {counted(each.count, 'point')}", dim=True)
+        yield f"{each.score:4.0%}  {label(each.action, 60, bold=True)}  {points}"
+        yield f"      {id_column(each.key)}  {label(_step(each.step), width() - 22)}"
+
+
+def _render_topology(answer: Topology) -> Iterator[str]:
+    yield from notices(answer.notices)
+    if not answer.nodes:
+        return
+    sizes = [counted(len(answer.edges), "edge"), counted(len(answer.clusters), "cluster")]
+    yield f"{counted(len(answer.nodes), 'session')}, {' and '.join(sizes)}."
+    yield from _section("Clusters", list(map(_cluster, answer.clusters)))
+    bridges = [_link(each, each.sessions) for each in answer.bridges]
+    yield from _section("Bridges: like sessions in two projects", bridges)
+    gaps = [_link(each, []) for each in answer.gaps]
+    yield from _section("Gaps: projects that look alike, with no bridge", gaps)
+
+
+def _section(title: str, items: list[Iterator[str]]) -> Iterator[str]:
+    if items:
+        yield style(f"\n{title}", bold=True)
+    for lines in items[:_LISTED]:
+        yield from lines
+    if more := items[_LISTED:]:
+        yield style(f"  and {len(more):,} more, which --json lists", dim=True)
+
+
+def _cluster(cluster: Cluster) -> Iterator[str]:
+    projects = ", ".join(each.project for each in cluster.projects)
+    yield f"  {cluster.size:>5,}  {label(cluster.label, width() - 10)}"
+    yield f"         {id_column(cluster.centre)}  {label(projects, width() - 25, fg='cyan')}"
+
+
+def _link(link: Bridge | ProjectGap, sessions: list[str]) -> Iterator[str]:
+    projects = " and ".join(label(name, 30, fg="cyan") for name in link.projects)
+    yield "  ".join([f"  {link.similarity:5.2f}", projects, *map(id_column, sessions)])
+    yield f"         {label(', '.join(link.words), width() - 10, dim=True)}"
+
+
+def _render_embedded(answer: VectorsMade) -> Iterator[str]:
+    yield f"Made {counted(answer.vectors, 'vector')} with {label(answer.model)}."

@@ -14,17 +14,17 @@ from khipumaq.text import printable
 
 # Each module's commands, in the order of the help. Only the one that runs is loaded.
 _MODULES = {
-    "wiring": "install doctor uninstall hook codex-hook",
-    "questions": "search recall show describe dump",
+    "install": "install doctor uninstall hook codex-hook serve",
+    "search": "search recall show describe dump",
     "insight": "sessions seen-error predict topology embed",
-    "knowledge": "about remember notes claim claims done export pr-comment",
-    "server": "serve",
-    "resuming": "restore",
-    "redact": "redact",
-    "custody": "forget snapshot check",
-    "reading": "sweep ingest reindex",
+    "notes": "about remember notes claim claims done export pr-comment",
+    "restore": "restore",
+    "forget": "redact forget",
+    "snapshot": "snapshot",
+    "check": "check",
+    "ingest": "sweep ingest reindex",
     "fleet": "fleet",
-    "completing": "completion",
+    "options": "completion",
     "web": "web demo",
 }
 COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}

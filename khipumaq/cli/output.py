@@ -1,16 +1,23 @@
-"""Writing to the terminal, and asking there."""
+"""Writing to the terminal, so that it shows stored text and does not obey it, and asking there."""
 
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterable
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 import msgspec
+from click import style
 
-from khipumaq.patterns import regex
+from khipumaq.notices import Notice
 from khipumaq.results import Result, encode
+from khipumaq.text import decode_unicode, printable_line, regex
+
+# Codex's ids start with the time, so those of one minute share their first eight characters.
+_ID_LENGTH = 13
 
 # JSON allows these raw, but a terminal may obey them and `splitlines` cuts at them.
 _UNSAFE = regex("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -20,6 +27,32 @@ Command = Callable[..., None]
 _Result = TypeVar("_Result", bound=Result)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+
+
+def width() -> int:
+    return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
+
+
+def label(value: object, limit: int = 200, **styles: Any) -> str:
+    line = printable_line(str(value), limit)
+    return style(line, **styles) if styles else line
+
+
+def folded(line: str, room: int) -> list[str]:
+    return textwrap.wrap(line, room, break_on_hyphens=False, break_long_words=False)
+
+
+def when(ts: str) -> str:
+    return f"{ts[:10]} {ts[11:16]}"
+
+
+def id_column(value: str, length: int = _ID_LENGTH) -> str:
+    return style(label(value[:length]).ljust(length), fg="yellow")
+
+
+def notices(given: Iterable[Notice]) -> Iterator[str]:
+    for notice in given:
+        yield style("\n".join(folded(label(notice.text, 5000), width())), fg="yellow")
 
 
 def print_json(value: object, indent: int = 0) -> None:
@@ -57,7 +90,7 @@ def text_from_input(prompt: str, password_file: object) -> str:
     if sys.stdin and sys.stdin.isatty():
         return str(click.prompt(prompt, hide_input=True, err=True))
     data = sys.stdin.buffer.read(MAX_BYTES + 3) if sys.stdin else b""
-    return data.decode("utf-8-sig", "replace").rstrip("\r\n")
+    return decode_unicode(data).rstrip("\r\n")
 
 
 def is_agreed(question: str, on_terminal: bool = False) -> bool | None:

@@ -8,16 +8,16 @@ from click import style
 
 from khipumaq import times
 from khipumaq.app.status import FleetStatus
-from khipumaq.cli.lines import label, notices
+from khipumaq.cli.output import label, notices
 from khipumaq.config import Database
+from khipumaq.fleet.status import FleetState
 from khipumaq.results import Upload
-from khipumaq.search.machines import FleetState
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
+    from khipumaq.fleet.admin import Provision
     from khipumaq.fleet.importing import OldStoreImported
     from khipumaq.fleet.proving import ServerChecked, Verdict
-    from khipumaq.fleet.setup import Provision
 
 _GIB = 2**30
 _STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}

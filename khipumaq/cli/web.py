@@ -1,8 +1,7 @@
-"""The commands that open the page."""
+"""The commands that open the page, and the demo."""
 
-import os
+import shlex
 import signal
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -12,15 +11,48 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click import style
 
-from khipumaq.cli.caller import context, local_only_option
+from khipumaq import times
+from khipumaq.app import ingesting, queries
+from khipumaq.app.context import Context
+from khipumaq.cli import search
+from khipumaq.cli.context import context, local_only_option
+from khipumaq.cli.ingest import render_report
+from khipumaq.cli.output import print_lines
+from khipumaq.demo import stories
+from khipumaq.search.filters import Criteria
+from khipumaq.system.machine import Machine, has_screen
+from khipumaq.text import printable
 
 if TYPE_CHECKING:
-    from khipumaq.browsing.browser import Browser
-    from khipumaq.web.serving import Site
+    from khipumaq.web.browser import Browser
+    from khipumaq.web.server import Site
 
-# With none of these, `webbrowser` would start a text browser in this very terminal.
-_SIGNS_OF_A_SCREEN = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "WSL_DISTRO_NAME")
+
+def tour(query: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="khipumaq-demo-") as home:
+        stories.write_sessions(Path(home), times.now())
+        context = Context({"HOME": home}, as_machine=Machine("demo", "0" * 32))
+        _step("These sessions are invented, and their store is thrown away at the end.", "sweep")
+        print_lines(render_report(ingesting.sweep(context), dry_run=False))
+        _step("Claude Code and Codex land in one store.", "sessions")
+        print_lines(search.sessions(queries.sessions(context, Criteria())))
+        for point, words in [("Your query.", query)] if query else stories.QUESTIONS:
+            _step(point, f"search {shlex.quote(words)} --limit 2")
+            found = queries.search(context, words, Criteria(), limit=2, highlights=True)
+            print_lines(search.hits(found))
+        if found.hits:
+            key = found.hits[0].key
+            _step("A hit's key gives the whole episode.", f"recall {key[:8]}")
+            print_lines(search.recalled(queries.recall(context, key)))
+    print_lines(["", "Run `khipumaq install` to do this with your own sessions."])
+
+
+def _step(point: str, command: str) -> None:
+    print_lines(
+        ["", style(f"# {point}", dim=True), style(f"$ khipumaq {printable(command)}", bold=True)]
+    )
 
 
 def _page_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,8 +66,8 @@ def _page_options(command: Callable[..., None]) -> Callable[..., None]:
 @local_only_option
 def web(port: int | None, no_open: bool) -> None:
     """Walk through the record in a browser."""
-    from khipumaq.browsing.browser import Browser
-    from khipumaq.web.serving import listening
+    from khipumaq.web.browser import Browser
+    from khipumaq.web.server import listening
 
     here = context()
     # Settings that cannot be used are reported here, and not in every view.
@@ -54,13 +86,11 @@ def web(port: int | None, no_open: bool) -> None:
 def demo(query: tuple[str, ...], port: int | None, no_open: bool, text: bool) -> None:
     """Try it on an invented fleet, in a store that is thrown away."""
     if text:
-        from khipumaq.cli.tour import tour
-
         tour(" ".join(query))
         return
     click.echo("Inventing a year of sessions…", err=True)
-    from khipumaq.demo.running import set_up_demo
-    from khipumaq.web.serving import listening
+    from khipumaq.web.demo import set_up_demo
+    from khipumaq.web.server import listening
 
     with (
         _until_stopped(),
@@ -73,8 +103,7 @@ def demo(query: tuple[str, ...], port: int | None, no_open: bool, text: bool) ->
 def _serve(site: "Site", browser: "Browser", what: str, no_open: bool, query: str = "") -> None:
     click.echo(f"{what} is at {site.url(query)}")
     click.echo("Whoever has this address on this machine can read it. Ctrl-C stops.", err=True)
-    has_screen = sys.platform != "linux" or any(map(os.environ.get, _SIGNS_OF_A_SCREEN))
-    if has_screen and not no_open:
+    if has_screen() and not no_open:
         import webbrowser
 
         url = site.url(query, once=True)

@@ -1,7 +1,6 @@
-"""Settings: where things are on this machine, and what db-config.ini says."""
+"""The settings: what db-config.ini says."""
 
 from khipumaq.config.database import Database
-from khipumaq.config.places import Places
-from khipumaq.config.settings import DEFAULT_PERSON, Settings, load_settings
+from khipumaq.config.settings import DEFAULT_PERSON, Settings, read_settings
 
-__all__ = ["DEFAULT_PERSON", "Database", "Places", "Settings", "load_settings"]
+__all__ = ["DEFAULT_PERSON", "Database", "Settings", "read_settings"]

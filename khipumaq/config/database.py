@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 
 from khipumaq import times
 from khipumaq.config import ini
-from khipumaq.config.places import Places
 from khipumaq.errors import ConfigError
-from khipumaq.patterns import regex
+from khipumaq.system.files import replace_private
+from khipumaq.system.paths import Places
+from khipumaq.text import regex
 
 DEFAULT_PORT = 8529
 DEFAULT_NAME = "khipumaq"
@@ -134,3 +135,23 @@ def _refuse_slips(path: Path, section: Mapping[str, str]) -> None:
 
 def _wrong(path: Path, key: str, expected: str) -> ConfigError:
     return ConfigError(f"{path}: `{key}` under [database] must be {expected}. Correct it.")
+
+
+def write_database(path: Path, database: Database) -> None:
+    """The file becomes private UTF-8, whatever it was."""
+    password = database.passwords[0]
+    values = {
+        "host": database.host,
+        "port": str(database.port),
+        "database": database.name,
+        "user_name": database.user,
+        "user_password": password if password.isalnum() else f'"{password.replace("%", "%%")}"',
+    }
+    if database.tls:
+        values["tls"] = "yes"
+    if database.ca_file:
+        values["ca_file"] = f'"{database.ca_file}"'
+    text = ini.read_text(path) or ""
+    lines = ini.with_values(ini.LINE_END.split(text.rstrip()) if text.strip() else [], values)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    replace_private(path.resolve(), (newline.join(lines) + newline).encode())

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.config import ini
-from khipumaq.config.places import Places
 from khipumaq.model import Place
-from khipumaq.patterns import regex
+from khipumaq.system.paths import Places
+from khipumaq.text import regex
 
 _URL = regex(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
 _LIKE_URL = regex(r"[\w+]+://|[\w.-]+@[\w.-]+[:/]|[\w.-]{2,}:[^/]|[\w-]+(?:\.[\w-]+)+/")

@@ -1,6 +1,5 @@
-"""Reading an INI file however it was saved. No message quotes a value: it may be a password."""
+"""Reading and editing an INI file. No message quotes a value, since that may be a password."""
 
-import codecs
 import configparser
 import difflib
 import re
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.errors import ConfigError
-from khipumaq.patterns import regex
+from khipumaq.text import decode_unicode, regex
 
 Sections = dict[str, dict[str, str]]
 
@@ -31,8 +30,7 @@ def read_text(path: Path) -> str | None:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ConfigError(f"{path} is over {MAX_BYTES >> 10} KiB. Shorten or replace it.")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode_unicode(data, "strict")
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -133,3 +131,28 @@ def switch(path: Path, name: str, value: str) -> bool:
     if state is None:
         raise ConfigError(f"{path}: {name} must be yes or no.")
     return state
+
+
+def with_values(lines: list[str], values: dict[str, str]) -> list[str]:
+    kept: list[str] = []
+    at, margin, setting_indent, is_inside, is_replaced = None, None, None, False, False
+    for line in lines:
+        content, indent = line.strip(), len(line) - len(line.lstrip())
+        if not content or content[0] in "#;":
+            kept.append(line)
+            continue
+        # A line that is indented more than the setting above it is part of that one's value.
+        if setting_indent is None or indent <= setting_indent:
+            margin = line[:indent] if is_inside and margin is None else margin
+            if header := HEADER.match(content):
+                is_inside = header[1].strip().lower() == "database"
+                at, margin = (len(kept) + 1, None) if is_inside else (at, margin)
+            name = re.split("[=:]", content)[0].strip().lower().replace("-", "_")
+            setting_indent, is_replaced = None if header else indent, is_inside and name in values
+        if not is_replaced:
+            kept.append(line)
+    if at is None:
+        kept += ["", "[database]"] if kept else ["[database]"]
+        at = len(kept)
+    kept[at:at] = [f"{margin or ''}{key} = {value}" for key, value in values.items()]
+    return kept

@@ -1,18 +1,133 @@
-"""What db-config.ini says."""
+"""What db-config.ini says, and which setting belongs in which section."""
 
-from collections.abc import Mapping
+import difflib
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from khipumaq.config import ini, layout
+from khipumaq.config import ini
 from khipumaq.config.database import Database, read_database, read_passwords
 from khipumaq.config.entries import Entry, read_entries
-from khipumaq.config.own_patterns import read_patterns
-from khipumaq.config.places import Places
+from khipumaq.config.patterns import read_patterns
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
+from khipumaq.system.paths import Places
+from khipumaq.text import regex
+
+LOCAL_ONLY = ("local_only", "managed_local_only")
+OTHER_LISTS = ("exclude", "managed_exclude", "unrelated")
+PATTERNS = "redaction.patterns"
+
+_LISTS = (*OTHER_LISTS, *LOCAL_ONLY)
+_Keys = dict[str, tuple[str, ...]]
+# The settings of each section. [sources] also has one for each client.
+_KEYS: _Keys = {
+    "khipumaq": ("person", "hints", "semantic", "semantic_model"),
+    "sources": (*_LISTS, "windows"),
+    "redaction": ("enabled",),
+    "backup": ("folder",),
+}
+SECTIONS = (*_KEYS, PATTERNS, "database")
+# In an unknown section, these names do not tell where they belong.
+_COMMON = ("enabled", "folder", "windows")
+
+_ABOUT_PRIVACY = regex(
+    r"(?:priva(?:te|cy)|exclu\w+|ignored?|redact\w*|patterns?|local|only_local|skip|hide|secrets)"
+    r"(?:[_. -](?:only|projects?|folders?|repos?|patterns?))?"
+)
+_LIKE_PATTERN = regex(r"\\[dw][+*{]|\[\w-\w[^\]]*\][+*{]")
+_HEADER = regex(r"\[([\w. ]+)\]\s*(?:[#;].*)?")
+_NEXT_SETTING = regex(r"([\w-]+)\s*(?:=|:(?:\s|$))")
+_WITHIN_LINE = regex(r"(?:^|[\s,;])([\w-]+)\s*=")
 
 DEFAULT_PERSON = "the user"
+
+
+def check_layout(path: Path, sections: ini.Sections, clients: Sequence[str]) -> None:
+    """Refuse a setting that would go unnoticed."""
+    roots = (client.replace("-", "_") for client in clients)
+    keys = _KEYS | {"sources": (*roots, *_KEYS["sources"])}
+    if "database" not in sections and any("user_password" in each for each in sections.values()):
+        raise ConfigError(
+            f"{path}: the login belongs under [database]. Give its section that name."
+        )
+    for name, section in sections.items():
+        for key, value in section.items():
+            _check_key(path, keys, name, key, value)
+            _check_value(path, keys, name, key, value)
+    if name := next((each for each in sections if each not in SECTIONS), ""):
+        raise ConfigError(
+            f"{path} has settings under [{name}], which is no section of khipumaq's. Remove them,"
+            f" or move them to one of: {', '.join(SECTIONS)}."
+        )
+
+
+def _section_of(key: str, keys: _Keys) -> str | None:
+    return next((section for section, known in keys.items() if key in known), None)
+
+
+def _check_key(path: Path, keys: _Keys, section: str, key: str, value: str) -> None:
+    plain = key.replace("-", "_")
+    home = _section_of(plain, keys)
+    # `local_only` is often added at the end of the file, and there it can mean nothing else.
+    if home == section or (plain in LOCAL_ONLY and section in SECTIONS):
+        return
+    if section == PATTERNS:
+        # A kind of secret can be called anything, `person` too.
+        is_misplaced = plain in (*_LISTS, "enabled")
+    else:
+        is_misplaced = home is not None and (section in SECTIONS or plain not in _COMMON)
+    if is_misplaced:
+        raise ConfigError(
+            f"{path}: `{plain}` belongs under [{home}], not [{section}]. Move it there."
+        )
+    start = f"{path}: [{section}] has no setting {ini.shown(plain)}."
+    known = keys.get(section, ())
+    if near := difflib.get_close_matches(plain, [*known, "exclude", "local_only"], 1, cutoff=0.75):
+        under = "" if near[0] in known else " under [sources]"
+        raise ConfigError(f"{start} Did you mean `{near[0]}`{under}?")
+    if section != PATTERNS and "pass" not in key and _LIKE_PATTERN.search(value):
+        raise ConfigError(f"{start} If it is a pattern to redact, put it under [{PATTERNS}].")
+    if known:
+        raise ConfigError(f"{start} Use one of: {', '.join(known)}.")
+    if section != PATTERNS and any(map(_ABOUT_PRIVACY.fullmatch, (section, key))):
+        raise ConfigError(
+            f"{start} Keep projects private with `exclude` or `local_only` under [sources], and"
+            f" list secrets under [{PATTERNS}]."
+        )
+
+
+def _check_value(path: Path, keys: _Keys, section: str, key: str, value: str) -> None:
+    """An indented line is read as a part of the setting above it."""
+    first, *further = value.split("\n")
+    for line in further:
+        header, setting = _HEADER.fullmatch(line), _NEXT_SETTING.match(line)
+        name = setting[1].lower().replace("-", "_") if setting else ""
+        if header and header[1].strip().lower() in SECTIONS:
+            swallowed = f"[{header[1]}]"
+        elif _section_of(name, keys) or (name and section in _KEYS):
+            swallowed = ini.shown(name)
+        else:
+            continue
+        raise ConfigError(
+            f"{path}: the line {swallowed} is indented, so it is read as a part of the setting"
+            f" above it under [{section}]. Remove the spaces at its start."
+        )
+    for line in (first, *further) if section in _KEYS or key in LOCAL_ONLY else ():
+        for found in _WITHIN_LINE.finditer(re.split(r"(?:^|\s)[#;]", line)[0]):
+            if _section_of(name := found[1].lower().replace("-", "_"), keys):
+                raise ConfigError(f"{path}: `{name}` follows `{key}`. Give it a line of its own.")
+
+
+def take_local_only(sections: Mapping[str, dict[str, str]]) -> list[tuple[str, str]]:
+    """Remove `local_only` and its managed twin from every section, and return them."""
+    return [
+        (key.replace("-", "_"), section.pop(key))
+        for section in sections.values()
+        for key in list(section)
+        if key.replace("-", "_") in LOCAL_ONLY
+    ]
 
 
 @dataclass(frozen=True)
@@ -51,7 +166,9 @@ class Settings:
         return read_passwords(self.database_section.get("user_password", ""))
 
 
-def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Settings:
+def read_settings(
+    environ: Mapping[str, str], clients: Sequence[str], may_be_new: bool = False
+) -> Settings:
     """Read the settings file, if there is one. Raises ConfigError if it cannot be used."""
     places = Places(dict(environ))
     path = places.config_file
@@ -60,13 +177,13 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
         raise ConfigError(
             f"KHIPUMAQ_CONFIG names {path}, which does not exist. Create it or unset that."
         )
-    sections = ini.read_sections(path, text or "", layout.SECTIONS)
-    layout.check_layout(path, sections)
-    lists = layout.take_local_only(sections)
+    sections = ini.read_sections(path, text or "", SECTIONS)
+    check_layout(path, sections, clients)
+    lists = take_local_only(sections)
     own, sources, redaction = (sections.get(n, {}) for n in ("khipumaq", "sources", "redaction"))
-    lists += ((key, sources.get(key, "")) for key in layout.OTHER_LISTS)
+    lists += ((key, sources.get(key, "")) for key in OTHER_LISTS)
     entries = [entry for key, value in lists for entry in read_entries(key, value, places)]
-    patterns, doubts = read_patterns(path, sections.get(layout.PATTERNS, {}))
+    patterns, doubts = read_patterns(path, sections.get(PATTERNS, {}))
     redact = ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes"))
     if patterns and not redact:
         doubts.append(f"{path} has patterns, but redaction is off. Set `enabled = yes` for them.")
@@ -79,7 +196,7 @@ def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Setti
         semantic_model=ini.plain(own.get("semantic_model", "")),
         roots={
             client: tuple(path.parent / places.expand(root) for root in ini.listed(sources[key]))
-            for client in layout.CLIENTS
+            for client in clients
             if (key := client.replace("-", "_")) in sources
         },
         entries=tuple(entries),

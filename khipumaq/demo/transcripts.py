@@ -5,8 +5,8 @@ import os
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from khipumaq.sources.fields import Json, derived_key
-from khipumaq.sources.steps import prefixed
+from khipumaq.clients.steps import prefixed
+from khipumaq.model import Json, derived_key
 from khipumaq.times import stamp
 
 _PACE = timedelta(seconds=19)

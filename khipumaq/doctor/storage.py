@@ -1,4 +1,4 @@
-"""The settings, the stores, and whether sessions are reaching them."""
+"""Checks the settings, the stores, the vectors, and whether sessions are reaching them."""
 
 import os
 import shlex
@@ -10,20 +10,22 @@ from datetime import timedelta
 from pathlib import Path
 
 from khipumaq import backup, times
-from khipumaq.config import Places, Settings
-from khipumaq.custody.pending import pending_work
-from khipumaq.doctor.check import SWEEP, Check, failed, ok, warning
+from khipumaq.check.repair import examine
+from khipumaq.config import Settings
+from khipumaq.doctor import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import ConfigError, DamagedError, KhipumaqError, StoreError
-from khipumaq.ingest.discover import discover
-from khipumaq.ingest.mending import examine
+from khipumaq.fleet.status import FleetState
+from khipumaq.forget.pending import pending_work
+from khipumaq.ingest.sweep import discover
 from khipumaq.notices import Code, Notice, as_text, without
-from khipumaq.private import is_locked
 from khipumaq.redaction import Redactor
-from khipumaq.search.machines import FleetState
 from khipumaq.search.overview import STALE_AFTER, Description, problems_notice
-from khipumaq.spool import failures
-from khipumaq.spool.queue import INGEST
+from khipumaq.semantic import lock_file, model_name
 from khipumaq.store.sqlite.connection import is_known_damaged
+from khipumaq.system import spool
+from khipumaq.system.files import is_locked
+from khipumaq.system.paths import Places
+from khipumaq.system.spool import INGEST
 from khipumaq.text import counted
 
 _SWEEPS_MISSED = 3
@@ -32,6 +34,8 @@ _QUEUED_TOO_LONG_SECONDS = 600
 _THEN_SWEEP = f"When that is done, run `{SWEEP}`."
 # The notices that a check of their own has dealt with.
 _CHECKED: tuple[Code, ...] = ("empty", "stale", "bad-lines", "local-answer", "unsent", "store-lost")
+
+_EMBED = "khipumaq embed"
 
 
 def _is_private(path: Path) -> bool:
@@ -187,11 +191,11 @@ def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
 
 def _hooks(last_sweep: str | None, places: Places) -> Check:
     """A sweep reads whatever a hook missed, so only what came after the last one is amiss."""
-    name, log = "hooks", failures.log_file()
+    name, log = "hooks", spool.log_file()
     if places.state.exists() and not os.access(places.state, os.W_OK):
         fix = f"chmod -R u+w {shlex.quote(str(places.state))}"
         return failed(name, f"They cannot queue a session: {places.state} cannot be written.", fix)
-    if recent := failures.since(last_sweep or ""):
+    if recent := spool.since(last_sweep or ""):
         detail = f"{counted(len(recent), 'failure')} since the last sweep, in {log}. The last: "
         return warning(name, detail + recent[-1].partition(" ")[2], SWEEP)
     overdue = time.time() - _QUEUED_TOO_LONG_SECONDS
@@ -200,6 +204,27 @@ def _hooks(last_sweep: str | None, places: Places) -> Check:
             queued = os.lstat(entry).st_mtime
             if queued < overdue and times.read_time(queued) > (last_sweep or ""):
                 return warning(name, "A session was queued, and nothing has read it.", SWEEP)
-    if earlier := failures.since(times.stamp(times.now() - STALE_AFTER)):
+    if earlier := spool.since(times.stamp(times.now() - STALE_AFTER)):
         return ok(name, f"A sweep has followed the {counted(len(earlier), 'failure')} in {log}.")
     return ok(name, "No failures.")
+
+
+def checks(settings: Settings) -> Iterator[Check]:
+    if not settings.semantic:
+        return
+    from khipumaq.semantic import embedding, model
+
+    # Whoever makes the vectors also fetches the model.
+    if is_locked(lock_file(settings)):
+        yield ok("semantic", f"Vectors are being made with {model_name(settings)}.")
+        return
+    try:
+        model.load(settings)
+        waiting = embedding.waiting(settings)
+    except (KhipumaqError, OSError) as error:
+        yield warning("semantic", f"Only words are compared. {error}", _EMBED)
+        return
+    if lacking := [counted(count, noun) for noun, count in waiting.items() if count]:
+        yield warning("semantic", f"No vector yet for {' and '.join(lacking)}.", _EMBED)
+    else:
+        yield ok("semantic", f"{model_name(settings)}, with a vector for every episode here.")

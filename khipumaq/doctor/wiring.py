@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 
 from khipumaq import __version__
-from khipumaq.config import Places, Settings
-from khipumaq.doctor.check import INSTALL, Check, failed, ok, warning
-from khipumaq.installed import Installed, Setup
-from khipumaq.windows import WindowsError, windows_side
-from khipumaq.wiring import claude_code, timer
-from khipumaq.wiring.client import Wiring
-from khipumaq.wiring.documents import Drafts
-from khipumaq.wiring.plan import CLIENTS, find_setups, is_left_alone, plan
-from khipumaq.wiring.program import Program, this_program
+from khipumaq.clients.claude import wiring
+from khipumaq.clients.table import FOLDER_VARIABLES
+from khipumaq.clients.wiring.documents import Drafts
+from khipumaq.clients.wiring.setup import Wiring
+from khipumaq.config import Settings
+from khipumaq.doctor import INSTALL, Check, failed, ok, warning
+from khipumaq.install.plan import TARGETS, find_setups, is_left_alone, plan
+from khipumaq.system import timer
+from khipumaq.system.installed import Installed, Setup
+from khipumaq.system.paths import Places
+from khipumaq.system.program import Program, this_program
+from khipumaq.system.wsl import WindowsError, windows_side
 
 # With less, a holiday could outlast a transcript that no hook caught.
 _SAFE_RETENTION_DAYS = 14
@@ -19,11 +22,11 @@ _SAFE_RETENTION_DAYS = 14
 
 def checks(settings: Settings, record: Installed) -> Iterator[Check]:
     places, windows = settings.places, None
-    here = this_program(places)
+    here = this_program(places, FOLDER_VARIABLES)
     wired = Program(record.python, record.variables, record.coordinate) if record.python else None
     yield _program(wired, here, places)
     try:
-        if windows := windows_side(settings, ask_again=True, keep=False):
+        if windows := windows_side(settings.places, settings.windows, ask_again=True, keep=False):
             yield ok("windows", f"{windows.profile} is read, as the machine {windows.host}.")
     except WindowsError as error:
         yield failed("windows", str(error), INSTALL)
@@ -61,13 +64,13 @@ def _client(setup: Setup, wanted: Wiring) -> Iterator[Check]:
     for obstacle in planned.obstacles:
         yield failed(name, *obstacle)
     if not (planned.failures or planned.changes or planned.obstacles):
-        yield ok(name, f"{', '.join(CLIENTS[name].parts)} ({setup.folder})")
-    if name == claude_code.NAME and not planned.failures:
+        yield ok(name, f"{', '.join(TARGETS[name].parts)} ({setup.folder})")
+    if name == wiring.NAME and not planned.failures:
         yield from _retention(setup)
 
 
 def _retention(setup: Setup) -> Iterator[Check]:
-    days = claude_code.retention_days(setup, Drafts({}))
+    days = wiring.retention_days(setup, Drafts({}))
     detail = f"Claude Code deletes a transcript after {days:g} day{'s' * (days != 1)}"
     if days >= _SAFE_RETENTION_DAYS:
         yield ok("retention", f"{detail}; the store keeps it.")

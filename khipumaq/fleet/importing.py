@@ -15,24 +15,24 @@ from pathlib import Path
 from msgspec import structs
 
 from khipumaq import times
+from khipumaq.clients.claude_desktop.files import TASKS_FOLDER
+from khipumaq.clients.fields import BadRecordError, mapping, text
+from khipumaq.clients.lines import Block
+from khipumaq.clients.projects import UNKNOWN, identify
+from khipumaq.clients.scrub import Line, Scrubber
+from khipumaq.clients.table import main_source, new_parser
 from khipumaq.config import Database, Settings
-from khipumaq.ingest import archive
-from khipumaq.ingest.follow import CHUNK_BYTES
-from khipumaq.ingest.scrub import Line, Scrubber
-from khipumaq.ingest.stream import Block
-from khipumaq.model import Chain, Origin
-from khipumaq.private import locked
+from khipumaq.ingest.files import CHUNK_BYTES
+from khipumaq.model import Chain, Json, Origin, derived_key
+from khipumaq.privacy import Privacy
 from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.results import Answer, Upload
-from khipumaq.selection import Privacy
-from khipumaq.sources.cowork import TASKS_FOLDER
-from khipumaq.sources.fields import BadRecordError, Json, derived_key, mapping, text
-from khipumaq.sources.projects import UNKNOWN, identify
-from khipumaq.sources.table import SOURCES, new_parser
-from khipumaq.store.arango import ArangoStore, Connection, bulk, connect, legacy
+from khipumaq.store import archive
+from khipumaq.store.arango import ArangoStore, Connection, connect, legacy, table
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import ADMINISTRATION
+from khipumaq.system.files import locked
 from khipumaq.text import one_line
 
 _NO_TIME = "1970-01-01T00:00:00.000Z"
@@ -96,7 +96,7 @@ class _Importer:
         start = list(islice(lines, _LINES_SEARCHED))
         client = _client(file.kind == "codex", file.source_file)
         path = Path(file.source_file.replace("\\", "/"))
-        places = (SOURCES[client].workplace(path, line.record) for line in start)
+        places = (main_source(client).workplace(path, line.record) for line in start)
         cwd = next((place.cwd for place in places if place and place.cwd), "")
         label = label or identify(cwd, "", self._settings.places.home).name
         origin = self._origin(client, file._asdict(), label, cwd)
@@ -113,7 +113,7 @@ class _Importer:
 
     def _import_episodes(self, rows: list[legacy.Listed]) -> None:
         keys = [row.key for row in rows]
-        documents = bulk.read(self._old, legacy.EPISODES, keys)
+        documents = table.read(self._old, legacy.EPISODES, keys)
         if not (first := next(documents, None)):
             return
         client = _client("codex" in first, text(first.get("source_file")))

@@ -1,26 +1,282 @@
-"""Proves a live server: the store contract, then what khipumaq assumes of ArangoDB.
+"""Proves a live server: the store contract, then what khipumaq takes from ArangoDB's manual.
 
 All of it happens in a database of its own, which is dropped at the end.
 """
 
+import os
 import secrets
+import shutil
+import subprocess
+import tempfile
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from khipumaq.config import Database
 from khipumaq.errors import AwayError, FleetError
-from khipumaq.fleet import assumptions, dumping
-from khipumaq.fleet.assumptions import Bench, NotRunError
 from khipumaq.results import Result
 from khipumaq.store import contract
-from khipumaq.store.arango import ArangoStore, Connection, connect, schema, users
+from khipumaq.store.arango import (
+    ArangoStore,
+    Connection,
+    connect,
+    queries,
+    schema,
+    search,
+    table,
+    users,
+)
+from khipumaq.store.arango.catalogue import every_query
+from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.schema import Layout
+from khipumaq.store.contract import (
+    HERE,
+    UnmetError,
+    archived,
+    batch,
+    clauses,
+    day,
+    episode,
+    expect,
+    matched,
+    put,
+)
+from khipumaq.store.protocol import EVERYTHING, Filter, Match
 from khipumaq.store.timeouts import ADMINISTRATION
+from khipumaq.text import one_line
+
+_RACERS = 8
+_ENGLISH_TOKENS = {
+    "read_machine_id": ["read_machine_id"],
+    "os.path.join": ["os.path.join"],
+    "src/app/mcp_server.py": ["src", "app", "mcp_server.pi"],
+    "file2.py": ["file2", "py"],
+    "getDatabaseName": ["getdatabasenam"],
+    "ubuntu26-test": ["ubuntu26", "test"],
+    "std::vector": ["std", "vector"],
+    "key:value": ["key:valu"],
+    "192.168.1.10:8529": ["192.168.1.10", "8529"],
+    "C++ C#": ["c", "c"],
+    "?!": [],
+    "数据库备份": ["数据", "库", "备份"],
+    "東京都に": ["東京", "都", "に"],
+}
+
+# The programs read it themselves, which keeps it off their command lines.
+_PASSWORD = "ARANGO_PASSWORD"
+# As docker-compose.yml has it.
+_INNER_ENDPOINT = "tcp://127.0.0.1:8530"
+_RUN_SECONDS = 300
+_INDEX_SECONDS = 10
 
 Outcome = Literal["pass", "warn", "fail", "skip"]
+
+
+class NotRunError(Exception):
+    """A point that cannot be tried from here. The message says what it takes."""
+
+
+class Bench(NamedTuple):
+    system: Connection
+    # Both of the database that is thrown away. The store is that of a machine's user.
+    admin: Connection
+    store: ArangoStore
+
+
+def _queries_are_accepted(bench: Bench) -> None:
+    for query in every_query():
+        bench.admin.db.aql.explain(query.text, bind_vars=query.values)
+
+
+def _view_is_linked(bench: Bench) -> None:
+    expect(schema.is_linked(bench.admin), True)
+
+
+def _terms_are_only_parted(bench: Bench) -> None:
+    terms = ["walrus", "¦", "Über", "数据", "42"]
+    expect(bench.admin.one(queries.tokens(" ".join(terms), schema.ANALYZER), list[str]), terms)
+
+
+def _machine_can_search(bench: Bench) -> None:
+    put(bench.store, batch(episode("k", "walrus")))
+    expect(matched(bench.store, Match(clauses("walrus"))), ["k"])
+
+
+def _machine_cannot_change_the_schema(bench: Bench) -> None:
+    db = bench.store.connection.db
+    _expect_refusal(lambda: db.create_collection("intruder"), "created a collection")
+    _expect_refusal(lambda: db.delete_collection(schema.VALUES), "dropped a collection")
+    _expect_refusal(lambda: db.collection(schema.SCHEMA).insert({}), "wrote the schema's version")
+
+
+def _machine_can_only_read_orders(bench: Bench) -> None:
+    orders = bench.store.connection.db.collection(schema.ORDERS)
+    _expect_refusal(lambda: orders.insert({}), "wrote an order to forget")
+    expect(bench.store.connection.rows(queries.records(schema.ORDERS), object), [])
+
+
+def _one_racer_wins(bench: Bench) -> None:
+    working = bench.store.connection
+
+    def claim(old: str | None, name: str) -> bool:
+        with connect(working.database, working.timeouts) as connection:
+            return ArangoStore(connection).swap("claim", old, name)
+
+    with ThreadPoolExecutor(_RACERS) as pool:
+        for heat in ("first", "second"):
+            olds = [bench.store.value("claim")] * _RACERS
+            expect(sum(pool.map(claim, olds, [f"{heat} {n}" for n in range(_RACERS)])), 1)
+
+
+def _bad_key_fails_alone(bench: Bench) -> None:
+    documents = [{"_key": key} for key in ("first", "bad key/", "third")]
+    results = table.insert(bench.store.connection, schema.VALUES, documents)
+    expect([bool(result.rev) for result in results], [True, False, True])
+
+
+def _logins_are_required(bench: Bench) -> None:
+    expect(bench.admin.transport.status_without_login(), 401)
+    empty = replace(bench.system.database, user="root", passwords=("",))
+    with connect(empty, bench.system.timeouts) as connection:
+        _expect_refusal(connection.db.collections, "let root in with an empty password")
+
+
+def _filters_leave_scores_alone(bench: Bench) -> None:
+    texts = ["walrus", "walrus and walrus", "a narwhal"]
+    put(bench.store, batch(*(episode(f"k{n}", t, ts=day(n)) for n, t in enumerate(texts, 1))))
+    match = Match(clauses("walrus"))
+    filtered = Filter(since=day(1), until=day(9), host=HERE.host)
+    scores = [
+        [round(hit.score, 4) for hit in bench.store.match(match, where, 9)]
+        for where in (filtered, EVERYTHING)
+    ]
+    expect(scores[0], scores[1])
+
+
+def _full_count_is_the_total(bench: Bench) -> None:
+    put(bench.store, batch(*(episode(f"k{n}") for n in range(5))))
+    query = search.best(Match(clauses("done")), EVERYTHING, 2)
+    cursor = bench.admin.db.aql.execute(query.text, bind_vars=query.values, full_count=True)
+    expect(cursor.statistics().get("fullCount"), 5)
+
+
+def _english_tokens_are_as_recorded(bench: Bench) -> None:
+    for text, tokens in _ENGLISH_TOKENS.items():
+        expect(bench.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
+
+
+def _machine_can_read_the_view(bench: Bench) -> None:
+    expect(schema.is_linked(bench.store.connection), True)
+
+
+def _disk_use_is_reported(bench: Bench) -> None:
+    expect(bench.store.disk() is not None, True)
+
+
+def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
+    try:
+        attempt()
+    except ServerError as error:
+        if error.status in (401, 403):
+            return
+        raise
+    raise UnmetError(f"it {otherwise}")
+
+
+# Storage, authentication and search.
+ESSENTIAL: dict[str, Callable[[Bench], None]] = {
+    "every query is accepted": _queries_are_accepted,
+    "the view links every field": _view_is_linked,
+    "the analyzer parts terms and changes none": _terms_are_only_parted,
+    "a machine's user can write and search": _machine_can_search,
+    "a machine's user cannot change the schema": _machine_cannot_change_the_schema,
+    "a machine's user can read orders and give none": _machine_can_only_read_orders,
+    "of racing claims exactly one wins": _one_racer_wins,
+    "a bad key fails alone in its batch": _bad_key_fails_alone,
+    "no login and an empty root password are refused": _logins_are_required,
+}
+# khipumaq works without these.
+GUESSES: dict[str, Callable[[Bench], None]] = {
+    "filters leave scores unchanged": _filters_leave_scores_alone,
+    "fullCount equals the counted total": _full_count_is_the_total,
+    "text_en, which khipumaq 0.1 uses, splits as expected": _english_tokens_are_as_recorded,
+    "a machine's user can read the view's links": _machine_can_read_the_view,
+    "a machine's user can read the disk use": _disk_use_is_reported,
+}
+
+
+def dump_and_restore(bench: Bench, container: str | None) -> None:
+    needed = ["docker"] if container else ["arangodump", "arangorestore"]
+    if not all(map(shutil.which, needed)):
+        raise NotRunError(
+            f"it takes {' and '.join(needed)} on the PATH"
+            + ("" if container else ", or --container with the server's Docker container")
+        )
+    put(bench.store, batch(episode("k", "red fox")), archived("chain", "s", "d1"))
+    original = bench.admin.database
+    copy = replace(original, name=f"{original.name}_restored")
+    try:
+        with _folder(original, container) as folder:
+            _run(original, container, "arangodump", "--output-directory", folder)
+            creating = ("--create-database", "true")
+            _run(copy, container, "arangorestore", "--input-directory", folder, *creating)
+        with connect(copy, bench.admin.timeouts) as connection:
+            _expect_whole(ArangoStore(connection))
+    finally:
+        if bench.system.db.has_database(copy.name):
+            bench.system.db.delete_database(copy.name)
+
+
+def _expect_whole(restored: ArangoStore) -> None:
+    match, deadline = Match(clauses("red fox")), time.monotonic() + _INDEX_SECONDS
+    while not restored.count(match, EVERYTHING) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    expect(matched(restored, match), ["k"])
+    expect([chunk.data for chunk in restored.chunks("chain")], [b"d1"])
+
+
+@contextmanager
+def _folder(database: Database, container: str | None) -> Iterator[str]:
+    if not container:
+        with tempfile.TemporaryDirectory() as folder:
+            yield f"{folder}/dump"
+        return
+    folder = f"/tmp/{database.name}"
+    try:
+        yield folder
+    finally:
+        removal = ["docker", "exec", "--", container, "rm", "-rf", folder]
+        subprocess.run(removal, capture_output=True, check=False)
+
+
+def _run(database: Database, container: str | None, program: str, *options: str) -> None:
+    endpoint = f"{'ssl' if database.tls else 'tcp'}://{database.address}"
+    command = [
+        *(["docker", "exec", "-e", _PASSWORD, "--", container] if container else []),
+        *(program, "--server.endpoint", _INNER_ENDPOINT if container else endpoint),
+        *("--server.username", database.user, "--server.password", f"@{_PASSWORD}@"),
+        # The analyzer is in a system collection.
+        *("--server.database", database.name, "--include-system-collections", "true", *options),
+    ]
+    try:
+        ended = subprocess.run(
+            command,
+            env={**os.environ, _PASSWORD: database.passwords[0]},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_RUN_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise UnmetError(f"{program} did not end within {_RUN_SECONDS} seconds") from None
+    if ended.returncode:
+        said = ended.stdout.decode(errors="replace").replace(database.passwords[0], "…")
+        raise UnmetError(f"{program} exited with {ended.returncode}: {one_line(said[-300:], 300)}")
 
 
 class Verdict(Result):
@@ -39,11 +295,11 @@ def check(system: Connection, layout: Layout, container: str | None) -> Iterator
     with _bench(system, layout) as bench:
         for name, point in contract.POINTS.items():
             yield _try(name, "fail", partial(point, bench.store), bench)
-        for name, essential in assumptions.ESSENTIAL.items():
+        for name, essential in ESSENTIAL.items():
             yield _try(name, "fail", partial(essential, bench), bench)
-        for name, guess in assumptions.GUESSES.items():
+        for name, guess in GUESSES.items():
             yield _try(name, "warn", partial(guess, bench), bench)
-        restoring = partial(dumping.dump_and_restore, bench, container)
+        restoring = partial(dump_and_restore, bench, container)
         yield _try("a dump, restored elsewhere, can be searched", "fail", restoring, bench)
 
 

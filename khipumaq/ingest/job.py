@@ -1,19 +1,23 @@
-"""What a run of ingest is asked to do, and what it reports."""
+"""What a run of ingest is asked to do, which files have changed, and what it reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
+from khipumaq.clients.source import Bundle, Source
+from khipumaq.clients.table import source_for
 from khipumaq.config import Settings
-from khipumaq.ingest.machine import Machine
-from khipumaq.model import Problem
+from khipumaq.model import Problem, derived_key
 from khipumaq.notices import Notice
-from khipumaq.sources.bundle import Bundle
-from khipumaq.sources.source import Source
-from khipumaq.sources.table import source_for
+from khipumaq.store.local import FileSignature, SeenFile
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.system.machine import Machine
+from khipumaq.system.wsl import Windows
 from khipumaq.text import encodable
-from khipumaq.windows import Windows
 
 
 class Transcript(NamedTuple):
@@ -91,3 +95,41 @@ class Report:
         self.finished_episodes += other.finished_episodes
         self.open_ends |= other.open_ends
         self.replaced |= other.replaced
+
+
+def changed_files(
+    job: Job, store: SqliteStore, transcripts: Sequence[Transcript]
+) -> dict[Transcript, FileSignature]:
+    changed = {}
+    for transcript in transcripts:
+        # A file that cannot be asked about counts as changed; reading it reports why.
+        signature = FileSignature(0, 0, 0, 0)
+        with suppress(OSError):
+            signature = file_signature(transcript)
+        if not is_unchanged(signature, store.seen(str(transcript.path)), job):
+            changed[transcript] = signature
+    return changed
+
+
+def file_signature(transcript: Transcript) -> FileSignature:
+    """Of the file together with those that hold a part of it. Raises OSError."""
+    stats = transcript.source.stats(transcript.path)
+    return FileSignature(
+        sum(stat.st_size for stat in stats),
+        max(stat.st_mtime_ns for stat in stats),
+        # Not the others': as root, SQLite sets the owner of a log even to read it.
+        stats[0].st_ctime_ns,
+        stats[0].st_ino,
+    )
+
+
+def exclusions_id(job: Job) -> str:
+    return derived_key("entries", *job.settings.exclude)
+
+
+def is_unchanged(signature: FileSignature, seen: SeenFile | None, job: Job) -> bool:
+    if not seen or job.thorough:
+        return False
+    if seen.signature.excluded_by:
+        signature = structs.replace(signature, excluded_by=exclusions_id(job))
+    return seen.signature == signature

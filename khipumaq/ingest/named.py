@@ -4,16 +4,17 @@ import os
 from itertools import islice
 from pathlib import Path
 
-from khipumaq.config import Places
+from khipumaq.clients.claude.files import session_files
+from khipumaq.clients.claude_desktop.files import TASKS_FOLDER
+from khipumaq.clients.codex.files import ROLLOUT, rollouts
+from khipumaq.clients.cursor.files import TRANSCRIPTS_FOLDER
+from khipumaq.clients.fields import embedded_json, text
+from khipumaq.clients.lines import peek_records
+from khipumaq.clients.table import main_source, source_for
 from khipumaq.errors import UsageError
 from khipumaq.ingest.job import Found
-from khipumaq.ingest.labels import peek_records
-from khipumaq.sources.claude.files import session_files
-from khipumaq.sources.codex.files import ROLLOUT, rollouts
-from khipumaq.sources.cowork import TASKS_FOLDER
-from khipumaq.sources.cursor import TRANSCRIPTS_FOLDER
-from khipumaq.sources.fields import embedded_json, text
-from khipumaq.sources.table import SOURCES, source_for
+from khipumaq.system.paths import Places
+from khipumaq.text import decode_unicode
 
 
 class OtherFormatError(UsageError):
@@ -22,7 +23,7 @@ class OtherFormatError(UsageError):
 
 def from_hook(payload: bytes, *fields: str) -> Path:
     """The path in the first of these fields that a hook's JSON has."""
-    given = embedded_json(payload.decode("utf-8-sig", "replace"))
+    given = embedded_json(decode_unicode(payload))
     for name in fields:
         if path := text(given.get(name)):
             return Path(path)
@@ -49,7 +50,7 @@ def codex_rollout(path: Path) -> Found:
 
 
 def codex_rollouts(root: Path | None, places: Places) -> Found:
-    found, source = Found(), SOURCES["codex"]
+    found, source = Found(), main_source("codex")
     if root:
         found.add("codex", rollouts(root.absolute(), found.on_error))
     else:
@@ -60,7 +61,7 @@ def codex_rollouts(root: Path | None, places: Places) -> Found:
 
 def _refuse_other_formats(client: str, path: Path) -> None:
     formats = {
-        "a prompt history": source_for(client, path) is not SOURCES[client],
+        "a prompt history": source_for(client, path) is not main_source(client),
         "OpenCode's": path.match("ses_*.json*") or path.match("opencode*.db"),
         "Gemini CLI's": _has_field(path, "projectHash"),
         "Cursor's": TRANSCRIPTS_FOLDER in path.parts,
@@ -72,7 +73,7 @@ def _refuse_other_formats(client: str, path: Path) -> None:
 
 def _has_field(path: Path, name: str) -> bool:
     # The wrong parser would find nothing, and the file would then count as read.
-    return any(name in record for record in islice(peek_records(path, SOURCES["codex"]), 10))
+    return any(name in record for record in islice(peek_records(path, main_source("codex")), 10))
 
 
 def _existing(path: Path) -> Path:

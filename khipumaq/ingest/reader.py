@@ -1,30 +1,116 @@
-"""What every pass over a file has in common."""
+"""What every pass over a file has in common, such as finding out which project it is of."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
-from khipumaq.ingest.chains import ChainWriter
-from khipumaq.ingest.changes import exclusions_id
-from khipumaq.ingest.job import Job, Transcript, describe_failure
-from khipumaq.ingest.keys import StoredKeys
-from khipumaq.ingest.labels import Excluded, cleaned, place_at
-from khipumaq.ingest.scrub import BLANK, Scrubber
-from khipumaq.ingest.stream import Stream
+from khipumaq.clients.lines import Stream, peek_records
+from khipumaq.clients.parser import Parser
+from khipumaq.clients.projects import identify
+from khipumaq.clients.scrub import BLANK, Scrubber
+from khipumaq.clients.source import Source, Workplace
+from khipumaq.clients.trail import LIFTED_RECORD, MAX_PATH, Gap
+from khipumaq.config.entries import Entry, matches, names_of
+from khipumaq.ingest.chains import ChainWriter, StoredKeys
+from khipumaq.ingest.job import Job, Transcript, describe_failure, exclusions_id
 from khipumaq.ingest.turns import Judge, Turns, own_line
-from khipumaq.model import Origin, Place, Problem
-from khipumaq.selection import Selection, match_note
-from khipumaq.sources.fields import derived_key
-from khipumaq.sources.parser import Parser
-from khipumaq.sources.trail import LIFTED_RECORD, Gap
+from khipumaq.model import Origin, Place, Problem, derived_key
+from khipumaq.privacy import Selection, match_note
+from khipumaq.redaction import Redactor
 from khipumaq.store.local import FileSignature, Reading, SeenFile
 from khipumaq.store.sqlite import SqliteStore
+from khipumaq.system.machine import Machine
+from khipumaq.text import encodable, one_line
+
+_RECORDS_SEARCHED = 2000
+_MAX_NAME = 100
 
 MAX_PROBLEMS_PER_FILE = 1000
 NO_LINE = 2**62
 # For what is only noted as met.
 MET = SeenFile(FileSignature(0, 0, 0, 0))
+
+
+class Excluded(NamedTuple):
+    """A session that began in an excluded place, and the entries that are known to name it."""
+
+    entries: list[Entry]
+    place: Place
+
+
+def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin | Excluded:
+    """Find the origin of a file that holds one session."""
+    source = transcript.source
+    known = source.known_folder(transcript.path)
+    place = Workplace(known) if known else _workplace(transcript.path, source)
+    if place.parent_file:
+        parents = _workplace(place.parent_file, source)
+        place = parents if parents.cwd else place
+    return origin_at(place, transcript, job, redactor)
+
+
+def origin_at(
+    workplace: Workplace, transcript: Transcript, job: Job, redactor: Redactor
+) -> Origin | Excluded:
+    """Return the origin of a session that began there."""
+    source, settings = transcript.source, job.settings
+    found = place = _identified(workplace, transcript, job)
+    if label := job.label or source.project:
+        place = Place(found.cwd, label, "", found.checkout)
+    if settings.exclude:
+        names = names_of(found, settings.places.home) | names_of(place, settings.places.home)
+        readings = (each for entry in settings.entries for each in (entry, entry.whole) if each)
+        entries = [e for e in readings if e.setting == "exclude" and matches(names, e.patterns)]
+        if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
+            return Excluded(entries, cleaned(place, redactor))
+    windows, place = transcript.windows, cleaned(place, redactor)
+    machine = Machine(windows.host, windows.machine_id) if windows else job.machine
+    return Origin(
+        client=source.client,
+        person=settings.person,
+        host=machine.host,
+        machine_id=machine.machine_id,
+        source_file=redactor.text(encodable(str(transcript.path))),
+        project=place.project,
+        repository=place.repository,
+        cwd=place.cwd,
+        checkout=place.checkout,
+    )
+
+
+def place_at(folder: str, transcript: Transcript, job: Job, redactor: Redactor) -> Place:
+    """Describe a folder that one of the transcript's redacted records names."""
+    place = cleaned(_identified(Workplace(folder), transcript, job), redactor)
+    return structs.replace(place, cwd=folder)
+
+
+def _identified(workplace: Workplace, transcript: Transcript, job: Job) -> Place:
+    cwd = folder = workplace.cwd[:MAX_PATH]
+    home = job.settings.places.home
+    if windows := transcript.windows:
+        home, folder = windows.profile, windows.reach(cwd)
+    name, repository, root = identify(folder, workplace.remote[:MAX_PATH], home)
+    return Place(cwd, name, repository, "" if Path(cwd).is_relative_to(root) else root)
+
+
+def cleaned(place: Place, redactor: Redactor) -> Place:
+    """Return a place as it may be stored."""
+    cwd, name, *rest = (redactor.text(encodable(text)) for text in structs.astuple(place))
+    return Place(cwd, one_line(name, _MAX_NAME), *rest)
+
+
+def _workplace(path: Path, source: Source) -> Workplace:
+    remote = ""
+    for record in islice(peek_records(path, source), _RECORDS_SEARCHED):
+        if place := source.workplace(path, record):
+            remote = remote or place.remote
+            if place.cwd:
+                return place._replace(remote=remote)
+    return Workplace("", remote)
 
 
 def strand_name(family: str, strand_id: str) -> str:

@@ -1,20 +1,24 @@
 """Redacts lines that are already archived, so that they yield the same keys as before."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
+from khipumaq.clients.lines import Block, decode_line
+from khipumaq.clients.scrub import Scrubber
+from khipumaq.clients.table import new_parser
 from khipumaq.errors import KhipumaqError
-from khipumaq.ingest.decode import decode_line
-from khipumaq.ingest.keys import is_keys_line, key_pairs, keys_line
-from khipumaq.ingest.reindex import feed
-from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.stream import Block
+from khipumaq.ingest.chains import is_keys_line, key_pairs, keys_line
+from khipumaq.ingest.replay import feed
 from khipumaq.model import Chain, Episode
-from khipumaq.redaction.marks import MARK, replaced_texts
+from khipumaq.progress import Progress
+from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_origin
-from khipumaq.sources.table import new_parser
+from khipumaq.redaction.spans import MARK, replaced_texts
+from khipumaq.store import archive
+from khipumaq.store.protocol import Store
 from khipumaq.text import without_escapes
 
 
@@ -163,3 +167,30 @@ def _shape(episodes: dict[tuple[str, str, int], Episode]) -> dict[object, tuple[
         place: (each.ts, bool(each.user_message), bool(each.response), len(each.steps))
         for place, each in episodes.items()
     }
+
+
+class Change(NamedTuple):
+    """The lines of one chunk that would change, as they are and as they would be."""
+
+    chain: Chain
+    lines: list[tuple[bytes, bytes]]
+
+    @property
+    def session_id(self) -> str:
+        """A file's own session is the last that it names."""
+        return self.chain.session_ids[-1] if self.chain.session_ids else ""
+
+
+def changes(
+    store: Store, chains: Iterable[Chain], redactor: Redactor, progress: Progress | None = None
+) -> Iterator[Change]:
+    """A change without lines is one in the name of the chain's file or folder."""
+    scrubber = Scrubber(redactor)
+    for chain in chains:
+        if masked_origin(chain.origin, redactor) != chain.origin:
+            yield Change(chain, [])
+        for plain in archive.intact_chunks(store, chain):
+            if (clean := scrubbed(plain, scrubber)) != plain:
+                yield Change(chain, list(changed_lines(plain, clean)))
+        if progress:
+            progress.advance(1)

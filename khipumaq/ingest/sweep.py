@@ -1,12 +1,55 @@
 """Finds the transcripts, and has those that changed read."""
 
-from khipumaq.ingest.changes import changed_files
-from khipumaq.ingest.job import Found, Job, Report
+import os
+from pathlib import Path
+
+from khipumaq.clients.table import all_sources
+from khipumaq.config import Settings
+from khipumaq.ingest.job import Found, Job, Report, changed_files
+from khipumaq.model import Problem
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
 from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.sqlite import open_store
-from khipumaq.text import counted
+from khipumaq.system import installed
+from khipumaq.system.wsl import WindowsError, windows_side
+from khipumaq.text import counted, encodable
+
+
+def discover(settings: Settings) -> Found:
+    found, swept = Found(), set()
+    # A timer's sweep lacks the variables that moved a client's folder when it was wired.
+    setups = installed.load(settings.places).setups
+    for source in all_sources():
+        client = source.neighbour
+        added = settings.roots.get(client, ())
+        wired = [setup.folder for setup in setups if setup.client == client]
+        for root in dict.fromkeys([*source.roots(settings.places), *wired, *added]):
+            paths = list(source.find(root, found.on_error))
+            found.add(source.client, paths)
+            swept.add(root)
+            is_doubtful = root in added and source.folders and not paths
+            if is_doubtful and not any(os.path.exists(root / name) for name in source.folders):
+                reason = (
+                    f"this root has no `{source.folders[0]}`; correct or remove it in"
+                    f" {settings.places.config_file}"
+                )
+                found.problems.append(Problem(encodable(str(root)), 0, reason))
+    _add_windows_side(settings, found, swept)
+    return found
+
+
+def _add_windows_side(settings: Settings, found: Found, swept: set[Path]) -> None:
+    try:
+        windows = windows_side(settings.places, settings.windows)
+    except WindowsError as error:
+        found.problems.append(Problem("Windows", 0, str(error)))
+        return
+    if windows:
+        for source in all_sources():
+            for root in source.windows_roots(windows):
+                if root not in swept:
+                    found.add(source.client, source.find(root, found.on_error), windows)
 
 
 def read_changed(job: Job, found: Found, progress: Progress) -> Report:
@@ -18,7 +61,7 @@ def read_changed(job: Job, found: Found, progress: Progress) -> Report:
     transcripts = list(dict.fromkeys(found.transcripts))
     with open_store(job.settings.places.store, create=not job.dry_run) as store:
         if not job.dry_run and not store.value(FOLDERS_NOTED):
-            from khipumaq.ingest.earlier_folders import note_folders
+            from khipumaq.ingest.replay import note_folders
 
             note_folders(store)
         with store.snapshot():
@@ -26,7 +69,7 @@ def read_changed(job: Job, found: Found, progress: Progress) -> Report:
     progress.start(sum(signature.size for signature in changed.values()))
     report = Report()
     if changed:
-        from khipumaq.ingest.shares import read
+        from khipumaq.ingest.workers import read
 
         report = read(job, changed, progress.advance)
     report.unchanged = len(transcripts) - len(changed)

@@ -8,11 +8,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from khipumaq import times
-from khipumaq.ingest.chains import ChainWriter
-from khipumaq.ingest.scrub import Line
-from khipumaq.model import Place, new_places
-from khipumaq.sources.fields import Json, derived_key, identifier
-from khipumaq.sources.trail import (
+from khipumaq.clients.fields import identifier
+from khipumaq.clients.scrub import Line
+from khipumaq.clients.trail import (
     FOLDERS_RECORD,
     LEFT_OUT_RECORD,
     NOWHERE,
@@ -21,6 +19,8 @@ from khipumaq.sources.trail import (
     Move,
     Role,
 )
+from khipumaq.ingest.chains import ChainWriter
+from khipumaq.model import Json, Place, derived_key, new_places
 
 # A longer turn is judged in pieces, as is one that is still under way.
 _MAX_HELD_BYTES = 8 * 2**20

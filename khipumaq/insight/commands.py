@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from khipumaq.patterns import regex
+from khipumaq.text import regex
 
 _MAX_LENGTH = 2000
 _TOKEN = regex(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])+|\|\||&&|[;&|\n]""", re.S)

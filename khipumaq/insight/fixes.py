@@ -10,6 +10,8 @@ from khipumaq.insight.signature import Signature, error_lines, shared, signature
 from khipumaq.model import Episode, Record, Step
 from khipumaq.text import ends
 
+EDIT = "Edit"
+
 # A success that comes more steps or episodes later than this says little about the failure.
 REACH = 80
 _MAX_FIX_STEPS = 30
@@ -19,6 +21,12 @@ _NO_PROGRAM = "command not found"
 _ERROR_LENGTH = 800
 _INPUT_LENGTH = 500
 _OUTPUT_LENGTH = 200
+
+
+def action_of(step: Step) -> str:
+    if step.edit:
+        return EDIT
+    return commands.action(step.command) or step.tool if step.command else step.tool
 
 
 class Failure(Record, frozen=True):

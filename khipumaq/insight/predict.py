@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from khipumaq.insight import commands
-from khipumaq.insight.actions import action_of
+from khipumaq.insight.fixes import action_of
 from khipumaq.insight.signature import signature_of
 from khipumaq.model import Episode, Step
 from khipumaq.search.lookup import by_agent

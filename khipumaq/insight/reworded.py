@@ -14,10 +14,11 @@ from khipumaq.insight.fixes import Failure
 from khipumaq.insight.signature import Signature, error_lines, normalised
 from khipumaq.model import Card
 from khipumaq.notices import Notice
-from khipumaq.patterns import regex
-from khipumaq.semantic import failure_kind_of, failures, meaning, model, model_name
+from khipumaq.semantic import failure_kind_of, meaning, model, model_name
+from khipumaq.semantic.vectors import failure_cosines
 from khipumaq.store.cards import FAILURE, unpacked
 from khipumaq.store.protocol import Filter, Readable
+from khipumaq.text import regex
 
 # Chosen with tests/benchmarks/seen_errors.py, for the default model.
 LEAST_COSINE = 0.7
@@ -54,7 +55,7 @@ def reworded(
     vectors = np.array([loaded.embed(line) for line in asked.lines])
     near = {
         card_id: cosines
-        for card_id, cosines in failures.cosines(store, kind, ids, vectors)
+        for card_id, cosines in failure_cosines(store, kind, ids, vectors)
         if (cosines >= LEAST_COSINE).any()
     }
     said = list(_names("\n".join(error_lines(text))))

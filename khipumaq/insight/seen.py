@@ -1,16 +1,36 @@
-"""The stored failures that are close to an error."""
+"""The stored failures that are close to an error, and what an agent is told of one unasked."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from khipumaq.insight import commands, fixes
 from khipumaq.insight.fixes import Failure
-from khipumaq.insight.signature import Signature, shared
-from khipumaq.model import Card
-from khipumaq.store.cards import FAILURE, unpacked
+from khipumaq.insight.signature import Signature, shared, signature_of
+from khipumaq.insight.tool_hook import Failed, Hint
+from khipumaq.model import RECORD_NOTE, Card, Step
+from khipumaq.store.cards import FAILURE, HINTED, unpacked
 from khipumaq.store.protocol import Filter, Readable
+from khipumaq.text import ends, printable_line, regex
 
 # Of the failures that share a part of a line with an error, the latest so many are compared.
 _CANDIDATES = 2000
+
+QUOTE_LENGTH = 500
+# Each of the two failures must have this share of its lines in the other.
+_CLOSE = 0.6
+_HINT_CANDIDATES = 200
+_READ_LENGTH = 16_384
+_KEY = regex(r"[\w:.-]{1,80}", re.ASCII)
+# Any code can have these, each time for a reason of its own.
+_SLIP = regex(
+    r"(?:error : )?(?:assert|expect|test timed out|panic : runtime error"
+    r"|(?:index|key|value|type|attribute|name|reference|range|syntax|indentation|zerodivision"
+    r"|unboundlocal|recursion)error\b|.*\b(?:nullpointer|nullreference|\w*outofbounds)exception\b)"
+)
+# A client puts a hook's text inside a tag of its own.
+_TAG = regex(r"<(?=[/|A-Za-z])")
 
 
 class Seen(NamedTuple):
@@ -56,3 +76,77 @@ def seen_before(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
         ),
         reverse=True,
     )
+
+
+def hint_for(store: Readable, person: str, failed: Failed) -> Hint | None:
+    """Find the closest of this person's earlier failures whose fix is worth telling."""
+    asked = signature_of(failed.output, failed.is_certain)
+    where = Filter(person=person, without=failed.session_id)
+    found = [
+        each
+        for each in _close(store, asked, where)
+        if _suits(each, failed) and not _is_others_slip(each.failure, asked, failed)
+    ]
+    if not found:
+        return None
+    best = max(found, key=lambda each: (each.closeness, each.failure.ts))
+    text = (
+        "khipumaq: an earlier session met this error, and its command then succeeded after these"
+        f" steps, quoted: {_quotation(best.failure)} For all of it, recall the key"
+        f" {best.failure.key}. {RECORD_NOTE}"
+    )
+    return Hint(text, ("\n".join(sorted(asked.lines)), best.card.id))
+
+
+def _close(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
+    ids = candidates(store, asked, where)
+    hinted = store.stamps(FAILURE, where, [HINTED]) if ids[_HINT_CANDIDATES:] else ids
+    ids = [card_id for card_id in ids if card_id in hinted][:_HINT_CANDIDATES]
+    found = compared(store, asked, ids)
+    return [each for each in found if min(each.covered, each.covering) >= _CLOSE]
+
+
+def _suits(found: Seen, failed: Failed) -> bool:
+    failure = found.failure
+    # The name of a test that fails again does not say that it fails for the same reason.
+    if not (failure.remedy and failure.lines and _KEY.fullmatch(failure.key)):
+        return False
+    programs = {
+        commands.action(each).partition(" ")[0] for each in (failed.command, failure.command)
+    }
+    return len(programs) == 1 or (failed.is_certain and found.is_exact)
+
+
+def _is_others_slip(failure: fixes.Failure, asked: Signature, failed: Failed) -> bool:
+    """An edit for such an error helps only in the same test, or where its file is named."""
+    edits = [step for step in (failure.fix[number] for number in failure.remedy) if step.edit]
+    if not edits or not all(map(_SLIP.match, shared(asked, failure.signature, in_part=True))):
+        return False
+    edited = {_ends_of(path)[-1] for step in edits for path in step.paths}
+    named = re.findall(r"[\w.-]+", f"{failed.command} {ends(failed.output, _READ_LENGTH)}")
+    return edited.isdisjoint(named) and set(asked.labels).isdisjoint(failure.labels)
+
+
+def _quotation(failure: fixes.Failure) -> str:
+    """A JSON string, so that nothing in it can end the quotation."""
+    steps = list(dict.fromkeys(_told(failure.fix[number]) for number in failure.remedy))
+    length = QUOTE_LENGTH
+    while True:
+        text = " ; ".join(printable_line(step, length) for step in steps)
+        # A model reads characters that a person cannot see.
+        visible = "".join(each if each.isprintable() else "\ufffd" for each in text)
+        quoted = _TAG.sub(r"\\u003c", json.dumps(visible, ensure_ascii=False))
+        if len(quoted) <= QUOTE_LENGTH:
+            return quoted
+        length = length * 9 // 10
+
+
+def _told(step: Step) -> str:
+    if not step.edit:
+        return f"$ {step.command}"
+    names = ", ".join("/".join(_ends_of(path)) for path in step.paths)
+    return f"edit {names}: {step.edit}"
+
+
+def _ends_of(path: str) -> list[str]:
+    return re.split(r"[/\\]", path)[-2:]

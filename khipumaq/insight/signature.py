@@ -8,8 +8,7 @@ import zlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from khipumaq.patterns import regex
-from khipumaq.text import ends, without_escapes
+from khipumaq.text import ends, regex, without_escapes
 
 MAX_LINES = 12
 _MAX_TEXT = 16_384

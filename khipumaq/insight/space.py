@@ -1,15 +1,22 @@
-"""Sessions as vectors: TF-IDF of each lens, so that a product of two is a weighted mean cosine."""
+"""Sessions as vectors of each lens's TF-IDF, and those that are like some and unlike others."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from khipumaq.insight.profile import Profile
-from khipumaq.store.protocol import LENS_WEIGHTS
+from khipumaq.config import Settings
+from khipumaq.insight import derive
+from khipumaq.insight.derive import Profile
+from khipumaq.model import Session
+from khipumaq.notices import Notice
+from khipumaq.semantic import model_name
+from khipumaq.store.cards import PROFILE, unpacked
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Readable
 from khipumaq.store.terms import Analyzer
+from khipumaq.text import counted
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
@@ -21,6 +28,9 @@ MEANING_SHARE = 0.5
 _DENSE_TERMS = 512
 _EVIDENCE = 0.5
 _ROWS_AT_ONCE = 500
+
+# So many sessions that have no profile yet are read on the spot.
+_READ_AT_ONCE = 50
 
 
 class Space:
@@ -155,3 +165,68 @@ class _Lists:
 def _ranges(starts: Indices, lengths: Indices) -> Indices:
     """The numbers of each range, one range after the other."""
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
+class Neighbour(NamedTuple):
+    row: int
+    score: float
+    # What each lens adds to the score, or takes from it.
+    lenses: dict[str, float]
+
+
+def neighbours(space: Space, like: Sequence[int], unlike: Sequence[int]) -> list[Neighbour]:
+    """Best first. A score is the mean likeness to the first less the greatest to the second."""
+    nothing: Floats = np.zeros((space.size, len(LENSES)))
+    near = np.mean([space.by_lens(row) for row in like], axis=0) if like else nothing
+    far = nothing
+    for parts in map(space.by_lens, unlike):
+        far = np.where((parts.sum(axis=1) > far.sum(axis=1))[:, None], parts, far)
+    lenses = near - far
+    scores = lenses.sum(axis=1)
+    is_listed = near.sum(axis=1) > 0 if like else np.ones(space.size, bool)
+    is_listed[[*like, *unlike]] = False
+    return [
+        Neighbour(row, float(scores[row]), dict(zip(LENSES, lenses[row].tolist(), strict=True)))
+        for row in np.argsort(-scores, kind="stable").tolist()
+        if is_listed[row]
+    ]
+
+
+def gather(
+    store: Readable,
+    settings: Settings,
+    sessions: Sequence[Session],
+    where: Filter,
+    weights: Mapping[str, float],
+) -> tuple[Space, list[Notice]]:
+    """With a row for each session, in order, and notices of what it lacks."""
+    ids = [session.session_id for session in sessions]
+    # This spares the fleet store from sending what this machine has.
+    store.stamps(PROFILE, where)
+    profiles = {card.id: data for card, data in unpacked(store.cards(PROFILE, ids), Profile)}
+    missing, analyzer = [each for each in ids if each not in profiles], Analyzer()
+    for session_id in missing[:_READ_AT_ONCE]:
+        profiles[session_id] = derive.read_profile(store, session_id, analyzer)
+    notices = []
+    if left_out := missing[_READ_AT_ONCE:]:
+        notices.append(
+            Notice(
+                "incomplete",
+                f"{counted(len(left_out), 'session')} cannot be compared yet. Run `khipumaq sweep`"
+                " on the machines that have them.",
+            )
+        )
+    meanings = None
+    if settings.semantic:
+        from khipumaq.semantic.vectors import session_meanings
+
+        meanings = session_meanings(store, model_name(settings), ids)
+        if lacking := int((~meanings.any(axis=1)).sum()):
+            notices.append(
+                Notice(
+                    "incomplete",
+                    f"Of {counted(len(ids), 'session')}, {lacking:,} had no vectors yet, so only"
+                    " their words were compared.",
+                )
+            )
+    return Space([profiles.pop(each, {}) for each in ids], weights, meanings), notices

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from khipumaq.insight import commands
 from khipumaq.insight.signature import signature_of
-from khipumaq.spool import state_folder
-from khipumaq.spool.failures import recorded
+from khipumaq.system.spool import recorded, state_folder
 
 _USUAL_MILLISECONDS = 300
 # What starting Python and leaving again take of that.

@@ -7,7 +7,6 @@ import re
 import string
 from collections.abc import Iterator
 
-from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import (
     LINE_END,
@@ -22,9 +21,9 @@ from khipumaq.redaction.finder import (
     Finder,
     value_of,
 )
-from khipumaq.redaction.marks import MARK
 from khipumaq.redaction.names import MAX_LENGTH, VAGUE_END, Holds, holds, is_secret, kind_of
-from khipumaq.redaction.spans import Span
+from khipumaq.redaction.spans import MARK, Span
+from khipumaq.text import regex
 
 _STEM = regex(r"pass|pw|psk|secret|token|key|auth|cred|salt|sess|mnem|seed|_pin")
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import QUOTED, RAW_QUOTE, VALUE, Finder, value_of
 from khipumaq.redaction.names import is_secret_file
 from khipumaq.redaction.spans import Span
+from khipumaq.text import regex
 
 _USER = r"""["']?[^\s:"'%/]{1,80}"""
 _WORD = r"[^\s-]\S{0,200} "

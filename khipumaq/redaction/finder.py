@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from khipumaq.patterns import regex
 from khipumaq.redaction.spans import Span, View, unescaped
+from khipumaq.text import regex
 
 
 class Finder(NamedTuple):

@@ -4,8 +4,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
-from khipumaq.patterns import regex
 from khipumaq.redaction import values
+from khipumaq.text import regex
 
 MAX_LENGTH = 60
 

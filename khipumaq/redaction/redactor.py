@@ -13,21 +13,20 @@ import re2
 
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
+from khipumaq.model import Json
 from khipumaq.redaction import printed, search, values
-from khipumaq.redaction.known import REMEMBERED, KnownValues
-from khipumaq.redaction.marks import has_mark
+from khipumaq.redaction.known import REMEMBERED, KnownValues, OwnPatterns
 from khipumaq.redaction.names import Holds, holds, is_secret, kind_of
-from khipumaq.redaction.own import OwnPatterns
 from khipumaq.redaction.spans import (
     MAX_NESTING,
     Span,
     at_every_depth,
     compile_bytes,
     decoded_once,
+    has_mark,
     in_characters,
     replaced,
 )
-from khipumaq.sources.fields import Json
 
 _MAX_ROUNDS = 4
 # A dump of a table of tokens must not slow every later command down.

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 
 import re2
 
-from khipumaq.patterns import regex
 from khipumaq.redaction import values
 from khipumaq.redaction.finder import RAW_JUMBLE, RAW_QUOTE, Finder
 from khipumaq.redaction.spans import Span
 from khipumaq.redaction.values import has_digit, is_literal, looks_random
+from khipumaq.text import regex
 
 # Not inside a word or a base64 blob; but a URL's escape ends a word.
 _START = r"(?:^|[^A-Za-z0-9_+-]|%[0-9A-Fa-f]{2})"

@@ -6,17 +6,7 @@ from typing import Any
 
 import re2
 
-from khipumaq.patterns import regex
-from khipumaq.redaction import (
-    assignments,
-    commands,
-    documents,
-    nearby,
-    printed,
-    prose,
-    rules,
-    values,
-)
+from khipumaq.redaction import assignments, commands, printed, prose, rules, values
 from khipumaq.redaction.finder import Finder, plain_view
 from khipumaq.redaction.names import TELLING_END
 from khipumaq.redaction.spans import (
@@ -28,7 +18,7 @@ from khipumaq.redaction.spans import (
     in_characters,
     unescaped,
 )
-from khipumaq.text import encodable
+from khipumaq.text import encodable, regex
 
 # The kind of a span that is no secret, but near what the caller searches for in the same pass.
 ALSO = "also"
@@ -66,14 +56,14 @@ def _encoded_secrets(text: str) -> Iterator[Span]:
 # Their triggers count characters. In one automaton with the others' words, the states multiply.
 _BY_SHAPE = (
     rules.UNKNOWN_VENDOR,
-    nearby.FINDER,
+    prose.FINDER,
     Finder(rf"""[ "'=](?:{_ENCODED_TEXT}){{5}}""", _encoded_secrets),
 )
 _BY_WORDS = (
     *rules.FINDERS,
     *assignments.FINDERS,
     *commands.FINDERS,
-    *documents.FINDERS,
+    *printed.FINDERS,
     *prose.FINDERS,
     printed.FINDER,
 )

@@ -1,4 +1,4 @@
-"""Places in a text: finding them in a decoded view of it, and putting marks there."""
+"""The marks that stand for secrets, and finding and replacing their places in a text."""
 
 import json
 import re
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import re2
 
-from khipumaq.patterns import regex
-from khipumaq.redaction.marks import MARK
-from khipumaq.sources.marks import ATTACHMENT_MARK, IMAGE_MARK
-from khipumaq.text import encodable
+from khipumaq.marks import ATTACHMENT_MARK, IMAGE_MARK
+from khipumaq.text import encodable, regex
+
+MARK = regex(r"\[redacted:[\w-]+\]")
 
 MAX_NESTING = 4
 MAX_PATTERN_BYTES = 128 * 2**20
@@ -22,6 +22,26 @@ _CONTINUING = bytes(range(0x80, 0xC0))
 _ESCAPES = r'\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u[0-9a-fA-F]{4}|["\\/bfnrt])'
 _ESCAPE, _ESCAPE_IN_BYTES = regex(_ESCAPES), regex(_ESCAPES.encode())
 _ANY_MARK = regex(rf"{MARK.pattern}|{ATTACHMENT_MARK.pattern}|{re.escape(IMAGE_MARK)}")
+
+
+def has_mark(text: str) -> bool:
+    return MARK.search(text) is not None
+
+
+def replaced_texts(original: str, redacted: str) -> list[str] | None:
+    """What each mark stands for, or None if the texts differ in more than their marks."""
+    first, *pieces = MARK.split(redacted)
+    if not pieces:
+        return [] if original == redacted else None
+    if not (original.startswith(first) and original.endswith(pieces[-1])):
+        return None
+    texts, start, end = [], len(first), len(original) - len(pieces[-1])
+    for piece in pieces[:-1]:
+        if (at := original.find(piece, start + 1, end)) < 0:
+            return None
+        texts.append(original[start:at])
+        start = at + len(piece)
+    return [*texts, original[start:end]] if start < end else None
 
 
 class Span(NamedTuple):

@@ -9,7 +9,7 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from khipumaq.patterns import regex
+from khipumaq.text import regex
 
 _PLACEHOLDER = regex(
     r"""\$[A-Za-z_]+$ | \$[A-Z_][A-Z0-9_]*(?:$|[/:.]) | \$\d$ | \$\w+[:.]\w+$

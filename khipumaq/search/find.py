@@ -7,19 +7,18 @@ from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.errors import UsageError
+from khipumaq.marks import MARK_START
 from khipumaq.model import Episode
 from khipumaq.notices import Notice
-from khipumaq.search.dates import named_period
+from khipumaq.search.filters import Projects
 from khipumaq.search.plan import MAX_WORDS, Plan, Planner
-from khipumaq.search.projects import Projects
-from khipumaq.search.query import Query, parse
+from khipumaq.search.query import Query, named_period, parse
 from khipumaq.search.ranking import rank
+from khipumaq.search.results import Hit, Hits
 from khipumaq.search.snippets import Explainer
-from khipumaq.search.views import Hit, Hits
-from khipumaq.store.document import passages
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
-from khipumaq.store.terms import Analyzer
-from khipumaq.text import MARK_START, counted, one_line
+from khipumaq.store.terms import Analyzer, passages
+from khipumaq.text import counted, one_line
 
 MAX_WEIGHT = 100
 # Where so many episodes hold every word, one that lacks some will hardly be among the best.

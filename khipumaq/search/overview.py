@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from khipumaq import times
+from khipumaq.fleet.status import FleetState
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
 from khipumaq.results import Answer, Result
-from khipumaq.search.machines import FleetState
-from khipumaq.search.projects import Projects
+from khipumaq.search.filters import Projects
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import EVERYTHING, Readable, Tally
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from khipumaq import times
-from khipumaq.search.dates import Period
 from khipumaq.search.plan import Plan
+from khipumaq.search.query import Period
 from khipumaq.store.protocol import Filter, Readable, Scored
 
 if TYPE_CHECKING:

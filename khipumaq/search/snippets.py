@@ -5,11 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from khipumaq.model import Episode
-from khipumaq.patterns import regex
-from khipumaq.store.document import ECHO, ECHO_WEIGHT, Passage, passages
 from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Match
-from khipumaq.store.terms import BREAK, WORD, Analyzer, written_start
-from khipumaq.text import one_line, without_escapes
+from khipumaq.store.terms import (
+    BREAK,
+    ECHO,
+    ECHO_WEIGHT,
+    WORD,
+    Analyzer,
+    Passage,
+    passages,
+    written_start,
+)
+from khipumaq.text import one_line, regex, without_escapes
 
 SNIPPET_LENGTH = 200
 _RUN_UP = 50

@@ -7,23 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
+from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.config import Settings
 from khipumaq.model import Batch, Card, Episode
-from khipumaq.private import locked
-from khipumaq.semantic import (
-    failure_kind_of,
-    failures,
-    kind_of,
-    lock_file,
-    model,
-    model_name,
-    vectors,
-)
+from khipumaq.semantic import failure_kind_of, kind_of, lock_file, model, model_name, vectors
 from khipumaq.semantic.vectors import Embedded
 from khipumaq.slices import slices
-from khipumaq.sources.trail import LEFT_OUT
 from khipumaq.store.cards import FAILURE, changed_sessions, changes_since, revised
 from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.system.files import locked
 from khipumaq.text import without_escapes
 
 _PER_ROUND = 64
@@ -42,7 +34,7 @@ def embed(
         model.fetch(settings)
         embedder = _Embedder(store, model.load(settings), model_name(settings))
         # These are few and short, so they do not wait behind the episodes.
-        for ids in slices(failures.unembedded(store, embedder.failure_kind), _PER_ROUND):
+        for ids in slices(vectors.unembedded(store, embedder.failure_kind), _PER_ROUND):
             if time.monotonic() > deadline:
                 break
             store.put(Batch(cards=list(embedder.failure_cards(ids))))
@@ -62,7 +54,7 @@ def waiting(settings: Settings) -> dict[str, int]:
     with open_store(settings.places.store) as store:
         return {
             "episode": len({key for _, _, key in changes_since(store, kind_of(name), -1)}),
-            "failure": len(failures.unembedded(store, failure_kind_of(name))),
+            "failure": len(vectors.unembedded(store, failure_kind_of(name))),
         }
 
 
@@ -81,7 +73,7 @@ class _Embedder:
 
     def failure_cards(self, ids: Sequence[str]) -> Iterator[Card]:
         for failure in self._store.cards(FAILURE, ids):
-            card, count = failures.embedded(failure, self._model, self.failure_kind)
+            card, count = vectors.embedded(failure, self._model, self.failure_kind)
             self.made += count
             yield card
 

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.patterns import regex
 from khipumaq.semantic import model_name
-from khipumaq.text import one_line
+from khipumaq.text import one_line, regex
 
 _TOKENS = 128
 _TOKENIZER = "tokenizer.json"

@@ -1,15 +1,19 @@
-"""Vectors as they are stored: a card for each stretch of a session, with a byte for each number."""
+"""Vectors as they are stored, with a byte for each number: those of episodes and of failures."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
-from khipumaq.model import Card, Episode
+from khipumaq.model import Card, Episode, Record
 from khipumaq.semantic import kind_of
-from khipumaq.store.cards import unpacked
+from khipumaq.semantic.model import Model
+from khipumaq.store.cards import FAILURE, unpacked
 from khipumaq.store.protocol import EVERYTHING, Readable
+from khipumaq.store.sqlite import SqliteStore
 
 # A new turn rewrites its card, so that must stay small.
 _EPISODES_PER_CARD = 32
@@ -64,3 +68,34 @@ def session_meanings(store: Readable, model: str, ids: Sequence[str]) -> NDArray
 def _unit(matrix: NDArray[np.float32]) -> NDArray[np.float32]:
     matrix /= np.maximum(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)), 1e-9)[:, None]
     return matrix
+
+
+class _Lines(Record, frozen=True):
+    """The part of a failure's card that is embedded."""
+
+    lines: tuple[str, ...]
+
+
+def unembedded(store: SqliteStore, kind: str) -> list[str]:
+    """The ids of this machine's failures that are newer than their vectors, or have none."""
+    embedded, borrowed = store.stamps(kind, EVERYTHING), store.borrowed(FAILURE)
+    return sorted(
+        card_id
+        for card_id, version in store.stamps(FAILURE, EVERYTHING).items()
+        if card_id not in borrowed and embedded.get(card_id, -1) < version
+    )
+
+
+def embedded(failure: Card, model: Model, kind: str) -> tuple[Card, int]:
+    """With how many vectors it has. A failure with no line gets a card too, to count as done."""
+    lines = [line for _, each in unpacked([failure], _Lines) for line in each.lines]
+    data = msgspec.msgpack.encode([quantised(model.embed(line)) for line in lines])
+    return structs.replace(failure, kind=kind, data=data, tags=()), len(lines)
+
+
+def failure_cosines(
+    store: Readable, kind: str, ids: Sequence[str], asked: NDArray[np.float32]
+) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """For each failure's id, a row for each asked vector and a column for each of its lines."""
+    for card, stored in unpacked(store.cards(kind, ids), list[bytes]):
+        yield card.id, asked @ unit_vectors(stored, asked.shape[1]).T

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from khipumaq.config import Places
 from khipumaq.errors import SilentError
-from khipumaq.private import open_private
+from khipumaq.system.files import open_private
+from khipumaq.system.paths import Places
 
 # A server that is back but far away fails every short try, so it must get its full time again.
 _OPEN_SECONDS = 300

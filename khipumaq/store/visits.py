@@ -1,17 +1,39 @@
 """Gives each episode's origin all the folders that its session had worked in by then.
 
+The store has only a digest of the record's id, and the places are sealed with that id. So nothing
+of an excluded project can be read from it without a copy of the record.
+
 A parser sees one file. What a subagent, a fork's original or another file of the session did is
 only known here, in whatever order the files arrive. Only a machine's own store does this.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from khipumaq.model import Batch, Episode, Origin, Place, Session, Visit, new_places
 from khipumaq.store import rules
 from khipumaq.store.protocol import Written
+
+
+def digest(record_id: str) -> bytes:
+    return hashlib.sha256(f"left out {record_id}".encode()).digest()[:16]
+
+
+def sealed(record_id: str, places: tuple[Place, ...]) -> bytes:
+    return _with_key(record_id, msgspec.msgpack.encode(places))
+
+
+def unsealed(record_id: str, data: bytes) -> tuple[Place, ...]:
+    return msgspec.msgpack.decode(_with_key(record_id, data), type=tuple[Place, ...])
+
+
+def _with_key(record_id: str, data: bytes) -> bytes:
+    key = hashlib.shake_256(record_id.encode()).digest(len(data))
+    return bytes(a ^ b for a, b in zip(data, key, strict=True))
 
 
 class Tables(rules.Tables, Protocol):

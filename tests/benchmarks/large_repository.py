@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from khipumaq.private import is_locked
+from khipumaq.system.files import is_locked
 from tests.support import isolation
 from tests.support.checkout import Clone
 from tests.support.home import Home

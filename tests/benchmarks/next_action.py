@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
-from khipumaq.insight.actions import action_of
+from khipumaq.insight.fixes import action_of
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
 from tests.support.client_homes import unpack

@@ -18,11 +18,12 @@ from pathlib import Path
 from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 from detect_secrets.filters.heuristic import is_potential_uuid, is_sequential_string
 
-from khipumaq.config import Places, Settings
-from khipumaq.ingest import archive
-from khipumaq.ingest.images import without_images
+from khipumaq.clients.fields import embedded_json
+from khipumaq.clients.images import without_images
+from khipumaq.config import Settings
 from khipumaq.redaction import Redactor
-from khipumaq.sources.fields import embedded_json
+from khipumaq.store import archive
+from khipumaq.system.paths import Places
 from tests.support import isolation
 from tests.support.client_homes import unpack
 from tests.support.home import Home

@@ -22,10 +22,11 @@ PATTERNS = {"badge": r"EMP-\d{6}", "host": r"[a-z0-9-]+\.corp\.example"}
 
 
 def seconds(case, sessions):
-    from khipumaq.config import Places, Settings
-    from khipumaq.ingest.scrub import Scrubber
-    from khipumaq.ingest.stream import BLOCK_BYTES, Block
+    from khipumaq.clients.lines import BLOCK_BYTES, Block
+    from khipumaq.clients.scrub import Scrubber
+    from khipumaq.config import Settings
     from khipumaq.redaction import Redactor
+    from khipumaq.system.paths import Places
 
     blocks = []
     for path in sorted(sessions.rglob("*.jsonl")):

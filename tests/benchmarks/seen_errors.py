@@ -20,7 +20,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from khipumaq.app.hints import find_hint
-from khipumaq.config import Places, load_settings
+from khipumaq.clients.table import load_settings
 from khipumaq.insight import reworded
 from khipumaq.insight.derive import derive
 from khipumaq.insight.fixes import Failure
@@ -29,6 +29,7 @@ from khipumaq.model import Batch
 from khipumaq.semantic.embedding import embed
 from khipumaq.store.cards import FAILURE, unpacked
 from khipumaq.store.sqlite import open_store
+from khipumaq.system.paths import Places
 from khipumaq.text import ends
 from tests.support.client_homes import unpack
 from tests.support.home import Home

@@ -87,7 +87,7 @@ def test_output_survives_a_locale_that_is_not_utf8(home):
 
 @pytest.mark.parametrize(
     ("command", "needless"),
-    [("search walrus", {"khipumaq.sources.table"}), ("sweep", {"khipumaq.search", "re2"})],
+    [("search walrus", {"khipumaq.clients.table"}), ("sweep", {"khipumaq.search", "re2"})],
 )
 def test_a_search_and_an_idle_sweep_load_only_what_they_need(home, command, needless):
     home.swept(Claude().turn("walrus", "Tusks."))
@@ -95,7 +95,7 @@ def test_a_search_and_an_idle_sweep_load_only_what_they_need(home, command, need
     line = [sys.executable, "-c", code, *command.split()]
     loaded = subprocess.check_output(line, env=home.env, cwd=home.path, text=True).split()
     assert "khipumaq.store" in loaded
-    heavy = {"mcp", "pydantic", "rich", "numpy", "arango", "khipumaq.ingest.worker"}
+    heavy = {"mcp", "pydantic", "rich", "numpy", "arango", "khipumaq.ingest.workers"}
     assert not (heavy | needless).intersection(loaded)
 
 

@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from khipumaq.backup.merging import merged
+from khipumaq.check import repair
+from khipumaq.check.rebuilding import merged
 from khipumaq.errors import ReplacedError
-from khipumaq.ingest import archive, mending
 from khipumaq.model import Attachment, Batch, Chain, Origin
+from khipumaq.store import archive
 from khipumaq.store.arango import schema
 from khipumaq.store.sqlite import connection, open_store
-from khipumaq.store.sqlite.codec import plain_lines
+from khipumaq.store.sqlite.bodies import plain_lines
 from khipumaq.store.sqlite.originals import Archived
 from tests.support.backup import doctor, files, fill, flip, has_trace, is_back, lose, rot, told
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
@@ -174,7 +175,7 @@ def test_the_real_clients_sessions_come_back_without_doubles(home, client_homes)
 @pytest.mark.parametrize("by_hook", [False, True])
 def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, monkeypatch):
     # As for a store that is too large to be examined by every sweep.
-    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(repair, "_SMALL_BYTES", 0)
     home.swept(session := Claude().turn("kafka", "yes").user("Still running"))
     rot(home, statement)
     paths = home.save(session.reply("finished")), home.save(Claude("/x").turn("walrus", "new"))
@@ -185,7 +186,7 @@ def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, mo
 
 
 def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypatch):
-    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(repair, "_SMALL_BYTES", 0)
     before = fill(home)
     rot(home, "UPDATE bodies SET body = x'00'")
     assert "next `khipumaq sweep`" in home.run("search", "walrus", code=1).stderr
@@ -194,7 +195,7 @@ def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypa
 
 
 def test_a_large_store_is_examined_daily_and_when_another_program_wrote_to_it(home, monkeypatch):
-    monkeypatch.setattr(mending, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(repair, "_SMALL_BYTES", 0)
     before = fill(home)
     home.sql("UPDATE chunks SET data = x'00' WHERE rowid = 1")
     is_back(home, before)

@@ -9,9 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from khipumaq.model import Episode
-from khipumaq.store.arango import bulk, documents, schema
+from khipumaq.store.arango import documents, schema, table
 from khipumaq.store.sqlite import open_store
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.bodies import Codec
 from khipumaq.store.terms import Analyzer
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, fork_of, leaking, notes, put_note
@@ -216,7 +216,7 @@ def test_a_change_in_the_database_is_named_and_repaired(fleet, collection, chang
     before = fill(laptop)
     held, document = fleet.holdings(), fleet.documents(collection)[0]
     with fleet.as_machine(laptop) as store:
-        act = bulk.replace if change else bulk.remove
+        act = table.replace if change else table.remove
         assert act(store.connection, collection, [change(document) if change else document])[0].rev
     told = problems(laptop)
     assert ("was changed in" if change else "is missing from") in told
@@ -230,7 +230,7 @@ def test_an_episode_that_was_added_in_this_machines_name_is_removed(fleet):
     before = fill(laptop)
     with fleet.as_machine(laptop) as store:
         added = replace(next(store.episodes()), key="added", replaces=())
-        bulk.insert(
+        table.insert(
             store.connection, schema.EPISODES, [documents.EPISODE.document(added, Analyzer())]
         )
     assert "added that this machine never had" in problems(laptop)
@@ -243,7 +243,7 @@ def test_a_repair_leaves_what_a_machine_with_another_stemmer_added(fleet):
     desktop.swept(session.turn("Resumed", "There"))
     (added,) = (d for d in fleet.documents(schema.EPISODES) if d["record"]["response"] == "There")
     with fleet.as_machine(desktop) as store:
-        bulk.replace(store.connection, schema.EPISODES, [added | {"content": "other stems"}])
+        table.replace(store.connection, schema.EPISODES, [added | {"content": "other stems"}])
     assert laptop.json("check", "--repair")["repaired"] == []
     assert ("Resumed", "There") in said(laptop.dump())
 
@@ -253,7 +253,7 @@ def test_a_repair_reaches_a_session_that_has_records_waiting(fleet):
     before = fill(laptop)
     with fleet.connected() as connection:
         change = forged(response="Forged.")
-        bulk.replace(connection, schema.EPISODES, [change(fleet.documents(schema.EPISODES)[0])])
+        table.replace(connection, schema.EPISODES, [change(fleet.documents(schema.EPISODES)[0])])
     laptop.run("reindex")
     assert "Not compared" in laptop.json("check")["notices"][0]
     repaired(laptop, before)

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.custody.needle import Needle
+from khipumaq.forget.matching import Needle
 from khipumaq.model import Batch, Card
-from khipumaq.store.contract.samples import HERE, day
+from khipumaq.store.contract import HERE, day
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import StoreFile
 from tests.support.checkout import Clone
@@ -313,7 +313,7 @@ def test_a_forget_that_is_cut_off_is_finished_later(home, leak, monkeypatch, com
 
 
 def test_a_reader_that_holds_the_bytes_is_reported(home, leak, monkeypatch):
-    monkeypatch.setattr("khipumaq.ingest.erasing.READER_SECONDS", 0.05)
+    monkeypatch.setattr("khipumaq.forget.purge.READER_SECONDS", 0.05)
     with open_store(home.store) as reader:
         with reader.snapshot():
             reader.keys("", 1)

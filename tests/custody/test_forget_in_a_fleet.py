@@ -4,8 +4,8 @@ import pytest
 
 from khipumaq.errors import FleetError
 from khipumaq.model import Batch, Order, Tombstone
-from khipumaq.store.arango import bulk, schema
-from khipumaq.store.contract.samples import day
+from khipumaq.store.arango import schema, table
+from khipumaq.store.contract import day
 from tests.arangodb import Fault
 from tests.support.checkout import Clone
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
@@ -124,7 +124,7 @@ def test_a_tombstone_of_no_session_neither_takes_notes_nor_hides_their_loss(stan
     with standin.as_machine(laptop) as store:
         store.put(Batch(tombstones=[Tombstone("", day(1))]))
         (note,) = (d for d in standin.documents(schema.CARDS) if d["kind"] == "note")
-        bulk.remove(store.connection, schema.CARDS, [note])
+        table.remove(store.connection, schema.CARDS, [note])
     assert "note n1 is missing" in desktop.run("check", code=1).stdout
 
 

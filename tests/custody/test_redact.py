@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.custody.needle import Needle
+from khipumaq.forget.matching import Needle
 from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking

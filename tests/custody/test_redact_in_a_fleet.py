@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from khipumaq.ingest import archive
 from khipumaq.model import Batch
+from khipumaq.store import archive
 from khipumaq.store.arango import schema
 from tests.arangodb import Fault
 from tests.custody.test_redact import BADGE, MARK, as_redacted, telling

@@ -13,16 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from khipumaq.custody import snapshot_file
-from khipumaq.custody.snapshot_file import (
+from khipumaq.model import Card, Chain, Tombstone
+from khipumaq.snapshot import format
+from khipumaq.snapshot.format import (
     AttachmentEntry,
     ChainEntry,
     NoteEntry,
     SnapshotWriter,
     TombstoneEntry,
 )
-from khipumaq.model import Card, Chain, Tombstone
-from khipumaq.store.contract.samples import HERE, THERE, day
+from khipumaq.store.contract import HERE, THERE, day
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, ids, leaking, notes, put_note
 from tests.support.home import Home, by_key, said
@@ -283,7 +283,7 @@ def test_a_session_that_its_header_leaves_out_is_still_forgotten(home, is_forgot
 
 def test_a_newer_format_is_refused(home, other, file, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(snapshot_file, "FORMAT", snapshot_file.FORMAT + 1)
+        patch.setattr(format, "FORMAT", format.FORMAT + 1)
         home.run("snapshot", "export", file)
     assert "Upgrade khipumaq" in other.run("snapshot", "import", file, code=1).stderr
 

@@ -7,9 +7,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from khipumaq.private import locked
-from khipumaq.spool.queue import INGEST, UPLOAD
 from khipumaq.store.arango import schema
+from khipumaq.system.files import locked
+from khipumaq.system.spool import INGEST, UPLOAD
 from tests.faults import judge
 from tests.faults.process import PATIENCE_SECONDS, Process, ending_of
 from tests.support.home import append

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec import structs
 
-from khipumaq.ingest import archive
+from khipumaq.store import archive
 from khipumaq.store.protocol import EVERYTHING, Match, Phrase
 from khipumaq.store.sqlite import open_store
 

@@ -16,16 +16,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.cli.main import main
-from khipumaq.ingest import courier, reindex, shares, worker
+from khipumaq.ingest import replay, workers
+from khipumaq.sync import push
 
 # A limit on a hang, far above what a loaded machine needs.
 PATIENCE_SECONDS = 600
 _SMALL_BYTES = 8192
 _SIZES = (
-    (shares, "COMMIT_BYTES"),
-    (worker, "COMMIT_BYTES"),
-    (courier, "BATCH_BYTES"),
-    (reindex, "_BYTES_PER_WRITE"),
+    (workers, "COMMIT_BYTES"),
+    (push, "BATCH_BYTES"),
+    (replay, "_BYTES_PER_WRITE"),
 )
 _context = multiprocessing.get_context("forkserver")
 
@@ -142,8 +142,8 @@ def _work(machine, work, setups, pipe):
     except Exception:
         traceback.print_exc()
         code = 1
-    workers = os.times()
-    seconds = time.process_time() - began + workers.children_user + workers.children_system
+    used = os.times()
+    seconds = time.process_time() - began + used.children_user + used.children_system
     for stream in streams:
         stream.seek(0)
     pipe.send((Outcome(code, *(stream.read() for stream in streams)), seconds))

@@ -7,11 +7,10 @@ from pathlib import Path
 from unittest import mock
 
 from khipumaq import times
-from khipumaq.private import locked
-from khipumaq.spool import failures
-from khipumaq.spool.greeting import greeting_file
-from khipumaq.spool.queue import UPLOAD
-from khipumaq.store.arango import bulk, schema
+from khipumaq.store.arango import schema, table
+from khipumaq.system import spool
+from khipumaq.system.files import locked
+from khipumaq.system.spool import UPLOAD, greeting_file
 from tests.support.transcripts import Claude
 
 YEAR = timedelta(days=365)
@@ -28,7 +27,7 @@ def test_the_second_comparison_comes_an_hour_after_the_clock_is_set_back(standin
     with ahead(YEAR):
         laptop.sweep()
     with standin.connected() as connection:
-        bulk.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS))
+        table.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS))
     assert laptop.sweep()["fleet"]["sent"] == 0
     with ahead(timedelta(hours=1)):
         laptop.sweep()
@@ -58,7 +57,7 @@ def test_a_sweep_that_is_dated_ahead_does_not_pass_for_a_fresh_one(home):
 
 def test_a_failure_that_is_dated_ahead_is_not_news_after_every_sweep(home):
     with mock.patch("time.time", return_value=time.time() + YEAR.total_seconds()):
-        failures.record("a hook", "It was long ago.")
+        spool.record("a hook", "It was long ago.")
     home.swept(Claude().turn("walrus", "Done."))
     assert checks(home)["hooks"]["status"] == "ok"
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from khipumaq.model import Batch
-from khipumaq.store.arango import bulk, schema
+from khipumaq.store.arango import schema, table
 from khipumaq.store.sqlite import open_store
 from tests.faults import judge
 from tests.faults.lab import Lab
@@ -76,5 +76,5 @@ def test_a_loss_in_the_fleets_copy_is_found(lab):
     lab.join_fleet()
     settle(lab)
     with lab.fleet.connected() as connection:
-        bulk.remove(connection, schema.EPISODES, lab.fleet.documents(schema.EPISODES)[:1])
+        table.remove(connection, schema.EPISODES, lab.fleet.documents(schema.EPISODES)[:1])
     assert "In the fleet:\nepisodes: 1 lost" in verdict_without_check(lab)

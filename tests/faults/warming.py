@@ -9,7 +9,7 @@ import pkgutil
 from importlib import import_module
 
 import khipumaq
-from khipumaq.patterns import regex
+from khipumaq.text import regex
 
 _NOT_NEEDED = {"__main__", "server", "web", "semantic"}
 

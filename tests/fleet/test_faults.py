@@ -10,10 +10,9 @@ import pytest
 from arango.connection import BaseConnection
 
 from khipumaq import times
-from khipumaq.ingest import archive
 from khipumaq.model import Batch, Tombstone
-from khipumaq.store.arango import bulk, schema
-from khipumaq.store.contract import samples
+from khipumaq.store import archive, contract
+from khipumaq.store.arango import schema, table
 from khipumaq.store.sqlite import open_store
 from tests.arangodb import Fault
 from tests.support.fleet import Machine, at_request, is_write
@@ -24,7 +23,7 @@ from tests.support.transcripts import Claude, Codex
 @pytest.fixture
 def laptop(standin, monkeypatch):
     """Three sessions that take several batches."""
-    monkeypatch.setattr("khipumaq.ingest.courier.BATCH_BYTES", 8192)
+    monkeypatch.setattr("khipumaq.sync.push.BATCH_BYTES", 8192)
     laptop = standin.join("laptop")
     for session in (Claude(), Claude("/srv/api"), Codex()):
         for number in range(3):
@@ -48,7 +47,7 @@ def assert_caught_up(fleet, machine, episodes):
 
 def forget(machine, session):
     with open_store(machine.store) as store:
-        store.put(Batch(tombstones=[Tombstone(session.id, samples.day(1))]))
+        store.put(Batch(tombstones=[Tombstone(session.id, contract.day(1))]))
 
 
 def test_an_outage_loses_nothing_even_once_the_transcripts_are_gone(standin, laptop):
@@ -168,7 +167,7 @@ def test_a_loss_that_spares_the_token_is_noticed_too(standin, laptop):
 def test_sweep_all_finds_a_single_missing_record(standin, laptop):
     laptop.sweep()
     with standin.connected() as connection:
-        bulk.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS)[:1])
+        table.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS)[:1])
     assert laptop.sweep("--all")["fleet"]["sent"] == 1
     assert_caught_up(standin, laptop, 9)
 
@@ -204,7 +203,7 @@ def test_a_document_too_large_for_a_proxy_holds_back_nothing(standin, hangs_up):
 
 
 def test_requests_and_batches_are_bounded_by_bytes(standin, monkeypatch):
-    monkeypatch.setattr("khipumaq.store.arango.bulk.REQUEST_BYTES", 100_000)
+    monkeypatch.setattr("khipumaq.store.arango.table.REQUEST_BYTES", 100_000)
     laptop, session = standin.join("laptop"), Claude()
     for number in range(12):
         session.turn("walrus", f"{number} " + "long " * 4000)
@@ -224,21 +223,21 @@ def test_text_that_json_can_hardly_hold_arrives(fleet):
 
 
 def test_a_machine_that_loses_a_race_merges_with_the_winner(standin):
-    one, other = (samples.episode("k", version=v, session_id=f"s{v}") for v in (2, 1))
+    one, other = (contract.episode("k", version=v, session_id=f"s{v}") for v in (2, 1))
 
     def overtake():
         with standin.store() as rival:
-            rival.put(samples.batch(other))
+            rival.put(contract.batch(other))
 
     standin.server.fault = at_request(1, overtake, lambda r: is_write(r, schema.EPISODES))
     with standin.store() as store:
-        store.put(samples.batch(one))
-        assert samples.got(store, "k") == [samples.episode("k", version=2, session_id="s1")]
+        store.put(contract.batch(one))
+        assert contract.got(store, "k") == [contract.episode("k", version=2, session_id="s1")]
 
 
 @pytest.mark.parametrize(
     ("rivals", "left"),
-    [(samples.batch(samples.FINISHED), ["reply"]), (samples.forgetting("s"), [])],
+    [(contract.batch(contract.FINISHED), ["reply"]), (contract.forgetting("s"), [])],
 )
 def test_a_write_that_crosses_what_makes_it_obsolete_is_undone(standin, rivals, left):
     def cross():
@@ -247,7 +246,7 @@ def test_a_write_that_crosses_what_makes_it_obsolete_is_undone(standin, rivals, 
 
     standin.server.fault = at_request(1, cross, lambda r: is_write(r, schema.EPISODES))
     with standin.store() as store:
-        store.put(samples.batch(samples.OPEN))
+        store.put(contract.batch(contract.OPEN))
         assert [episode.key for episode in store.episodes()] == left
 
 
@@ -308,7 +307,7 @@ def test_a_push_during_a_slow_restore_is_made_good_an_hour_later(standin, laptop
     standin.server.restore(standin.name, saved)
     laptop.sweep()
     with standin.connected() as connection:
-        bulk.insert(connection, schema.EPISODES, late)
+        table.insert(connection, schema.EPISODES, late)
     assert laptop.sweep()["fleet"]["sent"] == 0
     later = times.now() + timedelta(hours=1)
     monkeypatch.setattr(times, "now", lambda: later)

@@ -8,9 +8,9 @@ from unittest import mock
 
 import pytest
 
-from khipumaq.sources.claude.parser import ClaudeParser
-from khipumaq.sources.parser import Parser
-from khipumaq.sources.trail import LEFT_OUT
+from khipumaq.clients.claude.parser import ClaudeParser
+from khipumaq.clients.parser import Parser
+from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.store.local import FOLDERS_NOTED
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from khipumaq.config import load_settings
+from khipumaq.clients.table import load_settings
 from khipumaq.store.arango import schema
 from khipumaq.store.contract import POINTS
 from tests.arangodb import Fault, programs

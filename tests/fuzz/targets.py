@@ -14,32 +14,33 @@ import msgspec
 
 from khipumaq.app import queries
 from khipumaq.app.context import Context
-from khipumaq.app.keeping import read_snapshot
+from khipumaq.app.snapshots import read_snapshot
 from khipumaq.caller import TRUSTED
-from khipumaq.config import Database, load_settings
-from khipumaq.config.writing import write_database
-from khipumaq.custody import snapshot_file
-from khipumaq.custody.local_check import check_local
+from khipumaq.check.local import check_local
+from khipumaq.clients.lines import Block
+from khipumaq.clients.scrub import Scrubber
+from khipumaq.clients.source import Bundle
+from khipumaq.clients.table import load_settings, new_parser
+from khipumaq.clients.wiring import documents
+from khipumaq.config import Database
+from khipumaq.config.database import write_database
 from khipumaq.errors import ConfigError, SnapshotError, UsageError
-from khipumaq.ingest import archive, reindex
-from khipumaq.ingest.follow import Follower
+from khipumaq.ingest import replay
+from khipumaq.ingest.bundles import StrandReader
+from khipumaq.ingest.chains import StoredKeys
+from khipumaq.ingest.files import Follower
 from khipumaq.ingest.job import Job, Transcript
-from khipumaq.ingest.keys import StoredKeys
-from khipumaq.ingest.machine import Machine
-from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.strands import StrandReader
-from khipumaq.ingest.stream import Block
 from khipumaq.insight.signature import shared, signature_of
-from khipumaq.knowledge import decisions
 from khipumaq.model import Batch
 from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
+from khipumaq.repo import decisions
 from khipumaq.results import encode
 from khipumaq.search.filters import Criteria
-from khipumaq.sources.bundle import Bundle
-from khipumaq.sources.table import new_parser
+from khipumaq.snapshot import format
+from khipumaq.store import archive
 from khipumaq.store.sqlite import open_store
-from khipumaq.wiring import documents
+from khipumaq.system.machine import Machine
 from tests.fuzz import seeds
 from tests.support import other_clients as others
 from tests.support.home import Home
@@ -93,7 +94,7 @@ def _replayed(chain, lines):
     """With the parser's state saved and loaded after each line."""
     parser = new_parser(chain)
     for line in lines:
-        reindex.feed(parser, line + b"\n")
+        replay.feed(parser, line + b"\n")
         parser = msgspec.msgpack.decode(msgspec.msgpack.encode(parser), type=type(parser))
     return {e.key: e.said for e in parser.harvest(chain.origin, open_end=True).episodes}
 
@@ -184,7 +185,7 @@ def settings(home, data):
 def snapshot(home, data):
     """It is refused and nothing is written, or it is imported and `check` passes."""
     shutil.rmtree(home.path / ".local", ignore_errors=True)
-    writer, lines = snapshot_file.SnapshotWriter(file := io.BytesIO()), b""
+    writer, lines = format.SnapshotWriter(file := io.BytesIO()), b""
     for line in data.split(b"\n")[:-1]:
         if b'"khipumaq"' in line:
             writer.add(msgspec.Raw(line))
@@ -194,7 +195,7 @@ def snapshot(home, data):
     writer.finish()
     own = Context(home.variables, TRUSTED)
     try:
-        read_snapshot(own, snapshot_file.SnapshotReader(file, "it"), may_remove=bool)
+        read_snapshot(own, format.SnapshotReader(file, "it"), may_remove=bool)
     except SnapshotError:
         assert not home.store.exists()
         return False

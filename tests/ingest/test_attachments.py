@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.ingest import images
+from khipumaq.clients import images
 from tests.support.home import Home, append, by_key, said
 from tests.support.other_clients import Cursor, Gemini, GeminiDocument, OpenCode, OpenCodeTree
 from tests.support.transcripts import Claude, Codex, line

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from khipumaq.private import locked
+from khipumaq.system.files import locked
 from tests.support.home import Home, append, said
 from tests.support.transcripts import Claude
 

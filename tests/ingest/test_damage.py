@@ -10,9 +10,8 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.ingest.decode import decode_line
+from khipumaq.clients.lines import MAX_LINE_BYTES, decode_line
 from khipumaq.ingest.reader import MAX_PROBLEMS_PER_FILE
-from khipumaq.ingest.stream import MAX_LINE_BYTES
 from tests.support.home import COMMAND, append, said
 from tests.support.transcripts import Claude, Codex, line
 

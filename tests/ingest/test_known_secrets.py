@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.config import Places, Settings
+from khipumaq.clients.lines import Block
+from khipumaq.clients.scrub import Scrubber
+from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.stream import Block
 from khipumaq.model import Card, Episode, Origin, Place, Step
 from khipumaq.redaction import Redactor, remember
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin
+from khipumaq.system.paths import Places
 from tests.support.home import said
 from tests.support.other_clients import Gemini, OpenCode
 from tests.support.transcripts import Claude, Codex, line

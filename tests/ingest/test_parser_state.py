@@ -4,15 +4,15 @@ import msgspec
 import pytest
 from msgspec import inspect
 
+from khipumaq.clients.table import all_sources, source_of
 from khipumaq.ingest.chains import saved_parser
 from khipumaq.model import Record
-from khipumaq.sources.table import ALL_SOURCES, source_of
 from khipumaq.store.sqlite import open_store
 from tests.release.machines import Release
 from tests.support.home import append, said
 from tests.support.transcripts import Claude
 
-PARSERS = {source.parser for source in ALL_SOURCES}
+PARSERS = {source.parser for source in all_sources()}
 
 
 def structs_in(info):

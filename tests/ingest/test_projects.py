@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from khipumaq.sources.projects import identify
+from khipumaq.clients.projects import identify
 from tests.support.transcripts import Claude, Codex
 
 

@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import khipumaq
-from khipumaq.config import Places, Settings
-from khipumaq.ingest.scrub import Scrubber
-from khipumaq.ingest.stream import Block
+from khipumaq.clients.lines import Block
+from khipumaq.clients.scrub import Scrubber
+from khipumaq.config import Settings
 from khipumaq.redaction import Redactor
+from khipumaq.system.paths import Places
 from tests.arangodb import Server
 from tests.support.home import said
 from tests.support.secrets import KINDS, forms

@@ -4,13 +4,13 @@ import time
 
 import pytest
 
+from khipumaq.app.about import about as brief_on
 from khipumaq.app.context import Context
 from khipumaq.caller import Caller
-from khipumaq.config import load_settings
-from khipumaq.knowledge import history
-from khipumaq.knowledge.asker import Checkout
-from khipumaq.knowledge.brief import about as brief_on
-from khipumaq.knowledge.repository import Repository
+from khipumaq.clients.table import load_settings
+from khipumaq.repo import history
+from khipumaq.repo.checkout import Checkout
+from khipumaq.repo.repository import Repository
 from khipumaq.results import as_json
 from tests.support.checkout import Clone, is_empty, sources, texts
 from tests.support.transcripts import Claude

@@ -10,19 +10,19 @@ import pytest
 
 from khipumaq import times
 from khipumaq.app import notes_and_claims, queries
+from khipumaq.app.about import about
 from khipumaq.app.asking import ask
 from khipumaq.app.context import Context
 from khipumaq.caller import Caller
-from khipumaq.config import load_settings
+from khipumaq.claims.subjects import Subject, without_top
+from khipumaq.clients.table import load_settings
 from khipumaq.errors import KhipumaqError
-from khipumaq.ingest.machine import Machine
-from khipumaq.knowledge.asker import Checkout
-from khipumaq.knowledge.brief import about
-from khipumaq.knowledge.subjects import Subject, without_top
 from khipumaq.model import Origin
+from khipumaq.repo.checkout import Checkout
 from khipumaq.results import QueryAnswer, Result, as_json
 from khipumaq.search.filters import Criteria
 from khipumaq.store.terms import Analyzer
+from khipumaq.system.machine import Machine
 from tests.support.checkout import Clone, is_empty, texts
 from tests.support.home import COMMAND
 from tests.support.mcp_client import ToolError

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.knowledge import decisions
+from khipumaq.repo import decisions
 from tests.support.checkout import Clone, texts
 from tests.support.home import Home
 

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.knowledge import passages
-from khipumaq.knowledge.asker import Project
-from khipumaq.knowledge.entries import Entry, Wanted
-from khipumaq.knowledge.subjects import Subject, from_top
+from khipumaq.claims.subjects import Subject, from_top
+from khipumaq.repo import passages
+from khipumaq.search.entries import Entry, Wanted
+from khipumaq.search.filters import Project
 from khipumaq.store.terms import Analyzer
+from khipumaq.text import decode_prose
 
 LINES = st.sampled_from(["", "# A", "### B #", "===", "---", "```", "~~~", "- x", "| y", " z", "w"])
 PIECES = st.sampled_from(
@@ -27,7 +28,7 @@ def subject(text):
     st.lists(LINES | st.text(max_size=5), max_size=40).map("\n".join).map(str.encode) | st.binary()
 )
 def test_every_passage_is_at_the_line_that_it_cites(data):
-    text = passages.decoded(data)
+    text = decode_prose(data)
     lines = text.split("\n")
     for passage in passages.split(passages.numbered(text, str)):
         for number, part in enumerate(passage.text.split("\n"), passage.line):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from khipumaq.knowledge.reviewing import MARK, body_of
+from khipumaq.claims.pull_requests import MARK, body_of
 from tests.support.github import BOT, TOKEN, GitHub
 from tests.support.home import Home
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from khipumaq import remembered, windows
-from khipumaq.config import Places
-from khipumaq.resuming.commands import restore_command, resume_command
+from khipumaq.restore import restore_command, resume_command
+from khipumaq.system import wsl
+from khipumaq.system.files import write_record
+from khipumaq.system.paths import Places
 from tests.support.client_homes import CLAUDE, CODEX, unpack
 from tests.support.home import append, by_key
 from tests.support.isolation import TEST_DATA
@@ -153,8 +154,8 @@ def test_the_folder_and_those_below_it_are_moved_and_no_words(home, old, below, 
 def test_on_wsl_a_windows_folder_is_reached_through_its_drive(home):
     session = lose(home, Codex(r"C:\Users\ada\shop").turn("walrus", "Done."))
     shop = folder(home, "mnt/c/Users/ada/shop")
-    side = windows.Windows("pc", "1", "Ubuntu", home.path / "mnt", *[shop.parent] * 3)
-    remembered.write(windows.file(Places(home.env)), side)
+    side = wsl.Windows("pc", "1", "Ubuntu", home.path / "mnt", *[shop.parent] * 3)
+    write_record(wsl.file(Places(home.env)), side)
     restored = home.json("restore", session.id)
     assert restored["cwd"] == records(home.path / session.name)[0]["payload"]["cwd"] == str(shop)
 

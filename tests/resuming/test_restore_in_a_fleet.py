@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from khipumaq.ingest import archive
 from khipumaq.model import Batch, Chain, Origin, Session, Tombstone
+from khipumaq.store import archive
 from khipumaq.store.sqlite import open_store
 from tests.arangodb import Fault
 from tests.support.custody import PHRASE

@@ -9,7 +9,7 @@ import zlib
 
 import pytest
 
-from khipumaq.sources.trail import LEFT_OUT
+from khipumaq.clients.trail import LEFT_OUT
 from tests.support.client_homes import CLAUDE, CODEX
 from tests.support.custody import PHRASE
 from tests.support.home import Home, by_key

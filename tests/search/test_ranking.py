@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from khipumaq.search.dates import named_period
+from khipumaq.search.query import named_period
 from khipumaq.store.terms import Analyzer, written_start
 from tests.support.transcripts import Claude
 

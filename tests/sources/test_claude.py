@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from khipumaq.sources.steps import FAILURE_LIMIT, OUTPUT_LIMIT, READ_LIMIT
-from khipumaq.sources.thread import MAX_STEPS, REPEATED_PROMPT_LIMIT
+from khipumaq.clients.steps import FAILURE_LIMIT, OUTPUT_LIMIT, READ_LIMIT
+from khipumaq.clients.thread import MAX_STEPS, REPEATED_PROMPT_LIMIT
 from tests.support.home import said
 from tests.support.transcripts import Claude, new_id
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from khipumaq.sources.codex.outputs import read_output
+from khipumaq.clients.codex.tools import read_output
 from tests.support.home import said
 from tests.support.transcripts import START, Codex, line, new_id, spawned_by
 

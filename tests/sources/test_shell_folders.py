@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from khipumaq.sources.shell_folders import folders_in
+from khipumaq.clients.trail import folders_in
 
 
 @pytest.mark.parametrize(

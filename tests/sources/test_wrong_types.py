@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from khipumaq.clients.fields import BadRecordError
+from khipumaq.clients.table import main_source
 from khipumaq.model import Batch, Chain, Origin
-from khipumaq.sources.fields import BadRecordError
-from khipumaq.sources.table import SOURCES
 
 VALUES = st.sampled_from(
     [None, True, -1, 1e300, 2**70, "", "x", "\0", "<", [], [1], [[]], [{}], {}, {"type": []}]
@@ -49,7 +49,7 @@ def test_no_shape_of_record_breaks_a_parser(transcripts, data):
     records = copy.deepcopy(records)
     for _ in range(40):
         spoil(records[data.draw(st.integers(0, len(records) - 1))], data.draw)
-    source, origin = SOURCES[client], Origin(client, "p", "h", "m", "file.jsonl")
+    source, origin = main_source(client), Origin(client, "p", "h", "m", "file.jsonl")
     parser = source.new_parser(Chain("id", origin, "2026-01-01T00:00:00.000Z"))
     parser.stand_ins(records)
     for record in records:

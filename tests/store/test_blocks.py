@@ -8,10 +8,9 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from khipumaq.errors import DamagedError
-from khipumaq.store.contract.samples import batch, episode, forgetting
+from khipumaq.store.contract import batch, episode, forgetting
 from khipumaq.store.sqlite import open_store
-from khipumaq.store.sqlite.bodies import BLOCK_BYTES
-from khipumaq.store.sqlite.codec import packed_key, unpacked_key
+from khipumaq.store.sqlite.bodies import BLOCK_BYTES, packed_key, unpacked_key
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from khipumaq.model import Step
+from khipumaq.store import contract as s
 from khipumaq.store.contract import POINTS, UnmetError
-from khipumaq.store.contract import samples as s
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore, open_store
 from tests.support.fleet import holdings

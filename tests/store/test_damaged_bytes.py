@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from khipumaq.store.contract.samples import batch, episode
+from khipumaq.store.contract import batch, episode
 from khipumaq.store.sqlite import open_store
 from tests.support.home import by_key
 from tests.support.transcripts import Claude

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from khipumaq.model import Batch, Tombstone
-from khipumaq.store.contract.samples import batch, day, episode
-from khipumaq.store.sqlite import open_store, purge, wiping
+from khipumaq.store.contract import batch, day, episode
+from khipumaq.store.sqlite import open_store, purge
 
 
 def word(chance):
@@ -71,7 +71,7 @@ def test_wiping_takes_every_dead_row_and_no_live_one(tmp_path, seed, secure):
                 db.execute("INSERT INTO rows VALUES (?, ?, ?)", (number, *live[number]))
     data = path.read_bytes()
     assert any(name.encode() in data for name in dead)
-    assert wiping.main(str(path)) == 0
+    assert purge.main(str(path)) == 0
     data = path.read_bytes()
     assert [name for name in dead if name.encode() in data] == []
     with closing(sqlite3.connect(path)) as db:

@@ -7,15 +7,7 @@ import pytest
 
 from khipumaq.errors import StoreError
 from khipumaq.model import Batch, Member, Tombstone
-from khipumaq.store.contract.samples import (
-    FINISHED,
-    OPEN,
-    archived,
-    batch,
-    clauses,
-    episode,
-    matched,
-)
+from khipumaq.store.contract import FINISHED, OPEN, archived, batch, clauses, episode, matched
 from khipumaq.store.protocol import EVERYTHING, Match
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.migrations import MIGRATIONS

@@ -5,7 +5,7 @@ import copy
 import msgspec
 
 from khipumaq.model import NOTE, Batch, Card, Origin
-from khipumaq.store.contract.samples import day
+from khipumaq.store.contract import day
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
 from tests.support.transcripts import Claude

@@ -9,7 +9,8 @@ from unittest import mock
 
 import zstandard
 
-from khipumaq.config import Database, load_settings
+from khipumaq.clients.table import load_settings
+from khipumaq.config import Database
 from khipumaq.config.database import read_address
 from khipumaq.store.arango import ArangoStore, connect, schema, users
 from khipumaq.store.arango.connection import Aql

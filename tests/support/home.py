@@ -13,7 +13,7 @@ import zstandard
 from click.testing import CliRunner
 
 from khipumaq.cli.main import main
-from khipumaq.ingest import archive
+from khipumaq.store import archive
 from khipumaq.store.sqlite import open_store
 
 COMMAND = [sys.executable, "-m", "khipumaq"]

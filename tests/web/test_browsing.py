@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 
 from khipumaq.app.context import Context
 from khipumaq.app.insight import similar
-from khipumaq.browsing import threads
-from khipumaq.browsing.browser import Browser
-from khipumaq.browsing.layout import galaxy_of
 from khipumaq.caller import TRUSTED
-from khipumaq.ingest.machine import Machine
-from khipumaq.insight.views import Cluster, EdgeView, Node, Topology
+from khipumaq.insight.results import Cluster, EdgeView, Node, Topology
 from khipumaq.results import as_json
 from khipumaq.search.filters import Criteria
-from khipumaq.search.views import SessionView
+from khipumaq.search.results import SessionView
+from khipumaq.system.machine import Machine
+from khipumaq.web.browser import Browser
+from khipumaq.web.layout import galaxy_of
 from tests.support.transcripts import START, Claude
 
 NOW = START + timedelta(days=30)
@@ -65,8 +64,8 @@ def test_a_local_only_project_is_counted_once_beside_the_fleets(fleet):
 
 
 def test_pages_give_each_episode_once_with_its_subagents(pair, monkeypatch):
-    monkeypatch.setattr(threads, "PAGE_EPISODES", 3)
-    monkeypatch.setattr(threads, "PAGE_STEPS", 2)
+    monkeypatch.setattr("khipumaq.web.sessions.PAGE_EPISODES", 3)
+    monkeypatch.setattr("khipumaq.web.sessions.PAGE_STEPS", 2)
     writer, reader = pair
     parent = Claude().turn("Ask 0", "Reply 0").user("Ask 1").call("t", "Task", prompt="Look")
     during = Claude(at=parent.now, session=parent.id, agent="a1").turn("Look", "Found")
@@ -141,7 +140,7 @@ def test_the_galaxy_takes_in_a_new_session(pair):
 
 
 def test_a_kept_space_answers_as_a_fresh_one_does(home, monkeypatch):
-    monkeypatch.setattr("khipumaq.browsing.browser._MANY", 0)
+    monkeypatch.setattr("khipumaq.web.browser._MANY", 0)
     browser, sessions = browser_at(home), []
     for words in ("walrus tusk", "walrus herring", "herring net", "tusk net"):
         sessions.append(Claude().user(words).bash(f"ls {words[:4]}").reply(words))

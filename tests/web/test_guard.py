@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from khipumaq.web.questions import QUESTIONS
+from khipumaq.web.server import QUESTIONS
 from tests.support.browsing import serving
 from tests.support.home import Home
 from tests.support.transcripts import Claude

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from khipumaq.web.app import STATIC
+from khipumaq.web.server import STATIC
 from tests.support.browsing import serving
 from tests.support.home import Home
 

@@ -11,9 +11,9 @@ from datetime import timedelta
 import pytest
 
 from khipumaq import times
-from khipumaq.spool.queue import INGEST
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
+from khipumaq.system.spool import INGEST
 from tests.support.transcripts import Claude
 
 SETTINGS = ".claude/settings.json"

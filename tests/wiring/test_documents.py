@@ -8,8 +8,8 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.wiring import jsonc
-from khipumaq.wiring.documents import JsonWithComments, Toml
+from khipumaq.clients.wiring import jsonc
+from khipumaq.clients.wiring.documents import JsonWithComments, Toml
 
 TRICKY = st.sampled_from(["//", "/* x */", ",}", '"', "\\", "#", "a=b", "[x]", "\n", "é\u2028"])
 WORDS = st.text("abc", max_size=3) | TRICKY

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from khipumaq.spool import failures
+from khipumaq.system import spool
 from tests.support.failures import FIX, fixed, missing
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
@@ -36,7 +36,7 @@ def hint(home, error=None, session="now", client="claude-code", command=LOAD, **
     }
     with home.start("hook", client, stdin=-1) as hook:
         output, errors = hook.communicate(json.dumps(event | fields, default=str).encode())
-    assert (hook.returncode, errors, failures.since("")) == (0, b"", [])
+    assert (hook.returncode, errors, spool.since("")) == (0, b"", [])
     if not output:
         return ""
     told = json.loads(output)["hookSpecificOutput"]

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from khipumaq.config import Places
-from khipumaq.private import locked
-from khipumaq.spool import failures, state_folder
-from khipumaq.spool.queue import INGEST, UPLOAD, Queue
+from khipumaq.system import spool
+from khipumaq.system.files import locked
+from khipumaq.system.paths import Places
+from khipumaq.system.spool import INGEST, UPLOAD, Queue, state_folder
 from tests.support.home import append, said
 from tests.support.transcripts import Claude, Codex, spawned_by
 from tests.support.workstation import wait_for
@@ -127,7 +127,7 @@ def test_an_old_sentence_says_how_old_it_is(wired):
 def test_a_session_without_a_file_is_no_failure(wired, path):
     wired.fire("SessionEnd", path)
     wired.settle()
-    assert failures.since("") == []
+    assert spool.since("") == []
 
 
 @pytest.mark.parametrize("given", [b"", b"\xff{", b"[]", b"{}", b'{"transcript_path": "\\u0000"}'])
@@ -160,12 +160,12 @@ def test_a_hook_that_can_write_nowhere_still_succeeds(home):
 
 def test_the_log_of_failures_stays_small_and_quotes_no_transcript(home):
     for _ in range(400):
-        failures.record("a test", "x" * 900)
-    with failures.recorded("a test"):
+        spool.record("a test", "x" * 900)
+    with spool.recorded("a test"):
         int("words of a transcript")
     assert sum(file.stat().st_size for file in home.state.iterdir()) < 140_000
-    assert "ValueError at " in failures.since("")[-1]
-    assert "words" not in failures.since("")[-1]
+    assert "ValueError at " in spool.since("")[-1]
+    assert "words" not in spool.since("")[-1]
 
 
 def test_the_projects_own_modules_cannot_take_over_a_hook(wired):

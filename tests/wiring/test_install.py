@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from khipumaq.wiring.program import OUR_VARIABLES
+from khipumaq.system.program import OUR_VARIABLES
 from tests.support.home import said
 from tests.support.transcripts import Claude, Codex
 

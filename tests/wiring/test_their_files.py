@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from khipumaq.wiring import jsonc, saving
+from khipumaq.clients.wiring import jsonc
+from khipumaq.install import saving
 
 SETTINGS = ".claude/settings.json"
 THEIR_HOOK = {"matcher": "", "hooks": [{"type": "command", "command": "say fertig ✓"}]}

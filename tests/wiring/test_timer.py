@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from khipumaq.config import Places
-from khipumaq.installed import Setup
-from khipumaq.wiring import timer
-from khipumaq.wiring.client import Wiring
-from khipumaq.wiring.plan import plan
-from khipumaq.wiring.program import Program
+from khipumaq.clients.wiring.setup import Wiring
+from khipumaq.install.plan import plan
+from khipumaq.system import timer
+from khipumaq.system.installed import Setup
+from khipumaq.system.paths import Places
+from khipumaq.system.program import Program
 from tests.support.home import said
 from tests.support.transcripts import Codex
 

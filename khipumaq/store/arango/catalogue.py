@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from khipumaq.store.arango import legacy, queries, schema, search
 from khipumaq.store.arango.connection import Aql
-from khipumaq.store.contract.samples import HERE, clauses, day
+from khipumaq.store.contract import HERE, clauses, day
 from khipumaq.store.protocol import EVERYTHING, Filter, Match
 
 _EVERY_FORM = Match(clauses("one", "two*", "a b", "a b*"), clauses("three"), clauses("four", "c d"))

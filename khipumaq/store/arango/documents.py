@@ -24,9 +24,8 @@ from khipumaq.model import (
     Tombstone,
 )
 from khipumaq.store.arango import schema
-from khipumaq.store.document import COLUMNS, index_columns
-from khipumaq.store.heartbeat import Chore, Heartbeat
-from khipumaq.store.terms import Analyzer
+from khipumaq.store.local import Chore, Heartbeat
+from khipumaq.store.terms import COLUMNS, Analyzer, index_columns
 
 Kept = TypeVar("Kept", bound=Record)
 Document = dict[str, Any]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from khipumaq.store.arango.connection import Aql
 from khipumaq.store.arango.schema import ANALYZER, CARDS, EPISODES, MEMBERS, ORIGINS, SESSIONS, VIEW
 from khipumaq.store.arango.search import filter_tests
-from khipumaq.store.document import COLUMNS
 from khipumaq.store.protocol import Filter
+from khipumaq.store.terms import COLUMNS
 
 _PREFIX_SAMPLE = 500
 _STORED = "{key: d._key, rev: d._rev, digest: d.digest, record: %s}"

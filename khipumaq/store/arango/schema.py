@@ -11,7 +11,7 @@ from khipumaq.errors import FleetError
 from khipumaq.store.arango import failures
 from khipumaq.store.arango.connection import Aql, Connection
 from khipumaq.store.arango.failures import ServerError
-from khipumaq.store.document import COLUMNS
+from khipumaq.store.terms import COLUMNS
 
 ORIGINS = "kq_origins"
 EPISODES = "kq_episodes"

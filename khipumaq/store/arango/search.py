@@ -6,8 +6,8 @@ from typing import Any
 from khipumaq.store.arango.connection import Aql
 from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
 from khipumaq.store.arango.schema import ANALYZER, VIEW
-from khipumaq.store.document import COLUMNS, LEAD, column_weights
 from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
+from khipumaq.store.terms import COLUMNS, LEAD, column_weights
 
 # Here each field is scored alone. SQLite's BM25 saturates, so a word said again adds only this.
 _LEAD_SHARE = 0.3

@@ -14,16 +14,15 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.errors import AwayError, FleetError
 from khipumaq.model import Batch, Chain, Chunk, Order, Session, Tombstone
-from khipumaq.store import overwriting, rules
-from khipumaq.store.arango import bulk, documents, failures, legacy, queries, schema
+from khipumaq.store import rules
+from khipumaq.store.arango import documents, failures, legacy, queries, schema
 from khipumaq.store.arango.connection import Connection
-from khipumaq.store.arango.copies import Copies
 from khipumaq.store.arango.documents import Kept, Kind, Value, digest
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.reader import Reader
-from khipumaq.store.arango.table import Table
+from khipumaq.store.arango.table import Copies, Table, remove
 from khipumaq.store.arango.workspace import Workspace
-from khipumaq.store.heartbeat import Chore, Disk, Heartbeat, Token
+from khipumaq.store.local import Chore, Disk, Heartbeat, Token
 from khipumaq.store.protocol import Written
 from khipumaq.store.terms import Analyzer
 
@@ -106,7 +105,7 @@ class ArangoStore(Reader):
                 space.load(part)
                 for session_id in filter(None, session_ids):
                     space.withdraw_cards(session_id, sources)
-                overwriting.overwrite(part, space)
+                rules.overwrite(part, space)
                 if space.send(self._analyzer):
                     break
         self._finish(space)
@@ -203,7 +202,7 @@ class ArangoStore(Reader):
     def may_give_orders(self) -> bool:
         """Whether this login can write orders. It tries to remove one that cannot exist."""
         try:
-            bulk.remove(self.connection, schema.ORDERS, [{"_key": "none"}])
+            remove(self.connection, schema.ORDERS, [{"_key": "none"}])
         except ServerError as error:
             if error.status != 403:
                 raise

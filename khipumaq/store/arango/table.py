@@ -1,17 +1,128 @@
-"""One collection's records as they were read, and the changes to them that are yet to be sent."""
+"""Many documents at once: bounded requests, a collection's unsent changes, and untrusted copies."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple
 
 import msgspec
 
+from khipumaq.errors import AwayError
 from khipumaq.slices import slices
-from khipumaq.store.arango import bulk, failures, queries
+from khipumaq.store.arango import failures, queries
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Document, Kept, Kind, digest
+from khipumaq.store.arango.failures import DroppedError, ServerError
 from khipumaq.store.terms import Analyzer
 
+REQUEST_BYTES = 4 * 2**20
+_REQUEST_DOCUMENTS = 1000
+_READ_DOCUMENTS = 200
+# A proxy that finds a request too large may hang up without a word.
+_MAY_BE_TOO_LARGE = 2**19
+_OVERTAKEN = (failures.CONFLICT, failures.DUPLICATE_KEY, failures.NO_DOCUMENT)
+
 _KEYS_PER_QUERY = 1000
+
+_SESSIONS_PER_QUERY = 100
+
+
+class Result(NamedTuple):
+    """For one document: its new revision, or else why it was not written."""
+
+    rev: str = ""
+    number: int = 0
+    reason: str = ""
+
+    @property
+    def overtaken(self) -> bool:
+        """Another writer changed the document since it was read."""
+        return self.number in _OVERTAKEN
+
+
+def read(connection: Connection, collection: str, keys: Sequence[str]) -> Iterator[Document]:
+    """Those that exist, whole and in the order of the keys."""
+    for some in slices(keys, _READ_DOCUMENTS):
+        rows = connection.rows(queries.whole_documents(collection, some), Document)
+        found = {document["_key"]: document for document in rows}
+        yield from (found[key] for key in some if key in found)
+
+
+def insert(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:
+    return _send(connection, connection.db.collection(collection).insert_many, documents)
+
+
+def replace(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:
+    """Each only if it still has the `_rev` that it is given with."""
+    return _send(connection, connection.db.collection(collection).replace_many, documents)
+
+
+def remove(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:
+    """Likewise, where a `_rev` is given."""
+    return _send(connection, connection.db.collection(collection).delete_many, documents)
+
+
+def _send(
+    connection: Connection, call: Callable[..., Any], documents: Sequence[Document]
+) -> list[Result]:
+    return [result for part in _parts(documents) for result in _request(connection, call, part)]
+
+
+def _parts(documents: Sequence[Document]) -> Iterator[list[Document]]:
+    part: list[Document] = []
+    room = REQUEST_BYTES
+    for document in documents:
+        size = _size(document) + 2
+        if part and (size > room or len(part) == _REQUEST_DOCUMENTS):
+            yield part
+            part, room = [], REQUEST_BYTES
+        part.append(document)
+        room -= size
+    if part:
+        yield part
+
+
+def _request(
+    connection: Connection, call: Callable[..., Any], documents: list[Document]
+) -> list[Result]:
+    try:
+        # Without `sync`, the server acknowledges what a power cut can still lose.
+        answers = call(documents, sync=True)
+    except ServerError as error:
+        if error.status not in (400, 413):
+            raise
+        refusal = Result(number=error.number, reason=error.reason)
+    except KeyError:
+        # For a shard that does not answer, a cluster gives an error that the driver cannot read.
+        raise AwayError(
+            f"{failures.named(connection.database)} is unreachable in part: a server of its cluster"
+            " does not answer. Check the cluster if that goes on."
+        ) from None
+    except DroppedError:
+        if _size(documents) < _MAY_BE_TOO_LARGE:
+            raise
+        connection.one(queries.NOW, float)
+        refusal = Result(reason="the connection is dropped when this much is sent")
+    else:
+        # The status is a success even if every document failed.
+        return [_result(answer) for answer, _ in zip(answers, documents, strict=True)]
+    if len(documents) == 1:
+        return [refusal]
+    # One document can sink a whole request.
+    half = len(documents) // 2
+    return _request(connection, call, documents[:half]) + _request(
+        connection, call, documents[half:]
+    )
+
+
+def _result(answer: Any) -> Result:
+    if isinstance(answer, dict):
+        return Result(answer["_rev"])
+    reason = failures.reason_of(answer.error_code, answer.error_message)
+    return Result(number=answer.error_code, reason=reason)
+
+
+def _size(value: object) -> int:
+    return len(msgspec.json.encode(value))
 
 
 class _Row(msgspec.Struct):
@@ -102,8 +213,8 @@ class Table(Generic[Kept]):
                 changed.append(document | {"_rev": stored.rev})
             else:
                 new.append(document)
-        results = bulk.insert(self._connection, self._kind.collection, new)
-        results += bulk.replace(self._connection, self._kind.collection, changed)
+        results = insert(self._connection, self._kind.collection, new)
+        results += replace(self._connection, self._kind.collection, changed)
         for document, result in zip(new + changed, results, strict=True):
             if result.rev:
                 self._note_change(document["_key"], _Stored(result.rev, document["record"]))
@@ -118,7 +229,7 @@ class Table(Generic[Kept]):
                 documents.append({"_key": key})
             elif stored := self._stored[key]:
                 documents.append({"_key": key, "_rev": stored.rev})
-        results = bulk.remove(self._connection, self._kind.collection, documents)
+        results = remove(self._connection, self._kind.collection, documents)
         is_done = True
         for document, result in zip(documents, results, strict=True):
             key = document["_key"]
@@ -147,7 +258,7 @@ class Table(Generic[Kept]):
         self._stored[key] = stored
         self.changed += 1
 
-    def _note_failure(self, key: str, result: bulk.Result) -> None:
+    def _note_failure(self, key: str, result: Result) -> None:
         if result.overtaken:
             self._stored[key] = None
         else:
@@ -176,3 +287,48 @@ class Table(Generic[Kept]):
 def _values(record: object, field: str) -> tuple[str, ...]:
     value = getattr(record, field)
     return value if isinstance(value, tuple) else (value,)
+
+
+class Copy(NamedTuple, Generic[Kept]):
+    exists: bool
+    # None if it is no such record, or the fields that queries use do not follow from it.
+    record: Kept | None = None
+
+
+class Copies:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._analyzer = connection, Analyzer()
+        self._doomed: dict[str, set[str]] = {}
+
+    def of(self, kind: Kind[Kept], records: Sequence[Kept]) -> Iterator[tuple[Kept, Copy[Kept]]]:
+        copies = self.at(kind, [kind.key(record) for record in records])
+        return zip(records, copies, strict=True)
+
+    def at(self, kind: Kind[Kept], keys: Sequence[str]) -> list[Copy[Kept]]:
+        found = {d["_key"]: d for d in read(self._connection, kind.collection, keys)}
+        return [Copy(True, self._read(kind, found[k])) if k in found else Copy(False) for k in keys]
+
+    def episode_keys(self, session_ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The `_key` and the key of each episode that says it is of one of these sessions."""
+        for some in slices(session_ids, _SESSIONS_PER_QUERY):
+            query = queries.episode_keys(some)
+            for document_key, key in self._connection.rows(query, tuple[str, Any]):
+                yield document_key, str(key)
+
+    def condemn(self, kind: Kind[Kept], *identity: object, key: str = "") -> None:
+        """Mark a document, by its record's identity or its `_key`, for `remove_condemned`."""
+        self._doomed.setdefault(kind.collection, set()).add(key or digest(identity))
+
+    def remove_condemned(self) -> None:
+        for collection, keys in self._doomed.items():
+            remove(self._connection, collection, [{"_key": key} for key in sorted(keys)])
+        self._doomed = {}
+
+    def _read(self, kind: Kind[Kept], document: Document) -> Kept | None:
+        stored = {name: value for name, value in document.items() if name not in ("_id", "_rev")}
+        # A time that is none raises ValueError.
+        with suppress(msgspec.ValidationError, ValueError):
+            record = msgspec.convert(stored.get("record"), kind.record, strict=False)
+            made = msgspec.json.encode(kind.document(record, self._analyzer))
+            return record if msgspec.json.decode(made) == stored else None
+        return None

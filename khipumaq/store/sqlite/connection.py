@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from khipumaq.errors import DamagedError, ReplacedError, StoreError
-from khipumaq.private import locked, open_private
 from khipumaq.store.sqlite.migrations import MIGRATIONS
+from khipumaq.system.files import locked, open_private
 
 # "khip"
 APPLICATION_ID = 0x6B686970

@@ -11,8 +11,7 @@ import msgspec
 from khipumaq.errors import DamagedError
 from khipumaq.model import Card, Chain, Episode, Origin, Session
 from khipumaq.store.local import PUSH_STATE, Position, PushState, SeenFile
-from khipumaq.store.sqlite.bodies import Bodies
-from khipumaq.store.sqlite.codec import Codec, damaged, has_digest, plain_lines
+from khipumaq.store.sqlite.bodies import Bodies, Codec, damaged, has_digest, plain_lines
 from khipumaq.store.sqlite.connection import StoreFile
 from khipumaq.store.sqlite.outbox import read_tombstone
 from khipumaq.store.sqlite.residue import residue

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import structs
 
 from khipumaq.model import NOTE, Card, Chain, Record
-from khipumaq.store.heartbeat import Token
-from khipumaq.store.local import STORE_ID, FileSignature, Position, PushState, SeenFile
+from khipumaq.store.local import STORE_ID, FileSignature, Position, PushState, SeenFile, Token
 from khipumaq.store.sqlite.connection import StoreFile, explained
 from khipumaq.store.sqlite.store import SqliteStore
 

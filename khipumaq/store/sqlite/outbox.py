@@ -1,21 +1,48 @@
-"""The records that were written after a cursor, in the order in which they were."""
+"""The records that were written after a cursor, and the file that lists what was forgotten."""
 
 import heapq
 import sqlite3
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from khipumaq.errors import DamagedError
-from khipumaq.model import Batch, Card, Chain, Chunk, Member, Session, Tombstone
-from khipumaq.store.sqlite.bodies import Bodies, decoded
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.model import Batch, Card, Chain, Chunk, Member, Record, Session, Tombstone
+from khipumaq.store.sqlite.bodies import Bodies, Codec, decoded
+from khipumaq.system import files
 
 _TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "cards")
 # What a record with no text or archive lines counts for.
 _SMALL_BYTES = 1024
 # Its whole session is read in order to remove it.
 _TOMBSTONE_BYTES = 200 * 1024
+
+
+class Forgotten(Record, frozen=True):
+    tombstones: tuple[Tombstone, ...] = ()
+    note_ids: tuple[str, ...] = ()
+    claim_ids: tuple[str, ...] = ()
+
+
+def read(store: Path | None) -> Forgotten:
+    return (files.read_record(_beside(store), Forgotten) if store else None) or Forgotten()
+
+
+def add(store: Path | None, more: Forgotten) -> None:
+    """Only while the store's write lock is held."""
+    if store:
+        old = read(store)
+        by_session = {each.session_id: each for each in old.tombstones + more.tombstones}
+        note_ids = tuple(dict.fromkeys(old.note_ids + more.note_ids))
+        claim_ids = tuple(dict.fromkeys(old.claim_ids + more.claim_ids))
+        files.write_record(
+            _beside(store), Forgotten(tuple(by_session.values()), note_ids, claim_ids)
+        )
+
+
+def _beside(store: Path) -> Path:
+    return store.with_name(f"{store.name}.forgotten")
 
 
 class Outbox:

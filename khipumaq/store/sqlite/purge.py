@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.errors import DamagedError, StoreError
-from khipumaq.store.sqlite.bodies import Bodies, decoded
-from khipumaq.store.sqlite.codec import Codec
+from khipumaq.store.sqlite.bodies import Bodies, Codec, decoded
 from khipumaq.store.sqlite.connection import StoreFile
 from khipumaq.store.sqlite.queries import ORPHANS
 from khipumaq.store.sqlite.residue import Residue, residue, set_residue

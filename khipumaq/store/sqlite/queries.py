@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from khipumaq.model import Origin
-from khipumaq.store.document import ECHO, LEAD, column_weights
 from khipumaq.store.protocol import MAX_SCORED, Clause, Filter, Match, Phrase, Scored
+from khipumaq.store.terms import ECHO, LEAD, column_weights
 
 # Set while the index has entries that lead to no episode.
 ORPHANS = "index_has_orphans"

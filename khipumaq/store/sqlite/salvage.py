@@ -12,9 +12,8 @@ from msgspec import structs
 from khipumaq.errors import DamagedError
 from khipumaq.model import NOTE, Card, Chain, Episode, Tombstone
 from khipumaq.store.local import FORGOTTEN_ELSEWHERE, PUSH_STATE, STORE_ID, Position, PushState
-from khipumaq.store.sqlite import forgotten_file
-from khipumaq.store.sqlite.bodies import Block, decoded
-from khipumaq.store.sqlite.codec import Codec, has_digest, plain_lines
+from khipumaq.store.sqlite import outbox
+from khipumaq.store.sqlite.bodies import Block, Codec, decoded, has_digest, plain_lines
 from khipumaq.store.sqlite.originals import MET, Archived, Identity
 from khipumaq.store.sqlite.outbox import read_tombstone
 
@@ -56,7 +55,7 @@ class Salvage:
         }
 
     def tombstones(self) -> list[Tombstone]:
-        found = list(forgotten_file.read(self._path).tombstones)
+        found = list(outbox.read(self._path).tombstones)
         for _, body in self._rows("tombstones", "body"):
             with suppress(DamagedError):
                 found.append(read_tombstone(body))
@@ -95,7 +94,7 @@ class Salvage:
         return set()
 
     def identity(self) -> Identity:
-        forgotten, push = forgotten_file.read(self._path), self._value(PUSH_STATE, PushState)
+        forgotten, push = outbox.read(self._path), self._value(PUSH_STATE, PushState)
         return Identity(
             self._text(STORE_ID),
             push or PushState(),

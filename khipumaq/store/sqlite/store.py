@@ -20,12 +20,11 @@ from khipumaq.store.local import (
     SeenFile,
 )
 from khipumaq.store.protocol import Written
-from khipumaq.store.sqlite import forgotten_file
-from khipumaq.store.sqlite.codec import Codec, packed_key
+from khipumaq.store.sqlite import outbox
+from khipumaq.store.sqlite.bodies import Codec, packed_key
 from khipumaq.store.sqlite.connection import StoreFile, explained
-from khipumaq.store.sqlite.forgotten_file import Forgotten
 from khipumaq.store.sqlite.inspection import Inspection
-from khipumaq.store.sqlite.outbox import Outbox
+from khipumaq.store.sqlite.outbox import Forgotten, Outbox
 from khipumaq.store.sqlite.purge import purge
 from khipumaq.store.sqlite.reader import Reader
 from khipumaq.store.sqlite.residue import Residue, note_residue
@@ -84,7 +83,7 @@ class SqliteStore(Reader):
             written = writer.put(batch, episodes)
             note_ids = tuple(card.id for card in batch.cards if card.is_forgotten_note)
             if batch.tombstones or note_ids:
-                forgotten_file.add(
+                outbox.add(
                     self._database.path, Forgotten(tuple(self.outbox.tombstones()), note_ids)
                 )
             return written
@@ -118,7 +117,7 @@ class SqliteStore(Reader):
         return self._transaction()
 
     def forgotten(self) -> Forgotten:
-        return forgotten_file.read(self._database.path)
+        return outbox.read(self._database.path)
 
     def all_tombstones(self) -> list[Tombstone]:
         """With those that only the file beside the store has so far."""
@@ -134,12 +133,12 @@ class SqliteStore(Reader):
             lacking = [each for each in kept.tombstones if each.session_id not in ids]
             with self._transaction():
                 self.put(Batch(tombstones=lacking, cards=notes))
-                forgotten_file.add(self._database.path, Forgotten(tuple(self.outbox.tombstones())))
+                outbox.add(self._database.path, Forgotten(tuple(self.outbox.tombstones())))
 
     def note_forgotten_claims(self, claim_ids: set[str]) -> None:
         if new := claim_ids.difference(self.forgotten().claim_ids):
             with self._transaction():
-                forgotten_file.add(self._database.path, Forgotten(claim_ids=tuple(new)))
+                outbox.add(self._database.path, Forgotten(claim_ids=tuple(new)))
 
     def forgotten_elsewhere(self) -> set[str]:
         """The ids of the sessions and notes that the fleet store has ever had as forgotten."""

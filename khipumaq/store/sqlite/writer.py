@@ -20,15 +20,13 @@ from khipumaq.model import (
     Session,
     Tombstone,
 )
-from khipumaq.store import left_out, overwriting, visits
-from khipumaq.store.document import COLUMNS, index_columns
+from khipumaq.store import rules, visits
 from khipumaq.store.protocol import Written
-from khipumaq.store.sqlite.bodies import encoded
-from khipumaq.store.sqlite.codec import Codec, packed_key
-from khipumaq.store.sqlite.lookups import Lookups
+from khipumaq.store.sqlite.bodies import Codec, encoded, packed_key
 from khipumaq.store.sqlite.queries import ORPHANS
+from khipumaq.store.sqlite.reader import Lookups
 from khipumaq.store.sqlite.residue import Residue, note_residue
-from khipumaq.store.terms import Analyzer
+from khipumaq.store.terms import COLUMNS, Analyzer, index_columns
 
 _SEARCH_ROW = f"rowid, {', '.join(COLUMNS)}) VALUES ("
 INDEX = f"INSERT INTO search ({_SEARCH_ROW}?{', ?' * len(COLUMNS)})"
@@ -94,7 +92,7 @@ class Writer(Lookups):
             note_residue(self._db, Residue.INDEX if batch.episodes else Residue.PAGES)
         for session_id in filter(None, session_ids):
             self.remove_cards(session_id)
-        overwriting.overwrite(batch, self)
+        rules.overwrite(batch, self)
         for chain in batch.chains:
             # The fleet store and the backup take a chain's chunks in order.
             self._send_again(chain.id, chain.id)
@@ -218,7 +216,7 @@ class Writer(Lookups):
         self._db.execute("INSERT OR IGNORE INTO forks VALUES (?, ?)", (parent_id, session_id))
 
     def add_left_out(self, record_id: str, places: tuple[Place, ...]) -> None:
-        row = (left_out.digest(record_id), left_out.sealed(record_id, places))
+        row = (visits.digest(record_id), visits.sealed(record_id, places))
         self._db.execute("INSERT OR REPLACE INTO left_out VALUES (?, ?)", row)
 
     def has_left_out(self) -> bool:

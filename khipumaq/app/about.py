@@ -1,0 +1,303 @@
+"""The project's records that are not episodes, and `about`, which quotes a few of each kind."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from khipumaq.app.asking import Question, ask
+from khipumaq.app.context import Context
+from khipumaq.claims.claims import claim_view
+from khipumaq.claims.ledger import Claim
+from khipumaq.claims.subjects import Subject, from_top, required_subject, without_top
+from khipumaq.errors import NotFoundError
+from khipumaq.model import Episode, Origin
+from khipumaq.notes import notes
+from khipumaq.notices import Notice
+from khipumaq.repo.documents import folders_of
+from khipumaq.repo.repository import Repository
+from khipumaq.results import ClaimView, Quoting
+from khipumaq.search.entries import Entry, RankedEntry, Wanted
+from khipumaq.search.entry_hits import brief_item
+from khipumaq.search.filters import ALL, Project, scope_name
+from khipumaq.search.find import find
+from khipumaq.search.results import Excerpt
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter
+from khipumaq.store.terms import passages
+from khipumaq.text import one_line
+
+KEY_KINDS = ("note:", "commit:", "file:", "claim:")
+_MAX_PROBLEMS = 3
+
+InScope = Callable[[Project], bool]
+
+_EACH = 4
+_EPISODES, _EPISODES_LOOKED_AT = 3, 10
+_PER_RECORD = 2
+_MAX_CLAIMS = 10
+_MAX_PATHS = 4
+# What scores less than this share of its group's best is only noise beside it.
+_FLOOR = 0.55
+
+
+def scope_test(scope: str | None, question: Question) -> InScope:
+    """Return the test of whether a project is in the scope. It need not have an episode yet."""
+    if not (name := scope_name(scope)):
+        return lambda project: True
+    named = [Project(*pair) for pair in question.projects.named(name)]
+    return lambda project: project.is_called(name) or any(map(project.same_as, named))
+
+
+class ProjectRecords:
+    def __init__(self, question: Question) -> None:
+        self._question, self._stores = question, question.stores
+        self.place, self.board, self.gate = (
+            question.checkout,
+            question.claims,
+            question.claim_filter,
+        )
+        self.repository, self.notes = Repository(self.place), question.notes
+
+    def read_repository(self, near: Iterable[str] = ()) -> None:
+        # Without the settings, what to redact and what to exclude is not known.
+        if self._stores.has_settings and not self._is_hidden(""):
+            self.repository.read(self._question.context.repository_seconds, list(near))
+
+    def gather(self, wanted: Wanted, in_scope: InScope) -> list[RankedEntry]:
+        """The best first, claimed or not. The repository counts if it has been read."""
+        cards = self.notes.matching(wanted, self._is_private(in_scope))
+        entries = [notes.as_entry(card, wanted.analyzer) for card in cards]
+        entries += map(self._claim_entry, self.board.live)
+        entries = [entry for entry in entries if in_scope(entry.project)]
+        if in_scope(self.place.project):
+            entries += self.repository.documents.entries
+            entries += self.repository.history.mentioning(wanted)
+        found = wanted.rank(entries)
+        # The store knows better than an exported file what still stands.
+        known = self.notes.known([each.entry.exported for each in found if each.entry.exported])
+        known |= self.board.ids
+        return [each for each in found if each.entry.exported not in known]
+
+    def notices(self, is_about_files: bool) -> list[Notice]:
+        """Say what the repository lacks."""
+        problems = self.repository.documents.problems.items()
+        told = (text for path, text in problems if not self._is_hidden(posixpath.dirname(path)))
+        unread = (Notice("incomplete", text) for text in islice(told, _MAX_PROBLEMS))
+        return [*unread, *self.repository.notices(is_about_files)]
+
+    def is_shown(self, entry: Entry) -> bool:
+        if self._is_of_hidden_folder(entry):
+            return False
+        if not self.gate:
+            return True
+        text = f"{entry.title}\n{entry.text}"
+        if entry.origin:
+            text = without_top(text, entry.origin, self.place)
+        return not self.gate.hides_entry(entry.project, text, self._files_of(entry))
+
+    def entry(self, key: str) -> tuple[Entry, list[Notice]]:
+        """By a key that a search gave, with notices."""
+        kind, _, name = key.partition(":")
+        analyzer, found = self.board.analyzer, []
+        if kind == "note":
+            card = self.notes.named(name)
+            if card.version == notes.FORGOTTEN:
+                raise NotFoundError(f"Note {card.id} has been forgotten.")
+            newer = notes.body(card).superseded_by
+            notices = [Notice("note", f"This note is superseded by note:{newer}.")] if newer else []
+            return notes.as_entry(card, analyzer), notices
+        if kind == "claim":
+            found = [self._claim_entry(c) for c in self.board.live if c.id.startswith(name)]
+        elif kind == "commit" and len(name) > 3:
+            self.read_repository()
+            found = self.repository.history.named(name, analyzer)
+        elif kind == "file":
+            self.read_repository()
+            found = self._passage_at(*name.rpartition(":")[::2])
+        if not found or self._is_of_hidden_folder(found[0]):
+            raise NotFoundError(
+                f"There is no {one_line(key, 80)!r} in this project now. Keys come from `search`."
+            )
+        return found[0], []
+
+    def _is_of_hidden_folder(self, entry: Entry) -> bool:
+        """A local-only or excluded folder may lie inside the asker's repository."""
+        if not self._stores.visibility.hides_any:
+            return False
+        return any(self._is_hidden(posixpath.dirname(path)) for path in self._files_of(entry))
+
+    def _is_hidden(self, folder: str) -> bool:
+        return self._stores.visibility.hides_folder(self.place.top / folder)
+
+    def _files_of(self, entry: Entry) -> Sequence[str]:
+        return self.repository.history.paths_of(entry) if entry.kind == "commit" else entry.paths
+
+    def _passage_at(self, path: str, line: str) -> list[Entry]:
+        with suppress(ValueError):
+            return [
+                entry
+                for entry in self.repository.documents.entries
+                if entry.paths == (path,) and 0 <= int(line) - entry.line <= entry.text.count("\n")
+            ]
+        return []
+
+    def _is_private(self, in_scope: InScope) -> bool:
+        """Whether the question is only about projects that the fleet store must not hear of."""
+        stores, place = self._stores, self.place
+        if not stores.fleet or not place.privacy.has_entries:
+            return False
+        if in_scope(Project("", "any/other/project")):
+            return False
+        if in_scope(place.project):
+            return place.is_private
+        origins = stores.local.origins()
+        return any(stores.stays_here(origin) and in_scope(Project.of(origin)) for origin in origins)
+
+    def _claim_entry(self, claim: Claim) -> Entry:
+        holder = claim.holder
+        return Entry(
+            kind="claim",
+            key=f"claim:{claim.id}",
+            source=f"claimed by {holder.name} on {holder.host} until {claim.until[11:16]} UTC",
+            project=claim.project,
+            text=claim.subject,
+            ts=claim.since,
+            terms=self.board.analyzer.indexed(claim.subject),
+            origin=Origin(holder.client, holder.person, holder.host, "", ""),
+        )
+
+
+class About(Quoting):
+    subject: str
+    project: str
+    claims: list[ClaimView]
+    rules: list[Excerpt]
+    decisions: list[Excerpt]
+    notes: list[Excerpt]
+    commits: list[Excerpt]
+    episodes: list[Excerpt]
+
+
+def about(context: Context, subject: str, scope: str | None = None) -> About:
+    """Gather what is on record about a topic, a path or a symbol."""
+    subject = required_subject(subject)
+
+    def answer_to(question: Question) -> About:
+        place = question.checkout
+        name = scope or (ALL if place.is_nowhere else None)
+        in_scope = scope_test(name, question) if name else place.project.same_as
+        answer = _gather(question, subject, name or place.project.name, in_scope)
+        groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
+        if not (any(groups) or answer.claims or question.claim_filter.has_withheld):
+            text = "Nothing is on record about it. `search` looks wider."
+            answer.notices += [Notice("no-match", text), *question.stores.privacy_notices]
+        return answer
+
+    return ask(context, answer_to, subject, scope)
+
+
+def _gather(question: Question, subject: str, project: str, in_scope: InScope) -> About:
+    records, place, claims = ProjectRecords(question), question.checkout, question.claims
+    words = from_top(subject, place.folder, place.top)
+    wanted, is_here, notices = Wanted(words, claims.analyzer), in_scope(place.project), []
+    paths = wanted.paths[:_MAX_PATHS] if is_here else []
+    if is_here:
+        records.read_repository(paths)
+    if invisible := [path for path in paths if records.repository.is_invisible(path)]:
+        text = f"{invisible[0]} is ignored by git or may hold secrets, so it is not read."
+        notices.append(Notice("private", text))
+    paths = [path for path in paths if path not in invisible]
+    found, asked = records.gather(wanted, in_scope), Subject(words, wanted.analyzer)
+    claimed = (c for c in claims.live if in_scope(c.project) and claims.subject(c).overlaps(asked))
+
+    def excerpts(entries: list[Entry]) -> list[Excerpt]:
+        distinct = {entry.key: entry for entry in entries}.values()
+        shown = islice(filter(records.is_shown, _spread(distinct)), _EACH)
+        return [brief_item(entry, wanted) for entry in shown]
+
+    return About(
+        subject=subject,
+        project=project,
+        claims=[claim_view(claim) for claim in islice(claimed, _MAX_CLAIMS)],
+        rules=excerpts(_best(found, "rule") + _rules_above(records, paths)),
+        decisions=excerpts(_best(found, "decision")),
+        notes=excerpts(_best(found, "note")),
+        commits=excerpts(_with_changes(records, wanted, paths, _best(found, "commit"))),
+        episodes=list(islice(_episodes(question, words, wanted, in_scope), _EPISODES)),
+        notices=notices + records.notices(bool(paths)),
+    )
+
+
+def _best(found: list[RankedEntry], kind: str) -> list[Entry]:
+    group = [each for each in found if each.entry.kind == kind]
+    return [each.entry for each in group if each.score >= _FLOOR * group[0].score]
+
+
+def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Every passage of a decision record matches its title, and one record must not fill all."""
+    taken: Counter[tuple[str, ...]] = Counter()
+    texts = set()
+    for entry in entries:
+        is_record = entry.kind == "decision" and not entry.paths[0].lower().endswith("decisions.md")
+        taken[entry.paths] += is_record
+        # `AGENTS.md` is often a copy of `CLAUDE.md`.
+        if taken[entry.paths] <= _PER_RECORD and not (entry.line and entry.text in texts):
+            yield entry
+        texts.add(entry.text)
+
+
+def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
+    """A folder's own rules apply to all that is in it, the nearest first."""
+    rules = [entry for entry in records.repository.documents.entries if entry.kind == "rule"]
+    return [
+        entry
+        for path in paths
+        for folder in folders_of(path)
+        for entry in rules
+        if entry.paths[0].rpartition("/")[0] == folder
+    ]
+
+
+def _with_changes(
+    records: ProjectRecords, wanted: Wanted, paths: list[str], mentioning: list[Entry]
+) -> list[Entry]:
+    """For a file, the commits that changed it come before those that only speak of it."""
+    history = records.repository.history
+    changes = [e for path in paths for e in history.changing(path, 5 * _EACH, wanted.analyzer)]
+    if len(wanted.clauses) > len(paths):
+        changes.sort(key=lambda entry: -sum(wanted.held(entry.terms)))
+    return changes + mentioning
+
+
+def _episodes(
+    question: Question, subject: str, wanted: Wanted, scope: InScope
+) -> Iterator[Excerpt]:
+    stores, place = question.stores, question.checkout
+    pairs = {(o.project, o.repository) for o in question.origins if scope(Project.of(o))}
+    if not pairs:
+        return
+    where, (words, _) = Filter(projects=tuple(sorted(pairs))), stores.fit_to_send(subject)
+    store = stores.own if scope(place.project) and place.is_private else stores.store_for(where)
+    page, today = slice(0, _EPISODES_LOOKED_AT), question.now.date()
+    hits = find(store, words, where, question.projects, page, LENS_WEIGHTS, today).hits
+    episodes = store.get([hit.key for hit in hits])
+    for hit in hits:
+        episode = episodes.get(hit.key)
+        # A search relaxes until it finds something; a brief would rather say nothing.
+        if not (episode and _is_on_subject(episode, wanted)):
+            continue
+        if not question.claim_filter.hides_episode(episode, hit.snippet):
+            yield Excerpt(
+                kind="episode",
+                key=hit.key,
+                source=f"episode {hit.key[:8]} in {hit.client} on {hit.host}",
+                session_id=episode.session_id,
+                ts=hit.ts,
+                text=hit.snippet,
+            )
+
+
+def _is_on_subject(episode: Episode, wanted: Wanted) -> bool:
+    terms = wanted.analyzer.indexed("\n".join(passage.text for passage in passages(episode)))
+    return wanted.is_enough(sum(wanted.held(terms)))

@@ -1,0 +1,183 @@
+"""Withholding: what one question may be told, given the claims that stand."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from khipumaq.claims.claims import Claims, claim_view, described, refusal
+from khipumaq.claims.ledger import Claim
+from khipumaq.claims.subjects import Subject, from_top, without_top
+from khipumaq.errors import UsageError
+from khipumaq.model import Episode
+from khipumaq.notices import Notice
+from khipumaq.results import QueryAnswer, Result, as_json
+from khipumaq.search.filters import Project, scope_name
+from khipumaq.search.query import MAX_QUERY_LENGTH
+from khipumaq.search.results import Refused
+from khipumaq.store.protocol import EVERYTHING, Readable
+from khipumaq.text import ends
+
+MAX_REASON = 500
+_MAX_TOLD = 5
+_MAX_FILES = 200
+# These say where an item is from, and not what it is about.
+_LABELS = frozenset(
+    (
+        *("kind", "key", "session_id", "project", "host", "client", "person", "machine_id"),
+        *("source_file", "cwd", "branch", "model", "found_in", "tool", "projects"),
+    )
+)
+
+
+class ClaimFilter:
+    """A person, or an agent with a reason, is told of the claims and answered all the same."""
+
+    def __init__(
+        self, board: Claims, question: str, scope: str | None, override_reason: str
+    ) -> None:
+        if len(override_reason) > MAX_REASON:
+            raise UsageError(f"`override_reason` is over {MAX_REASON} characters. Shorten it.")
+        place = board.place
+        self._board, self._reason = board, override_reason.strip()
+        self._is_agent = bool(place.caller.connection)
+        self.is_open = not self._is_agent or bool(self._reason)
+        others = [c for c in board.live if not (self._is_agent and board.is_mine(c))]
+        self._subjects = {claim: board.subject(claim) for claim in others}
+        self._asked: list[Claim] = []
+        self._met: dict[Claim, None] = {}
+        if others and question.strip():
+            text = from_top(ends(question, MAX_QUERY_LENGTH), place.folder, place.top)
+            asked = Subject(text, board.analyzer)
+            self._asked = [claim for claim in others if self._subjects[claim].is_asked_by(asked)]
+        # A question is refused even where nothing would have been found.
+        name = scope_name(scope)
+        self._meet(
+            claim
+            for claim in self._asked
+            if (claim.project.is_called(name) if name else claim.project.same_as(place.project))
+        )
+
+    def __bool__(self) -> bool:
+        """Whether there is any claim to mind."""
+        return bool(self._subjects)
+
+    @property
+    def has_asked(self) -> bool:
+        return bool(self._asked)
+
+    @property
+    def has_withheld(self) -> bool:
+        return bool(self._met) and not self.is_open
+
+    def is_asked(self, project: Project) -> bool:
+        """Whether the question itself is on a subject that is claimed in this project."""
+        return any(claim.project.same_as(project) for claim in self._asked)
+
+    def hides(self, project: Project, text: str, paths: Iterable[str] = ()) -> bool:
+        paths = list(paths)
+        return self._meet(
+            claim
+            for claim, subject in self._subjects.items()
+            if claim.project.same_as(project)
+            and (claim in self._asked or subject.covers(text, paths))
+        )
+
+    def hides_entry(self, project: Project, text: str, files: Sequence[str]) -> bool:
+        """`files` are the one that it is in, or those that a commit changed. One that changed
+        much else besides is not about the claimed files."""
+        files = files[:_MAX_FILES]
+        mostly = (
+            claim
+            for claim, subject in self._subjects.items()
+            if claim.project.same_as(project)
+            and 2 * sum(map(subject.covers_file, files)) > len(files)
+        )
+        return self._meet(mostly) | self.hides(project, text)
+
+    def hides_episode(self, episode: Episode, shown: str = "") -> bool:
+        """By what was said and done. A listing that happens to name a file does not count."""
+        if not self:
+            return False
+        origin, place = episode.origin, self._board.place
+        said = [shown, episode.user_message, episode.response, episode.reasoning]
+        for step in episode.steps:
+            # What khipumaq itself answered then is on record in the step.
+            said += [step.command, step.edit, step.output if step.recalled else ""]
+        paths = (without_top(path, origin, place) for step in episode.steps for path in step.paths)
+        return self.hides(Project.of(origin), without_top("\n".join(said), origin, place), paths)
+
+    def apply(self, answer: QueryAnswer, store: Readable) -> None:
+        """Take what is on a claimed subject out of the answer's lists, and tell of those claims."""
+        if not self:
+            return
+        self._sift(
+            answer, store, self._project_of(as_json(answer), store, self._board.place.project)
+        )
+        if not (met := list(self._met)):
+            return
+        told = met[:_MAX_TOLD]
+        if not self.is_open:
+            answer.withheld = [claim_view(claim) for claim in told]
+            is_all = isinstance(answer, Refused)
+            texts = [refusal(claim, claim in self._asked or is_all) for claim in told]
+        elif self._is_agent:
+            self._board.record_override(met, self._board.place.cleaned(self._reason))
+            texts = [f"Your override is recorded. {described(claim)}." for claim in told]
+        else:
+            texts = [f"{described(claim)}. Other agents get no answer on it." for claim in told]
+        answer.notices = [*(Notice("claim", text) for text in texts), *answer.notices]
+
+    def _meet(self, claims: Iterable[Claim]) -> bool:
+        met = dict.fromkeys(claims)
+        self._met |= met
+        return bool(met) and not self.is_open
+
+    def _sift(self, result: Result, store: Readable, project: Project) -> None:
+        """An item with an episode's `key` is judged by that episode, and any other by its text."""
+        for value in structs.astuple(result):
+            if isinstance(value, Result):
+                self._sift(value, store, project)
+            elif isinstance(value, list) and all(
+                isinstance(v, Result) and v.is_claimable for v in value
+            ):
+                items = as_json(value)
+                episodes = store.get([item["key"] for item in items if "key" in item])
+                value[:] = [
+                    each
+                    for each, item in zip(value, items, strict=True)
+                    if not self._hides_item(item, episodes.get(item.get("key")), store, project)
+                ]
+
+    def _hides_item(
+        self, item: dict[str, Any], episode: Episode | None, store: Readable, project: Project
+    ) -> bool:
+        text = "\n".join(_texts(item))
+        if episode:
+            return self.hides_episode(episode, text)
+        # A cluster, a bridge or a gap is of several projects.
+        parts = [p if isinstance(p, dict) else {"project": p} for p in item.get("projects", ())]
+        hidden = [self.hides(self._project_of(p, store, project), text) for p in parts or [item]]
+        return any(hidden)
+
+    def _project_of(self, item: dict[str, Any], store: Readable, otherwise: Project) -> Project:
+        if isinstance(label := item.get("project"), str):
+            named = (claim.project for claim in self._subjects if claim.project.is_called(label))
+            return next(named, Project(label))
+        if isinstance(session_id := item.get("session_id"), str) and session_id:
+            for session, _ in store.sessions(EVERYTHING, 1, prefix=session_id):
+                return Project.of(session.origin)
+        return otherwise
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            # What a command printed is not what the step was about.
+            if name not in _LABELS and name != "output":
+                yield from _texts(each)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _texts(each)

@@ -1,0 +1,30 @@
+"""Sends the outbox to the fleet store."""
+
+from khipumaq import backup
+from khipumaq.app.context import Context
+from khipumaq.check.repair import mended
+from khipumaq.sync import Delivery
+from khipumaq.system.spool import UPLOAD
+
+
+def upload(context: Context, compare: bool = False) -> Delivery:
+    """Send the outbox to the fleet store, if there is one. A failure is returned, not raised."""
+    settings, progress = context.settings, context.progress
+    if not settings.database_section:
+        return Delivery()
+    # It loads the database's driver.
+    from khipumaq.sync.push import push
+
+    progress.stage("Sending")
+    delivery = mended(
+        settings, progress, lambda: push(settings, context.machine, progress, compare)
+    )
+    # A push may have applied orders or renamed chains, and a rebuilt store needs its latest token.
+    delivery.notices += backup.update(settings)
+    return delivery
+
+
+def upload_in_background(context: Context) -> None:
+    if context.settings.database_section:
+        UPLOAD.add()
+        UPLOAD.start_worker()

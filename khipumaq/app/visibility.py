@@ -1,0 +1,381 @@
+"""What an answer may show. Every question reads the stores through `Visible`.
+
+Three rules hold, whichever store a record comes from:
+
+- In a fleet, local-only text goes only to a caller whose own transcript stays on this machine.
+- What this machine has stored of a project that is now excluded goes to nobody.
+- Text is masked by today's redaction rules, whatever they were when it was stored.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from msgspec import structs
+
+from khipumaq.caller import Caller
+from khipumaq.clients.table import CLIENTS, main_source
+from khipumaq.config import Settings
+from khipumaq.model import Card, Chain, Episode, Member, Origin, Place, Session
+from khipumaq.notices import Notice
+from khipumaq.privacy import Privacy, place_of
+from khipumaq.redaction import Redactor, printed
+from khipumaq.redaction.known import KnownValues
+from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
+from khipumaq.store.federated import Covered
+from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+from khipumaq.store.sqlite import SqliteStore
+from khipumaq.system.paths import Places
+from khipumaq.text import CUT, counted, one_line
+
+# Secrets are written in these, and scripts without spaces between their words are not.
+_WORD = "".join(map(chr, range(ord("!"), ord("~") + 1)))
+_LONGEST = 200
+# So little gives no secret away, and is most often a whole word or number.
+_HARMLESS = 4
+
+_TITLE_LENGTH = 100
+_RECORDS_SEARCHED = 100
+
+
+def has_own_rules(settings: Settings) -> bool:
+    """Whether this machine has a pattern or a known value, which may be newer than a cut."""
+    kinds = set(KnownValues(settings.places, with_learned=settings.redact).kinds.values())
+    return bool((settings.redact and settings.patterns) or kinds - {printed.ALONE, printed.MIXED})
+
+
+def without_cut_words(title: str) -> str:
+    return f"{_before(title[:-1])}…" if title.endswith("…") else title
+
+
+def mended_episode(episode: Episode) -> Episode:
+    """Return the episode without the partial words at each of its cuts."""
+    steps = tuple(
+        structs.replace(
+            step,
+            input=_mended(step.input),
+            output=_mended(step.output),
+            command=_mended(step.command),
+            edit=_mended(step.edit),
+            paths=tuple(map(_mended, step.paths)),
+        )
+        for step in episode.steps
+    )
+    prompt, reasoning = _mended(episode.user_message), _mended(episode.reasoning)
+    return structs.replace(episode, user_message=prompt, reasoning=reasoning, steps=steps)
+
+
+def _mended(text: str) -> str:
+    pieces = text.split(CUT)
+    pieces[:-1] = map(_before, pieces[:-1])
+    pieces[1:] = (_before(piece[::-1])[::-1] for piece in pieces[1:])
+    return CUT.join(pieces)
+
+
+def _before(text: str) -> str:
+    rest = text[:-_LONGEST] + text[-_LONGEST:].rstrip(_WORD)
+    return rest if len(text) - len(rest) > _HARMLESS else text
+
+
+class Visibility:
+    """The rules for one question. Other machines' records are hidden only by their own settings."""
+
+    def __init__(
+        self, settings: Settings, caller: Caller, local: SqliteStore, as_in_fleet: bool = False
+    ) -> None:
+        self._settings, self._caller, self._local = settings, caller, local
+        self._is_in_fleet = as_in_fleet or bool(settings.database_section)
+        self.privacy = Privacy(settings, local)
+        self._masked_origins: dict[Origin, Origin] = {}
+        self._folders: dict[Path, bool] = {}
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self._settings)
+
+    @cached_property
+    def withholds_local_only(self) -> bool:
+        """The caller's session decides if it can be found, and else the caller's folder."""
+        if self._caller.is_trusted or not (self._is_in_fleet and self.privacy.has_entries):
+            return False
+        verdicts = map(self._stays_here, self._caller.session_ids)
+        if known := [verdict for verdict in verdicts if verdict is not None]:
+            return not all(known)
+        folder = self._caller.folder
+        return not (folder and self.privacy.is_local_only_folder(folder))
+
+    @cached_property
+    def callers_private_places(self) -> tuple[Place, ...]:
+        """The places that make the caller's session local-only, and with it all that it writes."""
+        places: list[Place] = []
+        for session_id in self._caller.session_ids if self.privacy.has_entries else ():
+            session = self._local.session(session_id)
+            if session and session.origin.cwd:
+                places += (session.origin.start, *session.origin.earlier)
+            elif folder := starting_folder(session_id, self._settings.places):
+                places.append(place_of(str(folder), self._settings.places.home))
+        return tuple(filter(self.privacy.keeps_here, places))
+
+    def notices_of_settings(self) -> list[Notice]:
+        """Say what looks mistaken in the settings, but name no project to a shared agent."""
+        notices, doubts = self.privacy.notices(), self._settings.doubts
+        if notices and self._caller.is_agent and self.withholds_local_only:
+            notices = [
+                Notice(
+                    "settings",
+                    f"Left out: {counted(len(notices), 'notice')} on entries that look mistaken,"
+                    " since they name private projects. Run `khipumaq doctor` in a terminal.",
+                )
+            ]
+        return [*doubts, *notices]
+
+    @property
+    def hides_any(self) -> bool:
+        return bool(self._settings.exclude) or self.withholds_local_only
+
+    @cached_property
+    def hidden(self) -> Covered | None:
+        """What is hidden of this machine's store."""
+        return Covered(self._local, self.hides_project) if self.hides_any else None
+
+    @property
+    def state(self) -> object:
+        """Changes whenever an answer that someone has kept may no longer be shown."""
+        return self.redactor.fingerprint, self.hidden and self.hidden.origins
+
+    def hides_folder(self, folder: Path) -> bool:
+        if folder not in self._folders:
+            privacy, is_strict = self.privacy, self.withholds_local_only
+            test = privacy.is_local_only_folder if is_strict else privacy.is_excluded_folder
+            self._folders[folder] = test(folder)
+        return self._folders[folder]
+
+    def hides_project(self, origin: Origin) -> bool:
+        """Whether the settings hide what is from there, if it is this machine's."""
+        privacy, is_strict = self.privacy, self.withholds_local_only
+        return privacy.is_local_only(origin) if is_strict else privacy.is_excluded(origin)
+
+    def hides(self, origin: Origin) -> bool:
+        return self.hides_any and self.hides_project(origin) and self._is_own(origin)
+
+    def hides_start_of(self, session_id: str) -> bool:
+        session = self._local.session(session_id) if self.hides_any else None
+        return session is not None and self.hides(session.origin.without_places())
+
+    def hides_part_of(self, session_id: str) -> bool:
+        return self.hidden is not None and session_id in self.hidden.parts
+
+    def hides_key(self, key: str) -> bool:
+        """The fleet store's copy of an episode does not tell which folders its session went to."""
+        return self.hidden is not None and key in self.hidden.keys
+
+    def withholds(self, origin: Origin, session_id: str = "") -> bool:
+        """Whether a record may hold local-only text that is not for this caller.
+
+        It is for listings that must name what is excluded to a person, as `forget` does.
+        """
+        if not self.withholds_local_only:
+            return False
+        session = self._local.session(session_id)
+        return self.hides(origin) or bool(session and self.hides(session.origin))
+
+    def withholds_name(self, origin: Origin) -> bool:
+        """Whether an error may not suggest this project."""
+        return self.withholds(origin) or self.origin(origin).project != origin.project
+
+    def file(self, path: str) -> str:
+        """A transcript's path as a report may name it, since it often holds the project's name."""
+        masked = self.redactor.text(path)
+        if not self.hides_any:
+            return masked
+        chain = self._chains.get(path) or self._chains.get(masked)
+        # Where nothing of a file is stored, its project is not known.
+        is_hidden = self.hides(chain.origin) if chain else self.withholds_local_only
+        return "(a file that may be private)" if is_hidden else masked
+
+    def origin(self, origin: Origin) -> Origin:
+        if origin not in self._masked_origins:
+            self._masked_origins[origin] = masked_origin(origin.without_places(), self.redactor)
+        return self._masked_origins[origin]
+
+    def episodes(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
+        shown = (e for e in episodes if not (self.hides(e.origin) or self.hides_key(e.key)))
+        masked = (masked_episode(each, self.redactor) for each in shown)
+        return map(mended_episode, masked) if self._mends_cuts else masked
+
+    def title(self, title: str) -> str:
+        return without_cut_words(title) if self._mends_cuts else title
+
+    def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
+        """A card may draw on any part of its session. For a profile's words see `search.words`."""
+        shown = (c for c in cards if not (self.hides(c.origin) or self.hides_part_of(c.session_id)))
+        return (masked_card(each, self.redactor) for each in shown)
+
+    @cached_property
+    def _mends_cuts(self) -> bool:
+        return has_own_rules(self._settings)
+
+    @cached_property
+    def _own(self) -> set[Origin]:
+        return {origin.without_places() for origin in self._local.own_origins()}
+
+    @cached_property
+    def _machine(self) -> tuple[str, ...]:
+        return self._local.push_state().machine
+
+    @cached_property
+    def _chains(self) -> dict[str, Chain]:
+        return {chain.origin.source_file: chain for chain in self._local.chains()}
+
+    def _is_own(self, origin: Origin) -> bool:
+        """The fleet store may have records of this machine that its own store has lost."""
+        is_from_here = (origin.host, origin.machine_id) == self._machine
+        return is_from_here or origin.without_file().without_places() in self._own
+
+    def _stays_here(self, session_id: str) -> bool | None:
+        """Whether the rest of a session is local-only. None if it cannot be found."""
+        session = self._local.session(session_id)
+        # A transcript that has not named its folder yet is held back, but may be sent later.
+        if session and session.origin.cwd:
+            return self.privacy.is_local_only(session.origin)
+        folder = starting_folder(session_id, self._settings.places)
+        return self.privacy.is_local_only_folder(folder) if folder else None
+
+
+class Visible:
+    """A store as one caller may see it. Each method's contract is in the `Readable` protocol."""
+
+    def __init__(self, store: Readable, visibility: Visibility) -> None:
+        self._store, self._rules = store, visibility
+
+    def get(self, keys: Sequence[str]) -> dict[str, Episode]:
+        found = self._store.get(keys)
+        shown = {episode.key: episode for episode in self._rules.episodes(found.values())}
+        return {key: shown[episode.key] for key, episode in found.items() if episode.key in shown}
+
+    def keys(self, prefix: str, limit: int) -> list[str]:
+        keys = self._store.keys(prefix, limit)
+        return list(self.get(keys)) if self._rules.hides_any else keys
+
+    def episodes(self) -> Iterator[Episode]:
+        return self._rules.episodes(self._store.episodes())
+
+    def members(self, session_id: str) -> list[Member]:
+        if self._rules.hides_start_of(session_id):
+            return []
+        return [m for m in self._store.members(session_id) if not self._rules.hides_key(m.key)]
+
+    def sessions(
+        self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
+    ) -> list[tuple[Session, int]]:
+        rows = self._store.sessions(self._of_sessions(where), limit, offset, prefix)
+        return list(filter(None, (self._session(*row) for row in rows)))
+
+    def count_sessions(self, where: Filter) -> int:
+        return self._store.count_sessions(self._of_sessions(where))
+
+    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+        hits = self._store.match(match, self.narrowed(where), limit)
+        return [hit for hit in hits if not self._rules.hides_key(hit.key)]
+
+    def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
+        return self._store.count(match, self.narrowed(where), limit)
+
+    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+        """The index knows nothing of the rules. Find a term in an episode before you show it."""
+        return self._store.vocabulary(terms, prefix)
+
+    def origins(self) -> list[Origin]:
+        shown = (origin for origin in self._origins if not self._rules.hides(origin))
+        return list(dict.fromkeys(map(self._rules.origin, shown)))
+
+    def tally(self) -> list[Tally]:
+        shown = (row for row in self._store.tally() if not self._rules.hides(row.origin))
+        return [row._replace(origin=self._rules.origin(row.origin)) for row in shown]
+
+    def pulse(self, where: Filter) -> dict[str, int]:
+        return self._store.pulse(self.narrowed(where))
+
+    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return self._store.stamps(kind, self.narrowed(where), tags)
+
+    def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
+        return self._rules.cards(self._store.cards(kind, ids))
+
+    def value(self, name: str) -> str | None:
+        return self._store.value(name)
+
+    def narrowed(self, where: Filter) -> Filter:
+        """The filter for the store itself: without what is hidden, and with names as stored."""
+        hidden = self._rules.hidden
+        return self._without(where, hidden.origins if hidden else ())
+
+    def _of_sessions(self, where: Filter) -> Filter:
+        """A session that is hidden only in part is listed."""
+        if not (hidden := self._rules.hidden):
+            return self.narrowed(where)
+        where = self._without(where, hidden.from_start)
+        return structs.replace(where, other_sessions=where.other_sessions + hidden.whole_sessions)
+
+    def _without(self, where: Filter, origins: tuple[Origin, ...]) -> Filter:
+        stored = (
+            (origin.project, origin.repository)
+            for origin in (self._origins if where.projects else ())
+            if ((shown := self._rules.origin(origin)).project, shown.repository) in where.projects
+        )
+        return structs.replace(
+            where,
+            projects=tuple(dict.fromkeys(stored)) or where.projects,
+            other_than=tuple(dict.fromkeys(where.other_than + origins + self._hidden_starts)),
+        )
+
+    @cached_property
+    def _origins(self) -> list[Origin]:
+        return self._store.origins()
+
+    @cached_property
+    def _hidden_starts(self) -> tuple[Origin, ...]:
+        """With those that only the fleet store has."""
+        origins = self._origins if self._rules.hides_any else ()
+        return tuple(filter(self._rules.hides, map(Origin.without_places, origins)))
+
+    def _session(self, session: Session, count: int) -> tuple[Session, int] | None:
+        """A client may have named a session, or changed its branch, in a part that is hidden."""
+        rules, shown = self._rules, masked_session(session, self._rules.redactor)
+        shown = structs.replace(shown, title=rules.title(shown.title))
+        if not (rules.hides(session.origin) or rules.hides_part_of(session.session_id)):
+            return shown, count
+        if rules.hides(session.origin.without_places()):
+            return None
+        members = self.members(session.session_id)
+        keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]
+        if not (ends := list(self.get(keys[:1] + keys[-1:]).values())):
+            return None
+        title, last = one_line(ends[0].user_message, _TITLE_LENGTH), ends[-1]
+        return structs.replace(shown, title=title, branch=last.branch, ended=last.ts), len(members)
+
+
+def starting_folder(session_id: str, places: Places) -> Path | None:
+    """The folder in which a session began, from its transcript, which may not be stored yet."""
+    if not re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII):
+        return None
+    for client in (each for each in CLIENTS.values() if each.transcript_pattern):
+        source, pattern = main_source(client.name), client.transcript_pattern
+        files = (f for root in source.roots(places) for f in root.glob(pattern.format(session_id)))
+        for file in files:
+            for record in _first_records(file):
+                if (place := source.workplace(file, record)) and place.cwd:
+                    return Path(place.cwd)
+    return None
+
+
+def _first_records(file: Path) -> Iterator[dict[str, object]]:
+    with suppress(OSError), file.open("rb") as lines:
+        for line in islice(lines, _RECORDS_SEARCHED):
+            with suppress(ValueError, RecursionError):
+                if isinstance(record := json.loads(line), dict):
+                    yield record

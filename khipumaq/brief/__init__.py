@@ -1,0 +1,63 @@
+"""The one sentence that tells a model about the store, unasked."""
+
+import re
+from datetime import datetime
+
+from khipumaq.config import DEFAULT_PERSON
+from khipumaq.fleet.status import FleetState
+from khipumaq.search.overview import Description, freshness
+from khipumaq.text import counted, regex
+
+# Codex shows no more than this in its first request.
+STANDS_ALONE = 250
+_NAME = regex(r"\w[\w .,@+'’-]{0,39}")
+_MACHINE = regex(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
+_MAX_MACHINES = 20
+
+
+def sentence(held: Description | None, person: str, now: datetime) -> str:
+    """Describe the store, or without `held` say that it cannot be read.
+
+    It has only our own words, numbers and validated names, so stored text cannot shape it.
+    """
+    if not held:
+        return (
+            "khipumaq's store of past coding sessions cannot be read, so its tools will fail:"
+            " have the user run `khipumaq describe`, which says what is wrong and how to mend it."
+        )
+    name = person if _NAME.fullmatch(person) else DEFAULT_PERSON
+    warning = fleet_warning(held.fleet)
+    if not (held.episodes and held.newest):
+        return (
+            f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"
+            f" then search it before asking {name} what happened or was decided{warning}."
+        )
+    phrase, stale = freshness(held.newest, held.last_sweep, now)
+    core = (
+        f"khipumaq holds {counted(held.episodes, 'episode')} from"
+        f" {counted(held.sessions, 'past coding session')}, word for word ({phrase}"
+        f"{', so ingestion looks stale' if stale else ''}); search it before asking {name} what"
+        " happened or was decided"
+    )
+    further = ", and before proposing a design or a fix"
+    fits = len(core + further + warning) < STANDS_ALONE
+    return f"{core}{further if fits else ''}{warning}."
+
+
+def fleet_warning(fleet: FleetState | None) -> str:
+    """The end of the sentence, given the `fleet` of a description."""
+    if not fleet:
+        return ""
+    if not fleet.address:
+        return "; its settings need mending, as describe tells"
+    if fleet.failure:
+        return "; the fleet store is unreachable or unusable, so these are only this machine's"
+    silent = [machine.name for machine in fleet.machines if machine.state == "silent"]
+    names = [name for name in silent if _MACHINE.fullmatch(name)][:_MAX_MACHINES]
+    if others := len(silent) - len(names):
+        names.append(f"{counted(others, 'machine')} that describe names")
+    warning = f"; gone silent: {', '.join(names)}" if names else ""
+    if any(chore.state != "ok" for chore in fleet.chores):
+        warning += "; its backups need attention, as describe tells"
+    is_filling = fleet.disk and fleet.disk.filling
+    return warning + ("; its disk is nearly full" if is_filling else "")

@@ -1,0 +1,1 @@
+"""Verifies the store and the fleet's copy, and repairs a store that is damaged or lost."""

@@ -1,0 +1,196 @@
+"""The commands for the fleet store's administrator. No option takes a password itself."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+from click.core import ParameterSource
+
+from khipumaq.cli import render_fleet
+from khipumaq.cli.output import Command, json_option, print_answer, print_lines
+from khipumaq.clients.table import load_settings
+from khipumaq.config import Database
+from khipumaq.errors import FleetError
+from khipumaq.store.fleet import open_fleet
+from khipumaq.text import decode_unicode
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import ArangoStore, Connection
+
+_MAX_PASSWORD_BYTES = 4096
+
+
+def server_options(command: Command) -> Command:
+    for option in (
+        json_option,
+        click.option(
+            "--admin-password-file",
+            type=click.File("rb"),
+            help="Or - for standard input. Else ARANGO_ROOT_PASSWORD, then ./.env, then a prompt.",
+        ),
+        click.option("--admin-user", metavar="NAME", default="root", show_default=True),
+        click.option("--ca-file", type=click.Path(path_type=Path), help="The CA to trust for TLS."),
+        click.option("--database", metavar="NAME", help="As configured, or else khipumaq."),
+        click.option("--url", metavar="URL", help="As configured, or else http://127.0.0.1:8529."),
+    ):
+        command = option(command)
+    return command
+
+
+def _layout_options(command: Command) -> Command:
+    for name, text in (("--replication", "copies of each shard"), ("--shards", "shards")):
+        told = f"In a cluster: the number of {text}, for new collections."
+        command = click.option(name, type=click.IntRange(1, 1000), metavar="N", help=told)(command)
+    return command
+
+
+class Administrator:
+    def __init__(
+        self,
+        url: str | None,
+        database: str | None,
+        ca_file: Path | None,
+        admin_user: str,
+        admin_password_file: BinaryIO | None,
+    ) -> None:
+        from khipumaq.fleet import admin
+
+        self.settings = load_settings(os.environ, may_be_new=True)
+        self.target: Database = admin.Target(url, database, ca_file).resolve(self.settings)
+        self._user = admin_user
+        self.password = _read_password(admin_password_file) or admin.stored_password(
+            self.settings, Path()
+        )
+
+    @contextmanager
+    def system(self) -> Iterator["Connection"]:
+        from khipumaq.fleet import admin
+
+        if not self.password and not (sys.stdin and sys.stdin.isatty()):
+            raise FleetError(
+                "This takes the database administrator's password. Set ARANGO_ROOT_PASSWORD, run it"
+                " in the folder with Docker Compose's .env, or give --admin-password-file."
+            )
+        asked = f"Password of {self._user} at {self.target.address}"
+        password = self.password or click.prompt(asked, hide_input=True, err=True)
+        login = admin.as_administrator(self.target, self._user, password)
+        with admin.open_system(
+            login, lambda: click.echo("Waiting for the server…", err=True)
+        ) as db:
+            yield db
+
+
+@contextmanager
+def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
+    """With --everywhere, the fleet store under the administrator's login that `server` gives."""
+    if not everywhere:
+        source = click.get_current_context().get_parameter_source
+        if given := [name for name in server if source(name) is not ParameterSource.DEFAULT]:
+            raise click.UsageError(f"--{given[0].replace('_', '-')} goes with --everywhere.")
+        yield None
+        return
+    administrator = Administrator(**server)
+    with administrator.system() as system:
+        login = dataclasses.replace(system.database, name=administrator.target.name)
+    with open_fleet(login) as fleet:
+        yield fleet
+
+
+def _read_password(file: BinaryIO | None) -> str | None:
+    if not file:
+        return None
+    try:
+        password = decode_unicode(file.read(_MAX_PASSWORD_BYTES + 1), "strict").rstrip("\r\n")
+    except UnicodeDecodeError:
+        password = ""
+    if not password or not password.isprintable() or len(password) > _MAX_PASSWORD_BYTES // 4:
+        raise click.UsageError("A password file must hold just the password, as one line of UTF-8.")
+    return password
+
+
+@click.command()
+@click.option("--no-config", is_flag=True, help="Give this machine no login of its own.")
+@_layout_options
+@server_options
+def init(
+    no_config: bool, shards: int | None, replication: int | None, as_json: bool, **options: Any
+) -> None:
+    """Create, upgrade or mend the database, and join it."""
+    from khipumaq.fleet import admin
+    from khipumaq.store.arango.schema import Layout
+
+    login, layout = Administrator(**options), Layout(shards, replication)
+    settings, target = login.settings, login.target
+    outcome = None if login.password else admin.init_with_own_login(settings, target, layout)
+    if not outcome:
+        with login.system() as system:
+            outcome = admin.init(system, target, layout, None if no_config else settings)
+    print_answer(outcome, as_json, lambda _: render_fleet.initialised(target, outcome))
+
+
+@click.command()
+@click.option("--container", metavar="NAME", help="Dump and restore in this Docker container.")
+@_layout_options
+@server_options
+def check(
+    container: str | None,
+    shards: int | None,
+    replication: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Prove the server, in a database that is then thrown away."""
+    from khipumaq.fleet import proving
+    from khipumaq.store.arango.schema import Layout
+
+    findings = []
+    with Administrator(**options).system() as system:
+        version = system.db.version()
+        for finding in proving.check(system, Layout(shards, replication), container):
+            findings.append(finding)
+            if not as_json:
+                print_lines(render_fleet.finding(finding))
+    passed = all(finding.result != "fail" for finding in findings)
+    print_answer(proving.ServerChecked(passed, version, findings), as_json, render_fleet.verdict)
+    if not passed:
+        raise FleetError("The check failed. Point no machine at this server until it passes.")
+
+
+@click.command("add-user")
+@click.argument("name")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Write that machine's db-config.ini here, with a new password unless one is given.",
+)
+@click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
+@server_options
+def add_user(
+    name: str, output: Path | None, password_file: BinaryIO | None, as_json: bool, **options: Any
+) -> None:
+    """Give a machine a login for sessions, but not for the schema."""
+    from khipumaq.fleet import admin
+
+    login, password = Administrator(**options), _read_password(password_file)
+    with login.system() as system:
+        outcome = admin.add_user(system, login.target, name, password, output)
+    print_answer(outcome, as_json, lambda _: render_fleet.user_added(login.target, outcome))
+
+
+@click.command("remove-user")
+@click.argument("name")
+@server_options
+def remove_user(name: str, as_json: bool, **options: Any) -> None:
+    """Take a machine's login away. Its sessions stay."""
+    from khipumaq.fleet import admin
+
+    login = Administrator(**options)
+    with login.system() as system:
+        outcome = admin.remove_user(system, login.target, name)
+    said = f"Removed the user {name}." if outcome.changed else f"There is no user {name}."
+    print_answer(outcome, as_json, lambda _: [said])

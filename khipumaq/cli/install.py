@@ -1,0 +1,183 @@
+"""The commands that wire a machine, check it, and serve its clients."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+from click import style
+
+from khipumaq.cli.context import context
+from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
+from khipumaq.clients.table import FOLDER_VARIABLES
+from khipumaq.system.paths import Places
+from khipumaq.text import counted, printable
+
+if TYPE_CHECKING:
+    from khipumaq.doctor import Diagnosis
+    from khipumaq.install.plan import WiringReport
+
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+
+_STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _finish(report: "WiringReport", as_json: bool, places: Places) -> None:
+    if as_json:
+        print_json(report)
+    else:
+        print_lines(_render_report(report, places))
+    for line in _render_failures(report):
+        click.echo(line, err=True)
+    if report.failures:
+        sys.exit(1)
+
+
+@click.command()
+@click.option("--every", metavar="TIME", help="How often to sweep, such as 5m or 2h. It is kept.")
+@click.option("--no-codex", is_flag=True, help="Leave Codex alone.")
+@click.option(
+    "--coordinate/--no-coordinate", default=None, help="Let agents remember and claim. It is kept."
+)
+@_dry_run_option
+@click.option("--print", "only_print", is_flag=True, help="Print the MCP entry, for any client.")
+@json_option
+def install(
+    every: str | None,
+    no_codex: bool,
+    coordinate: bool | None,
+    dry_run: bool,
+    only_print: bool,
+    as_json: bool,
+) -> None:
+    """Wire the clients and a timer, so that the store stays current."""
+    from khipumaq.install.commands import install
+    from khipumaq.system import timer
+
+    minutes = None if every is None else timer.read_interval(every)
+    if only_print:
+        _print_entry(Places(dict(os.environ)), coordinate)
+        return
+    settings = context().settings
+    report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
+    _finish(report, as_json, settings.places)
+
+
+def _print_entry(places: Places, coordinate: bool | None) -> None:
+    from khipumaq.clients.wiring import setup
+    from khipumaq.system import installed, program
+
+    coordinate = installed.load(places).coordinate if coordinate is None else coordinate
+    entry = setup.server_entry(program.this_program(places, FOLDER_VARIABLES, coordinate))
+    print_json({"mcpServers": {setup.SERVER_NAME: entry}}, indent=2)
+    if program.runs_from_cache() and not program.copy_is_current(places):
+        click.echo(
+            "Run `khipumaq install` too: it makes the copy that this entry starts.", err=True
+        )
+
+
+@click.command()
+@_dry_run_option
+@json_option
+def uninstall(dry_run: bool, as_json: bool) -> None:
+    """Take out the hooks, MCP entries and timer. The store stays."""
+    from khipumaq.install.commands import uninstall
+
+    places = Places(dict(os.environ))
+    _finish(uninstall(places, dry_run), as_json, places)
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check that sessions are kept, and say what mends a fault."""
+    from khipumaq.app.doctor import diagnose
+
+    diagnosis = diagnose(context())
+    print_answer(diagnosis, as_json, _render_checks)
+    if not diagnosis.ok:
+        sys.exit(1)
+
+
+# `khipumaq.__main__` answers these two without loading click. Here they get their help.
+@click.command(hidden=True)
+@click.argument("client", type=click.Choice(["claude-code", "codex"]))
+def hook(client: str) -> None:
+    """Answer the client's hook whose JSON is on standard input."""
+    from khipumaq.hook import answer
+
+    answer(client)
+
+
+@click.command("codex-hook", hidden=True)
+@click.pass_context
+def codex_hook(parsed: click.Context) -> None:
+    """What khipumaq 0.1 called `hook codex`."""
+    parsed.invoke(hook, client="codex")
+
+
+def _render_report(done: "WiringReport", places: Places) -> Iterator[str]:
+    for change in done.changes:
+        for line in printable(change.diff).split("\n") if change.diff else ():
+            yield style(line, fg=_DIFF_COLOURS.get(line[:1]))
+    if any(change.diff for change in done.changes):
+        yield ""
+    width = max((len(change.client) for change in done.changes), default=0)
+    for change in done.changes:
+        action = f"would be {change.action}" if done.dry_run else change.action
+        yield f"{style(change.client.ljust(width), bold=True)}  {action}  {printable(change.file)}"
+    if done.changes:
+        yield ""
+    yield from _outcome(done, places)
+    for notice in done.notices:
+        yield style(printable(notice.text), fg="yellow")
+    if done.cron:
+        yield printable(done.cron)
+
+
+def _outcome(done: "WiringReport", places: Places) -> Iterator[str]:
+    if done.dry_run:
+        yield "This was a dry run." if done.changed else "Nothing would change."
+        return
+    if not (done.changed or done.failures):
+        yield "Nothing to change."
+    if done.clients:
+        wired = (f"{name} ({', '.join(parts)})" for name, parts in done.clients.items())
+        yield f"Wired: {', '.join(wired)}."
+    if any(change.backup for change in done.changes):
+        yield printable(f"Copies of the files from before are in {places.state / 'backups'}.")
+    if done.sweep:
+        yield "A sweep has started in the background. `khipumaq doctor` shows how things stand."
+
+
+def _render_failures(done: "WiringReport") -> Iterator[str]:
+    for failure in done.failures:
+        yield f"Error: {printable(failure)}"
+
+
+def _render_checks(diagnosis: "Diagnosis") -> Iterator[str]:
+    found = diagnosis.checks
+    width = max(len(check.name) for check in found)
+    for check in found:
+        status = style(check.status.ljust(7), fg=_STATUS_COLOURS[check.status])
+        yield f"{status}  {check.name.ljust(width)}  {printable(check.detail)}"
+        if check.fix:
+            yield f"{'':{width + 11}}fix: {style(printable(check.fix), bold=True)}"
+    broken = sum(check.status == "failed" for check in found)
+    warnings = sum(check.status == "warning" for check in found)
+    yield ""
+    if broken or warnings:
+        yield f"{counted(broken, 'check')} failed; {counted(warnings, 'warning')}."
+    else:
+        yield "All is well."
+
+
+@click.command()
+@click.option("--coordinate", is_flag=True, help="Also let the agent remember and claim.")
+def serve(coordinate: bool) -> None:
+    """Give an agent the store's tools over MCP (stdio)."""
+    from khipumaq.mcp.server import serve
+
+    serve(os.environ, coordinate)

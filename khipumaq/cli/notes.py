@@ -1,0 +1,261 @@
+"""The commands about the current folder's project: `about`, notes and claims."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+from click import style
+
+from khipumaq.app import notes_and_claims
+from khipumaq.app.about import About
+from khipumaq.app.about import about as gather_about
+from khipumaq.claims.claims import Claimed, ClaimList, Released
+from khipumaq.cli.context import context, local_only_option
+from khipumaq.cli.output import folded, json_option, label, notices, print_answer, when, width
+from khipumaq.notes.export import Exported
+from khipumaq.notes.notes import NoteList, Remembered
+from khipumaq.results import ClaimView
+from khipumaq.text import counted, decode_prose, printable
+
+if TYPE_CHECKING:
+    from khipumaq.claims.pull_requests import Commented
+
+# Enough for the longest note in any encoding, and to see that a text is longer.
+_MAX_INPUT_BYTES = 2**16
+
+_WHOLE = 5000
+
+
+def _joined(words: tuple[str, ...]) -> str:
+    """The shell has taken the quotes from a path with a space in it."""
+    is_spaced = [len(words) > 1 and " " in word and os.path.lexists(word) for word in words]
+    return " ".join(f'"{w}"' if spaced else w for w, spaced in zip(words, is_spaced, strict=True))
+
+
+@click.command()
+@click.argument("subject", nargs=-1, required=True)
+@click.option("--scope", metavar="PROJECT", help="Another project than this folder's, or all.")
+@local_only_option
+@json_option
+def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
+    """Give a sourced brief on a topic, file or symbol.
+
+    It comes from this project's rules, decisions, notes, commits, past sessions and claims.
+    """
+    print_answer(gather_about(context(), _joined(subject), scope), as_json, _render_brief)
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@click.option("--supersedes", metavar="ID", default="", help="The note that this one replaces.")
+@click.option("--private", is_flag=True, help="Keep it out of the exported file.")
+@click.option("--forget", metavar="ID", help="Erase this note, and write none.")
+@local_only_option
+@json_option
+def remember(
+    text: tuple[str, ...], supersedes: str, private: bool, forget: str | None, as_json: bool
+) -> None:
+    """Keep a note for this project. A TEXT of - is read from standard input."""
+    if forget is not None and (text or supersedes or private):
+        raise click.UsageError("--forget goes alone. To replace a note, use --supersedes.")
+    said = (
+        decode_prose(sys.stdin.buffer.read(_MAX_INPUT_BYTES)) if text == ("-",) else " ".join(text)
+    )
+    if forget is None:
+        answer = notes_and_claims.remember(context(), said, supersedes, private)
+    else:
+        answer = notes_and_claims.forget_note(context(), forget)
+    print_answer(answer, as_json, _render_remembered)
+
+
+@click.command()
+@click.option("--all", "superseded", is_flag=True, help="Also those that were superseded.")
+@local_only_option
+@json_option
+def notes(superseded: bool, as_json: bool) -> None:
+    """List this project's notes, the newest first."""
+    print_answer(notes_and_claims.list_notes(context(), superseded), as_json, _render_notes)
+
+
+@click.command()
+@click.argument("subject", nargs=-1, required=True)
+@json_option
+def claim(subject: tuple[str, ...], as_json: bool) -> None:
+    """Say that you are working on a topic or on paths.
+
+    Agents get no answer on it until you run `khipumaq done`, or ask nothing for 30 minutes.
+    """
+    print_answer(
+        notes_and_claims.claim(context(), _joined(subject)),
+        as_json,
+        _render_claimed,
+    )
+
+
+@click.command()
+@click.option("--all", "everywhere", is_flag=True, help="Those of every project.")
+@local_only_option
+@json_option
+def claims(everywhere: bool, as_json: bool) -> None:
+    """List who is working on what, and who has overridden it."""
+    print_answer(
+        notes_and_claims.list_claims(context(), everywhere),
+        as_json,
+        _render_claims,
+    )
+
+
+@click.command()
+@click.argument("subject", nargs=-1)
+@click.option("--force", is_flag=True, help="Also if it is someone else's.")
+@local_only_option
+@json_option
+def done(subject: tuple[str, ...], force: bool, as_json: bool) -> None:
+    """Release a claim, or all of yours and your agents' here."""
+    if force and not _joined(subject).strip():
+        raise click.UsageError(
+            "--force needs the SUBJECT to release. `khipumaq claims` lists them."
+        )
+    print_answer(
+        notes_and_claims.release(context(), _joined(subject), force),
+        as_json,
+        _render_released,
+    )
+
+
+@click.command()
+@json_option
+def export(as_json: bool) -> None:
+    """Write notes and claims to .khipumaq/decisions.md, to commit."""
+    print_answer(notes_and_claims.export_decisions(context()), as_json, _render_exported)
+
+
+@click.command("pr-comment")
+@click.argument("number", type=click.IntRange(min=1), required=False)
+@click.option("--repository", metavar="OWNER/NAME", default="", help="Or $GITHUB_REPOSITORY.")
+@click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing.")
+@json_option
+def pr_comment(number: int | None, repository: str, dry_run: bool, as_json: bool) -> None:
+    """Comment on a GitHub pull request that touches claimed work.
+
+    It needs $GITHUB_TOKEN. In a workflow, the NUMBER is that of the event's pull request.
+    """
+    answer = notes_and_claims.comment_on_pull_request(context(), repository, number or 0, dry_run)
+    print_answer(answer, as_json, lambda answer: _render_commented(answer, dry_run))
+
+
+def _in_utc(ts: str) -> str:
+    return f"{when(ts)} UTC"
+
+
+def _text(text: str, margin: str = "    ") -> Iterator[str]:
+    for line in printable(text).split("\n"):
+        rows = folded(line, width() - len(margin))
+        yield from (margin + row for row in rows or [""])
+
+
+def _render_brief(answer: About) -> Iterator[str]:
+    yield from notices(answer.notices)
+    if answer.claims:
+        yield style("Claims", bold=True)
+    for claim in answer.claims:
+        yield from _claim(claim, "  ")
+    for title, items in (
+        ("Rules", answer.rules),
+        ("Decisions", answer.decisions),
+        ("Notes", answer.notes),
+        ("Commits", answer.commits),
+        ("Episodes", answer.episodes),
+    ):
+        if items:
+            yield style(title, bold=True)
+        for item in items:
+            aside = item.title or (item.ts or "")[:10]
+            yield f"  {label(item.source, 1000, fg='cyan')}  {label(aside, dim=True)}".rstrip()
+            yield from _text(item.text)
+
+
+def _render_remembered(answer: Remembered) -> Iterator[str]:
+    note = answer.note
+    yield from notices(answer.notices)
+    if not note.text:
+        yield label(f"Forgot note {note.id}. If it was exported, run `khipumaq export` again.")
+        return
+    instead = f", in the place of {note.supersedes}" if note.supersedes else ""
+    yield label(f"Remembered in {note.project} as note {note.id}{instead}.")
+
+
+def _render_notes(answer: NoteList) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for note in answer.notes:
+        about = [_in_utc(note.ts), note.person, note.client, note.host, note.branch]
+        about += ["private"] * note.private
+        about += [f"superseded by {note.superseded_by}"] if note.superseded_by else []
+        aside = label(" · ".join(filter(None, about)), 1000, dim=True)
+        yield f"{label(note.id, fg='yellow')}  {aside}"
+        yield from _text(note.text, "  ")
+    if not answer.notes:
+        yield label(f"There is no note in {answer.project}. Add one: khipumaq remember TEXT")
+
+
+def _render_claimed(answer: Claimed) -> Iterator[str]:
+    yield from notices(answer.notices)
+    yield "Claimed. An agent that asks about it is now told:"
+    yield from _text(answer.refusal, "  ")
+    yield style("Each question that you ask here renews it. `khipumaq done` releases it.", dim=True)
+
+
+def _render_claims(answer: ClaimList) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for claim in answer.claims:
+        yield from _claim(claim)
+    if not answer.claims:
+        where = "" if answer.project == "all" else f" in {answer.project}"
+        yield label(f"Nothing is claimed{where}.")
+    if answer.ended:
+        yield style("\nOverridden, and since ended", bold=True)
+    for claim in answer.ended:
+        yield from _claim(claim)
+
+
+def _claim(claim: ClaimView, margin: str = "") -> Iterator[str]:
+    subject = label(claim.subject, _WHOLE, fg="yellow", bold=True)
+    yield f"{margin}{subject}  {label(claim.project, fg='cyan')}"
+    branch = f", branch {claim.branch}" if claim.branch else ""
+    who = f"{claim.holder} on {claim.host}{branch}, until {_in_utc(claim.until)}"
+    yield f"{margin}  {label(who, 1000)}"
+    for override in claim.overrides or ():
+        who = f"overridden by {override.by} on {override.host}, {_in_utc(override.ts)}:"
+        yield f"{margin}  {label(who, 1000, fg='red')}"
+        yield from _text(override.reason, f"{margin}    ")
+
+
+def _render_released(answer: Released) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for claim in answer.released:
+        yield label(f"Released “{claim.subject}”, held by {claim.holder}.", _WHOLE)
+    if not answer.released:
+        yield "You hold no claim in this project."
+
+
+def _render_exported(answer: Exported) -> Iterator[str]:
+    yield from notices(answer.notices)
+    held = f"{counted(answer.notes, 'note')} and {counted(answer.claims, 'claim')}"
+    changed = f"Wrote {held} to {answer.file}. Commit it to share them."
+    yield label(changed if answer.changed else f"{answer.file} is current: {held}.", _WHOLE)
+
+
+def _render_commented(answer: "Commented", dry_run: bool) -> Iterator[str]:
+    """A runner obeys commands in its log, so a real run prints no one's text."""
+    yield from notices(answer.notices)
+    outcome, touched = answer.comment, counted(len(answer.claims), "claim")
+    if dry_run and answer.body:
+        yield answer.body
+    elif outcome == "failed":
+        yield "No comment was written."
+    elif outcome == "none":
+        yield "No claimed work is touched, so there is no comment."
+    else:
+        yield f"The pull request touches {touched}. The comment is {outcome}."

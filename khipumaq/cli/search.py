@@ -1,0 +1,308 @@
+"""The commands that search and read the record. Stored text is made printable on its way out."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import groupby, takewhile
+from typing import Any
+
+import click
+from click import style, unstyle
+
+from khipumaq.app import queries, status
+from khipumaq.cli import render_fleet
+from khipumaq.cli.context import context, local_only_option
+from khipumaq.cli.options import filters, lens_option, session_ids
+from khipumaq.cli.output import (
+    folded,
+    id_column,
+    json_option,
+    label,
+    notices,
+    print_answer,
+    print_json,
+    print_lines,
+    when,
+    width,
+)
+from khipumaq.search.filters import Criteria
+from khipumaq.search.overview import Description
+from khipumaq.search.results import (
+    Conversation,
+    EpisodeView,
+    Hits,
+    RecalledEntry,
+    RecalledEpisode,
+    Refused,
+    SessionList,
+    SessionView,
+    StepView,
+)
+from khipumaq.text import counted, printable
+
+_KEY_LENGTH = 8
+_MAX_COUNTS = 12
+
+
+def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
+    """With `wrap`, long lines are folded for a terminal. A pipe gets them as they are."""
+    room = width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
+    for line in printable(text).rstrip().split("\n") if text.strip() else ():
+        for row in folded(line, room) if 0 < room < len(line) else [line]:
+            yield margin + (style(row, **styles) if styles else row)
+
+
+def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
+    yield from notices(answer.notices)
+    for hit in answer.hits:
+        is_episode = hit.kind == "episode"
+        parts = [hit.client, hit.host] if is_episode else [hit.source or "", hit.title or ""]
+        where = "  ".join(filter(None, [hit.ts and when(hit.ts), *parts]))
+        yield "  ".join(
+            [
+                *([label(hit.key[:_KEY_LENGTH], fg="yellow")] if is_episode else []),
+                label(hit.project, fg="cyan", bold=True),
+                label(hit.found_in, fg="red" if hit.found_in == "error" else "green"),
+                style(printable(where).replace("\n", " "), dim=True),
+            ]
+        )
+        yield from _highlighted(hit.snippet, hit.highlights or [])
+        yield ""
+    if shown := len(answer.hits):
+        more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+        best = answer.hits[0]
+        key = best.key[:_KEY_LENGTH] if best.kind == "episode" else shlex.quote(best.key)
+        first = label(key)
+        summary = f"{offset + 1}–{offset + shown} of {answer.total:,}.{more}"
+        yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
+
+
+def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
+    lit = {index for start, end in highlights for index in range(start, end)}
+    end = 0
+    for row in folded(snippet, width() - 2):
+        start = snippet.index(row, end)
+        end = start + len(row)
+        line = "  "
+        for is_lit, indexes in groupby(range(start, end), lit.__contains__):
+            piece = printable("".join(snippet[index] for index in indexes))
+            line += style(piece, fg="magenta", bold=True) if is_lit else piece
+        yield line
+
+
+def recalled(answer: RecalledEpisode | RecalledEntry | Refused) -> Iterator[str]:
+    yield from notices(answer.notices)
+    if isinstance(answer, RecalledEntry):
+        about = [answer.source, answer.title, answer.ts and when(answer.ts)]
+        yield label(" · ".join(filter(None, about)), 1000, dim=True)
+        yield from _indented(answer.text, "  ", wrap=True)
+    if not isinstance(answer, RecalledEpisode):
+        return
+    episode = answer.episode
+    yield _heading(episode, episode.model)
+    yield label(f"session {episode.session_id} · {episode.source_file}", 1000, dim=True)
+    episodes = [*(answer.before or ()), episode, *(answer.after or ())]
+    yield from _turns(episodes, in_full=episode.key)
+    if answer.turn_end not in [each.key for each in episodes]:
+        end = answer.turn_end[:_KEY_LENGTH]
+        yield "\n" + label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
+
+
+def conversation(answer: Conversation) -> Iterator[str]:
+    session = answer.session
+    yield from notices(answer.notices)
+    yield label(session.title or "(no title)", bold=True)
+    yield _heading(session)
+    yield label(f"session {session.session_id}", dim=True)
+    if session.forked_from:
+        yield label(f"forked from {session.forked_from}", dim=True)
+    yield from _turns(answer.episodes)
+
+
+def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str:
+    about = (record.branch, record.client, model, record.host)
+    project = label(record.project, fg="cyan", bold=True)
+    return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
+
+
+def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
+    turns = set()
+    for episode in episodes:
+        margin = style("  │ ", dim=True) if episode.subagent else ""
+        key = label(episode.key[:_KEY_LENGTH], fg="yellow")
+        stamp = f"{style(when(episode.ts), dim=True)}  {key}"
+        if episode.turn not in turns and episode.user_message:
+            asker = "brief" if episode.subagent else episode.person
+            yield ""
+            yield margin + label(asker, fg="green", bold=True)
+            yield from _indented(episode.user_message, margin + "  ", wrap=True)
+        turns.add(episode.turn)
+        speaker = "subagent" if episode.subagent else "assistant"
+        silent = "" if episode.response else style("  (no reply)", dim=True)
+        yield ""
+        yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
+        if whole := episode.key == in_full:
+            yield from _indented(episode.reasoning, margin + "  ", wrap=True, dim=True, italic=True)
+        for step in episode.steps:
+            yield from _step(step, margin + "  ", whole)
+        yield from _indented(episode.response, margin + "  ", wrap=True)
+
+
+def _step(step: StepView, margin: str, whole: bool) -> Iterator[str]:
+    sign = style("✗", fg="red", bold=True) if step.failed else style("✓", fg="green")
+    room = max(20, width() - len(step.tool) - 12)
+    if step.edit or (step.paths and step.input.startswith("file_path")):
+        subject = " ".join(step.paths)
+        # A path's news is at its end.
+        short = label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
+    else:
+        subject = step.command or step.input
+        short = label(subject, room)
+    tool = label(step.tool, bold=True)
+    yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
+    if not whole:
+        return
+    margin += "    "
+    if short != subject.strip():
+        yield from _indented(subject, margin)
+    for line in _indented(step.edit or "", ""):
+        yield margin + style(line, fg={"+": "green", "-": "red"}.get(line[:1]))
+    yield from _indented(step.output, margin, **({"fg": "red"} if step.failed else {"dim": True}))
+
+
+def sessions(answer: SessionList) -> Iterator[str]:
+    yield from notices(answer.notices)
+    rows = answer.sessions
+    project_width = min(width() // 5, max((len(row.project) for row in rows), default=0))
+    for row in rows:
+        yield "  ".join(
+            [
+                id_column(row.session_id),
+                style(row.ended[:10], dim=True),
+                style(label(row.project, project_width).ljust(project_width), fg="cyan"),
+                style(f"{row.episodes:>4}", dim=True),
+                label(row.title, max(20, width() - project_width - 35)),
+            ]
+        )
+    more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+    if rows or not answer.notices:
+        yield style(f"{len(rows):,} of {counted(answer.total, 'session')}.{more}", dim=True)
+
+
+def description(answer: Description) -> Iterator[str]:
+    if answer.oldest and answer.newest:
+        held = f"{counted(answer.episodes, 'episode')} in {counted(answer.sessions, 'session')}"
+        yield f"{style(held, bold=True)}, {answer.oldest[:10]} to {answer.newest[:10]}"
+        for title, counts in (
+            ("Projects", [(row.project, row.count) for row in answer.projects]),
+            ("Hosts", [(row.host, row.count) for row in answer.hosts]),
+            ("Clients", [(row.client, row.count) for row in answer.clients]),
+        ):
+            yield "\n" + style(title, bold=True)
+            for name, count in counts[:_MAX_COUNTS]:
+                yield f"{count:>9,}  {label(name, fg='cyan')}"
+            if rest := counts[_MAX_COUNTS:]:
+                yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
+        yield ""
+    if answer.fleet and not answer.fleet.failure:
+        yield from render_fleet.machines(answer.fleet)
+        yield ""
+    yield from notices(answer.notices)
+
+
+class _Search(click.Command):
+    """`-word` and `--no-verify` are queries, but a mistyped option is a mistake."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args == ["-h"]:
+            args = ["--help"]
+        meant = {flag: flag for p in self.params for flag in p.opts} | {"--project": "--scope"}
+        given = (arg.partition("=")[0] for arg in takewhile(lambda arg: arg != "--", args))
+        for flag in given:
+            is_unknown = flag.startswith("--") and flag not in meant.values() and len(args) > 1
+            if is_unknown and (near := get_close_matches(flag, meant, 1, cutoff=0.85)):
+                raise click.UsageError(
+                    f"No such option: {printable(flag)}. Did you mean {meant[near[0]]}? To search"
+                    " for it, put -- before the query.",
+                    ctx,
+                )
+        return super().parse_args(ctx, args)
+
+
+@click.command(
+    cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
+@click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
+@filters(default_limit=10)
+@lens_option
+@local_only_option
+@json_option
+def search(
+    query: tuple[str, ...],
+    limit: int,
+    offset: int,
+    lens: dict[str, float],
+    as_json: bool,
+    **criteria: Any,
+) -> None:
+    """Find episodes, notes, rules, decisions and commits.
+
+    QUERY is any text: words, a question, a path, a pasted error. '"A phrase"' is required, -word
+    is excluded and 'prefix*' is completed. Put -- before a query that is one of these options.
+    """
+    answer = queries.search(
+        context(),
+        " ".join(query),
+        Criteria(**criteria),
+        limit,
+        offset,
+        lens,
+        highlights=not as_json,
+    )
+    print_answer(answer, as_json, lambda answer: hits(answer, offset))
+
+
+@click.command()
+@click.argument("key")
+@click.option(
+    "--context", "neighbours", default=0, help="Also show this many episodes before and after."
+)
+@local_only_option
+@json_option
+def recall(key: str, neighbours: int, as_json: bool) -> None:
+    """Show one episode in full. The start of its KEY is enough."""
+    print_answer(queries.recall(context(), key, neighbours), as_json, recalled)
+
+
+@click.command()
+@click.argument("session", shell_complete=session_ids)
+@local_only_option
+@json_option
+def show(session: str, as_json: bool) -> None:
+    """Show a session turn by turn. The start of its id is enough."""
+    print_answer(queries.show(context(), session), as_json, conversation)
+
+
+@click.command()
+@local_only_option
+@json_option
+def describe(as_json: bool) -> None:
+    """Say what the store holds (as JSON when piped)."""
+    answer = status.describe(context())
+    if as_json or not sys.stdout.isatty():
+        print_json(answer, indent=2)
+    else:
+        print_lines(description(answer))
+
+
+@click.command()
+@local_only_option
+@click.option("--json", is_flag=True, expose_value=False, hidden=True)
+def dump() -> None:
+    """Print every episode, one JSON object a line."""
+    for episode in queries.dump(
+        context(), lambda notice: click.echo(printable(notice.text), err=True)
+    ):
+        print_json(episode)
+    sys.stdout.flush()

@@ -1,0 +1,58 @@
+"""Cowork tasks: Claude Code transcripts, kept in Claude Desktop's data folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from khipumaq.clients.claude.files import SIDE_FILE_LIMIT, ClaudeCode, transcripts
+from khipumaq.clients.fields import embedded_json, text
+from khipumaq.clients.parser import SIDE_RECORD
+from khipumaq.clients.source import OnError, children
+from khipumaq.model import Json
+from khipumaq.system.files import read_side_file
+from khipumaq.system.paths import Places
+from khipumaq.system.wsl import Windows
+
+TASKS_FOLDER = "local-agent-mode-sessions"
+_AUDIT_LOG = "audit.jsonl"
+# <organisation>/<account>/agent/local_<id>
+_DEPTH = 4
+
+
+class Cowork(ClaudeCode):
+    client = "cowork"
+    project = "cowork"
+    folders = (TASKS_FOLDER,)
+
+    def roots(self, places: Places) -> list[Path]:
+        return [places.config_home / "Claude", places.home / "Library/Application Support/Claude"]
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        return windows.desktop_folders()
+
+    def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
+        # A task's other folders hold the person's own files, which may be JSON lines too.
+        for task in _tasks(root / TASKS_FOLDER, on_error, _DEPTH):
+            found = list(transcripts(task / ".claude/projects", on_error))
+            # The audit log is the same conversation again.
+            if not found and (task / _AUDIT_LOG) in children(task, on_error)[1]:
+                found = [task / _AUDIT_LOG]
+            yield from found
+
+    def name(self, path: Path) -> str:
+        return f"{path.parent.name}/{path.name}" if path.name == _AUDIT_LOG else path.name
+
+    def side_record(self, path: Path) -> Json | None:
+        task = next((folder for folder in path.parents if folder.name.startswith("local_")), None)
+        if task is None or path.name.startswith("agent-"):
+            return super().side_record(path)
+        about = embedded_json(read_side_file(task.parent / f"{task.name}.json", SIDE_FILE_LIMIT))
+        title = text(about.get("title"))
+        return {"type": SIDE_RECORD, "title": title} if title else None
+
+
+def _tasks(folder: Path, on_error: OnError, depth: int) -> Iterator[Path]:
+    for child in children(folder, on_error)[0]:
+        if child.name.startswith("local_"):
+            yield child
+        elif depth > 1:
+            yield from _tasks(child, on_error, depth - 1)

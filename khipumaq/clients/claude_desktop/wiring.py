@@ -1,0 +1,37 @@
+"""Claude Desktop on Linux."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from khipumaq.clients.wiring import setup
+from khipumaq.clients.wiring.documents import Json
+from khipumaq.clients.wiring.setup import Target, Wiring, windows_server
+
+CONFIG = "claude_desktop_config.json"
+
+
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
+    if os.path.isdir(folder := wanted.places.config_home / "Claude"):
+        yield folder, folder / CONFIG
+
+
+def _find_on_windows(wanted: Wiring) -> list[tuple[Path, Path]]:
+    folders = wanted.windows.desktop_folders() if wanted.windows else []
+    found = [(folder, folder / CONFIG) for folder in filter(os.path.isdir, folders)]
+    # Which file the app reads cannot be told from here, so each gets the entry. None is made
+    # while one exists: in a package's folder it would hide the classic one from the app.
+    return [(folder, file) for folder, file in found if os.path.exists(file)] or found
+
+
+TARGET = Target(
+    "claude-desktop", "Claude Desktop", _find, {setup.MCP_SERVER: setup.usual_server(Json)}
+)
+
+ON_WINDOWS = Target(
+    "windows-claude-desktop",
+    "Claude Desktop on Windows",
+    _find_on_windows,
+    {setup.MCP_SERVER: windows_server},
+    on_windows=True,
+)

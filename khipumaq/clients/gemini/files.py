@@ -1,0 +1,119 @@
+"""Where Gemini CLI keeps its sessions, and which folder each is of."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path, PurePath
+
+from khipumaq.clients.fields import embedded_json, identifier, listed, mapping, text
+from khipumaq.clients.gemini.parser import GeminiParser, prose
+from khipumaq.clients.projects import folders_above
+from khipumaq.clients.source import (
+    Bundle,
+    OnError,
+    Opened,
+    RawRecord,
+    Source,
+    Strand,
+    Workplace,
+    children,
+    mark_of,
+    walk,
+)
+from khipumaq.model import Json
+from khipumaq.system.files import read_side_file
+from khipumaq.system.paths import Places
+from khipumaq.system.wsl import Windows
+from khipumaq.text import regex
+
+_SIDE_FILE_LIMIT = 2**22
+_WORKSPACE = regex(
+    r"\*\*Workspace Directories:\*\*\s+- ([^\n]+)|working in the directory: ([^\n]+)"
+)
+
+
+class Gemini(Source):
+    client = "gemini"
+    parser = GeminiParser
+    folders: tuple[str, ...] = ("tmp",)
+
+    def roots(self, places: Places) -> list[Path]:
+        return [(places.variable("GEMINI_CLI_HOME") or places.home) / ".gemini"]
+
+    def windows_roots(self, windows: Windows) -> list[Path]:
+        return [windows.profile / ".gemini"]
+
+    def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
+        for project in children(root / "tmp", on_error)[0]:
+            # A subagent's file is in a folder named after its parent's session.
+            for path in walk(project / "chats", on_error, depth=1):
+                is_session = path.name.startswith("session-") or path.parent.name != "chats"
+                if is_session and path.suffix.lower() in (".jsonl", ".json"):
+                    yield path
+
+    def workplace(self, path: Path, record: Json) -> Workplace | None:
+        project = path.parents[2 if path.parent.parent.name == "chats" else 1]
+        cwd = _listed_folder(project) if "sessionId" in record else ""
+        for message in (record, *listed(mapping(record.get("$set")).get("messages"))):
+            cwd = cwd or _mentioned_folder(mapping(message), project.name)
+        return Workplace(cwd) if cwd else None
+
+    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+        return bool(patterns)
+
+
+class GeminiDocument(Gemini, Bundle):
+    """The earlier format: one JSON document, which is written anew at every change."""
+
+    family = "gemini-document"
+    folders = ()
+
+    def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
+        """They are found together with the logs."""
+        return iter(())
+
+    def owns(self, path: PurePath) -> bool:
+        return path.suffix.lower() == ".json"
+
+    def document_records(self, document: Json) -> list[Json]:
+        changing = ("messages", "lastUpdated")
+        header = {name: value for name, value in document.items() if name not in changing}
+        return [header, *listed(document.get("messages"))]
+
+    def strands(self, file: Opened) -> Iterator[Strand]:
+        entries = [RawRecord(mark_of(record), line, record) for line, record in file.records()]
+        if entries:
+            places = (self.workplace(file.path, entry.record) for entry in entries)
+            yield Strand(
+                # A subagent's document can have its parent's session id.
+                f"{identifier(file.path.stem)}/{identifier(entries[0].record.get('sessionId'))}",
+                mark_of(*(entry.mark for entry in entries)),
+                next(filter(None, places), Workplace("")),
+                lambda: entries,
+            )
+
+
+def _listed_folder(project: Path) -> str:
+    if folder := read_side_file(project / ".project_root", _SIDE_FILE_LIMIT).strip():
+        return folder
+    registry = embedded_json(read_side_file(project.parents[1] / "projects.json", _SIDE_FILE_LIMIT))
+    folders = mapping(registry.get("projects")).items()
+    return next((folder for folder, name in folders if project.name in (name, _hash(folder))), "")
+
+
+def _mentioned_folder(message: Json, project_name: str) -> str:
+    """From the client's preamble, or else the folder above a tool's path that has this hash."""
+    words = prose(message.get("content")) if message.get("type") == "user" else ""
+    if words.startswith("<session_context>") and (found := _WORKSPACE.search(words)):
+        return found[1] or found[2]
+    for call in map(mapping, listed(message.get("toolCalls"))):
+        values = [*mapping(call.get("args")).values(), *mapping(call.get("resultDisplay")).values()]
+        for folder in folders_above(map(text, values)):
+            if _hash(folder) == project_name:
+                return folder
+    return ""
+
+
+@lru_cache(maxsize=1024)
+def _hash(folder: str) -> str:
+    return hashlib.sha256(folder.encode()).hexdigest()

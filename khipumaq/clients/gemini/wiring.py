@@ -1,0 +1,19 @@
+"""Gemini CLI."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from khipumaq.clients.wiring import setup
+from khipumaq.clients.wiring.documents import JsonWithComments
+from khipumaq.clients.wiring.setup import Target, Wiring, is_present
+
+
+def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
+    folder = (wanted.places.variable("GEMINI_CLI_HOME") or wanted.places.home) / ".gemini"
+    if is_present(folder, "gemini", wanted.places):
+        yield folder, folder / "settings.json"
+
+
+TARGET = Target(
+    "gemini", "Gemini CLI", _find, {setup.MCP_SERVER: setup.usual_server(JsonWithComments)}
+)

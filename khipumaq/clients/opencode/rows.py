@@ -1,0 +1,143 @@
+"""Turns a session's messages and parts, from the database or the tree, into archive records.
+
+OpenCode changes them in place. So a record's mark holds only what makes it worth archiving again:
+a call is taken while it runs and when it has ended, and not each time that it prints.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from khipumaq.clients.fields import (
+    MAX_DEPTH,
+    TOO_MANY_VALUES,
+    embedded_json,
+    has_too_many_values,
+    identifier,
+    is_too_deep,
+    mapping,
+    text,
+)
+from khipumaq.clients.parser import DAMAGED_RECORD
+from khipumaq.clients.source import RawRecord, mark_of
+from khipumaq.model import Json
+from khipumaq.system.files import DOCUMENT_LIMIT
+from khipumaq.text import decode_unicode
+
+FAMILY = "opencode"
+_MAX_NESTING = 32
+
+
+class Row(NamedTuple):
+    """A message or a part."""
+
+    id: str
+    # Empty if `raw` is no JSON object.
+    data: Json
+    raw: str = ""
+    # Why it was not read at all.
+    skipped: str = ""
+
+
+class Header(NamedTuple):
+    """All that is taken of a session's own row. Its address as a shared page, for one, is not."""
+
+    id: str
+    parent_id: str
+    directory: str
+    title: str
+    version: str
+    created: object
+
+
+def oversized_row(row_id: str) -> Row:
+    return Row(row_id, {}, skipped=f"over the limit of {DOCUMENT_LIMIT >> 20} MiB")
+
+
+def read_row(row_id: str, raw: bytes) -> Row:
+    if has_too_many_values(raw):
+        return Row(row_id, {}, skipped=TOO_MANY_VALUES)
+    try:
+        data = mapping(msgspec.json.decode(raw))
+    except (ValueError, RecursionError):
+        data = embedded_json(decode_unicode(raw))
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and is_too_deep(data):
+        data = {}
+    return Row(row_id, data, "" if data else raw.decode(errors="replace"))
+
+
+def ancestry(header: Header, find: Callable[[str], Header | None]) -> tuple[str, str]:
+    """The id and the folder of the session that this one works for, or its own."""
+    for _ in range(_MAX_NESTING):
+        if not header.parent_id:
+            break
+        header = find(header.parent_id) or header._replace(id=header.parent_id, parent_id="")
+    return header.id, header.directory
+
+
+def entries(
+    header: Header, root: str, messages: Sequence[Row], parts_of: Callable[[str], Iterable[Row]]
+) -> Iterator[RawRecord]:
+    """An entry's line is its number in the session."""
+    records = _records(header, root, messages, parts_of)
+    for line, (mark, record) in enumerate(records, 1):
+        is_damaged = record["type"] == DAMAGED_RECORD
+        yield RawRecord(mark, line, record, record["reason"] if is_damaged else "")
+
+
+def _records(
+    header: Header, root: str, messages: Sequence[Row], parts_of: Callable[[str], Iterable[Row]]
+) -> Iterator[tuple[int, Json]]:
+    about = {"type": "session", **header._asdict(), "session_id": root}
+    yield mark_of(header.id, "", root), about | {"title": ""}
+    replies = [row for row in messages if row.data.get("role") == "assistant"]
+    for row in messages:
+        record = {"type": "message", "id": row.id, "data": row.data}
+        if not row.data:
+            yield _damaged(row)
+        if _is_prompt(row, parts_of):
+            parts = list(parts_of(row.id))
+            yield from (_damaged(part) for part in parts if not part.data)
+            words = [part.data.get("text") for part in parts if not part.data.get("synthetic")]
+            listed = [{"id": part.id, "data": part.data} for part in parts if part.data]
+            if listed:
+                yield mark_of(row.id, words), record | {"parts": listed}
+            continue
+        has_ended = bool(mapping(row.data.get("time")).get("completed") or row.data.get("error"))
+        yield mark_of(row.id, has_ended, bool(row.data)), record
+        is_live = not has_ended and row in replies[-1:]
+        for part in parts_of(row.id):
+            if is_live and _is_streaming(part.data):
+                break
+            yield _part(part, row.id) if part.data else _damaged(part)
+    # The title goes last, since it may tell of turns that stay on this machine.
+    yield mark_of(header.id, header.title, root), about
+
+
+def _is_prompt(message: Row, parts_of: Callable[[str], Iterable[Row]]) -> bool:
+    if (role := message.data.get("role")) in ("user", "assistant"):
+        return bool(role == "user")
+    # The role is lost. Only the model's messages have steps and times in their parts.
+    parts = (part.data for part in parts_of(message.id))
+    return not any(p.get("type") in ("step-start", "tool") or "time" in p for p in parts)
+
+
+def _part(part: Row, message_id: str) -> tuple[int, Json]:
+    status = mapping(part.data.get("state")).get("status")
+    record = {"type": "part", "id": part.id, "message_id": message_id, "data": part.data}
+    return mark_of(part.id, status, part.data.get("text")), record
+
+
+def _is_streaming(part: Json) -> bool:
+    if part.get("type") == "tool":
+        return mapping(part.get("state")).get("status") == "pending"
+    time = mapping(part.get("time"))
+    return part.get("type") in ("text", "reasoning") and "start" in time and not time.get("end")
+
+
+def _damaged(row: Row) -> tuple[int, Json]:
+    record = {"type": DAMAGED_RECORD, "id": identifier(row.id), "text": text(row.raw)}
+    fault = f"{row.skipped} and was skipped" if row.skipped else "not a JSON object"
+    record["reason"] = f"{record['id']} is {fault}"
+    return mark_of(row.id, row.raw), record

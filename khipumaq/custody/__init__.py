@@ -1,1 +1,0 @@
-"""Forgetting, copying and verifying the record."""

@@ -1,0 +1,257 @@
+"""Which sessions a `forget` means: those asked for, and those that hold copies of them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from khipumaq.claims.ledger import Ledger
+from khipumaq.clients.table import has_parser, new_parser
+from khipumaq.errors import NotFoundError, UsageError
+from khipumaq.forget.matching import Needle
+from khipumaq.forget.purge import left_without_lines
+from khipumaq.ingest.replay import feed
+from khipumaq.model import Card, Chain, Origin, Session
+from khipumaq.privacy import Selection
+from khipumaq.progress import Progress
+from khipumaq.redaction import Redactor
+from khipumaq.results import Result
+from khipumaq.search.filters import Projects, nearest_names
+from khipumaq.store import archive
+from khipumaq.store.cards import notes_of
+from khipumaq.store.protocol import EVERYTHING, Store
+from khipumaq.text import encodable, one_line
+
+_NO_LIMIT = 2**31 - 1
+
+_FEW = 10
+_CANDIDATES = 5
+
+
+def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:
+    return {row[0].session_id: row for row in store.sessions(EVERYTHING, _NO_LIMIT)}
+
+
+def project_named(
+    name: str, origins: Sequence[Origin], withholds: Callable[[Origin], bool]
+) -> set[tuple[str, str]]:
+    """The pairs of project and repository that are this one project.
+
+    An error suggests no name that `withholds` keeps from the caller.
+    """
+    projects, name = Projects(origins), encodable(name).strip()
+    if not name:
+        # It would be the repository of every project that has no remote.
+        raise UsageError("The project's name is empty. `khipumaq describe` lists them.")
+    if not (pairs := set(projects.named(name))):
+        shown = Projects([origin for origin in origins if not withholds(origin)])
+        nearest = ", ".join(nearest_names(name, shown.names))
+        advice = f"Nearest: {nearest}." if nearest else "`khipumaq describe` lists them."
+        advice = advice if origins else "The store is empty."
+        raise NotFoundError(f"There is no project `{one_line(name, 60)}`. {advice}")
+    by_label: dict[str, set[tuple[str, str]]] = {}
+    for origin in origins:
+        if (pair := (origin.project, origin.repository)) in pairs:
+            by_label.setdefault(projects.label(origin), set()).add(pair)
+    if len(by_label) > 1 and name not in by_label:
+        hidden = {projects.label(origin) for origin in origins if withholds(origin)}
+        labels = ", ".join("a local-only one" if n in hidden else n for n in sorted(by_label))
+        raise NotFoundError(f"`{name}` could be any of {labels}. Give one of those.")
+    return by_label.get(name, pairs)
+
+
+class Viewer(Protocol):
+    """What may be shown to whoever runs the command."""
+
+    @property
+    def redactor(self) -> Redactor: ...
+
+    def withholds(self, origin: Origin, session_id: str = "") -> bool: ...
+
+    def withholds_name(self, origin: Origin) -> bool: ...
+
+
+class ListedSession(Result):
+    session_id: str
+    project: str
+    host: str
+    person: str
+    title: str
+    ended: str
+    episodes: int
+    # The session that it holds a copy of, if that is why it is listed.
+    fork_of: str | None
+
+
+@dataclass
+class Choice:
+    # Each with the session that it holds a copy of, if that is why it goes.
+    sessions: dict[str, str] = field(default_factory=dict)
+    notes: list[Card] = field(default_factory=list)
+    claim_ids: set[str] = field(default_factory=set)
+    needle: Needle | None = None
+
+    @property
+    def holds(self) -> Callable[[str], bool] | None:
+        return self.needle.is_in if self.needle else None
+
+
+class Chooser:
+    """Over this machine's store, and for the administrator the fleet's after it."""
+
+    def __init__(self, stores: Sequence[Store]) -> None:
+        self._stores = stores
+        self._sessions: dict[str, tuple[Session, int]] = {}
+        for store in stores:
+            self._sessions |= sessions_of(store)
+        self._chains = [(store, chain) for store in stores for chain in store.chains()]
+        # A transcript can be archived without having a single episode.
+        self._archived = {each: c for _, c in self._chains for each in c.session_ids}
+        self._origins = [session.origin for session, _ in self._sessions.values()]
+        self._origins += (chain.origin for _, chain in self._chains)
+
+    def session(self, given: str, forgotten: Iterable[str], advice: str) -> Choice:
+        """By its id or any unambiguous start of it. It may have been forgotten before."""
+        if not (given := encodable(given).strip()):
+            raise UsageError("The session id is empty. `khipumaq sessions` lists them.")
+        known = {*self._sessions, *self._archived, *forgotten}
+        found = [given] if given in known else sorted(i for i in known if i.startswith(given))
+        if not found:
+            raise NotFoundError(f"No session starts with {one_line(given, 80)!r}. {advice}")
+        if found[1:]:
+            shown = ", ".join(found[:_CANDIDATES]) + (", …" if found[_CANDIDATES:] else "")
+            raise NotFoundError(f"{given!r} is ambiguous: it starts {shown}. Give more of it.")
+        return Choice(self._with_copies(found))
+
+    def project(self, name: str, rules: Viewer) -> Choice:
+        pairs = project_named(name, self._origins, rules.withholds_name)
+        origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
+        return Choice(
+            self._with_copies(i for i, o in origins if o and (o.project, o.repository) in pairs)
+        )
+
+    def excluded(self, exclude: Selection) -> Choice:
+        """The sessions that began where an entry names. One that is merely held back stays."""
+        origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
+        return Choice(self._with_copies(i for i, o in origins if o and exclude.names(o.start)))
+
+    def matching(self, needle: Needle, progress: Progress) -> Choice:
+        found = {
+            episode.session_id
+            for store in self._stores
+            for episode in store.episodes()
+            if needle.is_in_episode(episode)
+        }
+        found.update(i for i, (session, _) in self._sessions.items() if needle.is_in(session.title))
+        progress.start(len(self._chains))
+        read: dict[str, int] = {}
+        for store, chain in self._chains:
+            is_new = chain.chunks > read.get(chain.id, 0) and found.isdisjoint(chain.session_ids)
+            if is_new and _holds(store, chain, needle):
+                found.update(chain.session_ids[-1:])
+            read[chain.id] = chain.chunks
+            progress.advance(1)
+        notes = {
+            note.id: note
+            for store in self._stores
+            for note in notes_of(store)
+            if needle.is_in_bytes(note.data)
+        }
+        return Choice(self._with_copies(found), list(notes.values()), needle=needle)
+
+    def described(self, choice: Choice, rules: Viewer) -> Iterator[ListedSession]:
+        """Of a session that the caller may not see, it leaves out the project and the title."""
+        projects = Projects(self._origins)
+
+        def shown(text: str) -> str:
+            return rules.redactor.text(choice.needle.hidden_in(text) if choice.needle else text)
+
+        for session_id, fork_of in choice.sessions.items():
+            session, episodes = self._sessions.get(session_id, (None, 0))
+            origin = self._origin(session_id)
+            is_withheld = origin and rules.withholds(origin, session_id)
+            project = shown(projects.label(origin)) if origin else ""
+            yield ListedSession(
+                session_id=session_id,
+                project="(local-only)" if is_withheld else project,
+                host=origin.host if origin else "",
+                person=origin.person if origin else "",
+                title=shown(session.title) if session and not is_withheld else "",
+                ended=session.ended if session else "",
+                episodes=episodes,
+                fork_of=fork_of or None,
+            )
+
+    def is_most(self, sessions: int) -> bool:
+        return sessions > max(_FEW, len({*self._sessions, *self._archived}) // 2)
+
+    def is_held(self, session_id: str) -> bool:
+        return self._origin(session_id) is not None
+
+    def _origin(self, session_id: str) -> Origin | None:
+        if row := self._sessions.get(session_id):
+            return row[0].origin
+        return chain.origin if (chain := self._archived.get(session_id)) else None
+
+    def forks_of(self, session_ids: Iterable[str]) -> dict[str, str]:
+        """These sessions and their forks, as in a `Choice`."""
+        chosen = dict.fromkeys(sorted(session_ids, key=self._age), "")
+        parents = {i: session.forked_from for i, (session, _) in self._sessions.items()}
+        # A shared episode may have been stored from the fork first. Its parent is no fork.
+        pairs = [(parent, fork) for fork, parent in parents.items()]
+        pairs += (p for store in self._stores for p in store.shared() if parents.get(p[0]) != p[1])
+        chains = [chain for _, chain in self._chains]
+        while more := left_without_lines(chains, set(chosen)) | {
+            fork: parent for parent, fork in pairs if parent in chosen and fork not in chosen
+        }:
+            chosen |= more
+        return chosen
+
+    def _with_copies(self, session_ids: Iterable[str]) -> dict[str, str]:
+        """With their forks, and with what they have replaced under another session's id.
+
+        A history's prompts may name no session, and khipumaq 0.1 took a subagent for one.
+        """
+        chosen = self.forks_of(session_ids)
+        complete = {i for i, (session, _) in self._sessions.items() if not session.partial}
+        copies = {
+            chain.session_ids[-1]: successor.session_id
+            for store, chain in (self._chains if chosen else ())
+            if chain.session_ids and chain.session_ids[-1] not in complete
+            for successor in store.get(_stand_ins(store, chain)).values()
+            if successor.session_id in chosen
+        }
+        return chosen | {copy: original for copy, original in copies.items() if copy not in chosen}
+
+    def _age(self, session_id: str) -> tuple[str, str]:
+        row = self._sessions.get(session_id)
+        return row[0].ended if row else "", session_id
+
+
+def _holds(store: Store, chain: Chain, needle: Needle) -> bool:
+    chunks = archive.intact_chunks(store, chain)
+    return needle.is_in_origin(chain.origin) or any(map(needle.is_in_bytes, chunks))
+
+
+def _stand_ins(store: Store, chain: Chain) -> list[str]:
+    """The keys of its episodes, if they are such as give way to a transcript's."""
+    if not has_parser(chain) or not ((parser := new_parser(chain)).is_lesser or chain.of_outlines):
+        return []
+    for plain in archive.intact_chunks(store, chain):
+        feed(parser, plain)
+    return [episode.key for episode in parser.harvest(chain.origin, open_end=True).episodes]
+
+
+def claims_holding(needle: Needle, ledgers: Iterable[Ledger]) -> set[str]:
+    """Ended ones too, and by the reasons given for overriding them."""
+    claims = (claim for ledger in ledgers for claim in ledger.claims + ledger.ended)
+    return {
+        claim.id
+        for claim in claims
+        for words in (
+            claim.subject,
+            claim.branch,
+            *claim.names,
+            *(o.reason for o in claim.overrides),
+        )
+        if needle.is_in(words)
+    }

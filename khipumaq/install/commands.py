@@ -1,0 +1,219 @@
+"""Wires every client that is present and the timer, or takes all of that out again."""
+
+import os
+import shutil
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from khipumaq import __version__
+from khipumaq.clients.table import FOLDER_VARIABLES, load_settings
+from khipumaq.clients.wiring.setup import Wiring, is_anothers
+from khipumaq.config import Settings
+from khipumaq.errors import KhipumaqError
+from khipumaq.install.plan import (
+    TARGETS,
+    ReportedChange,
+    WiringReport,
+    apply,
+    find_setups,
+    is_left_alone,
+)
+from khipumaq.notices import Notice
+from khipumaq.system import installed, program, timer, wsl
+from khipumaq.system.files import locked
+from khipumaq.system.installed import Installed, Setup
+from khipumaq.system.paths import Places
+from khipumaq.system.spool import SWEEP, greeting_file
+from khipumaq.system.wsl import WindowsError, windows_side
+
+
+def install(
+    settings: Settings,
+    minutes: int | None,
+    skipped: list[str],
+    dry_run: bool,
+    coordinate: bool | None = None,
+) -> WiringReport:
+    """Where `minutes` or `coordinate` is None, what the last run set stays."""
+    places, report = settings.places, WiringReport(dry_run)
+    with nullcontext() if dry_run else locked(places.state / "install.lock"):
+        record = installed.load(places)
+        ours = program.this_program(
+            places, FOLDER_VARIABLES, record.coordinate if coordinate is None else coordinate
+        )
+        _make_lasting(ours, places, report)
+        try:
+            windows = windows_side(
+                settings.places, settings.windows, ask_again=True, keep=not dry_run
+            )
+        except WindowsError as error:
+            windows = None
+            report.failures.append(str(error))
+        wanted = Wiring(places, ours, minutes or record.minutes, windows)
+        # Where there is no file to wire, only the record tells that this is new.
+        report.changed |= (record.python, record.minutes) != (ours.python, wanted.minutes)
+        report.changed |= record.coordinate != ours.coordinate
+        record.coordinate = ours.coordinate
+        record.python, record.variables = ours.python, dict(ours.variables)
+        record.minutes, record.skipped = wanted.minutes, skipped
+        try:
+            _wire_clients(wanted, record, report)
+        finally:
+            if not dry_run:
+                installed.save(places, record)
+        _schedule(wanted, report)
+        _drop_unused_copy(wanted, record, report)
+    if (command := program.command_name(places)) != "khipumaq":
+        report.notices.append(
+            Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
+        )
+    if report.changed and not dry_run:
+        SWEEP.add()
+        SWEEP.start_worker(ours.python)
+        report.sweep = True
+    return report
+
+
+def _make_lasting(ours: program.Program, places: Places, report: WiringReport) -> None:
+    if program.runs_from_cache() and not program.copy_is_current(places):
+        folder = program.copy_folder(places)
+        report.add(
+            ReportedChange("program", "updated" if folder.exists() else "created", str(folder))
+        )
+        if not report.dry_run:
+            program.copy_out_of_cache(places)
+    if not report.dry_run and ours.version(places.home) != __version__:
+        raise KhipumaqError(
+            f"`{ours.shell_line({}, '--version')}` does not start khipumaq {__version__} without"
+            " this shell's variables, so nothing was wired. Install khipumaq in an environment of"
+            " its own, as `uv tool install` and `pipx install` do, and run that one."
+        )
+
+
+def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> None:
+    setups = find_setups(wanted, record)
+    record.setups = [
+        setup
+        for setup in setups
+        if setup in record.setups or not is_left_alone(setup, wanted, record)
+    ]
+    for setup in setups:
+        if is_left_alone(setup, wanted, record):
+            continue
+        done = apply(setup, wanted, wanted.places, record, report)
+        if not done.failures and setup.client != timer.NAME:
+            report.clients[setup.client] = list(TARGETS[setup.client].parts)
+        report.notices += [Notice("install", " ".join(obstacle)) for obstacle in done.obstacles]
+    if all(setup.client == timer.NAME for setup in setups):
+        report.notices.append(
+            Notice(
+                "install",
+                "No client was found. Run `khipumaq install` again when you have one;"
+                " `khipumaq install --print` gives the MCP entry for any other.",
+            )
+        )
+    report.ask_for_restart([TARGETS[name].title for name in report.clients if report.touches(name)])
+
+
+def _schedule(wanted: Wiring, report: WiringReport) -> None:
+    places, every = wanted.places, f"sweep every {timer.interval(wanted.minutes)}"
+    if timer.unit_folder(places) is None:
+        line = timer.cron_line(wanted.program, wanted.minutes)
+        present = timer.cron_lines(places)
+        if line not in present:
+            report.cron = line
+            where = "put this line in the place of khipumaq's" if present else "add this line"
+            report.notices.append(
+                Notice(
+                    "install",
+                    f"There is no user systemd here, so no timer runs. To {every}, {where} with"
+                    " `crontab -e`:",
+                )
+            )
+        return
+    try:
+        if report.touches(timer.NAME) or not timer.is_on(places):
+            if not report.dry_run:
+                timer.turn_on(places)
+            report.add(ReportedChange(timer.NAME, "started", timer.TIMER))
+        report.clients[timer.NAME] = [every]
+    except KhipumaqError as error:
+        report.failures.append(str(error))
+
+
+def _drop_unused_copy(wanted: Wiring, record: Installed, report: WiringReport) -> None:
+    folder = program.copy_folder(wanted.places)
+    # Whatever was not wired anew may still run it.
+    in_use = report.failures or any(is_left_alone(s, wanted, record) for s in record.setups)
+    if folder.exists() and not in_use and not wanted.program.python.startswith(f"{folder}/"):
+        report.add(ReportedChange("program", "removed", str(folder)))
+        if not report.dry_run:
+            shutil.rmtree(folder)
+
+
+def uninstall(places: Places, dry_run: bool) -> WiringReport:
+    report = WiringReport(dry_run)
+    with nullcontext() if dry_run else locked(places.state / "install.lock"):
+        record = installed.load(places)
+        ours = program.Program(record.python, record.variables)
+        machine = Wiring(places, ours, record.minutes, _windows(places))
+        if not machine.windows and any(_is_out_of_reach(setup) for setup in record.setups):
+            report.failures.append(
+                "The Windows side is out of reach, so its MCP entries stay. Run the command again"
+                " when its drive is mounted."
+            )
+        for setup in find_setups(machine, record):
+            on_windows = TARGETS[setup.client].on_windows
+            if on_windows and machine.windows and is_anothers(setup, machine.windows):
+                continue
+            if setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run:
+                timer.turn_off(places, setup.folder)
+            apply(setup, None, places, record, report)
+        if report.touches(timer.NAME) and not dry_run:
+            timer.reload(places)
+        # A file that was left alone still names the program, and the next try needs the record.
+        if not report.failures:
+            _remove_our_files(places, record, report)
+    _say_what_is_left(places, report)
+    return report
+
+
+def _is_out_of_reach(setup: Setup) -> bool:
+    on_windows = setup.client in TARGETS and TARGETS[setup.client].on_windows
+    return on_windows and not os.path.isdir(setup.folder.parent)
+
+
+def _windows(places: Places) -> wsl.Windows | None:
+    is_wanted = True
+    with suppress(KhipumaqError):
+        is_wanted = load_settings(places.environ).windows
+    with suppress(KhipumaqError):
+        return wsl.windows_side(places, is_wanted, keep=False)
+    return None
+
+
+def _remove_our_files(places: Places, record: Installed, report: WiringReport) -> None:
+    copy = program.copy_folder(places)
+    if copy.exists():
+        report.add(ReportedChange("program", "removed", str(copy)))
+    report.changed |= bool(record.python)
+    if report.dry_run:
+        return
+    wants = [s.folder / "timers.target.wants" for s in record.setups if s.client == timer.NAME]
+    for folder in (*wants, *reversed(record.made_folders)):
+        with suppress(OSError):
+            folder.rmdir()
+    for file in (installed.file(places), wsl.file(places), Path(greeting_file())):
+        file.unlink(missing_ok=True)
+    shutil.rmtree(copy, ignore_errors=True)
+
+
+def _say_what_is_left(places: Places, report: WiringReport) -> None:
+    changed = (name for name in TARGETS if name != timer.NAME and report.touches(name))
+    report.ask_for_restart([TARGETS[name].title for name in changed])
+    if timer.cron_lines(places):
+        report.notices.append(
+            Notice("install", "Your crontab still runs the sweep. Remove that with `crontab -e`.")
+        )
+    if places.store.exists():
+        report.notices.append(Notice("install", f"The store stays: {places.store}"))

@@ -1,0 +1,25 @@
+"""The marks that khipumaq leaves in a client's records, as in the place of an image."""
+
+from khipumaq.text import regex
+
+# Its data was not kept.
+IMAGE_MARK = "[image removed]"
+# Its data is the attachment with this SHA-256, on the machine where it was attached.
+ATTACHMENT_START = "[attachment:"
+ATTACHMENT_MARK = regex(r"\[attachment:([0-9a-f]{64})\]")
+# In a restored transcript's first record: what its `khipumaq.keys` lines said in the archive.
+KEPT_KEYS_FIELD = "khipumaqIds"
+_WITH_URL = regex(rf"(?:data:[^,'\"]*,)?{ATTACHMENT_MARK.pattern}")
+
+
+def attachment_mark(digest: str) -> str:
+    return f"{ATTACHMENT_START}{digest}]"
+
+
+def without_digests(text: str) -> str:
+    """The text as it is where no attachment is kept. Keys must not depend on which are."""
+    return _WITH_URL.sub(IMAGE_MARK, text)
+
+
+# The start of the mark that stands in the place of a secret, as in `[redacted:password]`.
+MARK_START = "[redacted:"

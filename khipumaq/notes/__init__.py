@@ -1,0 +1,1 @@
+"""Notes: what someone asked to have remembered about a project."""

@@ -1,0 +1,244 @@
+"""What someone asked to have remembered. A note is a card, never an episode."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+import msgspec
+from msgspec.structs import replace
+
+from khipumaq.errors import NotFoundError, UsageError
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Card, Record
+from khipumaq.redaction import Redactor
+from khipumaq.redaction.masking import masked_note
+from khipumaq.repo.checkout import Checkout
+from khipumaq.results import Answer, Result
+from khipumaq.search.entries import Entry, Wanted
+from khipumaq.search.filters import Project
+from khipumaq.store.protocol import EVERYTHING, Readable, Store
+from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.terms import Analyzer
+from khipumaq.text import one_line
+
+MAX_NOTE_LENGTH = 4_000
+# A card's version. Whichever machine does what first, forgetting wins.
+CURRENT, SUPERSEDED, FORGOTTEN = 1, 2, FORGOTTEN_NOTE
+
+
+class Body(Record, frozen=True):
+    text: str = ""
+    branch: str = ""
+    # It is left out of the exported file.
+    private: bool = False
+    supersedes: str = ""
+    superseded_by: str = ""
+    # The top of its writer's checkout, which an export takes out of its paths.
+    top: str = ""
+
+
+class NoteView(Result):
+    id: str
+    text: str
+    project: str
+    branch: str | None
+    person: str
+    client: str
+    host: str
+    ts: str
+    private: bool
+    supersedes: str | None
+    superseded_by: str | None
+
+
+class Remembered(Answer):
+    inline: ClassVar[str] = "note"
+
+    note: NoteView
+    # Whether the fleet store has it already.
+    shared: bool
+
+
+class NoteList(Answer):
+    project: str
+    notes: list[NoteView]
+
+
+def body(card: Card) -> Body:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(card.data, type=Body)
+    return Body()
+
+
+def note_view(card: Card) -> NoteView:
+    said, origin = body(card), card.origin
+    return NoteView(
+        id=card.id,
+        text=said.text,
+        project=origin.project,
+        branch=said.branch or None,
+        person=origin.person,
+        client=origin.client,
+        host=origin.host,
+        ts=card.ts,
+        private=said.private,
+        supersedes=said.supersedes or None,
+        superseded_by=said.superseded_by or None,
+    )
+
+
+def redacted_note(card: Card, redactor: Redactor) -> Card:
+    """The note without its secrets, and without their digests among its tags."""
+    masked = masked_note(card, redactor)
+    if masked == card or not card.tags:
+        return masked
+    text = body(masked).text if card.version == CURRENT else ""
+    return replace(masked, tags=_all_tags(Project.of(masked.origin), text))
+
+
+def as_entry(card: Card, analyzer: Analyzer) -> Entry:
+    text, origin = body(card).text, card.origin
+    return Entry(
+        kind=NOTE,
+        key=f"{NOTE}:{card.id}",
+        source=f"note {card.id} by {origin.person} ({origin.client}) on {origin.host}",
+        project=Project.of(origin),
+        text=text,
+        ts=card.ts,
+        terms=analyzer.indexed(text),
+        origin=origin,
+    )
+
+
+class Notes:
+    def __init__(
+        self,
+        place: Checkout,
+        local: SqliteStore,
+        fleet: Store | None,
+        shown: Callable[[Iterable[Card]], Iterable[Card]],
+    ) -> None:
+        """`shown` returns the cards that the caller may see, as the caller may see them."""
+        self._place, self._local, self._fleet, self._shown = place, local, fleet, shown
+        self._is_private = place.privacy.is_local_only
+
+    def matching(self, wanted: Wanted, is_private: bool) -> list[Card]:
+        """The current notes that have one of the words. `is_private` keeps those words here."""
+        phrases = [phrase for clause in wanted.clauses for phrase in clause]
+        if not phrases:
+            return []
+        is_open_ended = any(phrase.prefix and len(phrase.terms) == 1 for phrase in phrases)
+        tags = [] if is_open_ended else _tags(phrase.terms[0] for phrase in phrases)
+        cards = self._latest(lambda store: store.stamps(NOTE, EVERYTHING, tags), not is_private)
+        return [card for card in cards if card.version == CURRENT]
+
+    def of_project(self) -> list[Card]:
+        """The current and the superseded, oldest first."""
+        tags, place = [_project_tag(self._place.project)], self._place
+        cards = self._latest(lambda s: s.stamps(NOTE, EVERYTHING, tags), not place.is_private)
+        own = (card for card in cards if Project.of(card.origin).same_as(place.project))
+        return sorted(own, key=lambda card: (card.ts, card.id))
+
+    def known(self, ids: Sequence[str]) -> set[str]:
+        """Of the ids in an exported file, those that the store answers for or has ended."""
+        place = self._place
+        return {
+            card.id
+            for card in self._latest(lambda _: ids, not place.is_private)
+            if card.version != CURRENT or Project.of(card.origin).same_as(place.project)
+        }
+
+    def named(self, start: str) -> Card:
+        start = start.strip().removeprefix(f"{NOTE}:")
+        if not start:
+            raise UsageError("The note's id is empty. `khipumaq notes` lists them.")
+
+        def starting(store: Readable) -> list[str]:
+            return [each for each in store.stamps(NOTE, EVERYTHING) if each.startswith(start)]
+
+        cards = self._latest(starting, with_fleet=True)
+        if len(cards) > 1:
+            raise NotFoundError(f"{len(cards)} notes start with {start!r}. Give more of the id.")
+        if not cards:
+            raise NotFoundError(
+                f"No note starts with {one_line(start, 40)!r}. `khipumaq notes` lists them."
+            )
+        return cards[0]
+
+    def written(self, text: str, ts: str, private: bool, supersedes: str) -> list[Card]:
+        """A new note, and what becomes of the one that it supersedes. Nothing is stored yet."""
+        place, new_id, changed = self._place, os.urandom(6).hex(), []
+        said = Body(text, place.branch, private, top=place.redacted(str(place.top)))
+        if supersedes:
+            old = self.named(supersedes)
+            _require_current(old, place.project)
+            old = self._unmasked(old)
+            said = replace(said, supersedes=old.id, private=private or body(old).private)
+            changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
+        data, tags = msgspec.json.encode(said), _all_tags(place.project, text)
+        return [Card(NOTE, new_id, place.origin, ts, CURRENT, data, tags=tags), *changed]
+
+    def forgotten(self, start: str) -> Card:
+        return _changed(self._unmasked(self.named(start)), FORGOTTEN, Body())
+
+    def keep(self, cards: list[Card]) -> None:
+        # The question's own connection only reads.
+        with open_store(self._place.settings.places.store, create=True) as store:
+            store.put(Batch(cards=cards))
+
+    def share(self, cards: list[Card]) -> bool:
+        """Send notes ahead of the outbox, which has them too. Returns whether they were sent."""
+        if not self._fleet or any(self._is_private(card.origin) for card in cards):
+            return False
+        self._fleet.put(Batch(cards=cards))
+        return True
+
+    def _latest(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
+        return list(self._shown(self._stored(ids, with_fleet)))
+
+    def _unmasked(self, card: Card) -> Card:
+        """Only `redact` may rewrite what is stored, so a change starts from the stored card."""
+        return self._stored(lambda _: [card.id], with_fleet=True)[0]
+
+    def _stored(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
+        """Another machine may have superseded or forgotten one of this machine's."""
+        local, fleet = self._local, self._fleet
+        found = {card.id: card for card in local.cards(NOTE, list(ids(local)))}
+        if fleet and with_fleet:
+            private = {i for i, card in found.items() if self._is_private(card.origin)}
+            asked = sorted({*found, *ids(fleet)} - private)
+            for card in (*fleet.cards(NOTE, asked), *local.cards(NOTE, asked)):
+                if card.id not in found or card.version > found[card.id].version:
+                    found[card.id] = card
+        return list(found.values())
+
+
+def _changed(card: Card, version: int, said: Body) -> Card:
+    tags = (_project_tag(Project.of(card.origin)),)
+    return replace(card, version=version, data=msgspec.json.encode(said), tags=tags)
+
+
+def _require_current(card: Card, project: Project) -> None:
+    if card.version == FORGOTTEN:
+        raise NotFoundError(f"Note {card.id} has been forgotten. Remember the text by itself.")
+    if card.version == SUPERSEDED:
+        newer = body(card).superseded_by
+        raise NotFoundError(f"Note {card.id} is superseded already. Supersede {newer} instead.")
+    if not Project.of(card.origin).same_as(project):
+        raise NotFoundError(
+            f"Note {card.id} is of the project {card.origin.project}. Supersede it from there."
+        )
+
+
+def _all_tags(project: Project, text: str) -> tuple[str, ...]:
+    return (_project_tag(project), *_tags(Analyzer().index_text(text).split()))
+
+
+def _tags(terms: Iterable[str]) -> list[str]:
+    # Digests, so that a forgotten note leaves no word in an index.
+    return sorted({hashlib.sha256(term.encode()).hexdigest()[:10] for term in terms})
+
+
+def _project_tag(project: Project) -> str:
+    return _tags([f"project {project.name.casefold()}"])[0]

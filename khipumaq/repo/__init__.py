@@ -1,0 +1,1 @@
+"""Reads the caller's repository: its rules, decisions and commits."""

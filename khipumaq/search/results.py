@@ -1,0 +1,208 @@
+"""The results of searching and reading, and how records become them."""
+
+from typing import ClassVar
+
+from msgspec import UNSET, UnsetType, field
+
+from khipumaq.model import Episode, Session, Step
+from khipumaq.results import QueryAnswer, Quoting, Result
+from khipumaq.search.filters import Projects
+
+
+class StepView(Result):
+    # It is judged with its episode.
+    is_claimable: ClassVar[bool] = False
+
+    tool: str
+    input: str
+    output: str
+    failed: bool
+    command: str | None
+    paths: list[str]
+    edit: str | None
+
+
+class EpisodeView(Result):
+    key: str
+    session_id: str
+    project: str
+    branch: str | None
+    client: str
+    person: str
+    host: str
+    machine_id: str
+    source_file: str
+    ts: str
+    model: str | None
+    subagent: bool
+    agent_id: str | None
+    turn: str
+    user_message: str
+    response: str
+    reasoning: str
+    steps: list[StepView]
+
+
+class SessionView(Result):
+    session_id: str
+    project: str
+    title: str
+    branch: str | None
+    cwd: str | None
+    client: str
+    person: str
+    host: str
+    started: str
+    ended: str
+    episodes: int
+    forked_from: str | None
+
+
+class Hit(Result, kw_only=True):
+    """A match: an episode, or else a note, rule, decision, commit or claim."""
+
+    # A search withholds before it fills its page.
+    is_claimable: ClassVar[bool] = False
+
+    kind: str
+    key: str
+    # An episode has neither of these two.
+    source: str | UnsetType = UNSET
+    title: str | UnsetType | None = UNSET
+    session_id: str | None
+    project: str
+    host: str | None
+    client: str | None
+    ts: str | None
+    score: float
+    lenses: dict[str, float]
+    found_in: str
+    snippet: str
+    # The stretches of the snippet that matched, for a terminal and for the page.
+    highlights: list[tuple[int, int]] | UnsetType = UNSET
+
+
+class Hits(Quoting):
+    total: int = 0
+    # How many hold every word of the query.
+    total_all: int = 0
+    next_offset: int | None = None
+    hits: list[Hit] = field(default_factory=list)
+
+    @property
+    def found_nothing(self) -> bool:
+        return not self.total
+
+
+class SessionList(QueryAnswer):
+    total: int = 0
+    next_offset: int | None = None
+    sessions: list[SessionView] = field(default_factory=list)
+
+    @property
+    def found_nothing(self) -> bool:
+        return not self.total
+
+
+class Conversation(Quoting):
+    inline: ClassVar[str] = "session"
+
+    session: SessionView
+    # In the JSON they take the place of the session's count.
+    episodes: list[EpisodeView]
+
+
+class RecalledEpisode(Quoting):
+    inline: ClassVar[str] = "episode"
+
+    episode: EpisodeView
+    # The key of the last reply to the same prompt.
+    turn_end: str
+    before: list[EpisodeView] | UnsetType = UNSET
+    after: list[EpisodeView] | UnsetType = UNSET
+
+
+class RecalledEntry(Quoting):
+    kind: str
+    key: str
+    source: str
+    title: str | None
+    ts: str | None
+    project: str
+    text: str
+
+
+class Refused(Quoting):
+    """All that is left of a recalled record that is on a claimed subject."""
+
+    key: str
+
+
+class Excerpt(Result, kw_only=True):
+    """A few lines of a brief, with their source."""
+
+    # A brief withholds before it chooses.
+    is_claimable: ClassVar[bool] = False
+
+    kind: str
+    key: str
+    source: str
+    # An episode has its session in the place of a title.
+    title: str | UnsetType | None = UNSET
+    session_id: str | UnsetType = UNSET
+    ts: str | None
+    text: str
+
+
+def episode_view(episode: Episode, projects: Projects) -> EpisodeView:
+    origin = episode.origin
+    return EpisodeView(
+        key=episode.key,
+        session_id=episode.session_id,
+        project=projects.label(origin),
+        branch=episode.branch or None,
+        client=origin.client,
+        person=origin.person,
+        host=origin.host,
+        machine_id=origin.machine_id,
+        source_file=origin.source_file,
+        ts=episode.ts,
+        model=episode.model or None,
+        subagent=episode.subagent,
+        agent_id=episode.agent_id or None,
+        turn=episode.turn,
+        user_message=episode.user_message,
+        response=episode.response,
+        reasoning=episode.reasoning,
+        steps=[step_view(step) for step in episode.steps],
+    )
+
+
+def step_view(step: Step) -> StepView:
+    return StepView(
+        tool=step.tool,
+        input=step.input,
+        output=step.output,
+        failed=step.failed,
+        command=step.command or None,
+        paths=list(step.paths),
+        edit=step.edit or None,
+    )
+
+
+def session_view(session: Session, episodes: int, projects: Projects) -> SessionView:
+    origin = session.origin
+    return SessionView(
+        session_id=session.session_id,
+        project=projects.label(origin),
+        title=session.title,
+        branch=session.branch or None,
+        cwd=origin.cwd or None,
+        client=origin.client,
+        person=origin.person,
+        host=origin.host,
+        started=session.started,
+        ended=session.ended,
+        episodes=episodes,
+        forked_from=session.forked_from or None,
+    )

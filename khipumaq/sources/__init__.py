@@ -1,1 +1,0 @@
-"""One source per format: it finds a client's files and turns their records into episodes."""

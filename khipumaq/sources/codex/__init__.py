@@ -1,1 +1,0 @@
-"""Codex, of every generation."""

@@ -1,0 +1,4 @@
+"""All that depends on the operating system: paths, files, locks, processes, the timer and WSL.
+
+A hook imports from here, so this module imports nothing.
+"""

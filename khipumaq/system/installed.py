@@ -1,0 +1,54 @@
+"""What `install` has done on this machine."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from khipumaq.system import files
+from khipumaq.system.paths import Places
+
+DEFAULT_MINUTES = 15
+
+
+class Setup(Struct, frozen=True):
+    """One copy of a client's settings. A person may have several, as for work and for home."""
+
+    client: str
+    folder: Path
+    # The file that lists its MCP servers.
+    file: Path
+
+
+class Original(Struct, frozen=True):
+    """A file as it was before it held anything of ours."""
+
+    # None if there was no such file.
+    backup: Path | None
+    # The SHA-256 of what we last wrote; empty once someone else is known to have written since.
+    written: str
+
+
+class Installed(Struct):
+    # What the hooks, the servers and the timer run, and with which environment.
+    python: str = ""
+    variables: dict[str, str] = {}
+    minutes: int = DEFAULT_MINUTES
+    # Whether the servers let agents remember and claim.
+    coordinate: bool = False
+    setups: list[Setup] = []
+    # Clients that the last run was told to leave alone.
+    skipped: list[str] = []
+    originals: dict[str, Original] = {}
+    made_folders: list[Path] = []
+
+
+def file(places: Places) -> Path:
+    return places.state / "installed.json"
+
+
+def load(places: Places) -> Installed:
+    return files.read_record(file(places), Installed) or Installed()
+
+
+def save(places: Places, record: Installed) -> None:
+    files.write_record(file(places), record)

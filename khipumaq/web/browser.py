@@ -1,0 +1,265 @@
+"""The queries that only the page makes, and what it keeps between them."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import lru_cache
+from typing import ClassVar
+
+from msgspec import field, structs
+
+from khipumaq import __version__, times
+from khipumaq.app import insight, queries
+from khipumaq.app.asking import Question, ask
+from khipumaq.app.context import Context
+from khipumaq.app.notes_and_claims import list_claims
+from khipumaq.app.status import describe
+from khipumaq.app.stores import Stores, open_stores, with_stores
+from khipumaq.errors import UsageError
+from khipumaq.insight.results import FailureMatch, SimilarSessions
+from khipumaq.insight.space import Space
+from khipumaq.model import Session
+from khipumaq.notices import Notice
+from khipumaq.restore import restore_command, resume_command
+from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
+from khipumaq.search import lookup
+from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter
+from khipumaq.search.overview import Description
+from khipumaq.search.results import Hits, SessionView, session_view
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter
+from khipumaq.web.layout import Galaxy, galaxy_of
+from khipumaq.web.sessions import (
+    ThreadPage,
+    episodes_by_day,
+    fresh_failures,
+    gist,
+    thread_page,
+    zone_named,
+)
+
+# A year of whole weeks, in any time zone.
+_YEAR = timedelta(days=373)
+# A banner interrupts, so it asks for more than `seen-error` does.
+_CLOSE_ENOUGH = 0.6
+# Fewer sessions than this are gathered too quickly to be worth keeping.
+_MANY = 1000
+
+
+class Overview(Result):
+    inline: ClassVar[str] = "description"
+
+    description: Description
+    version: str
+    lenses: dict[str, float]
+    is_demo: bool = False
+
+
+class Activity(QueryAnswer):
+    days: dict[str, int]
+
+
+class SessionPage(QueryAnswer):
+    inline: ClassVar[str] = "session"
+
+    session: SessionView
+    # The commands that bring it back, if any do.
+    restore: str | None
+    resume: str | None
+    opening: str
+    closing: str
+    is_outline: bool
+
+
+class Alert(Result):
+    id: str
+    session_id: str
+    title: str
+    project: str
+    command: str
+    error: str
+    match: FailureMatch
+
+
+class Alerts(Result):
+    alerts: list[Alert] = field(default_factory=list)
+
+
+class ThisMachine(Result):
+    host: str
+    version: str
+    last_sweep: str | None
+    bytes: int
+
+
+class FleetPage(Result):
+    inline: ClassVar[str] = "description"
+
+    description: Description
+    here: ThisMachine
+    claims: list[ClaimView]
+    ended: list[ClaimView]
+
+
+class Browser:
+    """It only reads, and may be asked from several threads at once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._began = context, context.clock()
+        self._galaxies = lru_cache(maxsize=3)(self._galaxy)
+        self._earlier_fixes = lru_cache(maxsize=256)(self._earlier_fix)
+        # A galaxy takes hundreds of megabytes, and a second asker mostly wants the same one.
+        self._one_galaxy, self._one_space = threading.Lock(), threading.Lock()
+        self._kept_space: dict[object, tuple[Space, list[Notice]]] = {}
+
+    @property
+    def context(self) -> Context:
+        """A new one, so that a change of the settings is seen."""
+        return replace(self._context)
+
+    def overview(self) -> Overview:
+        return Overview(describe(self.context), __version__, LENS_WEIGHTS)
+
+    def search(
+        self, query: str, criteria: Criteria, limit: int, offset: int, lenses: Mapping[str, float]
+    ) -> Hits:
+        """Search, and give each hit its session's title."""
+        answer = queries.search(
+            self.context, query, criteria, limit, offset, lenses, highlights=True
+        )
+
+        def add_titles(stores: Stores) -> Answer:
+            ids = filter(None, {hit.session_id for hit in answer.hits})
+            rows = (row for i in ids for row in stores.store.sessions(Filter(session_id=i), 1))
+            titles = {session.session_id: session.title for session, _ in rows}
+            for hit in answer.hits:
+                hit.title = titles.get(hit.session_id or "", "")
+            return Answer()
+
+        if answer.hits:
+            with_stores(self.context, add_titles)
+        return answer
+
+    def similar(
+        self,
+        like: Sequence[str],
+        unlike: Sequence[str],
+        criteria: Criteria,
+        limit: int = 50,
+        offset: int = 0,
+        lenses: Mapping[str, float] | None = None,
+    ) -> SimilarSessions:
+        return insight.similar(
+            self.context, like, unlike, criteria, limit, offset, lenses, self._gather
+        )
+
+    def activity(self, criteria: Criteria, zone_name: str) -> Activity:
+        """Count the last year's episodes by day. The criteria's period is passed over."""
+        zone, notices = zone_named(zone_name)
+
+        def answer_to(question: Question) -> Activity:
+            with suppress(UnknownNameError):
+                period = (times.stamp(question.now - _YEAR), "")
+                where = read_filter(criteria, period, question.origins, question.projects)
+                return Activity(episodes_by_day(question.store, where, zone))
+            return Activity({})
+
+        return structs.replace(ask(self.context, answer_to), notices=notices)
+
+    def session(self, session_id: str) -> SessionPage:
+        def answer_to(question: Question) -> SessionPage:
+            session, count = lookup.session_by_id(question.store, session_id)
+            origin, own_id = session.origin, session.session_id
+            # Claude Code does not look in Cowork's folders, so a task must be restored first.
+            is_here = (
+                origin.machine_id == question.context.machine.machine_id
+                and origin.client != "cowork"
+            )
+            return SessionPage(
+                session_view(session, count, question.projects),
+                restore_command(origin.client, own_id),
+                resume_command(origin.client, own_id, origin.cwd) if is_here else None,
+                *gist(question.store, own_id),
+            )
+
+        return ask(self.context, answer_to)
+
+    def thread(self, session_id: str, agent_id: str, offset: int) -> ThreadPage:
+        if offset < 0:
+            raise UsageError("`offset` must be at least 0.")
+
+        def answer_to(question: Question) -> ThreadPage:
+            session, _ = lookup.session_by_id(question.store, session_id)
+            return thread_page(question.store, session.session_id, agent_id, offset)
+
+        return ask(self.context, answer_to)
+
+    def galaxy(self, criteria: Criteria) -> Galaxy:
+        """Lay out the topology, anew after an hour or when a session has come or gone."""
+        latest = queries.sessions(self.context, criteria, 1)
+        hour = (self._context.clock() - self._began) // timedelta(hours=1)
+        with open_stores(self.context, alone=True) as stores:
+            rules = stores.visibility.state
+        with self._one_galaxy:
+            return self._galaxies(criteria, (latest.total, tuple(latest.notices), hour, rules))
+
+    def alerts(self) -> Alerts:
+        """List the failures that running sessions here have just met, and an earlier one fixed."""
+        now = self._context.clock()
+        with open_stores(self.context, alone=True) as stores:
+            found = list(fresh_failures(stores.own, now))
+            projects = Projects(stores.own.origins() if found else [])
+            state = times.stamp(now)[:16], stores.visibility.state
+        return Alerts(
+            [
+                Alert(
+                    id=name,
+                    session_id=session.session_id,
+                    title=session.title,
+                    project=projects.label(session.origin),
+                    command=failure.command,
+                    error=failure.error,
+                    match=match,
+                )
+                for name, session, failure in found
+                if (match := self._earlier_fixes(session.session_id, failure.error, state))
+            ]
+        )
+
+    def fleet(self) -> FleetPage:
+        context = self.context
+        described, claims = describe(context), list_claims(context, everywhere=True)
+        store = context.places.store
+        files = [store, store.with_name(f"{store.name}-wal")]
+        size = sum(file.stat().st_size for file in files if file.exists())
+        here = ThisMachine(context.machine.host, __version__, described.last_sweep, size)
+        return FleetPage(described, here, claims.claims, claims.ended)
+
+    def _galaxy(self, criteria: Criteria, _state: object) -> Galaxy:
+        return galaxy_of(insight.topology(self.context, criteria))
+
+    def _earlier_fix(self, session_id: str, error: str, _state: object) -> FailureMatch | None:
+        if not error.strip():
+            return None
+        others = Criteria(own_session=session_id)
+        matches = insight.seen_error(self.context, error, others, by_meaning=False).matches
+        return next((each for each in matches if each.fix and each.score >= _CLOSE_ENOUGH), None)
+
+    def _gather(
+        self,
+        stores: Stores,
+        sessions: Sequence[Session],
+        where: Filter,
+        weights: Mapping[str, float],
+    ) -> tuple[Space, list[Notice]]:
+        """Keep the last space of many sessions for up to ten minutes, while they are the same."""
+        if len(sessions) < _MANY:
+            return insight.gather_space(stores, sessions, where, weights)
+        ids = tuple(session.session_id for session in sessions)
+        key = (ids, tuple(weights.items()), times.stamp(self._context.clock())[:15])
+        with self._one_space:
+            if key not in self._kept_space:
+                self._kept_space.clear()
+                self._kept_space[key] = insight.gather_space(stores, sessions, where, weights)
+            return self._kept_space[key]

@@ -1,0 +1,173 @@
+"""Sessions for the page: by day, a thread at a time, and their newest failures."""
+
+import hashlib
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.insight import fixes
+from khipumaq.model import Member, Session
+from khipumaq.notices import Notice
+from khipumaq.results import QueryAnswer, Result
+from khipumaq.search.filters import Projects
+from khipumaq.search.lookup import by_agent
+from khipumaq.search.results import EpisodeView, episode_view
+from khipumaq.store.protocol import Filter, Readable
+from khipumaq.text import one_line
+
+PAGE_EPISODES = 200
+# A page ends with the episode that reaches this.
+PAGE_STEPS = 800
+_BRIEF_LENGTH, _GIST_LENGTH = 160, 1200
+_GIST_EPISODES = 24
+
+# A session counts as running for so long after its last record.
+RUNNING = timedelta(minutes=5)
+_MAX_SESSIONS = 30
+_LAST_EPISODES = 8
+
+
+def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, int]:
+    """Days as they are in the reader's time zone, oldest first."""
+    days: Counter[str] = Counter()
+    for slot, episodes in store.pulse(where).items():
+        # A wrong clock may have dated an episode at the very end of the calendar.
+        with suppress(ValueError, OverflowError):
+            days[datetime.fromisoformat(f"{slot}0Z").astimezone(zone).date().isoformat()] += (
+                episodes
+            )
+    return dict(sorted(days.items()))
+
+
+def zone_named(name: str) -> tuple[tzinfo, list[Notice]]:
+    """With a notice if this machine does not know it."""
+    if name in ("", "UTC"):
+        return UTC, []
+    try:
+        return ZoneInfo(name), []
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return UTC, [
+            Notice(
+                "settings",
+                "Days are counted in UTC: this machine lacks your time zone. Install tzdata.",
+            )
+        ]
+
+
+class Subagent(Result):
+    agent_id: str
+    episodes: int
+    brief: str
+
+
+class ThreadEpisode(EpisodeView):
+    is_outline: bool
+    # Those that began while this episode was under way.
+    agents: list[Subagent]
+
+
+class ThreadPage(QueryAnswer):
+    session_id: str
+    total: int
+    next_offset: int | None
+    episodes: list[ThreadEpisode]
+    # Those that began after the last episode.
+    agents: list[Subagent]
+
+
+def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) -> ThreadPage:
+    threads = by_agent(store.members(session_id))
+    own = threads.pop(agent_id, [])
+    begun = _begun_during(own, [] if agent_id else list(threads.values()))
+    wanted = own[offset : offset + PAGE_EPISODES]
+    found, projects = store.get([member.key for member in wanted]), Projects(store.origins())
+    episodes: dict[str, ThreadEpisode] = {}
+    end, steps = offset, 0
+    for member in wanted:
+        if episode := found.get(member.key):
+            fields = structs.asdict(episode_view(episode, projects))
+            view = ThreadEpisode(**fields, is_outline=episode.is_outline, agents=[])
+            episodes.setdefault(episode.key, view).agents += _agent_views(store, begun.get(end, []))
+            steps += len(episode.steps)
+        end += 1
+        if steps >= PAGE_STEPS:
+            break
+    is_last = end >= len(own)
+    return ThreadPage(
+        session_id=session_id,
+        total=len(own),
+        next_offset=None if is_last else end,
+        episodes=list(episodes.values()),
+        agents=_agent_views(store, begun.get(len(own), [])) if is_last else [],
+    )
+
+
+def gist(store: Readable, session_id: str) -> tuple[str, str, bool]:
+    """Return the first answered prompt, its conclusion, and whether only outlines are left."""
+    members = store.members(session_id)
+    keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]
+    found = list(store.get(keys[:_GIST_EPISODES]).values())
+    asked = [episode for episode in found if episode.user_message]
+    first = next((episode for episode in asked if episode.response), asked[0] if asked else None)
+    replies = [e.response for e in found if e.response and (not first or e.turn == first.turn)]
+    return (
+        first.user_message[:_GIST_LENGTH] if first else "",
+        replies[-1][:_GIST_LENGTH] if replies else "",
+        bool(found) and all(episode.is_outline for episode in found),
+    )
+
+
+def _begun_during(
+    own: Sequence[Member], others: Sequence[list[Member]]
+) -> dict[int, list[list[Member]]]:
+    """By the number of the first episode to end after each began."""
+    places = [member.place for member in own]
+    begun: dict[int, list[list[Member]]] = {}
+    for thread in others:
+        begun.setdefault(bisect_left(places, thread[0].place), []).append(thread)
+    return begun
+
+
+def _agent_views(store: Readable, threads: Sequence[list[Member]]) -> list[Subagent]:
+    firsts = store.get([thread[0].key for thread in threads]) if threads else {}
+    return [
+        Subagent(
+            agent_id=thread[0].agent_id,
+            episodes=len(thread),
+            brief=one_line(firsts[thread[0].key].user_message, _BRIEF_LENGTH),
+        )
+        for thread in threads
+        if thread[0].key in firsts
+    ]
+
+
+class Fresh(NamedTuple):
+    # The same whenever one session meets one error.
+    id: str
+    session: Session
+    failure: fixes.Failure
+
+
+def fresh_failures(store: Readable, now: datetime) -> Iterator[Fresh]:
+    """From the episodes themselves: a session's failure card keeps the time that was fixed."""
+    since = times.stamp(now - RUNNING)
+    for session, _ in store.sessions(Filter(since=since), _MAX_SESSIONS):
+        members = store.members(session.session_id)[-_LAST_EPISODES:]
+        last = store.get([member.key for member in members]).values()
+        # An open end has the time of its first step, however long it has gone on since.
+        recent = [episode for episode in last if episode.ts >= since or not episode.response]
+        found = {}
+        for agent_id in dict.fromkeys(episode.agent_id for episode in recent):
+            run = [episode for episode in recent if episode.agent_id == agent_id]
+            run = [episode for episode in run if episode.ts >= since or episode is run[-1]]
+            for failure in fixes.failures(run, session.session_id):
+                named = "\n".join([session.session_id, *failure.signature.telling])
+                found[hashlib.sha256(named.encode()).hexdigest()[:16]] = failure
+        yield from (Fresh(name, session, failure) for name, failure in found.items())
