@@ -54,11 +54,11 @@ class FleetError(StoreError):
     """The fleet store cannot be used. Nothing is lost: the local store has it all."""
 
 
-class AwayError(FleetError):
+class UnreachableError(FleetError):
     """The fleet store cannot be reached, which may pass by itself."""
 
 
-class SilentError(AwayError):
+class SilentError(UnreachableError):
     """The fleet store neither answers nor refuses, so finding that out takes time."""
 
 

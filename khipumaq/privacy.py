@@ -44,7 +44,7 @@ class Selection:
         if not self._patterns:
             return False
         if place not in self._judged:
-            names = _names(place, self._settings.places.home)
+            names = _names(place, self._settings.dirs.home)
             self._judged[place] = matches(names, self._patterns) or (
                 any(MARK_START in name for name in names) and matches(names, self._redacted)
             )
@@ -78,7 +78,7 @@ def _names(place: Place, home: Path) -> set[str]:
     return names_of(place_of(place.cwd, home) if place.cwd and not place.project else place, home)
 
 
-class Slip(NamedTuple):
+class NearMiss(NamedTuple):
     """An entry that names nothing on this machine, and the name that it may have meant."""
 
     entry: Entry
@@ -94,11 +94,11 @@ class Privacy:
     """
 
     def __init__(self, settings: Settings, local: SqliteStore | None = None) -> None:
-        self._settings, self._local, self._home = settings, local, settings.places.home
+        self._settings, self._local, self._home = settings, local, settings.dirs.home
         self.exclude = Selection(settings.exclude, settings)
         self._local_only = Selection(settings.local_only, settings)
         self._unrelated = Selection(settings.unrelated, settings)
-        self._slips: dict[Place, list[Slip]] = {}
+        self._slips: dict[Place, list[NearMiss]] = {}
         # False on most machines, where nothing need be asked.
         self.has_entries = bool(settings.exclude or settings.local_only)
 
@@ -142,7 +142,7 @@ class Privacy:
 
     def notices(self) -> list[Notice]:
         """Name the entries that look mistaken, and say how to settle each."""
-        path, slips = self._settings.places.config_file, self._all_slips()
+        path, slips = self._settings.dirs.config_file, self._all_slips()
         found = [
             f"`{entry.key}` names {entry.written}, which matches no session here but is close to"
             f" {name}. So {name} is held back: it is stored, but"
@@ -195,13 +195,13 @@ class Privacy:
             return True
         return any(slip.entry.setting == "exclude" for slip in self._slips_of(place))
 
-    def _slips_of(self, place: Place) -> list[Slip]:
+    def _slips_of(self, place: Place) -> list[NearMiss]:
         if not self._unmatched:
             return []
         if place not in self._slips:
             is_settled = self._is_named(place) or self._unrelated.names(place)
             names = set() if is_settled else _names(place, self._home)
-            near = (Slip(entry, near_miss(entry, place, names)) for entry in self._unmatched)
+            near = (NearMiss(entry, near_miss(entry, place, names)) for entry in self._unmatched)
             self._slips[place] = [
                 slip
                 for slip in (near if names else ())
@@ -209,13 +209,13 @@ class Privacy:
             ]
         return self._slips[place]
 
-    def _all_slips(self) -> list[Slip]:
+    def _all_slips(self) -> list[NearMiss]:
         places = self._places if self._unmatched else ()
         slips = {slip for place in places for slip in self._slips_of(place)}
         return sorted(slips, key=lambda slip: (slip.entry.key, slip.entry.written, slip.name))
 
     def _store(self) -> AbstractContextManager[SqliteStore]:
-        return nullcontext(self._local) if self._local else open_store(self._settings.places.store)
+        return nullcontext(self._local) if self._local else open_store(self._settings.dirs.store)
 
     @cached_property
     def _places(self) -> set[Place]:

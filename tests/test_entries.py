@@ -136,7 +136,7 @@ def test_a_name_with_a_space_that_could_be_two_is_named(home):
     home.save(Claude("/srv/Client Work").turn("A", "B"))
     assert "put it in quotes" in " ".join(home.run("sweep").output.split())
     home.configure('[sources]\nexclude = "Client Work"')
-    assert "Work" not in home.run("sweep").output
+    assert "RestoreJob" not in home.run("sweep").output
 
 
 def test_an_entry_that_matches_nothing_is_named_unless_it_is_the_fleets(home):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from khipumaq.cli.main import COMMANDS, main
 from khipumaq.redaction import remember
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.web.server import QUESTIONS
 from tests.support.browsing import serving
 from tests.support.checkout import Clone
@@ -176,7 +176,7 @@ HIDINGS = {
 }
 MASKS = {
     "pattern": lambda home: home.add_settings("[redaction.patterns]\nillness = narwhal[a-z]tis"),
-    "known value": lambda home: remember(Places(home.variables), [WORD]),
+    "known value": lambda home: remember(Dirs(home.variables), [WORD]),
 }
 
 

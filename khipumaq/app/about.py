@@ -18,7 +18,7 @@ from khipumaq.notices import Notice
 from khipumaq.repo.documents import folders_of
 from khipumaq.repo.repository import Repository
 from khipumaq.results import ClaimView, Quoting
-from khipumaq.search.entries import Entry, RankedEntry, Wanted
+from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
 from khipumaq.search.filters import ALL, Project, scope_name
 from khipumaq.search.find import find
@@ -52,31 +52,31 @@ def scope_test(scope: str | None, question: Question) -> InScope:
 class ProjectRecords:
     def __init__(self, question: Question) -> None:
         self._question, self._stores = question, question.stores
-        self.place, self.board, self.gate = (
+        self.checkout, self.claims, self.claim_filter = (
             question.checkout,
             question.claims,
             question.claim_filter,
         )
-        self.repository, self.notes = Repository(self.place), question.notes
+        self.repository, self.notes = Repository(self.checkout), question.notes
 
     def read_repository(self, near: Iterable[str] = ()) -> None:
         # Without the settings, what to redact and what to exclude is not known.
         if self._stores.has_settings and not self._is_hidden(""):
             self.repository.read(self._question.context.repository_seconds, list(near))
 
-    def gather(self, wanted: Wanted, in_scope: InScope) -> list[RankedEntry]:
+    def gather(self, wanted: EntryQuery, in_scope: InScope) -> list[RankedEntry]:
         """The best first, claimed or not. The repository counts if it has been read."""
         cards = self.notes.matching(wanted, self._is_private(in_scope))
         entries = [notes.as_entry(card, wanted.analyzer) for card in cards]
-        entries += map(self._claim_entry, self.board.live)
+        entries += map(self._claim_entry, self.claims.live)
         entries = [entry for entry in entries if in_scope(entry.project)]
-        if in_scope(self.place.project):
+        if in_scope(self.checkout.project):
             entries += self.repository.documents.entries
             entries += self.repository.history.mentioning(wanted)
         found = wanted.rank(entries)
         # The store knows better than an exported file what still stands.
         known = self.notes.known([each.entry.exported for each in found if each.entry.exported])
-        known |= self.board.ids
+        known |= self.claims.ids
         return [each for each in found if each.entry.exported not in known]
 
     def notices(self, is_about_files: bool) -> list[Notice]:
@@ -89,17 +89,17 @@ class ProjectRecords:
     def is_shown(self, entry: Entry) -> bool:
         if self._is_of_hidden_folder(entry):
             return False
-        if not self.gate:
+        if not self.claim_filter:
             return True
         text = f"{entry.title}\n{entry.text}"
         if entry.origin:
-            text = without_top(text, entry.origin, self.place)
-        return not self.gate.hides_entry(entry.project, text, self._files_of(entry))
+            text = without_top(text, entry.origin, self.checkout)
+        return not self.claim_filter.hides_entry(entry.project, text, self._files_of(entry))
 
     def entry(self, key: str) -> tuple[Entry, list[Notice]]:
         """By a key that a search gave, with notices."""
         kind, _, name = key.partition(":")
-        analyzer, found = self.board.analyzer, []
+        analyzer, found = self.claims.analyzer, []
         if kind == "note":
             card = self.notes.named(name)
             if card.version == notes.FORGOTTEN:
@@ -108,7 +108,7 @@ class ProjectRecords:
             notices = [Notice("note", f"This note is superseded by note:{newer}.")] if newer else []
             return notes.as_entry(card, analyzer), notices
         if kind == "claim":
-            found = [self._claim_entry(c) for c in self.board.live if c.id.startswith(name)]
+            found = [self._claim_entry(c) for c in self.claims.live if c.id.startswith(name)]
         elif kind == "commit" and len(name) > 3:
             self.read_repository()
             found = self.repository.history.named(name, analyzer)
@@ -128,7 +128,7 @@ class ProjectRecords:
         return any(self._is_hidden(posixpath.dirname(path)) for path in self._files_of(entry))
 
     def _is_hidden(self, folder: str) -> bool:
-        return self._stores.visibility.hides_folder(self.place.top / folder)
+        return self._stores.visibility.hides_folder(self.checkout.top / folder)
 
     def _files_of(self, entry: Entry) -> Sequence[str]:
         return self.repository.history.paths_of(entry) if entry.kind == "commit" else entry.paths
@@ -144,13 +144,13 @@ class ProjectRecords:
 
     def _is_private(self, in_scope: InScope) -> bool:
         """Whether the question is only about projects that the fleet store must not hear of."""
-        stores, place = self._stores, self.place
-        if not stores.fleet or not place.privacy.has_entries:
+        stores, checkout = self._stores, self.checkout
+        if not stores.fleet or not checkout.privacy.has_entries:
             return False
         if in_scope(Project("", "any/other/project")):
             return False
-        if in_scope(place.project):
-            return place.is_private
+        if in_scope(checkout.project):
+            return checkout.is_private
         origins = stores.local.origins()
         return any(stores.stays_here(origin) and in_scope(Project.of(origin)) for origin in origins)
 
@@ -163,7 +163,7 @@ class ProjectRecords:
             project=claim.project,
             text=claim.subject,
             ts=claim.since,
-            terms=self.board.analyzer.indexed(claim.subject),
+            terms=self.claims.analyzer.indexed(claim.subject),
             origin=Origin(holder.client, holder.person, holder.host, "", ""),
         )
 
@@ -184,10 +184,10 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
     subject = required_subject(subject)
 
     def answer_to(question: Question) -> About:
-        place = question.checkout
-        name = scope or (ALL if place.is_nowhere else None)
-        in_scope = scope_test(name, question) if name else place.project.same_as
-        answer = _gather(question, subject, name or place.project.name, in_scope)
+        checkout = question.checkout
+        name = scope or (ALL if checkout.is_outside_projects else None)
+        in_scope = scope_test(name, question) if name else checkout.project.same_as
+        answer = _gather(question, subject, name or checkout.project.name, in_scope)
         groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
         if not (any(groups) or answer.claims or question.claim_filter.has_withheld):
             text = "Nothing is on record about it. `search` looks wider."
@@ -198,9 +198,9 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
 
 
 def _gather(question: Question, subject: str, project: str, in_scope: InScope) -> About:
-    records, place, claims = ProjectRecords(question), question.checkout, question.claims
-    words = from_top(subject, place.folder, place.top)
-    wanted, is_here, notices = Wanted(words, claims.analyzer), in_scope(place.project), []
+    records, checkout, claims = ProjectRecords(question), question.checkout, question.claims
+    words = from_top(subject, checkout.folder, checkout.top)
+    wanted, is_here, notices = EntryQuery(words, claims.analyzer), in_scope(checkout.project), []
     paths = wanted.paths[:_MAX_PATHS] if is_here else []
     if is_here:
         records.read_repository(paths)
@@ -260,7 +260,7 @@ def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
 
 
 def _with_changes(
-    records: ProjectRecords, wanted: Wanted, paths: list[str], mentioning: list[Entry]
+    records: ProjectRecords, wanted: EntryQuery, paths: list[str], mentioning: list[Entry]
 ) -> list[Entry]:
     """For a file, the commits that changed it come before those that only speak of it."""
     history = records.repository.history
@@ -271,14 +271,16 @@ def _with_changes(
 
 
 def _episodes(
-    question: Question, subject: str, wanted: Wanted, scope: InScope
+    question: Question, subject: str, wanted: EntryQuery, scope: InScope
 ) -> Iterator[Excerpt]:
-    stores, place = question.stores, question.checkout
+    stores, checkout = question.stores, question.checkout
     pairs = {(o.project, o.repository) for o in question.origins if scope(Project.of(o))}
     if not pairs:
         return
     where, (words, _) = Filter(projects=tuple(sorted(pairs))), stores.fit_to_send(subject)
-    store = stores.own if scope(place.project) and place.is_private else stores.store_for(where)
+    store = (
+        stores.own if scope(checkout.project) and checkout.is_private else stores.store_for(where)
+    )
     page, today = slice(0, _EPISODES_LOOKED_AT), question.now.date()
     hits = find(store, words, where, question.projects, page, LENS_WEIGHTS, today).hits
     episodes = store.get([hit.key for hit in hits])
@@ -298,6 +300,6 @@ def _episodes(
             )
 
 
-def _is_on_subject(episode: Episode, wanted: Wanted) -> bool:
+def _is_on_subject(episode: Episode, wanted: EntryQuery) -> bool:
     terms = wanted.analyzer.indexed("\n".join(passage.text for passage in passages(episode)))
     return wanted.is_enough(sum(wanted.held(terms)))

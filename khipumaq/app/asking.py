@@ -47,7 +47,7 @@ class Request:
         try:
             machine = context.machine
         except OSError:
-            machine = this_machine(context.places, machine_id="unknown")
+            machine = this_machine(context.dirs, machine_id="unknown")
         private = rules.callers_private_places
         settings = self.stores.settings
         return Checkout(context.caller, machine, settings, rules.privacy, rules.redactor, private)

@@ -23,7 +23,7 @@ from khipumaq.system.files import locked
 class Checker:
     def __init__(self, context: Context, is_local: bool) -> None:
         self._context, self._progress = context, context.progress
-        self._settings, self._places = context.settings, context.places
+        self._settings, self._dirs = context.settings, context.dirs
         self._database = None if is_local else self._settings.database()
         self._counts = {"episodes": 0, "files": 0, "compared": 0}
         self._notices: list[Notice] = []
@@ -57,26 +57,26 @@ class Checker:
     def _check_local(self) -> list[Finding]:
         """Check the store and its backup. The next sweep is told of what it can repair."""
         self._progress.stage("Checking")
-        findings, counts = check_local(self._places, self._progress)
+        findings, counts = check_local(self._dirs, self._progress)
         self._counts |= counts
         if any(each.remedy in (Remedy.REBUILD, Remedy.REINDEX) for each in findings):
-            note_damage(self._places.store)
-        elif damage_mark(self._places.store).exists():
-            damage_mark(self._places.store).unlink(missing_ok=True)
+            note_damage(self._dirs.store)
+        elif damage_mark(self._dirs.store).exists():
+            damage_mark(self._dirs.store).unlink(missing_ok=True)
         found = backup.survey(self._settings, verify=True)
         self._backup_notices = [Notice("backup", found.failure)] if found.failure else []
         self._backup_notices += found.location.notices()
         if found.loss:
             findings.append(Finding("store", found.loss, Remedy.REBUILD))
         if found.loss or found.damage:
-            repair.ask_for_examination(self._places)
+            repair.ask_for_examination(self._dirs)
         return findings + [Finding("backup", each, Remedy.BACK_UP) for each in found.damage]
 
     def _repair_local(self, findings: list[Finding]) -> None:
         settings, remedies = self._settings, {finding.remedy for finding in findings}
         if Remedy.REBUILD in remedies:
             try:
-                with locked(self._places.sweep_lock, self._progress.waiting):
+                with locked(self._dirs.sweep_lock, self._progress.waiting):
                     kept = rebuild(settings, "", self._database, self._progress)
             except FleetError as error:
                 raise FleetError(
@@ -86,9 +86,9 @@ class Checker:
             self._notices += read_everything(self._context).notices
             return
         if Remedy.REINDEX in remedies:
-            rebuild_episodes(self._places, self._progress)
+            rebuild_episodes(self._dirs, self._progress)
         # Opening it for writing forgets again what `store.db.forgotten` names.
-        with open_store(self._places.store, create=True) as local:
+        with open_store(self._dirs.store, create=True) as local:
             if not local.purge(purge.READER_SECONDS):
                 self._notices.append(purge.HELD_NOTICE)
         self._notices += backup.update(settings, thorough=True)
@@ -117,8 +117,8 @@ class Checker:
         try:
             with (
                 open_fleet(database) as fleet,
-                locked(self._places.push_lock, self._progress.waiting),
-                open_store(self._places.store) as local,
+                locked(self._dirs.push_lock, self._progress.waiting),
+                open_store(self._dirs.store) as local,
                 scratch_store() as theirs,
             ):
                 with local.snapshot():
@@ -127,11 +127,11 @@ class Checker:
                 self._counts["compared"], self._fleet_notices = check.compared, check.notices
                 for finding in findings if reclaim else ():
                     if finding.remedy is Remedy.DECIDE:
-                        check.copies.condemn(documents.TOMBSTONE, finding.session_id)
+                        check.copies.mark_for_removal(documents.TOMBSTONE, finding.session_id)
                 if mend and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
                     # First, so that any later push finishes a repair that was killed.
                     local.set_push_state(structs.replace(local.push_state(), cursor=0))
-                    check.copies.remove_condemned()
+                    check.copies.remove_marked()
                 return findings
         except FleetError as error:
             raise FleetError(

@@ -34,28 +34,28 @@ class ClaimFilter:
     """A person, or an agent with a reason, is told of the claims and answered all the same."""
 
     def __init__(
-        self, board: Claims, question: str, scope: str | None, override_reason: str
+        self, claims: Claims, question: str, scope: str | None, override_reason: str
     ) -> None:
         if len(override_reason) > MAX_REASON:
             raise UsageError(f"`override_reason` is over {MAX_REASON} characters. Shorten it.")
-        place = board.place
-        self._board, self._reason = board, override_reason.strip()
-        self._is_agent = bool(place.caller.connection)
+        checkout = claims.checkout
+        self._claims, self._reason = claims, override_reason.strip()
+        self._is_agent = bool(checkout.caller.connection)
         self.is_open = not self._is_agent or bool(self._reason)
-        others = [c for c in board.live if not (self._is_agent and board.is_mine(c))]
-        self._subjects = {claim: board.subject(claim) for claim in others}
+        others = [c for c in claims.live if not (self._is_agent and claims.is_mine(c))]
+        self._subjects = {claim: claims.subject(claim) for claim in others}
         self._asked: list[Claim] = []
         self._met: dict[Claim, None] = {}
         if others and question.strip():
-            text = from_top(ends(question, MAX_QUERY_LENGTH), place.folder, place.top)
-            asked = Subject(text, board.analyzer)
+            text = from_top(ends(question, MAX_QUERY_LENGTH), checkout.folder, checkout.top)
+            asked = Subject(text, claims.analyzer)
             self._asked = [claim for claim in others if self._subjects[claim].is_asked_by(asked)]
         # A question is refused even where nothing would have been found.
         name = scope_name(scope)
         self._meet(
             claim
             for claim in self._asked
-            if (claim.project.is_called(name) if name else claim.project.same_as(place.project))
+            if (claim.project.is_called(name) if name else claim.project.same_as(checkout.project))
         )
 
     def __bool__(self) -> bool:
@@ -99,20 +99,22 @@ class ClaimFilter:
         """By what was said and done. A listing that happens to name a file does not count."""
         if not self:
             return False
-        origin, place = episode.origin, self._board.place
+        origin, checkout = episode.origin, self._claims.checkout
         said = [shown, episode.user_message, episode.response, episode.reasoning]
         for step in episode.steps:
             # What khipumaq itself answered then is on record in the step.
             said += [step.command, step.edit, step.output if step.recalled else ""]
-        paths = (without_top(path, origin, place) for step in episode.steps for path in step.paths)
-        return self.hides(Project.of(origin), without_top("\n".join(said), origin, place), paths)
+        paths = (
+            without_top(path, origin, checkout) for step in episode.steps for path in step.paths
+        )
+        return self.hides(Project.of(origin), without_top("\n".join(said), origin, checkout), paths)
 
     def apply(self, answer: QueryAnswer, store: Readable) -> None:
         """Take what is on a claimed subject out of the answer's lists, and tell of those claims."""
         if not self:
             return
         self._sift(
-            answer, store, self._project_of(as_json(answer), store, self._board.place.project)
+            answer, store, self._project_of(as_json(answer), store, self._claims.checkout.project)
         )
         if not (met := list(self._met)):
             return
@@ -122,7 +124,7 @@ class ClaimFilter:
             is_all = isinstance(answer, Refused)
             texts = [refusal(claim, claim in self._asked or is_all) for claim in told]
         elif self._is_agent:
-            self._board.record_override(met, self._board.place.cleaned(self._reason))
+            self._claims.record_override(met, self._claims.checkout.cleaned(self._reason))
             texts = [f"Your override is recorded. {described(claim)}." for claim in told]
         else:
             texts = [f"{described(claim)}. Other agents get no answer on it." for claim in told]

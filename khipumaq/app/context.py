@@ -14,7 +14,7 @@ from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError
 from khipumaq.progress import Progress
 from khipumaq.system.machine import Machine, this_machine
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 # How long one question waits for a fleet store that is alive but slow.
 USUAL_SECONDS = 15.0
@@ -41,8 +41,8 @@ class Context:
     as_machine: Machine | None = None
 
     @cached_property
-    def places(self) -> Places:
-        return Places(dict(self.environ))
+    def dirs(self) -> Dirs:
+        return Dirs(dict(self.environ))
 
     @cached_property
     def settings(self) -> Settings:
@@ -51,12 +51,12 @@ class Context:
 
     @cached_property
     def machine(self) -> Machine:
-        return self.as_machine or this_machine(self.places)
+        return self.as_machine or this_machine(self.dirs)
 
     def require_database(self) -> Database:
         if not (database := self.settings.database()):
             raise ConfigError(
-                f"{self.places.config_file} has no [database] section, so this machine is in no"
+                f"{self.dirs.config_file} has no [database] section, so this machine is in no"
                 " fleet. Run `khipumaq fleet init`, or copy here what `fleet add-user` wrote."
             )
         return database

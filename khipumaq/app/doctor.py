@@ -20,10 +20,10 @@ from khipumaq.system.program import command_name
 
 def diagnose(context: Context) -> Diagnosis:
     """Run every check. It changes nothing, and one broken link does not hide the others."""
-    places, record = context.places, installed.load(context.places)
+    dirs, record = context.dirs, installed.load(context.dirs)
 
     def find_mistakes() -> list[Notice]:
-        with open_store(places.store) as local:
+        with open_store(dirs.store) as local:
             caller = command_caller(context.environ)
             return Visibility(context.settings, caller, local).notices_of_settings()
 
@@ -32,13 +32,13 @@ def diagnose(context: Context) -> Diagnosis:
         settings = usable = context.settings
         config = storage.config(settings, find_mistakes)
     except ConfigError as error:
-        settings, usable = Settings(places), None
-        config = failed("config", str(error), f"Edit {places.config_file}.")
+        settings, usable = Settings(dirs), None
+        config = failed("config", str(error), f"Edit {dirs.config_file}.")
     held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
-    stored = [storage.transcripts(settings), *storage.store(places, usable, record.minutes, held)]
+    stored = [storage.transcripts(settings), *storage.store(dirs, usable, record.minutes, held)]
     checks = [config, *stored, *storage.checks(settings), *wiring.checks(settings, record)]
     is_healthy = all(check.status != "failed" for check in checks)
-    return Diagnosis(is_healthy, [_runnable(check, command_name(places)) for check in checks])
+    return Diagnosis(is_healthy, [_runnable(check, command_name(dirs)) for check in checks])
 
 
 def _runnable(check: Check, command: str) -> Check:

@@ -11,7 +11,7 @@ from khipumaq.app.context import Context
 from khipumaq.app.ingesting import after_ingest, read_everything
 from khipumaq.app.visibility import Visibility
 from khipumaq.forget.forgetting import ForgetRequest, ForgetResult, forget_sessions
-from khipumaq.forget.matching import Needle, files_holding
+from khipumaq.forget.matching import TextMatcher, files_holding
 from khipumaq.forget.redacting import RedactJob, RedactResult
 from khipumaq.notices import distinct
 from khipumaq.store.sqlite import open_store
@@ -29,7 +29,7 @@ def forget(
 ) -> ForgetResult:
     settings, swept = context.settings, read_everything(context)
     context.progress.stage("Looking")
-    with open_store(context.places.store, create=True) as local:
+    with open_store(context.dirs.store, create=True) as local:
         rules = Visibility(settings, context.caller, local)
         answer = forget_sessions(
             settings, local, administered, request, rules, confirm, context.progress
@@ -48,19 +48,19 @@ def forget(
 
 def redact(
     context: Context,
-    needle: Needle | None,
+    matcher: TextMatcher | None,
     confirm: Callable[[RedactResult, bool], None],
     administered: "ArangoStore | None" = None,
 ) -> RedactResult:
     """Replace a text wherever it is stored, or without one whatever today's rules would take."""
-    settings, places, progress = context.settings, context.places, context.progress
+    settings, dirs, progress = context.settings, context.dirs, context.progress
     swept = read_everything(context)
     progress.stage("Looking")
     with (
-        locked(places.state / "redact.lock", progress.waiting),
-        open_store(places.store, create=True) as local,
+        locked(dirs.state / "redact.lock", progress.waiting),
+        open_store(dirs.store, create=True) as local,
     ):
-        job = RedactJob(settings, local, administered, needle, progress)
+        job = RedactJob(settings, local, administered, matcher, progress)
         answer = job.run(Visibility(settings, context.caller, local), confirm)
     followup = after_ingest(context)
     notices, delivery = swept.notices + answer.notices + followup.notices, followup.delivery
@@ -69,8 +69,8 @@ def redact(
     elif delivery:
         notices += delivery.notices + ([] if administered else job.copies_elsewhere())
     progress.stage("Looking")
-    files = files_holding(needle, settings, progress) if needle else job.source_files()
-    with open_store(places.store) as local:
+    files = files_holding(matcher, settings, progress) if matcher else job.source_files()
+    with open_store(dirs.store) as local:
         answer.files = list(map(Visibility(settings, context.caller, local).file, files))
     answer.fleet, answer.notices = followup.upload, distinct(notices)
     return answer

@@ -16,7 +16,7 @@ def find_hint(environ: Mapping[str, str], failed: Failed) -> Hint | None:
     if not settings.hints:
         return None
     caller = Caller(Path(failed.cwd) if failed.cwd else None, (failed.session_id,))
-    with open_store(settings.places.store) as local:
+    with open_store(settings.dirs.store) as local:
         # Nobody asked for a hint, so it minds `local_only` even before the machine is in a fleet.
         store = Visible(local, Visibility(settings, caller, local, as_in_fleet=True))
         return hint_for(store, settings.person, failed)

@@ -13,7 +13,7 @@ from khipumaq import backup, semantic, times
 from khipumaq.app.context import Context
 from khipumaq.app.uploading import upload, upload_in_background
 from khipumaq.check import repair
-from khipumaq.check.repair import mended
+from khipumaq.check.repair import with_repair
 from khipumaq.config import Settings
 from khipumaq.errors import BackupError, ConfigError, UsageError
 from khipumaq.ingest.job import Found, Job, Report
@@ -27,7 +27,7 @@ from khipumaq.store.cards import DERIVED, changes_since
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
-from khipumaq.sync import Delivery
+from khipumaq.sync import PushOutcome
 from khipumaq.system import installed
 from khipumaq.system.files import is_locked, locked
 from khipumaq.system.spool import EMBED, UPLOAD, recorded
@@ -54,12 +54,12 @@ class Reindexed(Result):
     episodes: int
 
 
-class Followup(NamedTuple):
+class AfterIngest(NamedTuple):
     """What the steps after an ingest have to report."""
 
     notices: list[Notice]
     # None where nothing was uploaded.
-    delivery: Delivery | None = None
+    delivery: PushOutcome | None = None
 
     @property
     def upload(self) -> Upload | None:
@@ -72,7 +72,7 @@ class Followup(NamedTuple):
         return self.notices + self.delivery.failure_notices(advice) + self.delivery.notices
 
 
-def after_ingest(context: Context, later: bool = False, compare: bool = False) -> Followup:
+def after_ingest(context: Context, later: bool = False, compare: bool = False) -> AfterIngest:
     """Back up what has changed, derive from it, upload it, and refresh the greeting.
 
     With `later`, the last two are only queued, so that the network cannot keep a client waiting.
@@ -83,16 +83,16 @@ def after_ingest(context: Context, later: bool = False, compare: bool = False) -
     notices = backup.update(settings)
     if later:
         UPLOAD.add()
-    mended(settings, Progress(), lambda: _derive(settings))
+    with_repair(settings, Progress(), lambda: _derive(settings))
     if later:
-        return Followup(notices)
+        return AfterIngest(notices)
     delivery = upload(context, compare) if settings.database_section else None
-    if installed.file(context.places).exists():
+    if installed.file(context.dirs).exists():
         # Most machines that run a command by hand have no greeting, and its code is slow to load.
         from khipumaq.app.status import save_greeting
 
         save_greeting(context)
-    return Followup(notices, delivery)
+    return AfterIngest(notices, delivery)
 
 
 def sweep(context: Context, thorough: bool = False, restored: Path | None = None) -> Ingested:
@@ -101,14 +101,14 @@ def sweep(context: Context, thorough: bool = False, restored: Path | None = None
         _take_in_backup(context, restored)
     report = read_everything(context, thorough)
     followup = after_ingest(context, compare=thorough)
-    report.notices += _notices_of_settings(context) + backup.take_news(context.places)
+    report.notices += _notices_of_settings(context) + backup.take_news(context.dirs)
     return _ingested(context, report, followup)
 
 
 def after_sweep(context: Context) -> None:
     """Do the chores that only a sweep has time for, once its result has been shown."""
     settings = context.settings
-    if any(context.places.claim_holders.glob("*")):
+    if any(context.dirs.claim_holders.glob("*")):
         from khipumaq.app.notes_and_claims import end_abandoned_claims
 
         end_abandoned_claims(context)
@@ -122,31 +122,31 @@ def after_sweep(context: Context) -> None:
 
 def read_everything(context: Context, thorough: bool = False) -> Report:
     """Repair the store if need be, read every transcript, and back that up, under one lock."""
-    settings, places, progress = context.settings, context.places, context.progress
+    settings, dirs, progress = context.settings, context.dirs, context.progress
     job = Job(settings, context.machine, thorough)
     progress.stage("Reading", in_bytes=True)
     # Two sweeps at once would be correct, but each would do all the work.
-    with locked(places.sweep_lock, progress.waiting):
-        is_due = thorough or repair.is_examination_due(places)
-        notices = repair.mend(settings, progress, is_due or repair.is_small(places))
-        report = mended(settings, progress, lambda: _read_all(job, progress), has_lock=True)
-        was_marked = damage_mark(places.store).exists()
+    with locked(dirs.sweep_lock, progress.waiting):
+        is_due = thorough or repair.is_examination_due(dirs)
+        notices = repair.repair_store(settings, progress, is_due or repair.is_small(dirs))
+        report = with_repair(settings, progress, lambda: _read_all(job, progress), has_lock=True)
+        was_marked = damage_mark(dirs.store).exists()
         copied = backup.update(settings, is_due)
-        if damage_mark(places.store).exists() and not was_marked:
+        if damage_mark(dirs.store).exists() and not was_marked:
             # Copying has met the damage.
-            notices += repair.mend(settings, progress)
+            notices += repair.repair_store(settings, progress)
             report.add(_read_all(job, progress))
             copied = backup.update(settings)
         if is_due:
-            repair.note_examined(places)
-    report.notices = [*backup.take_news(places), *notices, *report.notices, *copied]
+            repair.note_examined(dirs)
+    report.notices = [*backup.take_news(dirs), *notices, *report.notices, *copied]
     return report
 
 
 def ingest(context: Context, job: Job, found: Found, later: bool = False) -> Ingested:
     """Read what is new in these files. With `later`, the upload is left to the background."""
     report = read_files(context, job, found)
-    followup = Followup([]) if job.dry_run else after_ingest(context, later)
+    followup = AfterIngest([]) if job.dry_run else after_ingest(context, later)
     if later and not job.dry_run:
         upload_in_background(context)
     return _ingested(context, report, followup)
@@ -158,10 +158,10 @@ def read_files(context: Context, job: Job, found: Found) -> Report:
     progress.stage("Reading", in_bytes=True)
     if job.dry_run:
         return read_changed(job, found, progress)
-    if repair.needs_mending(settings):
-        with locked(context.places.sweep_lock, progress.waiting):
-            notices = repair.mend(settings, progress)
-    report = mended(settings, progress, lambda: read_changed(job, found, progress))
+    if repair.needs_repair(settings):
+        with locked(context.dirs.sweep_lock, progress.waiting):
+            notices = repair.repair_store(settings, progress)
+    report = with_repair(settings, progress, lambda: read_changed(job, found, progress))
     report.notices += notices
     return report
 
@@ -172,8 +172,8 @@ def reindex(context: Context) -> Reindexed:
     from khipumaq.insight.derive import derive
 
     context.progress.stage("Rebuilding")
-    result = Reindexed(*rebuild_episodes(context.places, context.progress))
-    derive(context.places, anew=True)
+    result = Reindexed(*rebuild_episodes(context.dirs, context.progress))
+    derive(context.dirs, anew=True)
     return result
 
 
@@ -185,7 +185,7 @@ def make_vectors(context: Context) -> VectorsMade:
     if not settings.semantic:
         raise ConfigError(
             "Semantic search is off. Put `semantic = yes` under [khipumaq] in"
-            f" {context.places.config_file}."
+            f" {context.dirs.config_file}."
         )
     progress.stage("Embedding")
     progress.start(sum(embedding.waiting(settings).values()))
@@ -195,13 +195,13 @@ def make_vectors(context: Context) -> VectorsMade:
 
 
 def _read_all(job: Job, progress: Progress) -> Report:
-    places = job.settings.places
+    dirs = job.settings.dirs
     report = read_changed(job, discover(job.settings), progress)
-    if places.store.with_name("set-aside").exists():
+    if dirs.store.with_name("set-aside").exists():
         from khipumaq.check.lost_lines import keep_outlines
 
-        report.notices += keep_outlines(places)
-    with open_store(places.store, create=True) as store:
+        report.notices += keep_outlines(dirs)
+    with open_store(dirs.store, create=True) as store:
         if job.thorough:
             report.problems += store.problems()
         store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))
@@ -220,7 +220,7 @@ def _take_in_backup(context: Context, folder: Path) -> None:
             inside = ", ".join(str(file.parent) for file in sorted(folder.glob("*/backup.json")))
             advice = f"Give one of: {inside}." if inside else "Give a folder with a `backup.json`."
             raise UsageError(f"{folder} is not one store's backup. {advice}")
-        with locked(settings.places.sweep_lock, progress.waiting):
+        with locked(settings.dirs.sweep_lock, progress.waiting):
             rebuild(settings, f"The backup {folder} was taken in.", None, progress, copy)
     except (OSError, BackupError) as error:
         raise BackupError(f"Could not restore {folder}: {error}") from None
@@ -228,12 +228,12 @@ def _take_in_backup(context: Context, folder: Path) -> None:
 
 def _derive(settings: Settings) -> None:
     """Derive what is quick to, and leave the vectors to a process in the background."""
-    with open_store(settings.places.store) as store:
+    with open_store(settings.dirs.store) as store:
         is_behind = bool(changes_since(store, DERIVED, 1))
     if is_behind:
         from khipumaq.insight import derive, tool_hook
 
-        derive.derive(settings.places)
+        derive.derive(settings.dirs)
         tool_hook.tidy(time.time())
     if settings.semantic and not _is_service():
         EMBED.add()
@@ -244,7 +244,7 @@ def _is_service() -> bool:
     return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
 
 
-def _ingested(context: Context, report: Report, followup: Followup) -> Ingested:
+def _ingested(context: Context, report: Report, followup: AfterIngest) -> Ingested:
     problems = sorted(set(report.problems), key=lambda problem: (problem.file, problem.line))
     if problems:
         # A transcript's path often holds the name of its project, which may be local-only.
@@ -273,5 +273,5 @@ def _visibility(context: Context) -> Iterator["Visibility"]:
     # It loads the redaction rules, which a sweep with nothing new does without.
     from khipumaq.app.visibility import Visibility
 
-    with open_store(context.places.store) as local:
+    with open_store(context.dirs.store) as local:
         yield Visibility(context.settings, context.caller, local)

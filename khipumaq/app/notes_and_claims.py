@@ -10,11 +10,11 @@ from khipumaq.app.stores import Stores, with_stores
 from khipumaq.app.uploading import upload
 from khipumaq.claims import ledger
 from khipumaq.claims.claims import (
+    AlreadyClaimedError,
     Claimed,
     ClaimList,
     Claims,
     Released,
-    TakenError,
     claim_view,
     described,
     refusal,
@@ -59,18 +59,18 @@ def remember(
         )
 
     def work(request: Request) -> Remembered:
-        place = request.checkout
-        if place.is_excluded:
+        checkout = request.checkout
+        if checkout.is_excluded:
             raise KhipumaqError(
-                f"The project {place.project.name} is excluded in {context.places.config_file}, so"
+                f"The project {checkout.project.name} is excluded in {context.dirs.config_file}, so"
                 " nothing of it is stored. Make it `local_only` to keep notes on this machine."
             )
-        if not (said := place.cleaned(text)):
+        if not (said := checkout.cleaned(text)):
             raise UsageError("The note is empty. Say what is to be remembered.")
         request.read_claims()
         now = times.stamp(context.clock())
         answer = _keep(request, request.notes.written(said, now, private, encodable(supersedes)))
-        answer.notices += _if_nowhere(place)
+        answer.notices += _if_outside_projects(checkout)
         if said.count(MARK_START) > text.count(MARK_START):
             answer.notices.append(Notice("redacted", "A secret in the note was redacted."))
         return answer
@@ -85,17 +85,19 @@ def forget_note(context: Context, note_id: str) -> Remembered:
 
     answer = _run(context, work)
     # Only now that the request's own connection no longer holds on to the bytes.
-    with open_store(context.places.store) as store:
+    with open_store(context.dirs.store) as store:
         store.purge()
     return _caught_up(context, answer)
 
 
 def list_notes(context: Context, superseded: bool = False) -> NoteList:
     def work(request: Request) -> NoteList:
-        place, last = request.checkout, SUPERSEDED if superseded else CURRENT
+        checkout, last = request.checkout, SUPERSEDED if superseded else CURRENT
         cards = [card for card in request.notes.of_project() if card.version <= last]
-        notices = request.stores.privacy_notices if place.is_private else []
-        return NoteList(place.project.name, list(map(note_view, reversed(cards))), notices=notices)
+        notices = request.stores.privacy_notices if checkout.is_private else []
+        return NoteList(
+            checkout.project.name, list(map(note_view, reversed(cards))), notices=notices
+        )
 
     return _run(context, work, is_patient=False)
 
@@ -104,16 +106,18 @@ def claim(context: Context, subject: str) -> Claimed:
     subject = required_subject(subject)
 
     def work(request: Request) -> Claimed:
-        place, claims = request.checkout, request.read_claims()
-        text = place.cleaned(from_top(subject, place.folder, place.top))
+        checkout, claims = request.checkout, request.read_claims()
+        text = checkout.cleaned(from_top(subject, checkout.folder, checkout.top))
         if not (read := Subject(text, claims.analyzer)):
             raise UsageError("The subject has no word and no path. Say what you work on.")
-        names = [] if place.is_excluded else Repository(place).names_defined_in(read.paths)
+        names = [] if checkout.is_excluded else Repository(checkout).names_defined_in(read.paths)
         try:
             made = claims.claim(text, names)
-        except TakenError as taken:
+        except AlreadyClaimedError as taken:
             raise KhipumaqError(_why_not(taken.claim, claims)) from None
-        notices = ([] if made.shared else _why_alone(request.stores, place)) + _if_nowhere(place)
+        notices = (
+            [] if made.shared else _why_alone(request.stores, checkout)
+        ) + _if_outside_projects(checkout)
         return Claimed(claim_view(made), refusal(made), notices=notices)
 
     return _run(context, work)
@@ -163,7 +167,7 @@ def list_claims(context: Context, everywhere: bool = False) -> ClaimList:
 
 def renew_claims(context: Context) -> None:
     """Renew a connection's claims, after a call that did not read them or that failed."""
-    if ledger.has_arrived(context.places, context.caller.connection):
+    if ledger.is_registered(context.dirs, context.caller.connection):
         _read_claims(context)
 
 
@@ -175,16 +179,16 @@ def end_connection(context: Context) -> None:
         claims.release(list(filter(claims.is_mine, claims.live)))
         return Answer()
 
-    if ledger.has_arrived(context.places, context.caller.connection):
+    if ledger.is_registered(context.dirs, context.caller.connection):
         _run(context, work, is_patient=False)
-        ledger.leave(context.places, context.caller.connection)
+        ledger.unregister(context.dirs, context.caller.connection)
 
 
 def end_abandoned_claims(context: Context) -> None:
     """End the claims of servers that were killed."""
-    if (departed := ledger.departed(context.places)) and not _read_claims(context).notices:
+    if (departed := ledger.departed(context.dirs)) and not _read_claims(context).notices:
         for connection in departed:
-            ledger.leave(context.places, connection)
+            ledger.unregister(context.dirs, connection)
 
 
 def export_decisions(context: Context) -> Exported:
@@ -221,7 +225,7 @@ def _read_claims(context: Context) -> Answer:
 
 
 def _keep(request: Request, cards: list[Card]) -> Remembered:
-    stores, place = request.stores, request.checkout
+    stores, checkout = request.stores, request.checkout
     request.notes.keep(cards)
     copied = backup.update(stores.settings)
     try:
@@ -231,59 +235,61 @@ def _keep(request: Request, cards: list[Card]) -> Remembered:
         stores.fall_back(error)
         is_shared = False
     texts = []
-    if stores.failure and not place.writes_privately:
+    if stores.failure and not checkout.writes_privately:
         texts.append("It is kept here, and the next sweep sends it to the fleet store.")
-    if stores.database and place.writes_privately and not place.is_private:
+    if stores.database and checkout.writes_privately and not checkout.is_private:
         texts.append("This session is local-only, so what it writes stays on this machine.")
     notices = [*(Notice("note", text) for text in texts), *copied]
-    return Remembered(note_view(masked_note(cards[0], place.redactor)), is_shared, notices=notices)
+    return Remembered(
+        note_view(masked_note(cards[0], checkout.redactor)), is_shared, notices=notices
+    )
 
 
 def _caught_up(context: Context, answer: Remembered) -> Remembered:
     """Send a small outbox after a shared note, which would else count as unsent until a sweep."""
     if answer.shared:
-        with open_store(context.places.store) as store:
+        with open_store(context.dirs.store) as store:
             backlog = store.outbox.count(store.push_state().cursor)
-        if backlog <= _SMALL_BACKLOG and not is_locked(context.places.push_lock):
+        if backlog <= _SMALL_BACKLOG and not is_locked(context.dirs.push_lock):
             upload(context)
     return answer
 
 
-def _meant(subject: str, claims: list[Claim], board: Claims) -> list[Claim]:
+def _meant(subject: str, listed: list[Claim], claims: Claims) -> list[Claim]:
     """Those with this very subject or id, or else those that overlap it."""
-    place = board.place
-    text = place.cleaned(from_top(subject, place.folder, place.top))
-    read = Subject(text, board.analyzer)
-    exact = [c for c in claims if text.casefold() in (c.subject.casefold(), c.id, f"claim:{c.id}")]
-    if meant := exact or [claim for claim in claims if board.subject(claim).overlaps(read)]:
+    checkout = claims.checkout
+    text = checkout.cleaned(from_top(subject, checkout.folder, checkout.top))
+    read = Subject(text, claims.analyzer)
+    exact = [c for c in listed if text.casefold() in (c.subject.casefold(), c.id, f"claim:{c.id}")]
+    if meant := exact or [claim for claim in listed if claims.subject(claim).overlaps(read)]:
         return meant
     raise NotFoundError(
-        f"Nothing like “{one_line(text, 80)}” is claimed in {place.project.name}; it may have run"
-        " out. `khipumaq claims` lists what is."
+        f"Nothing like “{one_line(text, 80)}” is claimed in {checkout.project.name}; it may have"
+        " run out. `khipumaq claims` lists what is."
     )
 
 
-def _why_not(taken: Claim, board: Claims) -> str:
-    if not (claim := board.visible(taken)):
+def _why_not(taken: Claim, claims: Claims) -> str:
+    if not (claim := claims.visible(taken)):
         return "Not claimed: it is claimed already. Work on something else, or wait."
-    if board.is_mine(claim):
+    if claims.is_mine(claim):
         return f"Not claimed again: {described(claim)}. `khipumaq done` releases it."
     return f"Not claimed: {described(claim)}. Work on something else, or wait until that ends."
 
 
-def _if_nowhere(place: Checkout) -> list[Notice]:
+def _if_outside_projects(checkout: Checkout) -> list[Notice]:
     notice = Notice(
         "claim",
-        f"{place.top} is no project's folder, so this applies to none. Do it in a checkout.",
+        f"{checkout.top} is no project's folder, so this applies to none. Do it in a checkout.",
     )
-    return [notice] * place.is_nowhere
+    return [notice] * checkout.is_outside_projects
 
 
-def _why_alone(stores: Stores, place: Checkout) -> list[Notice]:
+def _why_alone(stores: Stores, checkout: Checkout) -> list[Notice]:
     if not (stores.database or stores.failure):
         return []
-    if place.writes_privately:
-        what = "project" if place.is_private else "session"
+    if checkout.writes_privately:
+        what = "project" if checkout.is_private else "session"
         return [
             Notice(
                 "claim",

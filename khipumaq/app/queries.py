@@ -17,7 +17,7 @@ from khipumaq.events import EventLog
 from khipumaq.model import Episode, Origin
 from khipumaq.notices import Notice, without
 from khipumaq.search import lookup
-from khipumaq.search.entries import Wanted
+from khipumaq.search.entries import EntryQuery
 from khipumaq.search.entry_hits import MAX_ENTRIES, merged, passes, whole_item
 from khipumaq.search.filters import (
     ALL,
@@ -70,7 +70,7 @@ def search(
     for hit in () if highlights else answer.hits:
         hit.highlights = UNSET
     keys, scope = [hit.key for hit in answer.hits], searches[-1].scope_to_log
-    EventLog(context.places.event_log).searched(text, scope, *period, answer.total, keys)
+    EventLog(context.dirs.event_log).searched(text, scope, *period, answer.total, keys)
     return answer
 
 
@@ -88,7 +88,7 @@ class _Search:
         in_scope = scope_test(criteria.scope, question)
         is_path = "/" in text and "\n" not in text
         words = from_top(text, checkout.folder, checkout.top) if is_path else text
-        wanted = Wanted(words, question.claims.analyzer)
+        wanted = EntryQuery(words, question.claims.analyzer)
         if in_scope(checkout.project):
             records.read_repository(wanted.paths)
         period = read_period(criteria, question.now)
@@ -162,7 +162,7 @@ def recall(
 ) -> RecalledEpisode | RecalledEntry | Refused:
     """Read what a hit's key names. An episode comes with so many `neighbours` on each side."""
     require_range("context", neighbours, 0, MAX_CONTEXT)
-    key, events = encodable(key).strip(), EventLog(context.places.event_log)
+    key, events = encodable(key).strip(), EventLog(context.dirs.event_log)
 
     def answer_to(question: Question) -> RecalledEpisode | RecalledEntry | Refused:
         if key.startswith(KEY_KINDS):

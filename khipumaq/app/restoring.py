@@ -26,7 +26,7 @@ _TIMEOUTS = Timeouts(silence=10, answer=120)
 def restore(context: Context, request: RestoreRequest, consent: Consent) -> Restored:
     """`consent` is asked once for each other person, before a transcript of theirs is written."""
     settings = context.settings
-    folder = "" if request.cwd is None else given_folder(request.cwd, context.places)
+    folder = "" if request.cwd is None else given_folder(request.cwd, context.dirs)
     agreed: set[str] = set()
 
     def consent_once(session: Session, origin: Origin) -> None:

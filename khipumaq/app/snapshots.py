@@ -25,7 +25,7 @@ def write_snapshot(
     context.progress.stage("Writing")
     try:
         with (
-            open_store(context.places.store) as local,
+            open_store(context.dirs.store) as local,
             local.snapshot(),
             open_fleet(database) if database else nullcontext() as fleet,
         ):
@@ -46,7 +46,7 @@ def read_snapshot(
     # Its tombstones would else keep out, unasked, a session that is on disk and not yet stored.
     notices = read_everything(context).notices if job.has_tombstones else []
     context.progress.stage("Reading")
-    with open_store(context.places.store, create=True) as local:
+    with open_store(context.dirs.store, create=True) as local:
         rules = Visibility(context.settings, context.caller, local)
         answer = job.run(local, rules, may_remove, reclaim, context.progress)
     followup = after_ingest(context)

@@ -76,7 +76,7 @@ def greeting(context: Context) -> str:
 
 def save_greeting(context: Context, unless_slow: bool = False) -> None:
     """Write the greeting where the next session's hook will read it."""
-    slow_mark = context.places.state / "describing-is-slow"
+    slow_mark = context.dirs.state / "describing-is-slow"
     with suppress(OSError):
         if unless_slow and abs(time.time() - slow_mark.stat().st_mtime) < _SLOW_PAUSE_SECONDS:
             return

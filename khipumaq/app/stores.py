@@ -55,7 +55,7 @@ class Stores:
         self.local = local
         self.fleet: ArangoStore | None = None
         self._context = context
-        self.settings = Settings(context.places)
+        self.settings = Settings(context.dirs)
         self.database: Database | None = None
         # Why the fleet store, if there is one, is not answering.
         self.failure = ""
@@ -83,7 +83,7 @@ class Stores:
         """Go on with this machine's store alone."""
         # Too slow for a question in a hurry says nothing about the next one.
         if not (isinstance(failure, SlowError) and self._context.fleet_seconds < USUAL_SECONDS):
-            CircuitBreaker(self.settings.places).record(failure)
+            CircuitBreaker(self.settings.dirs).record(failure)
         self.fleet = self._federated = None
         self.store, self.failure = self.own, str(failure)
 
@@ -128,7 +128,7 @@ def open_stores(
 
     `is_patient` gives a silent fleet store the time that an upload does. `alone` does not try it.
     """
-    with open_store(context.places.store) as local, local.snapshot(), ExitStack() as stack:
+    with open_store(context.dirs.store) as local, local.snapshot(), ExitStack() as stack:
         stores = Stores(context, local)
         if stores.database and not alone:
             try:
@@ -143,7 +143,7 @@ def _timeouts(context: Context, is_patient: bool) -> Timeouts:
     seconds = context.fleet_seconds
     if is_patient:
         return Timeouts(_PATIENT_SILENCE_SECONDS, _ANSWER_SECONDS, seconds)
-    if CircuitBreaker(context.places).is_open() and seconds < math.inf:
+    if CircuitBreaker(context.dirs).is_open() and seconds < math.inf:
         return _SHORT_TRY
     return Timeouts(_SILENCE_SECONDS, _ANSWER_SECONDS, seconds)
 
@@ -155,7 +155,7 @@ def with_stores(
 
     The answer gains notices of the stores' state. A query goes through `asking.ask` instead.
     """
-    loss = backup.loss_notices(context.places)
+    loss = backup.loss_notices(context.dirs)
 
     def explained(notices: list[Notice]) -> list[Notice]:
         # A store that was lost, or of which all is hidden, is not merely empty.
@@ -175,7 +175,7 @@ def with_stores(
             notices = explained([cause, *stores.failure_notices, *stores.privacy_notices])
             raise NotFoundError(as_text(notices)) from None
         if stores.fleet:
-            CircuitBreaker(context.places).reset()
+            CircuitBreaker(context.dirs).reset()
         answer.notices = explained(stores.failure_notices + answer.notices)
         if isinstance(answer, QueryAnswer) and answer.found_nothing:
             answer.notices += stores.privacy_notices

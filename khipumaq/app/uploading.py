@@ -2,21 +2,21 @@
 
 from khipumaq import backup
 from khipumaq.app.context import Context
-from khipumaq.check.repair import mended
-from khipumaq.sync import Delivery
+from khipumaq.check.repair import with_repair
+from khipumaq.sync import PushOutcome
 from khipumaq.system.spool import UPLOAD
 
 
-def upload(context: Context, compare: bool = False) -> Delivery:
+def upload(context: Context, compare: bool = False) -> PushOutcome:
     """Send the outbox to the fleet store, if there is one. A failure is returned, not raised."""
     settings, progress = context.settings, context.progress
     if not settings.database_section:
-        return Delivery()
+        return PushOutcome()
     # It loads the database's driver.
     from khipumaq.sync.push import push
 
     progress.stage("Sending")
-    delivery = mended(
+    delivery = with_repair(
         settings, progress, lambda: push(settings, context.machine, progress, compare)
     )
     # A push may have applied orders or renamed chains, and a rebuilt store needs its latest token.

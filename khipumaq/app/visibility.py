@@ -26,10 +26,10 @@ from khipumaq.privacy import Privacy, place_of
 from khipumaq.redaction import Redactor, printed
 from khipumaq.redaction.known import KnownValues
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
-from khipumaq.store.federated import Covered
+from khipumaq.store.federated import CoveredSessions
 from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import CUT, counted, one_line
 
 # Secrets are written in these, and scripts without spaces between their words are not.
@@ -44,7 +44,7 @@ _RECORDS_SEARCHED = 100
 
 def has_own_rules(settings: Settings) -> bool:
     """Whether this machine has a pattern or a known value, which may be newer than a cut."""
-    kinds = set(KnownValues(settings.places, with_learned=settings.redact).kinds.values())
+    kinds = set(KnownValues(settings.dirs, with_learned=settings.redact).kinds.values())
     return bool((settings.redact and settings.patterns) or kinds - {printed.ALONE, printed.MIXED})
 
 
@@ -52,24 +52,27 @@ def without_cut_words(title: str) -> str:
     return f"{_before(title[:-1])}…" if title.endswith("…") else title
 
 
-def mended_episode(episode: Episode) -> Episode:
+def without_cut_words_in(episode: Episode) -> Episode:
     """Return the episode without the partial words at each of its cuts."""
     steps = tuple(
         structs.replace(
             step,
-            input=_mended(step.input),
-            output=_mended(step.output),
-            command=_mended(step.command),
-            edit=_mended(step.edit),
-            paths=tuple(map(_mended, step.paths)),
+            input=_without_cut_words(step.input),
+            output=_without_cut_words(step.output),
+            command=_without_cut_words(step.command),
+            edit=_without_cut_words(step.edit),
+            paths=tuple(map(_without_cut_words, step.paths)),
         )
         for step in episode.steps
     )
-    prompt, reasoning = _mended(episode.user_message), _mended(episode.reasoning)
+    prompt, reasoning = (
+        _without_cut_words(episode.user_message),
+        _without_cut_words(episode.reasoning),
+    )
     return structs.replace(episode, user_message=prompt, reasoning=reasoning, steps=steps)
 
 
-def _mended(text: str) -> str:
+def _without_cut_words(text: str) -> str:
     pieces = text.split(CUT)
     pieces[:-1] = map(_before, pieces[:-1])
     pieces[1:] = (_before(piece[::-1])[::-1] for piece in pieces[1:])
@@ -116,8 +119,8 @@ class Visibility:
             session = self._local.session(session_id)
             if session and session.origin.cwd:
                 places += (session.origin.start, *session.origin.earlier)
-            elif folder := starting_folder(session_id, self._settings.places):
-                places.append(place_of(str(folder), self._settings.places.home))
+            elif folder := starting_folder(session_id, self._settings.dirs):
+                places.append(place_of(str(folder), self._settings.dirs.home))
         return tuple(filter(self.privacy.keeps_here, places))
 
     def notices_of_settings(self) -> list[Notice]:
@@ -138,9 +141,9 @@ class Visibility:
         return bool(self._settings.exclude) or self.withholds_local_only
 
     @cached_property
-    def hidden(self) -> Covered | None:
+    def hidden(self) -> CoveredSessions | None:
         """What is hidden of this machine's store."""
-        return Covered(self._local, self.hides_project) if self.hides_any else None
+        return CoveredSessions(self._local, self.hides_project) if self.hides_any else None
 
     @property
     def state(self) -> object:
@@ -205,10 +208,10 @@ class Visibility:
     def episodes(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
         shown = (e for e in episodes if not (self.hides(e.origin) or self.hides_key(e.key)))
         masked = (masked_episode(each, self.redactor) for each in shown)
-        return map(mended_episode, masked) if self._mends_cuts else masked
+        return map(without_cut_words_in, masked) if self._drops_cut_words else masked
 
     def title(self, title: str) -> str:
-        return without_cut_words(title) if self._mends_cuts else title
+        return without_cut_words(title) if self._drops_cut_words else title
 
     def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
         """A card may draw on any part of its session. For a profile's words see `search.words`."""
@@ -216,7 +219,7 @@ class Visibility:
         return (masked_card(each, self.redactor) for each in shown)
 
     @cached_property
-    def _mends_cuts(self) -> bool:
+    def _drops_cut_words(self) -> bool:
         return has_own_rules(self._settings)
 
     @cached_property
@@ -242,7 +245,7 @@ class Visibility:
         # A transcript that has not named its folder yet is held back, but may be sent later.
         if session and session.origin.cwd:
             return self.privacy.is_local_only(session.origin)
-        folder = starting_folder(session_id, self._settings.places)
+        folder = starting_folder(session_id, self._settings.dirs)
         return self.privacy.is_local_only_folder(folder) if folder else None
 
 
@@ -297,11 +300,11 @@ class Visible:
         shown = (row for row in self._store.tally() if not self._rules.hides(row.origin))
         return [row._replace(origin=self._rules.origin(row.origin)) for row in shown]
 
-    def pulse(self, where: Filter) -> dict[str, int]:
-        return self._store.pulse(self.narrowed(where))
+    def activity_counts(self, where: Filter) -> dict[str, int]:
+        return self._store.activity_counts(self.narrowed(where))
 
-    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
-        return self._store.stamps(kind, self.narrowed(where), tags)
+    def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return self._store.card_versions(kind, self.narrowed(where), tags)
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         return self._rules.cards(self._store.cards(kind, ids))
@@ -359,16 +362,16 @@ class Visible:
         return structs.replace(shown, title=title, branch=last.branch, ended=last.ts), len(members)
 
 
-def starting_folder(session_id: str, places: Places) -> Path | None:
+def starting_folder(session_id: str, dirs: Dirs) -> Path | None:
     """The folder in which a session began, from its transcript, which may not be stored yet."""
     if not re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII):
         return None
     for client in (each for each in CLIENTS.values() if each.transcript_pattern):
         source, pattern = main_source(client.name), client.transcript_pattern
-        files = (f for root in source.roots(places) for f in root.glob(pattern.format(session_id)))
+        files = (f for root in source.roots(dirs) for f in root.glob(pattern.format(session_id)))
         for file in files:
             for record in _first_records(file):
-                if (place := source.workplace(file, record)) and place.cwd:
+                if (place := source.starting_place(file, record)) and place.cwd:
                     return Path(place.cwd)
     return None
 

@@ -16,7 +16,7 @@ from khipumaq.notices import Notice
 from khipumaq.store.local import Token
 from khipumaq.store.sqlite.originals import Archived, Originals, open_originals
 from khipumaq.system.files import locked, shares_disk
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import all_counted, counted
 
 _LOST = "The store was lost, emptied or replaced by an older copy"
@@ -51,14 +51,14 @@ def survey(settings: Settings, compare: bool = False, verify: bool = False) -> S
     Their records are compared if their tokens differ, or with `compare`. With `verify`, every file
     of the backup is read too. It changes nothing.
     """
-    places = settings.places
+    dirs = settings.dirs
     with ExitStack() as stack:
-        if locating.lock_file(places).exists():
+        if locating.lock_file(dirs).exists():
             with suppress(OSError):
-                stack.enter_context(locked(locating.lock_file(places)))
+                stack.enter_context(locked(locating.lock_file(dirs)))
         with (
             suppress(DamagedError, msgspec.DecodeError),
-            open_originals(places.store) as store,
+            open_originals(dirs.store) as store,
             store.snapshot(),
         ):
             return _survey(settings, store, compare or verify, verify)
@@ -82,10 +82,10 @@ def _survey(settings: Settings, store: Originals, compare: bool, verify: bool) -
                 found.header = header
         except (OSError, BackupError) as error:
             found.failure = found.failure or failure_notice(copy, error)
-    if not found.copies and _is_lost(settings.places, tokens):
+    if not found.copies and _is_lost(settings.dirs, tokens):
         found.loss = f"{_LOST}, and its backup is {'out of reach' if found.failure else 'gone'}."
     if not found.failure:
-        found.shares_disk = shares_disk(location.copy.path, settings.places.store)
+        found.shares_disk = shares_disk(location.copy.path, settings.dirs.store)
         found.is_behind = is_behind(store, found.header)
         try:
             found.damage = list(_damage(store, found, tokens)) if verify else []
@@ -94,12 +94,12 @@ def _survey(settings: Settings, store: Originals, compare: bool, verify: bool) -
     return found
 
 
-def loss_notices(places: Places) -> list[Notice]:
+def loss_notices(dirs: Dirs) -> list[Notice]:
     """Tell whether the store is not as it was left, without touching a backup on another disk."""
     with suppress(OSError, KhipumaqError, msgspec.DecodeError):
         # Read first, since a store gets each token before it is remembered.
-        last = _last_token(places)
-        with open_originals(places.store) as store:
+        last = _last_token(dirs)
+        with open_originals(dirs.store) as store:
             if last and _lacks(store.tokens(), last):
                 return [
                     Notice(
@@ -234,15 +234,15 @@ def _is_whole(store: Originals, copy: Copy, chain_id: str) -> bool:
     )
 
 
-def _last_token(places: Places) -> Token | None:
-    if known := locating.known_copies(places):
+def _last_token(dirs: Dirs) -> Token | None:
+    if known := locating.known_copies(dirs):
         return known[0].token
-    headers = filter(None, (copy.header() for copy in locating.in_data_folder(places)))
+    headers = filter(None, (copy.header() for copy in locating.in_data_folder(dirs)))
     return next((header.token for header in headers), None)
 
 
-def _is_lost(places: Places, tokens: Sequence[Token]) -> bool:
-    return any(_lacks(tokens, each.token) for each in locating.known_copies(places)[:1])
+def _is_lost(dirs: Dirs, tokens: Sequence[Token]) -> bool:
+    return any(_lacks(tokens, each.token) for each in locating.known_copies(dirs)[:1])
 
 
 def _lacks(tokens: Sequence[Token], last: Token) -> bool:

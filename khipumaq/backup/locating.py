@@ -21,7 +21,7 @@ from khipumaq.store.local import Token
 from khipumaq.system import files
 from khipumaq.system.files import looks_unmounted
 from khipumaq.system.machine import lasting_identity
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 
 class Known(Record, frozen=True):
@@ -77,60 +77,58 @@ class Location:
         return [Notice("backup", text) for text in (*away, *left)]
 
 
-def lock_file(places: Places) -> Path:
+def lock_file(dirs: Dirs) -> Path:
     """Taken after the locks of a sweep and a push, and before the store's own."""
-    return places.store.with_name("backup.lock")
+    return dirs.store.with_name("backup.lock")
 
 
-def known_copies(places: Places) -> list[Known]:
+def known_copies(dirs: Dirs) -> list[Known]:
     """The one in use comes first."""
-    return files.read_record(_memory(places), list[Known]) or []
+    return files.read_record(_memory(dirs), list[Known]) or []
 
 
-def remember(places: Places, known: Sequence[Known]) -> None:
-    files.write_record(_memory(places), known)
+def remember(dirs: Dirs, known: Sequence[Known]) -> None:
+    files.write_record(_memory(dirs), known)
 
 
-def tell_next_sweep(places: Places, notices: Sequence[Notice]) -> None:
+def tell_next_sweep(dirs: Dirs, notices: Sequence[Notice]) -> None:
     """Keep notices that are given only once, since a hook has nobody to give them to."""
     with suppress(OSError):
-        kept = [(each.code, each.text) for each in distinct([*_read_news(places), *notices])]
-        files.write_record(_news(places), kept)
+        kept = [(each.code, each.text) for each in distinct([*_read_news(dirs), *notices])]
+        files.write_record(_news(dirs), kept)
 
 
-def take_news(places: Places) -> list[Notice]:
-    news = _read_news(places)
+def take_news(dirs: Dirs) -> list[Notice]:
+    news = _read_news(dirs)
     with suppress(OSError):
-        _news(places).unlink()
+        _news(dirs).unlink()
     return news
 
 
-def _read_news(places: Places) -> list[Notice]:
-    return [
-        Notice(*each) for each in files.read_record(_news(places), list[tuple[Code, str]]) or []
-    ]
+def _read_news(dirs: Dirs) -> list[Notice]:
+    return [Notice(*each) for each in files.read_record(_news(dirs), list[tuple[Code, str]]) or []]
 
 
-def in_data_folder(places: Places) -> list[Copy]:
-    folder = _default_folder(places)
+def in_data_folder(dirs: Dirs) -> list[Copy]:
+    folder = _default_folder(dirs)
     paths = () if folder.is_symlink() else sorted(folder.glob(f"*-{'[0-9a-f]' * 12}/"))
     return list(map(Copy, paths))
 
 
 def locate(settings: Settings, tokens: Sequence[Token]) -> Location:
     """Find the backup of the store that has these tokens. It changes nothing."""
-    places, name = settings.places, _own_name(settings.places)
-    folder = settings.backup_folder or _default_folder(places)
-    is_shared = folder != _default_folder(places) or folder.is_symlink()
+    dirs, name = settings.dirs, _own_name(settings.dirs)
+    folder = settings.backup_folder or _default_folder(dirs)
+    is_shared = folder != _default_folder(dirs) or folder.is_symlink()
     known = [
-        (each.owner == name and _as_taken(each, tokens)) or each for each in known_copies(places)
+        (each.owner == name and _as_taken(each, tokens)) or each for each in known_copies(dirs)
     ]
     others = [each for each in known if each.owner not in ("", name)]
     own = [each for each in known if each not in others]
     # Those in the data folder are this store's, even if the state folder has been lost.
     own += (
         Known(copy.path, "", "", Token(), Token())
-        for copy in in_data_folder(places)
+        for copy in in_data_folder(dirs)
         if all(each.path != copy.path for each in known)
     )
     current = next((each for each in own if each.path.parent == folder), None)
@@ -147,24 +145,24 @@ def locate(settings: Settings, tokens: Sequence[Token]) -> Location:
     )
 
 
-def _default_folder(places: Places) -> Path:
-    return places.store.with_name("backup")
+def _default_folder(dirs: Dirs) -> Path:
+    return dirs.store.with_name("backup")
 
 
-def _memory(places: Places) -> Path:
+def _memory(dirs: Dirs) -> Path:
     # One state folder may serve several data folders.
-    return places.state / "stores" / f"{name_of(ascii(places.store))[:12]}.json"
+    return dirs.state / "stores" / f"{name_of(ascii(dirs.store))[:12]}.json"
 
 
-def _news(places: Places) -> Path:
-    return _memory(places).with_suffix(".news")
+def _news(dirs: Dirs) -> Path:
+    return _memory(dirs).with_suffix(".news")
 
 
-def _own_name(places: Places) -> str:
+def _own_name(dirs: Dirs) -> str:
     """A name for this store on this machine, which needs nothing that a lost disk takes along."""
     label, machine = lasting_identity()
     label = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
-    return f"{label}-{name_of(ascii((machine, str(places.store))))[:12]}"
+    return f"{label}-{name_of(ascii((machine, str(dirs.store))))[:12]}"
 
 
 def _unremembered(folder: Path, name: str, tokens: Sequence[Token], others: list[Known]) -> Path:

@@ -26,11 +26,11 @@ def update(settings: Settings, thorough: bool = False) -> list[Notice]:
 
     With `thorough` it reads the whole backup, and mends it. Call it outside any transaction.
     """
-    places = settings.places
-    if not places.store.exists():
+    dirs = settings.dirs
+    if not dirs.store.exists():
         return []
     try:
-        with locked(locating.lock_file(places)), open_originals(places.store) as store:
+        with locked(locating.lock_file(dirs)), open_originals(dirs.store) as store:
             location = locating.locate(settings, store.tokens())
             if location.is_away:
                 return [Notice("backup", location.away_notice()), *location.notices()]
@@ -84,7 +84,7 @@ class _Update:
 
     def _begin(self) -> None:
         """Make the backup's folder. One that was asked for is named, with its disk."""
-        path, places = self._copy.path, self._settings.places
+        path, dirs = self._copy.path, self._settings.dirs
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.mkdir(mode=0o700, exist_ok=True)
         # Not every file system has modes.
@@ -92,18 +92,18 @@ class _Update:
             path.chmod(0o700)
         if not self._location.owner:
             return
-        disk = "the same disk as" if shares_disk(path, places.store) else "another disk than"
+        disk = "the same disk as" if shares_disk(path, dirs.store) else "another disk than"
         text = f"The backup is kept in {path}, on {disk} the store."
         if any(each.parent != path for each in path.parent.glob("*/backup.json")):
             text += (
                 " Other stores have theirs beside it. If one is from before this machine was"
                 " replaced or set up again, `khipumaq sweep --restore FOLDER` brings it back."
             )
-        locating.tell_next_sweep(places, [Notice("backup", text)])
+        locating.tell_next_sweep(dirs, [Notice("backup", text)])
 
     def _advance(self, header: Header | None) -> None:
         """Leave a new token in the store, then in the state folder, and last in the backup."""
-        store, location, places = self._store, self._location, self._settings.places
+        store, location, places = self._store, self._location, self._settings.dirs
         before = header.token if header else Token()
         earlier = [before, *store.tokens(), *(k.token for k in locating.known_copies(places))]
         token = Token(max(each.generation for each in earlier) + 1, uuid.uuid4().hex)
@@ -120,7 +120,7 @@ class _Update:
     def _remember(self) -> None:
         location = self._location
         known = [*filter(None, [location.known]), *location.former, *location.others]
-        locating.remember(self._settings.places, known)
+        locating.remember(self._settings.dirs, known)
 
     def _copy_after(self, after: int, header: Header | None) -> None:
         store, copy = self._store, self._copy
@@ -236,6 +236,6 @@ class _Update:
                 continue
             self._location.former.remove(former)
             moved = f"The former backup {old.path} was deleted."
-            locating.tell_next_sweep(self._settings.places, [Notice("backup", moved)])
+            locating.tell_next_sweep(self._settings.dirs, [Notice("backup", moved)])
         self._remember()
         return notices

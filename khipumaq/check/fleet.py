@@ -13,7 +13,7 @@ from msgspec import structs
 from khipumaq.check.local import Finding, Remedy, plain
 from khipumaq.clients.table import has_parser
 from khipumaq.config import Settings
-from khipumaq.errors import AwayError, DamagedError, StoreError
+from khipumaq.errors import DamagedError, StoreError, UnreachableError
 from khipumaq.forget import orders
 from khipumaq.forget.orders import pending_redactions
 from khipumaq.ingest.replay import Replay
@@ -100,7 +100,7 @@ class FleetCheck:
             if copy.record and episode in (copy.record, self._mask.episode(copy.record)):
                 self._origins.add(copy.record.origin.without_file())
             elif not self._is_explained(episode, copy):
-                self.copies.condemn(documents.REPLACEMENT, episode.key)
+                self.copies.mark_for_removal(documents.REPLACEMENT, episode.key)
                 name = f"episode {episode.key}"
                 yield self._wrong(documents.EPISODE, episode, copy, name, episode.session_id)
         yield from self._sessions(batch)
@@ -190,9 +190,9 @@ class FleetCheck:
             if document_key != documents.digest((key,)) or not self._read_theirs(
                 *suspected, key=key
             ):
-                self.copies.condemn(documents.EPISODE, key=document_key)
+                self.copies.mark_for_removal(documents.EPISODE, key=document_key)
                 if found:
-                    self.copies.condemn(documents.MEMBER, found.session_id, key)
+                    self.copies.mark_for_removal(documents.MEMBER, found.session_id, key)
                 detail = f"The fleet store has an episode {key} that this machine never had."
                 yield Finding(
                     "fleet", detail, Remedy.RESEND, found.session_id if found else "", key
@@ -230,7 +230,7 @@ class FleetCheck:
     def _wrong(
         self, kind: Kind[Kept], own: Kept, copy: Copy[Kept], name: str, session_id: str = ""
     ) -> Finding:
-        self.copies.condemn(kind, key=kind.key(own))
+        self.copies.mark_for_removal(kind, key=kind.key(own))
         fate = "was changed in" if copy.exists else "is missing from"
         detail = f"The {name} {fate} the fleet store."
         return Finding("fleet", detail, Remedy.RESEND, session_id, getattr(own, "key", ""))
@@ -284,7 +284,7 @@ class FleetCheck:
     def _successors(self, keys: Sequence[str]) -> list[Episode]:
         try:
             return [found for key, found in self._fleet.get(keys).items() if found.key != key]
-        except AwayError:
+        except UnreachableError:
             raise
         except StoreError:
             return []

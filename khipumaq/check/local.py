@@ -14,7 +14,7 @@ from khipumaq.progress import Progress
 from khipumaq.results import Answer, Result
 from khipumaq.store import archive
 from khipumaq.store.sqlite import SqliteStore, explained, open_store, scratch_store
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 _READER_SECONDS = 2
 
@@ -72,18 +72,18 @@ def plain(origin: Origin) -> tuple[str, ...]:
     return (*whose, origin.project, origin.repository, origin.cwd)
 
 
-def check_local(places: Places, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
+def check_local(dirs: Dirs, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
     """What is wrong, and how much was looked at. It only finishes a purge that was cut off."""
     findings: list[Finding] = []
     counts = {"episodes": 0, "files": 0}
     try:
-        with open_store(places.store) as local, scratch_store() as fresh:
+        with open_store(dirs.store) as local, scratch_store() as fresh:
             with local.snapshot():
                 faults = local.inspection.file_faults(fresh.inspection)
             findings += (Finding("store", fault, Remedy.REBUILD) for fault in faults)
             if not faults:
                 # What is left all the same is reported below.
-                with suppress(StoreError), explained(places.store):
+                with suppress(StoreError), explained(dirs.store):
                     local.purge(_READER_SECONDS)
                 with local.snapshot():
                     findings += _LocalCheck(local, fresh, counts).run(progress)

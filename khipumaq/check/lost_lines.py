@@ -17,7 +17,7 @@ from khipumaq.progress import Progress
 from khipumaq.slices import slices
 from khipumaq.store.sqlite import open_store
 from khipumaq.system import files
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted
 
 
@@ -28,21 +28,21 @@ def remove_with_folder(file: Path) -> None:
         file.parent.parent.rmdir()
 
 
-def put_by(places: Places, episodes: list[Episode]) -> None:
+def keep_for_later(dirs: Dirs, episodes: list[Episode]) -> None:
     """Keep them until the clients' files have been read, which may still have their lines."""
-    earlier = files.read_record(_episodes_file(places), list[Episode]) or []
-    files.write_record(_episodes_file(places), earlier + episodes)
+    earlier = files.read_record(_episodes_file(dirs), list[Episode]) or []
+    files.write_record(_episodes_file(dirs), earlier + episodes)
 
 
-def _episodes_file(places: Places) -> Path:
-    return purge.set_aside(places) / "waiting" / "episodes.json"
+def _episodes_file(dirs: Dirs) -> Path:
+    return purge.set_aside(dirs) / "waiting" / "episodes.json"
 
 
-def keep_outlines(places: Places) -> list[Notice]:
+def keep_outlines(dirs: Dirs) -> list[Notice]:
     """Archive as they are the episodes that a rebuild and a sweep have found no lines for."""
-    if not (waiting := files.read_record(_episodes_file(places), list[Episode])):
+    if not (waiting := files.read_record(_episodes_file(dirs), list[Episode])):
         return []
-    with open_store(places.store, create=True) as store:
+    with open_store(dirs.store, create=True) as store:
         forgotten = store.outbox.tombstoned()
         lost = [
             episode
@@ -61,7 +61,7 @@ def keep_outlines(places: Places) -> list[Notice]:
             )
             replay.read(chain, chunks, keep=True)
         replay.finish()
-    remove_with_folder(_episodes_file(places))
+    remove_with_folder(_episodes_file(dirs))
     notice = Notice(
         "store-repaired",
         f"The lines of {counted(len(lost), 'episode')} are in no store and no file. Their words can"

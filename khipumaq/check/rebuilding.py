@@ -15,7 +15,7 @@ from msgspec import structs
 
 from khipumaq import backup, times
 from khipumaq.backup import Copy
-from khipumaq.check.lost_lines import put_by, remove_with_folder
+from khipumaq.check.lost_lines import keep_for_later, remove_with_folder
 from khipumaq.clients.table import has_parser
 from khipumaq.config import Database, Settings
 from khipumaq.errors import StoreError
@@ -36,7 +36,7 @@ from khipumaq.store.sqlite.outbox import Forgotten
 from khipumaq.store.sqlite.salvage import Salvage, salvaging
 from khipumaq.system.files import locked
 from khipumaq.system.machine import this_machine
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
@@ -102,46 +102,46 @@ def rebuild(
     `restored` is another store's backup to take in. The next sweep tells what was done, beginning
     with `why`. Returns where the old file is, if it is kept since it may hold more than was read.
     """
-    places = settings.places
-    draft = purge.set_aside(places) / "unfinished" / places.store.name
-    finish_replacing(places.store)
+    dirs = settings.dirs
+    draft = purge.set_aside(dirs) / "unfinished" / dirs.store.name
+    finish_replacing(dirs.store)
     with ExitStack() as stack:
         fleet = stack.enter_context(open_fleet(database)) if database else None
-        stack.enter_context(locked(places.push_lock, progress.waiting))
+        stack.enter_context(locked(dirs.push_lock, progress.waiting))
         copies = backup.survey(settings).copies
-        for lock in (backup.lock_file(places), lock_file(places.store)):
+        for lock in (backup.lock_file(dirs), lock_file(dirs.store)):
             stack.enter_context(locked(lock, progress.waiting))
         remove_with_folder(draft)
         stack.callback(remove_with_folder, draft)
         draft.parent.parent.mkdir(mode=0o700, exist_ok=True)
         with open_store(draft, create=True):
             pass
-        with salvaging(places.store) as old, open_originals(draft) as new:
+        with salvaging(dirs.store) as old, open_originals(draft) as new:
             job = _Rebuild(settings, old, copies, restored, fleet, new)
             job.run(progress)
             new.purge()
-        kept = _set_aside(places) if job.may_have_lost and not job.is_old_stale else None
+        kept = _set_aside(dirs) if job.may_have_lost and not job.is_old_stale else None
         notices = [Notice("store-repaired", f"{why} {job.summary}".strip()), *job.notices]
         notices += (
             [Notice("store-repaired", f"The damaged store is kept in {kept}.")] if kept else []
         )
-        backup.tell_next_sweep(places, notices)
-        replace_store(places.store, draft)
+        backup.tell_next_sweep(dirs, notices)
+        replace_store(dirs.store, draft)
     return kept
 
 
-def _set_aside(places: Places) -> Path | None:
+def _set_aside(dirs: Dirs) -> Path | None:
     """Keep the old file under a second name, so that there is never a moment without a store."""
-    if not places.store.exists():
+    if not dirs.store.exists():
         return None
-    folder = purge.set_aside(places) / times.stamp(times.now()).replace(":", "")
+    folder = purge.set_aside(dirs) / times.stamp(times.now()).replace(":", "")
     folder.mkdir(mode=0o700)
-    for file in filter(Path.exists, (places.store, Path(f"{places.store}-wal"))):
+    for file in filter(Path.exists, (dirs.store, Path(f"{dirs.store}-wal"))):
         try:
             os.link(file, folder / file.name)
         except OSError:
             shutil.copy2(file, folder)
-    return folder / places.store.name
+    return folder / dirs.store.name
 
 
 class _Rebuild:
@@ -154,10 +154,10 @@ class _Rebuild:
         fleet: "ArangoStore | None",
         new: Originals,
     ) -> None:
-        self._places, self._old, self._new, self._fleet = settings.places, old, new, fleet
+        self._dirs, self._old, self._new, self._fleet = settings.dirs, old, new, fleet
         self._copies, self._restored = copies, restored
         self._sources: list[Copy | Salvage] = [*copies, old, *filter(None, [restored])]
-        self._own = (*this_machine(self._places), settings.person)
+        self._own = (*this_machine(self._dirs), settings.person)
         self._fleet_chains = {chain.id: chain for chain in self._read_fleet_chains()}
         # The fingerprints of the files that have chains, and of those that have lost lines.
         self._archived: set[str] = set()
@@ -178,8 +178,8 @@ class _Rebuild:
         new.add_marks(chained.from_iterable(source.marks() for source in sources))
         self._take_identity(identity)
         # A copy may have been out of reach when they were redacted.
-        self.is_old_stale |= redact_remembered(new, self._places)
-        self._put_by_episodes()
+        self.is_old_stale |= redact_remembered(new, self._dirs)
+        self._keep_lost_episodes()
         self.may_have_lost |= bool(self._broken) or (self._old.has_gaps and not self._copies)
         if self._broken:
             self.notices.append(
@@ -290,7 +290,7 @@ class _Rebuild:
             versions.setdefault(note.id, []).append(note)
         if self._fleet:
             # Only those that are nowhere else, since any machine can write there.
-            ids = self._fleet.stamps(NOTE, EVERYTHING).keys() - versions.keys()
+            ids = self._fleet.card_versions(NOTE, EVERYTHING).keys() - versions.keys()
             own = (note for note in self._fleet.cards(NOTE, list(ids)) if self._is_own(note.origin))
             versions |= {note.id: [note] for note in own}
         notes = {i: merged_note(each, i in forgotten) for i, each in versions.items()}
@@ -314,7 +314,7 @@ class _Rebuild:
         forgotten = Forgotten((), identity.forgotten_notes, identity.forgotten_claims)
         tombstones = tuple(new.outbox.tombstones())
         if tombstones or forgotten != Forgotten():
-            outbox.add(self._places.store, structs.replace(forgotten, tombstones=tombstones))
+            outbox.add(self._dirs.store, structs.replace(forgotten, tombstones=tombstones))
         new.note_forgotten_elsewhere(set(identity.forgotten_elsewhere), set())
         if identity.store_id:
             new.swap(STORE_ID, new.value(STORE_ID), identity.store_id)
@@ -328,7 +328,7 @@ class _Rebuild:
                 )
             )
 
-    def _put_by_episodes(self) -> None:
+    def _keep_lost_episodes(self) -> None:
         """Keep the episodes whose lines are lost, until the clients' files have been read."""
         whole, forgotten = self._archived - self._broken, self._new.outbox.tombstoned()
         lost = [
@@ -341,7 +341,7 @@ class _Rebuild:
         ]
         if lost:
             self.may_have_lost = True
-            put_by(self._places, lost)
+            keep_for_later(self._dirs, lost)
 
     def _is_redacted_since(self, episode: Episode) -> bool:
         return self.is_old_stale and episode.session_id in self._new.redacted_sessions()

@@ -21,9 +21,9 @@ from khipumaq.claims.ledger import (
     OwnLedger,
     SharedLedger,
     account_id,
-    arrive,
     is_gone,
     later,
+    register,
 )
 from khipumaq.claims.subjects import Subject
 from khipumaq.errors import KhipumaqError
@@ -109,7 +109,7 @@ def _short(text: str, limit: int = _NAME_SHOWN) -> str:
     return printable_line(text, limit)
 
 
-class TakenError(KhipumaqError):
+class AlreadyClaimedError(KhipumaqError):
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
 
@@ -117,33 +117,33 @@ class TakenError(KhipumaqError):
 class Claims:
     def __init__(
         self,
-        place: Checkout,
+        checkout: Checkout,
         fleet: "ArangoStore | None",
         now: datetime,
         is_hidden: Callable[[Claim, "Claims"], bool],
     ) -> None:
         """`is_hidden` says whether the caller may not know of a claim."""
-        self.place, self.analyzer, self._is_hidden = place, Analyzer(), is_hidden
-        self._fleet, self._places, self._now = fleet, place.settings.places, times.stamp(now)
-        self._own = OwnLedger(self._places)
+        self.checkout, self.analyzer, self._is_hidden = checkout, Analyzer(), is_hidden
+        self._fleet, self._dirs, self._now = fleet, checkout.settings.dirs, times.stamp(now)
+        self._own = OwnLedger(self._dirs)
         self._shared = SharedLedger(fleet) if fleet else None
         self.live: list[Claim] = []
         self.ended: list[Claim] = []
 
     @cached_property
     def me(self) -> Holder:
-        place, account = self.place, account_id(self._places)
-        caller, host = place.caller, place.machine.host
-        return Holder(place.settings.person, caller.client, host, account, caller.connection)
+        checkout, account = self.checkout, account_id(self._dirs)
+        caller, host = checkout.caller, checkout.machine.host
+        return Holder(checkout.settings.person, caller.client, host, account, caller.connection)
 
     def subject(self, claim: Claim) -> Subject:
         return Subject(claim.subject, self.analyzer, claim.names)
 
     def is_mine(self, claim: Claim) -> bool:
         """An agent's are its connection's, and a person's those of the shell in this project."""
-        if connection := self.place.caller.connection:
+        if connection := self.checkout.caller.connection:
             return claim.holder.connection == connection
-        is_here = claim.project.same_as(self.place.project)
+        is_here = claim.project.same_as(self.checkout.project)
         return is_here and not claim.holder.connection and claim.holder.account == self.me.account
 
     def read(self, renew: bool = True) -> "Claims":
@@ -178,7 +178,7 @@ class Claims:
         """The claim as it may be shown, unless it is of a project that is hidden from the asker."""
         if self._is_hidden(claim, self):
             return None
-        mask = self.place.redactor.text
+        mask = self.checkout.redactor.text
         return replace(
             claim,
             project=Project(*map(mask, claim.project)),
@@ -194,23 +194,25 @@ class Claims:
     def of(self, project: Project) -> list[Claim]:
         return [claim for claim in self.live if claim.project.same_as(project)]
 
-    def for_strangers(self) -> list[Claim]:
+    def public_claims(self) -> list[Claim]:
         """Those of the asker's project that may be told of outside the store."""
-        claims = [] if self.place.is_private else self.of(self.place.project)
+        claims = [] if self.checkout.is_private else self.of(self.checkout.project)
         return [claim for claim in claims if not claim.private]
 
     def claim(self, text: str, names: Sequence[str]) -> Claim:
         """Raises TakenError if it overlaps another's. Claiming one's own again renews it."""
-        place, origin = self.place, self.place.origin
-        shared = None if place.writes_privately else self._shared
-        if place.caller.connection:
-            arrive(self._places, place.caller.connection)
-        made = Claim(os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", place.branch)
+        checkout, origin = self.checkout, self.checkout.origin
+        shared = None if checkout.writes_privately else self._shared
+        if checkout.caller.connection:
+            register(self._dirs, checkout.caller.connection)
+        made = Claim(
+            os.urandom(6).hex(), Project.of(origin), text, self.me, "", "", checkout.branch
+        )
         made = replace(
             made,
             names=tuple(names),
             shared=shared is not None,
-            private=place.writes_privately,
+            private=checkout.writes_privately,
             folder=origin.cwd,
         )
         entered: list[Claim] = []
@@ -246,7 +248,7 @@ class Claims:
 
     def record_override(self, claims: Sequence[Claim], reason: str) -> None:
         ids = {claim.id for claim in claims}
-        if self.place.writes_privately and not all(claim.private for claim in claims):
+        if self.checkout.writes_privately and not all(claim.private for claim in claims):
             reason = "(The reason was given in a local-only session.)"
 
         def recorded(claim: Claim, now: str) -> Claim:
@@ -276,8 +278,8 @@ class Claims:
         )
 
     def _is_gone(self, holder: Holder) -> bool:
-        is_here = holder.host == self.place.machine.host and holder.account == self.me.account
-        return is_here and bool(holder.connection) and is_gone(self._places, holder.connection)
+        is_here = holder.host == self.checkout.machine.host and holder.account == self.me.account
+        return is_here and bool(holder.connection) and is_gone(self._dirs, holder.connection)
 
     def _renewed(self, ledger: Ledger, now: str) -> Ledger:
         due, until = later(now, LEASE - _RENEWED_AFTER), later(now, LEASE)
@@ -299,7 +301,7 @@ class Claims:
         for other in others:
             is_rival = other.project.same_as(made.project) and not self._is_same_agent(other)
             if is_rival and subject.overlaps(self.subject(other)):
-                raise TakenError(other)
+                raise AlreadyClaimedError(other)
         if len(others) >= MAX_CLAIMS:
             raise KhipumaqError(
                 f"There are {MAX_CLAIMS} claims already, which is the limit. `khipumaq claims"
@@ -312,7 +314,7 @@ def _is_news(old: Ledger, new: Ledger, now: str) -> bool:
     return tuple(claim for claim in old.claims if claim.until > now) != new.claims
 
 
-def others_claims(items: list[Item], board: Claims, now: datetime) -> list[Item]:
+def others_claims(items: list[Item], claims: Claims, now: datetime) -> list[Item]:
     """The exported claims that the store knows nothing of, while they are recent."""
     oldest = times.stamp(now - ENDED_KEPT)[:10]
-    return [i for i in items if i.kind == "claim" and i.id not in board.ids and i.day > oldest]
+    return [i for i in items if i.kind == "claim" and i.id not in claims.ids and i.day > oldest]

@@ -24,7 +24,7 @@ from khipumaq.search.filters import Project
 from khipumaq.store.protocol import Store
 from khipumaq.system import files
 from khipumaq.system.files import is_locked, lock, locked, open_private, random_once
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 LEASE = timedelta(minutes=30)
 ENDED_KEPT = timedelta(days=7)
@@ -112,8 +112,8 @@ def later(ts: str, span: timedelta) -> str:
 class OwnLedger:
     """A file beside the store, so that a claim never waits for a sweep and is never pushed."""
 
-    def __init__(self, places: Places) -> None:
-        self._path = places.store.with_name("claims.json")
+    def __init__(self, dirs: Dirs) -> None:
+        self._path = dirs.store.with_name("claims.json")
 
     def read(self) -> Ledger:
         return files.read_record(self._path, Ledger) or Ledger()
@@ -157,32 +157,32 @@ def _decoded(stored: str | None) -> Ledger:
         return Ledger()
 
 
-def account_id(places: Places) -> str:
-    return random_once(places.state / "account", 8).hex()
+def account_id(dirs: Dirs) -> str:
+    return random_once(dirs.state / "account", 8).hex()
 
 
-def arrive(places: Places, connection: str) -> None:
-    _hold(places.claim_holders / connection)
+def register(dirs: Dirs, connection: str) -> None:
+    _hold(dirs.claim_holders / connection)
 
 
-def leave(places: Places, connection: str) -> None:
+def unregister(dirs: Dirs, connection: str) -> None:
     with suppress(OSError):
-        (places.claim_holders / connection).unlink()
+        (dirs.claim_holders / connection).unlink()
 
 
-def has_arrived(places: Places, connection: str) -> bool:
-    return (places.claim_holders / connection).exists()
+def is_registered(dirs: Dirs, connection: str) -> bool:
+    return (dirs.claim_holders / connection).exists()
 
 
-def is_gone(places: Places, connection: str) -> bool:
+def is_gone(dirs: Dirs, connection: str) -> bool:
     # The name may come from the fleet store.
     is_ours = re.fullmatch(r"[0-9a-f]+", connection)
-    return not (is_ours and is_locked(places.claim_holders / connection))
+    return not (is_ours and is_locked(dirs.claim_holders / connection))
 
 
-def departed(places: Places) -> list[str]:
+def departed(dirs: Dirs) -> list[str]:
     """The connections that were killed before they could release their claims."""
-    return [file.name for file in places.claim_holders.glob("*") if not is_locked(file)]
+    return [file.name for file in dirs.claim_holders.glob("*") if not is_locked(file)]
 
 
 @cache

@@ -149,7 +149,7 @@ def _is_safe(api: str) -> bool:
     return False
 
 
-class Standing(NamedTuple):
+class PublicClaim(NamedTuple):
     """A claim as strangers may see it."""
 
     id: str
@@ -205,52 +205,52 @@ def _number_of_event(path: str) -> int:
     return event.pull_request.number if event.pull_request else 0
 
 
-def _standing(board: Claims, now: datetime) -> list[Standing]:
+def _public_claims(claims: Claims, now: datetime) -> list[PublicClaim]:
     """The store's claims, and the exported ones that it knows nothing of."""
-    place = board.place
-    items, _ = decisions.items_in(decisions.text_in(place.top))
-    claims = [
+    checkout = claims.checkout
+    items, _ = decisions.items_in(decisions.text_in(checkout.top))
+    listed = [
         *(
-            Standing(c.id, c.subject, c.holder.person, c.since[:10], c.until)
-            for c in board.for_strangers()
+            PublicClaim(c.id, c.subject, c.holder.person, c.since[:10], c.until)
+            for c in claims.public_claims()
         ),
-        *(Standing(i.id, i.text, i.person, i.day) for i in others_claims(items, board, now)),
+        *(PublicClaim(i.id, i.text, i.person, i.day) for i in others_claims(items, claims, now)),
     ]
     return [
         c._replace(
-            subject=decisions.public(c.subject, place), person=decisions.plain_name(c.person)
+            subject=decisions.public(c.subject, checkout), person=decisions.plain_name(c.person)
         )
-        for c in sorted(claims, key=lambda claim: (claim.since, claim.id))
+        for c in sorted(listed, key=lambda claim: (claim.since, claim.id))
     ]
 
 
-def comment(pull: PullRequest | None, board: Claims, now: datetime, dry_run: bool) -> Commented:
+def comment(pull: PullRequest | None, claims: Claims, now: datetime, dry_run: bool) -> Commented:
     """Write or update the comment. It only advises, so a failure is a notice and no error."""
     if not pull:
         notice = Notice("pull-request", "This workflow was not started by a pull request.")
         return Commented(notices=[notice])
-    claims: list[TouchedClaim] = []
+    listed: list[TouchedClaim] = []
     body = None
     try:
-        claims = list(_touched(_standing(board, now), pull.paths(), board))
+        listed = list(_touched(_public_claims(claims, now), pull.paths(), claims))
         old = pull.own_comment(MARK)
-        if not (old or claims):
+        if not (old or listed):
             return Commented()
-        body = body_of(claims)
+        body = body_of(listed)
         if old and old.body == body:
-            return Commented("unchanged", claims, body)
+            return Commented("unchanged", listed, body)
         if old and not dry_run:
             pull.edit(old, body)
         elif not dry_run:
             pull.add(body)
     except KhipumaqError as error:
-        return Commented("failed", claims, body, notices=[Notice("pull-request", str(error))])
-    return Commented("updated" if old else "created", claims, body)
+        return Commented("failed", listed, body, notices=[Notice("pull-request", str(error))])
+    return Commented("updated" if old else "created", listed, body)
 
 
-def _touched(claims: list[Standing], paths: list[str], board: Claims) -> Iterator[TouchedClaim]:
-    for claim in claims:
-        if files := list(filter(Subject(claim.subject, board.analyzer).covers_file, paths)):
+def _touched(listed: list[PublicClaim], paths: list[str], claims: Claims) -> Iterator[TouchedClaim]:
+    for claim in listed:
+        if files := list(filter(Subject(claim.subject, claims.analyzer).covers_file, paths)):
             until = claim.until or None
             yield TouchedClaim(claim.id, claim.subject, claim.person, claim.since, until, files)
 

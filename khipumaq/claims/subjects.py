@@ -62,13 +62,13 @@ def _moved(typed: str, path: str, folder: Path, top: Path) -> str:
     return f'"{moved}"' if " " in moved else moved
 
 
-def without_top(text: str, origin: Origin, place: Checkout) -> str:
+def without_top(text: str, origin: Origin, checkout: Checkout) -> str:
     """The `src` of `~/src/shop/` is not the project's. Of another clone, only the folder that
     the session was in is known, so no more is cut than is sure to be outside it."""
     folder = origin.cwd.replace("\\", "/") + "/"
     above, named, _ = folder.partition(f"/{origin.project}/")
-    if place.is_repository and folder.startswith(f"{place.top}/"):
-        start = f"{place.top}/"
+    if checkout.is_repository and folder.startswith(f"{checkout.top}/"):
+        start = f"{checkout.top}/"
     elif named:
         start = above + named
     elif found := _IN_HOME.match(folder):

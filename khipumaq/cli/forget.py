@@ -25,7 +25,7 @@ from khipumaq.cli.output import (
 from khipumaq.errors import KhipumaqError
 from khipumaq.forget.choosing import ListedSession
 from khipumaq.forget.forgetting import ForgetRequest, ForgetResult
-from khipumaq.forget.matching import Needle
+from khipumaq.forget.matching import TextMatcher
 from khipumaq.forget.redacting import RedactResult
 from khipumaq.text import counted, each_counted
 
@@ -65,7 +65,7 @@ def forget(
     text = matching
     if matching == "-":
         text = text_from_input("Text to forget", server["admin_password_file"])
-    needle = None if text is None else Needle(text, ignore_case)
+    matcher = None if text is None else TextMatcher(text, ignore_case)
 
     def confirm(answer: ForgetResult, is_common: bool) -> None:
         if yes and is_common:
@@ -86,7 +86,7 @@ def forget(
             )
 
     with with_progress() as working, administered_fleet(everywhere, server) as fleet:
-        request = ForgetRequest(session, project, needle, renew)
+        request = ForgetRequest(session, project, matcher, renew)
         answer = forgetting.forget(working, request, confirm, fleet)
     print_answer(answer, as_json, lambda answer: _render_forgotten(answer, is_listed=not yes))
 
@@ -106,7 +106,7 @@ def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **serve
     is_input_taken = text == "-" or is_standard_input(server["admin_password_file"])
     if text == "-":
         text = text_from_input("Text to redact", server["admin_password_file"])
-    needle = None if text is None else Needle(text, ignore_case=True, with_remains=True)
+    matcher = None if text is None else TextMatcher(text, ignore_case=True, with_remains=True)
 
     def confirm(answer: RedactResult, is_common: bool) -> None:
         if yes and is_common:
@@ -124,9 +124,9 @@ def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **serve
             raise KhipumaqError(f"Nothing was redacted.{advice * (agreed is None)}")
 
     with with_progress() as working, administered_fleet(everywhere, server) as fleet:
-        answer = forgetting.redact(working, needle, confirm, fleet)
+        answer = forgetting.redact(working, matcher, confirm, fleet)
     print_answer(
-        answer, as_json, lambda answer: _render_redacted(answer, needle is not None, not yes)
+        answer, as_json, lambda answer: _render_redacted(answer, matcher is not None, not yes)
     )
 
 
@@ -229,7 +229,7 @@ def _render_forgotten(answer: ForgetResult, is_listed: bool) -> Iterator[str]:
     if not is_listed:
         yield from _sessions_to_forget(answer)
     amount, fleet = _forget_amount(answer), answer.fleet
-    has_arrived = answer.everywhere or (fleet and not (fleet.failure or fleet.refused))
-    where = ", here and in the fleet store" if has_arrived else ""
+    is_registered = answer.everywhere or (fleet and not (fleet.failure or fleet.refused))
+    where = ", here and in the fleet store" if is_registered else ""
     yield f"Forgot {amount}{where}." if amount else "There is nothing to forget."
     yield from notices(answer.notices)

@@ -17,7 +17,7 @@ from khipumaq.errors import FleetError
 from khipumaq.ingest.job import Found, Job
 from khipumaq.notices import without
 from khipumaq.system.machine import this_machine
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted
 
 _MAX_PROBLEMS = 20
@@ -112,7 +112,7 @@ def codex(path: Path | None, everything: bool, root: Path | None, **options: Any
     if path and everything:
         raise click.UsageError("Give either PATH or --all.")
     if everything:
-        files = named.codex_rollouts(root, Places(dict(os.environ)))
+        files = named.codex_rollouts(root, Dirs(dict(os.environ)))
     else:
         fields = ("agent_transcript_path", "transcript_path")
         files = named.codex_rollout(path or named.from_hook(_hook_input(), *fields))
@@ -136,7 +136,7 @@ def _ingest(
     as_json: bool,
 ) -> None:
     with with_progress() as working:
-        machine = this_machine(working.places, host, machine_id)
+        machine = this_machine(working.dirs, host, machine_id)
         job = Job(working.settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
         result = ingesting.ingest(working, job, files, later=is_hook)
     _finish(result, dry_run, as_json)

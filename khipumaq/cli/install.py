@@ -11,7 +11,7 @@ from click import style
 from khipumaq.cli.context import context
 from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
 from khipumaq.clients.table import FOLDER_VARIABLES
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, printable
 
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def _finish(report: "WiringReport", as_json: bool, places: Places) -> None:
+def _finish(report: "WiringReport", as_json: bool, dirs: Dirs) -> None:
     if as_json:
         print_json(report)
     else:
-        print_lines(_render_report(report, places))
+        print_lines(_render_report(report, dirs))
     for line in _render_failures(report):
         click.echo(line, err=True)
     if report.failures:
@@ -58,21 +58,21 @@ def install(
 
     minutes = None if every is None else timer.read_interval(every)
     if only_print:
-        _print_entry(Places(dict(os.environ)), coordinate)
+        _print_entry(Dirs(dict(os.environ)), coordinate)
         return
     settings = context().settings
     report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
-    _finish(report, as_json, settings.places)
+    _finish(report, as_json, settings.dirs)
 
 
-def _print_entry(places: Places, coordinate: bool | None) -> None:
+def _print_entry(dirs: Dirs, coordinate: bool | None) -> None:
     from khipumaq.clients.wiring import setup
     from khipumaq.system import installed, program
 
-    coordinate = installed.load(places).coordinate if coordinate is None else coordinate
-    entry = setup.server_entry(program.this_program(places, FOLDER_VARIABLES, coordinate))
+    coordinate = installed.load(dirs).coordinate if coordinate is None else coordinate
+    entry = setup.server_entry(program.this_program(dirs, FOLDER_VARIABLES, coordinate))
     print_json({"mcpServers": {setup.SERVER_NAME: entry}}, indent=2)
-    if program.runs_from_cache() and not program.copy_is_current(places):
+    if program.runs_from_cache() and not program.copy_is_current(dirs):
         click.echo(
             "Run `khipumaq install` too: it makes the copy that this entry starts.", err=True
         )
@@ -85,8 +85,8 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
     """Take out the hooks, MCP entries and timer. The store stays."""
     from khipumaq.install.commands import uninstall
 
-    places = Places(dict(os.environ))
-    _finish(uninstall(places, dry_run), as_json, places)
+    dirs = Dirs(dict(os.environ))
+    _finish(uninstall(dirs, dry_run), as_json, dirs)
 
 
 @click.command()
@@ -118,7 +118,7 @@ def codex_hook(parsed: click.Context) -> None:
     parsed.invoke(hook, client="codex")
 
 
-def _render_report(done: "WiringReport", places: Places) -> Iterator[str]:
+def _render_report(done: "WiringReport", dirs: Dirs) -> Iterator[str]:
     for change in done.changes:
         for line in printable(change.diff).split("\n") if change.diff else ():
             yield style(line, fg=_DIFF_COLOURS.get(line[:1]))
@@ -130,14 +130,14 @@ def _render_report(done: "WiringReport", places: Places) -> Iterator[str]:
         yield f"{style(change.client.ljust(width), bold=True)}  {action}  {printable(change.file)}"
     if done.changes:
         yield ""
-    yield from _outcome(done, places)
+    yield from _outcome(done, dirs)
     for notice in done.notices:
         yield style(printable(notice.text), fg="yellow")
     if done.cron:
         yield printable(done.cron)
 
 
-def _outcome(done: "WiringReport", places: Places) -> Iterator[str]:
+def _outcome(done: "WiringReport", dirs: Dirs) -> Iterator[str]:
     if done.dry_run:
         yield "This was a dry run." if done.changed else "Nothing would change."
         return
@@ -147,7 +147,7 @@ def _outcome(done: "WiringReport", places: Places) -> Iterator[str]:
         wired = (f"{name} ({', '.join(parts)})" for name, parts in done.clients.items())
         yield f"Wired: {', '.join(wired)}."
     if any(change.backup for change in done.changes):
-        yield printable(f"Copies of the files from before are in {places.state / 'backups'}.")
+        yield printable(f"Copies of the files from before are in {dirs.state / 'backups'}.")
     if done.sweep:
         yield "A sweep has started in the background. `khipumaq doctor` shows how things stand."
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 if TYPE_CHECKING:
-    from khipumaq.clients.restoring.work import ClientWriter, Work
+    from khipumaq.clients.restoring.work import ClientWriter, RestoreJob
     from khipumaq.clients.source import Source
     from khipumaq.clients.wiring.setup import Target
 
@@ -19,7 +19,7 @@ class Resuming(Struct, frozen=True):
     # The client that goes on with it, and its command line up to the session's id.
     client: str
     command: str
-    writer: Callable[["Work"], "ClientWriter"]
+    writer: Callable[["RestoreJob"], "ClientWriter"]
 
 
 class Client(Struct, frozen=True):
@@ -41,4 +41,4 @@ class Client(Struct, frozen=True):
     # What it calls itself to an MCP server, if not by its name.
     mcp_name: str = ""
     # Given the metadata of an MCP call, the session that makes it. Empty unless that is certain.
-    asking_session: Callable[[Mapping[str, object], Places], str] = lambda meta, places: ""
+    asking_session: Callable[[Mapping[str, object], Dirs], str] = lambda meta, dirs: ""

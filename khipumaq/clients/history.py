@@ -13,18 +13,18 @@ from khipumaq.clients.fields import identifier, text
 from khipumaq.clients.parser import Parser
 from khipumaq.clients.source import (
     Bundle,
+    BundledSession,
     OnError,
-    Opened,
+    OpenedBundle,
     RawRecord,
     Source,
-    Strand,
-    Workplace,
+    StartingPlace,
     mark_of,
 )
 from khipumaq.clients.thread import Draft, Moment, day_twin
 from khipumaq.clients.trail import Folders
 from khipumaq.model import Json, derived_key
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 from khipumaq.times import read_time
@@ -99,8 +99,8 @@ class History(Bundle):
         self.client, self.family = main.client, f"{main.client}-history"
         self._main, self._field = main, field_name
 
-    def roots(self, places: Places) -> list[Path]:
-        return self._main.roots(places)
+    def roots(self, dirs: Dirs) -> list[Path]:
+        return self._main.roots(dirs)
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return self._main.windows_roots(windows)
@@ -115,7 +115,7 @@ class History(Bundle):
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
-    def strands(self, file: Opened) -> Iterator[Strand]:
+    def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:
         sessions: dict[str, list[tuple[int, Json]]] = {}
         for line, record in file.records():
             if not isinstance(record.get(self._field), str):
@@ -123,9 +123,9 @@ class History(Bundle):
             elif not _STEERING.fullmatch(record[self._field].strip()):
                 sessions.setdefault(_session_id(record), []).append((line, record))
         for session_id, lines in sessions.items():
-            place = Workplace(text(lines[0][1].get("project")))
+            place = StartingPlace(text(lines[0][1].get("project")))
             version = mark_of(*(record for _, record in lines))
-            yield Strand(session_id, version, place, partial(self._entries, lines))
+            yield BundledSession(session_id, version, place, partial(self._entries, lines))
 
     def _entries(self, lines: list[tuple[int, Json]]) -> Iterator[RawRecord]:
         repeats: Counter[int] = Counter()

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from khipumaq.clients.parser import Parser
 from khipumaq.model import Chain, Json
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 
 OnError = Callable[[Path, OSError], None]
 
 
-class Workplace(NamedTuple):
+class StartingPlace(NamedTuple):
     """Where a session ran, as its records tell."""
 
     cwd: str
@@ -49,7 +49,7 @@ class Source:
         """The client in whose folders the files are."""
         return self.client
 
-    def roots(self, places: Places) -> list[Path]:
+    def roots(self, dirs: Dirs) -> list[Path]:
         """The folders where the client keeps its data."""
         raise NotImplementedError
 
@@ -69,7 +69,7 @@ class Source:
         """Of the file, and of any others whose change means that it has changed."""
         return [path.stat()]
 
-    def workplace(self, path: Path, record: Json) -> Workplace | None:
+    def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         return None
 
     def known_folder(self, path: Path) -> str:
@@ -155,17 +155,17 @@ class RawRecord(NamedTuple):
     ts: str = ""
 
 
-class Strand(NamedTuple):
+class BundledSession(NamedTuple):
     """One session of a bundle, or one subagent."""
 
     id: str
     # Changes when the entries do, which are not asked for otherwise.
     version: int
-    place: Workplace
+    place: StartingPlace
     entries: Callable[[], Iterable[RawRecord]]
 
 
-class Opened(NamedTuple):
+class OpenedBundle(NamedTuple):
     """What ingest lends to a bundle for one reading."""
 
     path: Path
@@ -181,7 +181,7 @@ class Bundle(Source):
     # Bundles of one family hold the same sessions in different forms, and share their chains.
     family: str
 
-    def strands(self, file: Opened) -> Iterator[Strand]:
+    def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:
         """Raises BundleError or OSError."""
         raise NotImplementedError
 

@@ -10,7 +10,7 @@ from khipumaq.clients import claude, claude_desktop, codex, cursor, gemini, open
 from khipumaq.clients.client import Client
 from khipumaq.config import Settings, read_settings
 from khipumaq.model import Chain, Origin
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 if TYPE_CHECKING:
     from khipumaq.clients.parser import Parser
@@ -81,8 +81,8 @@ def mcp_client_name(given: object) -> str:
     return next((name for name, client in CLIENTS.items() if client.mcp_name == given), given)
 
 
-def asking_session(meta: Mapping[str, object], places: Places) -> str:
+def asking_session(meta: Mapping[str, object], dirs: Dirs) -> str:
     """Return the session of an MCP call, or "" if in doubt, since a wrong one would be hidden."""
     if isinstance(named := meta.get("sessionId") or meta.get("threadId"), str):
         return named
-    return next(filter(None, (each.asking_session(meta, places) for each in CLIENTS.values())), "")
+    return next(filter(None, (each.asking_session(meta, dirs) for each in CLIENTS.values())), "")

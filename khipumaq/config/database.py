@@ -12,7 +12,7 @@ from khipumaq import times
 from khipumaq.config import ini
 from khipumaq.errors import ConfigError
 from khipumaq.system.files import replace_private
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
 DEFAULT_PORT = 8529
@@ -63,8 +63,8 @@ def read_passwords(written: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, readings)))
 
 
-def read_database(section: Mapping[str, str], places: Places) -> Database:
-    path = places.config_file
+def read_database(section: Mapping[str, str], dirs: Dirs) -> Database:
+    path = dirs.config_file
     _refuse_slips(path, section)
     given = {key: ini.plain(section[key]) for key in _KEYS if key in section}
     passwords = read_passwords(section.get("user_password", ""))
@@ -87,7 +87,7 @@ def read_database(section: Mapping[str, str], places: Places) -> Database:
     silent_after = times.read_span(given.get("silent_after") or "7d")
     if not silent_after:
         raise _wrong(path, "silent_after", "a length of time such as 36h, 30d or 6w")
-    ca_file = path.parent / places.expand(given["ca_file"]) if given.get("ca_file") else None
+    ca_file = path.parent / dirs.expand(given["ca_file"]) if given.get("ca_file") else None
     tls = _uses_tls(path, given.get("tls", ""), implied=scheme == "https" or bool(ca_file))
     return Database(
         host, port, name, given["user_name"], passwords, tls, ca_file, silent_after, str(path)

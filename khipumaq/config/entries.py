@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from khipumaq.config import ini
 from khipumaq.model import Place
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
 _URL = regex(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
@@ -53,20 +53,20 @@ class Entry(NamedTuple):
         return self.key.removeprefix("managed_")
 
 
-def read_entries(key: str, value: str, places: Places) -> list[Entry]:
+def read_entries(key: str, value: str, dirs: Dirs) -> list[Entry]:
     """Read a list of projects. What can be read in two ways counts in both."""
     items = ini.items(value)
     if len(items) == 1 and items[0].is_quoted and len(inner := ini.items(items[0].text)) > 1:
-        return [_entry(key, places, item.text, items[0].text) for item in inner]
+        return [_entry(key, dirs, item.text, items[0].text) for item in inner]
     entries: list[Entry] = []
     for item in (part for each in items for part in _parts(each)):
         text = item.text if item.is_quoted else _REMARK.sub("", item.text)
-        words = [text] if item.is_quoted or item.is_set_apart else _words(text, places)
+        words = [text] if item.is_quoted or item.is_set_apart else _words(text, dirs)
         # What reads like a remark may be the next name of a list with dashes.
         after = () if item.is_quoted else _DASH.split(item.text)[1:]
-        whole = _entry(key, places, text) if len(words) > 1 else None
+        whole = _entry(key, dirs, text) if len(words) > 1 else None
         entries += (
-            _entry(key, places, w, text, item.text, *after)._replace(whole=whole) for w in words
+            _entry(key, dirs, w, text, item.text, *after)._replace(whole=whole) for w in words
         )
     return [entry for entry in entries if entry.patterns]
 
@@ -78,31 +78,31 @@ def _parts(item: ini.Item) -> list[ini.Item]:
     return [item, *(item._replace(text=piece) for piece in pieces if " " not in piece)]
 
 
-def _entry(key: str, places: Places, *readings: str) -> Entry:
-    patterns = (pattern for text in readings for pattern in _patterns(text, places))
+def _entry(key: str, dirs: Dirs, *readings: str) -> Entry:
+    patterns = (pattern for text in readings for pattern in _patterns(text, dirs))
     return Entry(key, readings[0], tuple(dict.fromkeys(filter(None, patterns))))
 
 
-def _words(text: str, places: Places) -> list[str]:
+def _words(text: str, dirs: Dirs) -> list[str]:
     """Split names that only spaces separate, but not a path that has a space in it."""
     words = [word for word in text.split() if word.lower() not in _JOINERS]
     if len(words) < 2:
         return [text]
     if not _ROOTED.match(text):
         return words
-    whole, first = (os.path.exists(_expanded(path, places)) for path in (text, words[0]))
+    whole, first = (os.path.exists(_expanded(path, dirs)) for path in (text, words[0]))
     if first and not whole:
         return words
     return re.split(rf"\s+(?={_ROOTED.pattern}|\S+@|\w+://)", text)
 
 
-def _expanded(text: str, places: Places) -> str:
+def _expanded(text: str, dirs: Dirs) -> str:
     path = _HOME_VARIABLE.sub("~", text.replace("\\", "/").removeprefix("file://"))
-    return str(places.expand(path)) if path.partition("/")[0] == "~" else path
+    return str(dirs.expand(path)) if path.partition("/")[0] == "~" else path
 
 
-def _patterns(text: str, places: Places) -> Iterator[str]:
-    path = _WINDOWS_PREFIX.sub("", _expanded(text, places))
+def _patterns(text: str, dirs: Dirs) -> Iterator[str]:
+    path = _WINDOWS_PREFIX.sub("", _expanded(text, dirs))
     if home := _OTHER_HOME.match(path):
         yield f"*/{home[1] or 'users/*'}{path[home.end() :]}".rstrip("/")
     elif path.startswith("/"):

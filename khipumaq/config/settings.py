@@ -12,7 +12,7 @@ from khipumaq.config.entries import Entry, read_entries
 from khipumaq.config.patterns import read_patterns
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
 LOCAL_ONLY = ("local_only", "managed_local_only")
@@ -132,7 +132,7 @@ def take_local_only(sections: Mapping[str, dict[str, str]]) -> list[tuple[str, s
 
 @dataclass(frozen=True)
 class Settings:
-    places: Places
+    dirs: Dirs
     person: str = DEFAULT_PERSON
     # Folders to sweep besides the usual ones, by client.
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
@@ -159,7 +159,7 @@ class Settings:
 
     def database(self) -> Database | None:
         """Raises ConfigError only now, so that a slip in this section stops no local work."""
-        return read_database(self.database_section, self.places) if self.database_section else None
+        return read_database(self.database_section, self.dirs) if self.database_section else None
 
     @property
     def database_passwords(self) -> tuple[str, ...]:
@@ -170,10 +170,10 @@ def read_settings(
     environ: Mapping[str, str], clients: Sequence[str], may_be_new: bool = False
 ) -> Settings:
     """Read the settings file, if there is one. Raises ConfigError if it cannot be used."""
-    places = Places(dict(environ))
-    path = places.config_file
+    dirs = Dirs(dict(environ))
+    path = dirs.config_file
     text = ini.read_text(path)
-    if text is None and places.variable("KHIPUMAQ_CONFIG") and not may_be_new:
+    if text is None and dirs.variable("KHIPUMAQ_CONFIG") and not may_be_new:
         raise ConfigError(
             f"KHIPUMAQ_CONFIG names {path}, which does not exist. Create it or unset that."
         )
@@ -182,20 +182,20 @@ def read_settings(
     lists = take_local_only(sections)
     own, sources, redaction = (sections.get(n, {}) for n in ("khipumaq", "sources", "redaction"))
     lists += ((key, sources.get(key, "")) for key in OTHER_LISTS)
-    entries = [entry for key, value in lists for entry in read_entries(key, value, places)]
+    entries = [entry for key, value in lists for entry in read_entries(key, value, dirs)]
     patterns, doubts = read_patterns(path, sections.get(PATTERNS, {}))
     redact = ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes"))
     if patterns and not redact:
         doubts.append(f"{path} has patterns, but redaction is off. Set `enabled = yes` for them.")
     backup = ini.plain(sections.get("backup", {}).get("folder", ""))
     return Settings(
-        places=places,
+        dirs=dirs,
         person=ini.plain(own.get("person", "")) or DEFAULT_PERSON,
         hints=ini.switch(path, "`hints` under [khipumaq]", own.get("hints", "yes")),
         semantic=ini.switch(path, "`semantic` under [khipumaq]", own.get("semantic", "no")),
         semantic_model=ini.plain(own.get("semantic_model", "")),
         roots={
-            client: tuple(path.parent / places.expand(root) for root in ini.listed(sources[key]))
+            client: tuple(path.parent / dirs.expand(root) for root in ini.listed(sources[key]))
             for client in clients
             if (key := client.replace("-", "_")) in sources
         },
@@ -207,7 +207,7 @@ def read_settings(
         redact=redact,
         patterns=patterns,
         doubts=tuple(Notice("settings", doubt) for doubt in doubts),
-        backup_folder=path.parent / places.expand(backup) if backup else None,
+        backup_folder=path.parent / dirs.expand(backup) if backup else None,
         database_section=sections.get("database", {}),
     )
 

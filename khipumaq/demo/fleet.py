@@ -16,7 +16,7 @@ from khipumaq.fleet.status import (
 from khipumaq.notices import Notice
 from khipumaq.search.filters import Project
 from khipumaq.store.local import Chore, Heartbeat, Token
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 _GIB = 2**30
 _DAY = 24 * 60
@@ -52,7 +52,7 @@ def fleet_state(now: datetime) -> tuple[FleetState, list[Notice]]:
     return state, silence_notices(machines, now) + chore_notices(chores, now)
 
 
-def renew_claims(places: Places, now: datetime) -> None:
+def renew_claims(dirs: Dirs, now: datetime) -> None:
     """Real claims, in the demo's own ledger."""
     codex = Holder("teammate", "codex", "studio", "studio", "c0de57")
     claude = Holder("you", "claude-code", "tower", "tower", "7a11ed")
@@ -78,7 +78,7 @@ def renew_claims(places: Places, now: datetime) -> None:
             "main",
         ),
     )
-    ledger = OwnLedger(places)
+    ledger = OwnLedger(dirs)
     with ledger.turn():
         ledger.change(lambda _: Ledger(claims))
 

@@ -24,7 +24,7 @@ from khipumaq.semantic import lock_file, model_name
 from khipumaq.store.sqlite.connection import is_known_damaged
 from khipumaq.system import spool
 from khipumaq.system.files import is_locked
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.spool import INGEST
 from khipumaq.text import counted
 
@@ -48,7 +48,7 @@ def _chmod(path: Path) -> str:
 
 def config(settings: Settings, find_mistakes: Callable[[], list[Notice]]) -> Check:
     """Raises ConfigError for a pattern that would stop every sweep."""
-    path = settings.places.config_file
+    path = settings.dirs.config_file
     Redactor(settings)
     if not path.exists():
         return ok("config", "None, so the defaults apply.")
@@ -67,7 +67,7 @@ def transcripts(settings: Settings) -> Check:
     # The Windows side has a check of its own.
     if problems := [problem for problem in found.problems if problem.file != "Windows"]:
         more = f" (and {len(problems) - 1} more)" if problems[1:] else ""
-        fix = f"Make the folder readable, or correct [sources] in {settings.places.config_file}."
+        fix = f"Make the folder readable, or correct [sources] in {settings.dirs.config_file}."
         # An agent may be reading this, and a folder is often named after its project.
         may_be_private = settings.database_section and settings.entries
         name = f"A folder that `{SWEEP}` names" if may_be_private else problems[0].file
@@ -76,31 +76,31 @@ def transcripts(settings: Settings) -> Check:
 
 
 def store(
-    places: Places, settings: Settings | None, minutes: int, describe: Callable[[], Description]
+    dirs: Dirs, settings: Settings | None, minutes: int, describe: Callable[[], Description]
 ) -> Iterator[Check]:
     """Without `settings`, which could not be read, the backup's place is not known."""
-    told_of_loss = backup.loss_notices(places)
+    told_of_loss = backup.loss_notices(dirs)
     held = None
     try:
         found = settings and backup.survey(settings, compare=True)
         # A bad pattern stops every answer, and the check of the settings names it.
         with suppress(ConfigError):
             held = describe()
-        file = _store_file(places, held, found.loss if found else as_text(told_of_loss))
+        file = _store_file(dirs, held, found.loss if found else as_text(told_of_loss))
         pending = pending_work(settings) if settings and file.status == "ok" else []
     except (KhipumaqError, OSError) as error:
         fix = SWEEP if isinstance(error, DamagedError) else _THEN_SWEEP
         file, held = failed("store", str(error), fix), None
     yield file
     if not held:
-        yield _hooks(None, places)
+        yield _hooks(None, dirs)
         return
     if found:
-        yield _backup(found, is_locked(places.sweep_lock))
+        yield _backup(found, is_locked(dirs.sweep_lock))
     yield from (warning("pending", work.detail, work.fix) for work in pending)
     yield from _fleet(held.fleet)
-    yield _last_sweep(held.last_sweep, minutes, places)
-    yield _hooks(held.last_sweep, places)
+    yield _last_sweep(held.last_sweep, minutes, dirs)
+    yield _hooks(held.last_sweep, dirs)
     if held.problems:
         detail = f"{problems_notice(held.problems)} Nothing else is affected."
         yield warning("problems", detail, None)
@@ -109,8 +109,8 @@ def store(
     yield from (warning("fleet", notice.text, None) for notice in without(held.notices, *_CHECKED))
 
 
-def _store_file(places: Places, held: Description | None, loss: str) -> Check:
-    path = places.store
+def _store_file(dirs: Dirs, held: Description | None, loss: str) -> Check:
+    path = dirs.store
     if loss:
         return failed("store", loss, SWEEP)
     if not path.exists():
@@ -120,7 +120,7 @@ def _store_file(places: Places, held: Description | None, loss: str) -> Check:
         return failed("store", f"{path} cannot be written.", fix)
     if not _is_private(path):
         return failed("store", f"{path} is open to other users.", _chmod(path))
-    if (damage := examine(places)) or is_known_damaged(path):
+    if (damage := examine(dirs)) or is_known_damaged(path):
         return failed("store", f"{path} is damaged. {damage.what if damage else ''}".strip(), SWEEP)
     if not held:
         return ok("store", f"{path}.")
@@ -173,10 +173,10 @@ def _fleet(fleet: FleetState | None) -> Iterator[Check]:
         yield ok("backlog", "Everything has been sent.")
 
 
-def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
+def _last_sweep(ended: str | None, minutes: int, dirs: Dirs) -> Check:
     name, now = "last sweep", times.now()
     if ended is None:
-        if is_locked(places.sweep_lock):
+        if is_locked(dirs.sweep_lock):
             return ok(name, "The first is running.")
         return warning(name, "None has finished yet.", SWEEP)
     if ended > times.stamp(now + timedelta(minutes=minutes)):
@@ -189,12 +189,12 @@ def _last_sweep(ended: str | None, minutes: int, places: Places) -> Check:
     return ok(name, detail)
 
 
-def _hooks(last_sweep: str | None, places: Places) -> Check:
+def _hooks(last_sweep: str | None, dirs: Dirs) -> Check:
     """A sweep reads whatever a hook missed, so only what came after the last one is amiss."""
     name, log = "hooks", spool.log_file()
-    if places.state.exists() and not os.access(places.state, os.W_OK):
-        fix = f"chmod -R u+w {shlex.quote(str(places.state))}"
-        return failed(name, f"They cannot queue a session: {places.state} cannot be written.", fix)
+    if dirs.state.exists() and not os.access(dirs.state, os.W_OK):
+        fix = f"chmod -R u+w {shlex.quote(str(dirs.state))}"
+        return failed(name, f"They cannot queue a session: {dirs.state} cannot be written.", fix)
     if recent := spool.since(last_sweep or ""):
         detail = f"{counted(len(recent), 'failure')} since the last sweep, in {log}. The last: "
         return warning(name, detail + recent[-1].partition(" ")[2], SWEEP)

@@ -12,7 +12,7 @@ from khipumaq.doctor import INSTALL, Check, failed, ok, warning
 from khipumaq.install.plan import TARGETS, find_setups, is_left_alone, plan
 from khipumaq.system import timer
 from khipumaq.system.installed import Installed, Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.program import Program, this_program
 from khipumaq.system.wsl import WindowsError, windows_side
 
@@ -21,16 +21,16 @@ _SAFE_RETENTION_DAYS = 14
 
 
 def checks(settings: Settings, record: Installed) -> Iterator[Check]:
-    places, windows = settings.places, None
-    here = this_program(places, FOLDER_VARIABLES)
+    dirs, windows = settings.dirs, None
+    here = this_program(dirs, FOLDER_VARIABLES)
     wired = Program(record.python, record.variables, record.coordinate) if record.python else None
-    yield _program(wired, here, places)
+    yield _program(wired, here, dirs)
     try:
-        if windows := windows_side(settings.places, settings.windows, ask_again=True, keep=False):
+        if windows := windows_side(settings.dirs, settings.windows, ask_again=True, keep=False):
             yield ok("windows", f"{windows.profile} is read, as the machine {windows.host}.")
     except WindowsError as error:
         yield failed("windows", str(error), INSTALL)
-    wanted = Wiring(places, wired or here, record.minutes, windows)
+    wanted = Wiring(dirs, wired or here, record.minutes, windows)
     setups = [s for s in find_setups(wanted, record) if not is_left_alone(s, wanted, record)]
     for setup in setups:
         if setup.client != timer.NAME:
@@ -38,11 +38,11 @@ def checks(settings: Settings, record: Installed) -> Iterator[Check]:
     yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted)
 
 
-def _program(wired: Program | None, here: Program, places: Places) -> Check:
+def _program(wired: Program | None, here: Program, dirs: Dirs) -> Check:
     name = "program"
     if wired is None:
         return failed(name, "khipumaq has not been wired into this account.", INSTALL)
-    version = wired.version(places.home)
+    version = wired.version(dirs.home)
     if version is None:
         return failed(name, f"The hooks run {wired.python}, which no longer starts it.", INSTALL)
     if version != __version__:
@@ -80,10 +80,10 @@ def _retention(setup: Setup) -> Iterator[Check]:
 
 
 def _timer(setups: list[Setup], wanted: Wiring) -> Check:
-    name, places = timer.NAME, wanted.places
-    if timer.unit_folder(places) is None:
+    name, dirs = timer.NAME, wanted.dirs
+    if timer.unit_folder(dirs) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)
-        if line in (present := timer.cron_lines(places)):
+        if line in (present := timer.cron_lines(dirs)):
             return ok(name, f"cron sweeps every {timer.interval(wanted.minutes)}.")
         has = "another line than this installation's" if present else "no sweep"
         detail = f"There is no user systemd, and the crontab has {has}."
@@ -93,9 +93,9 @@ def _timer(setups: list[Setup], wanted: Wiring) -> Check:
         if planned.failures or planned.changes:
             stale = f"Its units in {setup.folder} are missing or out of date."
             return failed(name, " ".join(planned.failures) or stale, INSTALL)
-    if not timer.is_on(places):
+    if not timer.is_on(dirs):
         return failed(name, f"{timer.TIMER} is not enabled and running.", INSTALL)
-    if timer.last_run_failed(places):
+    if timer.last_run_failed(dirs):
         detail = f"Its last sweep failed; `journalctl --user -u {timer.SERVICE}` says why."
         return failed(name, detail, f"systemctl --user start {timer.SERVICE}")
     return ok(name, f"systemd sweeps every {timer.interval(wanted.minutes)}.")

@@ -20,7 +20,7 @@ from khipumaq.config.database import (
     read_database,
     write_database,
 )
-from khipumaq.errors import AwayError, ConfigError, NotFoundError, SilentError, UsageError
+from khipumaq.errors import ConfigError, NotFoundError, SilentError, UnreachableError, UsageError
 from khipumaq.fleet.status import MachineView, machine_views
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
@@ -55,7 +55,7 @@ class Target:
     def resolve(self, settings: Settings) -> Database:
         """Without settings, the server that docker-compose.yml starts on this machine."""
         written = {key: value for key, value in settings.database_section.items() if value}
-        found = read_database(_COMPOSED | written, settings.places)
+        found = read_database(_COMPOSED | written, settings.dirs)
         if self.url:
             try:
                 scheme, host, port = read_address(self.url)
@@ -76,7 +76,7 @@ class Target:
 
 def stored_password(settings: Settings, folder: Path) -> str | None:
     """The root password where Docker Compose finds it: in the environment, or else in `.env`."""
-    if password := settings.places.environ.get(PASSWORD_VARIABLE):
+    if password := settings.dirs.environ.get(PASSWORD_VARIABLE):
         return password
     path = folder / ".env"
     lines = ini.LINE_END.split((ini.read_text(path) if path.is_file() else "") or "")
@@ -99,7 +99,7 @@ def open_system(admin: Database, on_wait: Callable[[], None]) -> Iterator[Connec
             try:
                 system.db.version()
                 break
-            except AwayError as error:
+            except UnreachableError as error:
                 limit = _REFUSAL_SECONDS if isinstance(error, NoConnectionError) else _START_SECONDS
                 if isinstance(error, SilentError) or time.monotonic() - began > limit:
                     raise
@@ -139,10 +139,10 @@ def init(
     if not settings:
         return _done(target, changed)
     if not (own := own_login(settings)):
-        host = re.sub(r"[^A-Za-z0-9]+", "-", this_machine(settings.places).host).strip("-")
+        host = re.sub(r"[^A-Za-z0-9]+", "-", this_machine(settings.dirs).host).strip("-")
         # Host names repeat, and a namesake's password must not be reset.
         user = f"{host[:40] or 'machine'}-{secrets.token_hex(3)}"
-        return add_user(system, target, user, None, settings.places.config_file)
+        return add_user(system, target, user, None, settings.dirs.config_file)
     if (own.address, own.name) != (target.address, target.name):
         return _done(target, changed)
     password = next((p for p in own.passwords if users.is_password(system, own.user, p)), None)

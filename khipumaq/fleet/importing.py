@@ -56,8 +56,8 @@ def import_old_store(
     """Read the database `source`, on the same server, into this machine's store."""
     with (
         connect(replace(database, name=source, set_in="the option --from"), ADMINISTRATION) as old,
-        locked(settings.places.sweep_lock, progress.waiting),
-        open_store(settings.places.store, create=True) as local,
+        locked(settings.dirs.sweep_lock, progress.waiting),
+        open_store(settings.dirs.store, create=True) as local,
     ):
         return _Importer(old, local, settings).run(progress)
 
@@ -96,9 +96,9 @@ class _Importer:
         start = list(islice(lines, _LINES_SEARCHED))
         client = _client(file.kind == "codex", file.source_file)
         path = Path(file.source_file.replace("\\", "/"))
-        places = (main_source(client).workplace(path, line.record) for line in start)
+        places = (main_source(client).starting_place(path, line.record) for line in start)
         cwd = next((place.cwd for place in places if place and place.cwd), "")
-        label = label or identify(cwd, "", self._settings.places.home).name
+        label = label or identify(cwd, "", self._settings.dirs.home).name
         origin = self._origin(client, file._asdict(), label, cwd)
         if not self._privacy.exclude.covers(origin):
             self._store(Chain(derived_key("0.1", *file), origin, _NO_TIME), chained(start, lines))

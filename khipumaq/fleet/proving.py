@@ -17,7 +17,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from khipumaq.config import Database
-from khipumaq.errors import AwayError, FleetError
+from khipumaq.errors import FleetError, UnreachableError
 from khipumaq.results import Result
 from khipumaq.store import contract
 from khipumaq.store.arango import (
@@ -80,47 +80,47 @@ class NotRunError(Exception):
     """A point that cannot be tried from here. The message says what it takes."""
 
 
-class Bench(NamedTuple):
+class ScratchDatabase(NamedTuple):
     system: Connection
     # Both of the database that is thrown away. The store is that of a machine's user.
     admin: Connection
     store: ArangoStore
 
 
-def _queries_are_accepted(bench: Bench) -> None:
+def _queries_are_accepted(scratch: ScratchDatabase) -> None:
     for query in every_query():
-        bench.admin.db.aql.explain(query.text, bind_vars=query.values)
+        scratch.admin.db.aql.explain(query.text, bind_vars=query.values)
 
 
-def _view_is_linked(bench: Bench) -> None:
-    expect(schema.is_linked(bench.admin), True)
+def _view_is_linked(scratch: ScratchDatabase) -> None:
+    expect(schema.is_linked(scratch.admin), True)
 
 
-def _terms_are_only_parted(bench: Bench) -> None:
+def _terms_are_only_parted(scratch: ScratchDatabase) -> None:
     terms = ["walrus", "¦", "Über", "数据", "42"]
-    expect(bench.admin.one(queries.tokens(" ".join(terms), schema.ANALYZER), list[str]), terms)
+    expect(scratch.admin.one(queries.tokens(" ".join(terms), schema.ANALYZER), list[str]), terms)
 
 
-def _machine_can_search(bench: Bench) -> None:
-    put(bench.store, batch(episode("k", "walrus")))
-    expect(matched(bench.store, Match(clauses("walrus"))), ["k"])
+def _machine_can_search(scratch: ScratchDatabase) -> None:
+    put(scratch.store, batch(episode("k", "walrus")))
+    expect(matched(scratch.store, Match(clauses("walrus"))), ["k"])
 
 
-def _machine_cannot_change_the_schema(bench: Bench) -> None:
-    db = bench.store.connection.db
+def _machine_cannot_change_the_schema(scratch: ScratchDatabase) -> None:
+    db = scratch.store.connection.db
     _expect_refusal(lambda: db.create_collection("intruder"), "created a collection")
     _expect_refusal(lambda: db.delete_collection(schema.VALUES), "dropped a collection")
     _expect_refusal(lambda: db.collection(schema.SCHEMA).insert({}), "wrote the schema's version")
 
 
-def _machine_can_only_read_orders(bench: Bench) -> None:
-    orders = bench.store.connection.db.collection(schema.ORDERS)
+def _machine_can_only_read_orders(scratch: ScratchDatabase) -> None:
+    orders = scratch.store.connection.db.collection(schema.ORDERS)
     _expect_refusal(lambda: orders.insert({}), "wrote an order to forget")
-    expect(bench.store.connection.rows(queries.records(schema.ORDERS), object), [])
+    expect(scratch.store.connection.rows(queries.records(schema.ORDERS), object), [])
 
 
-def _one_racer_wins(bench: Bench) -> None:
-    working = bench.store.connection
+def _one_racer_wins(scratch: ScratchDatabase) -> None:
+    working = scratch.store.connection
 
     def claim(old: str | None, name: str) -> bool:
         with connect(working.database, working.timeouts) as connection:
@@ -128,53 +128,53 @@ def _one_racer_wins(bench: Bench) -> None:
 
     with ThreadPoolExecutor(_RACERS) as pool:
         for heat in ("first", "second"):
-            olds = [bench.store.value("claim")] * _RACERS
+            olds = [scratch.store.value("claim")] * _RACERS
             expect(sum(pool.map(claim, olds, [f"{heat} {n}" for n in range(_RACERS)])), 1)
 
 
-def _bad_key_fails_alone(bench: Bench) -> None:
+def _bad_key_fails_alone(scratch: ScratchDatabase) -> None:
     documents = [{"_key": key} for key in ("first", "bad key/", "third")]
-    results = table.insert(bench.store.connection, schema.VALUES, documents)
+    results = table.insert(scratch.store.connection, schema.VALUES, documents)
     expect([bool(result.rev) for result in results], [True, False, True])
 
 
-def _logins_are_required(bench: Bench) -> None:
-    expect(bench.admin.transport.status_without_login(), 401)
-    empty = replace(bench.system.database, user="root", passwords=("",))
-    with connect(empty, bench.system.timeouts) as connection:
+def _logins_are_required(scratch: ScratchDatabase) -> None:
+    expect(scratch.admin.transport.status_without_login(), 401)
+    empty = replace(scratch.system.database, user="root", passwords=("",))
+    with connect(empty, scratch.system.timeouts) as connection:
         _expect_refusal(connection.db.collections, "let root in with an empty password")
 
 
-def _filters_leave_scores_alone(bench: Bench) -> None:
+def _filters_leave_scores_alone(scratch: ScratchDatabase) -> None:
     texts = ["walrus", "walrus and walrus", "a narwhal"]
-    put(bench.store, batch(*(episode(f"k{n}", t, ts=day(n)) for n, t in enumerate(texts, 1))))
+    put(scratch.store, batch(*(episode(f"k{n}", t, ts=day(n)) for n, t in enumerate(texts, 1))))
     match = Match(clauses("walrus"))
     filtered = Filter(since=day(1), until=day(9), host=HERE.host)
     scores = [
-        [round(hit.score, 4) for hit in bench.store.match(match, where, 9)]
+        [round(hit.score, 4) for hit in scratch.store.match(match, where, 9)]
         for where in (filtered, EVERYTHING)
     ]
     expect(scores[0], scores[1])
 
 
-def _full_count_is_the_total(bench: Bench) -> None:
-    put(bench.store, batch(*(episode(f"k{n}") for n in range(5))))
+def _full_count_is_the_total(scratch: ScratchDatabase) -> None:
+    put(scratch.store, batch(*(episode(f"k{n}") for n in range(5))))
     query = search.best(Match(clauses("done")), EVERYTHING, 2)
-    cursor = bench.admin.db.aql.execute(query.text, bind_vars=query.values, full_count=True)
+    cursor = scratch.admin.db.aql.execute(query.text, bind_vars=query.values, full_count=True)
     expect(cursor.statistics().get("fullCount"), 5)
 
 
-def _english_tokens_are_as_recorded(bench: Bench) -> None:
+def _english_tokens_are_as_recorded(scratch: ScratchDatabase) -> None:
     for text, tokens in _ENGLISH_TOKENS.items():
-        expect(bench.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
+        expect(scratch.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
 
 
-def _machine_can_read_the_view(bench: Bench) -> None:
-    expect(schema.is_linked(bench.store.connection), True)
+def _machine_can_read_the_view(scratch: ScratchDatabase) -> None:
+    expect(schema.is_linked(scratch.store.connection), True)
 
 
-def _disk_use_is_reported(bench: Bench) -> None:
-    expect(bench.store.disk() is not None, True)
+def _disk_use_is_reported(scratch: ScratchDatabase) -> None:
+    expect(scratch.store.disk() is not None, True)
 
 
 def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
@@ -188,7 +188,7 @@ def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
 
 
 # Storage, authentication and search.
-ESSENTIAL: dict[str, Callable[[Bench], None]] = {
+ESSENTIAL: dict[str, Callable[[ScratchDatabase], None]] = {
     "every query is accepted": _queries_are_accepted,
     "the view links every field": _view_is_linked,
     "the analyzer parts terms and changes none": _terms_are_only_parted,
@@ -200,7 +200,7 @@ ESSENTIAL: dict[str, Callable[[Bench], None]] = {
     "no login and an empty root password are refused": _logins_are_required,
 }
 # khipumaq works without these.
-GUESSES: dict[str, Callable[[Bench], None]] = {
+GUESSES: dict[str, Callable[[ScratchDatabase], None]] = {
     "filters leave scores unchanged": _filters_leave_scores_alone,
     "fullCount equals the counted total": _full_count_is_the_total,
     "text_en, which khipumaq 0.1 uses, splits as expected": _english_tokens_are_as_recorded,
@@ -209,26 +209,26 @@ GUESSES: dict[str, Callable[[Bench], None]] = {
 }
 
 
-def dump_and_restore(bench: Bench, container: str | None) -> None:
+def dump_and_restore(scratch: ScratchDatabase, container: str | None) -> None:
     needed = ["docker"] if container else ["arangodump", "arangorestore"]
     if not all(map(shutil.which, needed)):
         raise NotRunError(
             f"it takes {' and '.join(needed)} on the PATH"
             + ("" if container else ", or --container with the server's Docker container")
         )
-    put(bench.store, batch(episode("k", "red fox")), archived("chain", "s", "d1"))
-    original = bench.admin.database
+    put(scratch.store, batch(episode("k", "red fox")), archived("chain", "s", "d1"))
+    original = scratch.admin.database
     copy = replace(original, name=f"{original.name}_restored")
     try:
         with _folder(original, container) as folder:
             _run(original, container, "arangodump", "--output-directory", folder)
             creating = ("--create-database", "true")
             _run(copy, container, "arangorestore", "--input-directory", folder, *creating)
-        with connect(copy, bench.admin.timeouts) as connection:
+        with connect(copy, scratch.admin.timeouts) as connection:
             _expect_whole(ArangoStore(connection))
     finally:
-        if bench.system.db.has_database(copy.name):
-            bench.system.db.delete_database(copy.name)
+        if scratch.system.db.has_database(copy.name):
+            scratch.system.db.delete_database(copy.name)
 
 
 def _expect_whole(restored: ArangoStore) -> None:
@@ -292,19 +292,19 @@ class ServerChecked(Result):
 
 
 def check(system: Connection, layout: Layout, container: str | None) -> Iterator[Verdict]:
-    with _bench(system, layout) as bench:
+    with _scratch_database(system, layout) as scratch:
         for name, point in contract.POINTS.items():
-            yield _try(name, "fail", partial(point, bench.store), bench)
+            yield _try(name, "fail", partial(point, scratch.store), scratch)
         for name, essential in ESSENTIAL.items():
-            yield _try(name, "fail", partial(essential, bench), bench)
+            yield _try(name, "fail", partial(essential, scratch), scratch)
         for name, guess in GUESSES.items():
-            yield _try(name, "warn", partial(guess, bench), bench)
-        restoring = partial(dump_and_restore, bench, container)
-        yield _try("a dump, restored elsewhere, can be searched", "fail", restoring, bench)
+            yield _try(name, "warn", partial(guess, scratch), scratch)
+        restoring = partial(dump_and_restore, scratch, container)
+        yield _try("a dump, restored elsewhere, can be searched", "fail", restoring, scratch)
 
 
 @contextmanager
-def _bench(system: Connection, layout: Layout) -> Iterator[Bench]:
+def _scratch_database(system: Connection, layout: Layout) -> Iterator[ScratchDatabase]:
     name = f"khipumaq_check_{secrets.token_hex(4)}"
     admin = replace(system.database, name=name)
     agent: Database = replace(admin, user=name, passwords=(secrets.token_hex(20),))
@@ -316,17 +316,19 @@ def _bench(system: Connection, layout: Layout) -> Iterator[Bench]:
         ):
             schema.migrate(administering, layout)
             users.add_agent(system, name, agent.user, agent.passwords[0])
-            yield Bench(system, administering, ArangoStore(working))
+            yield ScratchDatabase(system, administering, ArangoStore(working))
     finally:
         users.remove_agent(system, name, agent.user)
         system.db.delete_database(name)
 
 
-def _try(name: str, if_unmet: Outcome, run: Callable[[], None], bench: Bench) -> Verdict:
+def _try(
+    name: str, if_unmet: Outcome, run: Callable[[], None], scratch: ScratchDatabase
+) -> Verdict:
     try:
-        ArangoStore(bench.admin).clear()
+        ArangoStore(scratch.admin).clear()
         run()
-    except AwayError:
+    except UnreachableError:
         raise
     except NotRunError as error:
         return Verdict(name, "skip", str(error))

@@ -7,7 +7,7 @@ from typing import Protocol
 from khipumaq.claims.ledger import Ledger
 from khipumaq.clients.table import has_parser, new_parser
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.forget.matching import Needle
+from khipumaq.forget.matching import TextMatcher
 from khipumaq.forget.purge import left_without_lines
 from khipumaq.ingest.replay import feed
 from khipumaq.model import Card, Chain, Origin, Session
@@ -88,11 +88,11 @@ class Choice:
     sessions: dict[str, str] = field(default_factory=dict)
     notes: list[Card] = field(default_factory=list)
     claim_ids: set[str] = field(default_factory=set)
-    needle: Needle | None = None
+    matcher: TextMatcher | None = None
 
     @property
     def holds(self) -> Callable[[str], bool] | None:
-        return self.needle.is_in if self.needle else None
+        return self.matcher.is_in if self.matcher else None
 
 
 class Chooser:
@@ -134,19 +134,21 @@ class Chooser:
         origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
         return Choice(self._with_copies(i for i, o in origins if o and exclude.names(o.start)))
 
-    def matching(self, needle: Needle, progress: Progress) -> Choice:
+    def matching(self, matcher: TextMatcher, progress: Progress) -> Choice:
         found = {
             episode.session_id
             for store in self._stores
             for episode in store.episodes()
-            if needle.is_in_episode(episode)
+            if matcher.is_in_episode(episode)
         }
-        found.update(i for i, (session, _) in self._sessions.items() if needle.is_in(session.title))
+        found.update(
+            i for i, (session, _) in self._sessions.items() if matcher.is_in(session.title)
+        )
         progress.start(len(self._chains))
         read: dict[str, int] = {}
         for store, chain in self._chains:
             is_new = chain.chunks > read.get(chain.id, 0) and found.isdisjoint(chain.session_ids)
-            if is_new and _holds(store, chain, needle):
+            if is_new and _holds(store, chain, matcher):
                 found.update(chain.session_ids[-1:])
             read[chain.id] = chain.chunks
             progress.advance(1)
@@ -154,16 +156,16 @@ class Chooser:
             note.id: note
             for store in self._stores
             for note in notes_of(store)
-            if needle.is_in_bytes(note.data)
+            if matcher.is_in_bytes(note.data)
         }
-        return Choice(self._with_copies(found), list(notes.values()), needle=needle)
+        return Choice(self._with_copies(found), list(notes.values()), matcher=matcher)
 
     def described(self, choice: Choice, rules: Viewer) -> Iterator[ListedSession]:
         """Of a session that the caller may not see, it leaves out the project and the title."""
         projects = Projects(self._origins)
 
         def shown(text: str) -> str:
-            return rules.redactor.text(choice.needle.hidden_in(text) if choice.needle else text)
+            return rules.redactor.text(choice.matcher.hidden_in(text) if choice.matcher else text)
 
         for session_id, fork_of in choice.sessions.items():
             session, episodes = self._sessions.get(session_id, (None, 0))
@@ -227,9 +229,9 @@ class Chooser:
         return row[0].ended if row else "", session_id
 
 
-def _holds(store: Store, chain: Chain, needle: Needle) -> bool:
+def _holds(store: Store, chain: Chain, matcher: TextMatcher) -> bool:
     chunks = archive.intact_chunks(store, chain)
-    return needle.is_in_origin(chain.origin) or any(map(needle.is_in_bytes, chunks))
+    return matcher.is_in_origin(chain.origin) or any(map(matcher.is_in_bytes, chunks))
 
 
 def _stand_ins(store: Store, chain: Chain) -> list[str]:
@@ -241,7 +243,7 @@ def _stand_ins(store: Store, chain: Chain) -> list[str]:
     return [episode.key for episode in parser.harvest(chain.origin, open_end=True).episodes]
 
 
-def claims_holding(needle: Needle, ledgers: Iterable[Ledger]) -> set[str]:
+def claims_holding(matcher: TextMatcher, ledgers: Iterable[Ledger]) -> set[str]:
     """Ended ones too, and by the reasons given for overriding them."""
     claims = (claim for ledger in ledgers for claim in ledger.claims + ledger.ended)
     return {
@@ -253,5 +255,5 @@ def claims_holding(needle: Needle, ledgers: Iterable[Ledger]) -> set[str]:
             *claim.names,
             *(o.reason for o in claim.overrides),
         )
-        if needle.is_in(words)
+        if matcher.is_in(words)
     }

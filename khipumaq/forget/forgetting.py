@@ -11,7 +11,7 @@ from khipumaq.config import Settings
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.forget import purge
 from khipumaq.forget.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
-from khipumaq.forget.matching import Needle
+from khipumaq.forget.matching import TextMatcher
 from khipumaq.model import Batch, Order, Tombstone
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
@@ -33,7 +33,7 @@ class ForgetRequest:
 
     session: str | None = None
     project: str | None = None
-    needle: Needle | None = None
+    matcher: TextMatcher | None = None
     # The sessions of orders that the fleet store has lost.
     renew: bool = False
 
@@ -73,7 +73,7 @@ def forget_sessions(
         everywhere=administered is not None,
     )
     if choice.sessions or choice.notes or choice.claim_ids:
-        confirm(answer, chooser.is_most(len(choice.sessions)) and request.needle is not None)
+        confirm(answer, chooser.is_most(len(choice.sessions)) and request.matcher is not None)
         if administered:
             answer.notices = _order(choice, local, administered, settings)
         else:
@@ -91,11 +91,11 @@ def _choose(
     rules: Viewer,
     progress: Progress,
 ) -> Choice:
-    if request.needle:
-        choice = chooser.matching(request.needle, progress)
-        ledgers = [OwnLedger(settings.places).read()]
+    if request.matcher:
+        choice = chooser.matching(request.matcher, progress)
+        ledgers = [OwnLedger(settings.dirs).read()]
         ledgers += [SharedLedger(administered).read()] if administered else []
-        choice.claim_ids = claims_holding(request.needle, ledgers)
+        choice.claim_ids = claims_holding(request.matcher, ledgers)
         return choice
     if request.project is not None:
         return chooser.project(request.project, rules)
@@ -114,9 +114,9 @@ def _choose(
 
 def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[Notice]:
     """A search would still find these."""
-    if not choice.needle or choice.needle.ignores_case:
+    if not choice.matcher or choice.matcher.ignores_case:
         return []
-    wider = chooser.matching(Needle(choice.needle.text, ignore_case=True), progress)
+    wider = chooser.matching(TextMatcher(choice.matcher.text, ignore_case=True), progress)
     more = {
         "more session": len(wider.sessions.keys() - choice.sessions),
         "more note": len(wider.notes) - len(choice.notes),
@@ -129,7 +129,7 @@ def _caveats(
     request: ForgetRequest, choice: Choice, settings: Settings, everywhere: bool
 ) -> list[Notice]:
     notices = []
-    if (needle := request.needle) and Redactor(settings).text(needle.text) != needle.text:
+    if (matcher := request.matcher) and Redactor(settings).text(matcher.text) != matcher.text:
         notices.append(
             Notice("forget", "That text is of a kind that is redacted before it is stored.")
         )
@@ -144,7 +144,7 @@ def _caveats(
             Notice(
                 "forget",
                 "The project's notes stay. To keep out its later sessions, add it to `exclude` in"
-                f" {settings.places.config_file}.",
+                f" {settings.dirs.config_file}.",
             )
         )
     if choice.sessions:
@@ -169,8 +169,8 @@ def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[N
     now = times.stamp(times.now())
     tombstones = [Tombstone(each, now, tuple(sorted(own))) for each, own in sources.items()]
     batch = Batch(tombstones=tombstones, cards=[note.emptied() for note in choice.notes])
-    purge.erase_claims(local, settings.places, choice.claim_ids)
-    notices = purge.erase(local, settings.places, batch, choice.holds)
+    purge.erase_claims(local, settings.dirs, choice.claim_ids)
+    notices = purge.erase(local, settings.dirs, batch, choice.holds)
     # The push that follows reports a failure.
     with suppress(ConfigError, FleetError):
         if database := settings.database():
@@ -216,7 +216,7 @@ def _order(
     orders += (Order(now, claim_id=each) for each in choice.claim_ids)
     # First, so that wherever this stops, the next sweep of any machine finishes it.
     fleet.give_orders(orders)
-    notices = apply_orders(local, settings.places, orders, choice.holds)
+    notices = apply_orders(local, settings.dirs, orders, choice.holds)
     withdraw_claims(local, fleet)
     for session_id in choice.sessions:
         fleet.put(Batch(tombstones=[Tombstone(session_id, now, ordered=True)]))

@@ -55,7 +55,7 @@ _WORD_END = r"(?=(?:s|es|ed|ing)?(?![a-zA-Z0-9]))"
 _DEPTH = 6
 
 
-class Needle:
+class TextMatcher:
     def __init__(self, text: str, ignore_case: bool = False, with_remains: bool = False) -> None:
         """`with_remains` also finds what is left of the text beside a mark."""
         self._with_remains = with_remains
@@ -272,7 +272,7 @@ def _lists(value: object) -> Iterator[list[str]]:
                 waiting += items
 
 
-def files_holding(needle: Needle, settings: Settings, progress: Progress) -> list[str]:
+def files_holding(matcher: TextMatcher, settings: Settings, progress: Progress) -> list[str]:
     """Among the transcripts, stored or not, and the files that lie with them."""
     files = dict(_files(settings))
     progress.start(len(files))
@@ -280,7 +280,7 @@ def files_holding(needle: Needle, settings: Settings, progress: Progress) -> lis
     for path, source in files.items():
         with suppress(OSError, UnreadableError), open_stream(path, source) as stream:
             blocks = (block.data for block in stream.blocks(lambda rest: True))
-            if any(needle.is_in(data.decode(errors="replace")) for data in blocks):
+            if any(matcher.is_in(data.decode(errors="replace")) for data in blocks):
                 found.append(encodable(str(path)))
         progress.advance(1)
     return sorted(found)
@@ -288,7 +288,7 @@ def files_holding(needle: Needle, settings: Settings, progress: Progress) -> lis
 
 def _files(settings: Settings) -> Iterator[tuple[Path, Source]]:
     for source in all_sources():
-        for root in (*source.roots(settings.places), *settings.roots.get(source.neighbour, ())):
+        for root in (*source.roots(settings.dirs), *settings.roots.get(source.neighbour, ())):
             for folder in (root / name for name in source.folders):
                 yield from ((path, source) for path in walk(folder, lambda *_: None, _DEPTH))
     for transcript in discover(settings).transcripts:

@@ -38,7 +38,7 @@ from khipumaq.store.arango import ArangoStore
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import all_counted, counted
 
 # The named value that lists the orders that this machine is done with.
@@ -78,7 +78,7 @@ def _send_notes(local: SqliteStore, fleet: ArangoStore, redaction: Redaction) ->
     """The push replaces a note, unless another machine has superseded it since."""
     from khipumaq.notes.notes import redacted_note
 
-    there = fleet.stamps(NOTE, EVERYTHING)
+    there = fleet.card_versions(NOTE, EVERYTHING)
     ids = [note.id for note in local.cards(NOTE, list(there)) if note.redacted]
     notes = ((note, redacted_note(note, redaction.redactor)) for note in fleet.cards(NOTE, ids))
     fleet.overwrite(Batch(cards=[stamped(new, redaction.ts) for old, new in notes if new != old]))
@@ -131,7 +131,7 @@ def pending_redactions(local: SqliteStore, orders: Iterable[Order]) -> list[Reda
 
 
 def apply_redactions(
-    local: SqliteStore, fleet: ArangoStore, places: Places, orders: Sequence[Order]
+    local: SqliteStore, fleet: ArangoStore, dirs: Dirs, orders: Sequence[Order]
 ) -> list[Notice]:
     """Redact what the administrator has redacted in the fleet's copy. Returns notices."""
     if not (new := pending_redactions(local, orders)):
@@ -143,8 +143,8 @@ def apply_redactions(
     done = {_name(each) for group in by_place.values() if job.compare(group) for each in group}
     if not done:
         return []
-    remember(places, job.texts)
-    redactor = Redactor(Settings(places), only_remembered=True)
+    remember(dirs, job.texts)
+    redactor = Redactor(Settings(dirs), only_remembered=True)
     redaction = Redaction(redactor, times.stamp(times.now()), job.as_ordered)
     found = rewriting.changes(local, local.chains() if job.texts else [], redactor)
     session_ids = job.session_ids | {change.session_id for change in found}
@@ -152,8 +152,8 @@ def apply_redactions(
     redact_local(local, session_ids, redaction, Progress())
     local.overwrite(Batch(cards=notes), ())
     # Those of other machines may quote the text. A push borrows them anew.
-    local.drop_borrowed()
-    notices = purge.erase_traces(local, places, redactor) if session_ids else []
+    local.drop_pulled()
+    notices = purge.erase_traces(local, dirs, redactor) if session_ids else []
     local.purge(purge.READER_SECONDS)
     value = msgspec.json.encode(sorted(_applied(local) | done)).decode()
     local.swap(_APPLIED, local.value(_APPLIED), value)
@@ -248,12 +248,12 @@ def _digest(note: Card) -> str:
     return hashlib.sha256(note.id.encode() + _text(note)).hexdigest()
 
 
-def receive_orders(local: SqliteStore, places: Places, fleet: ArangoStore) -> list[Notice]:
+def receive_orders(local: SqliteStore, dirs: Dirs, fleet: ArangoStore) -> list[Notice]:
     """Only orders remove this machine's records. Any machine could have written the rest."""
     orders = fleet.orders()
-    notices = apply_orders(local, places, orders)
-    notices += apply_redactions(local, fleet, places, orders)
-    notes = fleet.stamps(NOTE, EVERYTHING)
+    notices = apply_orders(local, dirs, orders)
+    notices += apply_redactions(local, fleet, dirs, orders)
+    notes = fleet.card_versions(NOTE, EVERYTHING)
     note_ids = {note_id for note_id, version in notes.items() if version >= FORGOTTEN_NOTE}
     local.note_forgotten_elsewhere(fleet.tombstoned(), note_ids)
     withdraw_claims(local, fleet)
@@ -262,7 +262,7 @@ def receive_orders(local: SqliteStore, places: Places, fleet: ArangoStore) -> li
 
 def apply_orders(
     local: SqliteStore,
-    places: Places,
+    dirs: Dirs,
     orders: Sequence[Order],
     holds: Callable[[str], bool] | None = None,
 ) -> list[Notice]:
@@ -282,13 +282,13 @@ def apply_orders(
             if not note.is_forgotten_note
         ],
     )
-    erase_claims(local, places, {order.claim_id for order in orders} - {""})
+    erase_claims(local, dirs, {order.claim_id for order in orders} - {""})
     if not (batch.tombstones or batch.cards):
         return []
     held = sum(local.session(each.session_id) is not None for each in batch.tombstones)
     counts = all_counted({"session": held, "note": len(batch.cards)})
     told = Notice("forget", f"On the administrator's order, this machine has forgotten {counts}.")
-    return [told] * bool(counts) + erase(local, places, batch, holds)
+    return [told] * bool(counts) + erase(local, dirs, batch, holds)
 
 
 def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:

@@ -27,14 +27,14 @@ _MASKED = "masked_sessions"
 _SECONDS = 10
 
 
-class Work(NamedTuple):
+class PendingWork(NamedTuple):
     detail: str
     fix: str
 
 
-def pending_work(settings: Settings) -> list[Work]:
+def pending_work(settings: Settings) -> list[PendingWork]:
     """It reads the archive, newest first and for a few seconds at most."""
-    with open_store(settings.places.store) as local, local.snapshot():
+    with open_store(settings.dirs.store) as local, local.snapshot():
         return [*_to_redact(local, Redactor(settings)), *_to_forget(local, settings)]
 
 
@@ -42,7 +42,7 @@ def note_done(local: SqliteStore, redactor: Redactor) -> None:
     local.swap(_CLEAN_UNDER, local.value(_CLEAN_UNDER), redactor.fingerprint)
 
 
-def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[Work]:
+def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[PendingWork]:
     if local.value(_CLEAN_UNDER) == redactor.fingerprint:
         return
     chains, deadline = local.chains(), time.monotonic() + _SECONDS
@@ -54,27 +54,27 @@ def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[Work]:
     in_notes = any(masked_note(note, redactor) != note for note in notes_of(local))
     if in_notes or any(rewriting.changes(local, in_time(), redactor)):
         detail = "The store holds text that today's rules redact. Answers and uploads mask it."
-        yield Work(detail, "khipumaq redact")
+        yield PendingWork(detail, "khipumaq redact")
     elif chains:
         detail = (
             "The store is too large to tell here whether today's rules would redact more of it."
         )
-        yield Work(detail, "khipumaq redact")
+        yield PendingWork(detail, "khipumaq redact")
 
 
-def _to_forget(local: SqliteStore, settings: Settings) -> Iterator[Work]:
+def _to_forget(local: SqliteStore, settings: Settings) -> Iterator[PendingWork]:
     names = Privacy(settings).exclude.names
     sessions = [session for session, _ in sessions_of(local).values()] if settings.exclude else []
     if begun := [each for each in sessions if names(each.origin.start)]:
         detail = f"`exclude` hides {counted(len(begun), 'session')} that the store still has."
-        yield Work(detail, "khipumaq redact")
+        yield PendingWork(detail, "khipumaq redact")
     for session in sessions:
         if session not in begun and any(names(visit.place) for visit in session.visits):
             episodes = local.get([m.key for m in local.members(session.session_id)]).values()
             kept = (each for each in episodes if each.user_message != LEFT_OUT)
             if any(names(place) for each in kept for place in each.origin.current):
                 detail = "`exclude` hides a stored turn, which goes only with its whole session."
-                yield Work(detail, f"khipumaq forget {shlex.quote(session.session_id)}")
+                yield PendingWork(detail, f"khipumaq forget {shlex.quote(session.session_id)}")
 
 
 def masked_sessions(local: SqliteStore) -> set[str]:

@@ -16,7 +16,7 @@ from khipumaq.notices import Notice
 from khipumaq.progress import Progress
 from khipumaq.store import archive
 from khipumaq.store.sqlite import SqliteStore, scratch_store
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 if TYPE_CHECKING:
     from khipumaq.redaction import Redactor
@@ -31,7 +31,7 @@ HELD_NOTICE = Notice(
 )
 
 
-def left_without_lines(chains: Iterable[Chain], doomed: set[str]) -> dict[str, str]:
+def left_without_lines(chains: Iterable[Chain], to_forget: set[str]) -> dict[str, str]:
     """The sessions whose transcript goes with a doomed one, since it has lines of both.
 
     Each with that other session. A file's own session is the last that it names.
@@ -40,15 +40,15 @@ def left_without_lines(chains: Iterable[Chain], doomed: set[str]) -> dict[str, s
     safe: set[str] = set()
     own: set[str] = set()
     for chain in chains:
-        if cause := next((each for each in chain.session_ids if each in doomed), None):
-            taken |= {each: cause for each in chain.session_ids if each not in doomed}
+        if cause := next((each for each in chain.session_ids if each in to_forget), None):
+            taken |= {each: cause for each in chain.session_ids if each not in to_forget}
             own.add(chain.session_ids[-1])
         else:
             safe.update(chain.session_ids)
     return {each: cause for each, cause in taken.items() if each in own or each not in safe}
 
 
-def disentangled(local: SqliteStore, batch: Batch) -> Batch:
+def with_affected_forks(local: SqliteStore, batch: Batch) -> Batch:
     """The batch, extended so that the sessions which stay are just what their own lines say."""
     tombstones = {each.session_id: structs.replace(each, spoiled=()) for each in batch.tombstones}
     chains = local.chains()
@@ -90,52 +90,52 @@ def _read_again(local: SqliteStore, chains: list[Chain], staying: set[str], batc
             batch.members = [member for each in staying for member in fresh.members(each)]
 
 
-def set_aside(places: Places) -> Path:
+def set_aside(dirs: Dirs) -> Path:
     """The folder for stores that were damaged."""
-    return places.store.with_name("set-aside")
+    return dirs.store.with_name("set-aside")
 
 
 def erase(
-    local: SqliteStore, places: Places, batch: Batch, holds: Callable[[str], bool] | None = None
+    local: SqliteStore, dirs: Dirs, batch: Batch, holds: Callable[[str], bool] | None = None
 ) -> list[Notice]:
     """Put the tombstones and emptied notes. Returns notices.
 
     Lines of the logs go that name a file or project that is gone, or that `holds` picks.
     """
-    before, batch = _names(local), disentangled(local, batch)
-    doomed = {tombstone.session_id for tombstone in batch.tombstones}
+    before, batch = _names(local), with_affected_forks(local, batch)
+    to_forget = {tombstone.session_id for tombstone in batch.tombstones}
     local.put(batch)
     notices = [] if local.purge(READER_SECONDS) else [HELD_NOTICE]
 
-    parts = {each for each in doomed if len(each) >= _TELLING_LENGTH}
+    parts = {each for each in to_forget if len(each) >= _TELLING_LENGTH}
     parts |= {json.dumps(name) for name in before - _names(local) if name}
 
     def is_unwanted(line: str) -> bool:
         return any(part in line for part in parts) or bool(holds and holds(line))
 
     is_empty = not (batch.tombstones or batch.cards or holds)
-    return notices if is_empty else notices + _erase_beside(places, is_unwanted)
+    return notices if is_empty else notices + _erase_beside(dirs, is_unwanted)
 
 
-def erase_traces(local: SqliteStore, places: Places, redactor: "Redactor") -> list[Notice]:
+def erase_traces(local: SqliteStore, dirs: Dirs, redactor: "Redactor") -> list[Notice]:
     """Take what the redactor finds out of all that is no session or note. Returns notices."""
     local.rename_problems(redactor.text)
-    return _erase_beside(places, lambda line: redactor.text(line) != line)
+    return _erase_beside(dirs, lambda line: redactor.text(line) != line)
 
 
-def _erase_beside(places: Places, is_unwanted: Callable[[str], bool]) -> list[Notice]:
+def _erase_beside(dirs: Dirs, is_unwanted: Callable[[str], bool]) -> list[Notice]:
     """Drop these lines of the logs, and whatever else beside the store may quote it."""
-    EventLog(places.event_log).drop(is_unwanted)
-    for path in (*places.state.glob("failures.log*"), places.state / "sentence"):
+    EventLog(dirs.event_log).drop(is_unwanted)
+    for path in (*dirs.state.glob("failures.log*"), dirs.state / "sentence"):
         drop_lines(path, is_unwanted)
-    shutil.rmtree(places.repository_cache, ignore_errors=True)
-    if not any(set_aside(places).glob("*/*")):
+    shutil.rmtree(dirs.repository_cache, ignore_errors=True)
+    if not any(set_aside(dirs).glob("*/*")):
         return []
-    shutil.rmtree(set_aside(places))
+    shutil.rmtree(set_aside(dirs))
     return [
         Notice(
             "forget",
-            f"The damaged stores in {set_aside(places)} were deleted, since they may have held the"
+            f"The damaged stores in {set_aside(dirs)} were deleted, since they may have held the"
             " same. All that could be read of them is in the store.",
         )
     ]
@@ -146,10 +146,10 @@ def _names(local: SqliteStore) -> set[str]:
     return {name for origin in origins for name in (origin.source_file, origin.project)}
 
 
-def erase_claims(local: SqliteStore, places: Places, claim_ids: set[str]) -> None:
+def erase_claims(local: SqliteStore, dirs: Dirs, claim_ids: set[str]) -> None:
     if claim_ids:
         from khipumaq.claims.ledger import OwnLedger
 
         local.note_forgotten_claims(claim_ids)
-        with (claims := OwnLedger(places)).turn():
+        with (claims := OwnLedger(dirs)).turn():
             claims.change(lambda ledger: ledger.dropping(claim_ids))

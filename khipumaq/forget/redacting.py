@@ -19,7 +19,7 @@ from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.forget import pending, purge
 from khipumaq.forget.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
 from khipumaq.forget.forgetting import forget_own, old_collections
-from khipumaq.forget.matching import Needle, places_of
+from khipumaq.forget.matching import TextMatcher, places_of
 from khipumaq.forget.replacing import Redaction, redact_local, stamped
 from khipumaq.ingest import rewriting
 from khipumaq.ingest.rewriting import Change, StructureError
@@ -37,7 +37,7 @@ from khipumaq.store.cards import notes_of
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.protocol import Store
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, one_line, without_escapes
 
 if TYPE_CHECKING:
@@ -65,15 +65,15 @@ class Preview:
         self._sessions: dict[str, _Places] = {}
 
     def add(self, change: Change) -> None:
-        places = self._sessions.setdefault(change.session_id, _Places(change.chain.origin))
-        places.count += not change.lines
+        dirs = self._sessions.setdefault(change.session_id, _Places(change.chain.origin))
+        dirs.count += not change.lines
         for line in change.lines:
             for text, marked in rewriting.changed_strings(*line):
-                places.count += max(1, len(MARK.findall(marked)) - len(MARK.findall(text)))
+                dirs.count += max(1, len(MARK.findall(marked)) - len(MARK.findall(text)))
                 for excerpt, replaced in self._excerpts(text, marked):
-                    if len(places.excerpts) >= _EXCERPTS:
+                    if len(dirs.excerpts) >= _EXCERPTS:
                         break
-                    places.excerpts.setdefault(excerpt, replaced)
+                    dirs.excerpts.setdefault(excerpt, replaced)
 
     def of(self, session_id: str, rules: Viewer) -> tuple[int, list[str], list[str]]:
         """Return a session's number of places, some excerpts, and the secrets they replace."""
@@ -123,11 +123,11 @@ class RedactResult(Answer):
 @contextmanager
 def _trial(settings: Settings) -> Iterator[Settings]:
     """Settings under which a text can be remembered without any lasting effect."""
-    folder = settings.places.state / "trial"
+    folder = settings.dirs.state / "trial"
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        places = Places({**settings.places.environ, "XDG_STATE_HOME": str(folder)})
-        yield replace(settings, places=places)
+        dirs = Dirs({**settings.dirs.environ, "XDG_STATE_HOME": str(folder)})
+        yield replace(settings, dirs=dirs)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -140,11 +140,11 @@ class RedactJob:
         settings: Settings,
         local: SqliteStore,
         fleet: "ArangoStore | None",
-        needle: Needle | None,
+        matcher: TextMatcher | None,
         progress: Progress,
     ) -> None:
         self._settings, self._local, self._fleet = settings, local, fleet
-        self._needle, self._progress = needle, progress
+        self._matcher, self._progress = matcher, progress
         self._stores: list[Store] = [local, fleet] if fleet else [local]
         self._chooser = Chooser(self._stores)
         # For each store: the chains to look at, and then the sessions and notes that change.
@@ -166,10 +166,10 @@ class RedactJob:
         with _trial(self._settings) as trial:
             self._plan(trial)
             answer = self._described(rules)
-            if self._needle or self._has_work:
+            if self._matcher or self._has_work:
                 confirm(answer, self._is_common)
                 answer.notices = self._carry_out()
-            if not self._needle:
+            if not self._matcher:
                 pending.note_done(self._local, self.redactor)
         for session in answer.sessions:
             session.replaced = UNSET
@@ -182,13 +182,13 @@ class RedactJob:
     @property
     def _is_common(self) -> bool:
         holding = {each for chains in self._chains for c in chains for each in c.session_ids[-1:]}
-        return bool(self._needle) and self._chooser.is_most(len(holding))
+        return bool(self._matcher) and self._chooser.is_most(len(holding))
 
     def _plan(self, trial: Settings) -> None:
         """Find out what would change, and change nothing."""
-        if self._needle:
-            self._find_spellings(self._needle)
-            remember(trial.places, self._texts)
+        if self._matcher:
+            self._find_spellings(self._matcher)
+            remember(trial.dirs, self._texts)
             self.redactor = Redactor(trial, only_remembered=True)
         else:
             self.redactor = Redactor(self._settings, learn=True)
@@ -207,7 +207,7 @@ class RedactJob:
 
     def _described(self, rules: Viewer) -> RedactResult:
         choice = Choice(dict.fromkeys(sorted(set().union(*self._session_ids)), ""))
-        choice.needle = self._needle
+        choice.matcher = self._matcher
         sessions = []
         for row in self._chooser.described(choice, rules):
             count, excerpts, replaced = self._preview.of(row.session_id, rules)
@@ -226,22 +226,22 @@ class RedactJob:
 
     def _carry_out(self) -> list[Notice]:
         """Returns notices."""
-        local, places = self._local, self._settings.places
+        local, dirs = self._local, self._settings.dirs
         # First: from here on every answer and upload is masked, wherever this is cut off.
-        remember(places, self._texts)
+        remember(dirs, self._texts)
         redaction = Redaction(self.redactor, times.stamp(times.now()))
         grown = [chain for chain in local.chains() if chain.chunks != self._sizes.get(chain.id)]
-        if self._needle:
+        if self._matcher:
             self._session_ids[0] |= {
                 c.session_id for c in rewriting.changes(local, grown, self.redactor)
             }
-        purge.erase_claims(local, places, self._claim_ids)
-        notices = purge.erase_traces(local, places, self.redactor)
+        purge.erase_claims(local, dirs, self._claim_ids)
+        notices = purge.erase_traces(local, dirs, self.redactor)
         if self._excluded.sessions:
             notices += forget_own(self._excluded, local, self._settings)
         redact_local(local, self._session_ids[0], redaction, self._progress)
         local.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in self._notes[0]]), ())
-        local.drop_borrowed()
+        local.drop_pulled()
         notices += [] if local.purge(purge.READER_SECONDS) else [purge.HELD_NOTICE]
         if self._fleet:
             notices += self._redact_fleet(self._fleet, redaction)
@@ -256,7 +256,7 @@ class RedactJob:
 
     def copies_elsewhere(self) -> list[Notice]:
         """Notices of what the fleet store still has of the text, from other machines."""
-        if not self._needle:
+        if not self._matcher:
             return []
         advice = "The administrator's `khipumaq redact --everywhere` covers them."
         with suppress(ConfigError, FleetError):
@@ -267,7 +267,7 @@ class RedactJob:
                         chain.origin.host
                         for chain in fleet.chains()
                         if copies.keys() & chain.session_ids and chain.id not in self._sizes
-                        if any(map(self._needle.is_in_bytes, archive.intact_chunks(fleet, chain)))
+                        if any(map(self._matcher.is_in_bytes, archive.intact_chunks(fleet, chain)))
                     }
                 if hosts:
                     named = ", ".join(sorted(hosts)[:_NAMED])
@@ -279,31 +279,31 @@ class RedactJob:
                     ]
         return [Notice("redacted", f"Other machines' sessions were not looked at. {advice}")]
 
-    def _find_spellings(self, needle: Needle) -> None:
+    def _find_spellings(self, matcher: TextMatcher) -> None:
         """Also narrows the chains to those that hold one."""
-        self._texts = needle.spellings(needle.text) | {needle.text}
+        self._texts = matcher.spellings(matcher.text) | {matcher.text}
         self._progress.start(sum(map(len, self._chains)))
         for number, store in enumerate(self._stores):
             self._chains[number] = [
-                c for c in self._chains[number] if self._look_in(store, c, needle)
+                c for c in self._chains[number] if self._look_in(store, c, matcher)
             ]
             for note in notes_of(store):
-                self._texts |= needle.spellings_in_lines(note.data)
-        self._holders = {e.session_id for e in self._local.episodes() if needle.is_in_episode(e)}
-        ledgers = [OwnLedger(self._settings.places).read()]
+                self._texts |= matcher.spellings_in_lines(note.data)
+        self._holders = {e.session_id for e in self._local.episodes() if matcher.is_in_episode(e)}
+        ledgers = [OwnLedger(self._settings.dirs).read()]
         ledgers += [SharedLedger(self._fleet).read()] if self._fleet else []
-        self._claim_ids = claims_holding(needle, ledgers)
+        self._claim_ids = claims_holding(matcher, ledgers)
 
-    def _look_in(self, store: Store, chain: Chain, needle: Needle) -> bool:
-        found = {each for place in places_of(chain.origin) for each in needle.spellings(place)}
+    def _look_in(self, store: Store, chain: Chain, matcher: TextMatcher) -> bool:
+        found = {each for place in places_of(chain.origin) for each in matcher.spellings(place)}
         for plain in archive.intact_chunks(store, chain):
-            found |= needle.spellings_in_lines(plain)
+            found |= matcher.spellings_in_lines(plain)
         self._texts |= found
         self._progress.advance(1)
         return bool(found)
 
     def _scan(self) -> None:
-        self._preview = Preview(Redactor(self._settings), self._needle is None)
+        self._preview = Preview(Redactor(self._settings), self._matcher is None)
         self._progress.start(sum(map(len, self._chains)))
         for store, chains, ids in zip(self._stores, self._chains, self._session_ids, strict=True):
             for change in rewriting.changes(store, chains, self.redactor, self._progress):
@@ -322,8 +322,8 @@ class RedactJob:
         except StructureError as error:
             cause, advice = (
                 ("The text is", "Give more of it, or remove the session with `khipumaq forget`.")
-                if self._needle
-                else ("A pattern matches", f"Narrow it in {self._settings.places.config_file}.")
+                if self._matcher
+                else ("A pattern matches", f"Narrow it in {self._settings.dirs.config_file}.")
             )
             raise KhipumaqError(
                 f"Nothing was redacted. {cause} a part of the format of session {error}, which"
@@ -346,7 +346,7 @@ class RedactJob:
 
     def _left_over(self) -> list[Notice]:
         """Where the text is something that cannot be replaced."""
-        if not (needle := self._needle):
+        if not (matcher := self._matcher):
             return []
         local = self._local
         left = {
@@ -354,12 +354,12 @@ class RedactJob:
             for chain in filter(None, (local.chain(each.id) for each in self._chains[0]))
             if chain.session_ids
             for plain in archive.intact_chunks(local, chain)
-            if needle.spellings_in_lines(plain, as_words=True)
+            if matcher.spellings_in_lines(plain, as_words=True)
         }
         for session_id in self._holders:
             episodes = local.get([member.key for member in local.members(session_id)]).values()
             left.update(
-                [session_id] * any(needle.is_in_episode(each, as_words=True) for each in episodes)
+                [session_id] * any(matcher.is_in_episode(each, as_words=True) for each in episodes)
             )
         notice = Notice(
             "redacted",

@@ -27,7 +27,7 @@ from khipumaq.store import archive
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import Filter, Store
 from khipumaq.store.sqlite import SqliteStore, scratch_store
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,11 @@ def redact_local(
         progress.advance(len(set(family.session_ids).intersection(session_ids)))
 
 
-def redact_remembered(local: SqliteStore, places: Places) -> bool:
+def redact_remembered(local: SqliteStore, dirs: Dirs) -> bool:
     """Take out again the texts that were given to `redact`. Returns whether any was there."""
     from khipumaq.notes.notes import redacted_note
 
-    redactor, now = Redactor(Settings(places), only_remembered=True), times.stamp(times.now())
+    redactor, now = Redactor(Settings(dirs), only_remembered=True), times.stamp(times.now())
     session_ids = {change.session_id for change in changes(local, local.chains(), redactor)}
     redact_local(local, session_ids, Redaction(redactor, now), Progress())
     notes = notes_of(local)

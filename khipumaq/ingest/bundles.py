@@ -11,7 +11,14 @@ from khipumaq.clients.fields import is_too_deep
 from khipumaq.clients.lines import UnreadableError, block_of, decode_line, is_whole, open_stream
 from khipumaq.clients.parser import DAMAGED_RECORD
 from khipumaq.clients.scrub import BLANK, TOO_DEEP, Line
-from khipumaq.clients.source import Bundle, BundleError, Opened, RawRecord, Strand, Workplace
+from khipumaq.clients.source import (
+    Bundle,
+    BundledSession,
+    BundleError,
+    OpenedBundle,
+    RawRecord,
+    StartingPlace,
+)
 from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_parser
 from khipumaq.ingest.files import CHUNK_BYTES
 from khipumaq.ingest.job import file_signature, is_unchanged
@@ -20,25 +27,27 @@ from khipumaq.ingest.reader import (
     NO_LINE,
     Excluded,
     FileReader,
+    bundled_chain_name,
     origin_at,
-    strand_name,
 )
 from khipumaq.model import Json, Origin, Problem, Session
 from khipumaq.store.local import FileSignature, Mark, Reading
 
 
-class StrandReader(FileReader):
+class BundleReader(FileReader):
     def readings(self) -> Iterator[Reading]:
         source = self._transcript.source
         assert isinstance(source, Bundle)
         self._source = source
         self._has_kept_out = False
-        opened = Opened(self._path, self._records, self._report, bool(self._transcript.windows))
+        opened = OpenedBundle(
+            self._path, self._records, self._report, bool(self._transcript.windows)
+        )
         try:
             # Taken first: if the file changes while it is read, the next sweep sees a difference.
             self._signature = file_signature(self._transcript)
-            for strand in source.strands(opened):
-                yield from self._strand(strand)
+            for bundled in source.sessions_in(opened):
+                yield from self._session(bundled)
         except (OSError, UnreadableError, BundleError) as error:
             yield self._unreadable(error)
             return
@@ -70,17 +79,17 @@ class StrandReader(FileReader):
         reading.first_line = first
         return reading
 
-    def _strand(self, strand: Strand) -> Iterator[Reading]:
-        path, signature = f"{self._path}#{strand.id}", FileSignature(strand.version, 0, 0, 0)
+    def _session(self, bundled: BundledSession) -> Iterator[Reading]:
+        path, signature = f"{self._path}#{bundled.id}", FileSignature(bundled.version, 0, 0, 0)
         seen = self._store.seen(path)
         if is_unchanged(signature, seen, self._job):
             self._has_kept_out |= bool(seen and seen.signature.excluded_by)
             return
-        name = strand_name(self._source.family, strand.id)
-        told = self._store.session(strand.id) if self._source.repeats_others else None
-        place = strand.place
+        name = bundled_chain_name(self._source.family, bundled.id)
+        told = self._store.session(bundled.id) if self._source.repeats_others else None
+        place = bundled.place
         if told and told.origin.cwd:
-            place = Workplace(told.origin.cwd, told.origin.repository)
+            place = StartingPlace(told.origin.cwd, told.origin.repository)
         origin = origin_at(place, self._transcript, self._job, self._scrubber.redactor)
         # Also for one that is excluded or forgotten, so that no mirror of it is read instead.
         yield self._note(name)
@@ -88,13 +97,13 @@ class StrandReader(FileReader):
             yield from self._note_exclusion(origin)
             has_kept_out = True
         else:
-            self._label = self._scrubber.redactor.text(f"{self._file}#{strand.id}")
-            has_kept_out = yield from self._read(strand, name, path, origin, told)
+            self._label = self._scrubber.redactor.text(f"{self._file}#{bundled.id}")
+            has_kept_out = yield from self._read(bundled, name, path, origin, told)
         self._has_kept_out |= has_kept_out
         yield self._note(path, self._seen(signature, has_kept_out))
 
     def _read(
-        self, strand: Strand, name: str, path: str, origin: Origin, told: Session | None
+        self, bundled: BundledSession, name: str, path: str, origin: Origin, told: Session | None
     ) -> Generator[Reading, None, bool]:
         """Returns whether its chain has left turns out."""
         problems: list[Problem] = []
@@ -111,7 +120,7 @@ class StrandReader(FileReader):
 
         def news() -> Iterator[Line | Reading | int]:
             """Yield each new entry's lines and then its mark, or else a note to be kept."""
-            for entry in strand.entries():
+            for entry in bundled.entries():
                 if entry.mark in met or (told_until and entry.ts <= told_until):
                     continue
                 lines = self._scrubbed(entry)

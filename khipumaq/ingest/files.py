@@ -9,7 +9,7 @@ from khipumaq.clients.lines import Stream, UnreadableError, is_whole, open_strea
 from khipumaq.clients.scrub import Line
 from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_parser
 from khipumaq.ingest.job import Transcript, describe_failure, file_signature
-from khipumaq.ingest.reader import Excluded, FileReader, find_origin, strand_name
+from khipumaq.ingest.reader import Excluded, FileReader, bundled_chain_name, find_origin
 from khipumaq.model import Json, Origin, Problem, derived_key
 from khipumaq.store.local import FileSignature, Mark, Position, Reading, SeenFile
 from khipumaq.text import encodable
@@ -18,7 +18,7 @@ CHUNK_BYTES = 2 * 2**20
 _MARKS_KEPT = 32
 
 
-class Follower(FileReader):
+class FileFollower(FileReader):
     def readings(self) -> Iterator[Reading]:
         self._source = self._transcript.source
         try:
@@ -57,7 +57,9 @@ class Follower(FileReader):
             return False
         session = self._store.session(self._path.stem)
         is_stored = session is not None and not session.partial
-        return is_stored or self._store.seen(strand_name(family, self._path.stem)) is not None
+        return (
+            is_stored or self._store.seen(bundled_chain_name(family, self._path.stem)) is not None
+        )
 
     def _resume(self, stream: Stream, signature: FileSignature, origin: Origin) -> bool:
         """Go on with the file's chain or begin one. False for an old copy, with nothing new."""

@@ -13,7 +13,7 @@ from khipumaq.clients.lines import peek_records
 from khipumaq.clients.table import main_source, source_for
 from khipumaq.errors import UsageError
 from khipumaq.ingest.job import Found
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import decode_unicode
 
 
@@ -49,12 +49,12 @@ def codex_rollout(path: Path) -> Found:
     return found
 
 
-def codex_rollouts(root: Path | None, places: Places) -> Found:
+def codex_rollouts(root: Path | None, dirs: Dirs) -> Found:
     found, source = Found(), main_source("codex")
     if root:
         found.add("codex", rollouts(root.absolute(), found.on_error))
     else:
-        for home in source.roots(places):
+        for home in source.roots(dirs):
             found.add("codex", source.find(home, found.on_error))
     return found
 

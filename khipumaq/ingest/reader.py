@@ -12,12 +12,12 @@ from khipumaq.clients.lines import Stream, peek_records
 from khipumaq.clients.parser import Parser
 from khipumaq.clients.projects import identify
 from khipumaq.clients.scrub import BLANK, Scrubber
-from khipumaq.clients.source import Source, Workplace
+from khipumaq.clients.source import Source, StartingPlace
 from khipumaq.clients.trail import LIFTED_RECORD, MAX_PATH, Gap
 from khipumaq.config.entries import Entry, matches, names_of
 from khipumaq.ingest.chains import ChainWriter, StoredKeys
 from khipumaq.ingest.job import Job, Transcript, describe_failure, exclusions_id
-from khipumaq.ingest.turns import Judge, Turns, own_line
+from khipumaq.ingest.turns import FolderRules, Turns, own_line
 from khipumaq.model import Origin, Place, Problem, derived_key
 from khipumaq.privacy import Selection, match_note
 from khipumaq.redaction import Redactor
@@ -46,23 +46,23 @@ def find_origin(transcript: Transcript, job: Job, redactor: Redactor) -> Origin 
     """Find the origin of a file that holds one session."""
     source = transcript.source
     known = source.known_folder(transcript.path)
-    place = Workplace(known) if known else _workplace(transcript.path, source)
+    place = StartingPlace(known) if known else _starting_place(transcript.path, source)
     if place.parent_file:
-        parents = _workplace(place.parent_file, source)
+        parents = _starting_place(place.parent_file, source)
         place = parents if parents.cwd else place
     return origin_at(place, transcript, job, redactor)
 
 
 def origin_at(
-    workplace: Workplace, transcript: Transcript, job: Job, redactor: Redactor
+    starting_place: StartingPlace, transcript: Transcript, job: Job, redactor: Redactor
 ) -> Origin | Excluded:
     """Return the origin of a session that began there."""
     source, settings = transcript.source, job.settings
-    found = place = _identified(workplace, transcript, job)
+    found = place = _identified(starting_place, transcript, job)
     if label := job.label or source.project:
         place = Place(found.cwd, label, "", found.checkout)
     if settings.exclude:
-        names = names_of(found, settings.places.home) | names_of(place, settings.places.home)
+        names = names_of(found, settings.dirs.home) | names_of(place, settings.dirs.home)
         readings = (each for entry in settings.entries for each in (entry, entry.whole) if each)
         entries = [e for e in readings if e.setting == "exclude" and matches(names, e.patterns)]
         if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
@@ -84,16 +84,16 @@ def origin_at(
 
 def place_at(folder: str, transcript: Transcript, job: Job, redactor: Redactor) -> Place:
     """Describe a folder that one of the transcript's redacted records names."""
-    place = cleaned(_identified(Workplace(folder), transcript, job), redactor)
+    place = cleaned(_identified(StartingPlace(folder), transcript, job), redactor)
     return structs.replace(place, cwd=folder)
 
 
-def _identified(workplace: Workplace, transcript: Transcript, job: Job) -> Place:
-    cwd = folder = workplace.cwd[:MAX_PATH]
-    home = job.settings.places.home
+def _identified(starting_place: StartingPlace, transcript: Transcript, job: Job) -> Place:
+    cwd = folder = starting_place.cwd[:MAX_PATH]
+    home = job.settings.dirs.home
     if windows := transcript.windows:
         home, folder = windows.profile, windows.reach(cwd)
-    name, repository, root = identify(folder, workplace.remote[:MAX_PATH], home)
+    name, repository, root = identify(folder, starting_place.remote[:MAX_PATH], home)
     return Place(cwd, name, repository, "" if Path(cwd).is_relative_to(root) else root)
 
 
@@ -103,19 +103,19 @@ def cleaned(place: Place, redactor: Redactor) -> Place:
     return Place(cwd, one_line(name, _MAX_NAME), *rest)
 
 
-def _workplace(path: Path, source: Source) -> Workplace:
+def _starting_place(path: Path, source: Source) -> StartingPlace:
     remote = ""
     for record in islice(peek_records(path, source), _RECORDS_SEARCHED):
-        if place := source.workplace(path, record):
+        if place := source.starting_place(path, record):
             remote = remote or place.remote
             if place.cwd:
                 return place._replace(remote=remote)
-    return Workplace("", remote)
+    return StartingPlace("", remote)
 
 
-def strand_name(family: str, strand_id: str) -> str:
+def bundled_chain_name(family: str, session_id: str) -> str:
     """What the chain of a bundle's session is filed under."""
-    return derived_key("strand", family, strand_id)
+    return derived_key("strand", family, session_id)
 
 
 class FileReader:
@@ -161,8 +161,8 @@ class FileReader:
 
         private = Selection((*settings.exclude, *settings.local_only), settings)
         is_private = private.names if settings.exclude or settings.local_only else None
-        judge = Judge(locate, places_of_original, self._exclusions.names, is_private)
-        return Turns(chain, judge, self.left_out_turns)
+        rules = FolderRules(locate, places_of_original, self._exclusions.names, is_private)
+        return Turns(chain, rules, self.left_out_turns)
 
     def _lifted(self, parser: Parser) -> list[Gap]:
         """List the turns that a chain left out and that are no longer excluded."""

@@ -18,7 +18,7 @@ from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.system.files import locked
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
 _EPISODES_PER_WRITE = 2000
@@ -30,9 +30,9 @@ _FOLDER = regex(
 )
 
 
-def rebuild_episodes(places: Places, progress: Progress) -> tuple[int, int]:
+def rebuild_episodes(dirs: Dirs, progress: Progress) -> tuple[int, int]:
     """Rebuild from the archive, all or nothing, and count the files and the episodes."""
-    with locked(places.sweep_lock, progress.waiting), open_store(places.store) as store:
+    with locked(dirs.sweep_lock, progress.waiting), open_store(dirs.store) as store:
         derive_anew(store, progress)
         return len(store.chains()), sum(row.episodes for row in store.tally())
 

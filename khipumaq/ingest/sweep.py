@@ -19,12 +19,12 @@ from khipumaq.text import counted, encodable
 def discover(settings: Settings) -> Found:
     found, swept = Found(), set()
     # A timer's sweep lacks the variables that moved a client's folder when it was wired.
-    setups = installed.load(settings.places).setups
+    setups = installed.load(settings.dirs).setups
     for source in all_sources():
         client = source.neighbour
         added = settings.roots.get(client, ())
         wired = [setup.folder for setup in setups if setup.client == client]
-        for root in dict.fromkeys([*source.roots(settings.places), *wired, *added]):
+        for root in dict.fromkeys([*source.roots(settings.dirs), *wired, *added]):
             paths = list(source.find(root, found.on_error))
             found.add(source.client, paths)
             swept.add(root)
@@ -32,7 +32,7 @@ def discover(settings: Settings) -> Found:
             if is_doubtful and not any(os.path.exists(root / name) for name in source.folders):
                 reason = (
                     f"this root has no `{source.folders[0]}`; correct or remove it in"
-                    f" {settings.places.config_file}"
+                    f" {settings.dirs.config_file}"
                 )
                 found.problems.append(Problem(encodable(str(root)), 0, reason))
     _add_windows_side(settings, found, swept)
@@ -41,7 +41,7 @@ def discover(settings: Settings) -> Found:
 
 def _add_windows_side(settings: Settings, found: Found, swept: set[Path]) -> None:
     try:
-        windows = windows_side(settings.places, settings.windows)
+        windows = windows_side(settings.dirs, settings.windows)
     except WindowsError as error:
         found.problems.append(Problem("Windows", 0, str(error)))
         return
@@ -59,7 +59,7 @@ def read_changed(job: Job, found: Found, progress: Progress) -> Report:
         # A bad pattern is refused now, not on the day that a file changes.
         Redactor(job.settings)
     transcripts = list(dict.fromkeys(found.transcripts))
-    with open_store(job.settings.places.store, create=not job.dry_run) as store:
+    with open_store(job.settings.dirs.store, create=not job.dry_run) as store:
         if not job.dry_run and not store.value(FOLDERS_NOTED):
             from khipumaq.ingest.replay import note_folders
 

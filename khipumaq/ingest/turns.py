@@ -32,7 +32,7 @@ Checkpoint = TypeVar("Checkpoint")
 Turn = tuple[list[Line | Checkpoint], bool]
 
 
-class Judge(NamedTuple):
+class FolderRules(NamedTuple):
     """What the disk, the store and the settings say about a turn's folders."""
 
     locate: Callable[[str], Place]
@@ -58,9 +58,9 @@ def _just_before(ts: str) -> str:
 class Turns:
     """One reading of one chain. It may begin and end in the middle of a turn."""
 
-    def __init__(self, chain: ChainWriter, judge: Judge, left_out: set[str]) -> None:
+    def __init__(self, chain: ChainWriter, rules: FolderRules, left_out: set[str]) -> None:
         """`left_out` gains the key of each mark that is made."""
-        self._chain, self._parser, self._judge = chain, chain.parser, judge
+        self._chain, self._parser, self._rules = chain, chain.parser, rules
         self._left_out = left_out
         self._parser.start_in(chain.position.chain.origin.cwd)
         # What the prompts that were left out are called in the client's prompt history.
@@ -86,7 +86,7 @@ class Turns:
                 for earlier, line in queued:
                     earlier[:] = [item for item in earlier if item is not line]
                 turn[:0], queued = [line for _, line in queued], []
-            for item in turn if self._judge.is_private else ():
+            for item in turn if self._rules.is_private else ():
                 if isinstance(item, Line) and (change := self._parser.queue_change(item.record)):
                     queued = [*queued, (turn, item)] if change > 0 else queued[-change:]
             held.append((turn, is_new))
@@ -98,8 +98,8 @@ class Turns:
     def _is_private(self, items: list[Line | Checkpoint]) -> bool:
         records = [item.record for item in items if isinstance(item, Line)]
         folders, _ = self._folders(records, is_new=True)
-        places = (*map(self._judge.locate, folders), *self._places_of_originals(records))
-        return bool(self._judge.is_private and any(map(self._judge.is_private, places)))
+        places = (*map(self._rules.locate, folders), *self._places_of_originals(records))
+        return bool(self._rules.is_private and any(map(self._rules.is_private, places)))
 
     def _split(
         self, items: Iterable[Line | Checkpoint], may_wait: bool
@@ -140,7 +140,7 @@ class Turns:
         if any(parser.folders(item.record).cwd for item in items if isinstance(item, Line)):
             return False
         here = (place for place in parser.trail.here if place.cwd == parser.trail.cwd)
-        return any(map(self._judge.is_excluded, here))
+        return any(map(self._rules.is_excluded, here))
 
     def _turn(self, items: list[Line | Checkpoint], is_new: bool) -> Iterator[Checkpoint]:
         records = [item.record for item in items if isinstance(item, Line)]
@@ -153,7 +153,7 @@ class Turns:
             # Just before it, to take in a prompt that is already stored.
             since = trail.turn_began if is_new else _just_before(trail.turn_began)
             self._announce(folders, self._places_of_originals(records), since)
-            if excluded := tuple(filter(self._judge.is_excluded, trail.here)):
+            if excluded := tuple(filter(self._rules.is_excluded, trail.here)):
                 self._leave_out(records, excluded, cwd, is_new)
         for item in items:
             if not isinstance(item, Line):
@@ -176,8 +176,8 @@ class Turns:
 
     def _places_of_originals(self, records: list[Json]) -> list[Place]:
         """A fork of Claude Code's names its own folder in every record that it copies."""
-        ids = filter(None, map(self._parser.lasting_id, records)) if self._judge.is_private else ()
-        return list(dict.fromkeys(p for each in ids for p in self._judge.places_of_original(each)))
+        ids = filter(None, map(self._parser.lasting_id, records)) if self._rules.is_private else ()
+        return list(dict.fromkeys(p for each in ids for p in self._rules.places_of_original(each)))
 
     def _announce(self, folders: set[str], copied: list[Place], since: str) -> None:
         trail, start = self._parser.trail, self._chain.position.chain.origin.start
@@ -187,7 +187,7 @@ class Turns:
         folders = folders or ({start.cwd} if self._parser.stays_put else folders)
         if not folders or folders == ({place.cwd for place in trail.here} or {start.cwd}):
             return
-        places = tuple(located.get(f) or self._judge.locate(f) for f in sorted(folders))
+        places = tuple(located.get(f) or self._rules.locate(f) for f in sorted(folders))
         known = [start, *(visit.place for visit in trail.visits)]
         if any(new_places(known, places)):
             # The turns before this one can then be shared without it.

@@ -14,9 +14,9 @@ from multiprocessing.sharedctypes import Synchronized
 from khipumaq.clients.scrub import Scrubber
 from khipumaq.clients.source import Bundle
 from khipumaq.events import EventLog
-from khipumaq.ingest.bundles import StrandReader
+from khipumaq.ingest.bundles import BundleReader
 from khipumaq.ingest.chains import StoredKeys
-from khipumaq.ingest.files import Follower, chain_name
+from khipumaq.ingest.files import FileFollower, chain_name
 from khipumaq.ingest.job import Job, Report, Transcript
 from khipumaq.model import Origin, Problem
 from khipumaq.redaction import Redactor
@@ -42,7 +42,7 @@ class Worker:
         self._job, self._store, self._on_progress = job, store, on_progress
         self._scrubber = Scrubber(Redactor(job.settings, learn=not job.dry_run))
         self._keys = StoredKeys(store, self._scrubber.redactor, self._commit)
-        self._events = EventLog(job.settings.places.event_log)
+        self._events = EventLog(job.settings.dirs.event_log)
         self._pending: list[Reading] = []
         self._pending_bytes = 0
         self._would_add: set[str] = set()
@@ -81,7 +81,7 @@ class Worker:
             if is_namesake or transcript.is_late or any(r.batch.left_out for r in self._pending):
                 self._commit()
             names.add(name)
-            kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
+            kind = BundleReader if isinstance(transcript.source, Bundle) else FileFollower
             reader = kind(
                 transcript, self._job, self._store, self._scrubber, self._keys, self._on_progress
             )
@@ -150,7 +150,7 @@ def ingest_in_parallel(
     global _bytes_read
     _bytes_read = get_context("fork").Value("q", 0)
     report, shown = Report(), 0
-    with forked(processes) as pool, open_store(job.settings.places.store) as store:
+    with forked(processes) as pool, open_store(job.settings.dirs.store) as store:
         running = {pool.submit(_ingest, job, task) for task in tasks}
         while running:
             done, running = wait(running, _PROGRESS_SECONDS)
@@ -171,7 +171,7 @@ def _count(size: int) -> None:
 
 def _ingest(job: Job, transcripts: Sequence[Transcript]) -> Report:
     global _worker
-    path = job.settings.places.store
+    path = job.settings.dirs.store
     if _worker is None:
         _worker = Worker(job, _open_store.enter_context(open_store(path, create=True)), _count)
     with explained(path):
@@ -190,7 +190,7 @@ def read(
     else:
         here[:0] = (transcript for task in tasks for transcript in task)
     if here:
-        with open_store(job.settings.places.store, create=not job.dry_run) as store:
+        with open_store(job.settings.dirs.store, create=not job.dry_run) as store:
             report.add(Worker(job, store, on_progress).ingest(here))
     return report
 

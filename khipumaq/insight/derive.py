@@ -33,7 +33,7 @@ from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Readable
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.terms import ASCII_BREAKS, WORD, Analyzer
 from khipumaq.system.files import locked
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.processes import forked, usable_cores
 from khipumaq.text import regex
 
@@ -104,22 +104,22 @@ def _words(texts: list[str], characters: int, analyzer: Analyzer) -> Counter[str
     return Counter(words)
 
 
-def derive(places: Places, anew: bool = False) -> None:
+def derive(dirs: Dirs, anew: bool = False) -> None:
     """For the episodes written since the last time, or all. It can be killed and repeated.
 
     It may fork, so no store may be open in this process.
     """
-    if not places.store.exists():
+    if not dirs.store.exists():
         return
-    with locked(places.store.with_name("derive.lock")):
-        with open_store(places.store) as store:
+    with locked(dirs.store.with_name("derive.lock")):
+        with open_store(dirs.store) as store:
             if anew:
                 _start_over(store)
             behind = changes_since(store, DERIVED, _SHARED_FROM)
-        with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(places.store) as store:
+        with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(dirs.store) as store:
             for changed in changed_sessions(store, DERIVED):
                 shares = slices(list(changed.items()), _SESSIONS_PER_WRITE)
-                for cards in each(partial(_cards_of, places.store), shares):
+                for cards in each(partial(_cards_of, dirs.store), shares):
                     store.put(Batch(cards=cards))
 
 
@@ -146,7 +146,7 @@ def _cards_of(path: Path, changed: list[tuple[str, set[str]]]) -> list[Card]:
 def _start_over(store: SqliteStore) -> None:
     """A failure that is not found again stays empty, which also replaces it in the fleet."""
     store.swap(DERIVED, store.value(DERIVED), "0")
-    ids = sorted(store.stamps(FAILURE, EVERYTHING).keys() - store.borrowed(FAILURE))
+    ids = sorted(store.card_versions(FAILURE, EVERYTHING).keys() - store.pulled(FAILURE))
     for some in slices(ids, _CARDS_PER_WRITE):
         cards = store.cards(FAILURE, some)
         emptied = [msgspec.structs.replace(card, data=b"", tags=()) for card in cards]

@@ -50,8 +50,8 @@ def reworded(
     except model.ModelError as error:
         return [], [meaning.without_model(error)]
     kind = failure_kind_of(model_name(settings))
-    stored = store.stamps(FAILURE, where)
-    ids = sorted(stored.keys() & store.stamps(kind, where).keys())
+    stored = store.card_versions(FAILURE, where)
+    ids = sorted(stored.keys() & store.card_versions(kind, where).keys())
     vectors = np.array([loaded.embed(line) for line in asked.lines])
     near = {
         card_id: cosines

@@ -48,8 +48,10 @@ class Seen(NamedTuple):
 
 
 def candidates(store: Readable, asked: Signature, where: Filter) -> list[str]:
-    stamps = store.stamps(FAILURE, where, tags) if (tags := asked.tags()) else {}
-    return sorted(stamps, key=lambda card_id: (-stamps[card_id], card_id))[:_CANDIDATES]
+    card_versions = store.card_versions(FAILURE, where, tags) if (tags := asked.tags()) else {}
+    return sorted(card_versions, key=lambda card_id: (-card_versions[card_id], card_id))[
+        :_CANDIDATES
+    ]
 
 
 def compared(store: Readable, asked: Signature, ids: list[str]) -> Iterator[Seen]:
@@ -100,7 +102,7 @@ def hint_for(store: Readable, person: str, failed: Failed) -> Hint | None:
 
 def _close(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
     ids = candidates(store, asked, where)
-    hinted = store.stamps(FAILURE, where, [HINTED]) if ids[_HINT_CANDIDATES:] else ids
+    hinted = store.card_versions(FAILURE, where, [HINTED]) if ids[_HINT_CANDIDATES:] else ids
     ids = [card_id for card_id in ids if card_id in hinted][:_HINT_CANDIDATES]
     found = compared(store, asked, ids)
     return [each for each in found if min(each.covered, each.covering) >= _CLOSE]

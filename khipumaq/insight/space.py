@@ -202,7 +202,7 @@ def gather(
     """With a row for each session, in order, and notices of what it lacks."""
     ids = [session.session_id for session in sessions]
     # This spares the fleet store from sending what this machine has.
-    store.stamps(PROFILE, where)
+    store.card_versions(PROFILE, where)
     profiles = {card.id: data for card, data in unpacked(store.cards(PROFILE, ids), Profile)}
     missing, analyzer = [each for each in ids if each not in profiles], Analyzer()
     for session_id in missing[:_READ_AT_ONCE]:

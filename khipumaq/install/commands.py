@@ -22,7 +22,7 @@ from khipumaq.notices import Notice
 from khipumaq.system import installed, program, timer, wsl
 from khipumaq.system.files import locked
 from khipumaq.system.installed import Installed, Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.spool import SWEEP, greeting_file
 from khipumaq.system.wsl import WindowsError, windows_side
 
@@ -35,21 +35,21 @@ def install(
     coordinate: bool | None = None,
 ) -> WiringReport:
     """Where `minutes` or `coordinate` is None, what the last run set stays."""
-    places, report = settings.places, WiringReport(dry_run)
-    with nullcontext() if dry_run else locked(places.state / "install.lock"):
-        record = installed.load(places)
+    dirs, report = settings.dirs, WiringReport(dry_run)
+    with nullcontext() if dry_run else locked(dirs.state / "install.lock"):
+        record = installed.load(dirs)
         ours = program.this_program(
-            places, FOLDER_VARIABLES, record.coordinate if coordinate is None else coordinate
+            dirs, FOLDER_VARIABLES, record.coordinate if coordinate is None else coordinate
         )
-        _make_lasting(ours, places, report)
+        _make_lasting(ours, dirs, report)
         try:
             windows = windows_side(
-                settings.places, settings.windows, ask_again=True, keep=not dry_run
+                settings.dirs, settings.windows, ask_again=True, keep=not dry_run
             )
         except WindowsError as error:
             windows = None
             report.failures.append(str(error))
-        wanted = Wiring(places, ours, minutes or record.minutes, windows)
+        wanted = Wiring(dirs, ours, minutes or record.minutes, windows)
         # Where there is no file to wire, only the record tells that this is new.
         report.changed |= (record.python, record.minutes) != (ours.python, wanted.minutes)
         report.changed |= record.coordinate != ours.coordinate
@@ -60,10 +60,10 @@ def install(
             _wire_clients(wanted, record, report)
         finally:
             if not dry_run:
-                installed.save(places, record)
+                installed.save(dirs, record)
         _schedule(wanted, report)
         _drop_unused_copy(wanted, record, report)
-    if (command := program.command_name(places)) != "khipumaq":
+    if (command := program.command_name(dirs)) != "khipumaq":
         report.notices.append(
             Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
         )
@@ -74,15 +74,15 @@ def install(
     return report
 
 
-def _make_lasting(ours: program.Program, places: Places, report: WiringReport) -> None:
-    if program.runs_from_cache() and not program.copy_is_current(places):
-        folder = program.copy_folder(places)
+def _make_lasting(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
+    if program.runs_from_cache() and not program.copy_is_current(dirs):
+        folder = program.copy_folder(dirs)
         report.add(
             ReportedChange("program", "updated" if folder.exists() else "created", str(folder))
         )
         if not report.dry_run:
-            program.copy_out_of_cache(places)
-    if not report.dry_run and ours.version(places.home) != __version__:
+            program.copy_out_of_cache(dirs)
+    if not report.dry_run and ours.version(dirs.home) != __version__:
         raise KhipumaqError(
             f"`{ours.shell_line({}, '--version')}` does not start khipumaq {__version__} without"
             " this shell's variables, so nothing was wired. Install khipumaq in an environment of"
@@ -100,7 +100,7 @@ def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> No
     for setup in setups:
         if is_left_alone(setup, wanted, record):
             continue
-        done = apply(setup, wanted, wanted.places, record, report)
+        done = apply(setup, wanted, wanted.dirs, record, report)
         if not done.failures and setup.client != timer.NAME:
             report.clients[setup.client] = list(TARGETS[setup.client].parts)
         report.notices += [Notice("install", " ".join(obstacle)) for obstacle in done.obstacles]
@@ -116,10 +116,10 @@ def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> No
 
 
 def _schedule(wanted: Wiring, report: WiringReport) -> None:
-    places, every = wanted.places, f"sweep every {timer.interval(wanted.minutes)}"
-    if timer.unit_folder(places) is None:
+    dirs, every = wanted.dirs, f"sweep every {timer.interval(wanted.minutes)}"
+    if timer.unit_folder(dirs) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)
-        present = timer.cron_lines(places)
+        present = timer.cron_lines(dirs)
         if line not in present:
             report.cron = line
             where = "put this line in the place of khipumaq's" if present else "add this line"
@@ -132,9 +132,9 @@ def _schedule(wanted: Wiring, report: WiringReport) -> None:
             )
         return
     try:
-        if report.touches(timer.NAME) or not timer.is_on(places):
+        if report.touches(timer.NAME) or not timer.is_on(dirs):
             if not report.dry_run:
-                timer.turn_on(places)
+                timer.turn_on(dirs)
             report.add(ReportedChange(timer.NAME, "started", timer.TIMER))
         report.clients[timer.NAME] = [every]
     except KhipumaqError as error:
@@ -142,7 +142,7 @@ def _schedule(wanted: Wiring, report: WiringReport) -> None:
 
 
 def _drop_unused_copy(wanted: Wiring, record: Installed, report: WiringReport) -> None:
-    folder = program.copy_folder(wanted.places)
+    folder = program.copy_folder(wanted.dirs)
     # Whatever was not wired anew may still run it.
     in_use = report.failures or any(is_left_alone(s, wanted, record) for s in record.setups)
     if folder.exists() and not in_use and not wanted.program.python.startswith(f"{folder}/"):
@@ -151,12 +151,12 @@ def _drop_unused_copy(wanted: Wiring, record: Installed, report: WiringReport) -
             shutil.rmtree(folder)
 
 
-def uninstall(places: Places, dry_run: bool) -> WiringReport:
+def uninstall(dirs: Dirs, dry_run: bool) -> WiringReport:
     report = WiringReport(dry_run)
-    with nullcontext() if dry_run else locked(places.state / "install.lock"):
-        record = installed.load(places)
+    with nullcontext() if dry_run else locked(dirs.state / "install.lock"):
+        record = installed.load(dirs)
         ours = program.Program(record.python, record.variables)
-        machine = Wiring(places, ours, record.minutes, _windows(places))
+        machine = Wiring(dirs, ours, record.minutes, _windows(dirs))
         if not machine.windows and any(_is_out_of_reach(setup) for setup in record.setups):
             report.failures.append(
                 "The Windows side is out of reach, so its MCP entries stay. Run the command again"
@@ -167,14 +167,14 @@ def uninstall(places: Places, dry_run: bool) -> WiringReport:
             if on_windows and machine.windows and is_anothers(setup, machine.windows):
                 continue
             if setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run:
-                timer.turn_off(places, setup.folder)
-            apply(setup, None, places, record, report)
+                timer.turn_off(dirs, setup.folder)
+            apply(setup, None, dirs, record, report)
         if report.touches(timer.NAME) and not dry_run:
-            timer.reload(places)
+            timer.reload(dirs)
         # A file that was left alone still names the program, and the next try needs the record.
         if not report.failures:
-            _remove_our_files(places, record, report)
-    _say_what_is_left(places, report)
+            _remove_our_files(dirs, record, report)
+    _say_what_is_left(dirs, report)
     return report
 
 
@@ -183,17 +183,17 @@ def _is_out_of_reach(setup: Setup) -> bool:
     return on_windows and not os.path.isdir(setup.folder.parent)
 
 
-def _windows(places: Places) -> wsl.Windows | None:
+def _windows(dirs: Dirs) -> wsl.Windows | None:
     is_wanted = True
     with suppress(KhipumaqError):
-        is_wanted = load_settings(places.environ).windows
+        is_wanted = load_settings(dirs.environ).windows
     with suppress(KhipumaqError):
-        return wsl.windows_side(places, is_wanted, keep=False)
+        return wsl.windows_side(dirs, is_wanted, keep=False)
     return None
 
 
-def _remove_our_files(places: Places, record: Installed, report: WiringReport) -> None:
-    copy = program.copy_folder(places)
+def _remove_our_files(dirs: Dirs, record: Installed, report: WiringReport) -> None:
+    copy = program.copy_folder(dirs)
     if copy.exists():
         report.add(ReportedChange("program", "removed", str(copy)))
     report.changed |= bool(record.python)
@@ -203,17 +203,17 @@ def _remove_our_files(places: Places, record: Installed, report: WiringReport) -
     for folder in (*wants, *reversed(record.made_folders)):
         with suppress(OSError):
             folder.rmdir()
-    for file in (installed.file(places), wsl.file(places), Path(greeting_file())):
+    for file in (installed.file(dirs), wsl.file(dirs), Path(greeting_file())):
         file.unlink(missing_ok=True)
     shutil.rmtree(copy, ignore_errors=True)
 
 
-def _say_what_is_left(places: Places, report: WiringReport) -> None:
+def _say_what_is_left(dirs: Dirs, report: WiringReport) -> None:
     changed = (name for name in TARGETS if name != timer.NAME and report.touches(name))
     report.ask_for_restart([TARGETS[name].title for name in changed])
-    if timer.cron_lines(places):
+    if timer.cron_lines(dirs):
         report.notices.append(
             Notice("install", "Your crontab still runs the sweep. Remove that with `crontab -e`.")
         )
-    if places.store.exists():
-        report.notices.append(Notice("install", f"The store stays: {places.store}"))
+    if dirs.store.exists():
+        report.notices.append(Notice("install", f"The store stays: {dirs.store}"))

@@ -17,7 +17,7 @@ from khipumaq.redaction import Redactor
 from khipumaq.results import Answer, Result
 from khipumaq.system import timer
 from khipumaq.system.installed import Installed, Original, Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import encodable
 
 _ATTEMPTS = 5
@@ -60,8 +60,8 @@ class WiringReport(Answer):
 
 
 def _find_timer(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    running = timer.unit_folder(wanted.places)
-    folder = running or wanted.places.config_home / "systemd/user"
+    running = timer.unit_folder(wanted.dirs)
+    folder = running or wanted.dirs.config_home / "systemd/user"
     # Units that are there already will run when systemd next does, so they are kept up to date.
     if running or os.path.exists(folder / timer.TIMER):
         yield folder, folder / timer.TIMER
@@ -169,13 +169,13 @@ def _unwired(document: Document, original: Original | None) -> bytes | None:
 
 
 def apply(
-    setup: Setup, wanted: Wiring | None, places: Places, record: Installed, report: WiringReport
+    setup: Setup, wanted: Wiring | None, dirs: Dirs, record: Installed, report: WiringReport
 ) -> Edits:
     """A file that cannot be changed is among the plan's failures, and stops nothing else."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         planned = plan(setup, wanted, record.originals)
         try:
-            backups = {} if report.dry_run else _save(setup, planned.changes, places, record)
+            backups = {} if report.dry_run else _save(setup, planned.changes, dirs, record)
         except FileError as error:
             if isinstance(error, ChangedMeanwhileError) and attempts_left:
                 continue
@@ -183,26 +183,24 @@ def apply(
             break
         for change in planned.changes:
             backup = str(backups[change.path]) if change.path in backups else None
-            diff = _diff(change, places) if report.dry_run else None
+            diff = _diff(change, dirs) if report.dry_run else None
             report.add(ReportedChange(setup.client, change.action, str(change.path), backup, diff))
         break
     report.failures += planned.failures
     return planned
 
 
-def _diff(change: Change, places: Places) -> str:
+def _diff(change: Change, dirs: Dirs) -> str:
     # The lines around ours may hold another server's key.
-    return Redactor(Settings(places)).text(encodable(change.diff()))
+    return Redactor(Settings(dirs)).text(encodable(change.diff()))
 
 
-def _save(
-    setup: Setup, changes: list[Change], places: Places, record: Installed
-) -> dict[Path, Path]:
+def _save(setup: Setup, changes: list[Change], dirs: Dirs, record: Installed) -> dict[Path, Path]:
     if not changes:
         return {}
     hold_ours = {change.path for change in plan(setup, None, {}).changes}
     folders = [folder for change in changes for folder in saving.missing_folders(change.path)]
-    backups = saving.save(changes, places.state / "backups")
+    backups = saving.save(changes, dirs.state / "backups")
     record.made_folders = sorted({*record.made_folders, *folders})
     for change in changes:
         name, written = str(change.path), saving.digest(change.new)

@@ -42,7 +42,7 @@ class Toolset:
         return replace(self._connection, caller=caller)
 
     def _session(self, call: Call) -> str:
-        return asking_session(call.request_context.meta or {}, self._connection.places)
+        return asking_session(call.request_context.meta or {}, self._connection.dirs)
 
 
 def answered(ask: Callable[[], Result]) -> str:

@@ -26,10 +26,10 @@ class Exported(Answer):
     changed: bool
 
 
-def export(place: Checkout, kept: Notes, board: Claims, now: datetime) -> Exported:
+def export(checkout: Checkout, kept: Notes, claims: Claims, now: datetime) -> Exported:
     """What the file holds and this store does not know is a teammate's, and stays."""
-    path = place.top / locations.EXPORTED
-    old_text = decisions.text_in(place.top)
+    path = checkout.top / locations.EXPORTED
+    old_text = decisions.text_in(checkout.top)
     if old_text.strip() and not decisions.is_ours(old_text):
         raise KhipumaqError(
             f"{path} was not written by khipumaq, and was left as it is. Move it, say to"
@@ -39,19 +39,19 @@ def export(place: Checkout, kept: Notes, board: Claims, now: datetime) -> Export
     known = kept.known([item.id for item in old_items])
     items = [item for item in old_items if item.kind == "note" and item.id not in known]
     cards = kept.of_project()
-    open_cards = [card for card in cards if not place.privacy.is_local_only(card.origin)]
-    items += [*others_claims(old_items, board, now), *_own_items(place, open_cards, board)]
+    open_cards = [card for card in cards if not checkout.privacy.is_local_only(card.origin)]
+    items += [*others_claims(old_items, claims, now), *_own_items(checkout, open_cards, claims)]
     text = decisions.render(items, by_hand)
     if text != old_text:
-        _write(place.top, text)
+        _write(checkout.top, text)
     notices = []
-    if open_cards != cards or board.for_strangers() != board.of(place.project):
+    if open_cards != cards or claims.public_claims() != claims.of(checkout.project):
         notices.append(
             Notice(
                 "private", "Notes and claims that `local_only` keeps on this machine are left out."
             )
         )
-    if Repository(place).is_invisible(locations.EXPORTED):
+    if Repository(checkout).is_invisible(locations.EXPORTED):
         notices.append(
             Notice(
                 "note",
@@ -67,14 +67,14 @@ def export(place: Checkout, kept: Notes, board: Claims, now: datetime) -> Export
     )
 
 
-def _own_items(place: Checkout, cards: list[Card], board: Claims) -> Iterator[Item]:
+def _own_items(checkout: Checkout, cards: list[Card], claims: Claims) -> Iterator[Item]:
     for card in cards:
         said = notes.body(card)
         if card.version == notes.CURRENT and not said.private:
-            text = public(said.text, place, said.top)
+            text = public(said.text, checkout, said.top)
             yield Item(card.ts[:10], "note", card.id, card.origin.person, text)
-    for claim in board.for_strangers():
-        text = public(claim.subject, place)
+    for claim in claims.public_claims():
+        text = public(claim.subject, checkout)
         yield Item(claim.since[:10], "claim", claim.id, claim.holder.person, text)
 
 

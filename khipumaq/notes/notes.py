@@ -15,7 +15,7 @@ from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
 from khipumaq.repo.checkout import Checkout
 from khipumaq.results import Answer, Result
-from khipumaq.search.entries import Entry, Wanted
+from khipumaq.search.entries import Entry, EntryQuery
 from khipumaq.search.filters import Project
 from khipumaq.store.protocol import EVERYTHING, Readable, Store
 from khipumaq.store.sqlite import SqliteStore, open_store
@@ -114,39 +114,43 @@ def as_entry(card: Card, analyzer: Analyzer) -> Entry:
 class Notes:
     def __init__(
         self,
-        place: Checkout,
+        checkout: Checkout,
         local: SqliteStore,
         fleet: Store | None,
         shown: Callable[[Iterable[Card]], Iterable[Card]],
     ) -> None:
         """`shown` returns the cards that the caller may see, as the caller may see them."""
-        self._place, self._local, self._fleet, self._shown = place, local, fleet, shown
-        self._is_private = place.privacy.is_local_only
+        self._checkout, self._local, self._fleet, self._shown = checkout, local, fleet, shown
+        self._is_private = checkout.privacy.is_local_only
 
-    def matching(self, wanted: Wanted, is_private: bool) -> list[Card]:
+    def matching(self, wanted: EntryQuery, is_private: bool) -> list[Card]:
         """The current notes that have one of the words. `is_private` keeps those words here."""
         phrases = [phrase for clause in wanted.clauses for phrase in clause]
         if not phrases:
             return []
         is_open_ended = any(phrase.prefix and len(phrase.terms) == 1 for phrase in phrases)
         tags = [] if is_open_ended else _tags(phrase.terms[0] for phrase in phrases)
-        cards = self._latest(lambda store: store.stamps(NOTE, EVERYTHING, tags), not is_private)
+        cards = self._latest(
+            lambda store: store.card_versions(NOTE, EVERYTHING, tags), not is_private
+        )
         return [card for card in cards if card.version == CURRENT]
 
     def of_project(self) -> list[Card]:
         """The current and the superseded, oldest first."""
-        tags, place = [_project_tag(self._place.project)], self._place
-        cards = self._latest(lambda s: s.stamps(NOTE, EVERYTHING, tags), not place.is_private)
-        own = (card for card in cards if Project.of(card.origin).same_as(place.project))
+        tags, checkout = [_project_tag(self._checkout.project)], self._checkout
+        cards = self._latest(
+            lambda s: s.card_versions(NOTE, EVERYTHING, tags), not checkout.is_private
+        )
+        own = (card for card in cards if Project.of(card.origin).same_as(checkout.project))
         return sorted(own, key=lambda card: (card.ts, card.id))
 
     def known(self, ids: Sequence[str]) -> set[str]:
         """Of the ids in an exported file, those that the store answers for or has ended."""
-        place = self._place
+        checkout = self._checkout
         return {
             card.id
-            for card in self._latest(lambda _: ids, not place.is_private)
-            if card.version != CURRENT or Project.of(card.origin).same_as(place.project)
+            for card in self._latest(lambda _: ids, not checkout.is_private)
+            if card.version != CURRENT or Project.of(card.origin).same_as(checkout.project)
         }
 
     def named(self, start: str) -> Card:
@@ -155,7 +159,9 @@ class Notes:
             raise UsageError("The note's id is empty. `khipumaq notes` lists them.")
 
         def starting(store: Readable) -> list[str]:
-            return [each for each in store.stamps(NOTE, EVERYTHING) if each.startswith(start)]
+            return [
+                each for each in store.card_versions(NOTE, EVERYTHING) if each.startswith(start)
+            ]
 
         cards = self._latest(starting, with_fleet=True)
         if len(cards) > 1:
@@ -168,23 +174,23 @@ class Notes:
 
     def written(self, text: str, ts: str, private: bool, supersedes: str) -> list[Card]:
         """A new note, and what becomes of the one that it supersedes. Nothing is stored yet."""
-        place, new_id, changed = self._place, os.urandom(6).hex(), []
-        said = Body(text, place.branch, private, top=place.redacted(str(place.top)))
+        checkout, new_id, changed = self._checkout, os.urandom(6).hex(), []
+        said = Body(text, checkout.branch, private, top=checkout.redacted(str(checkout.top)))
         if supersedes:
             old = self.named(supersedes)
-            _require_current(old, place.project)
+            _require_current(old, checkout.project)
             old = self._unmasked(old)
             said = replace(said, supersedes=old.id, private=private or body(old).private)
             changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
-        data, tags = msgspec.json.encode(said), _all_tags(place.project, text)
-        return [Card(NOTE, new_id, place.origin, ts, CURRENT, data, tags=tags), *changed]
+        data, tags = msgspec.json.encode(said), _all_tags(checkout.project, text)
+        return [Card(NOTE, new_id, checkout.origin, ts, CURRENT, data, tags=tags), *changed]
 
     def forgotten(self, start: str) -> Card:
         return _changed(self._unmasked(self.named(start)), FORGOTTEN, Body())
 
     def keep(self, cards: list[Card]) -> None:
         # The question's own connection only reads.
-        with open_store(self._place.settings.places.store, create=True) as store:
+        with open_store(self._checkout.settings.dirs.store, create=True) as store:
             store.put(Batch(cards=cards))
 
     def share(self, cards: list[Card]) -> bool:

@@ -18,7 +18,7 @@ from khipumaq.config import Settings
 from khipumaq.errors import ConfigError, KhipumaqError
 from khipumaq.redaction.spans import MAX_PATTERN_BYTES, Span, compile_bytes
 from khipumaq.system.files import lock, open_private, random_once
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import encodable, regex
 
 _SHORTEST_DATABASE_PASSWORD = 6
@@ -76,7 +76,7 @@ def _compiled(pattern: str) -> Any:
 
 def _own_pattern(settings: Settings, kind: str, pattern: str) -> tuple[str, Any]:
     """Compile a person's pattern, all of whose match is the secret."""
-    where = f"{settings.places.config_file}: the redaction pattern `{kind}`"
+    where = f"{settings.dirs.config_file}: the redaction pattern `{kind}`"
     if not re.fullmatch(r"[\w-]+", kind):
         raise ConfigError(f"{where} needs a name of letters, digits, `-` and `_`.")
     try:
@@ -111,7 +111,7 @@ class _Entry(NamedTuple):
     kind: str
 
 
-def remember(places: Places, texts: Iterable[str]) -> None:
+def remember(dirs: Dirs, texts: Iterable[str]) -> None:
     """Redact these exact texts wherever this machine reads them from now on."""
     values = dict.fromkeys(texts, REMEMBERED)
     if not all(MIN_BYTES <= len(encodable(text).encode()) <= MAX_BYTES for text in values):
@@ -119,15 +119,15 @@ def remember(places: Places, texts: Iterable[str]) -> None:
             f"A text to redact must have {MIN_BYTES} bytes to {MAX_BYTES >> 10} KiB. Give a short"
             " one with what stands beside it, and a long one in parts."
         )
-    KnownValues(places, with_learned=False).add(values)
+    KnownValues(dirs, with_learned=False).add(values)
 
 
 class KnownValues:
     """A view of the file of digests, to which any process may append."""
 
-    def __init__(self, places: Places, with_learned: bool) -> None:
-        self._path = places.state / "secret-digests"
-        self._key_path = places.state / "secret-key"
+    def __init__(self, dirs: Dirs, with_learned: bool) -> None:
+        self._path = dirs.state / "secret-digests"
+        self._key_path = dirs.state / "secret-key"
         self._with_learned = with_learned
         self._version: tuple[int, int] | None = None
         self._entries: set[_Entry] = set()

@@ -65,7 +65,7 @@ class Redactor:
         self._enabled = settings.redact and not only_remembered
         self._learns = learn and self._enabled
         self._own = OwnPatterns(settings, self._enabled)
-        self._known = KnownValues(settings.places, with_learned=self._enabled)
+        self._known = KnownValues(settings.dirs, with_learned=self._enabled)
         # Values to learn, with their kinds; and how the latest calls print a secret, by their ids.
         self._found: dict[str, str] = {}
         self._calls: dict[str, str | None] = {}

@@ -27,15 +27,15 @@ Blob = bytes | mmap.mmap
 class Cache:
     """One folder for a repository and its worktrees."""
 
-    def __init__(self, place: Checkout) -> None:
-        settings = place.settings
-        common = read_side_file(place.git_folder / "commondir", 4096).strip()
-        self.git_folder = Path(os.path.realpath(place.git_folder / common))
-        self.worktree = _digest(place.top)
+    def __init__(self, checkout: Checkout) -> None:
+        settings = checkout.settings
+        common = read_side_file(checkout.git_folder / "commondir", 4096).strip()
+        self.git_folder = Path(os.path.realpath(checkout.git_folder / common))
+        self.worktree = _digest(checkout.top)
         self._name = _digest(self.git_folder)
         # Text that was redacted under other rules is read again.
-        rules = place.redactor.fingerprint
-        self._root = settings.places.repository_cache
+        rules = checkout.redactor.fingerprint
+        self._root = settings.dirs.repository_cache
         self.folder = self._root / f"{self._name}-{_digest(__version__, _FORMAT, rules)}"
 
     def read(self, name: str, kind: type[_Kind]) -> _Kind | None:

@@ -34,14 +34,14 @@ class Checkout:
         self.caller, self.machine, self.settings = caller, machine, settings
         self.privacy, self.redactor, self._private_places = privacy, redactor, private_places
         self.folder = folder = caller.project_folder
-        home = settings.places.home
+        home = settings.dirs.home
         self._found = identify(str(folder), "", home)
         checkout = _checkout(folder, home)
         self.is_repository = checkout is not None
         # The top of this worktree, which the paths of claims and citations start from.
         self.top = checkout or folder
         # Desktop clients start their servers in the home folder or above.
-        self.is_nowhere = not checkout and folder in (home, *home.parents)
+        self.is_outside_projects = not checkout and folder in (home, *home.parents)
         name, repository = map(self.redacted, (self._found.name, self._found.repository))
         self.project = Project(one_line(name, _MAX_NAME), repository)
         self.is_excluded = privacy.is_excluded_folder(folder)

@@ -98,12 +98,12 @@ def plain_name(person: str) -> str:
     return one_line(re.sub(r"[^\w .'’-]|_", " ", name), 60) or "someone"
 
 
-def public(text: str, place: Checkout, writers_top: str = "") -> str:
+def public(text: str, checkout: Checkout, writers_top: str = "") -> str:
     """Redacted by today's rules, and without anyone's home folder."""
-    text = place.cleaned(text)
-    for folder in filter(_is_deep, (writers_top, str(place.top))):
+    text = checkout.cleaned(text)
+    for folder in filter(_is_deep, (writers_top, str(checkout.top))):
         text = text.replace(f"{folder}/", "")
-    if _is_deep(home := str(place.settings.places.home)):
+    if _is_deep(home := str(checkout.settings.dirs.home)):
         text = re.sub(rf"{re.escape(home)}(?![\w-])", "~", text)
     return _HOME.sub("~", text)
 

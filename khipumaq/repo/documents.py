@@ -33,7 +33,7 @@ class _File(Struct):
     problem: str = ""
 
 
-class _Shelf(Struct):
+class _Listing(Struct):
     paths: list[str] = []
     # When git listed them, and its index then.
     listed: float = 0.0
@@ -42,8 +42,8 @@ class _Shelf(Struct):
 
 
 class Documents:
-    def __init__(self, place: Checkout, git: Git, cache: Cache) -> None:
-        self._place, self._git, self._cache = place, git, cache
+    def __init__(self, checkout: Checkout, git: Git, cache: Cache) -> None:
+        self._checkout, self._git, self._cache = checkout, git, cache
         self._analyzer = Analyzer()
         self.entries: list[Entry] = []
         self.notices: list[Notice] = []
@@ -55,12 +55,12 @@ class Documents:
     def read(self, deadline: float, near: Sequence[str] = (), thorough: bool = False) -> None:
         """`near` are the paths asked about, in whose folders a new file is seen at once."""
         name = f"documents-{self._cache.worktree}"
-        old = self._cache.read(name, _Shelf) or _Shelf()
+        old = self._cache.read(name, _Listing) or _Listing()
         new = self._listed(old, deadline, thorough)
         unread = fresh = 0
         for path, kind in self._visible(new.paths, near).items():
             shown = encodable(path)
-            file, now = old.files.get(shown), signature(f"{self._place.top}/{path}")
+            file, now = old.files.get(shown), signature(f"{self._checkout.top}/{path}")
             if not file or file.signature != now:
                 if (fresh := fresh + 1) > _AT_LEAST and time.monotonic() > deadline:
                     unread += 1
@@ -77,15 +77,15 @@ class Documents:
         if new != old:
             self._cache.write(name, new)
 
-    def _listed(self, old: _Shelf, deadline: float, thorough: bool) -> _Shelf:
-        if not self._place.is_repository:
-            return _Shelf()
-        index = signature(self._place.git_folder / "index")
+    def _listed(self, old: _Listing, deadline: float, thorough: bool) -> _Listing:
+        if not self._checkout.is_repository:
+            return _Listing()
+        index = signature(self._checkout.git_folder / "index")
         is_large = bool(index) and index[0] > _SMALL_INDEX_BYTES
         if is_large and old.listed and not thorough:
             is_old = abs(time.time() - old.listed) > _LISTING_LASTS_SECONDS
             self.has_work_left = is_old or index != old.index
-            return _Shelf(old.paths, old.listed, old.index)
+            return _Listing(old.paths, old.listed, old.index)
         # Walking a large checkout for files that git does not know yet is left for later.
         others = ("--others", "--exclude-standard") if thorough or not is_large else ()
         output = self._git.until(deadline, "ls-files", "-z", "--cached", *others)
@@ -95,13 +95,13 @@ class Documents:
             self.notices.append(
                 Notice("incomplete", "The repository's files are still being listed.")
             )
-            return _Shelf(sorted({*old.paths, *paths}), old.listed, old.index)
-        return _Shelf(paths, time.time(), index) if is_large else _Shelf(paths)
+            return _Listing(sorted({*old.paths, *paths}), old.listed, old.index)
+        return _Listing(paths, time.time(), index) if is_large else _Listing(paths)
 
     def _visible(self, listed: list[str], near: Sequence[str]) -> dict[str, str]:
         """The kind of each file to read, by its real path. Those nearest the top come first."""
-        top = self._place.top
-        here = self._place.folder.relative_to(top).as_posix()
+        top = self._checkout.top
+        here = self._checkout.folder.relative_to(top).as_posix()
         inside = [path for path in (*near, here) if not path.startswith(("/", ".."))]
         folders = [*locations.USUAL_FOLDERS, *(above for p in inside for above in folders_of(p))]
         folders += map(posixpath.dirname, listed)
@@ -117,13 +117,15 @@ class Documents:
             )
         reals = locations.real_paths(top, ordered[:MAX_FILES])
         kinds = {real: locations.kind_of(path) for path, real in reals.items() if real}
-        ignored = self._git.ignored(self._to_check(reals)) if self._place.is_repository else set()
+        ignored = (
+            self._git.ignored(self._to_check(reals)) if self._checkout.is_repository else set()
+        )
         allowed = {real for path, real in reals.items() if path not in ignored} - ignored
         return {path: kind for path, kind in kinds.items() if path in allowed}
 
     def _to_check(self, reals: dict[str, str | None]) -> list[str]:
         """Git refuses to judge a path that leads through a linked folder."""
-        top = self._place.top
+        top = self._checkout.top
         links = [
             path
             for path, real in reals.items()
@@ -132,16 +134,16 @@ class Documents:
         return [*links, *filter(None, reals.values())]
 
     def _file(self, path: str, kind: str, now: tuple[int, ...]) -> _File:
-        shown = self._place.redacted(path)
+        shown = self._checkout.redacted(path)
         try:
-            with open(self._place.top / path, "rb") as file:
+            with open(self._checkout.top / path, "rb") as file:
                 data = file.read(MAX_BYTES + 1)
         except OSError as error:
             return _File(now, [], f"{shown} cannot be read: {error.strerror}.")
         if len(data) > MAX_BYTES and path != locations.EXPORTED:
             return _File(now, [], f"{shown} is over 1 MiB, so it is not read. Split it.")
-        text = decisions.text_in(self._place.top) if data[MAX_BYTES:] else decode_prose(data)
-        lines = passages.numbered(text, self._place.redacted)
+        text = decisions.text_in(self._checkout.top) if data[MAX_BYTES:] else decode_prose(data)
+        lines = passages.numbered(text, self._checkout.redacted)
         if path == locations.EXPORTED and decisions.is_ours(text):
             return _File(now, list(self._exported(lines)))
         return _File(now, list(self._entries(shown, kind, list(passages.split(lines)))))
@@ -183,7 +185,7 @@ class Documents:
             kind=kind,
             key=f"file:{path}:{line}",
             source=f"{path}:{line}",
-            project=self._place.project,
+            project=self._checkout.project,
             text=text,
             title=title,
             terms=self._analyzer.indexed(text),

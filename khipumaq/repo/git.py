@@ -47,8 +47,8 @@ class Output(NamedTuple):
 
 
 class Git:
-    def __init__(self, place: Checkout) -> None:
-        self._top, environ = place.top, place.settings.places.environ
+    def __init__(self, checkout: Checkout) -> None:
+        self._top, environ = checkout.top, checkout.settings.dirs.environ
         # A git hook's GIT_DIR, say, would lead to another repository.
         kept = {
             name: value

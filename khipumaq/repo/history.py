@@ -11,7 +11,7 @@ from khipumaq.notices import Notice
 from khipumaq.repo.cache import Blob, Cache, signature
 from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.git import FIELD, FOLDED, Git, GitError
-from khipumaq.search.entries import Entry, Wanted
+from khipumaq.search.entries import Entry, EntryQuery
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import one_line
 
@@ -58,8 +58,8 @@ class _Stretch(NamedTuple):
 class CommitHistory:
     """A base that the worktrees share, and for each of them what has happened since."""
 
-    def __init__(self, place: Checkout, git: Git, cache: Cache) -> None:
-        self._place, self._git, self._cache = place, git, cache
+    def __init__(self, checkout: Checkout, git: Git, cache: Cache) -> None:
+        self._checkout, self._git, self._cache = checkout, git, cache
         self._depth = signature(cache.git_folder / "shallow")
         self._stretches: list[_Stretch] = []
         self._gone: set[bytes] = set()
@@ -119,7 +119,7 @@ class CommitHistory:
             else []
         )
 
-    def mentioning(self, wanted: Wanted) -> list[Entry]:
+    def mentioning(self, wanted: EntryQuery) -> list[Entry]:
         """Candidates: the newest that have each word, and the newest that have the most."""
         needles = [n.encode() for n in sorted(wanted.needles, key=len)[-_MAX_NEEDLES:]]
         records = dict.fromkeys(
@@ -161,7 +161,7 @@ class CommitHistory:
         revisions = f"{since}..{tip}" if since else tip
         gone = self._git.ask("rev-list", f"{tip}..{since}", "--") if since else b""
         messages, paths = read_log(
-            self._git, self._place.settings, revisions, MAX_COMMITS, MAX_BYTES, deadline
+            self._git, self._checkout.settings, revisions, MAX_COMMITS, MAX_BYTES, deadline
         )
         count = messages.data.count(b"\0")
         extent = _Extent(tip, since, self._depth, count, messages.whole, paths.whole)
@@ -181,7 +181,7 @@ class CommitHistory:
                     kind="commit",
                     key=f"commit:{name[:12].decode()}",
                     source=f"{name[:12].decode()} by {one_line(author.decode(), 60)}",
-                    project=self._place.project,
+                    project=self._checkout.project,
                     text=text,
                     ts=times.read_time(int(seconds)) if seconds.isdigit() else "",
                     terms=analyzer.indexed(text[:_MESSAGE_RANKED]),

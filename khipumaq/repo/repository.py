@@ -28,20 +28,20 @@ _DEFINITION = regex(
 
 
 class Repository:
-    def __init__(self, place: Checkout) -> None:
-        self._place, self._git, self._cache = place, Git(place), Cache(place)
-        self.documents = Documents(place, self._git, self._cache)
-        self.history = CommitHistory(place, self._git, self._cache)
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout, self._git, self._cache = checkout, Git(checkout), Cache(checkout)
+        self.documents = Documents(checkout, self._git, self._cache)
+        self.history = CommitHistory(checkout, self._git, self._cache)
         self._failures: list[Notice] = []
 
     def read(self, seconds: float, near: Sequence[str] = ()) -> None:
         """What time does not allow is left to a process in the background."""
-        if self._place.is_excluded or self._place.is_nowhere:
+        if self._checkout.is_excluded or self._checkout.is_outside_projects:
             return
         deadline = time.monotonic() + seconds
         try:
             self.documents.read(deadline, near)
-            if self._place.is_repository:
+            if self._checkout.is_repository:
                 self.history.read(deadline)
         except GitError as error:
             self._failures.append(
@@ -55,7 +55,7 @@ class Repository:
         with suppress(GitError, OSError), locked(self._cache.folder / "lock"):
             deadline = time.monotonic() + _FINISHING_SECONDS
             self.documents.read(deadline, thorough=True)
-            if self._place.is_repository:
+            if self._checkout.is_repository:
                 self.history.read(deadline, thorough=True)
 
     def notices(self, is_about_files: bool) -> list[Notice]:
@@ -65,7 +65,7 @@ class Repository:
         if locations.is_secret(path):
             return True
         with suppress(GitError):
-            return self._place.is_repository and bool(self._git.ignored([path]))
+            return self._checkout.is_repository and bool(self._git.ignored([path]))
         return False
 
     def names_defined_in(self, paths: Sequence[str]) -> list[str]:
@@ -73,17 +73,17 @@ class Repository:
         names: dict[bytes, None] = {}
         with suppress(GitError):
             inside = [f"./{path}" for path in paths if not path.startswith(("/", ".."))]
-            if not (inside and self._place.is_repository):
+            if not (inside and self._checkout.is_repository):
                 return []
             listed = listed_paths(self._git.ask("ls-files", "-z", "--", *inside))
             files = [path for path in listed[:_FILES_WITH_NAMES] if not locations.is_secret(path)]
             for path in sorted(set(files) - self._git.ignored(files)):
-                real = self._place.top / path
+                real = self._checkout.top / path
                 if os.path.isfile(real) and os.path.realpath(real) == str(real):
                     with suppress(OSError), real.open("rb") as file:
                         names |= dict.fromkeys(_DEFINITION.findall(file.read(_BYTES_WITH_NAMES)))
         found = [name.decode() for name in names][:_MAX_NAMES]
-        return [name for name in found if self._place.redacted(name) == name]
+        return [name for name in found if self._checkout.redacted(name) == name]
 
     def _start_finishing(self) -> None:
         mark = self._cache.folder / f"started-{self._cache.worktree}"
@@ -91,4 +91,4 @@ class Repository:
         if is_recent or is_locked(self._cache.folder / "lock"):
             return
         replace_private(mark, b"")
-        start_detached("khipumaq.repo", self._place.top, self._place.settings.places.environ)
+        start_detached("khipumaq.repo", self._checkout.top, self._checkout.settings.dirs.environ)

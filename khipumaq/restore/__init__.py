@@ -15,7 +15,7 @@ from khipumaq.clients.restoring.work import (
     ClientWriter,
     Consent,
     LeftOut,
-    Work,
+    RestoreJob,
     current_checkout,
     host_of,
     is_plain,
@@ -28,7 +28,7 @@ from khipumaq.errors import KhipumaqError, NotFoundError
 from khipumaq.model import Session
 from khipumaq.notices import Notice
 from khipumaq.results import Answer
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, one_line
 
 _RECORDS_SEARCHED = 2000
@@ -58,7 +58,7 @@ def resume_command(
     if not ((resuming := resuming_of(client)) and is_plain(session_id)):
         return None
     variable, program = CLIENTS[resuming.client].folder_variable, resuming.command
-    moved = str(Places(environ or {}).variable(variable) or "")
+    moved = str(Dirs(environ or {}).variable(variable) or "")
     setting = f"{variable}={shlex.quote(moved)} " if is_safe_to_paste(moved) else ""
     steps = [f"cd {shlex.quote(folder)}"] if is_safe_to_paste(folder) else []
     if is_archived:
@@ -102,10 +102,10 @@ def restore_session(
     """Write the session's files for its client. If it raises, it has written nothing."""
     resuming = _resuming(session)
     source = main_source(resuming.client)
-    root = source.roots(settings.places)[0]
+    root = source.roots(settings.dirs)[0]
     staging = Staging([root / name for name in source.folders])
     with open_archives() as archives, staging:
-        work = Work(
+        work = RestoreJob(
             session, settings, archives, source, root, staging, consent, request.partial, folder
         )
         return _restore(work, resuming.writer(work), request)
@@ -130,7 +130,7 @@ def _unrestorable(session: Session, reason: str) -> NotFoundError:
     )
 
 
-def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Restored:
+def _restore(work: RestoreJob, writer: ClientWriter, request: RestoreRequest) -> Restored:
     session = work.session
     if session.session_id in work.archives.forgotten:
         raise NotFoundError(f"Session {session.session_id} was forgotten here, and stays so.")
@@ -153,7 +153,7 @@ def _restore(work: Work, writer: ClientWriter, request: RestoreRequest) -> Resto
             Notice("restore", "A Cowork task goes on in Claude Code, without Cowork's own tools.")
         )
     is_archived = file.parent.name == "archived_sessions"
-    environ = work.settings.places.environ
+    environ = work.settings.dirs.environ
     return Restored(
         session_id=session.session_id,
         client=work.source.client,
@@ -200,11 +200,13 @@ def _what_there_is(versions: list[Version]) -> str:
     return "the archive has no transcript of it; if its machine has one, run `khipumaq sweep` there"
 
 
-def _usual_folder(work: Work, main: Version, versions: list[Version], copies: list[Path]) -> str:
+def _usual_folder(
+    work: RestoreJob, main: Version, versions: list[Version], copies: list[Path]
+) -> str:
     """Where the session has been on this machine, or else the checkout that the person is in."""
     source = main_source(main.chain.origin.client)
     places = (
-        source.workplace(copy, record)
+        source.starting_place(copy, record)
         for copy in copies[:1]
         for record in islice(peek_records(copy, source), _RECORDS_SEARCHED)
     )
@@ -216,7 +218,7 @@ def _usual_folder(work: Work, main: Version, versions: list[Version], copies: li
         return folder
     was = one_line(main.chain.origin.cwd, 300)
     gone = f"Its folder, {was}, is not on this machine." if was else "It names no folder."
-    if folder := current_checkout(work.session.origin, work.settings.places):
+    if folder := current_checkout(work.session.origin, work.settings.dirs):
         work.notices.append(
             Notice(
                 "restore", f"{gone} It goes on in the current one, which is of the same project."

@@ -135,7 +135,7 @@ class RankedEntry(NamedTuple):
     share: float
 
 
-class Wanted:
+class EntryQuery:
     """A query, in the language of `search`. A file also answers to its name."""
 
     def __init__(self, text: str, analyzer: Analyzer) -> None:

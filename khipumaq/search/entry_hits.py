@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from khipumaq.model import Episode, Origin
 from khipumaq.notices import Code, without
-from khipumaq.search.entries import Entry, RankedEntry, Wanted
+from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.filters import Criteria
 from khipumaq.search.results import Excerpt, Hit, Hits, RecalledEntry
 from khipumaq.search.snippets import Evidence, Explainer
@@ -26,7 +26,7 @@ _AHEAD, _PLACE = 3, 7
 _MOST_WORDS = 2 / 3
 
 
-def brief_item(entry: Entry, wanted: Wanted) -> Excerpt:
+def brief_item(entry: Entry, wanted: EntryQuery) -> Excerpt:
     # A commit's first line says what it is.
     first, _, rest = entry.text.partition("\n") if entry.kind == "commit" else ("", "", entry.text)
     text = " ".join(rest.split())
@@ -49,7 +49,7 @@ def whole_item(entry: Entry) -> RecalledEntry:
     )
 
 
-def entry_hit(found: RankedEntry, wanted: Wanted, score: float) -> Hit:
+def entry_hit(found: RankedEntry, wanted: EntryQuery, score: float) -> Hit:
     entry, evidence = found.entry, _evidence(found.entry, wanted)
     return Hit(
         kind=entry.kind,
@@ -69,7 +69,7 @@ def entry_hit(found: RankedEntry, wanted: Wanted, score: float) -> Hit:
     )
 
 
-def _source(entry: Entry, wanted: Wanted) -> str:
+def _source(entry: Entry, wanted: EntryQuery) -> str:
     """Cite an entry. For a passage of a file, that is the line that matches best."""
     if not entry.line:
         return entry.source
@@ -77,7 +77,7 @@ def _source(entry: Entry, wanted: Wanted) -> str:
     return f"{entry.paths[0]}:{entry.line + held.index(max(held))}"
 
 
-def _evidence(entry: Entry, wanted: Wanted) -> Evidence:
+def _evidence(entry: Entry, wanted: EntryQuery) -> Evidence:
     return Explainer(Match(tuple(wanted.clauses))).explain(
         Episode("", "", _NOWHERE, "", "", "", response=entry.text)
     )
@@ -96,7 +96,7 @@ def passes(entry: Entry, criteria: Criteria, period: tuple[str, str]) -> bool:
 
 
 def merged(
-    found: Sequence[RankedEntry], wanted: Wanted, page: slice, episodes: Callable[[slice], Hits]
+    found: Sequence[RankedEntry], wanted: EntryQuery, page: slice, episodes: Callable[[slice], Hits]
 ) -> Hits:
     if not found:
         return episodes(page)

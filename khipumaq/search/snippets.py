@@ -41,7 +41,7 @@ class _Occurrence(NamedTuple):
     clause: int
 
 
-class _Sieve(Analyzer):
+class _QueryAnalyzer(Analyzer):
     """Finds the terms only of words that could be the query's. Most are not, and stems are slow."""
 
     def __init__(self, clauses: list[Clause]) -> None:
@@ -71,7 +71,7 @@ class Explainer:
 
     def __init__(self, match: Match, sequence: Clause = ()) -> None:
         self._clauses = [*match.wanted, *match.required, sequence]
-        self._analyzer, self._weights = _Sieve(self._clauses), match.weights
+        self._analyzer, self._weights = _QueryAnalyzer(self._clauses), match.weights
 
     def explain(self, episode: Episode) -> Evidence:
         totals = dict.fromkeys(LENS_WEIGHTS, 0.0)

@@ -28,4 +28,4 @@ def failure_kind_of(model: str) -> str:
 
 def lock_file(settings: Settings) -> Path:
     """Held by whoever makes vectors."""
-    return settings.places.store.with_name("embed.lock")
+    return settings.dirs.store.with_name("embed.lock")

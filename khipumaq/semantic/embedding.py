@@ -29,8 +29,8 @@ def embed(
     seconds: float = math.inf,
 ) -> int:
     """Returns how many vectors were made. It downloads the model if that is not here."""
-    places, deadline = settings.places, time.monotonic() + seconds
-    with locked(lock_file(settings), on_wait), open_store(places.store) as store:
+    dirs, deadline = settings.dirs, time.monotonic() + seconds
+    with locked(lock_file(settings), on_wait), open_store(dirs.store) as store:
         model.fetch(settings)
         embedder = _Embedder(store, model.load(settings), model_name(settings))
         # These are few and short, so they do not wait behind the episodes.
@@ -51,7 +51,7 @@ def embed(
 def waiting(settings: Settings) -> dict[str, int]:
     """How many of this machine's episodes and failures `embed` has yet to go through."""
     name = model_name(settings)
-    with open_store(settings.places.store) as store:
+    with open_store(settings.dirs.store) as store:
         return {
             "episode": len({key for _, _, key in changes_since(store, kind_of(name), -1)}),
             "failure": len(vectors.unembedded(store, failure_kind_of(name))),

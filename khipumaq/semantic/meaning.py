@@ -23,7 +23,7 @@ class Meaning:
         asked, kind = model.load(settings).embed(text), kind_of(model_name(settings))
         self._hits: list[Scored] = []
         # A card spans a stretch of time, so its rows are tested one by one.
-        ids = list(store.stamps(kind, structs.replace(where, since="", until="")))
+        ids = list(store.card_versions(kind, structs.replace(where, since="", until="")))
         self.embedded = 0
         waiting: list[tuple[str, vectors.Embedded]] = []
         for card, rows in vectors.read(store.cards(kind, ids)):

@@ -107,10 +107,10 @@ def _folder(settings: Settings) -> Path:
             "Semantic search is turned on, but its libraries are missing. Install khipumaq with"
             " its `semantic` extra, as in `pip install '.[semantic]'`."
         )
-    places, name = settings.places, model_name(settings)
+    dirs, name = settings.dirs, model_name(settings)
     if _is_on_hub(settings):
-        return places.store.parent / "models" / name.replace("/", "--")
-    return places.config_file.parent / places.expand(name)
+        return dirs.store.parent / "models" / name.replace("/", "--")
+    return dirs.config_file.parent / dirs.expand(name)
 
 
 def _graph(folder: Path) -> Path | None:

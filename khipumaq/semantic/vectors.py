@@ -51,7 +51,9 @@ def unit_vectors(stored: Sequence[bytes], size: int) -> NDArray[np.float32]:
 def session_meanings(store: Readable, model: str, ids: Sequence[str]) -> NDArray[np.float32]:
     """For each session the mean of its vectors, less what all sessions share. Zeros for none."""
     kind, places = kind_of(model), {session_id: row for row, session_id in enumerate(ids)}
-    wanted = [each for each in store.stamps(kind, EVERYTHING) if each.rsplit(" ", 2)[0] in places]
+    wanted = [
+        each for each in store.card_versions(kind, EVERYTHING) if each.rsplit(" ", 2)[0] in places
+    ]
     sums = np.zeros((len(ids), 0), np.float32)
     for card, rows in read(store.cards(kind, wanted)):
         if rows and card.session_id in places:
@@ -78,11 +80,11 @@ class _Lines(Record, frozen=True):
 
 def unembedded(store: SqliteStore, kind: str) -> list[str]:
     """The ids of this machine's failures that are newer than their vectors, or have none."""
-    embedded, borrowed = store.stamps(kind, EVERYTHING), store.borrowed(FAILURE)
+    embedded, pulled = store.card_versions(kind, EVERYTHING), store.pulled(FAILURE)
     return sorted(
         card_id
-        for card_id, version in store.stamps(FAILURE, EVERYTHING).items()
-        if card_id not in borrowed and embedded.get(card_id, -1) < version
+        for card_id, version in store.card_versions(FAILURE, EVERYTHING).items()
+        if card_id not in pulled and embedded.get(card_id, -1) < version
     )
 
 

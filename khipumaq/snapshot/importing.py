@@ -132,7 +132,7 @@ class SnapshotImport:
         with ExitStack() as stack:
             self._hear_from_fleet(local, stack)
             result.removed = self._forget(local, rules, may_remove)
-            with locked(self._settings.places.sweep_lock, progress.waiting):
+            with locked(self._settings.dirs.sweep_lock, progress.waiting):
                 before = _counts(local)
                 result.files, result.forgotten, result.excluded = self._take_chains(
                     local, reclaim, progress
@@ -146,8 +146,8 @@ class SnapshotImport:
 
     def _refuse_if_unusable(self) -> None:
         cards, chains = [note.card for note in self._notes], [each.chain for each in self._listed]
-        stamps = [*(c.modified for c in chains), *(each.ts for each in self._tombstones)]
-        if any(not ts or times.read_time(ts) != ts for ts in stamps + [c.ts for c in cards]):
+        timestamps = [*(c.modified for c in chains), *(each.ts for each in self._tombstones)]
+        if any(not ts or times.read_time(ts) != ts for ts in timestamps + [c.ts for c in cards]):
             raise self._reader.refusal("a record in it has no valid time")
         if not all(each.session_id for each in self._tombstones):
             raise self._reader.refusal("a tombstone in it names no session")
@@ -168,8 +168,8 @@ class SnapshotImport:
                 from khipumaq.forget import orders
 
                 fleet = stack.enter_context(open_fleet(database))
-                self._result.notices += orders.receive_orders(local, self._settings.places, fleet)
-                self._fleet_versions = fleet.stamps(NOTE, EVERYTHING)
+                self._result.notices += orders.receive_orders(local, self._settings.dirs, fleet)
+                self._fleet_versions = fleet.card_versions(NOTE, EVERYTHING)
                 self._chooser = Chooser([local, fleet]) if self._tombstones else None
                 self._fleet = fleet
         except (ConfigError, FleetError):
@@ -188,7 +188,7 @@ class SnapshotImport:
         """Returns the ids of the sessions and notes that were removed."""
         known = local.outbox.tombstoned()
         new = [each for each in self._tombstones if each.session_id not in known]
-        notes = self._doomed_notes(local)
+        notes = self._notes_to_forget(local)
         if not (new or notes):
             return []
         chooser = self._chooser or Chooser([local])
@@ -196,13 +196,13 @@ class SnapshotImport:
         if self._is_fleet_away:
             # Nobody can be asked about what these would take from it.
             new = [t if t.session_id in held else structs.replace(t, sources=()) for t in new]
-        doomed = held | left_without_lines(local.chains(), {each.session_id for each in new})
-        removed = [*doomed, *notes]
-        listing = Removals(list(chooser.described(Choice(doomed), rules)), notes)
+        to_forget = held | left_without_lines(local.chains(), {each.session_id for each in new})
+        removed = [*to_forget, *notes]
+        listing = Removals(list(chooser.described(Choice(to_forget), rules)), notes)
         if removed and not may_remove(listing):
-            new = [each for each in new if each.session_id not in doomed]
+            new = [each for each in new if each.session_id not in to_forget]
             self._notes = [note for note in self._notes if note.card.id not in notes]
-            kept = all_counted({"session": len(doomed), "note": len(notes)})
+            kept = all_counted({"session": len(to_forget), "note": len(notes)})
             self._result.notices.append(
                 Notice(
                     "import",
@@ -211,13 +211,13 @@ class SnapshotImport:
                 )
             )
             self._result.kept, removed = listing, []
-        notices = purge.erase(local, self._settings.places, Batch(tombstones=new))
+        notices = purge.erase(local, self._settings.dirs, Batch(tombstones=new))
         self._result.notices += notices if removed else []
         return removed
 
-    def _doomed_notes(self, local: SqliteStore) -> list[str]:
+    def _notes_to_forget(self, local: SqliteStore) -> list[str]:
         """Those that `take_notes` would empty, here or with the next push."""
-        here = local.stamps(NOTE, EVERYTHING)
+        here = local.card_versions(NOTE, EVERYTHING)
         versions = self._fleet_versions | here
         return [
             note.card.id
@@ -298,7 +298,7 @@ class SnapshotImport:
         return count
 
     def _take_notes(self, local: SqliteStore, reclaim: bool) -> int:
-        here = local.stamps(NOTE, EVERYTHING)
+        here = local.card_versions(NOTE, EVERYTHING)
         here |= dict.fromkeys(local.forgotten().note_ids, FORGOTTEN_NOTE)
         others = set() if reclaim else local.forgotten_elsewhere()
         cards = [

@@ -62,4 +62,4 @@ def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Da
 
 
 def notes_of(store: Store) -> Iterator[Card]:
-    return store.cards(NOTE, list(store.stamps(NOTE, EVERYTHING)))
+    return store.cards(NOTE, list(store.card_versions(NOTE, EVERYTHING)))

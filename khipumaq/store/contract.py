@@ -222,7 +222,7 @@ def episodes_are_listed_oldest_first_and_tallied_by_origin(store: Store) -> None
     expect([each.key for each in store.episodes()], ["b", "a"])
     origin = HERE.without_file()
     expect((store.origins(), store.tally()), ([origin], [(origin, 2, day(1), day(3))]))
-    expect(store.pulse(EVERYTHING), {day(1)[:15]: 1, day(3)[:15]: 1})
+    expect(store.activity_counts(EVERYTHING), {day(1)[:15]: 1, day(3)[:15]: 1})
 
 
 @point
@@ -268,17 +268,17 @@ def the_card_with_the_higher_version_stays_with_its_tags(order: int, store: Stor
     other = Card("note", "b", THERE, day(3), 7, tags=("both",))
     put(store, *[Batch(cards=[old, other]), Batch(cards=[new, replace(old, kind="fix")])][::order])
     expect(list(store.cards("note", ["b", "missing", "a/é"])), [other, new])
-    expect(store.stamps("note", EVERYTHING), {"a/é": 2, "b": 7})
-    expect(store.stamps("note", EVERYTHING, ["old"]), {})
-    expect(store.stamps("note", Filter(person="Ada"), ["new", "both"]), {"a/é": 2})
-    expect(store.stamps("note", Filter(since=day(2))), {"b": 7})
+    expect(store.card_versions("note", EVERYTHING), {"a/é": 2, "b": 7})
+    expect(store.card_versions("note", EVERYTHING, ["old"]), {})
+    expect(store.card_versions("note", Filter(person="Ada"), ["new", "both"]), {"a/é": 2})
+    expect(store.card_versions("note", Filter(since=day(2))), {"b": 7})
 
 
 @point_for(EITHER_ORDER)
 def a_card_is_forgotten_with_its_session(order: int, store: Store) -> None:
     cards = [Card("fix", name, HERE, day(1), 1, session_id=name, tags=("x",)) for name in "st"]
     put(store, *[Batch(cards=cards), forgetting("s")][::order])
-    expect(store.stamps("fix", EVERYTHING, ["x"]), {"t": 1})
+    expect(store.card_versions("fix", EVERYTHING, ["x"]), {"t": 1})
 
 
 @point

@@ -17,7 +17,7 @@ _SAMPLE = 50
 _CARDS_AT_ONCE = 500
 
 
-class Covered:
+class CoveredSessions:
     """A session is covered from its start, or in part if it went to such a folder later."""
 
     def __init__(self, local: SqliteStore, covers: Callable[[Origin], bool]) -> None:
@@ -52,7 +52,7 @@ class FederatedReader:
         self, fleet: Readable, local: SqliteStore, is_private: Callable[[Origin], bool]
     ) -> None:
         self._fleet, self._local = fleet, local
-        self._covered = covered = Covered(local, is_private)
+        self._covered = covered = CoveredSessions(local, is_private)
         self._private = covered.origins
         # What was pushed before its project became local-only is there too, and out of date.
         self._stale = {origin.without_places() for origin in covered.from_start}
@@ -138,19 +138,21 @@ class FederatedReader:
         own = self._local.tally() if self._private else []
         return shared + [row for row in own if row.origin in self._private]
 
-    def pulse(self, where: Filter) -> dict[str, int]:
-        return sum((Counter(store.pulse(part)) for store, part in self._parts(where)), Counter())
+    def activity_counts(self, where: Filter) -> dict[str, int]:
+        return sum(
+            (Counter(store.activity_counts(part)) for store, part in self._parts(where)), Counter()
+        )
 
-    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+    def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         """With all of this machine's own, sent or not."""
-        own = self._local.stamps(kind, where, tags)
-        for card_id in self._local.borrowed(kind):
+        own = self._local.card_versions(kind, where, tags)
+        for card_id in self._local.pulled(kind):
             own.pop(card_id, None)
         store, part = self._parts(where)[0]
-        shared = self._fleet.stamps(kind, part, tags) if store is self._fleet else {}
-        stamps = shared | {i: max(version, shared.get(i, 0)) for i, version in own.items()}
-        self._versions |= {(kind, card_id): version for card_id, version in stamps.items()}
-        return stamps
+        shared = self._fleet.card_versions(kind, part, tags) if store is self._fleet else {}
+        card_versions = shared | {i: max(version, shared.get(i, 0)) for i, version in own.items()}
+        self._versions |= {(kind, card_id): version for card_id, version in card_versions.items()}
+        return card_versions
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         """What `stamps` has shown to be up to date here is not fetched."""

@@ -133,10 +133,10 @@ class Readable(Protocol):
     def tally(self) -> list[Tally]:
         """The episodes of each of those origins."""
 
-    def pulse(self, where: Filter) -> dict[str, int]:
+    def activity_counts(self, where: Filter) -> dict[str, int]:
         """The number of episodes in each ten minutes that has any, as `2026-01-31T09:3`."""
 
-    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+    def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         """The version of each card by its id. With tags, of the cards that have one of them."""
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from khipumaq.errors import SilentError
 from khipumaq.system.files import open_private
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 # A server that is back but far away fails every short try, so it must get its full time again.
 _OPEN_SECONDS = 300
@@ -37,8 +37,8 @@ class CircuitBreaker:
     It only saves time, so a state folder that cannot be written is no failure.
     """
 
-    def __init__(self, places: Places) -> None:
-        self._path = places.silence_mark
+    def __init__(self, dirs: Dirs) -> None:
+        self._path = dirs.silence_mark
 
     def is_open(self) -> bool:
         with suppress(OSError):

@@ -7,7 +7,7 @@ from khipumaq.results import Upload
 
 
 @dataclass
-class Delivery:
+class PushOutcome:
     """How a push went."""
 
     sent: int = 0
@@ -15,7 +15,7 @@ class Delivery:
     refused: int = 0
     failure: str = ""
     # The failure will not pass by itself.
-    needs_mending: bool = False
+    needs_repair: bool = False
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -23,5 +23,5 @@ class Delivery:
         return Upload(self.sent, self.backlog, self.refused, self.failure or None)
 
     def failure_notices(self, advice: str = "") -> list[Notice]:
-        code: Code = "upload-failed" if self.needs_mending else "upload-postponed"
+        code: Code = "upload-failed" if self.needs_repair else "upload-postponed"
         return [Notice(code, f"{self.failure} {advice}".rstrip())] if self.failure else []

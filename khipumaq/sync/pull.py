@@ -7,14 +7,14 @@ from khipumaq.store.sqlite import SqliteStore
 _CARDS_PER_WRITE = 500
 
 
-def mirror(
+def pull_cards(
     local: SqliteStore, fleet: Readable, kind: str, where: Filter, tags: tuple[str, ...] = ()
 ) -> None:
     """What the fleet store no longer has, because it was forgotten, is given back."""
-    there, here = fleet.stamps(kind, where, tags), local.stamps(kind, EVERYTHING)
-    borrowed = local.borrowed(kind)
-    if gone := sorted(borrowed - there.keys()):
-        local.borrow(kind, [], gone)
-    wanted = [i for i in there if i not in here or (i in borrowed and here[i] != there[i])]
+    there, here = fleet.card_versions(kind, where, tags), local.card_versions(kind, EVERYTHING)
+    pulled = local.pulled(kind)
+    if gone := sorted(pulled - there.keys()):
+        local.keep_pulled(kind, [], gone)
+    wanted = [i for i in there if i not in here or (i in pulled and here[i] != there[i])]
     for some in slices(wanted, _CARDS_PER_WRITE):
-        local.borrow(kind, list(fleet.cards(kind, some)))
+        local.keep_pulled(kind, list(fleet.cards(kind, some)))

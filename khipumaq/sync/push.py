@@ -14,7 +14,7 @@ from msgspec import structs
 
 from khipumaq import __version__, times
 from khipumaq.config import Database, Settings
-from khipumaq.errors import AwayError, ConfigError, FleetError
+from khipumaq.errors import ConfigError, FleetError, UnreachableError
 from khipumaq.forget import orders
 from khipumaq.forget.orders import send_redactions
 from khipumaq.ingest.replay import note_folders
@@ -32,9 +32,9 @@ from khipumaq.store.local import STORE_ID, Heartbeat, PushState, Refusal, Token
 from khipumaq.store.protocol import EVERYTHING, Filter
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
-from khipumaq.sync import Delivery
+from khipumaq.sync import PushOutcome
 from khipumaq.sync.outgoing import Mask, Outgoing
-from khipumaq.sync.pull import mirror
+from khipumaq.sync.pull import pull_cards
 from khipumaq.system.files import locked
 from khipumaq.system.machine import Machine
 from khipumaq.text import counted
@@ -83,15 +83,17 @@ class _Push:
         elif self._state.compare_again > (latest := _next_comparison()):
             # The clock has been set back since.
             self._save(compare_again=latest)
-        self._notices += orders.receive_orders(self._local, self._settings.places, self._fleet)
+        self._notices += orders.receive_orders(self._local, self._settings.dirs, self._fleet)
         for _ in range(_MAX_COMPARISONS):
             try:
                 self._send_all(progress)
             except _TokenChangedError as changed:
                 self._answer_to(changed.found)
             else:
-                return self._keep_peers()
-        raise AwayError("The fleet store keeps changing under this machine. Sweep again later.")
+                return self._restore_peers()
+        raise UnreachableError(
+            "The fleet store keeps changing under this machine. Sweep again later."
+        )
 
     def _send_all(self, progress: Progress) -> None:
         # First, so that a restore during the first batch cannot bring back the token it expects.
@@ -117,7 +119,7 @@ class _Push:
             progress.advance(backlog - left)
             backlog = left
 
-    def _keep_peers(self) -> None:
+    def _restore_peers(self) -> None:
         """A machine that the database has lost would otherwise never be missed."""
         connection = self._fleet.connection
         database = f"{connection.database.address}/{connection.database.name}"
@@ -262,23 +264,26 @@ def _token_after(token: Token) -> Token:
 
 def push(
     settings: Settings, machine: Machine, progress: Progress, compare: bool = False
-) -> Delivery:
+) -> PushOutcome:
     """With `compare`, send whatever the fleet store lacks, even if nothing hints at a loss."""
     try:
         database = settings.database()
     except ConfigError as error:
-        return Delivery(failure=str(error), needs_mending=True)
+        return PushOutcome(failure=str(error), needs_repair=True)
     if not database:
-        return Delivery()
-    places, delivery = settings.places, Delivery()
-    with locked(places.push_lock, progress.waiting), open_store(places.store, create=True) as local:
+        return PushOutcome()
+    dirs, delivery = settings.dirs, PushOutcome()
+    with locked(dirs.push_lock, progress.waiting), open_store(dirs.store, create=True) as local:
         if compare:
             local.set_push_state(structs.replace(local.push_state(), cursor=0))
         try:
             _deliver(settings, database, machine, local, progress, delivery)
         except FleetError as error:
-            delivery.failure, delivery.needs_mending = str(error), not isinstance(error, AwayError)
-            CircuitBreaker(places).record(error)
+            delivery.failure, delivery.needs_repair = (
+                str(error),
+                not isinstance(error, UnreachableError),
+            )
+            CircuitBreaker(dirs).record(error)
             failed = {"failure": str(error), "problem": str(error)}
             state = structs.replace(
                 local.push_state(), problem_ts=times.stamp(times.now()), **failed
@@ -303,7 +308,7 @@ def _deliver(
     machine: Machine,
     local: SqliteStore,
     progress: Progress,
-    delivery: Delivery,
+    delivery: PushOutcome,
 ) -> None:
 
     with open_fleet(database, _TIMEOUTS, set_up=True) as fleet:
@@ -311,12 +316,12 @@ def _deliver(
             _Push(local, fleet, settings, machine, delivery.notices).deliver(progress)
         finally:
             delivery.sent = fleet.changed
-        CircuitBreaker(settings.places).reset()
+        CircuitBreaker(settings.dirs).reset()
         # The hook reads only the local store, and a search must not fetch every vector.
-        mirror(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
+        pull_cards(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
         if settings.semantic:
-            mirror(local, fleet, kind_of(model_name(settings)), EVERYTHING)
-            mirror(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)
+            pull_cards(local, fleet, kind_of(model_name(settings)), EVERYTHING)
+            pull_cards(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)
         fleet.settle()
         if (disk := fleet.disk()) and disk.is_filling:
             delivery.notices.append(Notice("upload", disk.warning))

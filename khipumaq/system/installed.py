@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from khipumaq.system import files
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 DEFAULT_MINUTES = 15
 
@@ -42,13 +42,13 @@ class Installed(Struct):
     made_folders: list[Path] = []
 
 
-def file(places: Places) -> Path:
-    return places.state / "installed.json"
+def file(dirs: Dirs) -> Path:
+    return dirs.state / "installed.json"
 
 
-def load(places: Places) -> Installed:
-    return files.read_record(file(places), Installed) or Installed()
+def load(dirs: Dirs) -> Installed:
+    return files.read_record(file(dirs), Installed) or Installed()
 
 
-def save(places: Places, record: Installed) -> None:
-    files.write_record(file(places), record)
+def save(dirs: Dirs, record: Installed) -> None:
+    files.write_record(file(dirs), record)

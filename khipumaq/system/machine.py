@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.system.files import random_once, read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import encodable
 
 _ID_FILES = (Path("/etc/machine-id"), Path("/var/lib/dbus/machine-id"))
@@ -23,8 +23,8 @@ class Machine(NamedTuple):
     machine_id: str
 
 
-def this_machine(places: Places, host: str | None = None, machine_id: str | None = None) -> Machine:
-    return Machine(encodable(host or socket.gethostname()), encodable(machine_id or _id(places)))
+def this_machine(dirs: Dirs, host: str | None = None, machine_id: str | None = None) -> Machine:
+    return Machine(encodable(host or socket.gethostname()), encodable(machine_id or _id(dirs)))
 
 
 def lasting_identity() -> tuple[str, str]:
@@ -47,8 +47,8 @@ def has_screen() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, _SIGNS_OF_A_SCREEN))
 
 
-def _id(places: Places) -> str:
-    return _system_id() or random_once(places.state / "machine-id", 16).hex()
+def _id(dirs: Dirs) -> str:
+    return _system_id() or random_once(dirs.state / "machine-id", 16).hex()
 
 
 def _system_id() -> str:

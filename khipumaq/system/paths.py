@@ -6,8 +6,8 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Places:
-    """The person's folders, as the environment names them."""
+class Dirs:
+    """The person's folders and khipumaq's files in them, as the environment names them."""
 
     environ: Mapping[str, str] = field(repr=False)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import khipumaq
 from khipumaq.errors import KhipumaqError
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.spool import PYTHON_FLAGS
 from khipumaq.text import printable
 
@@ -78,13 +78,11 @@ class Program:
         return None
 
 
-def this_program(
-    places: Places, client_variables: Sequence[str], coordinate: bool = False
-) -> Program:
+def this_program(dirs: Dirs, client_variables: Sequence[str], coordinate: bool = False) -> Program:
     """Describe this installation. `client_variables` are those that move the clients' folders."""
-    python = str(copy_folder(places) / "bin/python") if runs_from_cache() else _python()
-    program = Program(python, _variables(places, client_variables), coordinate)
-    for path in (python, str(places.home), *program.variables.values()):
+    python = str(copy_folder(dirs) / "bin/python") if runs_from_cache() else _python()
+    program = Program(python, _variables(dirs, client_variables), coordinate)
+    for path in (python, str(dirs.home), *program.variables.values()):
         if printable(path) != path or "\n" in path:
             raise KhipumaqError(
                 f"{path!r} has a character that a client's settings cannot hold. Rename it."
@@ -99,21 +97,21 @@ def _python() -> str:
     return usual if in_venv and os.path.exists(usual) else os.path.abspath(sys.executable)
 
 
-def command_name(places: Places) -> str:
+def command_name(dirs: Dirs) -> str:
     """How the person can run khipumaq. After `uvx --from` no command of that name is installed."""
-    copy = copy_folder(places) / "bin/python"
-    is_homeless = runs_from_cache() or sys.prefix == str(copy_folder(places))
+    copy = copy_folder(dirs) / "bin/python"
+    is_homeless = runs_from_cache() or sys.prefix == str(copy_folder(dirs))
     return f"{shlex.quote(str(copy))} -m khipumaq" if is_homeless and copy.exists() else "khipumaq"
 
 
-def _variables(places: Places, client_variables: Sequence[str]) -> dict[str, str]:
+def _variables(dirs: Dirs, client_variables: Sequence[str]) -> dict[str, str]:
     found = {}
     for name in (*OUR_VARIABLES, *client_variables):
-        value = places.variable(name)
+        value = dirs.variable(name)
         if name in _XDG_DEFAULTS:
             # So that it makes no difference whether a shell spells out the default.
-            is_default = value == places.home / _XDG_DEFAULTS[name]
-            value = None if is_default or not os.path.isabs(places.environ.get(name, "")) else value
+            is_default = value == dirs.home / _XDG_DEFAULTS[name]
+            value = None if is_default or not os.path.isabs(dirs.environ.get(name, "")) else value
         if value:
             found[name] = str(value)
     return found
@@ -125,21 +123,21 @@ def runs_from_cache() -> bool:
     return any(os.path.exists(folder / "CACHEDIR.TAG") for folder in above)
 
 
-def copy_folder(places: Places) -> Path:
-    return places.store.with_name("program")
+def copy_folder(dirs: Dirs) -> Path:
+    return dirs.store.with_name("program")
 
 
-def copy_is_current(places: Places) -> bool:
-    folder = copy_folder(places)
+def copy_is_current(dirs: Dirs) -> bool:
+    folder = copy_folder(dirs)
     with suppress(OSError):
         is_same = (folder / _FINGERPRINT).read_text() == _fingerprint()
         return is_same and (folder / "bin/python").exists()
     return False
 
 
-def copy_out_of_cache(places: Places) -> None:
+def copy_out_of_cache(dirs: Dirs) -> None:
     """Make an environment of our own with the same packages. It needs neither uv nor an index."""
-    folder = copy_folder(places)
+    folder = copy_folder(dirs)
     new, old = folder.with_suffix(".new"), folder.with_suffix(".old")
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     venv.create(new, clear=True, symlinks=True)

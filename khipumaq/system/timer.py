@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError, UsageError
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.program import Program
 from khipumaq.text import counted, one_line
 
@@ -74,9 +74,9 @@ def cron_line(program: Program, minutes: int) -> str:
     return f"{'0 0' if minutes == _DAY else when} * * * {command} >/dev/null"
 
 
-def cron_lines(places: Places) -> list[str]:
+def cron_lines(dirs: Dirs) -> list[str]:
     """Those of the person's crontab that run a sweep."""
-    lines = _run(places, "crontab", "-l").stdout.split("\n")
+    lines = _run(dirs, "crontab", "-l").stdout.split("\n")
     return [line for line in lines if re.match(r"\s*[^#\s].*khipumaq['\"]? sweep\b", line)]
 
 
@@ -107,33 +107,33 @@ def unit_files(program: Program, minutes: int) -> dict[str, str]:
     return {SERVICE: _service(program), TIMER: timer}
 
 
-def unit_folder(places: Places) -> Path | None:
+def unit_folder(dirs: Dirs) -> Path | None:
     """Where this home's user systemd looks for units, or None if there is none."""
-    said = _run(places, "systemctl", "--user", "show-environment")
+    said = _run(dirs, "systemctl", "--user", "show-environment")
     if said.returncode:
         return None
     # Its variables need not be this shell's. It writes one with a space or a quote as $'…'.
     pairs = re.findall(r"^(\w+)=(?:\$'(.*)'|(.*))$", said.stdout, re.MULTILINE)
     known = {name: plain or re.sub(r"\\(.)", r"\1", quoted) for name, quoted, plain in pairs}
-    its = Places(known) if "HOME" in known else places
-    return its.config_home / "systemd/user" if its.home.resolve() == places.home.resolve() else None
+    its = Dirs(known) if "HOME" in known else dirs
+    return its.config_home / "systemd/user" if its.home.resolve() == dirs.home.resolve() else None
 
 
-def is_on(places: Places) -> bool:
-    return all(_holds(places, question, TIMER) for question in ("is-enabled", "is-active"))
+def is_on(dirs: Dirs) -> bool:
+    return all(_holds(dirs, question, TIMER) for question in ("is-enabled", "is-active"))
 
 
-def last_run_failed(places: Places) -> bool:
-    return _holds(places, "is-failed", SERVICE)
+def last_run_failed(dirs: Dirs) -> bool:
+    return _holds(dirs, "is-failed", SERVICE)
 
 
-def _holds(places: Places, question: str, unit: str) -> bool:
-    return not _run(places, "systemctl", "--user", question, unit).returncode
+def _holds(dirs: Dirs, question: str, unit: str) -> bool:
+    return not _run(dirs, "systemctl", "--user", question, unit).returncode
 
 
-def turn_on(places: Places) -> None:
+def turn_on(dirs: Dirs) -> None:
     for order in (["daemon-reload"], ["enable", "--now", TIMER], ["restart", TIMER]):
-        said = _run(places, "systemctl", "--user", *order)
+        said = _run(dirs, "systemctl", "--user", *order)
         if said.returncode:
             raise KhipumaqError(
                 f"`systemctl --user {' '.join(order)}` failed: {one_line(said.stderr, 300)}"
@@ -141,23 +141,23 @@ def turn_on(places: Places) -> None:
             )
 
 
-def turn_off(places: Places, folder: Path) -> None:
+def turn_off(dirs: Dirs, folder: Path) -> None:
     """While the unit files are still there."""
-    if unit_folder(places):
-        _run(places, "systemctl", "--user", "disable", "--now", TIMER)
-        _run(places, "systemctl", "--user", "stop", SERVICE)
-        _run(places, "systemctl", "--user", "reset-failed", SERVICE)
+    if unit_folder(dirs):
+        _run(dirs, "systemctl", "--user", "disable", "--now", TIMER)
+        _run(dirs, "systemctl", "--user", "stop", SERVICE)
+        _run(dirs, "systemctl", "--user", "reset-failed", SERVICE)
     (folder / "timers.target.wants" / TIMER).unlink(missing_ok=True)
 
 
-def reload(places: Places) -> None:
-    if unit_folder(places):
-        _run(places, "systemctl", "--user", "daemon-reload")
+def reload(dirs: Dirs) -> None:
+    if unit_folder(dirs):
+        _run(dirs, "systemctl", "--user", "daemon-reload")
 
 
-def _run(places: Places, *command: str) -> "subprocess.CompletedProcess[str]":
+def _run(dirs: Dirs, *command: str) -> "subprocess.CompletedProcess[str]":
     # sudo and Ansible's `become` leave this out, and systemctl finds the manager by it.
-    environment = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **places.environ}
+    environment = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **dirs.environ}
     try:
         return subprocess.run(
             command,

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from khipumaq.errors import KhipumaqError
 from khipumaq.system import files
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
 _SECONDS = 30
@@ -67,37 +67,37 @@ class Windows(Struct, frozen=True):
         return path
 
 
-def file(places: Places) -> Path:
-    return places.state / "windows.json"
+def file(dirs: Dirs) -> Path:
+    return dirs.state / "windows.json"
 
 
 def windows_side(
-    places: Places, is_wanted: bool, ask_again: bool = False, keep: bool = True
+    dirs: Dirs, is_wanted: bool, ask_again: bool = False, keep: bool = True
 ) -> Windows | None:
     """Find the Windows side. None if there is none or it is not wanted. Raises WindowsError."""
     if not is_wanted:
         return None
-    known = files.read_record(file(places), Windows)
+    known = files.read_record(file(dirs), Windows)
     if known and not os.path.isdir(known.profile):
         known = None
     # Only WSL has this program. The kernel's name would also match Docker Desktop's containers.
-    if (known and not ask_again) or not _which("wslpath", places.environ):
+    if (known and not ask_again) or not _which("wslpath", dirs.environ):
         return known
     # With none of these it is a home made for a trial, and the real profile is not its own.
-    if not (ask_again or file(places).exists() or "WSL_DISTRO_NAME" in places.environ):
+    if not (ask_again or file(dirs).exists() or "WSL_DISTRO_NAME" in dirs.environ):
         return None
     try:
-        windows = _ask(places.environ, known)
+        windows = _ask(dirs.environ, known)
     except WindowsError as error:
         if known:
             return known
         raise WindowsError(
             f"The Windows side cannot be read: {error}. Run `khipumaq install` in a WSL terminal"
             " that can start Windows programs, or set `windows = no` under [sources] in"
-            f" {places.config_file}."
+            f" {dirs.config_file}."
         ) from None
     if keep:
-        files.write_record(file(places), windows)
+        files.write_record(file(dirs), windows)
     return windows
 
 

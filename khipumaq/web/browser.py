@@ -17,7 +17,7 @@ from khipumaq.app.context import Context
 from khipumaq.app.notes_and_claims import list_claims
 from khipumaq.app.status import describe
 from khipumaq.app.stores import Stores, open_stores, with_stores
-from khipumaq.errors import UsageError
+from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.insight.results import FailureMatch, SimilarSessions
 from khipumaq.insight.space import Space
 from khipumaq.model import Session
@@ -27,15 +27,17 @@ from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter
 from khipumaq.search.overview import Description
-from khipumaq.search.results import Hits, SessionView, session_view
+from khipumaq.search.results import Hits, RecalledEpisode, SessionView, session_view
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.web.layout import Galaxy, galaxy_of
+from khipumaq.web.markup import Prose, prose
 from khipumaq.web.sessions import (
     ThreadPage,
     episodes_by_day,
     fresh_failures,
     gist,
     thread_page,
+    whole_prose,
     zone_named,
 )
 
@@ -70,6 +72,8 @@ class SessionPage(QueryAnswer):
     opening: str
     closing: str
     is_outline: bool
+    # The same two as Markdown.
+    prose: dict[str, Prose]
 
 
 class Alert(Result):
@@ -176,11 +180,15 @@ class Browser:
                 origin.machine_id == question.context.machine.machine_id
                 and origin.client != "cowork"
             )
+            opening, closing, is_outline = gist(question.store, own_id)
             return SessionPage(
                 session_view(session, count, question.projects),
                 restore_command(origin.client, own_id),
                 resume_command(origin.client, own_id, origin.cwd) if is_here else None,
-                *gist(question.store, own_id),
+                opening,
+                closing,
+                is_outline,
+                {"opening": prose(opening), "closing": prose(closing)},
             )
 
         return ask(self.context, answer_to)
@@ -194,6 +202,12 @@ class Browser:
             return thread_page(question.store, session.session_id, agent_id, offset)
 
         return ask(self.context, answer_to)
+
+    def whole_text(self, key: str, name: str) -> Prose:
+        """Read all of an episode's prompt, reply or reasoning, of which a thread has the start."""
+        if not isinstance(found := queries.recall(self.context, key), RecalledEpisode):
+            raise NotFoundError("That is no episode. Reload the page.")
+        return whole_prose(found.episode, name)
 
     def galaxy(self, criteria: Criteria) -> Galaxy:
         """Lay out the topology, anew after an hour or when a session has come or gone."""
@@ -230,7 +244,7 @@ class Browser:
     def fleet(self) -> FleetPage:
         context = self.context
         described, claims = describe(context), list_claims(context, everywhere=True)
-        store = context.places.store
+        store = context.dirs.store
         files = [store, store.with_name(f"{store.name}-wal")]
         size = sum(file.stat().st_size for file in files if file.exists())
         here = ThisMachine(context.machine.host, __version__, described.last_sweep, size)

@@ -35,7 +35,7 @@ class _Demo(Browser):
         self._folder, self._turn = folder, threading.Lock()
         self._opened: datetime | None = None
         self._alerts: Alerts | None = None
-        fleet.renew_claims(self.context.places, times.now())
+        fleet.renew_claims(self.context.dirs, times.now())
 
     def overview(self) -> Overview:
         return structs.replace(super().overview(), is_demo=True)
@@ -43,7 +43,7 @@ class _Demo(Browser):
     def fleet(self) -> FleetPage:
         """There is no database, so what one would report is made up."""
         now = times.now()
-        fleet.renew_claims(self.context.places, now)
+        fleet.renew_claims(self.context.dirs, now)
         answer = super().fleet()
         answer.description.fleet, notices = fleet.fleet_state(now)
         answer.description.notices += notices

@@ -17,11 +17,12 @@ from starlette.types import ASGIApp
 
 from khipumaq.app import insight, queries
 from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
-from khipumaq.results import Result, encode
+from khipumaq.results import Result, as_json, encode
 from khipumaq.search.filters import Criteria
 from khipumaq.store.protocol import LENS_WEIGHTS
 from khipumaq.web.browser import Browser
 from khipumaq.web.guard import Guard, Tokens
+from khipumaq.web.markup import coloured, with_diffs
 
 STATIC = Path(__file__).with_name("static")
 # Not `mimetypes`, which a machine's own tables can make call a script plain text.
@@ -96,6 +97,8 @@ QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
     "seen": lambda browser, given: insight.seen_error(
         browser.context, given.text("text"), given.criteria, 10
     ),
+    "prose": lambda browser, given: browser.whole_text(given.text("key"), given.text("field")),
+    "colours": lambda _, given: coloured(given.all("code"), given.text("language")),
     "galaxy": lambda browser, given: browser.galaxy(given.criteria),
     "alerts": lambda browser, given: browser.alerts(),
     "fleet": lambda browser, given: browser.fleet(),
@@ -114,7 +117,7 @@ def make_app(browser: Browser, tokens: Tokens) -> ASGIApp:
         try:
             if not (question := QUESTIONS.get(request.path_params["name"])):
                 raise NotFoundError("The server has no such question. Reload the page.")
-            return _json(question(browser, Given(request.query_params)))
+            return _json(with_diffs(as_json(question(browser, Given(request.query_params)))))
         except KhipumaqError as error:
             return _json({"error": str(error)}, _STATUSES.get(type(error), 503))
         except OSError as error:

@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import structs
 
 from khipumaq import times
+from khipumaq.errors import UsageError
 from khipumaq.insight import fixes
-from khipumaq.model import Member, Session
+from khipumaq.model import Episode, Member, Session
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result
 from khipumaq.search.filters import Projects
@@ -21,12 +23,17 @@ from khipumaq.search.lookup import by_agent
 from khipumaq.search.results import EpisodeView, episode_view
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import one_line
+from khipumaq.web.markup import Prose, prose
 
 PAGE_EPISODES = 200
 # A page ends with the episode that reaches this.
 PAGE_STEPS = 800
 _BRIEF_LENGTH, _GIST_LENGTH = 160, 1200
 _GIST_EPISODES = 24
+# So much of each text is shown until all of it is asked for.
+_PROSE_LENGTHS = {"user_message": 2500, "response": 12_000, "reasoning": 12_000}
+# Every episode of a turn has its prompt.
+_start_of = lru_cache(maxsize=16)(prose)
 
 # A session counts as running for so long after its last record.
 RUNNING = timedelta(minutes=5)
@@ -37,7 +44,7 @@ _LAST_EPISODES = 8
 def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, int]:
     """Days as they are in the reader's time zone, oldest first."""
     days: Counter[str] = Counter()
-    for slot, episodes in store.pulse(where).items():
+    for slot, episodes in store.activity_counts(where).items():
         # A wrong clock may have dated an episode at the very end of the calendar.
         with suppress(ValueError, OverflowError):
             days[datetime.fromisoformat(f"{slot}0Z").astimezone(zone).date().isoformat()] += (
@@ -69,6 +76,8 @@ class Subagent(Result):
 
 class ThreadEpisode(EpisodeView):
     is_outline: bool
+    # Its prompt, reply and reasoning as Markdown, by the names of their fields.
+    prose: dict[str, Prose]
     # Those that began while this episode was under way.
     agents: list[Subagent]
 
@@ -93,7 +102,9 @@ def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) ->
     for member in wanted:
         if episode := found.get(member.key):
             fields = structs.asdict(episode_view(episode, projects))
-            view = ThreadEpisode(**fields, is_outline=episode.is_outline, agents=[])
+            view = ThreadEpisode(
+                **fields, is_outline=episode.is_outline, prose=_prose_of(episode), agents=[]
+            )
             episodes.setdefault(episode.key, view).agents += _agent_views(store, begun.get(end, []))
             steps += len(episode.steps)
         end += 1
@@ -107,6 +118,18 @@ def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) ->
         episodes=list(episodes.values()),
         agents=_agent_views(store, begun.get(len(own), [])) if is_last else [],
     )
+
+
+def whole_prose(episode: EpisodeView, name: str) -> Prose:
+    if name not in _PROSE_LENGTHS:
+        raise UsageError(f"`field` must be one of: {', '.join(_PROSE_LENGTHS)}.")
+    return prose(getattr(episode, name))
+
+
+def _prose_of(episode: Episode) -> dict[str, Prose]:
+    return {
+        name: _start_of(getattr(episode, name), limit) for name, limit in _PROSE_LENGTHS.items()
+    }
 
 
 def gist(store: Readable, session_id: str) -> tuple[str, str, bool]:

@@ -23,7 +23,7 @@ from khipumaq.clients.images import without_images
 from khipumaq.config import Settings
 from khipumaq.redaction import Redactor
 from khipumaq.store import archive
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from tests.support import isolation
 from tests.support.client_homes import unpack
 from tests.support.home import Home
@@ -41,7 +41,7 @@ DETECTORS = [
 
 class Recording(Redactor):
     def __init__(self):
-        super().__init__(Settings(Places({})))
+        super().__init__(Settings(Dirs({})))
         self.taken = {}
 
     def _spans(self, text):

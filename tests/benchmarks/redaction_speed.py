@@ -26,7 +26,7 @@ def seconds(case, sessions):
     from khipumaq.clients.scrub import Scrubber
     from khipumaq.config import Settings
     from khipumaq.redaction import Redactor
-    from khipumaq.system.paths import Places
+    from khipumaq.system.paths import Dirs
 
     blocks = []
     for path in sorted(sessions.rglob("*.jsonl")):
@@ -36,7 +36,7 @@ def seconds(case, sessions):
     options = {"learn": True} if "learn" in inspect.signature(Redactor).parameters else {}
     with tempfile.TemporaryDirectory() as home:
         patterns = PATTERNS if "patterns" in case else {}
-        settings = Settings(Places({"HOME": home}), redact=case != "off", patterns=patterns)
+        settings = Settings(Dirs({"HOME": home}), redact=case != "off", patterns=patterns)
         if "learned" in case:
             noise = random.Random(1).choices
             tokens = (

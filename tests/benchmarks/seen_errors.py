@@ -29,7 +29,7 @@ from khipumaq.model import Batch
 from khipumaq.semantic.embedding import embed
 from khipumaq.store.cards import FAILURE, unpacked
 from khipumaq.store.sqlite import open_store
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.text import ends
 from tests.support.client_homes import unpack
 from tests.support.home import Home
@@ -56,7 +56,7 @@ def replay(source, target):
             members = [m for m in old.members(episode.session_id) if m.key == episode.key]
             new.put(Batch([episode], members, [old.session(episode.session_id)]))
             if episode.steps:
-                derive(Places(target.env))
+                derive(Dirs(target.env))
                 if (settings := load_settings(target.env)).semantic:
                     embed(settings)
 

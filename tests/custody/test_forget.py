@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.forget.matching import Needle
+from khipumaq.forget.matching import TextMatcher
 from khipumaq.model import Batch, Card
 from khipumaq.store.contract import HERE, day
 from khipumaq.store.sqlite import open_store
@@ -110,14 +110,14 @@ def test_a_text_is_found_however_json_spells_it(text, layers, is_go):
         line = json.dumps({"k": line}, ensure_ascii=only_ascii)
     if is_go and "\\" not in line:
         line = line.replace("<", "\\u003c").replace("/", "\\/")
-    assert Needle(text).is_in_bytes(line.encode())
-    assert not Needle(text + PHRASE).is_in_bytes(line.encode())
+    assert TextMatcher(text).is_in_bytes(line.encode())
+    assert not TextMatcher(text + PHRASE).is_in_bytes(line.encode())
 
 
 def test_escapes_and_colours_do_not_hide_a_text():
-    assert Needle("a<b/😀c").is_in(r'"a\u003cb\/\ud83d\ude00c"')
-    assert Needle("walrus").is_in(r'"wal\u001b[1mrus"')
-    assert Needle("walrus-tusk").hidden_in("The key is walrus-t…") == "[holds the text]"
+    assert TextMatcher("a<b/😀c").is_in(r'"a\u003cb\/\ud83d\ude00c"')
+    assert TextMatcher("walrus").is_in(r'"wal\u001b[1mrus"')
+    assert TextMatcher("walrus-tusk").hidden_in("The key is walrus-t…") == "[holds the text]"
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
@@ -329,10 +329,10 @@ def test_cards_go_with_their_session_and_borrowed_ones_when_given_back(home, lea
 
     with open_store(home.store, create=True) as store:
         store.put(Batch(cards=[card("own", leak.id)]))
-        store.borrow("fix", [card("theirs", "elsewhere")])
+        store.keep_pulled("fix", [card("theirs", "elsewhere")])
         home.run("forget", leak.id, "--yes")
         assert home.has_trace_of(PHRASE)
-        store.borrow("fix", [], ["theirs"])
+        store.keep_pulled("fix", [], ["theirs"])
         assert not home.has_trace_of(PHRASE)
 
 

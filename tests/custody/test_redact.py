@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from khipumaq.forget.matching import Needle
+from khipumaq.forget.matching import TextMatcher
 from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.custody import PHRASE, cards, fixing, fork_of, ids, leaking
@@ -190,9 +190,9 @@ def test_a_spelling_is_exactly_the_piece_that_holds_the_words(words, form, gap, 
     spelled = unicodedata.normalize(form, gap.join(words))
     for only_ascii in layers:
         spelled = json.dumps(spelled, ensure_ascii=only_ascii)[1:-1]
-    needle = Needle(" ".join(words), ignore_case=True)
+    matcher = TextMatcher(" ".join(words), ignore_case=True)
     line = json.dumps({"k": [f"({spelled})"]}).encode()
-    for found in (needle.spellings(f"ÿÿ → ({spelled}) ÿ"), needle.spellings_in_lines(line)):
+    for found in (matcher.spellings(f"ÿÿ → ({spelled}) ÿ"), matcher.spellings_in_lines(line)):
         assert found == {spelled}
 
 

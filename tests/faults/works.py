@@ -19,13 +19,13 @@ def rebuild(lab):
     """The store is emptied, and a note then makes a new one, whose log is still beside it."""
     lab.live_a_while()
     lab.write_sessions(4)
-    doomed = Claude("/srv/p0").turn("To be", "forgotten")
-    lab.machine.swept(doomed)
-    lab.machine.run("forget", doomed.id, "--yes")
+    to_forget = Claude("/srv/p0").turn("To be", "forgotten")
+    lab.machine.swept(to_forget)
+    lab.machine.run("forget", to_forget.id, "--yes")
     put_note(lab.machine, "From before", "n1")
     lab.machine.sweep()
     shutil.rmtree(lab.machine.path / ".claude")
-    lab.machine.save(doomed)
+    lab.machine.save(to_forget)
     lab.machine.store.write_bytes(b"")
     with open_store(lab.machine.store, create=True):
         put_note(lab.machine, "From after", "n2")

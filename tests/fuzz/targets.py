@@ -26,9 +26,9 @@ from khipumaq.config import Database
 from khipumaq.config.database import write_database
 from khipumaq.errors import ConfigError, SnapshotError, UsageError
 from khipumaq.ingest import replay
-from khipumaq.ingest.bundles import StrandReader
+from khipumaq.ingest.bundles import BundleReader
 from khipumaq.ingest.chains import StoredKeys
-from khipumaq.ingest.files import Follower
+from khipumaq.ingest.files import FileFollower
 from khipumaq.ingest.job import Job, Transcript
 from khipumaq.insight.signature import shared, signature_of
 from khipumaq.model import Batch
@@ -61,7 +61,7 @@ class Target(NamedTuple):
 def _sweeper(folder):
     settings = load_settings({"HOME": str(folder)})
     # It stays empty, since nothing that is read is committed.
-    with open_store(settings.places.store, create=True):
+    with open_store(settings.dirs.store, create=True):
         return Job(settings, Machine("host", "id")), Scrubber(Redactor(settings))
 
 
@@ -69,8 +69,8 @@ def _read(home, client, path):
     """No record needs the parser's last resort. The archive is clean, and holds everything."""
     job, scrubber = _sweeper(home.path)
     transcript, episodes, plain, chains = Transcript(client, path), {}, {}, {}
-    kind = StrandReader if isinstance(transcript.source, Bundle) else Follower
-    with open_store(job.settings.places.store) as store:
+    kind = BundleReader if isinstance(transcript.source, Bundle) else FileFollower
+    with open_store(job.settings.dirs.store) as store:
         keys = StoredKeys(store, scrubber.redactor, lambda: None)
         for reading in kind(transcript, job, store, scrubber, keys, lambda _: None).readings():
             batch = reading.batch
@@ -199,7 +199,7 @@ def snapshot(home, data):
     except SnapshotError:
         assert not home.store.exists()
         return False
-    assert check_local(own.places, Progress())[0] == []
+    assert check_local(own.dirs, Progress())[0] == []
     with open_store(home.store) as store:
         # `forget` finds a session's archive by these names.
         named = {session_id for chain in store.chains() for session_id in chain.session_ids}

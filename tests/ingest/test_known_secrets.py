@@ -18,7 +18,7 @@ from khipumaq.errors import KhipumaqError
 from khipumaq.model import Card, Episode, Origin, Place, Step
 from khipumaq.redaction import Redactor, remember
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from tests.support.home import said
 from tests.support.other_clients import Gemini, OpenCode
 from tests.support.transcripts import Claude, Codex, line
@@ -35,7 +35,7 @@ CHOSEN = "Harbor" + "2024!"
 
 
 def settings_in(folder, **more):
-    return Settings(Places({"HOME": str(folder)}), **more)
+    return Settings(Dirs({"HOME": str(folder)}), **more)
 
 
 @pytest.fixture
@@ -124,10 +124,10 @@ def test_processes_learn_side_by_side_and_a_running_one_sees_it(tmp_path):
 
 
 def test_a_line_that_a_crash_cut_short_spoils_no_other(settings):
-    remember(settings.places, ["first"])
-    with (settings.places.state / "secret-digests").open("a") as file:
+    remember(settings.dirs, ["first"])
+    with (settings.dirs.state / "secret-digests").open("a") as file:
         file.write("0123 0 6 ab")
-    remember(settings.places, ["second"])
+    remember(settings.dirs, ["second"])
     assert Redactor(settings).text("first second") == "[redacted:text] [redacted:text]"
 
 
@@ -136,7 +136,7 @@ def test_a_remembered_text_is_found_inside_words_and_nested_json(
     tmp_path_factory, text, ascii_only
 ):
     settings = settings_in(tmp_path_factory.mktemp("home"), redact=False)
-    remember(settings.places, [text])
+    remember(settings.dirs, [text])
     redactor, spelled = Redactor(settings), f"☃{text}☃"
     for _ in range(3):
         (record,) = read(redactor, {"a": spelled})
@@ -147,7 +147,7 @@ def test_a_remembered_text_is_found_inside_words_and_nested_json(
 
 def test_a_remembered_text_spares_marks_and_ids(settings):
     attachment = f"[attachment:{'0123' * 16}]"
-    remember(settings.places, ["dact", "text", "0123"])
+    remember(settings.dirs, ["dact", "text", "0123"])
     record = {"uuid": "0123", "note": f"text 0123 {attachment}"}
     assert read(Redactor(settings), record) == [
         {"uuid": "0123", "note": f"[redacted:text] [redacted:text] {attachment}"}
@@ -155,7 +155,7 @@ def test_a_remembered_text_spares_marks_and_ids(settings):
 
 
 def test_a_remembered_text_is_found_as_a_whole_number_outside_the_structure(settings):
-    remember(settings.places, ["73915528"])
+    remember(settings.dirs, ["73915528"])
     record = {"id": 73915528, "input": {"code": 73915528, "all": [73915528], "size": 173915528}}
     (result,) = Scrubber(Redactor(settings)).lines(Block(line(record), 1))
     assert result.record == {
@@ -166,7 +166,7 @@ def test_a_remembered_text_is_found_as_a_whole_number_outside_the_structure(sett
 
 def test_only_remembered_leaves_every_other_secret(settings):
     Redactor(settings, learn=True).text(f"API_KEY={SECRET}")
-    remember(settings.places, ["my diary"])
+    remember(settings.dirs, ["my diary"])
     redacted = Redactor(settings, only_remembered=True).text(f"API_KEY={SECRET} my diary")
     assert redacted == f"API_KEY={SECRET} [redacted:text]"
 
@@ -174,7 +174,7 @@ def test_only_remembered_leaves_every_other_secret(settings):
 @pytest.mark.parametrize("size", [3, 2**16 + 1])
 def test_a_text_of_the_wrong_size_is_refused(settings, size):
     with pytest.raises(KhipumaqError, match="4 bytes to 64 KiB"):
-        remember(settings.places, ["a" * size])
+        remember(settings.dirs, ["a" * size])
 
 
 @pytest.mark.parametrize("client", [Claude, Codex, Gemini, OpenCode])
@@ -230,7 +230,7 @@ def test_masking_judges_an_output_by_its_command_and_takes_what_an_old_rule_left
 
 
 def test_masking_a_failure_reaches_its_lines_and_its_fix(settings):
-    remember(settings.places, [CHOSEN])
+    remember(settings.dirs, [CHOSEN])
     failure = {"key": "k", "lines": [CHOSEN], "error": CHOSEN, "fix": [Step("Bash", input=CHOSEN)]}
     card = Card("failure", "id", episode_with(()).origin, "", 1, msgspec.msgpack.encode(failure))
     masked = masked_card(card, Redactor(settings))
@@ -239,7 +239,7 @@ def test_masking_a_failure_reaches_its_lines_and_its_fix(settings):
 
 
 def test_masking_reaches_the_folders_that_a_session_moved_through(settings):
-    remember(settings.places, [CHOSEN])
+    remember(settings.dirs, [CHOSEN])
     places = (Place(f"/srv/{CHOSEN}", CHOSEN, "", ""),)
     origin = msgspec.structs.replace(episode_with(()).origin, current=places, earlier=places)
     assert CHOSEN not in repr(masked_origin(origin, Redactor(settings)))

@@ -16,14 +16,14 @@ from khipumaq.clients.lines import Block
 from khipumaq.clients.scrub import Scrubber
 from khipumaq.config import Settings
 from khipumaq.redaction import Redactor
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from tests.arangodb import Server
 from tests.support.home import said
 from tests.support.secrets import KINDS, forms
 from tests.support.transcripts import Claude, Codex, line
 
 _random = random.Random(1)
-NOWHERE = Places({"HOME": "/nonexistent"})
+NOWHERE = Dirs({"HOME": "/nonexistent"})
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):

@@ -135,7 +135,7 @@ def test_reindex_drops_what_the_episodes_no_longer_yield(pair):
     home.swept(fixed())
     (before,) = matches(home)
     with open_store(home.store) as store:
-        ids = list(store.stamps(FAILURE, EVERYTHING))
+        ids = list(store.card_versions(FAILURE, EVERYTHING))
         ((card, failure),) = unpacked(store.cards(FAILURE, ids), Failure)
         # As an older version might have read the same session.
         data = msgspec.msgpack.encode(replace(failure, ts="2099", error="Misread."))

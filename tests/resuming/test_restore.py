@@ -16,7 +16,7 @@ import zstandard
 from khipumaq.restore import restore_command, resume_command
 from khipumaq.system import wsl
 from khipumaq.system.files import write_record
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from tests.support.client_homes import CLAUDE, CODEX, unpack
 from tests.support.home import append, by_key
 from tests.support.isolation import TEST_DATA
@@ -155,7 +155,7 @@ def test_on_wsl_a_windows_folder_is_reached_through_its_drive(home):
     session = lose(home, Codex(r"C:\Users\ada\shop").turn("walrus", "Done."))
     shop = folder(home, "mnt/c/Users/ada/shop")
     side = wsl.Windows("pc", "1", "Ubuntu", home.path / "mnt", *[shop.parent] * 3)
-    write_record(wsl.file(Places(home.env)), side)
+    write_record(wsl.file(Dirs(home.env)), side)
     restored = home.json("restore", session.id)
     assert restored["cwd"] == records(home.path / session.name)[0]["payload"]["cwd"] == str(shop)
 

@@ -177,13 +177,13 @@ def test_a_growing_and_trimmed_history_archives_each_line_once(home, client):
 
 @both
 def test_forgetting_one_session_removes_its_lines_only_and_for_good(home, client):
-    doomed, other = client(), client(at=LATER)
-    history = history_for(doomed)
-    converse(doomed, history, "walrus one")
+    to_forget, other = client(), client(at=LATER)
+    history = history_for(to_forget)
+    converse(to_forget, history, "walrus one")
     converse(other, history, "otter one")
     home.swept(history)
-    bury(home, doomed.id)
-    converse(doomed, history, "walrus two")
+    bury(home, to_forget.id)
+    converse(to_forget, history, "walrus two")
     converse(other, history, "otter two")
     home.swept(history)
     home.sweep("--all")

@@ -54,5 +54,5 @@ def put_note(home, text, note_id="n1", version=1, project="shop"):
 
 def notes(home):
     with open_store(home.store) as store:
-        cards = store.cards(NOTE, sorted(store.stamps(NOTE, EVERYTHING)))
+        cards = store.cards(NOTE, sorted(store.card_versions(NOTE, EVERYTHING)))
         return [msgspec.json.decode(card.data)["text"] for card in cards if card.data]

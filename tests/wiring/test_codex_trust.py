@@ -7,7 +7,7 @@ import pytest
 
 from khipumaq.clients.codex import wiring
 from khipumaq.clients.wiring.hook_lists import EVENTS
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from tests.support.home import append
 from tests.support.real_clients import CODEX, RealClients
 
@@ -40,7 +40,7 @@ def add_hooks(home, clients, *commands, trusted):
 @pytest.mark.parametrize("more", [{}, {"matcher": "startup"}])
 def test_the_computed_hash_is_the_one_that_codex_gives(home, more):
     groups = dict.fromkeys(EVENTS, GROUP | more)
-    assert wiring.asked(groups, CODEX, Places(home.env)) == wiring.computed(groups)
+    assert wiring.asked(groups, CODEX, Dirs(home.env)) == wiring.computed(groups)
 
 
 def test_a_matcher_that_is_added_to_our_hook_is_trusted_by_the_next_install(home):
@@ -70,14 +70,14 @@ def test_where_codex_is_found_its_answer_comes_first(home):
     reply = json.dumps({"id": 2, "result": {"data": [{"hooks": [listed]}]}})
     script = f"read a; echo '{{\"id\": 1}}'; read b; read c; echo '{reply}'"
     home.script("codex", script, home.path / ".nvm/versions/node/v22/bin")
-    assert wiring.hashes(GROUPS, Places(home.env)) == {"SessionEnd": "sha512:new"}
+    assert wiring.hashes(GROUPS, Dirs(home.env)) == {"SessionEnd": "sha512:new"}
 
 
 @pytest.mark.parametrize("script", ["exit 2", "echo Usage", "echo []", "read a; read b"])
 def test_a_codex_that_does_not_answer_is_done_without(home, script, monkeypatch):
     monkeypatch.setattr(wiring, "_SECONDS", 0.5)
     home.script("codex", script)
-    assert wiring.hashes(GROUPS, Places(home.env)) == wiring.computed(GROUPS)
+    assert wiring.hashes(GROUPS, Dirs(home.env)) == wiring.computed(GROUPS)
 
 
 def test_the_persons_hooks_keep_their_trust_through_upgrade_and_uninstall(home):

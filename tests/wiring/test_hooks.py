@@ -11,7 +11,7 @@ import pytest
 
 from khipumaq.system import spool
 from khipumaq.system.files import locked
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.spool import INGEST, UPLOAD, Queue, state_folder
 from tests.support.home import append, said
 from tests.support.transcripts import Claude, Codex, spawned_by
@@ -196,7 +196,7 @@ def test_a_hook_loads_nothing_that_is_slow_or_could_reach_a_network(home, event)
 @pytest.mark.parametrize("value", ["", "relative", "/some/where"])
 def test_hooks_and_commands_agree_on_the_state_folder(monkeypatch, value):
     monkeypatch.setenv("XDG_STATE_HOME", value)
-    assert state_folder() == str(Places(os.environ).state)
+    assert state_folder() == str(Dirs(os.environ).state)
 
 
 def test_what_a_killed_worker_had_taken_is_tried_once_more(home):

@@ -11,7 +11,7 @@ from khipumaq.clients.wiring.setup import Wiring
 from khipumaq.install.plan import plan
 from khipumaq.system import timer
 from khipumaq.system.installed import Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.program import Program
 from tests.support.home import said
 from tests.support.transcripts import Codex
@@ -63,7 +63,7 @@ def test_systemd_reads_the_units_as_they_were_meant(home, folder, minutes):
     python.symlink_to(sys.executable)
     program = Program(str(python), {"CODEX_HOME": str(python.parent)})
     setup = Setup("timer", home.path / UNITS, home.path / UNITS / timer.TIMER)
-    for change in plan(setup, Wiring(Places(home.env), program, minutes, None), {}).changes:
+    for change in plan(setup, Wiring(Dirs(home.env), program, minutes, None), {}).changes:
         home.write(change.path, change.new)
 
     def verify(**variables):

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from khipumaq.clients.client import Client, Resuming
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 if TYPE_CHECKING:
-    from khipumaq.clients.restoring.work import ClientWriter, Work
+    from khipumaq.clients.restoring.work import ClientWriter, RestoreJob
     from khipumaq.clients.source import Source
     from khipumaq.clients.wiring.setup import Target
 
@@ -26,17 +26,17 @@ def _targets() -> list["Target"]:
     return [TARGET, ON_WINDOWS]
 
 
-def _writer(work: "Work") -> "ClientWriter":
+def _writer(work: "RestoreJob") -> "ClientWriter":
     from khipumaq.clients.claude.restore import ClaudeWriter
 
     return ClaudeWriter(work)
 
 
-def _asking_session(meta: Mapping[str, object], places: Places) -> str:
-    started_as = places.environ.get("CLAUDE_CODE_SESSION_ID", "")
+def _asking_session(meta: Mapping[str, object], dirs: Dirs) -> str:
+    started_as = dirs.environ.get("CLAUDE_CODE_SESSION_ID", "")
     if "claudecode/toolUseId" not in meta or not re.fullmatch(r"[0-9a-fA-F-]{36}", started_as):
         return ""
-    folder = places.variable("CLAUDE_CONFIG_DIR") or places.home / ".claude"
+    folder = dirs.variable("CLAUDE_CONFIG_DIR") or dirs.home / ".claude"
     with suppress(OSError):
         for transcript in folder.glob(f"projects/*/{started_as}.jsonl"):
             # After /clear the variable still names the session before, and another file is newer.

@@ -18,10 +18,10 @@ from khipumaq.clients.fields import (
 )
 from khipumaq.clients.history import History, HistoryParser
 from khipumaq.clients.parser import SIDE_RECORD, SPILLED_RECORD
-from khipumaq.clients.source import OnError, Source, Workplace, walk
+from khipumaq.clients.source import OnError, Source, StartingPlace, walk
 from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 
@@ -40,11 +40,11 @@ class ClaudeCode(Source):
     parser = ClaudeParser
     folders = ("projects",)
 
-    def roots(self, places: Places) -> list[Path]:
-        if moved := places.variable("CLAUDE_CONFIG_DIR"):
+    def roots(self, dirs: Dirs) -> list[Path]:
+        if moved := dirs.variable("CLAUDE_CONFIG_DIR"):
             return [moved]
         # Some releases of mid-2025 wrote to the second.
-        return [places.home / ".claude", places.config_home / "claude"]
+        return [dirs.home / ".claude", dirs.config_home / "claude"]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return [windows.claude_config_dir or windows.profile / ".claude"]
@@ -52,11 +52,13 @@ class ClaudeCode(Source):
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
         return transcripts(root / "projects", on_error)
 
-    def workplace(self, path: Path, record: Json) -> Workplace | None:
+    def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         cwd = text(record.get("cwd"))
         if not cwd:
             return None
-        return Workplace(cwd, parent_file=_parent_file(path, identifier(record.get("sessionId"))))
+        return StartingPlace(
+            cwd, parent_file=_parent_file(path, identifier(record.get("sessionId")))
+        )
 
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         # The folder is the directory with a dash for every character but letters and digits.

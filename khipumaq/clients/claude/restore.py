@@ -16,7 +16,7 @@ from khipumaq.clients.restoring.versions import Version
 from khipumaq.clients.restoring.work import (
     LeftOut,
     Move,
-    Work,
+    RestoreJob,
     by_name,
     is_altered,
     is_ours,
@@ -42,7 +42,7 @@ _OF_THE_OLD_PLACE = ("worktree-state", "relocated")
 _OF_THE_PERSON = ("permission-mode", "bridge-session")
 
 
-class ClaudeMender:
+class ClaudeRecordFixer:
     """Takes one transcript's records in order. `outputs` is its `tool-results` folder here."""
 
     def __init__(self, move: Move, outputs: Path, left_out: LeftOut) -> None:
@@ -59,7 +59,7 @@ class ClaudeMender:
         self._left_out.damaged_lines += 1
         self._before_gap = self._last
 
-    def mend(self, record: Json, line: bytes) -> Json:
+    def fix(self, record: Json, line: bytes) -> Json:
         record = self._bridged(record)
         if "cwd" in record:
             record = record | {"cwd": self._move(record["cwd"])}
@@ -108,11 +108,11 @@ class ClaudeMender:
         form = "<system-reminder>[{}]</system-reminder>" if has_words else "[{}]"
         # Other records repeat a request, and so its images.
         left_out = self._left_out if record.get("type") in ("user", "attachment") else LeftOut()
-        mended = dict(record)
+        fixed = dict(record)
         for name in ("message", "attachment", "rendered"):
             if name in record:
-                mended[name] = _noted(record[name], form, left_out)
-        return mended
+                fixed[name] = _noted(record[name], form, left_out)
+        return fixed
 
     @staticmethod
     def _with_blocks(record: Json, blocks: list[Any]) -> Json:
@@ -168,7 +168,7 @@ def slug(folder: str) -> str:
 
 
 class ClaudeWriter:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: RestoreJob) -> None:
         self._work, self._id = work, work.session.session_id
         self._projects = work.root / "projects"
 
@@ -236,21 +236,21 @@ class ClaudeWriter:
 
     def _lines(self, version: Version, target: Path, outputs: Path) -> Iterator[bytes]:
         work, move = self._work, self._work.move(version)
-        mender = ClaudeMender(move, outputs, work.left_out)
+        fixer = ClaudeRecordFixer(move, outputs, work.left_out)
         dropped = _OF_THE_OLD_PLACE if move.new != move.old else ()
         unwanted = (*dropped, *(_OF_THE_PERSON if work.strangers(version) else ()))
         meta: Json = {}
         for record, line in islice(work.lines(version), self._end(version)):
             kind = record.get("type")
             if kind == DAMAGED_RECORD:
-                mender.note_gap()
+                fixer.note_gap()
             elif kind == SIDE_RECORD:
                 meta = mapping(record.get("meta")) or meta
             elif kind == SPILLED_RECORD:
                 if is_plain(name := text(record.get("name"))):
                     work.write_beside(outputs / name, text(record.get("text")).encode())
             elif kind not in unwanted and not is_ours(record):
-                yield spelled(mender.mend(record, line), record, line)
+                yield spelled(fixer.fix(record, line), record, line)
         if meta and target.name.startswith("agent-"):
             work.write_beside(target.with_suffix(".meta.json"), msgspec.json.encode(meta))
 

@@ -24,7 +24,7 @@ from khipumaq.clients.wiring.setup import (
     windows_server,
 )
 from khipumaq.system.installed import Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 NAME = "claude-code"
 _RETENTION = "cleanupPeriodDays"
@@ -39,17 +39,17 @@ _SECONDS = 20
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    places = wanted.places
-    folder, file = places.home / ".claude", places.home / ".claude.json"
-    if moved := places.variable("CLAUDE_CONFIG_DIR"):
-        if is_present(moved, "claude", places):
+    dirs = wanted.dirs
+    folder, file = dirs.home / ".claude", dirs.home / ".claude.json"
+    if moved := dirs.variable("CLAUDE_CONFIG_DIR"):
+        if is_present(moved, "claude", dirs):
             yield moved, moved / ".claude.json"
         # 0.1 wired the usual folder whatever the variable said.
         with suppress(FileError):
             has_hooks = moved != folder and hook_lists.groups(Json(folder / "settings.json"))
             if has_hooks or Json(file).get("mcpServers", SERVER_NAME):
                 yield folder, file
-    elif is_present(folder, "claude", places) or os.path.exists(file):
+    elif is_present(folder, "claude", dirs) or os.path.exists(file):
         yield folder, file
 
 
@@ -61,15 +61,15 @@ def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     handlers = (
         hook_lists.handlers(wanted.program, NAME, hook_lists.AFTER_FAILED_TOOL) if wanted else {}
     )
-    for event in _unknown_events(wanted.places) if wanted else ():
+    for event in _unknown_events(wanted.dirs) if wanted else ():
         del handlers[event]
     hook_lists.set_hooks(_settings(setup, drafts), handlers)
 
 
-def _unknown_events(places: Places) -> list[str]:
+def _unknown_events(dirs: Dirs) -> list[str]:
     """A Claude Code that is not on the PATH, or does not tell its release, counts as recent."""
-    binary = which("claude", places)
-    release = _release(binary, places.environ.get("PATH", os.defpath)) if binary else None
+    binary = which("claude", dirs)
+    release = _release(binary, dirs.environ.get("PATH", os.defpath)) if binary else None
     return [event for event, since in _KNOWN_SINCE.items() if release and release < since]
 
 

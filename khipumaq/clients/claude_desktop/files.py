@@ -9,7 +9,7 @@ from khipumaq.clients.parser import SIDE_RECORD
 from khipumaq.clients.source import OnError, children
 from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 
 TASKS_FOLDER = "local-agent-mode-sessions"
@@ -23,8 +23,8 @@ class Cowork(ClaudeCode):
     project = "cowork"
     folders = (TASKS_FOLDER,)
 
-    def roots(self, places: Places) -> list[Path]:
-        return [places.config_home / "Claude", places.home / "Library/Application Support/Claude"]
+    def roots(self, dirs: Dirs) -> list[Path]:
+        return [dirs.config_home / "Claude", dirs.home / "Library/Application Support/Claude"]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return windows.desktop_folders()

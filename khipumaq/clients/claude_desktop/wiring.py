@@ -12,7 +12,7 @@ CONFIG = "claude_desktop_config.json"
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    if os.path.isdir(folder := wanted.places.config_home / "Claude"):
+    if os.path.isdir(folder := wanted.dirs.config_home / "Claude"):
         yield folder, folder / CONFIG
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from khipumaq.clients.client import Client, Resuming
 
 if TYPE_CHECKING:
-    from khipumaq.clients.restoring.work import ClientWriter, Work
+    from khipumaq.clients.restoring.work import ClientWriter, RestoreJob
     from khipumaq.clients.source import Source
     from khipumaq.clients.wiring.setup import Target
 
@@ -22,7 +22,7 @@ def _targets() -> list["Target"]:
     return [TARGET]
 
 
-def _writer(work: "Work") -> "ClientWriter":
+def _writer(work: "RestoreJob") -> "ClientWriter":
     from khipumaq.clients.codex.restore import CodexWriter
 
     return CodexWriter(work)

@@ -11,10 +11,10 @@ from khipumaq.clients.codex.prompts import UUID, typed
 from khipumaq.clients.fields import embedded_json, listed, mapping, text
 from khipumaq.clients.history import History, HistoryParser
 from khipumaq.clients.parser import SIDE_RECORD
-from khipumaq.clients.source import OnError, Source, Workplace, walk
+from khipumaq.clients.source import OnError, Source, StartingPlace, walk
 from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 
@@ -30,8 +30,8 @@ class Codex(Source):
     parser = CodexParser
     folders = _FOLDERS
 
-    def roots(self, places: Places) -> list[Path]:
-        return [places.variable("CODEX_HOME") or places.home / ".codex"]
+    def roots(self, dirs: Dirs) -> list[Path]:
+        return [dirs.variable("CODEX_HOME") or dirs.home / ".codex"]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return [windows.codex_home or windows.profile / ".codex"]
@@ -40,11 +40,11 @@ class Codex(Source):
         for folder in _FOLDERS:
             yield from rollouts(root / folder, on_error)
 
-    def workplace(self, path: Path, record: Json) -> Workplace | None:
+    def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         payload = mapping(record.get("payload")) or record
         remote = text(mapping(payload.get("git")).get("repository_url"))
         cwd = text(payload.get("cwd")) or CodexParser.folders(record).cwd
-        return Workplace(cwd, remote, _parent_file(path, payload)) if cwd or remote else None
+        return StartingPlace(cwd, remote, _parent_file(path, payload)) if cwd or remote else None
 
     def document_records(self, document: Json) -> list[Json]:
         # The TypeScript client's document holds what the first JSON lines did.

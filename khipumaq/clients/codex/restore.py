@@ -10,11 +10,11 @@ from pathlib import Path
 
 from khipumaq.clients.codex import restore_records
 from khipumaq.clients.codex.prompts import UUID
-from khipumaq.clients.codex.restore_records import CodexMender
+from khipumaq.clients.codex.restore_records import CodexRecordFixer
 from khipumaq.clients.fields import mapping, text
 from khipumaq.clients.parser import DAMAGED_RECORD
 from khipumaq.clients.restoring.versions import Version
-from khipumaq.clients.restoring.work import CutError, Work, by_name, is_ours, spelled
+from khipumaq.clients.restoring.work import CutError, RestoreJob, by_name, is_ours, spelled
 from khipumaq.errors import NotFoundError
 from khipumaq.marks import KEPT_KEYS_FIELD, MARK_START
 from khipumaq.model import Json
@@ -32,7 +32,7 @@ _KEPT_KEYS = KEPT_KEYS_FIELD.encode()
 
 
 class CodexWriter:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: RestoreJob) -> None:
         self._work, self._id = work, work.session.session_id
         self._here = restore_records.rollouts_in(work.root)
         self._settings = restore_records.settings_in(work.root)
@@ -187,20 +187,20 @@ class CodexWriter:
     def _lines(self, version: Version, offset: int | None) -> Iterator[bytes]:
         work = self._work
         is_foreign = bool(work.strangers(version))
-        mender = CodexMender(work.move(version), self._settings, is_foreign, work.left_out)
+        fixer = CodexRecordFixer(work.move(version), self._settings, is_foreign, work.left_out)
         for record, line in work.lines(version):
             if record.get("type") == DAMAGED_RECORD:
                 work.left_out.damaged_lines += 1
             elif not is_ours(record):
-                for mended in mender.mend(record):
-                    if offset is not None and _base_of(mended)[0]:
-                        mended, offset = _with_offset(mended, offset), None
-                    fresh = spelled(mended, record, line)
+                for fixed in fixer.fix(record):
+                    if offset is not None and _base_of(fixed)[0]:
+                        fixed, offset = _with_offset(fixed, offset), None
+                    fresh = spelled(fixed, record, line)
                     is_changed = fresh is not line or _SECRET in line or _KEPT_KEYS in line
                     if "ordinal" in record and is_changed:
                         self._changed.add(version.name)
                     yield fresh
-        self._missing_providers |= mender.missing_providers
+        self._missing_providers |= fixer.missing_providers
 
     def _check_dependants(self) -> None:
         """A rollout that is here may point into one that is written now, with other bytes."""

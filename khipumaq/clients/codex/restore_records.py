@@ -73,7 +73,7 @@ def offset_of(file: Path, end: int) -> int | None:
     return offset if last == end - 1 else None
 
 
-class CodexMender:
+class CodexRecordFixer:
     """Takes one rollout's records in order. With `is_foreign`, they are another person's."""
 
     def __init__(
@@ -85,7 +85,7 @@ class CodexMender:
         # Set by a header from before the envelope, whose items have no time of their own.
         self._bare_time = ""
 
-    def mend(self, record: Json) -> list[Json]:
+    def fix(self, record: Json) -> list[Json]:
         if "type" not in record and "id" in record and not self._bare_time:
             return [self._header(record)]
         if self._bare_time and "payload" not in record:

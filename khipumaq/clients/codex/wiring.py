@@ -28,7 +28,7 @@ from khipumaq.clients.wiring.setup import (
     which,
 )
 from khipumaq.system.installed import Setup
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 
 # By event, a group with one hook. Its matcher counts, except for an event that takes none.
 Groups = Mapping[str, Mapping[str, Any]]
@@ -52,10 +52,10 @@ NAME = "codex"
 _TRUST = ("hooks", "state")
 
 
-def hashes(groups: Groups, places: Places) -> dict[str, str]:
+def hashes(groups: Groups, dirs: Dirs) -> dict[str, str]:
     """By event. How they are made is no promised interface, so Codex's own answer comes first."""
-    binary = _binary(places)
-    return computed(groups) | (asked(groups, binary, places) if binary else {})
+    binary = _binary(dirs)
+    return computed(groups) | (asked(groups, binary, dirs) if binary else {})
 
 
 def snake_case(event: str) -> str:
@@ -73,15 +73,15 @@ def computed(groups: Groups) -> dict[str, str]:
     return found
 
 
-def asked(groups: Groups, binary: Path, places: Places) -> dict[str, str]:
+def asked(groups: Groups, binary: Path, dirs: Dirs) -> dict[str, str]:
     """Empty if Codex does not answer. It is shown the hooks in a home that is thrown away."""
     with tempfile.TemporaryDirectory(prefix="khipumaq-", ignore_cleanup_errors=True) as home:
         hooks = {event: [group] for event, group in groups.items()}
         Path(home, "hooks.json").write_text(json.dumps({"hooks": hooks}))
         Path(home, "config.toml").write_text(_OFFLINE)
         # Where Codex is a script, its `node` is beside it.
-        path = f"{binary.parent}:{places.environ.get('PATH', os.defpath)}"
-        environment = {"HOME": str(places.home), "CODEX_HOME": home, "PATH": path}
+        path = f"{binary.parent}:{dirs.environ.get('PATH', os.defpath)}"
+        environment = {"HOME": str(dirs.home), "CODEX_HOME": home, "PATH": path}
         events = {snake_case(event): event for event in groups}
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             (listed,) = _list_hooks(binary, home, environment)["result"]["data"]
@@ -129,16 +129,16 @@ def _ask(server: "subprocess.Popen[bytes]", **message: object) -> Any:
     return next((reply for reply in replies if reply.get("id") == message["id"]), None)
 
 
-def _binary(places: Places) -> Path | None:
-    if named := places.variable("CODEX_BIN") or which("codex", places):
+def _binary(dirs: Dirs) -> Path | None:
+    if named := dirs.variable("CODEX_BIN") or which("codex", dirs):
         return Path(named).absolute()
-    found = (path for pattern in _USUAL_PLACES for path in sorted(places.home.glob(pattern))[::-1])
+    found = (path for pattern in _USUAL_PLACES for path in sorted(dirs.home.glob(pattern))[::-1])
     return next(found, None)
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    folder = wanted.places.variable("CODEX_HOME") or wanted.places.home / ".codex"
-    if is_present(folder, "codex", wanted.places):
+    folder = wanted.dirs.variable("CODEX_HOME") or wanted.dirs.home / ".codex"
+    if is_present(folder, "codex", wanted.dirs):
         yield folder, folder / "config.toml"
 
 
@@ -183,7 +183,7 @@ def _trust(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     if not wanted:
         # It has gone with the hooks.
         return
-    trusted = hashes(hook_lists.groups(hooks), wanted.places)
+    trusted = hashes(hook_lists.groups(hooks), wanted.dirs)
     for slot in hook_lists.slots(hooks, ours=True):
         for key in _trust_keys(setup, slot):
             if config.table(*_TRUST, key).get("enabled") is False:

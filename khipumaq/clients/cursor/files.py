@@ -24,12 +24,12 @@ from khipumaq.clients.fields import (
 )
 from khipumaq.clients.parser import SIDE_RECORD, Dialogue
 from khipumaq.clients.projects import folders_above, slug, slug_may_be_of
-from khipumaq.clients.source import OnError, Source, Workplace, children, walk
+from khipumaq.clients.source import OnError, Source, StartingPlace, children, walk
 from khipumaq.clients.steps import Call, new_call
 from khipumaq.clients.trail import NOWHERE, Folders, Role, folders_in
 from khipumaq.model import Json, derived_key
 from khipumaq.system.files import read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 from khipumaq.times import read_time, stamp
@@ -134,9 +134,9 @@ class Cursor(Source):
     folders = ("projects",)
     footer = regex(rb'(?m)^\{"type": ?"turn_ended"[^\n]*\n?\Z')
 
-    def roots(self, places: Places) -> list[Path]:
-        moved = map(places.variable, ("CURSOR_DATA_DIR", "CURSOR_CONFIG_DIR"))
-        return [places.home / ".cursor", *filter(None, moved)]
+    def roots(self, dirs: Dirs) -> list[Path]:
+        moved = map(dirs.variable, ("CURSOR_DATA_DIR", "CURSOR_CONFIG_DIR"))
+        return [dirs.home / ".cursor", *filter(None, moved)]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return [windows.profile / ".cursor"]
@@ -146,13 +146,13 @@ class Cursor(Source):
             files = walk(project / TRANSCRIPTS_FOLDER, on_error, _DEPTH)
             yield from (path for path in files if path.suffix.lower() == ".jsonl")
 
-    def workplace(self, path: Path, record: Json) -> Workplace | None:
+    def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         """The project's folder is the directory with dashes, which takes a witness to undo."""
         project = _project(path)
         for part in blocks(mapping(record.get("message")).get("content")):
             for folder in folders_above(map(text, mapping(part.get("input")).values())):
                 if slug(folder) == slug(project.name):
-                    return Workplace(folder)
+                    return StartingPlace(folder)
         return None
 
     def known_folder(self, path: Path) -> str:

@@ -9,7 +9,7 @@ from khipumaq.clients.wiring.setup import Target, Wiring, is_present
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    if is_present(folder := wanted.places.home / ".cursor", "cursor-agent", wanted.places):
+    if is_present(folder := wanted.dirs.home / ".cursor", "cursor-agent", wanted.dirs):
         yield folder, folder / "mcp.json"
 
 

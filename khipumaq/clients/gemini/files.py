@@ -10,19 +10,19 @@ from khipumaq.clients.gemini.parser import GeminiParser, prose
 from khipumaq.clients.projects import folders_above
 from khipumaq.clients.source import (
     Bundle,
+    BundledSession,
     OnError,
-    Opened,
+    OpenedBundle,
     RawRecord,
     Source,
-    Strand,
-    Workplace,
+    StartingPlace,
     children,
     mark_of,
     walk,
 )
 from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 
@@ -37,8 +37,8 @@ class Gemini(Source):
     parser = GeminiParser
     folders: tuple[str, ...] = ("tmp",)
 
-    def roots(self, places: Places) -> list[Path]:
-        return [(places.variable("GEMINI_CLI_HOME") or places.home) / ".gemini"]
+    def roots(self, dirs: Dirs) -> list[Path]:
+        return [(dirs.variable("GEMINI_CLI_HOME") or dirs.home) / ".gemini"]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return [windows.profile / ".gemini"]
@@ -51,12 +51,12 @@ class Gemini(Source):
                 if is_session and path.suffix.lower() in (".jsonl", ".json"):
                     yield path
 
-    def workplace(self, path: Path, record: Json) -> Workplace | None:
+    def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         project = path.parents[2 if path.parent.parent.name == "chats" else 1]
         cwd = _listed_folder(project) if "sessionId" in record else ""
         for message in (record, *listed(mapping(record.get("$set")).get("messages"))):
             cwd = cwd or _mentioned_folder(mapping(message), project.name)
-        return Workplace(cwd) if cwd else None
+        return StartingPlace(cwd) if cwd else None
 
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
@@ -80,15 +80,15 @@ class GeminiDocument(Gemini, Bundle):
         header = {name: value for name, value in document.items() if name not in changing}
         return [header, *listed(document.get("messages"))]
 
-    def strands(self, file: Opened) -> Iterator[Strand]:
+    def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:
         entries = [RawRecord(mark_of(record), line, record) for line, record in file.records()]
         if entries:
-            places = (self.workplace(file.path, entry.record) for entry in entries)
-            yield Strand(
+            places = (self.starting_place(file.path, entry.record) for entry in entries)
+            yield BundledSession(
                 # A subagent's document can have its parent's session id.
                 f"{identifier(file.path.stem)}/{identifier(entries[0].record.get('sessionId'))}",
                 mark_of(*(entry.mark for entry in entries)),
-                next(filter(None, places), Workplace("")),
+                next(filter(None, places), StartingPlace("")),
                 lambda: entries,
             )
 

@@ -9,8 +9,8 @@ from khipumaq.clients.wiring.setup import Target, Wiring, is_present
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    folder = (wanted.places.variable("GEMINI_CLI_HOME") or wanted.places.home) / ".gemini"
-    if is_present(folder, "gemini", wanted.places):
+    folder = (wanted.dirs.variable("GEMINI_CLI_HOME") or wanted.dirs.home) / ".gemini"
+    if is_present(folder, "gemini", wanted.dirs):
         yield folder, folder / "settings.json"
 
 

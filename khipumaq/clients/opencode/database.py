@@ -12,7 +12,14 @@ from typing import Any
 
 from khipumaq.clients.fields import identifier, text
 from khipumaq.clients.opencode.rows import Header, Row, ancestry, entries, oversized_row, read_row
-from khipumaq.clients.source import BundleError, Opened, RawRecord, Strand, Workplace, mark_of
+from khipumaq.clients.source import (
+    BundledSession,
+    BundleError,
+    OpenedBundle,
+    RawRecord,
+    StartingPlace,
+    mark_of,
+)
 from khipumaq.system.files import DOCUMENT_LIMIT
 
 # SQLite itself refuses to read any other.
@@ -26,7 +33,7 @@ def log_of(path: Path) -> Path:
     return Path(f"{os.path.realpath(path) if path.is_symlink() else path}-wal")
 
 
-def strands(file: Opened) -> Iterator[Strand]:
+def sessions_in(file: OpenedBundle) -> Iterator[BundledSession]:
     with _explained(), closing(_Database(file.path, file.is_foreign)) as database:
         headers, versions = database.headers(), database.versions()
         if unread := database.count_newer_sessions(set(versions)):
@@ -36,7 +43,7 @@ def strands(file: Opened) -> Iterator[Strand]:
             root, directory = ancestry(header, headers.get)
             version = mark_of(header, root, versions.get(header.id))
             read = partial(database.entries, header, root)
-            yield Strand(header.id, version, Workplace(directory), read)
+            yield BundledSession(header.id, version, StartingPlace(directory), read)
 
 
 class _Database:

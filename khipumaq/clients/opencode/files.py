@@ -20,17 +20,17 @@ from khipumaq.clients.opencode.rows import (
 )
 from khipumaq.clients.source import (
     Bundle,
+    BundledSession,
     BundleError,
     OnError,
-    Opened,
+    OpenedBundle,
     RawRecord,
-    Strand,
-    Workplace,
+    StartingPlace,
     children,
     mark_of,
 )
 from khipumaq.system.files import DOCUMENT_LIMIT, read_whole_file
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.times import read_time
 
@@ -46,13 +46,15 @@ def stats(path: Path) -> list[os.stat_result]:
     return found
 
 
-def strands(file: Opened) -> Iterator[Strand]:
+def sessions_in(file: OpenedBundle) -> Iterator[BundledSession]:
     path = file.path
     if not (header := _header(path)):
         raise BundleError("not a JSON object")
     root, directory = ancestry(header, partial(_sibling, path))
     version = mark_of([(stat.st_size, stat.st_ctime_ns) for stat in stats(path)])
-    yield Strand(header.id, version, Workplace(directory), partial(_entries, path, header, root))
+    yield BundledSession(
+        header.id, version, StartingPlace(directory), partial(_entries, path, header, root)
+    )
 
 
 def _entries(path: Path, header: Header, root: str) -> Iterator[RawRecord]:
@@ -117,9 +119,9 @@ class OpenCode(Bundle):
     parser = OpenCodeParser
     folders = ("opencode.db", "storage")
 
-    def roots(self, places: Places) -> list[Path]:
-        folder = places.data_home / "opencode"
-        moved = places.environ.get("OPENCODE_DB")
+    def roots(self, dirs: Dirs) -> list[Path]:
+        folder = dirs.data_home / "opencode"
+        moved = dirs.environ.get("OPENCODE_DB")
         return [folder, folder / moved] if moved else [folder]
 
     def windows_roots(self, windows: Windows) -> list[Path]:
@@ -145,5 +147,5 @@ class OpenCode(Bundle):
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
-    def strands(self, file: Opened) -> Iterator[Strand]:
-        return strands(file) if file.path.suffix == ".json" else database.strands(file)
+    def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:
+        return sessions_in(file) if file.path.suffix == ".json" else database.sessions_in(file)

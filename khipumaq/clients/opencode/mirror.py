@@ -17,7 +17,7 @@ from khipumaq.clients.opencode.rows import FAMILY
 from khipumaq.clients.source import OnError, Source, children
 from khipumaq.clients.steps import Call
 from khipumaq.model import Json, derived_key
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 
@@ -79,8 +79,8 @@ class Mirror(Source):
     def neighbour(self) -> str:
         return ClaudeCode.client
 
-    def roots(self, places: Places) -> list[Path]:
-        return ClaudeCode().roots(places)
+    def roots(self, dirs: Dirs) -> list[Path]:
+        return ClaudeCode().roots(dirs)
 
     def windows_roots(self, windows: Windows) -> list[Path]:
         return ClaudeCode().windows_roots(windows)

@@ -10,7 +10,7 @@ from khipumaq.system.installed import Setup
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    if is_present(folder := wanted.places.config_home / "opencode", "opencode", wanted.places):
+    if is_present(folder := wanted.dirs.config_home / "opencode", "opencode", wanted.dirs):
         commented = folder / "opencode.jsonc"
         yield folder, commented if os.path.exists(commented) else folder / "opencode.json"
 

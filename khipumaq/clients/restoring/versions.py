@@ -129,14 +129,14 @@ class Archives:
         return list(found.values())
 
 
-class Gist(NamedTuple):
+class Said(NamedTuple):
     # The time of the last episode.
     latest: str
     # A hash for each prompt and each reply.
     said: frozenset[int]
 
 
-def gist_of(version: Version, records: Iterable[Json]) -> Gist:
+def said_in(version: Version, records: Iterable[Json]) -> Said:
     chain = version.chain
     parser, latest = version.new_parser(chain), ""
     said: set[int] = set()
@@ -157,14 +157,14 @@ def gist_of(version: Version, records: Iterable[Json]) -> Gist:
         if number % _RECORDS_PER_HARVEST == 0:
             harvest(open_end=False)
     harvest(open_end=True)
-    return Gist(latest, frozenset(said))
+    return Said(latest, frozenset(said))
 
 
 def best_of(versions: list[Version], person: str) -> tuple[Version, list[Version]]:
     """The version that went on the longest, and those of the others that have what it lacks."""
     if len(versions) == 1:
         return versions[0], []
-    gists = {version: gist_of(version, version.records()) for version in versions}
+    gists = {version: said_in(version, version.records()) for version in versions}
 
     def rank(version: Version) -> tuple[object, ...]:
         chain, gist = version.chain, gists[version]
@@ -180,7 +180,7 @@ def best_of(versions: list[Version], person: str) -> tuple[Version, list[Version
 
 def lacks(file: Path, version: Version, source: Source, scrubber: Scrubber) -> int:
     """How many of the version's prompts and replies are not in the file."""
-    wanted = gist_of(version, version.records()).said
+    wanted = said_in(version, version.records()).said
 
     def redacted() -> Iterator[Json]:
         with suppress(OSError, UnreadableError), open_stream(file, source) as stream:
@@ -188,5 +188,5 @@ def lacks(file: Path, version: Version, source: Source, scrubber: Scrubber) -> i
                 yield from (line.record for line in scrubber.lines(block))
 
     # A restored file is as the archive has it, and an original has its secrets still.
-    missing = wanted - gist_of(version, peek_records(file, source)).said
-    return len(missing - gist_of(version, redacted()).said) if missing else 0
+    missing = wanted - said_in(version, peek_records(file, source)).said
+    return len(missing - said_in(version, redacted()).said) if missing else 0

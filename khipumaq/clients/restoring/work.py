@@ -25,7 +25,7 @@ from khipumaq.model import Json, Origin, Session
 from khipumaq.notices import Notice
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import WindowsError, windows_side
 from khipumaq.text import one_line, regex
 
@@ -60,9 +60,9 @@ def _from_windows(path: str) -> str:
     return path[:1].upper() + path[1:]
 
 
-def given_folder(typed: str, places: Places) -> str:
+def given_folder(typed: str, dirs: Dirs) -> str:
     """Through its links, as a client that starts there records it."""
-    folder = os.path.realpath(places.expand(typed)) if typed and "\0" not in typed else ""
+    folder = os.path.realpath(dirs.expand(typed)) if typed and "\0" not in typed else ""
     if not os.path.isdir(folder):
         raise UsageError(
             f"--cwd: {folder or typed!r} is not a folder on this machine. Clone or create it first."
@@ -80,7 +80,7 @@ def known_folder(named: Iterable[str], settings: Settings) -> str:
     for folder in filter(None, named):
         if not folder.startswith("/"):
             with suppress(WindowsError):
-                windows = windows_side(settings.places, settings.windows)
+                windows = windows_side(settings.dirs, settings.windows)
                 folder = windows.reach(folder) if windows else ""
         is_here = is_safe_to_paste(folder) and os.path.isdir(folder)
         if is_here and is_safe_to_paste(real := os.path.realpath(folder)):
@@ -88,13 +88,13 @@ def known_folder(named: Iterable[str], settings: Settings) -> str:
     return ""
 
 
-def current_checkout(origin: Origin, places: Places) -> str:
+def current_checkout(origin: Origin, dirs: Dirs) -> str:
     """The current folder if it is of the session's project, or ""."""
     try:
         folder = os.getcwd()
     except OSError:
         return ""
-    project = identify(folder, "", places.home)
+    project = identify(folder, "", dirs.home)
     # A transcript whose folder was gone when it was read names no repository.
     is_same = project.name == origin.project and origin.repository in ("", project.repository)
     return folder if is_same and is_safe_to_paste(folder) else ""
@@ -131,7 +131,7 @@ class LeftOut(Result):
 
 
 @dataclass
-class Work:
+class RestoreJob:
     session: Session
     settings: Settings
     archives: Archives

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from khipumaq.clients.wiring.documents import Drafts, FileError, Json, Structured
 from khipumaq.system.installed import Setup
 from khipumaq.system.machine import user_name
-from khipumaq.system.paths import Places
+from khipumaq.system.paths import Dirs
 from khipumaq.system.program import OUR_VARIABLES, Program
 from khipumaq.system.wsl import Windows
 
@@ -25,7 +25,7 @@ _FORERUNNER = "llm-memory"
 class Wiring:
     """How the machine is to be wired."""
 
-    places: Places
+    dirs: Dirs
     program: Program
     minutes: int
     windows: Windows | None
@@ -55,13 +55,13 @@ class Target:
     on_windows: bool = False
 
 
-def which(program: str, places: Places) -> str | None:
-    return shutil.which(program, path=places.environ.get("PATH", os.defpath))
+def which(program: str, dirs: Dirs) -> str | None:
+    return shutil.which(program, path=dirs.environ.get("PATH", os.defpath))
 
 
-def is_present(folder: Path, program: str, places: Places) -> bool:
+def is_present(folder: Path, program: str, dirs: Dirs) -> bool:
     """A client that has never been started has no folder yet."""
-    return os.path.isdir(folder) or which(program, places) is not None
+    return os.path.isdir(folder) or which(program, dirs) is not None
 
 
 def server_entry(program: Program) -> dict[str, Any]:

@@ -38,8 +38,8 @@ def every_query() -> Iterator[Aql]:
     for where, prefix, limit in ((EVERYTHING, "", None), (_EVERY_TEST, "a", 1)):
         yield queries.sessions(where, 1, 0, prefix)
         yield queries.count_sessions(where)
-        yield queries.pulse(where)
-        yield queries.stamps("kind", where, list(prefix))
+        yield queries.activity_counts(where)
+        yield queries.card_versions("kind", where, list(prefix))
         yield search.best(_EVERY_FORM, where, 1)
         yield search.count(_EVERY_FORM, where, limit)
     # The database need not have khipumaq 0.1's collections.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from khipumaq.config import Database
-from khipumaq.errors import AwayError, FleetError, SilentError, SlowError
+from khipumaq.errors import FleetError, SilentError, SlowError, UnreachableError
 from khipumaq.text import printable_line
 
 # ArangoDB's error numbers.
@@ -32,11 +32,11 @@ class ServerError(FleetError):
         self.status, self.number, self.reason = status, number, reason
 
 
-class DroppedError(AwayError):
+class DroppedError(UnreachableError):
     """The connection ended before the answer did."""
 
 
-class NoConnectionError(AwayError):
+class NoConnectionError(UnreachableError):
     """Nothing takes connections at that address."""
 
 
@@ -132,7 +132,7 @@ def of_login(database: Database, is_password_right: bool) -> FleetError:
 def of_status(database: Database, status: int, body: bytes) -> FleetError:
     store = named(database)
     if status in (502, 503, 504):
-        return AwayError(
+        return UnreachableError(
             f"{store} is unreachable: it is starting, stopping or overloaded (HTTP {status})."
             " Check the server if that goes on."
         )

@@ -119,7 +119,7 @@ def count_sessions(where: Filter) -> Aql:
     )
 
 
-def pulse(where: Filter) -> Aql:
+def activity_counts(where: Filter) -> Aql:
     tests, values = filter_tests(where, "time", "time")
     return Aql(
         f"FOR d IN @@episodes {_filter(tests)}"
@@ -128,7 +128,7 @@ def pulse(where: Filter) -> Aql:
     )
 
 
-def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Aql:
+def card_versions(kind: str, where: Filter, tags: Sequence[str]) -> Aql:
     tests, values = filter_tests(where, "time", "time")
     tests.append("d.kind == @kind")
     if tags:

@@ -93,11 +93,11 @@ class Reader:
         origins = {documents.origin_key(origin): origin for origin in self.origins()}
         return [Tally(origins[row[0]], *row[1:]) for row in rows if row[0] in origins]
 
-    def pulse(self, where: Filter) -> dict[str, int]:
-        return dict(self.connection.rows(queries.pulse(where), tuple[str, int]))
+    def activity_counts(self, where: Filter) -> dict[str, int]:
+        return dict(self.connection.rows(queries.activity_counts(where), tuple[str, int]))
 
-    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
-        return dict(self.connection.rows(queries.stamps(kind, where, tags), tuple[str, int]))
+    def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return dict(self.connection.rows(queries.card_versions(kind, where, tags), tuple[str, int]))
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         for page in slices(ids, _CARDS_PER_PAGE):

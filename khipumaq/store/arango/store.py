@@ -12,7 +12,7 @@ from contextlib import suppress
 from msgspec import structs
 
 from khipumaq import times
-from khipumaq.errors import AwayError, FleetError
+from khipumaq.errors import FleetError, UnreachableError
 from khipumaq.model import Batch, Chain, Chunk, Order, Session, Tombstone
 from khipumaq.store import rules
 from khipumaq.store.arango import documents, failures, legacy, queries, schema
@@ -281,7 +281,7 @@ class ArangoStore(Reader):
         for attempt in range(_ATTEMPTS):
             time.sleep(random.uniform(0, _BACK_OFF_SECONDS * max(0, attempt - 1)))
             yield
-        raise AwayError(
+        raise UnreachableError(
             f"{failures.named(self.connection.database)} is busy: other machines kept changing the"
             " same records. The next sweep tries again."
         )

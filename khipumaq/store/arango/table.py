@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple
 
 import msgspec
 
-from khipumaq.errors import AwayError
+from khipumaq.errors import UnreachableError
 from khipumaq.slices import slices
 from khipumaq.store.arango import failures, queries
 from khipumaq.store.arango.connection import Connection
@@ -93,7 +93,7 @@ def _request(
         refusal = Result(number=error.number, reason=error.reason)
     except KeyError:
         # For a shard that does not answer, a cluster gives an error that the driver cannot read.
-        raise AwayError(
+        raise UnreachableError(
             f"{failures.named(connection.database)} is unreachable in part: a server of its cluster"
             " does not answer. Check the cluster if that goes on."
         ) from None
@@ -315,11 +315,11 @@ class Copies:
             for document_key, key in self._connection.rows(query, tuple[str, Any]):
                 yield document_key, str(key)
 
-    def condemn(self, kind: Kind[Kept], *identity: object, key: str = "") -> None:
+    def mark_for_removal(self, kind: Kind[Kept], *identity: object, key: str = "") -> None:
         """Mark a document, by its record's identity or its `_key`, for `remove_condemned`."""
         self._doomed.setdefault(kind.collection, set()).add(key or digest(identity))
 
-    def remove_condemned(self) -> None:
+    def remove_marked(self) -> None:
         for collection, keys in self._doomed.items():
             remove(self._connection, collection, [{"_key": key} for key in sorted(keys)])
         self._doomed = {}

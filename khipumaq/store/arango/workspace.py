@@ -60,8 +60,8 @@ class Workspace:
         self._members.load_with("session_id", forgotten)
         self._cards.load_with("session_id", forgotten)
         self._chains.load_with("session_ids", forgotten, is_list=True)
-        doomed = (e.key for each in forgotten for e in self.episodes_of_session(each))
-        self._members.load_with("key", [*doomed, *filter(self.has_episode, older)])
+        to_forget = (e.key for each in forgotten for e in self.episodes_of_session(each))
+        self._members.load_with("key", [*to_forget, *filter(self.has_episode, older)])
 
     def send(self, analyzer: Analyzer) -> bool:
         """False if it stopped because the rules must be applied again, to what is stored now."""

@@ -120,7 +120,7 @@ def _scoring(match: Match) -> str:
     return " AND ".join(_any_of([clause]) for clause in match.required)
 
 
-def stamps(kind: str, where: Filter, tags: Sequence[str]) -> Sql:
+def card_versions(kind: str, where: Filter, tags: Sequence[str]) -> Sql:
     allowed = conditions(where, "ts", "ts")
     text = f"SELECT id, version FROM cards WHERE {allowed.text}"
     if not tags:

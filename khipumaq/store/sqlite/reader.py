@@ -226,13 +226,13 @@ class Reader(Lookups):
         )
         return [Tally(_read_origin(body), *rest) for body, *rest in rows]
 
-    def pulse(self, where: Filter) -> dict[str, int]:
+    def activity_counts(self, where: Filter) -> dict[str, int]:
         allowed = queries.conditions(where, "ts", "ts")
         sql = f"SELECT substr(ts, 1, 15), count(*) FROM episodes WHERE {allowed.text} GROUP BY 1"
         return dict(self._db.execute(sql, allowed.values))
 
-    def stamps(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
-        return dict(self._db.execute(*queries.stamps(kind, where, tags)))
+    def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
+        return dict(self._db.execute(*queries.card_versions(kind, where, tags)))
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         for card_id in ids:

@@ -107,7 +107,7 @@ class SqliteStore(Reader):
                     self._db.execute(sql, (new, file))
                     note_residue(self._db, Residue.PAGES)
 
-    def drop_borrowed(self) -> None:
+    def drop_pulled(self) -> None:
         """Remove the cards of other machines. A push borrows them anew."""
         with self._writing() as writer:
             writer.remove_borrowed_cards()
@@ -203,7 +203,7 @@ class SqliteStore(Reader):
                 self._note_file(reading)
         return results
 
-    def borrow(self, kind: str, cards: Sequence[Card], given_back: Sequence[str] = ()) -> None:
+    def keep_pulled(self, kind: str, cards: Sequence[Card], given_back: Sequence[str] = ()) -> None:
         """Keep other machines' cards at hand. They are never sent, nor replace this machine's."""
         with self._writing() as writer:
             sessions = {card.session_id for card in self.cards(kind, given_back)}
@@ -224,7 +224,7 @@ class SqliteStore(Reader):
         if is_gone:
             self.purge(_READER_SECONDS)
 
-    def borrowed(self, kind: str) -> set[str]:
+    def pulled(self, kind: str) -> set[str]:
         rows = self._db.execute("SELECT id FROM cards WHERE kind = ? AND seq IS NULL", [kind])
         return {card_id for (card_id,) in rows}
 

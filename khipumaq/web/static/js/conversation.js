@@ -54,7 +54,7 @@ export function beatElement(beat, reading, open) {
         {},
         // An episode has the time of its reply, so only the day is the prompt's too.
         byline(episode.subagent ? "Brief" : episode.person || "Prompt", episode, day),
-        prose(episode.user_message, 2500),
+        prose(episode, "user_message"),
         episode.is_outline && !episode.response && quiet("Only the prompt is on record."),
       );
     case "reply":
@@ -67,14 +67,15 @@ export function beatElement(beat, reading, open) {
           clock,
           episode.model,
         ),
-        prose(episode.response),
+        prose(episode, "response"),
       );
     case "reasoning": {
       const summary = [
         h("span.verb", {}, "Think"),
         h("span.subject.words", {}, oneLine(episode.reasoning)),
       ];
-      return fold("details.step", summary, () => h("div.body", {}, prose(episode.reasoning)), open);
+      const body = () => h("div.body", {}, prose(episode, "reasoning"));
+      return fold("details.step", summary, body, open);
     }
     case "step":
       return stepFold(beat.step, reading.session, open);

@@ -132,7 +132,11 @@ function cardOf(session, onclick) {
   return h("article.card", { "--hue": hueOf(session.project), onclick }, content);
 }
 
-function gist({ opening, closing, person, client }) {
-  const said = (name, who, text) => text && h(`div.said.${name}`, {}, h("b", {}, who), prose(text));
-  return [said("asked", person, opening), said("answered", clientName(client), closing)];
+function gist(session) {
+  const said = (name, who, field) =>
+    session[field] && h(`div.said.${name}`, {}, h("b", {}, who), prose(session, field));
+  return [
+    said("asked", session.person, "opening"),
+    said("answered", clientName(session.client), "closing"),
+  ];
 }

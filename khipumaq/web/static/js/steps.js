@@ -39,7 +39,7 @@ export function stepLine(step, cwd) {
   return [
     h("span.verb", { class: kind }, verb),
     h("span.subject", { title: step.paths.join("\n") || null }, oneLine(subject)),
-    kind === "edit" && diffCounts(step.edit),
+    kind === "edit" && diffCounts(step.diff),
   ];
 }
 
@@ -59,7 +59,7 @@ function body(step, session) {
   else {
     parts.push(
       kind === "edit"
-        ? diff(step.edit, step.paths[0] ?? "")
+        ? diff(step.diff, step.paths[0] ?? "")
         : step.input && h("pre.code", {}, step.input),
     );
     if (output && (kind !== "edit" || step.failed)) parts.push(h("pre.code.output", {}, output));
@@ -77,14 +77,16 @@ function body(step, session) {
 }
 
 export function terminal(command, output) {
-  const typed = h("span.typed", {}, h("i", {}, "$ "), highlighted(command, "sh"));
+  const typed = h("span.typed", {}, h("i", {}, "$ "), highlighted([command], "sh"));
   return h("pre.code.terminal", {}, typed, output && h("span.output", {}, `\n${output}`));
 }
 
 function snippet(output, path) {
-  const rows = output.split("\n").map((line) => {
-    const [, number, text] = NUMBERED.exec(line) ?? ["", "", line];
-    return h("div", {}, h("i", {}, number), highlighted(text, path));
-  });
+  const lines = output.split("\n").map((line) => NUMBERED.exec(line) ?? ["", "", line]);
+  const code = highlighted(
+    lines.map((line) => line[2]),
+    path,
+  );
+  const rows = lines.map((line, n) => h("div", {}, h("i", {}, line[1]), code[n]));
   return output && h("div.code.file", {}, h("div", {}, rows));
 }

@@ -1,0 +1,235 @@
+"""Markdown, diffs and coloured code for the page, as data that it turns into elements.
+
+No HTML is made, here or there, so stored text cannot become markup.
+"""
+
+import difflib
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from pygments import lexers, token
+from pygments.lexer import Lexer
+from pygments.util import ClassNotFound
+
+from khipumaq.results import Result
+from khipumaq.text import regex
+
+# Text, or `[element, attributes, children]`. The page draws the elements `code-block` and `diff`.
+Markup = str | tuple[str, dict[str, object], list["Markup"]]
+
+_TOKEN_KINDS = {
+    token.Comment: "comment",
+    token.String: "string",
+    token.Number: "number",
+    token.Keyword: "keyword",
+    token.Operator.Word: "keyword",
+    token.Name.Function: "call",
+    token.Name.Builtin: "call",
+}
+# Before any other sign, a backslash is more likely a path's or a pattern's.
+_ESCAPED = "\\`*_~[]|#>"
+_PATCH_WRAPPER = regex(r"\*\*\* (?:Begin|End) Patch|@@\Z")
+_PATCH_HEADER = regex(
+    r"@@|\*\*\* |diff --git |--- (?:a/|/dev/null)|\+\+\+ (?:b/|/dev/null)|\[…\]\Z"
+)
+# Comparing may take the product of the two sides' lengths.
+_MOST_PAIRS = 40_000
+
+
+class Prose(Result):
+    markup: list[Markup]
+    # The length of the whole text if this is only its start, and else 0.
+    whole_length: int = 0
+
+
+class DiffLine(Result):
+    # "+", "-", " ", or "@" for a line that is not the file's own.
+    sign: str
+    text: str
+
+
+class Coloured(Result):
+    """For each piece of code, its stretches as pairs of a kind and a text."""
+
+    pieces: list[list[tuple[str, str]]]
+
+
+class _Markdown(MarkdownIt):
+    """A link is only shown, so its address is taken as it stands."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+    def normalizeLink(self, url: str) -> str:
+        return url
+
+
+_PARSER = _Markdown("js-default").disable(
+    ["entity", "reference", "autolink", "lheading", "text_join"]
+)
+
+
+def prose(text: str, limit: float = math.inf) -> Prose:
+    """Read Markdown. Of a text that is well over the limit, only the start is read."""
+    if len(text) <= limit * 1.25:
+        return Prose(_markdown(text))
+    last_break = text.rfind("\n", 0, int(limit))
+    return Prose(_markdown(text[: last_break if last_break > limit / 2 else int(limit)]), len(text))
+
+
+def _markdown(text: str) -> list[Markup]:
+    """Markdown drops a table's extra cells and what nests too deeply. Such a text stays plain."""
+    with suppress(RecursionError):
+        markup = _children(SyntaxTreeNode(_PARSER.parse(text))) if text else []
+        if _letters(markup) >= _letters(text):
+            return markup
+    return [("p", {}, [text])]
+
+
+def _letters(value: object) -> int:
+    match value:
+        case str():
+            return sum(sign.isalpha() or sign > "\u3000" for sign in value)
+        case (str(), dict(attributes), list(children)):
+            return _letters([*attributes.values(), *children]) - _letters(attributes.get("class"))
+        case DiffLine():
+            return _letters(value.text)
+    return sum(map(_letters, value)) if isinstance(value, list) else 0
+
+
+def _children(node: SyntaxTreeNode) -> list[Markup]:
+    return [each for child in node.children for each in _markup(child)]
+
+
+def _markup(node: SyntaxTreeNode) -> list[Markup]:
+    match node.type:
+        case "text":
+            return [node.content]
+        case "text_special":
+            return [node.content if node.content in _ESCAPED else node.markup]
+        case "softbreak" | "hardbreak":
+            return ["\n"]
+        case "inline":
+            return _children(node)
+        case "strong" if node.markup == "__":
+            # As in `__init__`.
+            return ["__", *_children(node), "__"]
+        case "code_inline":
+            return [("code", {}, [node.content])]
+        case "fence" | "code_block":
+            return [_code_block(node.info.strip(), node.content.removesuffix("\n"))]
+        case "link" | "image":
+            return _link(node)
+    return [_element(node)]
+
+
+def _element(node: SyntaxTreeNode) -> Markup:
+    children = _children(node)
+    match node.type:
+        case "heading":
+            return f"h{min(6, int(node.tag[1]) + 2)}", {}, children
+        case "list_item" if node.info:
+            return "li", {"value": int(node.info)}, children
+        case "th" | "td":
+            return (
+                node.tag,
+                {"class": str(node.attrs.get("style", "left")).rpartition(":")[2]},
+                children,
+            )
+        case "table":
+            return "div.wide", {}, [("table", {}, children)]
+    return node.tag, {}, children
+
+
+def _code_block(language: str, code: str) -> Markup:
+    if language == "diff":
+        return "diff", {"language": language, "lines": diff_lines(code)}, []
+    return "code-block", {"language": language}, [code]
+
+
+def _link(node: SyntaxTreeNode) -> list[Markup]:
+    """Show a link or an image with its address. It leads nowhere."""
+    label, target = (
+        _children(node),
+        " ".join(str(v) for name, v in node.attrs.items() if name != "alt"),
+    )
+    link: Markup = "span.link", {}, ["Image: ", *label] if node.type == "image" else label
+    return [link] if label == [target] else [link, ("span.target", {}, [f" ({target})"])]
+
+
+def diff_lines(edit: str) -> list[DiffLine]:
+    """Read an edit. The lines that it only repeats to find its place are given as unchanged."""
+    lines: list[DiffLine] = []
+    removed: list[str] = []
+    added: list[str] = []
+    for line in edit.removesuffix("\n").split("\n"):
+        if _PATCH_WRAPPER.match(line):
+            continue
+        sign = "@" if _PATCH_HEADER.match(line) else line[:1]
+        if sign != "+" and (sign != "-" or added):
+            lines += _compared(removed, added)
+            removed, added = [], []
+        if sign in ("-", "+"):
+            (removed if sign == "-" else added).append(line[1:])
+        else:
+            lines.append(
+                DiffLine("@", line) if sign == "@" else DiffLine(" ", line.removeprefix(" "))
+            )
+    return lines + _compared(removed, added)
+
+
+def _compared(old: list[str], new: list[str]) -> list[DiffLine]:
+    changes: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(old), 0, len(new))]
+    if len(old) * len(new) <= _MOST_PAIRS:
+        changes = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    lines: list[DiffLine] = []
+    for change, start, end, new_start, new_end in changes:
+        lines += (DiffLine(" " if change == "equal" else "-", line) for line in old[start:end])
+        lines += (DiffLine("+", line) for line in new[new_start:new_end] if change != "equal")
+    return lines
+
+
+def coloured(pieces: Sequence[str], language: str) -> Coloured:
+    """Colour consecutive pieces of one program. `language` is its name, or the file's path."""
+    code = "\n".join(pieces) + "\n"
+    kinds = [""] * len(code)
+    lexer = _lexer(re.split(r"[/\\]", language)[-1])
+    for start, kind, text in lexer.get_tokens_unprocessed(code) if lexer else ():
+        name = next(
+            (name for family, name in _TOKEN_KINDS.items() if token.is_token_subtype(kind, family)),
+            "",
+        )
+        kinds[start : start + len(text)] = [name] * len(text)
+    answer, start = Coloured([]), 0
+    for piece in pieces:
+        runs = groupby(zip(kinds[start:], piece, strict=False), key=lambda pair: pair[0])
+        answer.pieces.append([(kind, "".join(sign for _, sign in run)) for kind, run in runs])
+        start += len(piece) + 1
+    return answer
+
+
+@lru_cache(maxsize=256)
+def _lexer(name: str) -> Lexer | None:
+    with suppress(ClassNotFound):
+        return lexers.get_lexer_by_name(name.partition(" ")[0])
+    with suppress(ClassNotFound):
+        return lexers.get_lexer_for_filename(name)
+    return None
+
+
+def with_diffs(value: Any) -> Any:
+    """Give each step in an answer's JSON the lines of its edit, as `diff`."""
+    if isinstance(value, list):
+        return list(map(with_diffs, value))
+    if not isinstance(value, dict):
+        return value
+    if isinstance(edit := value.get("edit"), str):
+        return value | {"diff": diff_lines(edit)}
+    return {name: with_diffs(each) for name, each in value.items()}
