@@ -8,7 +8,10 @@ SHELL = "shell"
 
 @dataclass(frozen=True)
 class Caller:
-    """The default caller is unknown: it is in no project, and is shown no local-only text."""
+    """Who is asking.
+
+    The default caller is unknown: it is in no project, and is shown no local-only text.
+    """
 
     # Where the caller runs. In a local-only folder it may see local-only text.
     folder: Path | None = None

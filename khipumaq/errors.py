@@ -1,6 +1,6 @@
 """Expected failures. Each message names the cause and the next step."""
 
-_MEND = "The next `khipumaq sweep` mends the store, and so does `khipumaq check --repair`."
+_REPAIR = "The next `khipumaq sweep` repairs the store, and so does `khipumaq check --repair`."
 
 
 class KhipumaqError(Exception):
@@ -30,7 +30,7 @@ class StoreError(KhipumaqError):
 class DamagedError(StoreError):
     """This machine's store is not as khipumaq wrote it."""
 
-    def __init__(self, what: str, advice: str = _MEND) -> None:
+    def __init__(self, what: str, advice: str = _REPAIR) -> None:
         super().__init__(what, advice)
         self.what, self._advice = what, advice
 

@@ -20,7 +20,7 @@ OLD_FILES_KEPT = 3
 
 @dataclass(frozen=True)
 class EventLog:
-    """A log that cannot be written never fails the work it describes."""
+    """Appends to the event log. A failure to write never fails the work that it describes."""
 
     path: Path
 

@@ -1,4 +1,4 @@
-"""Answers one call of a hook, from the `spool` and into it."""
+"""Answers one call of a client's hook: it prints the greeting, or queues an ingest."""
 
 import json
 import os
@@ -17,7 +17,10 @@ Event = dict[str, object]
 
 
 def answer(client: str) -> None:
-    """Never raises: a client takes some exit codes as an order to go on working."""
+    """Answer one hook call.
+
+    It never raises: a client takes some exit codes as an order to go on working.
+    """
     began = time.monotonic()
     if sys.stdin is None or sys.stdin.isatty():
         print("A client runs this, with its hook's JSON on standard input.", file=sys.stderr)

@@ -17,7 +17,7 @@ def attachment_mark(digest: str) -> str:
 
 
 def without_digests(text: str) -> str:
-    """The text as it is where no attachment is kept. Keys must not depend on which are."""
+    """Return the text as it is where no attachment is kept. Keys must not depend on which are."""
     return _WITH_URL.sub(IMAGE_MARK, text)
 
 

@@ -19,7 +19,10 @@ FILE_READERS = ("Read", "NotebookRead", "view_image", "read", "read_file", "read
 
 
 def derived_key(*parts: object) -> str:
-    """A key for something that its client gave no lasting id. Stored keys depend on this."""
+    """Make a key for something that its client gave no lasting id.
+
+    Stored keys depend on this function.
+    """
     digest = hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
     return f"{digest[:8]}-{digest[8:12]}-{digest[12:16]}-{digest[16:20]}-{digest[20:32]}"
 
@@ -56,7 +59,7 @@ def new_places(known: Iterable[Place], places: Iterable[Place]) -> Iterator[Plac
 
 
 class Visit(Record, frozen=True):
-    """When the turn began in which a session first worked in a place."""
+    """A place where a session worked, and the start of its first turn there."""
 
     place: Place
     since: str
@@ -121,7 +124,7 @@ class Origin(Record, frozen=True):
         return structs.replace(self, source_file="")
 
     def fingerprint(self) -> str:
-        """Stands for one file on one machine, without naming either."""
+        """A digest that stands for one file on one machine, without naming either."""
         place = "\0".join((self.host, self.machine_id, self.source_file))
         return hashlib.sha256(place.encode()).hexdigest()[:16]
 
@@ -177,7 +180,7 @@ class Episode(Record, frozen=True):
 
     @property
     def is_outline(self) -> bool:
-        """Only the prompt and the reply, as khipumaq 0.1 kept them."""
+        """Whether it has only the prompt and the reply, as khipumaq 0.1 kept them."""
         return self.version == 0
 
     @property
@@ -268,7 +271,7 @@ class Attachment(Record, frozen=True):
 
 
 class Tombstone(Record, frozen=True):
-    """A session that must stay forgotten."""
+    """The mark that a session must stay forgotten."""
 
     session_id: str
     ts: str
@@ -298,7 +301,7 @@ class Redacted(Record, frozen=True):
 
 
 class Order(Record, frozen=True):
-    """The administrator's word that every machine is to forget or redact one thing."""
+    """The administrator's instruction that every machine is to forget or redact one thing."""
 
     ts: str
     session_id: str = ""
@@ -333,7 +336,7 @@ class Card(Record, frozen=True):
     redacted: str = ""
 
     def emptied(self) -> "Card":
-        """What takes a note's place, wherever it is, once it is forgotten."""
+        """Return what takes a note's place, wherever it is, once it is forgotten."""
         return structs.replace(self, version=FORGOTTEN_NOTE, data=b"", tags=())
 
     @property

@@ -52,7 +52,9 @@ class Selection:
 
     @cached_property
     def _redacted(self) -> list[str]:
-        """The very name that is kept private may have been redacted in what is stored."""
+        """Return the rule's name as redaction would store it, since the name itself may be
+        redacted.
+        """
         from khipumaq.redaction import Redactor
 
         redacted = map(Redactor(self._settings).text, self._patterns)

@@ -19,7 +19,9 @@ class _Deferred:
 
 
 def regex(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """For a module's constant. Compiling them all on import would take a fifth of a search.
+    """Compile a pattern on first use.
+
+    Compiling every constant on import would take a fifth of a search.
 
     Call its methods: the functions of `re` do not take it.
     """
@@ -65,13 +67,13 @@ def without_escapes(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
+    """Replace the control characters that a terminal would act on."""
     lines = without_escapes(encodable(text)).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub("\ufffd", lines)
 
 
 def one_line(text: str, limit: int) -> str:
-    """The start of the text, on one line of at most `limit` characters."""
+    """Return the start of the text, on one line of at most `limit` characters."""
     line = " ".join(text.lstrip()[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
@@ -81,7 +83,7 @@ def printable_line(text: str, limit: int) -> str:
 
 
 def ends(text: str, limit: int) -> str:
-    """The text, or its start and end when it is longer than `limit` characters."""
+    """Return the text, or its start and end when it is longer than `limit` characters."""
     if len(text) <= limit:
         return text
     half = limit // 2

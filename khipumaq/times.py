@@ -13,7 +13,7 @@ _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "mo": 30 * 24, "y": 365 * 24}
 
 
 def stamp(moment: datetime) -> str:
-    """The stored form. A time without a zone is taken as UTC."""
+    """Return a time in the stored form. One without a zone is taken as UTC."""
     if moment.tzinfo is not None:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return moment.isoformat(timespec="milliseconds") + "Z"
@@ -24,7 +24,7 @@ def now() -> datetime:
 
 
 def read_time(value: object) -> str:
-    """The stored form of an ISO 8601 text or a Unix time, or "" if it is neither."""
+    """Return the stored form of an ISO 8601 text or a Unix time, or "" if it is neither."""
     try:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
@@ -38,13 +38,15 @@ def read_time(value: object) -> str:
 
 
 def read_span(text: str) -> timedelta | None:
-    """A length of time such as `12h`, `7d`, `2w`, `3mo` or `1y`."""
+    """Parse a length of time such as `12h`, `7d`, `2w`, `3mo` or `1y`."""
     found = _SPAN.fullmatch(text.lower())
     return timedelta(hours=int(found[1]) * _HOURS[found[2]]) if found else None
 
 
 def age(ts: str, at: datetime) -> str:
-    """How long before `at` a stored time is: minutes under an hour, hours under 48, then days."""
+    """Return how long before `at` a stored time is: minutes under an hour, hours under 48, then
+    days.
+    """
     minutes = max(0, int((at - datetime.fromisoformat(ts)).total_seconds() // 60))
     if minutes < 60:
         return counted(minutes, "minute")

@@ -1,5 +1,5 @@
 """What the front ends call: every query and command, with the rules that hold for all of them.
 
 `context.py` says who asks and where. `asking.py` runs a query under the rules of `visibility.py`
-and `withholding.py`. `ingesting.py` has the steps that follow every change of the store.
+and `claim_filter.py`. `ingesting.py` has the steps that follow every change of the store.
 """

@@ -65,7 +65,7 @@ class ProjectRecords:
             self.repository.read(self._question.context.repository_seconds, list(near))
 
     def gather(self, wanted: EntryQuery, in_scope: InScope) -> list[RankedEntry]:
-        """The best first, claimed or not. The repository counts if it has been read."""
+        """Return the entries on the subject, best first, before any claim is applied."""
         cards = self.notes.matching(wanted, self._is_private(in_scope))
         entries = [notes.as_entry(card, wanted.analyzer) for card in cards]
         entries += map(self._claim_entry, self.claims.live)
@@ -97,7 +97,7 @@ class ProjectRecords:
         return not self.claim_filter.hides_entry(entry.project, text, self._files_of(entry))
 
     def entry(self, key: str) -> tuple[Entry, list[Notice]]:
-        """By a key that a search gave, with notices."""
+        """Return the entry with this key from a search, and any notices."""
         kind, _, name = key.partition(":")
         analyzer, found = self.claims.analyzer, []
         if kind == "note":
@@ -122,7 +122,9 @@ class ProjectRecords:
         return found[0], []
 
     def _is_of_hidden_folder(self, entry: Entry) -> bool:
-        """A local-only or excluded folder may lie inside the asker's repository."""
+        """Whether the entry lies in a local-only or excluded folder inside the caller's
+        repository.
+        """
         if not self._stores.visibility.hides_any:
             return False
         return any(self._is_hidden(posixpath.dirname(path)) for path in self._files_of(entry))
@@ -235,7 +237,7 @@ def _best(found: list[RankedEntry], kind: str) -> list[Entry]:
 
 
 def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Every passage of a decision record matches its title, and one record must not fill all."""
+    """Limit the passages of each decision record, which all match its title."""
     taken: Counter[tuple[str, ...]] = Counter()
     texts = set()
     for entry in entries:
@@ -248,7 +250,7 @@ def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
-    """A folder's own rules apply to all that is in it, the nearest first."""
+    """Return the rules of the folders that hold these paths, the nearest first."""
     rules = [entry for entry in records.repository.documents.entries if entry.kind == "rule"]
     return [
         entry
@@ -262,7 +264,7 @@ def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
 def _with_changes(
     records: ProjectRecords, wanted: EntryQuery, paths: list[str], mentioning: list[Entry]
 ) -> list[Entry]:
-    """For a file, the commits that changed it come before those that only speak of it."""
+    """Put the commits that changed the paths before those that only mention them."""
     history = records.repository.history
     changes = [e for path in paths for e in history.changing(path, 5 * _EACH, wanted.analyzer)]
     if len(wanted.clauses) > len(paths):

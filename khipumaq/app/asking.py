@@ -1,4 +1,4 @@
-"""The one way in for a query. It reads only what the caller may see, and claims are minded."""
+"""Runs a query, so that it reads only what the caller may see and withholds what is claimed."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -62,7 +62,10 @@ class Request:
         return Claims(self.checkout, self.stores.fleet, self.now, self._hides_claim).read(renew)
 
     def filter_for(self, criteria: Criteria) -> Filter:
-        """Raises UnknownNameError if the criteria name something that the store lacks."""
+        """Turn the criteria into a filter for the store.
+
+        Raises UnknownNameError if the criteria name something that the store lacks.
+        """
         return read_filter(criteria, read_period(criteria, self.now), self.origins, self.projects)
 
     def _hides_claim(self, claim: Claim, claims: Claims) -> bool:

@@ -43,7 +43,7 @@ class Checker:
         return self._answer(found, [])
 
     def repair(self, reclaim: bool) -> Checked:
-        """Whatever it calls repaired, it has looked for again."""
+        """Repair what the check finds, then check again to see what is left."""
         found = left = self._check_local()
         if found:
             self._repair_local(found)
@@ -96,11 +96,11 @@ class Checker:
     def _repair_fleet(
         self, database: Database, reclaim: bool
     ) -> tuple[list[Finding], list[Finding]]:
-        """What was found, and what is left."""
-        # Before any push, which would mend some of it without a word.
-        found = self._check_fleet(database, mend=True, reclaim=reclaim)
+        """Repair the fleet store. Returns what was found, and what is left."""
+        # Before any push, which would repair some of it without a word.
+        found = self._check_fleet(database, remove_wrong=True, reclaim=reclaim)
         self._push()
-        left = self._check_fleet(database, mend=True, reclaim=reclaim)
+        left = self._check_fleet(database, remove_wrong=True, reclaim=reclaim)
         if any(finding.remedy is not Remedy.DECIDE or reclaim for finding in left):
             # These were in sessions that had records waiting.
             self._push()
@@ -108,9 +108,12 @@ class Checker:
         return found, left
 
     def _check_fleet(
-        self, database: Database, mend: bool = False, reclaim: bool = False
+        self, database: Database, remove_wrong: bool = False, reclaim: bool = False
     ) -> list[Finding]:
-        """To `mend` is to remove what is wrong there, and have the next push send it again."""
+        """Check the fleet store.
+
+        With `remove_wrong`, remove what is wrong there for the next push to resend.
+        """
         from khipumaq.check.fleet import FleetCheck
         from khipumaq.store.arango import documents
 
@@ -128,7 +131,7 @@ class Checker:
                 for finding in findings if reclaim else ():
                     if finding.remedy is Remedy.DECIDE:
                         check.copies.mark_for_removal(documents.TOMBSTONE, finding.session_id)
-                if mend and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
+                if remove_wrong and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
                     # First, so that any later push finishes a repair that was killed.
                     local.set_push_state(structs.replace(local.push_state(), cursor=0))
                     check.copies.remove_marked()

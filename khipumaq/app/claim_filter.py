@@ -1,4 +1,4 @@
-"""Withholding: what one question may be told, given the claims that stand."""
+"""Removes from an answer whatever is on a subject that another agent has claimed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -84,8 +84,11 @@ class ClaimFilter:
         )
 
     def hides_entry(self, project: Project, text: str, files: Sequence[str]) -> bool:
-        """`files` are the one that it is in, or those that a commit changed. One that changed
-        much else besides is not about the claimed files."""
+        """Whether a rule, note or commit is on a claimed subject.
+
+        `files` are the one that it is in, or those that a commit changed. A commit that changed
+        much else besides is not about the claimed files.
+        """
         files = files[:_MAX_FILES]
         mostly = (
             claim
@@ -96,7 +99,10 @@ class ClaimFilter:
         return self._meet(mostly) | self.hides(project, text)
 
     def hides_episode(self, episode: Episode, shown: str = "") -> bool:
-        """By what was said and done. A listing that happens to name a file does not count."""
+        """Whether the episode's words or actions are on a claimed subject.
+
+        Tool output does not count.
+        """
         if not self:
             return False
         origin, checkout = episode.origin, self._claims.checkout
@@ -136,7 +142,10 @@ class ClaimFilter:
         return bool(met) and not self.is_open
 
     def _sift(self, result: Result, store: Readable, project: Project) -> None:
-        """An item with an episode's `key` is judged by that episode, and any other by its text."""
+        """Remove the claimed items from a result.
+
+        One with an episode's `key` is judged by that episode, and any other by its text.
+        """
         for value in structs.astuple(result):
             if isinstance(value, Result):
                 self._sift(value, store, project)

@@ -46,7 +46,10 @@ class Context:
 
     @cached_property
     def settings(self) -> Settings:
-        """Raises ConfigError if the settings file cannot be used."""
+        """The settings, read on first use.
+
+        Raises ConfigError if the settings file cannot be used.
+        """
         return load_settings(self.environ)
 
     @cached_property

@@ -66,7 +66,7 @@ class AfterIngest(NamedTuple):
         return self.delivery.view if self.delivery else None
 
     def all_notices(self, advice: str = "") -> list[Notice]:
-        """With the upload's notices. `advice` follows its failure, if it failed."""
+        """Return the notices, with those of the upload. `advice` is added if the upload failed."""
         if not self.delivery:
             return self.notices
         return self.notices + self.delivery.failure_notices(advice) + self.delivery.notices

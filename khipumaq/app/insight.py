@@ -58,7 +58,7 @@ Gather = Callable[
 
 
 def readable_words(stores: Stores, words: set[str]) -> set[str]:
-    """Those of these lower-case words that stand in some episode as the caller sees it."""
+    """Return those of these lower-case words that occur in an episode that the caller may see."""
     analyzer = Analyzer()
     phrases = {word: Phrase(terms) for word in words if (terms := analyzer.terms(word))}
     found = _found_in(stores.own, phrases, analyzer)
@@ -74,7 +74,7 @@ def readable_words(stores: Stores, words: set[str]) -> set[str]:
 
 
 def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -> set[str]:
-    """Most words are found many at once, in a few episodes. The rest are looked up one by one."""
+    """Return the words that the store has. Most are found in one query, the rest one by one."""
     missing = set(phrases)
     for some in slices(sorted(phrases), _WORDS_AT_ONCE):
         while left := [word for word in some if word in missing]:
@@ -221,7 +221,7 @@ def topology(
 
 
 def _fit_to_show(stores: Stores, terms: set[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Of a profile's terms, each with its lens, those that today's redaction rules leave."""
+    """Return the terms of a profile, each with its lens, that today's redaction rules leave."""
     whole = {term for term in terms if term[0] in ("tool", "path")}
     words = readable_words(stores, {word for _, word in terms - whole})
     redacted = stores.visibility.redactor.text
@@ -246,7 +246,7 @@ def _predictions(
 
 
 def _keys_up_to(store: Readable, session: Session, at: str | None) -> list[str]:
-    """Of the main conversation, or with `at` of the agent that wrote that episode."""
+    """Return the keys of the main conversation, or with `at` those of that episode's agent."""
     members = store.members(session.session_id)
     if at is None:
         main = [member for member in members if not member.agent_id]

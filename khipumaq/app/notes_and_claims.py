@@ -256,7 +256,7 @@ def _caught_up(context: Context, answer: Remembered) -> Remembered:
 
 
 def _meant(subject: str, listed: list[Claim], claims: Claims) -> list[Claim]:
-    """Those with this very subject or id, or else those that overlap it."""
+    """Return the claims with exactly this subject or id, or else those that overlap it."""
     checkout = claims.checkout
     text = checkout.cleaned(from_top(subject, checkout.folder, checkout.top))
     read = Subject(text, claims.analyzer)

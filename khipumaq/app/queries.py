@@ -103,7 +103,7 @@ class _Search:
         return answer
 
     def _open_episodes(self, page: slice) -> Hits:
-        """Where the query is on a claimed subject, the other projects fill the page."""
+        """Search the unclaimed episodes. For a claimed subject, other projects fill the page."""
 
         def is_open(origin: Origin) -> bool:
             return not self._filter.is_asked(Project.of(origin))

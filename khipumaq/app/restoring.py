@@ -24,7 +24,10 @@ _TIMEOUTS = Timeouts(silence=10, answer=120)
 
 
 def restore(context: Context, request: RestoreRequest, consent: Consent) -> Restored:
-    """`consent` is asked once for each other person, before a transcript of theirs is written."""
+    """Write a session back for its client.
+
+    `consent` is asked once for each other person, before a transcript of theirs is written.
+    """
     settings = context.settings
     folder = "" if request.cwd is None else given_folder(request.cwd, context.dirs)
     agreed: set[str] = set()

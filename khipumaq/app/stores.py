@@ -111,7 +111,7 @@ class Stores:
 
     @property
     def privacy_notices(self) -> list[Notice]:
-        """For one who has found nothing. They are the same whatever was left out."""
+        """Return the notices for an empty answer. They are the same whatever was hidden."""
         is_due = self.settings.local_only and self.visibility.withholds_local_only
         return [_WITHHELD] if is_due else []
 

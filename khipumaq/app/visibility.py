@@ -102,7 +102,10 @@ class Visibility:
 
     @cached_property
     def withholds_local_only(self) -> bool:
-        """The caller's session decides if it can be found, and else the caller's folder."""
+        """Whether local-only text is kept from this caller.
+
+        The caller's session decides if it can be found, and else the caller's folder.
+        """
         if self._caller.is_trusted or not (self._is_in_fleet and self.privacy.has_entries):
             return False
         verdicts = map(self._stays_here, self._caller.session_ids)
@@ -173,7 +176,10 @@ class Visibility:
         return self.hidden is not None and session_id in self.hidden.parts
 
     def hides_key(self, key: str) -> bool:
-        """The fleet store's copy of an episode does not tell which folders its session went to."""
+        """Whether this machine's store hides the episode.
+
+        The fleet store's copy cannot tell, since it lacks the folders that the session went to.
+        """
         return self.hidden is not None and key in self.hidden.keys
 
     def withholds(self, origin: Origin, session_id: str = "") -> bool:
@@ -191,7 +197,10 @@ class Visibility:
         return self.withholds(origin) or self.origin(origin).project != origin.project
 
     def file(self, path: str) -> str:
-        """A transcript's path as a report may name it, since it often holds the project's name."""
+        """Return a transcript's path as a report may show it.
+
+        A path often holds the project's name.
+        """
         masked = self.redactor.text(path)
         if not self.hides_any:
             return masked
@@ -214,7 +223,7 @@ class Visibility:
         return without_cut_words(title) if self._drops_cut_words else title
 
     def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
-        """A card may draw on any part of its session. For a profile's words see `search.words`."""
+        """Yield the cards that the caller may see. A card may draw on any part of its session."""
         shown = (c for c in cards if not (self.hides(c.origin) or self.hides_part_of(c.session_id)))
         return (masked_card(each, self.redactor) for each in shown)
 
@@ -235,7 +244,10 @@ class Visibility:
         return {chain.origin.source_file: chain for chain in self._local.chains()}
 
     def _is_own(self, origin: Origin) -> bool:
-        """The fleet store may have records of this machine that its own store has lost."""
+        """Whether the record is from this machine.
+
+        The fleet store may have some that it has lost.
+        """
         is_from_here = (origin.host, origin.machine_id) == self._machine
         return is_from_here or origin.without_file().without_places() in self._own
 
@@ -289,7 +301,10 @@ class Visible:
         return self._store.count(match, self.narrowed(where), limit)
 
     def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        """The index knows nothing of the rules. Find a term in an episode before you show it."""
+        """Count the index's terms, hidden ones too.
+
+        Find a term in an episode before you show it.
+        """
         return self._store.vocabulary(terms, prefix)
 
     def origins(self) -> list[Origin]:
@@ -313,12 +328,14 @@ class Visible:
         return self._store.value(name)
 
     def narrowed(self, where: Filter) -> Filter:
-        """The filter for the store itself: without what is hidden, and with names as stored."""
+        """Return the filter for the store itself: without what is hidden, and with names
+        as stored.
+        """
         hidden = self._rules.hidden
         return self._without(where, hidden.origins if hidden else ())
 
     def _of_sessions(self, where: Filter) -> Filter:
-        """A session that is hidden only in part is listed."""
+        """Return the filter for listing sessions. One that is hidden only in part is listed."""
         if not (hidden := self._rules.hidden):
             return self.narrowed(where)
         where = self._without(where, hidden.from_start)
@@ -342,12 +359,17 @@ class Visible:
 
     @cached_property
     def _hidden_starts(self) -> tuple[Origin, ...]:
-        """With those that only the fleet store has."""
+        """Return the origins at which hidden sessions start, also those that only the fleet store
+        has.
+        """
         origins = self._origins if self._rules.hides_any else ()
         return tuple(filter(self._rules.hides, map(Origin.without_places, origins)))
 
     def _session(self, session: Session, count: int) -> tuple[Session, int] | None:
-        """A client may have named a session, or changed its branch, in a part that is hidden."""
+        """Return the session as the caller may see it.
+
+        Its title or branch may be from a hidden part.
+        """
         rules, shown = self._rules, masked_session(session, self._rules.redactor)
         shown = structs.replace(shown, title=rules.title(shown.title))
         if not (rules.hides(session.origin) or rules.hides_part_of(session.session_id)):
@@ -363,7 +385,9 @@ class Visible:
 
 
 def starting_folder(session_id: str, dirs: Dirs) -> Path | None:
-    """The folder in which a session began, from its transcript, which may not be stored yet."""
+    """Return the folder in which a session began, from its transcript, which may not be
+    stored yet.
+    """
     if not re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII):
         return None
     for client in (each for each in CLIENTS.values() if each.transcript_pattern):

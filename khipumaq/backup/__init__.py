@@ -1,7 +1,7 @@
 """The second copy of what a store cannot derive again: its archive, notes and tombstones.
 
 `update` brings it up to date. `survey` compares it with the store, and `loss_notices` is the quick
-form of that for a question. `ingest/rebuilding.py` makes a store from a `Copy`.
+form of that for a question. `check/rebuilding.py` makes a store from a `Copy`.
 """
 
 from khipumaq.backup.comparing import Survey, loss_notices, rest_id, survey

@@ -150,7 +150,7 @@ def note_covers(ours: Card, kept: Card) -> bool:
 
 
 def rest_id(chain_id: str) -> str:
-    """The id under which a store keeps what is left of a chain that has lost chunks."""
+    """Return the id under which a store keeps what is left of a chain that has lost chunks."""
     return derived_key("rest", chain_id)
 
 
@@ -201,7 +201,7 @@ def _intact(copy: Copy, kept: Archived) -> int:
 
 
 def _damage(store: Originals, found: Survey, tokens: Sequence[Token]) -> Iterator[str]:
-    """Only what the store can mend."""
+    """Yield the damage in the backup that the store can repair."""
     copy, header, known = found.location.copy, found.header, found.location.known
     if not header:
         if known and known.before.nonce and not found.loss:

@@ -31,7 +31,7 @@ _Kind = TypeVar("_Kind")
 
 
 class Header(msgspec.Struct, frozen=True):
-    """It is written last, so the backup has all that it says."""
+    """Describes a backup. It is written last, so the backup has all that it says."""
 
     format: int
     # Stays the same for the life of the backup, wherever it is moved.
@@ -52,12 +52,15 @@ class _Format(Record, frozen=True):
 
 
 def name_of(record_id: str) -> str:
-    """A file name for an id, which may have come from a snapshot and so be any text."""
+    """Return a file name for an id, which may have come from a snapshot and so be any text."""
     return hashlib.sha256(record_id.encode()).hexdigest()[:32]
 
 
 class Copy:
-    """A file that is missing or damaged reads as None. Any other failure raises OSError."""
+    """Reads and writes the files of one backup.
+
+    A file that is missing or damaged reads as None. Any other failure raises OSError.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -94,7 +97,7 @@ class Copy:
         return plain_lines(_read(self._chunk_file(chain_id, number, digest)) or b"", digest)
 
     def loose_lines(self, name: str) -> Iterator[bytes]:
-        """Whatever can be unpacked in the folder of a chain whose header is lost."""
+        """Yield the lines that can still be unpacked from a chain whose header is lost."""
         for file in (self.path / "archive" / name).iterdir():
             with suppress(zstandard.ZstdError):
                 yield zstandard.ZstdDecompressor().decompressobj().decompress(file.read_bytes())
@@ -168,7 +171,10 @@ class Copy:
         self._sync()
 
     def remove_chain(self, name: str) -> None:
-        """Its header goes last, since that tells the next run what is left to remove."""
+        """Remove a chain's files.
+
+        Its header goes last, since that tells the next run what is left to remove.
+        """
         folder = self.path / "archive" / name
         self._sync()
         for file in set(folder.iterdir()) - {folder / _CHAIN}:
@@ -209,7 +215,7 @@ class Copy:
             self._write(file, data)
 
     def _write(self, file: Path, data: bytes) -> None:
-        """Every write goes through one draft, so a killed one leaves nothing anywhere else."""
+        """Write a file through the one draft, so that a killed run leaves no other file behind."""
         for folder in reversed(file.relative_to(self.path).parents[:-1]):
             # Never the backup's own folder, whose disk may have just gone.
             (self.path / folder).mkdir(mode=0o700, exist_ok=True)
@@ -246,7 +252,7 @@ def _hex(digest: str) -> str:
 
 
 def _names(folder: Path, suffix: str = "") -> list[str]:
-    """Our own entries, without what a file manager or a syncing program has added."""
+    """List our own entries in the folder, without what a file manager or sync program has added."""
     try:
         names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -273,7 +279,7 @@ def _note(file: Path) -> Card | None:
 
 
 def _unpacked(file: Path, kind: type[_Kind]) -> tuple[_Kind | None, bytes]:
-    """The record on a file's first line, and what follows that."""
+    """Return the record on a file's first line, and what follows that."""
     with suppress(zstandard.ZstdError, msgspec.DecodeError):
         unpacker = zstandard.ZstdDecompressor().decompressobj()
         first, _, rest = unpacker.decompress(_read(file) or b"").partition(b"\n")

@@ -59,7 +59,7 @@ class Location:
         )
 
     def notices(self) -> list[Notice]:
-        """Of copies that `forget` and `redact` do not reach."""
+        """Return notices about the copies that `forget` and `redact` do not reach."""
         away = (
             f"Could not reach the former backup {each.path}, which may hold what was forgotten or"
             " redacted since; the next sweep that does deletes it. If it is gone for good, run"
@@ -78,12 +78,15 @@ class Location:
 
 
 def lock_file(dirs: Dirs) -> Path:
-    """Taken after the locks of a sweep and a push, and before the store's own."""
+    """Return the backup's lock file.
+
+    Take it after a sweep's and a push's, and before the store's.
+    """
     return dirs.store.with_name("backup.lock")
 
 
 def known_copies(dirs: Dirs) -> list[Known]:
-    """The one in use comes first."""
+    """Return the backups that this store has written to, the one in use first."""
     return files.read_record(_memory(dirs), list[Known]) or []
 
 
@@ -159,14 +162,18 @@ def _news(dirs: Dirs) -> Path:
 
 
 def _own_name(dirs: Dirs) -> str:
-    """A name for this store on this machine, which needs nothing that a lost disk takes along."""
+    """Return a name for this store on this machine, which needs nothing that a lost disk takes
+    along.
+    """
     label, machine = lasting_identity()
     label = re.sub(r"[^a-z0-9]+", "-", label.lower())[:40]
     return f"{label}-{name_of(ascii((machine, str(dirs.store))))[:12]}"
 
 
 def _unremembered(folder: Path, name: str, tokens: Sequence[Token], others: list[Known]) -> Path:
-    """The subfolder of this name, or a new one if clones that share the name make that unsure."""
+    """Return the subfolder of this name, or a new one if clones that share the name make that
+    unsure.
+    """
     namesakes = sorted(folder.glob(f"{name}*/"))
     free = [path for path in namesakes if all(each.path != path for each in others)]
     if followed := [path for path in free if _has_token(path, tokens)]:
@@ -177,7 +184,9 @@ def _unremembered(folder: Path, name: str, tokens: Sequence[Token], others: list
 
 
 def _as_taken(known: Known, tokens: Sequence[Token]) -> Known | None:
-    """What to remember instead, if a clone with this machine's very name has gone on with it."""
+    """Return the backup to remember instead, if a clone with this machine's name has taken
+    it over.
+    """
     with suppress(OSError, BackupError):
         header = Copy(known.path).header()
         if header and header.id == known.id and header.token not in (*_tokens(known), *tokens):
@@ -201,7 +210,7 @@ def _has_token(path: Path, tokens: Sequence[Token]) -> bool:
 
 
 def _may_remain(former: Known, current: Path) -> bool:
-    """False if it is the current one under another path, or was moved there by hand."""
+    """Whether a former backup may still exist: not if it is the current one, or was moved there."""
     if former.path.is_dir():
         return not (current.is_dir() and former.path.samefile(current))
     return bool(former.owner) and not _has_token(current, _tokens(former))

@@ -24,7 +24,7 @@ from khipumaq.text import encodable
 def update(settings: Settings, thorough: bool = False) -> list[Notice]:
     """Copy what is new, and remove what was forgotten or redacted. Returns notices, never raises.
 
-    With `thorough` it reads the whole backup, and mends it. Call it outside any transaction.
+    With `thorough` it reads the whole backup, and repairs it. Call it outside any transaction.
     """
     dirs = settings.dirs
     if not dirs.store.exists():
@@ -180,7 +180,7 @@ class _Update:
         return True
 
     def _remove_obsolete(self) -> None:
-        """Only the chains that the store does not have are opened."""
+        """Remove the chains that the store no longer has. No other chain is opened."""
         store, copy = self._store, self._copy
         # A renamed chain stays until it has been copied under its new id.
         departed = set() if self._damaged else store.departed()

@@ -23,7 +23,7 @@ def sentence(held: Description | None, person: str, now: datetime) -> str:
     if not held:
         return (
             "khipumaq's store of past coding sessions cannot be read, so its tools will fail:"
-            " have the user run `khipumaq describe`, which says what is wrong and how to mend it."
+            " have the user run `khipumaq describe`, which says what is wrong and how to repair it."
         )
     name = person if _NAME.fullmatch(person) else DEFAULT_PERSON
     warning = fleet_warning(held.fleet)
@@ -45,11 +45,11 @@ def sentence(held: Description | None, person: str, now: datetime) -> str:
 
 
 def fleet_warning(fleet: FleetState | None) -> str:
-    """The end of the sentence, given the `fleet` of a description."""
+    """Return the end of the sentence, given the `fleet` of a description."""
     if not fleet:
         return ""
     if not fleet.address:
-        return "; its settings need mending, as describe tells"
+        return "; its settings need repairing, as describe tells"
     if fleet.failure:
         return "; the fleet store is unreachable or unusable, so these are only this machine's"
     silent = [machine.name for machine in fleet.machines if machine.state == "silent"]

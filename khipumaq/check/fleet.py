@@ -34,12 +34,15 @@ from khipumaq.text import counted
 
 
 class FleetCheck:
-    """It changes nothing. What is wrong is marked in `copies`, for a repair to remove."""
+    """Compares the fleet store with this machine's, and changes neither.
+
+    What is wrong is marked in `copies`, for a repair to remove.
+    """
 
     def __init__(
         self, local: SqliteStore, fleet: ArangoStore, theirs: SqliteStore, settings: Settings
     ) -> None:
-        """`theirs` is an empty store, for what other machines' lines yield."""
+        """Take `theirs`, an empty store, to hold the episodes parsed from other machines' lines."""
         self._local, self._fleet, self._theirs = local, fleet, theirs
         self._outgoing, self._mask = Outgoing(local, settings), Mask(local, settings)
         self.copies, self.notices, self.compared = Copies(fleet.connection), list[Notice](), 0
@@ -80,7 +83,9 @@ class FleetCheck:
         return list(dict.fromkeys(findings))
 
     def _to_redact(self) -> Iterator[str]:
-        """The sessions and notes that the next sweep redacts, on the administrator's order."""
+        """Yield the sessions and notes that the next sweep redacts, on the administrator's
+        order.
+        """
         for order in pending_redactions(self._local, self._fleet.orders()):
             chain = self._local.chain(order.chain)
             yield from chain.session_ids if chain else [order.note_id]
@@ -115,7 +120,7 @@ class FleetCheck:
                 yield self._wrong(documents.CARD, card, theirs, name, card.session_id)
 
     def _is_same_note(self, own: Card, found: Card) -> bool:
-        """The machine that wrote a note may have redacted it since this one superseded it."""
+        """Whether two copies are one note. Its author's machine may have redacted it since."""
         if found.redacted > own.redacted and replacements(own.data, found.data):
             return True
         return own == structs.replace(self._mask.card(found), redacted=own.redacted)
@@ -173,7 +178,9 @@ class FleetCheck:
                 yield self._wrong(documents.ORIGIN, origin, copy, name)
 
     def _additions(self) -> Iterator[Finding]:
-        """Episodes that claim to be from this machine's files, and are not."""
+        """Yield a finding for each episode that claims to be from this machine's files,
+        and is not.
+        """
         due = sorted(i for i in self._sent if self._is_due(i) and not self._is_cut_short(i))
         keys = {
             document_key: key
@@ -250,7 +257,10 @@ class FleetCheck:
         return is_said and (_placed(found) in map(_placed, views) or self._was_first(found))
 
     def _was_first(self, found: Episode) -> bool:
-        """Of several other machines that have an episode, any may have sent it first."""
+        """Whether the machine named in the origin has this episode.
+
+        Any that has it may have sent it first.
+        """
         return any(
             self._places_in(chain).get(found.key) == _placed(found)
             for chain in self._foreign.get(found.session_id, ())
@@ -258,7 +268,7 @@ class FleetCheck:
         )
 
     def _places_in(self, chain: Chain) -> dict[str, tuple[Any, ...]]:
-        """Where the lines of this chain alone put each of their episodes."""
+        """Return where the lines of this chain alone put each of their episodes."""
         if chain.id not in self._places:
             with scratch_store() as store:
                 replay = Replay(store, Progress())
@@ -269,7 +279,7 @@ class FleetCheck:
         return self._places[chain.id]
 
     def _is_replaced(self, key: str, by_theirs: bool = False) -> bool:
-        """An open end or an outline, for which another machine has sent more."""
+        """Whether this is an open end or an outline for which another machine has sent more."""
         own = self._local.episode(key)
         if not own or (own.response and not own.is_outline):
             return False
@@ -290,7 +300,7 @@ class FleetCheck:
             return []
 
     def _read_theirs(self, *session_ids: str, key: str) -> Episode | None:
-        """The episode as the lines of other machines have it, if they do."""
+        """Return the episode as other machines' lines have it, if they do."""
         replay = Replay(self._theirs, Progress())
         # A fork that goes on in mid-turn adds its steps to an episode of its parent.
         forks = [fork for parent, fork in self._shared if parent in session_ids]
@@ -312,6 +322,6 @@ def _listed(session: Session) -> tuple[Any, ...]:
 
 
 def _continues(longer: Chain, chain: Chain) -> bool:
-    """As a copy of this store, or this one before it was restored, may have."""
+    """Whether `longer` continues the chain, as it may if a copy of this store went on with it."""
     has_sessions = set(longer.session_ids) >= set(chain.session_ids)
     return longer.chunks > chain.chunks and has_sessions and longer.origin == chain.origin

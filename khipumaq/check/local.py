@@ -67,13 +67,13 @@ class Finding(NamedTuple):
 
 
 def plain(origin: Origin) -> tuple[str, ...]:
-    """Whose it is and of which project, without what merging with an outline changes."""
+    """Return the origin's owner and project, without what merging with an outline changes."""
     whose = (origin.client, origin.person, origin.host, origin.machine_id, origin.source_file)
     return (*whose, origin.project, origin.repository, origin.cwd)
 
 
 def check_local(dirs: Dirs, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
-    """What is wrong, and how much was looked at. It only finishes a purge that was cut off."""
+    """Check this machine's store. Its only change is to finish an interrupted purge."""
     findings: list[Finding] = []
     counts = {"episodes": 0, "files": 0}
     try:

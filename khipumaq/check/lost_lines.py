@@ -39,7 +39,7 @@ def _episodes_file(dirs: Dirs) -> Path:
 
 
 def keep_outlines(dirs: Dirs) -> list[Notice]:
-    """Archive as they are the episodes that a rebuild and a sweep have found no lines for."""
+    """Archive as outlines the episodes for which a rebuild and a sweep have found no lines."""
     if not (waiting := files.read_record(_episodes_file(dirs), list[Episode])):
         return []
     with open_store(dirs.store, create=True) as store:
@@ -76,7 +76,7 @@ def _as_chunks(episodes: list[Episode], size: int = 200) -> Iterable[bytes]:
 
 
 def _outline(episode: Episode) -> dict[str, str]:
-    """As `sources/outlines.py` reads it."""
+    """Return the episode as the record that `clients/outlines.py` reads."""
     steps = (f"{step.tool} {step.input}\n{step.output}" for step in episode.steps)
     return {
         "id": episode.key,

@@ -83,7 +83,7 @@ def _joined(one: Archived, other: Archived) -> Archived:
 
 
 def merged_note(versions: list[Card], is_forgotten: bool) -> Card:
-    """The words that were redacted last, in the latest state that any copy has."""
+    """Merge the copies of a note: the words that were redacted last, in the latest state."""
     best = max(versions, key=lambda note: (note.redacted, note.version, note.data))
     if is_forgotten or any(note.is_forgotten_note for note in versions):
         return best.emptied()
@@ -256,7 +256,7 @@ class _Rebuild:
             del versions[chain_id]
 
     def _lines(self, archived: Archived) -> Iterator[bytes]:
-        """Of each chunk that is intact anywhere."""
+        """Yield the lines of each chunk that is intact in any copy."""
         chain = archived.chain
         for number, digest in enumerate(archived.digests):
             found = (source.lines(chain.id, number, digest) for source in self._sources if digest)
@@ -302,7 +302,9 @@ class _Rebuild:
         )
 
     def _identity(self) -> Identity:
-        """That of the store which has pushed most, and never that of another machine's backup."""
+        """Return the identity of the copy that has pushed most, never that of another machine's
+        backup.
+        """
         own = [*filter(None, (copy.identity() for copy in self._copies)), self._old.identity()]
         best = max(own, key=lambda each: (bool(each.store_id), each.push.token.generation))
         for each in filter(None, (source.identity() for source in self._sources)):

@@ -1,4 +1,4 @@
-"""Finds out whether the store is lost or damaged, and mends it without being asked."""
+"""Finds out whether the store is lost or damaged, and repairs it without being asked."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _Result = TypeVar("_Result")
 
 class Damage(NamedTuple):
     what: str
-    # Reading the archive again mends it.
+    # Reading the archive again repairs it.
     is_derived: bool = False
 
 
@@ -73,7 +73,7 @@ def is_small(dirs: Dirs) -> bool:
 
 
 def needs_repair(settings: Settings) -> bool:
-    """The quick test, which finds a loss and any damage that somebody has met."""
+    """Whether the store is lost or known to be damaged. This is quick, and reads no records."""
     if damage_mark(settings.dirs.store).exists():
         return True
     found = backup.survey(settings)
@@ -81,7 +81,7 @@ def needs_repair(settings: Settings) -> bool:
 
 
 def repair_store(settings: Settings, progress: Progress, thorough: bool = False) -> list[Notice]:
-    """Mend the store if it needs it, while the sweep's lock is held.
+    """Repair the store if it needs it, while the sweep's lock is held.
 
     Returns notices of what could not be done. What was done is kept for the next sweep to tell.
     """
@@ -118,7 +118,7 @@ def repair_store(settings: Settings, progress: Progress, thorough: bool = False)
 def with_repair(
     settings: Settings, progress: Progress, work: Callable[[], _Result], has_lock: bool = False
 ) -> _Result:
-    """Do the work, and once more after mending the store if damage is what stopped it."""
+    """Do the work, and once more after repairing the store if damage is what stopped it."""
     dirs = settings.dirs
     try:
         return work()
@@ -148,7 +148,7 @@ def _reindex(dirs: Dirs, progress: Progress) -> bool:
 
 
 def _rebuild(settings: Settings, why: str, progress: Progress) -> None:
-    """With the fleet store, if it answers."""
+    """Rebuild the store from its copies, and from the fleet store if that answers."""
     from khipumaq.check.rebuilding import rebuild
 
     with suppress(ConfigError, FleetError):

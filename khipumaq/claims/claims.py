@@ -87,7 +87,7 @@ def claim_view(claim: Claim, with_overrides: bool = False) -> ClaimView:
 
 
 def described(claim: Claim) -> str:
-    """The subject is someone's own text, so it is short and in quotation marks."""
+    """Describe the claim. Its subject is someone's own text, so it is shortened and quoted."""
     subject = _short(claim.subject, _SUBJECT_SHOWN).replace("”", '"')
     branch = f", branch {_short(claim.branch)}," if claim.branch else ""
     return (
@@ -122,7 +122,7 @@ class Claims:
         now: datetime,
         is_hidden: Callable[[Claim, "Claims"], bool],
     ) -> None:
-        """`is_hidden` says whether the caller may not know of a claim."""
+        """Take `is_hidden`, which says whether the caller may not know of a claim."""
         self.checkout, self.analyzer, self._is_hidden = checkout, Analyzer(), is_hidden
         self._fleet, self._dirs, self._now = fleet, checkout.settings.dirs, times.stamp(now)
         self._own = OwnLedger(self._dirs)
@@ -140,14 +140,19 @@ class Claims:
         return Subject(claim.subject, self.analyzer, claim.names)
 
     def is_mine(self, claim: Claim) -> bool:
-        """An agent's are its connection's, and a person's those of the shell in this project."""
+        """Whether the caller holds the claim: an agent by its connection, a person by shell and
+        project.
+        """
         if connection := self.checkout.caller.connection:
             return claim.holder.connection == connection
         is_here = claim.project.same_as(self.checkout.project)
         return is_here and not claim.holder.connection and claim.holder.account == self.me.account
 
     def read(self, renew: bool = True) -> "Claims":
-        """It writes only to renew the asker's claims, or to end those of a holder that is gone."""
+        """Read the claims.
+
+        It writes only to renew the caller's, or to end those whose holder is gone.
+        """
         own, shared = self._own.read(), self._shared.read() if self._shared else Ledger()
         if not (own.claims or own.ended or shared.claims or shared.ended):
             return self
@@ -175,7 +180,7 @@ class Claims:
         return self
 
     def visible(self, claim: Claim) -> Claim | None:
-        """The claim as it may be shown, unless it is of a project that is hidden from the asker."""
+        """Return the claim as it may be shown, or None if its project is hidden from the caller."""
         if self._is_hidden(claim, self):
             return None
         mask = self.checkout.redactor.text
@@ -195,12 +200,15 @@ class Claims:
         return [claim for claim in self.live if claim.project.same_as(project)]
 
     def public_claims(self) -> list[Claim]:
-        """Those of the asker's project that may be told of outside the store."""
+        """Return the claims in the caller's project that may be published outside the store."""
         claims = [] if self.checkout.is_private else self.of(self.checkout.project)
         return [claim for claim in claims if not claim.private]
 
     def claim(self, text: str, names: Sequence[str]) -> Claim:
-        """Raises TakenError if it overlaps another's. Claiming one's own again renews it."""
+        """Claim a subject, or renew one's own claim.
+
+        Raises AlreadyClaimedError if it overlaps another's.
+        """
         checkout, origin = self.checkout, self.checkout.origin
         shared = None if checkout.writes_privately else self._shared
         if checkout.caller.connection:
@@ -272,7 +280,10 @@ class Claims:
             self._shared.change(lambda ledger: change(ledger, self._fleet_now))
 
     def _tidied(self, ledger: Ledger, now: str, released: set[str] | None = None) -> Ledger:
-        """`released` are those that ended here while the fleet store was away."""
+        """Bring the ledger up to date.
+
+        `released` ended here while the fleet store was unreachable.
+        """
         return ledger.without(
             lambda c: c.until <= now or c.id in (released or ()) or self._is_gone(c.holder), now
         )
@@ -310,11 +321,11 @@ class Claims:
 
 
 def _is_news(old: Ledger, new: Ledger, now: str) -> bool:
-    """That a claim has run out needs no writing: every reader sees it."""
+    """Whether the change must be written. An expiry need not be, since every reader sees it."""
     return tuple(claim for claim in old.claims if claim.until > now) != new.claims
 
 
 def others_claims(items: list[Item], claims: Claims, now: datetime) -> list[Item]:
-    """The exported claims that the store knows nothing of, while they are recent."""
+    """Return the exported claims that the store knows nothing of, while they are recent."""
     oldest = times.stamp(now - ENDED_KEPT)[:10]
     return [i for i in items if i.kind == "claim" and i.id not in claims.ids and i.day > oldest]

@@ -97,7 +97,7 @@ class Ledger(Record, frozen=True):
         return Ledger(tuple(c for c in self.claims if c not in over), tuple(ended[-_MAX_ENDED:]))
 
     def dropping(self, ids: set[str]) -> "Ledger":
-        """Without a trace of these, for `forget`."""
+        """Return the ledger without any trace of these claims, for `forget`."""
         kept = (tuple(c for c in part if c.id not in ids) for part in (self.claims, self.ended))
         return Ledger(*kept)
 
@@ -124,7 +124,7 @@ class OwnLedger:
             yield
 
     def change(self, change: Callable[[Ledger], Ledger]) -> None:
-        """Only inside `turn`."""
+        """Apply a change to the ledger. Call it only inside `turn`."""
         old = self.read()
         if (new := change(old)) != old:
             files.write_record(self._path, new)
@@ -138,7 +138,7 @@ class SharedLedger:
         return _decoded(self._store.value(_NAME))
 
     def change(self, change: Callable[[Ledger], Ledger]) -> None:
-        """`change` is called again whenever another machine was first."""
+        """Apply a change to the ledger, and again whenever another machine has written first."""
         for attempt in range(_ATTEMPTS):
             time.sleep(random.uniform(0, _BACK_OFF_SECONDS * attempt))
             stored = self._store.value(_NAME)
@@ -150,7 +150,7 @@ class SharedLedger:
 
 
 def _decoded(stored: str | None) -> Ledger:
-    """What one machine wrote badly must not keep the others from asking or claiming."""
+    """Decode a ledger, skipping bad records: one machine's mistake must not stop the others."""
     try:
         return msgspec.json.decode(stored or "{}", type=Ledger)
     except msgspec.DecodeError:
@@ -181,7 +181,7 @@ def is_gone(dirs: Dirs, connection: str) -> bool:
 
 
 def departed(dirs: Dirs) -> list[str]:
-    """The connections that were killed before they could release their claims."""
+    """Return the connections that were killed before they could release their claims."""
     return [file.name for file in dirs.claim_holders.glob("*") if not is_locked(file)]
 
 

@@ -70,13 +70,16 @@ class PullRequest:
         self._repository, self._number = f"repos/{repository}", number
 
     def paths(self) -> list[str]:
-        """Those that it changes. A renamed file counts under both names."""
+        """Return the paths that the pull request changes.
+
+        A renamed file counts under both names.
+        """
         files = self._listed(f"{self._repository}/pulls/{self._number}/files", list[_File])
         names = (name for file in files for name in (file.filename, file.previous_filename))
         return sorted(set(filter(None, names)))
 
     def own_comment(self, mark: str) -> Comment | None:
-        """Anyone can write the mark, and the token may edit anyone's comment."""
+        """Find our earlier comment by its mark and its author, since anyone can write the mark."""
         comments = self._listed(self._comments, list[Comment])
         if not (marked := [comment for comment in comments if comment.body.startswith(mark)]):
             return None
@@ -97,7 +100,7 @@ class PullRequest:
         return f"{self._repository}/issues/{self._number}/comments"
 
     def _login(self) -> str:
-        """Empty for a workflow's or an app's token, which may not ask who it is."""
+        """Return the token's login, or "" for a workflow's or an app's token, which may not ask."""
         try:
             return self._call("GET", "user", _User).login
         except GitHubError as error:
@@ -184,7 +187,7 @@ class _Event(msgspec.Struct):
 
 
 def pull_request(environ: Mapping[str, str], repository: str, number: int) -> PullRequest | None:
-    """What the arguments leave out comes from a workflow's variables. None for another event."""
+    """Return the pull request that the arguments or a workflow's variables name, if any."""
     repository = repository or environ.get("GITHUB_REPOSITORY", "")
     if not _REPOSITORY.fullmatch(repository):
         raise UsageError("Name the repository as OWNER/NAME, in --repository or GITHUB_REPOSITORY.")
@@ -206,7 +209,7 @@ def _number_of_event(path: str) -> int:
 
 
 def _public_claims(claims: Claims, now: datetime) -> list[PublicClaim]:
-    """The store's claims, and the exported ones that it knows nothing of."""
+    """Return the store's claims, and the exported ones that it knows nothing of."""
     checkout = claims.checkout
     items, _ = decisions.items_in(decisions.text_in(checkout.top))
     listed = [
@@ -266,7 +269,9 @@ def body_of(claims: Sequence[TouchedClaim]) -> str:
 
 
 def _block(claim: TouchedClaim) -> str:
-    """In a fence nothing is a link, a mention or HTML, and no line here can close the fence."""
+    """Put the claim in a code fence, where nothing is a link, a mention or HTML. No line of it can
+    close the fence.
+    """
     until, files = claim.until, claim.files
     end = f"until {until[:10]} {until[11:16]} UTC" if until else "as last exported"
     lines = [

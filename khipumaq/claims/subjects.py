@@ -36,7 +36,9 @@ def required_subject(subject: str) -> str:
 
 
 def from_top(text: str, folder: Path, top: Path) -> str:
-    """The subject with its paths starting at the top of the checkout, as in any other clone."""
+    """Return the subject with its paths starting at the top of the checkout, as in any
+    other clone.
+    """
     text = " ".join(text.replace("\0", " ").split())
     if " " in text and entries.as_path(text) and os.path.lexists(folder / text):
         text = f'"{text}"'
@@ -63,8 +65,11 @@ def _moved(typed: str, path: str, folder: Path, top: Path) -> str:
 
 
 def without_top(text: str, origin: Origin, checkout: Checkout) -> str:
-    """The `src` of `~/src/shop/` is not the project's. Of another clone, only the folder that
-    the session was in is known, so no more is cut than is sure to be outside it."""
+    """Return the `src` of `~/src/shop/` is not the project's.
+
+    Of another clone, only the folder that the session was in is known, so no more is cut than is
+    sure to be outside it.
+    """
     folder = origin.cwd.replace("\\", "/") + "/"
     above, named, _ = folder.partition(f"/{origin.project}/")
     if checkout.is_repository and folder.startswith(f"{checkout.top}/"):
@@ -94,7 +99,7 @@ class Subject:
         return bool(self.paths or self.topic)
 
     def overlaps(self, other: "Subject") -> bool:
-        """The same either way round."""
+        """Whether two subjects name the same work."""
         return (
             any(_overlap(path, another) for path in self.paths for another in other.paths)
             or self.is_asked_by(other)
@@ -134,7 +139,7 @@ class Subject:
         return False
 
     def covers_file(self, path: str) -> bool:
-        """For a path as git gives it, which is neither shortened nor absolute."""
+        """Whether the subject covers this path, which is relative and whole, as git gives it."""
         is_held = any(_holds(claimed, path) for claimed in self.paths)
         return is_held or (bool(self.topic) and _all_in(self.topic, self._terms_of(path)))
 
@@ -186,7 +191,9 @@ def _holds(claimed: str, path: str) -> bool:
 
 
 def _ends_with(claimed: str, path: str) -> bool:
-    """People shorten `src/auth/token.py` to `auth/token.py` or `token.py`."""
+    """Whether the path ends in the claimed one: people shorten `src/auth/token.py` to
+    `token.py`.
+    """
     return claimed.endswith(f"/{path}")
 
 
@@ -202,7 +209,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _fixed_ends(path: str) -> tuple[str, str]:
-    """How every file that it covers must begin and end."""
+    """Return how every file that it covers must begin and end."""
     if "*" in path:
         end = path.rpartition("*")[2]
         return path.partition("*")[0], end if entries.is_file_name(end) else ""

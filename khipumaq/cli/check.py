@@ -30,7 +30,7 @@ def check(repair: bool, reclaim: bool, is_local: bool, as_json: bool) -> None:
         answer = checker.repair(reclaim) if repair else checker.check()
     print_answer(answer, as_json, _render_checked)
     if problems := answer.problems:
-        advice = "left, which --repair cannot mend by itself" if repair else "found"
+        advice = "left, which --repair cannot fix by itself" if repair else "found"
         then = "" if repair else " Run `khipumaq check --repair`."
         raise KhipumaqError(f"{counted(len(problems), 'problem')} {advice}.{then}")
 

@@ -87,7 +87,7 @@ class Administrator:
 
 @contextmanager
 def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
-    """With --everywhere, the fleet store under the administrator's login that `server` gives."""
+    """With --everywhere, open the fleet store with the administrator's login from `server`."""
     if not everywhere:
         source = click.get_current_context().get_parameter_source
         if given := [name for name in server if source(name) is not ParameterSource.DEFAULT]:
@@ -120,7 +120,7 @@ def _read_password(file: BinaryIO | None) -> str | None:
 def init(
     no_config: bool, shards: int | None, replication: int | None, as_json: bool, **options: Any
 ) -> None:
-    """Create, upgrade or mend the database, and join it."""
+    """Create, upgrade or repair the database, and join it."""
     from khipumaq.fleet import admin
     from khipumaq.store.arango.schema import Layout
 

@@ -24,7 +24,10 @@ _MAX_PROBLEMS = 20
 
 
 def _finish(result: Ingested, dry_run: bool, as_json: bool) -> None:
-    """A fleet store that is away is only a notice. One that needs repair fails the command."""
+    """Print an ingest's result.
+
+    An unreachable fleet store is a notice; a damaged one is a failure.
+    """
     print_answer(result, as_json, lambda result: render_report(result, dry_run))
     for notice in result.notices:
         if notice.code == "upload-failed":

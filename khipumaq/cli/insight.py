@@ -169,7 +169,9 @@ def _render_matches(answer: FailureMatches) -> Iterator[str]:
 
 
 def _cause(error: str) -> list[str]:
-    """Advice or a summary may follow the lines that name the cause."""
+    """Return the lines of an error that name its cause, without the advice or summary
+    after them.
+    """
     lines = [line for line in error.splitlines() if line.strip()]
     if len(lines) > _ERROR_LINES and (telling := error_lines(error)):
         return list(telling[:_ERROR_LINES])

@@ -92,7 +92,7 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Check that sessions are kept, and say what mends a fault."""
+    """Check that sessions are kept, and say what repairs a fault."""
     from khipumaq.app.doctor import diagnose
 
     diagnosis = diagnose(context())

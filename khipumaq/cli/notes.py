@@ -29,7 +29,7 @@ _WHOLE = 5000
 
 
 def _joined(words: tuple[str, ...]) -> str:
-    """The shell has taken the quotes from a path with a space in it."""
+    """Join the words into one subject, and put back the quotes that the shell took from a path."""
     is_spaced = [len(words) > 1 and " " in word and os.path.lexists(word) for word in words]
     return " ".join(f'"{w}"' if spaced else w for w, spaced in zip(words, is_spaced, strict=True))
 
@@ -248,7 +248,10 @@ def _render_exported(answer: Exported) -> Iterator[str]:
 
 
 def _render_commented(answer: "Commented", dry_run: bool) -> Iterator[str]:
-    """A runner obeys commands in its log, so a real run prints no one's text."""
+    """Yield the lines to print.
+
+    A CI runner executes commands in its log, so only a dry run prints people's text.
+    """
     yield from notices(answer.notices)
     outcome, touched = answer.comment, counted(len(answer.claims), "claim")
     if dry_run and answer.body:

@@ -85,7 +85,7 @@ def criteria_options(command: Command) -> Command:
 
 
 def filters(default_limit: int) -> Callable[[Command], Command]:
-    """The criteria, and a page."""
+    """Add the options that filter and page a query."""
     limit = click.option(
         "--limit", default=default_limit, show_default=True, help="How many to list."
     )

@@ -1,4 +1,4 @@
-"""Writing to the terminal, so that it shows stored text and does not obey it, and asking there."""
+"""Prints results and asks questions. Stored text is shown, and cannot control the terminal."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from khipumaq.text import decode_unicode, printable_line, regex
 # Codex's ids start with the time, so those of one minute share their first eight characters.
 _ID_LENGTH = 13
 
-# JSON allows these raw, but a terminal may obey them and `splitlines` cuts at them.
+# JSON allows these raw, but a terminal may act on them and `splitlines` cuts at them.
 _UNSAFE = regex("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 # What an option decorates.
@@ -63,7 +63,7 @@ def print_json(value: object, indent: int = 0) -> None:
 
 
 def print_lines(lines: Iterable[str], err: bool = False) -> None:
-    """Colours are dropped where the output is no terminal, or NO_COLOR is set."""
+    """Print the lines. Colours are dropped where the output is no terminal, or NO_COLOR is set."""
     for line in lines:
         click.echo(line, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
@@ -82,7 +82,7 @@ def is_standard_input(file: object) -> bool:
 
 
 def text_from_input(prompt: str, password_file: object) -> str:
-    """A secret from standard input, or from a terminal without showing it."""
+    """Read a secret from standard input, or from a terminal without showing it."""
     from khipumaq.redaction.known import MAX_BYTES
 
     if is_standard_input(password_file):
@@ -94,7 +94,10 @@ def text_from_input(prompt: str, password_file: object) -> str:
 
 
 def is_agreed(question: str, on_terminal: bool = False) -> bool | None:
-    """None if there is nobody to ask. `on_terminal` is for when standard input held something."""
+    """Ask yes or no, or return None if nobody is there.
+
+    Use `on_terminal` if standard input held data.
+    """
     try:
         with open("/dev/tty", "rb") if on_terminal else nullcontext(sys.stdin.buffer) as answers:
             # `click.confirm` would write a part of its prompt to standard output.

@@ -46,7 +46,10 @@ _MAX_COUNTS = 12
 
 
 def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
-    """With `wrap`, long lines are folded for a terminal. A pipe gets them as they are."""
+    """Indent the text.
+
+    With `wrap`, long lines are folded for a terminal. A pipe gets them as they are.
+    """
     room = width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
     for line in printable(text).rstrip().split("\n") if text.strip() else ():
         for row in folded(line, room) if 0 < room < len(line) else [line]:
@@ -133,9 +136,9 @@ def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
         key = label(episode.key[:_KEY_LENGTH], fg="yellow")
         stamp = f"{style(when(episode.ts), dim=True)}  {key}"
         if episode.turn not in turns and episode.user_message:
-            asker = "brief" if episode.subagent else episode.person
+            speaker = "brief" if episode.subagent else episode.person
             yield ""
-            yield margin + label(asker, fg="green", bold=True)
+            yield margin + label(speaker, fg="green", bold=True)
             yield from _indented(episode.user_message, margin + "  ", wrap=True)
         turns.add(episode.turn)
         speaker = "subagent" if episode.subagent else "assistant"
@@ -212,7 +215,9 @@ def description(answer: Description) -> Iterator[str]:
 
 
 class _Search(click.Command):
-    """`-word` and `--no-verify` are queries, but a mistyped option is a mistake."""
+    """A command for which `-word` and `--no-verify` are queries, but a mistyped option is
+    an error.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args == ["-h"]:

@@ -58,7 +58,7 @@ def export(file: Path, project: str | None, is_local: bool, as_json: bool) -> No
 
 @contextmanager
 def _seekable(file: Path) -> Iterator[BinaryIO]:
-    """A snapshot is read once to check it and again to store it, which a pipe does not allow."""
+    """Yield the file, or a temporary copy of a pipe: a snapshot is read twice."""
     if str(file) == _STANDARD and (not sys.stdin or sys.stdin.isatty()):
         raise click.UsageError("Give a file, or pipe a snapshot in.")
     if str(file) != _STANDARD and (file.is_dir() or not file.exists()):

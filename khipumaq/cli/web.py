@@ -113,7 +113,7 @@ def _serve(site: "Site", browser: "Browser", what: str, no_open: bool, query: st
 
 @contextmanager
 def _until_stopped() -> Iterator[None]:
-    """A closed terminal or a `kill` ends it as Ctrl-C does, so that the demo's folder goes too."""
+    """Treat a closed terminal or a `kill` like Ctrl-C, so that the demo's folder is removed too."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)

@@ -41,7 +41,7 @@ def text(value: object) -> str:
 
 
 def identifier(value: object) -> str:
-    """An id that can serve as a key."""
+    """Return the value if it is an id that can serve as a key."""
     usable = isinstance(value, str) and len(value) <= MAX_ID_LENGTH and value.isprintable()
     return text(value) if usable else ""
 
@@ -55,7 +55,7 @@ def listed(value: object) -> list[Any]:
 
 
 def blocks(content: object) -> list[Json]:
-    """A message's content as a list of blocks; a bare string is one block of text."""
+    """Return a message's content as a list of blocks; a bare string is one block of text."""
     parts = content if isinstance(content, list) else [content]
     return [
         {"type": "text", "text": part} if isinstance(part, str) else part
@@ -71,7 +71,10 @@ def block_text(content: object) -> str:
 
 
 def require_text(parts: list[Json]) -> None:
-    """To be called once the rest of the message has been taken."""
+    """Raise BadRecordError for a block whose text is no string.
+
+    Call it after the rest of the message has been taken.
+    """
     if any(
         ("text" in part or part.get("type") == "text") and not isinstance(part.get("text"), str)
         for part in parts
@@ -97,7 +100,7 @@ def is_too_deep(record: Json) -> bool:
 
 
 def embedded_json(value: str) -> Json:
-    """The object that this string spells, or an empty one."""
+    """Return the object that this string spells, or an empty one."""
     if len(value) > MAX_VALUES and has_too_many_values(value.encode(errors="replace")):
         return {}
     try:
@@ -107,7 +110,7 @@ def embedded_json(value: str) -> Json:
 
 
 def encodable_json(value: Any) -> Any:
-    """A decoded JSON value without the lone surrogates that `json` lets through."""
+    """Return a decoded JSON value without the lone surrogates that `json` lets through."""
     if isinstance(value, str):
         return encodable(value)
     if isinstance(value, list):
@@ -118,15 +121,15 @@ def encodable_json(value: Any) -> Any:
 
 
 def between(text: str, tag: str) -> str:
-    """What the first such tag holds."""
+    """Return what the first such tag holds."""
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
 
 
 def tag_stripper(*tags: str) -> Callable[[str], str]:
-    """A function that removes these tags, given as patterns, with what they hold.
+    """Return a function that removes these tags, given as patterns, with what they hold.
 
-    Clients put them at the start of a line or at the end of the text. A tag inside a sentence,
-    or in a fenced code block, is the person writing about it.
+    Clients put them at the start of a line or at the end of the text. A tag inside a sentence, or
+    in a fenced code block, is the person writing about it.
     """
     opening = re.compile(rf"^ {{0,3}}```|<({'|'.join(tags)})(?: [^<>\n]*)?>", re.MULTILINE)
 

@@ -39,7 +39,10 @@ _STEERING = regex(
 
 
 class HistoryParser(Parser):
-    """Each prompt is an open end, and an outline: the transcript's episode takes its place."""
+    """Parses a prompt history.
+
+    Each prompt stands only until its transcript's episode replaces it.
+    """
 
     is_lesser: ClassVar[bool] = True
 
@@ -66,7 +69,7 @@ class HistoryParser(Parser):
         return _time(record)
 
     def gap_moment(self) -> Moment | None:
-        """The transcript has the mark."""
+        """Return no moment, since the gap is marked in the transcript itself."""
         return None
 
     def feed(self, record: Json) -> None:
@@ -149,6 +152,6 @@ def _named_session(record: Json) -> str:
 
 
 def _session_id(record: Json) -> str:
-    """Prompts that name no session are gathered by folder and day."""
+    """Return the prompt's session. Prompts that name none are grouped by folder and day."""
     day = _time(record)[:10]
     return _named_session(record) or derived_key("history", text(record.get("project")), day)

@@ -76,7 +76,7 @@ def reattach(record: Json, find: Callable[[str], bytes | None]) -> Json:
 
 
 def named_digests(lines: bytes) -> list[str]:
-    """The digests of the attachments that some archive lines name."""
+    """Return the digests of the attachments that some archive lines name."""
     if ATTACHMENT_START.encode() not in lines:
         return []
     return ATTACHMENT_MARK.findall(lines.decode(errors="replace"))
@@ -180,7 +180,10 @@ class _Reattacher(_Walker):
 
 
 def _decoded(encoded: str) -> bytes:
-    """The data, or nothing if this is not base64. Line breaks and missing padding do no harm."""
+    """Return the data, or nothing if this is not base64.
+
+    Line breaks and missing padding do no harm.
+    """
     encoded = "".join(encoded.split())
     try:
         return base64.b64decode(encoded + "=" * (-len(encoded) % 4), "-_", validate=True)
@@ -194,7 +197,10 @@ def _is_kept(media_type: str) -> bool:
 
 
 def _author_of(block: Json, outer: _Author, field: str) -> _Author:
-    """Clients write what a tool returned in the person's name, so once a tool's, always so."""
+    """Tell who supplied a block.
+
+    Clients put tool results in the person's messages, so all that is inside one is the tool's.
+    """
     kind = block.get("type")
     if outer is _Author.TOOL or field in _TOOL_RESULTS or kind in ("tool_result", "tool_use"):
         return _Author.TOOL
@@ -214,7 +220,7 @@ def _author_of(block: Json, outer: _Author, field: str) -> _Author:
 
 
 def _data_field(block: Json) -> str | None:
-    """The name of the field that holds this block's encoded data, if it has any."""
+    """Return the name of the field that holds this block's encoded data, if it has any."""
     kind = text(block.get("type"))
     if kind == "base64" or (kind in ("image", "") and "mimeType" in block and _is_data(block)):
         return "data"

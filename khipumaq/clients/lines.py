@@ -50,7 +50,10 @@ _ZSTD_PIECE_BYTES = 512
 
 
 class Decoded(NamedTuple):
-    """Text that is no record comes back inside one of our own, so that the archive keeps it."""
+    """The records in a line.
+
+    Text that is no record is wrapped in one of ours, so the archive keeps it.
+    """
 
     records: list[Json]
     # Empty if nothing was wrong.
@@ -106,7 +109,7 @@ def _repair(line: bytes) -> Decoded:
 
 
 def _leading_records(text: str, start: int) -> tuple[list[Json], str]:
-    """The objects that follow one another from `start`, and the text after them."""
+    """Return the objects that follow one another from `start`, and the text after them."""
     records: list[Json] = []
     while (start := _after_gap(text, start)) < len(text) and text[start] == "{":
         try:
@@ -204,13 +207,13 @@ class Stream:
 
     @property
     def mark(self) -> Mark:
-        """Just after the last block that was taken."""
+        """The position just after the last block that was taken."""
         edges = zlib.crc32(self._head + self._tail)
         return Mark(self._offset, self._lines, self._crc, edges)
 
     @property
     def bytes_read(self) -> int:
-        """Of the file as it is on disk."""
+        """The bytes read from the file as it is on disk, compressed or not."""
         return self._file.tell()
 
     def rewind(self) -> None:
@@ -243,7 +246,10 @@ class Stream:
         return self.mark == mark
 
     def blocks(self, is_whole: Callable[[bytes], bool]) -> Iterator[Block]:
-        """The rest. An unterminated last line is taken only if it `is_whole`; see `left_over`."""
+        """Yield the rest of the file.
+
+        An unterminated last line is taken only if it `is_whole`; see `left_over`.
+        """
         partial = bytearray()
         while piece := self._next_piece():
             first_end = piece.find(b"\n")
@@ -358,7 +364,7 @@ def _decompressed(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 def _as_lines(pieces: Iterator[bytes], source: Source) -> Iterator[bytes]:
-    """A transcript that is one JSON document, as JSON lines."""
+    """Yield a transcript that is one JSON document, as JSON lines."""
     data = bytearray()
     for piece in pieces:
         data += piece

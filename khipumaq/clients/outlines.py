@@ -71,6 +71,6 @@ class OutlineParser(Parser):
 
 
 def _other_text(record: Json) -> str:
-    """What documents from before the clients' transcripts have besides."""
+    """Return what documents from before the clients' transcripts have besides."""
     messages = (mapping(message).get("content") for message in listed(record.get("messages_full")))
     return "\n\n".join(filter(None, [text(record.get("state_text")), *map(block_text, messages)]))

@@ -149,7 +149,7 @@ class Parser(State):
             ValueError,
         ) as error:
             # A shape that nobody foresaw must not stop the sweep. The line is in the archive, so
-            # `reindex` picks it up once the parser has been mended.
+            # `reindex` picks it up once the parser has been repaired.
             reason = (
                 f"a record that khipumaq failed on ({type(error).__name__}); please report this"
             )
@@ -162,7 +162,9 @@ class Parser(State):
         raise NotImplementedError
 
     def harvest(self, origin: Origin, open_end: bool) -> Batch:
-        """The records that changed since the last harvest; with `open_end`, unfinished ones too."""
+        """Return the records that changed since the last harvest; with `open_end`, unfinished ones
+        too.
+        """
         self._take(self.drafts(open_end))
         batch, origins = Batch(), {_UNKNOWN: origin}
         for episode, member in self.ready:
@@ -238,7 +240,10 @@ class Parser(State):
         self.ts = read_time(value) or self.ts
 
     def entitle(self, title: object, rank: int) -> None:
-        """A first prompt is the title until a better one comes; of real titles the last wins."""
+        """Offer a title.
+
+        The first prompt serves until a real title comes, and of those the last wins.
+        """
         better = rank > self.title_rank or rank == self.title_rank >= TitleRank.GENERATED
         if better and (line := one_line(text(title), TITLE_LENGTH)):
             self.title, self.title_rank = line, rank
@@ -363,7 +368,7 @@ class Dialogue(Parser):
         return last.response.startswith(words)
 
     def answer(self, call_id: str, output: str, failed: bool) -> None:
-        """The first result of a call stays."""
+        """Give a call its result, unless it has one."""
         if (found := self.thread.find(call_id)) and not found[1].done:
             found[1].answer(output, failed)
             self.thread.touch(found[0])

@@ -36,7 +36,9 @@ class Identity(NamedTuple):
 
 
 def identify(cwd: str, remote: str, home: Path) -> Identity:
-    """Named after the remote, else the repository's folder, else the directory itself."""
+    """Identify the project: by its remote, else its repository's folder, else the
+    directory itself.
+    """
     folder = below(home, cwd.replace("\\", "/")).rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
     root = root or _WORKTREE.sub("", folder)
@@ -51,7 +53,9 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
 
 
 def slug(path: str) -> str:
-    """What is left of a path in the name of a client's folder: its ASCII letters and digits."""
+    """Return what is left of a path in the name of a client's folder: its ASCII letters
+    and digits.
+    """
     return re.sub(r"[^a-z0-9*?]+", "-", path.lower()).strip("-")
 
 
@@ -63,7 +67,7 @@ def slug_may_be_of(folder_name: str, patterns: Sequence[str]) -> bool:
 
 
 def folders_above(values: Iterable[str]) -> Iterator[str]:
-    """Those of the values that are absolute paths, each with the folders that it is in."""
+    """Yield the values that are absolute paths, each with the folders above it."""
     for value in values:
         if found := _ABSOLUTE.fullmatch(value):
             path = PureWindowsPath(value) if found[1] else PurePosixPath(value)
@@ -71,13 +75,13 @@ def folders_above(values: Iterable[str]) -> Iterator[str]:
 
 
 def possible_checkouts(folder: Path, home: Path) -> list[Path]:
-    """The folder and those above it, nearest first."""
+    """Return the folder and those above it, nearest first."""
     # A repository of dotfiles in the home folder is not the project of all below it.
     return [folder, *(above for above in folder.parents if not home.is_relative_to(above))]
 
 
 def _checkout(folder: str, home: Path) -> tuple[str, str]:
-    """The main checkout that holds this folder, and its remote."""
+    """Return the main checkout that holds this folder, and its remote."""
     if not folder.startswith("/"):
         return "", ""
     try:

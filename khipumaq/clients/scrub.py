@@ -44,7 +44,7 @@ class Scrubber:
                 yield from self._line(block.first_line + index, data, index in suspects)
 
     def added(self, number: int, record: Json) -> Line:
-        """A record that was not a line of the file as it stands."""
+        """Redact a record that we add, and that was not a line of the file."""
         record, attachments, problem = images.detach(record)
         record = self.redactor.record(record)
         return Line(number, record, msgspec.json.encode(record), problem, attachments)

@@ -50,34 +50,36 @@ class Source:
         return self.client
 
     def roots(self, dirs: Dirs) -> list[Path]:
-        """The folders where the client keeps its data."""
+        """Return the folders where the client keeps its data."""
         raise NotImplementedError
 
     def windows_roots(self, windows: Windows) -> list[Path]:
-        """The same, on the Windows side of WSL."""
+        """Return the same, on the Windows side of WSL."""
         raise NotImplementedError
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
-        """The transcripts under one root."""
+        """Yield the transcripts under one root."""
         raise NotImplementedError
 
     def owns(self, path: PurePath) -> bool:
-        """For a format besides its client's main one: whether this file has it."""
+        """Whether the file is in this format. Only a client's secondary formats need it."""
         return False
 
     def stats(self, path: Path) -> list[os.stat_result]:
-        """Of the file, and of any others whose change means that it has changed."""
+        """Return the stats of the file, and of any others whose change means that it has
+        changed.
+        """
         return [path.stat()]
 
     def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         return None
 
     def known_folder(self, path: Path) -> str:
-        """Where the session ran, if the disk tells that and its records need not."""
+        """Return where the session ran, if the disk tells that and its records need not."""
         return ""
 
     def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
-        """For a file that names no directory: whether its place hints at one of these projects."""
+        """Whether the place of a file that names no directory hints at one of these projects."""
         return False
 
     def new_parser(self, chain: Chain) -> Parser:
@@ -87,24 +89,24 @@ class Source:
         return parser
 
     def name(self, path: Path) -> str:
-        """What a transcript is still called after it has been moved or compressed."""
+        """Return what a transcript is still called after it has been moved or compressed."""
         return path.name.removesuffix(".zst")
 
     def document_records(self, document: Json) -> list[Json]:
-        """The records of a transcript that is one JSON document and not JSON lines."""
+        """Return the records of a transcript that is one JSON document and not JSON lines."""
         return [document]
 
     def side_record(self, path: Path) -> Json | None:
-        """What files beside the transcript say about it, as a record for the archive."""
+        """Return what files beside the transcript say about it, as a record for the archive."""
         return None
 
     def spilled_records(self, path: Path, record: Json) -> list[Json]:
-        """Content that the client moved out of this record into another file."""
+        """Return the content that the client moved out of this record into another file."""
         return []
 
 
 def children(folder: Path, on_error: OnError) -> tuple[list[Path], list[Path]]:
-    """A folder's folders and its files, through links. A missing folder is empty."""
+    """Return a folder's folders and its files, through links. A missing folder is empty."""
     folders: list[Path] = []
     files: list[Path] = []
     try:
@@ -123,7 +125,7 @@ def children(folder: Path, on_error: OnError) -> tuple[list[Path], list[Path]]:
 
 
 def walk(folder: Path, on_error: OnError, depth: int, skip: str = "") -> Iterator[Path]:
-    """The files down to `depth` folders below, except in folders called `skip`."""
+    """Yield the files down to `depth` folders below, except in folders called `skip`."""
     folders, files = children(folder, on_error)
     yield from files
     for child in folders if depth else ():
@@ -182,15 +184,15 @@ class Bundle(Source):
     family: str
 
     def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:
-        """Raises BundleError or OSError."""
+        """Yield the sessions in the file. Raises BundleError or OSError."""
         raise NotImplementedError
 
     def completed(self, path: Path, record: Json) -> Json:
-        """The record with what its client put into other files."""
+        """Return the record with what its client put into other files."""
         return record
 
     def twin(self, record: Json) -> str:
-        """For a record that names no session: the `twin` of the episode that would hold it."""
+        """Return the `twin` of the episode that would hold a record which names no session."""
         return ""
 
 

@@ -99,7 +99,7 @@ def is_own_tool(name: str) -> bool:
 
 
 def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Call:
-    """A call whose `input` is its command, or else a line for each argument but the edit."""
+    """Return a call whose `input` is its command, or else a line for each argument but the edit."""
     call = Call(call_id, tool, recalled=is_own_tool(tool))
     call.paths = tuple(path for name in _PATH_ARGUMENTS if (path := text(arguments.get(name))))
     if tool in _EDITORS:
@@ -126,7 +126,7 @@ def _spelled(value: object) -> str:
 
 
 def _edit(arguments: Json) -> str:
-    """The removed lines behind `-`, then the added lines behind `+`."""
+    """Return the removed lines behind `-`, then the added lines behind `+`."""
     parts = []
     for change in map(mapping, listed(arguments.get("edits")) or [arguments]):
         old, new = _first(change, _OLD_TEXT), _first(change, _NEW_TEXT)

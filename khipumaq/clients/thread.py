@@ -1,8 +1,4 @@
-"""Cuts one line of conversation into episodes and gives prompts their keys, for every client.
-
-The two share no id. The lesser copy is an open end under a key made of the session and the words,
-and the transcript's episode replaces that key, whichever comes first. Stored keys depend on this.
-"""
+"""Cuts one line of conversation into episodes and gives prompts their keys, for every client."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -77,7 +73,10 @@ class Thread(State):
     obsolete: list[str] = field(default_factory=list)
 
     def ask(self, key: str, prompt: str, moment: Moment, mid_turn: bool = False) -> None:
-        """A prompt. One typed mid-turn inherits the steps under way, which lead to its answer."""
+        """Add a prompt.
+
+        One typed mid-turn inherits the steps under way, which lead to its answer.
+        """
         under_way = self.pending
         if under_way and mid_turn and under_way.opener != under_way.turn:
             under_way.replaces.append(under_way.opener)
@@ -115,13 +114,16 @@ class Thread(State):
         self.close()
 
     def open_calls(self) -> Iterator[tuple[Draft, Call]]:
-        """The calls that can still be changed, oldest first. Call `touch` after changing one."""
+        """Yield the calls that can still be changed, oldest first.
+
+        Call `touch` after changing one.
+        """
         for draft in (*self.waiting, self.pending) if self.pending else self.waiting:
             for call in draft.calls:
                 yield draft, call
 
     def find(self, call_id: str) -> tuple[Draft, Call] | None:
-        """The first unanswered call with this id, or else the last answered one."""
+        """Return the first unanswered call with this id, or else the last answered one."""
         answered = None
         for draft, call in self.open_calls():
             if call.id == call_id:
@@ -145,7 +147,7 @@ class Thread(State):
             self.waiting = unanswered[-MAX_WAITING:]
 
     def take(self, open_end: bool) -> list[Draft]:
-        """The drafts that changed since the last call."""
+        """Return the drafts that changed since the last call."""
         drafts = list(self.changed.values())
         self.changed = {}
         if open_end and self.pending:
@@ -171,7 +173,12 @@ class Thread(State):
 
 
 class Echoes(State):
-    """Counts one session's prompts, since the same words may be typed again."""
+    """Gives a prompt the key that its copy in a history or a mirror has.
+
+    The two share no id. The lesser copy is an open end under a key made of the session and the
+    words, and the transcript's episode replaces that key, whichever comes first. Stored keys depend
+    on this.
+    """
 
     repeats: dict[str, int] = field(default_factory=dict)
 
@@ -179,11 +186,11 @@ class Echoes(State):
         return self._count(derived_key("typed", session_id, _gist(words)))
 
     def upcoming(self, session_id: str, words: str) -> str:
-        """What `next` will say."""
+        """Return what `next` will return."""
         return self._key(derived_key("typed", session_id, _gist(words)))
 
     def next_by_time(self, session_id: str, ts: str) -> str:
-        """For a prompt whose words are not all known, because its paste is gone."""
+        """Return the next key by time alone, for a prompt whose pasted text is gone."""
         return self._count(_period_key(session_id, ts, 0))
 
     def _key(self, first: str) -> str:
@@ -197,13 +204,13 @@ class Echoes(State):
 
 
 def keys_by_time(session_id: str, ts: str) -> list[str]:
-    """What `next_by_time` may have called the first such prompt at about this time."""
+    """Return what `next_by_time` may have called the first such prompt at about this time."""
     shifts = (-_SLACK_SECONDS, _SLACK_SECONDS)
     return list(dict.fromkeys(_period_key(session_id, ts, shift) for shift in shifts))
 
 
 def day_twin(cwd: str, ts: str, words: str) -> str:
-    """What a prompt that names no session shares with its transcript's episode."""
+    """Return what a prompt that names no session shares with its transcript's episode."""
     return derived_key("typed in", cwd, ts[:10], _gist(words))
 
 

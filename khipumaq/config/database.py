@@ -54,7 +54,10 @@ class Database:
 
 
 def read_passwords(written: str) -> tuple[str, ...]:
-    """khipumaq 0.1 spells a percent sign twice, and takes quotes as part of the password."""
+    """Return the ways to read a written password.
+
+    khipumaq 0.1 doubles a percent sign, and keeps quotes.
+    """
     readings = []
     for text in (ini.unquoted(written), written):
         if "%" not in text.replace("%%", ""):
@@ -95,7 +98,7 @@ def read_database(section: Mapping[str, str], dirs: Dirs) -> Database:
 
 
 def read_address(text: str) -> tuple[str, str, int]:
-    """The scheme, host and port of a URL or of a bare host. Raises ValueError."""
+    """Return the scheme, host and port of a URL or of a bare host. Raises ValueError."""
     if text.count(":") > 1 and _HOST.fullmatch(text.lower()):
         text = f"[{text}]"
     parts = urlsplit(text if "://" in text else f"//{text}")
@@ -138,7 +141,7 @@ def _wrong(path: Path, key: str, expected: str) -> ConfigError:
 
 
 def write_database(path: Path, database: Database) -> None:
-    """The file becomes private UTF-8, whatever it was."""
+    """Write the `[database]` section. The file becomes private and UTF-8, whatever it was."""
     password = database.passwords[0]
     values = {
         "host": database.host,

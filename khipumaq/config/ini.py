@@ -43,7 +43,7 @@ def read_text(path: Path) -> str | None:
 
 
 def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
-    """Names come back in lower case, with underscores for dashes."""
+    """Parse a settings file. Names come back in lower case, with underscores for dashes."""
     parser = configparser.ConfigParser(interpolation=None, default_section="\0")
     parser.SECTCRE = HEADER
     try:
@@ -66,7 +66,9 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
 
 
 def _indented(line: str) -> str:
-    """A bullet or a closing bracket belongs to the setting above it, wherever it starts."""
+    """Indent a bullet or a closing bracket, which belongs to the setting above it wherever it
+    starts.
+    """
     is_item = SPACED_BULLET.match(line) or line.strip() in ("]", ")", "}")
     return " " * 200 + line if is_item else line
 
@@ -87,7 +89,7 @@ def unquoted(value: str) -> str:
 
 
 def plain(value: str) -> str:
-    """Without a note after it, which a password or a pattern cannot have."""
+    """Return the value without a trailing comment. Not for passwords or patterns."""
     return unquoted(re.split(r"\s[#;]", value)[0])
 
 
@@ -122,7 +124,10 @@ def listed(value: str) -> list[str]:
 
 
 def shown(key: str) -> str:
-    """A line that lacks its `=` has a part of its value in the name."""
+    """Return a setting's name as an error may show it.
+
+    Where `=` is missing, it holds a part of the value.
+    """
     return f"`{key}`" if re.fullmatch(r"[a-z_]{1,20}", key) else "with such a name"
 
 

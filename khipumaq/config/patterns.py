@@ -38,7 +38,7 @@ def read_patterns(path: Path, section: Mapping[str, str]) -> tuple[dict[str, str
 
 
 def _alternatives(where: str, value: str) -> Iterator[str]:
-    """Each line is a pattern of its own."""
+    """Yield each line of the value as a pattern of its own."""
     lines = value.split("\n")
     if any(map(_SETTING.match, lines[1:])):
         raise ConfigError(

@@ -45,7 +45,7 @@ DEFAULT_PERSON = "the user"
 
 
 def check_layout(path: Path, sections: ini.Sections, clients: Sequence[str]) -> None:
-    """Refuse a setting that would go unnoticed."""
+    """Refuse an unknown or misplaced setting, which would otherwise have no effect."""
     roots = (client.replace("-", "_") for client in clients)
     keys = _KEYS | {"sources": (*roots, *_KEYS["sources"])}
     if "database" not in sections and any("user_password" in each for each in sections.values()):
@@ -99,7 +99,7 @@ def _check_key(path: Path, keys: _Keys, section: str, key: str, value: str) -> N
 
 
 def _check_value(path: Path, keys: _Keys, section: str, key: str, value: str) -> None:
-    """An indented line is read as a part of the setting above it."""
+    """Refuse a value that has swallowed an indented setting below it."""
     first, *further = value.split("\n")
     for line in further:
         header, setting = _HEADER.fullmatch(line), _NEXT_SETTING.match(line)
@@ -158,7 +158,10 @@ class Settings:
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def database(self) -> Database | None:
-        """Raises ConfigError only now, so that a slip in this section stops no local work."""
+        """The fleet store's settings.
+
+        They are checked only now, so a mistake in them stops no local work.
+        """
         return read_database(self.database_section, self.dirs) if self.database_section else None
 
     @property

@@ -23,7 +23,7 @@ _DAY = 24 * 60
 
 
 def fleet_state(now: datetime) -> tuple[FleetState, list[Notice]]:
-    """As `describe` gives it for a real fleet, with its notices."""
+    """Make up the state that `describe` gives for a real fleet, with its notices."""
     beats = [
         Heartbeat(
             store_id=station.host,
@@ -53,7 +53,7 @@ def fleet_state(now: datetime) -> tuple[FleetState, list[Notice]]:
 
 
 def renew_claims(dirs: Dirs, now: datetime) -> None:
-    """Real claims, in the demo's own ledger."""
+    """Renew the demo's claims, which are real ones in its own ledger."""
     codex = Holder("teammate", "codex", "studio", "studio", "c0de57")
     claude = Holder("you", "claude-code", "tower", "tower", "7a11ed")
     reason = "The release is blocked, and I only need to read how the consumer retries."

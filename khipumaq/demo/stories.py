@@ -145,7 +145,7 @@ def _filled(story: dict[str, Any], rng: random.Random) -> Tale:
 
 
 def write_year(folder: Path, now: datetime) -> None:
-    """Each machine's home is the subfolder with its name."""
+    """Write a year of transcripts. Each machine's home is the subfolder with its name."""
     rng = random.Random(_SEED)
     told, history = tales(rng), []
     for days_ago in range(_DAYS, -1, -1):
@@ -208,7 +208,7 @@ def _tell(transcript: ClaudeTranscript, tale: Tale, rng: random.Random) -> None:
 
 
 def running_session(now: datetime) -> ClaudeTranscript:
-    """One that is under way, and has just met an error that earlier ones fixed."""
+    """Return a session that is under way, and has just met an error that earlier ones fixed."""
     tale = next(tale for tale in tales(random.Random(_SEED)) if "pg_config" in tale.text["error"])
     began = now - timedelta(minutes=2)
     transcript = ClaudeTranscript(derived_key("demo", "running"), "/demo/almanac", "main", began)

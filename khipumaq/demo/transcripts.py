@@ -13,7 +13,7 @@ _PACE = timedelta(seconds=19)
 
 
 class ClaudeTranscript:
-    """Claude Code's. Each call adds its records, a little later than the last."""
+    """Builds a Claude Code transcript. Each call adds its records, a little later than the last."""
 
     def __init__(self, session_id: str, cwd: str, branch: str, at: datetime) -> None:
         self.session_id, self.cwd, self.branch, self.now = session_id, cwd, branch, at
@@ -100,7 +100,7 @@ class ClaudeTranscript:
 
 
 class Rollout(ClaudeTranscript):
-    """Codex's, which reads and edits through its shell and here has no subagents."""
+    """Builds a Codex rollout, which reads and edits through its shell and has no subagents."""
 
     def __init__(self, session_id: str, cwd: str, branch: str, at: datetime) -> None:
         super().__init__(session_id, cwd, branch, at)
@@ -113,7 +113,7 @@ class Rollout(ClaudeTranscript):
         return f".codex/sessions/rollout-{self.session_id}.jsonl"
 
     def entitle(self, title: str) -> None:
-        """A rollout has no title."""
+        """Do nothing, since a rollout has no title."""
 
     def ask(self, prompt: str) -> None:
         self._add(type="event_msg", payload={"type": "user_message", "message": prompt})

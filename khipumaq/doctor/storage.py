@@ -47,7 +47,7 @@ def _chmod(path: Path) -> str:
 
 
 def config(settings: Settings, find_mistakes: Callable[[], list[Notice]]) -> Check:
-    """Raises ConfigError for a pattern that would stop every sweep."""
+    """Check the settings. Raises ConfigError for a pattern that would stop every sweep."""
     path = settings.dirs.config_file
     Redactor(settings)
     if not path.exists():
@@ -78,7 +78,7 @@ def transcripts(settings: Settings) -> Check:
 def store(
     dirs: Dirs, settings: Settings | None, minutes: int, describe: Callable[[], Description]
 ) -> Iterator[Check]:
-    """Without `settings`, which could not be read, the backup's place is not known."""
+    """Check the store and its backup. Without `settings` the backup's place is not known."""
     told_of_loss = backup.loss_notices(dirs)
     held = None
     try:
@@ -190,7 +190,9 @@ def _last_sweep(ended: str | None, minutes: int, dirs: Dirs) -> Check:
 
 
 def _hooks(last_sweep: str | None, dirs: Dirs) -> Check:
-    """A sweep reads whatever a hook missed, so only what came after the last one is amiss."""
+    """Check for hook failures since the last sweep, which has read whatever earlier hooks
+    missed.
+    """
     name, log = "hooks", spool.log_file()
     if dirs.state.exists() and not os.access(dirs.state, os.W_OK):
         fix = f"chmod -R u+w {shlex.quote(str(dirs.state))}"

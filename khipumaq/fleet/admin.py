@@ -46,14 +46,16 @@ _MAX_DETAIL = 400
 
 @dataclass(frozen=True)
 class Target:
-    """As given on the command line. The settings file supplies the rest."""
+    """The server as given on the command line. The settings file supplies the rest."""
 
     url: str | None = None
     database: str | None = None
     ca_file: Path | None = None
 
     def resolve(self, settings: Settings) -> Database:
-        """Without settings, the server that docker-compose.yml starts on this machine."""
+        """Fill in the rest from the settings, or else with the server that docker-compose.yml
+        starts here.
+        """
         written = {key: value for key, value in settings.database_section.items() if value}
         found = read_database(_COMPOSED | written, settings.dirs)
         if self.url:
@@ -75,7 +77,9 @@ class Target:
 
 
 def stored_password(settings: Settings, folder: Path) -> str | None:
-    """The root password where Docker Compose finds it: in the environment, or else in `.env`."""
+    """Return the root password where Docker Compose finds it: in the environment, or else in
+    `.env`.
+    """
     if password := settings.dirs.environ.get(PASSWORD_VARIABLE):
         return password
     path = folder / ".env"
@@ -92,7 +96,7 @@ def as_administrator(database: Database, user: str, password: str) -> Database:
 
 @contextmanager
 def open_system(admin: Database, on_wait: Callable[[], None]) -> Iterator[Connection]:
-    """The `_system` database, once the server has started."""
+    """Open the `_system` database, once the server has started."""
     with connect(replace(admin, name="_system"), ADMINISTRATION) as system:
         began, has_told = time.monotonic(), False
         while True:
@@ -130,7 +134,10 @@ def _done(
 def init(
     system: Connection, target: Database, layout: Layout, settings: Settings | None
 ) -> Provision:
-    """With this machine's settings, it gets a login too, unless it belongs to another fleet."""
+    """Set up the database.
+
+    With `settings` this machine gets a login too, unless it is in another fleet.
+    """
     changed = users.create_database(system, target.name)
     with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
         changed |= schema.migrate(connection, layout)
@@ -151,7 +158,9 @@ def init(
 
 
 def init_with_own_login(settings: Settings, target: Database, layout: Layout) -> Provision | None:
-    """None unless this machine's user administers that database, as khipumaq 0.1's does."""
+    """Set up the database with this machine's own login, or return None if that does not administer
+    it.
+    """
     own = own_login(settings)
     if not own or own.address != target.address:
         return None
@@ -175,7 +184,7 @@ def own_login(settings: Settings) -> Database | None:
 def add_user(
     system: Connection, target: Database, user: str, password: str | None, config: Path | None
 ) -> Provision:
-    """Without a password, one is made up if there is a file to write it to."""
+    """Create a login. Without a password, one is made up if there is a file to write it to."""
     check_name(user)
     is_new = not users.exists(system, user)
     if not password and is_new and not config:

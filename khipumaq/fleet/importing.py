@@ -170,13 +170,13 @@ def _client(is_codex: bool, source_file: str) -> str:
 
 
 def _as_record(document: Json, session_id: str) -> Json:
-    """Redaction spares a field called `id`, but would take one called `_key` for a secret."""
+    """Rename `_key` to `id`, since redaction would take a field called `_key` for a secret."""
     kept = {name: value for name, value in document.items() if name not in ("_key", "_id", "_rev")}
     return kept | {"id": document["_key"], "session_id": session_id}
 
 
 def _in_chunks(lines: Iterable[Line]) -> Iterator[tuple[list[Line], bool]]:
-    """With whether each is the last."""
+    """Yield the lines in chunks, each with whether it is the last."""
     chunk: list[Line] = []
     size = 0
     for line in lines:

@@ -77,7 +77,7 @@ Outcome = Literal["pass", "warn", "fail", "skip"]
 
 
 class NotRunError(Exception):
-    """A point that cannot be tried from here. The message says what it takes."""
+    """A check cannot be run from here. The message says what it needs."""
 
 
 class ScratchDatabase(NamedTuple):

@@ -34,7 +34,7 @@ def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:
 def project_named(
     name: str, origins: Sequence[Origin], withholds: Callable[[Origin], bool]
 ) -> set[tuple[str, str]]:
-    """The pairs of project and repository that are this one project.
+    """Return the pairs of project and repository that are this one project.
 
     An error suggests no name that `withholds` keeps from the caller.
     """
@@ -60,7 +60,7 @@ def project_named(
 
 
 class Viewer(Protocol):
-    """What may be shown to whoever runs the command."""
+    """Decides what may be shown to whoever runs the command."""
 
     @property
     def redactor(self) -> Redactor: ...
@@ -96,7 +96,9 @@ class Choice:
 
 
 class Chooser:
-    """Over this machine's store, and for the administrator the fleet's after it."""
+    """Chooses the sessions to forget: in this machine's store, and for the administrator in the
+    fleet's too.
+    """
 
     def __init__(self, stores: Sequence[Store]) -> None:
         self._stores = stores
@@ -110,7 +112,10 @@ class Chooser:
         self._origins += (chain.origin for _, chain in self._chains)
 
     def session(self, given: str, forgotten: Iterable[str], advice: str) -> Choice:
-        """By its id or any unambiguous start of it. It may have been forgotten before."""
+        """Choose a session by its id or an unambiguous start of it.
+
+        It may have been forgotten before.
+        """
         if not (given := encodable(given).strip()):
             raise UsageError("The session id is empty. `khipumaq sessions` lists them.")
         known = {*self._sessions, *self._archived, *forgotten}
@@ -130,7 +135,10 @@ class Chooser:
         )
 
     def excluded(self, exclude: Selection) -> Choice:
-        """The sessions that began where an entry names. One that is merely held back stays."""
+        """Return the sessions that began where an entry names.
+
+        One that is merely held back stays.
+        """
         origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
         return Choice(self._with_copies(i for i, o in origins if o and exclude.names(o.start)))
 
@@ -161,7 +169,9 @@ class Chooser:
         return Choice(self._with_copies(found), list(notes.values()), matcher=matcher)
 
     def described(self, choice: Choice, rules: Viewer) -> Iterator[ListedSession]:
-        """Of a session that the caller may not see, it leaves out the project and the title."""
+        """List the chosen sessions, without the project and title of any that the caller may not
+        see.
+        """
         projects = Projects(self._origins)
 
         def shown(text: str) -> str:
@@ -195,7 +205,7 @@ class Chooser:
         return chain.origin if (chain := self._archived.get(session_id)) else None
 
     def forks_of(self, session_ids: Iterable[str]) -> dict[str, str]:
-        """These sessions and their forks, as in a `Choice`."""
+        """Return these sessions and their forks, in the form of a `Choice`."""
         chosen = dict.fromkeys(sorted(session_ids, key=self._age), "")
         parents = {i: session.forked_from for i, (session, _) in self._sessions.items()}
         # A shared episode may have been stored from the fork first. Its parent is no fork.
@@ -209,7 +219,7 @@ class Chooser:
         return chosen
 
     def _with_copies(self, session_ids: Iterable[str]) -> dict[str, str]:
-        """With their forks, and with what they have replaced under another session's id.
+        """Add the sessions' forks, and what they have replaced under another session's id.
 
         A history's prompts may name no session, and khipumaq 0.1 took a subagent for one.
         """
@@ -235,7 +245,7 @@ def _holds(store: Store, chain: Chain, matcher: TextMatcher) -> bool:
 
 
 def _stand_ins(store: Store, chain: Chain) -> list[str]:
-    """The keys of its episodes, if they are such as give way to a transcript's."""
+    """Return the keys of its episodes, if they are such as give way to a transcript's."""
     if not has_parser(chain) or not ((parser := new_parser(chain)).is_lesser or chain.of_outlines):
         return []
     for plain in archive.intact_chunks(store, chain):
@@ -244,7 +254,9 @@ def _stand_ins(store: Store, chain: Chain) -> list[str]:
 
 
 def claims_holding(matcher: TextMatcher, ledgers: Iterable[Ledger]) -> set[str]:
-    """Ended ones too, and by the reasons given for overriding them."""
+    """Return the claims that hold the text, also ended ones and in the reasons for
+    overriding them.
+    """
     claims = (claim for ledger in ledgers for claim in ledger.claims + ledger.ended)
     return {
         claim.id

@@ -29,7 +29,7 @@ _NAMED = 3
 
 @dataclass(frozen=True)
 class ForgetRequest:
-    """One of these is set."""
+    """What to forget. Exactly one field is set."""
 
     session: str | None = None
     project: str | None = None
@@ -113,7 +113,7 @@ def _choose(
 
 
 def _other_cases(chooser: Chooser, choice: Choice, progress: Progress) -> list[Notice]:
-    """A search would still find these."""
+    """Return a notice if the text also occurs in another case, which a search would still find."""
     if not choice.matcher or choice.matcher.ignores_case:
         return []
     wider = chooser.matching(TextMatcher(choice.matcher.text, ignore_case=True), progress)
@@ -182,7 +182,10 @@ def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[N
 def _copies_elsewhere(
     fleet: "ArangoStore", local: SqliteStore, sources: dict[str, set[str]]
 ) -> list[Notice]:
-    """Asked before the tombstones arrive, which remove the evidence."""
+    """Return notices about other machines' copies.
+
+    Call it before the tombstones remove the evidence.
+    """
     forks = Chooser([fleet]).forks_of(sources)
     held = {
         (session_id, chain.origin.host)
@@ -225,7 +228,7 @@ def _order(
     fleet.settle()
     return [
         *notices,
-        Notice("forget", "Each other machine obeys at its next sweep."),
+        Notice("forget", "Each other machine does the same at its next sweep."),
         *old_collections(fleet),
     ]
 

@@ -57,7 +57,7 @@ _DEPTH = 6
 
 class TextMatcher:
     def __init__(self, text: str, ignore_case: bool = False, with_remains: bool = False) -> None:
-        """`with_remains` also finds what is left of the text beside a mark."""
+        """With `with_remains`, also find what is left of the text beside a redaction mark."""
         self._with_remains = with_remains
         if len(encodable(text).strip().encode()) < MIN_BYTES:
             raise UsageError(
@@ -80,7 +80,7 @@ class TextMatcher:
         self._clue = re.compile(_ANY_GAP.join(map(re.escape, words[:_CLUE_WORDS])))
 
     def spellings(self, text: str, as_words: bool = False) -> set[str]:
-        """The pieces of this text that are the needle.
+        """Return the pieces of this text that match.
 
         A short one counts inside a word only as it was given, and with `as_words` not at all.
         """
@@ -94,7 +94,7 @@ class TextMatcher:
         return {each for each in found if MIN_BYTES <= len(each.encode()) <= MAX_BYTES}
 
     def spellings_in_lines(self, plain: bytes, as_words: bool = False) -> set[str]:
-        """In the names and values of these JSON lines."""
+        """Return the matches in the names and values of these JSON lines."""
         text = plain.decode(errors="replace")
         lines = list(filter(has_mark, text.split("\n"))) if self._with_remains else []
         if self._may_be_in(text):
@@ -110,7 +110,7 @@ class TextMatcher:
         return bool(self.spellings(text)) or self._is_spelled_in(text)
 
     def is_in_bytes(self, data: bytes) -> bool:
-        """In these JSON lines, whose punctuation is no part of a phrase."""
+        """Whether these JSON lines match. Their punctuation is no part of a phrase."""
         text = data.decode(errors="replace")
         return bool(self.spellings_in_lines(data)) or self._is_spelled_in(text)
 
@@ -124,14 +124,16 @@ class TextMatcher:
         return any(map(self.is_in, places_of(origin)))
 
     def hidden_in(self, text: str) -> str:
-        """For a listing, which must not show a secret, or the start of one that a title cuts."""
+        """Hide the matches in a title or a name, also one that was cut short."""
         folded, wanted = _rough(text.removesuffix("…")), _rough(self.text)
         ends = (folded[at:] for at in range(len(folded) - MIN_BYTES + 1))
         is_cut = text.endswith("…") and any(map(wanted.startswith, ends))
         return "[holds the text]" if is_cut or self.is_in(text) else text
 
     def _remains(self, text: str) -> Iterator[str]:
-        """Where a rule took only the needle's start or end: its mark together with the rest."""
+        """Find where a rule redacted only the start or the end of the text: its mark with
+        the rest.
+        """
         whole = self.text
         sizes = range(len(whole) - 1, _SHORTEST_REST - 1, -1)
         for mark in MARK.finditer(text):
@@ -155,13 +157,16 @@ class TextMatcher:
         return any(case(form) in each for each in {case(text), case(plain)} for form in self._forms)
 
     def _folded(self, text: str) -> str:
-        """Without accents, and without case unless that counts."""
+        """Remove accents, and case unless that counts."""
         if self.ignores_case:
             return _folded(text)
         return "".join(_folded(c).upper() if c.isupper() else _folded(c) for c in text)
 
     def _phrase(self, read: str) -> re.Pattern[str]:
-        """Its words with anything between them. What stands before or after them must be there."""
+        """Compile a pattern for the text's words with anything between them.
+
+        What stands before or after them must be there.
+        """
         words = list(_WORD.finditer(read))
         if not words:
             return re.compile(_punctuation(read) or "(?!)")
@@ -178,7 +183,7 @@ class TextMatcher:
 
 
 def places_of(origin: Origin) -> Iterator[str]:
-    """The names of an origin's file, folders and project."""
+    """Yield the names of an origin's file, folders and project."""
     whose = ("client", "person", "host", "machine_id")
     fields = msgspec.to_builtins(origin)
     return _strings([value for name, value in fields.items() if name not in whose])
@@ -195,7 +200,7 @@ def _folded(text: str) -> str:
 
 
 def _rough(text: str) -> str:
-    """The text without case, accents, colours and escapes of characters, made quickly."""
+    """Return the text without case, accents, colours and escapes of characters, made quickly."""
     text = _unescaped(text)
     return (text if text.isascii() else _RUNS.sub(lambda run: _folded(run[0]), text)).lower()
 
@@ -206,7 +211,7 @@ def _unescaped(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _meaning(piece: str) -> str:
-    """What an escape, a colour or a change of case stands for."""
+    """Return what an escape, a colour or a change of case stands for."""
     if not piece or re.fullmatch(r"\\+[nrt]", piece):
         return " "
     if len(piece) == 1:
@@ -219,7 +224,9 @@ def _meaning(piece: str) -> str:
 def _read(
     text: str, pieces: str, folded: Callable[[str], str]
 ) -> tuple[str, Callable[[int, int], int]]:
-    """The text with these pieces folded, and the way back from a start (0) or an end (1) in it."""
+    """Return the text with these pieces folded, and the way back from a start (0) or an end (1) in
+    it.
+    """
     # Where each piece starts and ends in what is read, and in the text.
     starts: list[int] = []
     spans: list[tuple[int, int, int]] = []
@@ -260,7 +267,7 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _lists(value: object) -> Iterator[list[str]]:
-    """The lists of strings in a JSON value."""
+    """Yield the lists of strings in a JSON value."""
     waiting = [value]
     while waiting:
         match waiting.pop():
@@ -273,7 +280,9 @@ def _lists(value: object) -> Iterator[list[str]]:
 
 
 def files_holding(matcher: TextMatcher, settings: Settings, progress: Progress) -> list[str]:
-    """Among the transcripts, stored or not, and the files that lie with them."""
+    """Return the clients' files that hold the text: transcripts, stored or not, and the files
+    beside them.
+    """
     files = dict(_files(settings))
     progress.start(len(files))
     found = []

@@ -75,7 +75,10 @@ def send_redactions(local: SqliteStore, fleet: ArangoStore, settings: Settings, 
 
 
 def _send_notes(local: SqliteStore, fleet: ArangoStore, redaction: Redaction) -> None:
-    """The push replaces a note, unless another machine has superseded it since."""
+    """Send the redacted notes.
+
+    The push replaces a note, unless another machine has superseded it.
+    """
     from khipumaq.notes.notes import redacted_note
 
     there = fleet.card_versions(NOTE, EVERYTHING)
@@ -91,7 +94,10 @@ def redact_everywhere(
     redaction: Redaction,
     texts: Sequence[str],
 ) -> None:
-    """As the administrator. `notes` are pairs of a stored and a redacted one."""
+    """Redact in the fleet store, as the administrator.
+
+    `notes` are pairs of a stored and a redacted one.
+    """
 
     def order(old: bytes, new: bytes, pointer: Redacted) -> Order:
         pairs = () if texts else rewriting.changed_lines(old, new)
@@ -151,7 +157,7 @@ def apply_redactions(
     notes = job.notes(redaction)
     redact_local(local, session_ids, redaction, Progress())
     local.overwrite(Batch(cards=notes), ())
-    # Those of other machines may quote the text. A push borrows them anew.
+    # Those of other machines may quote the text. A push pulls them again.
     local.drop_pulled()
     notices = purge.erase_traces(local, dirs, redactor) if session_ids else []
     local.purge(purge.READER_SECONDS)
@@ -168,7 +174,9 @@ def apply_redactions(
 
 
 class _OrderedRedactions:
-    """Trusts a copy only as far as an order vouches for it, since any machine can write there."""
+    """Takes redacted copies from the fleet store, only as far as an order vouches for them: any
+    machine can write there.
+    """
 
     def __init__(self, local: SqliteStore, fleet: ArangoStore) -> None:
         self._local, self._fleet = local, fleet
@@ -238,7 +246,7 @@ def _applied(local: SqliteStore) -> set[str]:
 
 
 def _text(note: Card) -> bytes:
-    """A note's text as a line of JSON, without what superseding it changes."""
+    """Return a note's text as a line of JSON, without what superseding it changes."""
     from khipumaq.notes.notes import body
 
     return msgspec.json.encode({"text": body(note).text}) + b"\n"
@@ -249,7 +257,10 @@ def _digest(note: Card) -> str:
 
 
 def receive_orders(local: SqliteStore, dirs: Dirs, fleet: ArangoStore) -> list[Notice]:
-    """Only orders remove this machine's records. Any machine could have written the rest."""
+    """Carry out the administrator's orders.
+
+    Nothing else in the fleet store removes this machine's records.
+    """
     orders = fleet.orders()
     notices = apply_orders(local, dirs, orders)
     notices += apply_redactions(local, fleet, dirs, orders)
@@ -292,7 +303,10 @@ def apply_orders(
 
 
 def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:
-    """Claims have no tombstones there, so a restore brings back those that were forgotten."""
+    """Remove forgotten claims from the fleet store.
+
+    They have no tombstones, so a restore brings them back.
+    """
     if claim_ids := set(local.forgotten().claim_ids):
         from khipumaq.claims.ledger import SharedLedger
 
@@ -300,7 +314,7 @@ def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:
 
 
 def sessions_without_orders(local: SqliteStore, fleet: ArangoStore) -> list[str]:
-    """The sessions forgotten here on orders that the fleet store no longer has."""
+    """Return the sessions forgotten here on orders that the fleet store no longer has."""
     standing = {order.session_id for order in fleet.orders()}
     applied = (each.session_id for each in local.outbox.tombstones() if each.ordered)
     return [session_id for session_id in applied if session_id not in standing]
@@ -313,7 +327,7 @@ def lost_orders(local: SqliteStore, fleet: ArangoStore) -> list[Notice]:
         Notice(
             "forget",
             f"The fleet store has lost the order to forget {counted(len(lost), 'session')}, so a"
-            " machine that had not yet obeyed keeps its own copy. Have the administrator run"
+            " machine that had not yet applied it keeps its own copy. Have the administrator run"
             " `khipumaq forget --renew --everywhere` on this machine.",
         )
     ]

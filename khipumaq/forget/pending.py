@@ -33,7 +33,10 @@ class PendingWork(NamedTuple):
 
 
 def pending_work(settings: Settings) -> list[PendingWork]:
-    """It reads the archive, newest first and for a few seconds at most."""
+    """Find stored sessions that today's settings would exclude or redact.
+
+    It reads the newest first, for a few seconds at most.
+    """
     with open_store(settings.dirs.store) as local, local.snapshot():
         return [*_to_redact(local, Redactor(settings)), *_to_forget(local, settings)]
 

@@ -32,7 +32,8 @@ HELD_NOTICE = Notice(
 
 
 def left_without_lines(chains: Iterable[Chain], to_forget: set[str]) -> dict[str, str]:
-    """The sessions whose transcript goes with a doomed one, since it has lines of both.
+    """Return the sessions that lose their transcript with a forgotten one, since it has lines of
+    both.
 
     Each with that other session. A file's own session is the last that it names.
     """
@@ -49,7 +50,7 @@ def left_without_lines(chains: Iterable[Chain], to_forget: set[str]) -> dict[str
 
 
 def with_affected_forks(local: SqliteStore, batch: Batch) -> Batch:
-    """The batch, extended so that the sessions which stay are just what their own lines say."""
+    """Extend the batch, so that the sessions that stay are just what their own lines say."""
     tombstones = {each.session_id: structs.replace(each, spoiled=()) for each in batch.tombstones}
     chains = local.chains()
     while more := left_without_lines(chains, set(tombstones)):
@@ -65,7 +66,9 @@ def with_affected_forks(local: SqliteStore, batch: Batch) -> Batch:
 
 
 def _read_again(local: SqliteStore, chains: list[Chain], staying: set[str], batch: Batch) -> None:
-    """A fork's reply replaces its parent's open end, and its steps join a shared episode."""
+    """Parse the sessions that stay again, since a forgotten fork may have replaced or extended
+    their episodes.
+    """
     with scratch_store() as fresh:
         replay = Replay(fresh, Progress())
         try:
@@ -91,7 +94,7 @@ def _read_again(local: SqliteStore, chains: list[Chain], staying: set[str], batc
 
 
 def set_aside(dirs: Dirs) -> Path:
-    """The folder for stores that were damaged."""
+    """Return the folder for stores that were damaged."""
     return dirs.store.with_name("set-aside")
 
 

@@ -122,7 +122,9 @@ class RedactResult(Answer):
 
 @contextmanager
 def _trial(settings: Settings) -> Iterator[Settings]:
-    """Settings under which a text can be remembered without any lasting effect."""
+    """Yield settings under which a text can be added to the known secrets with no lasting
+    effect.
+    """
     folder = settings.dirs.state / "trial"
     shutil.rmtree(folder, ignore_errors=True)
     try:
@@ -225,7 +227,7 @@ class RedactJob:
         )
 
     def _carry_out(self) -> list[Notice]:
-        """Returns notices."""
+        """Redact the chosen sessions and notes, and return notices."""
         local, dirs = self._local, self._settings.dirs
         # First: from here on every answer and upload is masked, wherever this is cut off.
         remember(dirs, self._texts)
@@ -248,14 +250,18 @@ class RedactJob:
         return notices + self._left_over()
 
     def source_files(self) -> list[str]:
-        """The clients' files that the redacted sessions were read from, if they are still there."""
+        """Return the clients' files that the redacted sessions were read from, if they are still
+        there.
+        """
         chains = (c for c in self._chains[0] if self._session_ids[0].intersection(c.session_ids))
         return sorted(
             {c.origin.source_file for c in chains if Path(c.origin.source_file).is_file()}
         )
 
     def copies_elsewhere(self) -> list[Notice]:
-        """Notices of what the fleet store still has of the text, from other machines."""
+        """Return notices about copies of the text that other machines have put in the
+        fleet store.
+        """
         if not self._matcher:
             return []
         advice = "The administrator's `khipumaq redact --everywhere` covers them."
@@ -280,7 +286,7 @@ class RedactJob:
         return [Notice("redacted", f"Other machines' sessions were not looked at. {advice}")]
 
     def _find_spellings(self, matcher: TextMatcher) -> None:
-        """Also narrows the chains to those that hold one."""
+        """Find how the text is spelled in the archive, and keep only the chains that hold it."""
         self._texts = matcher.spellings(matcher.text) | {matcher.text}
         self._progress.start(sum(map(len, self._chains)))
         for number, store in enumerate(self._stores):
@@ -345,7 +351,7 @@ class RedactJob:
         ]
 
     def _left_over(self) -> list[Notice]:
-        """Where the text is something that cannot be replaced."""
+        """Return the places where the text remains because it cannot be replaced."""
         if not (matcher := self._matcher):
             return []
         local = self._local

@@ -43,7 +43,7 @@ class Redaction:
     strict: bool = False
 
     def chunks(self, store: Store, chain: Chain) -> Iterator[tuple[bytes, bytes]]:
-        """Each chunk's lines as they are stored and as they will be."""
+        """Yield each chunk's lines as they are stored and as they will be."""
         scrubber = Scrubber(self.redactor)
         # The fleet store can have a chain's header ahead of its last chunks.
         read = archive.chunks_of if isinstance(store, SqliteStore) else archive.leading_chunks
@@ -68,7 +68,7 @@ class Family(NamedTuple):
 
 
 def families(store: Store, session_ids: Collection[str]) -> Iterator[Family]:
-    """Those that these sessions belong to."""
+    """Yield the families that these sessions belong to."""
     if not session_ids:
         return
     chains = store.chains()
@@ -90,7 +90,10 @@ def families(store: Store, session_ids: Collection[str]) -> Iterator[Family]:
 def redact_local(
     local: SqliteStore, session_ids: Collection[str], redaction: Redaction, progress: Progress
 ) -> None:
-    """Each family is one transaction. Purge the store afterwards."""
+    """Redact sessions in this machine's store, a family in each transaction.
+
+    Purge the store afterwards.
+    """
     progress.start(len(session_ids))
     for family in families(local, session_ids):
         with local.transaction():

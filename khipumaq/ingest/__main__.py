@@ -1,3 +1,5 @@
+"""Runs `khipumaq ingest` as `python -m khipumaq.ingest`."""
+
 import sys
 
 from khipumaq.cli.main import main

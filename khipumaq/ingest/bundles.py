@@ -55,7 +55,10 @@ class BundleReader(FileReader):
         yield self._ending()
 
     def _records(self) -> Iterator[tuple[int, Json]]:
-        """A damaged line is not archived: it could be of a session that must stay out."""
+        """Yield the file's records.
+
+        A damaged line is not archived: it could be of an excluded session.
+        """
         with open_stream(self._path, self._source) as stream:
             for block in stream.blocks(is_whole):
                 if block.skipped_bytes:
@@ -70,7 +73,10 @@ class BundleReader(FileReader):
             self._report_left_over(stream)
 
     def _ending(self) -> Reading:
-        """Every pass meets the file's bad lines again, and lists them only from the first news."""
+        """Return the reading that ends a pass.
+
+        Every pass meets the bad lines again, and lists only the new ones.
+        """
         seen = self._seen(self._signature, self._has_kept_out)
         known = {problem for problem in self._store.problems() if problem.file == self._file}
         news = known.symmetric_difference(self._problems)
@@ -105,7 +111,7 @@ class BundleReader(FileReader):
     def _read(
         self, bundled: BundledSession, name: str, path: str, origin: Origin, told: Session | None
     ) -> Generator[Reading, None, bool]:
-        """Returns whether its chain has left turns out."""
+        """Read one session of the bundle. Returns whether its chain has left turns out."""
         problems: list[Problem] = []
         chain = self._chain(name, origin, problems)
         marks = dict.fromkeys(mark.whole for mark in chain.position.earlier)

@@ -35,7 +35,7 @@ def is_keys_line(line: bytes) -> bool:
 
 
 def key_pairs(new: Episode, old: Episode) -> dict[str, str]:
-    """For two readings of one episode: each key that it has or names, with what that was."""
+    """Map each key of a new reading of an episode to the key that the old reading had."""
     pairs = [(new.key, old.key), (new.turn, old.turn), (new.opener, old.opener)]
     pairs += [(new.twin, old.twin)]
     if len(new.replaces) == len(old.replaces):
@@ -48,11 +48,14 @@ class StoredKeys:
     """Finds the stored episodes that a fork or a rewritten file repeats under other keys."""
 
     def __init__(self, store: SqliteStore, redactor: Redactor, commit: Callable[[], None]) -> None:
-        """`commit` stores what has been read so far."""
+        """Take `commit`, which stores what has been read so far."""
         self._store, self._redactor, self._commit = store, redactor, commit
 
     def of(self, batch: Batch, may_repeat: bool) -> dict[str, str]:
-        """Without `may_repeat`, only history that is known to be copied is looked for."""
+        """Return the keys under which the batch's episodes are stored already.
+
+        Without `may_repeat`, only history that is known to be copied is looked for.
+        """
         suspects = [episode for episode in batch.episodes if may_repeat or episode.copied]
         if any(episode.copied and _is_marked(episode) for episode in suspects):
             self._commit()
@@ -92,7 +95,7 @@ class StoredKeys:
 
 
 def _words(episode: Episode) -> tuple[str, str, str]:
-    """What its keys can be made from."""
+    """Return the texts that the episode's keys can be made from."""
     first_call = episode.steps[0].input if episode.steps else ""
     return episode.user_message, episode.response, first_call
 
@@ -102,12 +105,17 @@ def _is_marked(episode: Episode) -> bool:
 
 
 def _may_be_unnamed_fork(episode: Episode) -> bool:
-    """OpenCode's forks do not name their parent, but they keep its times."""
+    """Whether the episode may be from an OpenCode fork, which keeps its parent's times but not its
+    id.
+    """
     return episode.origin.client == "opencode" and _is_marked(episode)
 
 
 def saved_parser(position: Position, source: Source) -> Parser | None:
-    """None for a state that no longer fits the parser. Its file is then read anew."""
+    """Load the saved parser, or return None if its state no longer fits.
+
+    The file is then read again.
+    """
     try:
         return msgspec.msgpack.decode(position.state, type=source.parser)
     except msgspec.DecodeError:
@@ -117,13 +125,13 @@ def saved_parser(position: Position, source: Source) -> Parser | None:
 def first_position(
     name: str, known: list[Position], origin: Origin, signature: FileSignature
 ) -> Position:
-    """The start of a new chain, after the known ones of this name."""
+    """Return the start of a new chain, after the known ones of this name."""
     chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
     return Position(chain, name, known[-1].number + 1 if known else 0, "", Mark(), b"")
 
 
 def located(position: Position, origin: Origin) -> Position:
-    """With this origin, if only now the file has named its folder."""
+    """Return the position with this origin, if the file has only now named its folder."""
     if origin.cwd and not position.chain.origin.cwd:
         return structs.replace(position, chain=structs.replace(position.chain, origin=origin))
     return position

@@ -52,7 +52,7 @@ class FileFollower(FileReader):
         return reading
 
     def _original_is_known(self) -> bool:
-        """For a mirror: whether the session has been met in its client's own store."""
+        """Whether a mirrored session has been met in its client's own store."""
         if not (family := self._source.mirrors):
             return False
         session = self._store.session(self._path.stem)
@@ -86,7 +86,9 @@ class FileFollower(FileReader):
     def _find_position(
         self, stream: Stream, known: list[Position], signature: FileSignature
     ) -> Position | None:
-        """The longest chain that the file still starts with, leaving the stream at its end."""
+        """Return the longest chain that the file still starts with, leaving the stream at
+        its end.
+        """
         seen = self._store.seen(str(self._path))
         if seen and not self._job.thorough:
             grew = seen.signature.inode == signature.inode and seen.signature.size < signature.size
@@ -163,6 +165,6 @@ def _is_old_copy(end: Mark, known: list[Position]) -> bool:
 
 
 def chain_name(transcript: Transcript) -> str:
-    """What the chains of this file are filed under, wherever it is moved to."""
+    """Return what the chains of this file are filed under, wherever it is moved to."""
     name = transcript.source.name(transcript.path)
     return derived_key(transcript.client, encodable(name))

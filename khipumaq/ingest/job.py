@@ -32,7 +32,9 @@ class Transcript(NamedTuple):
 
     @property
     def is_late(self) -> bool:
-        """What is taken from it depends on what is stored, so it is read last and in its turn."""
+        """Whether the file must be read last and in order, because what it yields depends on what
+        is stored.
+        """
         source = self.source
         return isinstance(source, Bundle) or source.repeats_others
 
@@ -112,7 +114,10 @@ def changed_files(
 
 
 def file_signature(transcript: Transcript) -> FileSignature:
-    """Of the file together with those that hold a part of it. Raises OSError."""
+    """Return the signature of the file together with those that hold a part of it.
+
+    Raises OSError.
+    """
     stats = transcript.source.stats(transcript.path)
     return FileSignature(
         sum(stat.st_size for stat in stats),

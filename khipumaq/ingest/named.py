@@ -22,7 +22,7 @@ class OtherFormatError(UsageError):
 
 
 def from_hook(payload: bytes, *fields: str) -> Path:
-    """The path in the first of these fields that a hook's JSON has."""
+    """Return the path in the first of these fields that a hook's JSON has."""
     given = embedded_json(decode_unicode(payload))
     for name in fields:
         if path := text(given.get(name)):

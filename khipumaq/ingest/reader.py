@@ -114,7 +114,7 @@ def _starting_place(path: Path, source: Source) -> StartingPlace:
 
 
 def bundled_chain_name(family: str, session_id: str) -> str:
-    """What the chain of a bundle's session is filed under."""
+    """Return what the chain of a bundle's session is filed under."""
     return derived_key("strand", family, session_id)
 
 
@@ -174,7 +174,10 @@ class FileReader:
             chain.add(own_line({"type": LIFTED_RECORD, "gaps": gaps}))
 
     def _seen(self, signature: FileSignature, has_kept_out: bool, chain_id: str = "") -> SeenFile:
-        """A file of which something was kept out is looked at again when the exclusions change."""
+        """Record the file as seen.
+
+        One with excluded turns is read again when the exclusions change.
+        """
         excluded_by = exclusions_id(self._job) if has_kept_out else ""
         return SeenFile(structs.replace(signature, excluded_by=excluded_by), chain_id)
 

@@ -64,7 +64,7 @@ class Replay:
         self._batch, self._bytes = Batch(), 0
 
     def read(self, chain: Chain, chunks: Iterable[bytes], keep: bool = False) -> Parser:
-        """With `keep`, the chain goes into the store's own archive too."""
+        """Parse a chain's lines. With `keep`, the chain goes into the store's own archive too."""
         parser = new_parser(chain)
         for number, plain in enumerate(chunks, 1):
             feed(parser, plain)

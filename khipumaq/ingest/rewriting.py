@@ -23,17 +23,17 @@ from khipumaq.text import without_escapes
 
 
 class StructureError(KhipumaqError):
-    """Redacting would take away something by which a transcript is read."""
+    """Redacting would remove something that is needed to parse the transcript."""
 
 
 def rewritten(chain: Chain, chunks: Iterable[bytes], scrubber: Scrubber) -> Iterator[bytes]:
-    """Each of the chain's chunks, redacted by today's rules."""
+    """Yield each of the chain's chunks, redacted by today's rules."""
     masked = structs.replace(chain, origin=masked_origin(chain.origin, scrubber.redactor))
     return with_keys(chain, masked, ((plain, scrubbed(plain, scrubber)) for plain in chunks))
 
 
 def scrubbed(plain: bytes, scrubber: Scrubber) -> bytes:
-    """One chunk, redacted. Its keys may have changed: see `with_keys`."""
+    """Redact one chunk. Its keys may have changed: see `with_keys`."""
     lines = (line.data for line in scrubber.lines(Block(_joined(_content(plain)), 1)))
     return _with_content(plain, lines)
 
@@ -41,7 +41,8 @@ def scrubbed(plain: bytes, scrubber: Scrubber) -> bytes:
 def with_keys(
     chain: Chain, redacted: Chain, chunks: Iterable[tuple[bytes, bytes]], strict: bool = False
 ) -> Iterator[bytes]:
-    """The second of each pair of an old and a redacted chunk, with the line that keeps its keys.
+    """Yield the second of each pair of an old and a redacted chunk, with the line that keeps its
+    keys.
 
     With `strict` it raises StructureError if the two do not yield the same episodes.
     """
@@ -65,7 +66,7 @@ def with_keys(
 
 
 def with_marks_of(plain: bytes, other: bytes, sizes: Collection[int] | None = None) -> bytes:
-    """The chunk, with each line that another copy has further redacted taken from that copy.
+    """Return the chunk, with each line that another copy has further redacted taken from that copy.
 
     With `sizes`, only texts of these lengths may have been replaced.
     """
@@ -97,7 +98,10 @@ def changed_lines(plain: bytes, clean: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def replacements(line: bytes, redacted: bytes, sizes: Collection[int] | None = None) -> list[str]:
-    """The texts that became marks. Empty if the lines are equal, or differ in anything else."""
+    """Return the texts that became marks.
+
+    Empty if the lines are equal, or differ in anything else.
+    """
     found: list[str] = []
     for text, marked in changed_strings(line, redacted):
         texts = _texts(text, marked, sizes) or _texts(without_escapes(text), marked, sizes)
@@ -108,7 +112,7 @@ def replacements(line: bytes, redacted: bytes, sizes: Collection[int] | None = N
 
 
 def changed_strings(line: bytes, redacted: bytes) -> Iterator[tuple[str, str]]:
-    """The values of two JSON lines that differ, side by side."""
+    """Yield the values of two JSON lines that differ, side by side."""
     if line == redacted:
         return
     pairs: list[tuple[object, object]] = [
@@ -125,7 +129,7 @@ def changed_strings(line: bytes, redacted: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _texts(text: str, marked: str, sizes: Collection[int] | None) -> list[str] | None:
-    """What each mark stands for, where each text has one of these lengths or is a mark."""
+    """Return what each mark stands for, where each text has one of these lengths or is a mark."""
     if sizes is None:
         return replaced_texts(text, marked)
 
@@ -150,7 +154,7 @@ def _content(plain: bytes) -> list[bytes]:
 
 
 def _with_content(plain: bytes, lines: Iterable[bytes]) -> bytes:
-    """The lines that keep keys stay, at the end, which is where they are written."""
+    """Return the chunk with new content. The lines that keep keys stay at its end."""
     return _joined([*lines, *filter(is_keys_line, plain.split(b"\n"))])
 
 
@@ -177,14 +181,17 @@ class Change(NamedTuple):
 
     @property
     def session_id(self) -> str:
-        """A file's own session is the last that it names."""
+        """Return the file's own session, which is the last that it names."""
         return self.chain.session_ids[-1] if self.chain.session_ids else ""
 
 
 def changes(
     store: Store, chains: Iterable[Chain], redactor: Redactor, progress: Progress | None = None
 ) -> Iterator[Change]:
-    """A change without lines is one in the name of the chain's file or folder."""
+    """Yield what today's rules would redact.
+
+    A change without lines is in the name of a file or folder.
+    """
     scrubber = Scrubber(redactor)
     for chain in chains:
         if masked_origin(chain.origin, redactor) != chain.origin:

@@ -59,7 +59,7 @@ class Turns:
     """One reading of one chain. It may begin and end in the middle of a turn."""
 
     def __init__(self, chain: ChainWriter, rules: FolderRules, left_out: set[str]) -> None:
-        """`left_out` gains the key of each mark that is made."""
+        """Take `left_out`, which gains the key of each mark that is made."""
         self._chain, self._parser, self._rules = chain, chain.parser, rules
         self._left_out = left_out
         self._parser.start_in(chain.position.chain.origin.cwd)
@@ -175,7 +175,10 @@ class Turns:
         return folders, cwd
 
     def _places_of_originals(self, records: list[Json]) -> list[Place]:
-        """A fork of Claude Code's names its own folder in every record that it copies."""
+        """Return where a fork's copied records were first written.
+
+        Claude Code puts the fork's folder in each.
+        """
         ids = filter(None, map(self._parser.lasting_id, records)) if self._rules.is_private else ()
         return list(dict.fromkeys(p for each in ids for p in self._rules.places_of_original(each)))
 

@@ -71,7 +71,7 @@ class Worker:
         return report
 
     def _pass(self, transcripts: Sequence[Transcript]) -> dict[Transcript, list[str]]:
-        """Returns the paths under which each file's chains were written."""
+        """Read the transcripts. Returns the paths under which each file's chains were written."""
         paths = {}
         names = set()
         for transcript in transcripts:
@@ -146,7 +146,7 @@ def ingest_in_parallel(
     processes: int,
     on_progress: Callable[[int], None],
 ) -> Report:
-    """No store may be open in this process."""
+    """Read the tasks in worker processes. No store may be open in this process."""
     global _bytes_read
     _bytes_read = get_context("fork").Value("q", 0)
     report, shown = Report(), 0
@@ -196,7 +196,7 @@ def read(
 
 
 def _tasks(changed: dict[Transcript, FileSignature]) -> list[list[Transcript]]:
-    """Shares of about one commit each.
+    """Divide the transcripts into tasks of about one commit each.
 
     Older files go first, so an original is usually met before its copy. Files of one name stay
     together, shortest first, since one may continue the other.

@@ -46,18 +46,18 @@ Words = tuple[str, ...]
 
 
 def parts(line: str) -> list[Words]:
-    """Each command of the line, without what only prepares for it or starts it."""
+    """Return each command of the line, without what only prepares for it or starts it."""
     bare = (_unwrapped(list(words)) for words in _commands(line))
     return [words for words in bare if words and words[0] not in _PREPARING]
 
 
 def as_written(line: str) -> list[Words]:
-    """Each command as it was written, but for the folder that it ran in."""
+    """Return each command as it was written, but for the folder that it ran in."""
     return [each for each in _commands(line) if each[0] != "cd"]
 
 
 def work(line: str) -> list[Words]:
-    """The parts that do more than look, or all of them if none does."""
+    """Return the parts that do more than look, or all of them if none does."""
     every = parts(line)
     return [words for words in every if not _only_looks(words)] or every
 
@@ -67,14 +67,14 @@ def only_looks(line: str) -> bool:
 
 
 def action(line: str) -> str:
-    """Such as `pytest`, `git commit` or `npm run build`. Empty if the line does nothing."""
+    """Name what the line does, such as `pytest` or `git commit`. Empty if it does nothing."""
     words = next(iter(work(line)), ("",))
     named = [words[0], *_subcommands(words)]
     return " ".join(word for word in named if _NAME.fullmatch(word))
 
 
 def _commands(line: str) -> Iterator[Words]:
-    """Without what only trims their output or keeps them quiet."""
+    """Yield the line's commands, without what only trims or silences their output."""
     command: list[str] = []
     is_fed = False
     for token in [*_TOKEN.findall(_HERE_DOCUMENT.sub(r"\3", line[:_MAX_LENGTH])), ";"]:

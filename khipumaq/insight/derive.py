@@ -55,7 +55,7 @@ _SHARED_FROM = 2000
 
 
 def sample(members: Sequence[Member]) -> list[str]:
-    """Keys from all over the session. Most of them stay as it grows."""
+    """Pick keys from all over the session. Most of them stay the same as it grows."""
     stride = 1
     while len(members) > stride * _EPISODES:
         stride *= 2
@@ -87,7 +87,7 @@ def profile_of(episodes: Sequence[Episode], analyzer: Analyzer) -> Profile:
 
 
 def _words(texts: list[str], characters: int, analyzer: Analyzer) -> Counter[str]:
-    """As they were written, in lower case, so that they can be shown."""
+    """Count the words as written but in lower case, not stemmed, so that they can be shown."""
     texts = list(filter(None, texts))
     if sum(map(len, texts)) > characters:
         texts = [text[: characters // len(texts)] for text in texts]
@@ -105,7 +105,9 @@ def _words(texts: list[str], characters: int, analyzer: Analyzer) -> Counter[str
 
 
 def derive(dirs: Dirs, anew: bool = False) -> None:
-    """For the episodes written since the last time, or all. It can be killed and repeated.
+    """Derive the cards for the episodes written since the last run, or for all.
+
+    It can be killed and repeated.
 
     It may fork, so no store may be open in this process.
     """
@@ -144,7 +146,10 @@ def _cards_of(path: Path, changed: list[tuple[str, set[str]]]) -> list[Card]:
 
 
 def _start_over(store: SqliteStore) -> None:
-    """A failure that is not found again stays empty, which also replaces it in the fleet."""
+    """Empty the derived cards.
+
+    A failure that is not found again stays empty, in the fleet store too.
+    """
     store.swap(DERIVED, store.value(DERIVED), "0")
     ids = sorted(store.card_versions(FAILURE, EVERYTHING).keys() - store.pulled(FAILURE))
     for some in slices(ids, _CARDS_PER_WRITE):
@@ -162,7 +167,10 @@ class _Found(NamedTuple):
 
 
 class _Session:
-    """A card's origin decides whether it may leave, so no card mixes what two folders hold."""
+    """Derives one session's cards.
+
+    No card mixes two folders, since its origin decides whether it is uploaded.
+    """
 
     def __init__(self, store: SqliteStore, session: Session) -> None:
         self._store, self._session = store, session
@@ -181,12 +189,12 @@ class _Session:
             yield from self._revised(FAILURE, card_id, failure, origin, failure.ts, tags)
 
     def _origin(self, episode: Episode) -> Origin:
-        """The session's, unless it went on in a transcript of another folder."""
+        """Return the session's origin, unless it went on in a transcript of another folder."""
         own = self._session.origin
         return own if episode.origin.cwd == own.cwd else episode.origin
 
     def _failures(self, changed: set[str]) -> dict[str, _Found]:
-        """One for each error: the latest time that it was fixed, or else the latest time."""
+        """Return one failure for each error: the latest that was fixed, or else the latest."""
         session_id = self._session.session_id
         best: dict[str, _Found] = {}
         for origin, run in self._runs(changed):
@@ -198,7 +206,9 @@ class _Session:
         return best
 
     def _runs(self, changed: set[str]) -> Iterator[tuple[Origin, Iterator[Episode]]]:
-        """Each agent's episodes, from the first whose failure a changed one could have fixed."""
+        """Yield each agent's episodes, from the first whose failure a changed one could
+        have fixed.
+        """
         threads = by_agent(self._members)
         for agent in dict.fromkeys(m.agent_id for m in self._members if m.key in changed):
             thread = threads[agent]

@@ -62,7 +62,10 @@ class _Open:
 
 
 def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
-    """For one agent's episodes, in order. An error that repeats counts from its last time."""
+    """Yield the failures in one agent's episodes, in order.
+
+    An error that repeats counts from its last time.
+    """
     waiting: list[_Open] = []
     for number, episode in enumerate(episodes):
         is_own = episode.session_id == session_id
@@ -86,7 +89,10 @@ def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
 
 
 def _work_of(step: Step) -> list[commands.Words]:
-    """Empty for the client's own tools, which fail only when they are used wrongly."""
+    """Return the commands that the step ran.
+
+    The client's own tools have none: they fail only when misused.
+    """
     if step.recalled or step.edit:
         return []
     if step.command:
@@ -95,7 +101,7 @@ def _work_of(step: Step) -> list[commands.Words]:
 
 
 def _repeats(each: _Open, work: list[commands.Words]) -> bool:
-    """Options may be added, but an argument more would make it another command."""
+    """Whether the command repeats the work. It may add options, but no argument."""
 
     def covers(now: commands.Words, then: commands.Words) -> bool:
         added = [word for word in now if word not in then]
@@ -158,7 +164,9 @@ def _fixed(each: _Open, success: Step, episode: Episode) -> Failure:
 
 
 def _is_reworded(then: str, now: str) -> bool:
-    """With a variable, a wrapper, an option or a command before it, it is itself the fix."""
+    """Whether the command came back with a variable, wrapper, option or command added, which is
+    then the fix.
+    """
     before, after = (commands.as_written(ends(line, _INPUT_LENGTH)) for line in (then, now))
     return not set().union(*after) <= set().union(*before)
 
@@ -187,7 +195,7 @@ def _shortened(step: Step) -> Step:
 
 
 def _changed_lines(edit: str) -> str:
-    """Without the lines that an edit only repeats to find its place."""
+    """Return an edit's lines, without those that it only repeats to find its place."""
     lines = edit.splitlines()
     removed, added = ({line[1:] for line in lines if line[:1] == sign} for sign in "-+")
     changed = (line for line in lines if line[:1] in ("-", "+"))

@@ -25,13 +25,13 @@ _TEXT_LENGTH = 600
 _LAST_ACTIONS = 4
 # How much less each earlier action or episode counts.
 _DECAY = 0.5
-# Of a point's likeness, the share of what was said there. The rest is what was done before it.
+# Of a point's similarity, the share of what was said there. The rest is what was done before it.
 _WORDS_SHARE = 0.7
 # Another client has other tools.
 _OTHER_CLIENT = 0.7
 # For an action that the last turns have too.
 _HABIT = 1.5
-# Likeness is raised to this power, so that a few close points outweigh many loose ones.
+# Similarity is raised to this power, so that a few close points outweigh many loose ones.
 _SHARPNESS = 2
 _MAX_EPISODES = 12
 
@@ -39,7 +39,7 @@ _MAX_EPISODES = 12
 class Next(NamedTuple):
     """A step that followed a comparable point."""
 
-    likeness: float
+    similarity: float
     step: Step
     episode: Episode
 
@@ -53,12 +53,12 @@ class Prediction(NamedTuple):
 
 
 class _Point(NamedTuple):
-    likeness: float
+    similarity: float
     following: list[tuple[Step, Episode]]
 
 
 def last_turns(store: Readable, keys: Sequence[str], turns: int) -> list[Episode]:
-    """Of these episodes, the last ones that belong to the last so many turns."""
+    """Return the episodes of the last so many turns."""
     episodes = list(store.get(keys[-_MAX_EPISODES:]).values())
     wanted = list(dict.fromkeys(episode.turn for episode in reversed(episodes)))[:turns]
     return [episode for episode in episodes if episode.turn in wanted]
@@ -77,7 +77,10 @@ def predict(
     neighbours: int,
     meaning: "Meaning | None" = None,
 ) -> list[Prediction]:
-    """`where` must leave out the session itself."""
+    """Predict the next actions from what followed in similar sessions.
+
+    `where` must leave out the session itself.
+    """
     words = _Words(store, context)
     found = store.match(words.match, where, 5 * _POOL)
     if meaning:
@@ -95,13 +98,13 @@ def predict(
         for point in comparer.points(run)
     ]
     habits = {action_of(step) for episode in context for step in episode.steps}
-    return _ranked(sorted(points, key=lambda point: -point.likeness)[:neighbours], habits)
+    return _ranked(sorted(points, key=lambda point: -point.similarity)[:neighbours], habits)
 
 
 def _runs(
     store: Readable, session_id: str, keys: set[str], horizon: int
 ) -> Iterator[list[Episode]]:
-    """The stretches of a session around these episodes, each of one agent."""
+    """Yield the stretches of a session around these episodes, each of one agent."""
     for members in by_agent(store.members(session_id)).values():
         thread = [member.key for member in members]
         places = (n for n, key in enumerate(thread) if key in keys)
@@ -138,7 +141,7 @@ class _Words:
         self.match = Match(tuple((Phrase((term,)),) for term in dict.fromkeys(terms)))
 
     def said(self, episode: Episode, steps: int | None = None) -> set[str]:
-        """The terms of the episode, or of what it had after so many of its steps."""
+        """Return the terms of the episode, or of what it had after so many of its steps."""
         texts = [episode.user_message] if episode.opens_turn else []
         texts += [episode.response] if steps is None else []
         for step in episode.steps[:steps][-2:]:
@@ -147,7 +150,7 @@ class _Words:
         terms = self._analyzer.terms(" ".join(ends(text, _TEXT_LENGTH) for text in texts))
         return {term for term in terms if term not in self._stop and not term.isdigit()}
 
-    def likeness(self, terms: set[str]) -> float:
+    def similarity(self, terms: set[str]) -> float:
         shared = sum(self._weights.get(term, 0.0) for term in terms)
         return shared / math.sqrt(len(terms) + 10)
 
@@ -161,10 +164,12 @@ class _Comparer:
         self._is_open = not context[-1].response
         self._trail = [mark for episode in context for mark in _trail(episode)]
         self._client = context[-1].origin.client
-        self._best = words.likeness(words.said(context[-1])) or 1.0
+        self._best = words.similarity(words.said(context[-1])) or 1.0
 
     def points(self, run: list[Episode]) -> Iterator[_Point]:
-        """After each reply, and if the context ends in mid-work, before each step too."""
+        """Yield the points to compare: after each reply, and before each step if the context ends
+        in mid-work.
+        """
         steps = [(s, episode) for episode in run for s in episode.steps if not s.recalled]
         trail: list[str] = []
         done = 0
@@ -189,20 +194,22 @@ class _Comparer:
         rest: list[tuple[Step, Episode]],
     ) -> _Point:
         said = min(
-            1.0, math.sqrt(self._words.likeness(self._words.said(episode, taken)) / self._best)
+            1.0, math.sqrt(self._words.similarity(self._words.said(episode, taken)) / self._best)
         )
         if self._meaning and (closeness := self._meaning.closeness(episode.key)) is not None:
             said = (said + closeness) / 2
         pairs = zip(reversed(trail), reversed(self._trail[-_LAST_ACTIONS:]), strict=False)
         same = sum(_DECAY**age * (one == other) for age, (one, other) in enumerate(pairs))
         done = same / sum(_DECAY**age for age in range(min(_LAST_ACTIONS, len(self._trail))))
-        likeness = _WORDS_SHARE * said + (1 - _WORDS_SHARE) * done
+        similarity = _WORDS_SHARE * said + (1 - _WORDS_SHARE) * done
         is_foreign = episode.origin.client != self._client
-        return _Point(likeness * (_OTHER_CLIENT if is_foreign else 1), rest[: self._horizon])
+        return _Point(similarity * (_OTHER_CLIENT if is_foreign else 1), rest[: self._horizon])
 
 
 def _trail(episode: Episode) -> list[str]:
-    """What happened in it: a prompt and actions with their outcomes, or else just a reply."""
+    """Return what happened in it: a prompt and actions with their outcomes, or else just a
+    reply.
+    """
     steps = (step for step in episode.steps if not step.recalled)
     marks = [action_of(step) + " failed" * step.failed for step in steps]
     return ["prompt"] * episode.opens_turn + marks or ["reply"]
@@ -220,10 +227,10 @@ def _ranked(points: list[_Point], habits: set[str]) -> list[Prediction]:
             # One long session's habit must not outvote all the others.
             damping = 1 / math.sqrt(1 + votes[episode.session_id, action])
             votes[episode.session_id, action] += 1
-            weight = point.likeness**_SHARPNESS * damping / (1 + distance)
+            weight = point.similarity**_SHARPNESS * damping / (1 + distance)
             weight *= _HABIT if action in habits else 1
             weights[action] = weights.get(action, 0.0) + weight
-            sources.setdefault(action, []).append(Next(point.likeness, step, episode))
+            sources.setdefault(action, []).append(Next(point.similarity, step, episode))
     total = sum(weights.values())
     ranked = sorted(filter(weights.get, weights), key=lambda action: -weights[action])
     return [Prediction(action, weights[action] / total, sources[action]) for action in ranked]

@@ -189,9 +189,9 @@ def prediction_view(prediction: Prediction, projects: Projects) -> PredictionVie
                 key=source.episode.key,
                 session_id=source.episode.session_id,
                 project=projects.label(source.episode.origin),
-                similarity=round(source.likeness, 3),
+                similarity=round(source.similarity, 3),
             )
-            for source in sorted(distinct.values(), key=lambda each: -each.likeness)[:_SOURCES]
+            for source in sorted(distinct.values(), key=lambda each: -each.similarity)[:_SOURCES]
         ],
     )
 

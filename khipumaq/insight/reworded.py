@@ -44,7 +44,10 @@ class Reworded(NamedTuple):
 def reworded(
     store: Readable, settings: Settings, text: str, asked: Signature, where: Filter
 ) -> tuple[list[Reworded], list[Notice]]:
-    """Those with a fix come first, then the closest. With a notice of what was not compared."""
+    """Find failures by meaning: those with a fix first, then the closest.
+
+    A notice says what was not compared.
+    """
     try:
         loaded = model.load(settings)
     except model.ModelError as error:
@@ -72,7 +75,10 @@ def reworded(
 def _closeness(
     asked: Signature, named: dict[str, list[str]], failure: Failure, cosines: NDArray[np.float32]
 ) -> float:
-    """0 unless, as with words, more than half of the lines of either are in the other."""
+    """Score a failure by meaning.
+
+    It is 0 unless more than half of the lines of either are in the other.
+    """
     # Assertions read alike whatever they test.
     if asked.is_of_other_tests(failure.signature):
         return 0
@@ -97,12 +103,15 @@ def _closeness(
 
 
 def _has_subject(asked: str, stored: str, names: list[str]) -> bool:
-    """A description leaves out details, so of the stored line's names only the first is needed."""
+    """Whether the description names the stored line's subject.
+
+    It leaves out details, so the first name is enough.
+    """
     return next((_has(asked, name) for name in names if _has(stored, name)), True)
 
 
 def _names(text: str) -> Iterator[str]:
-    """As a signature has them, which has lost the marks that `text` still has."""
+    """Yield the names in the text, spelled as in a signature."""
     subjects = ("".join(groups) for groups in _SUBJECT.findall(text))
     for name in dict.fromkeys((*subjects, *_IDENTIFIER.findall(text))):
         # Of a path, a signature keeps at most the last part.
@@ -115,7 +124,9 @@ def _has(line: str, phrase: str) -> bool:
 
 
 def _fill_one_template(line: str, other: str) -> bool:
-    """Where a whole part or most words are the same, what was exchanged is what matters."""
+    """Whether two lines differ only in what fills one template, which makes them different
+    errors.
+    """
     parts = [_parts(line), _parts(other)]
     one, two = (" ".join(each).split() for each in parts)
     if not (set(one) - set(two) and set(two) - set(one)):
@@ -124,5 +135,5 @@ def _fill_one_template(line: str, other: str) -> bool:
 
 
 def _parts(line: str) -> list[str]:
-    """Without an exception's class, which says little of which error it is."""
+    """Split the line, and drop an exception's class, which says little about which error it is."""
     return [part for part in line.split(" : ") if not _CLASS.fullmatch(part)]

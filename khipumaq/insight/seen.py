@@ -55,7 +55,7 @@ def candidates(store: Readable, asked: Signature, where: Filter) -> list[str]:
 
 
 def compared(store: Readable, asked: Signature, ids: list[str]) -> Iterator[Seen]:
-    """Those that have a line in common with the error."""
+    """Yield the failures that have a line in common with the error."""
     for card, failure in unpacked(store.cards(FAILURE, ids), Failure):
         if lines := len(shared(asked, failure.signature, in_part=True)):
             theirs = len(failure.lines if asked.lines else failure.labels)
@@ -64,7 +64,9 @@ def compared(store: Readable, asked: Signature, ids: list[str]) -> Iterator[Seen
 
 
 def seen_before(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
-    """Those with a fix come first, then the closest, then the latest."""
+    """Find earlier failures like this one: those with a fix first, then the closest, then the
+    latest.
+    """
     found = compared(store, asked, candidates(store, asked, where))
     # One line may have been pasted of many, or a whole log around one.
     close = (seen for seen in found if max(seen.covered, seen.covering) > 0.5)
@@ -120,7 +122,10 @@ def _suits(found: Seen, failed: Failed) -> bool:
 
 
 def _is_others_slip(failure: fixes.Failure, asked: Signature, failed: Failed) -> bool:
-    """An edit for such an error helps only in the same test, or where its file is named."""
+    """Whether the failure was a mistake in other code.
+
+    Its edit helps only in the same test, or where its file is named.
+    """
     edits = [step for step in (failure.fix[number] for number in failure.remedy) if step.edit]
     if not edits or not all(map(_SLIP.match, shared(asked, failure.signature, in_part=True))):
         return False
@@ -130,7 +135,7 @@ def _is_others_slip(failure: fixes.Failure, asked: Signature, failed: Failed) ->
 
 
 def _quotation(failure: fixes.Failure) -> str:
-    """A JSON string, so that nothing in it can end the quotation."""
+    """Quote the failure as a JSON string, so that nothing in it can end the quotation."""
     steps = list(dict.fromkeys(_told(failure.fix[number]) for number in failure.remedy))
     length = QUOTE_LENGTH
     while True:

@@ -98,7 +98,7 @@ _GENERIC_WORDS = frozenset(_GENERIC.split())
 
 
 class Signature(NamedTuple):
-    """Each line is its words, with ` : ` between its parts."""
+    """The lines that identify an error. Each is its words, with ` : ` between its parts."""
 
     lines: tuple[str, ...] = ()
     # Such as the names of failed tests. They count only for a failure that has no other line.
@@ -109,18 +109,21 @@ class Signature(NamedTuple):
         return self.lines or self.labels
 
     def is_of_other_tests(self, other: "Signature") -> bool:
-        """Both name failed tests, and none of them is the same."""
+        """Whether both name failed tests, and have none in common."""
         return bool(self.labels and other.labels) and set(self.labels).isdisjoint(other.labels)
 
     def tags(self) -> list[str]:
-        """Two signatures that can match have one of these in common."""
+        """The tags to look it up by. Two signatures that can match have one in common."""
         parts = (part for line in self.lines + self.labels for part in line.split(" : "))
         telling = dict.fromkeys(part for part in parts if _tells(part.split()))
         return [f"{zlib.crc32(part.encode(errors='replace')):08x}" for part in telling]
 
 
 def signature_of(output: str, has_failed: bool = True) -> Signature:
-    """Empty for a refusal, a call that was made wrongly, and output that names no cause."""
+    """Return the output's signature.
+
+    It is empty for a refusal, a misused tool, or output that names no cause.
+    """
     lines: dict[str, None] = {}
     labels: dict[str, None] = {}
     for line in error_lines(output, has_failed):
@@ -133,7 +136,7 @@ def signature_of(output: str, has_failed: bool = True) -> Signature:
 
 
 def error_lines(output: str, has_failed: bool = True) -> tuple[str, ...]:
-    """The lines that look like an error, as they were written."""
+    """Return the lines that look like an error, as they were written."""
     return _error_lines(ends(output, _MAX_TEXT), has_failed)
 
 
@@ -170,7 +173,7 @@ def _has_cue(line: str) -> bool:
 
 
 def normalised(line: str) -> list[str]:
-    """The words of a line in lower case, without paths, numbers and hashes."""
+    """Return the words of a line in lower case, without paths, numbers and hashes."""
     line = _LEAD_IN.sub("", line)
     line = _IMPORTER.sub("", _LOCATION.sub("", _URL.sub(r"\1", line)))
     keeps_name = _FILE_IS_SUBJECT.search(line)
@@ -188,7 +191,9 @@ def normalised(line: str) -> list[str]:
 
 
 def shared(asked: Signature, stored: Signature, in_part: bool = False) -> list[str]:
-    """The asked lines that the stored failure has too; `in_part`, also within a longer line."""
+    """Return the asked lines that the stored failure has too; `in_part`, also within a
+    longer line.
+    """
     theirs = stored.lines if asked.lines else stored.labels
     same = _overlap if in_part else str.__eq__
     found = [line for line in asked.telling if any(same(line, other) for other in theirs)]
@@ -199,7 +204,10 @@ def shared(asked: Signature, stored: Signature, in_part: bool = False) -> list[s
 
 
 def _overlap(one: str, other: str) -> bool:
-    """A pasted line may lack its start, or have gained a log's."""
+    """Whether one line holds the other.
+
+    A pasted line may lack its start, or have gained a log's prefix.
+    """
     shorter, longer = sorted((one, other), key=len)
     return f" : {shorter} : " in f" : {longer} : " or (
         shorter.count(" ") > 2 and longer.endswith(f" {shorter}")

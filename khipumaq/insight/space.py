@@ -34,7 +34,7 @@ _READ_AT_ONCE = 50
 
 
 class Space:
-    """Its entries are in parallel arrays of row, term and value, in the order of the rows."""
+    """The sessions as sparse vectors, in parallel arrays of row, term and value, ordered by row."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Space:
         weights: Mapping[str, float],
         meanings: Floats | None = None,
     ) -> None:
-        """`meanings` has a unit vector for each profile, or zeros where there is none."""
+        """Take `meanings`, a unit vector for each profile, or zeros where there is none."""
         self.size = len(profiles)
         # By term: its lens, and the first word that was seen for it.
         self.words: list[tuple[str, str]] = []
@@ -84,7 +84,7 @@ class Space:
         return distinct // width, distinct % width, summed.astype(float)
 
     def by_lens(self, row: int) -> Floats:
-        """For every session, what each lens adds to its likeness to this one."""
+        """Return for every session what each lens adds to its similarity to this one."""
         own = np.zeros(len(self.words))
         own[self.terms[self.rows == row]] = self.values[self.rows == row]
         cells = self.rows * len(LENSES) + self.lenses
@@ -93,8 +93,8 @@ class Space:
         parts[:, 0] = np.maximum(parts[:, 0] + self._meanings @ self._meanings[row], 0)
         return parts
 
-    def likenesses(self) -> Iterator[tuple[int, Floats]]:
-        """Each session's to every later one, from 0 to 1, for some rows at a time.
+    def similarities(self) -> Iterator[tuple[int, Floats]]:
+        """Yield each session's similarity to every later one, from 0 to 1, some rows at a time.
 
         A block's rows and its columns both start at the number that comes with it.
         """
@@ -117,7 +117,9 @@ class Space:
             yield first, np.clip(block, 0, 1, out=block)
 
     def totals(self, rows: Sequence[int] | Indices) -> tuple[Floats, Indices]:
-        """For each term, the sum of its values in these sessions, and how many of them hold it."""
+        """Return for each term the sum of its values in these sessions, and how many of them hold
+        it.
+        """
         starts, ends = (np.searchsorted(self.rows, rows, side) for side in ("left", "right"))
         entries = _ranges(starts, ends - starts)
         terms = self.terms[entries]
@@ -141,7 +143,7 @@ class _Numbers(dict[str, int]):
 
 
 class _Lists:
-    """For each term, the sessions that hold it."""
+    """Lists for each term the sessions that hold it."""
 
     def __init__(self, rows: Indices, terms: Indices, values: Floats, size: int) -> None:
         by_term = np.argsort(terms, kind="stable")
@@ -154,7 +156,7 @@ class _Lists:
         self._bounds = np.searchsorted(rows, np.arange(size + 1))
 
     def products(self, row: int) -> Floats:
-        """With each later session."""
+        """Return the row's dot product with each later session."""
         own = slice(self._bounds[row], self._bounds[row + 1])
         lengths = self._lengths[own]
         at = _ranges(self._starts[own], lengths)
@@ -163,7 +165,7 @@ class _Lists:
 
 
 def _ranges(starts: Indices, lengths: Indices) -> Indices:
-    """The numbers of each range, one range after the other."""
+    """Return the numbers of each range, one range after the other."""
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
@@ -175,7 +177,10 @@ class Neighbour(NamedTuple):
 
 
 def neighbours(space: Space, like: Sequence[int], unlike: Sequence[int]) -> list[Neighbour]:
-    """Best first. A score is the mean likeness to the first less the greatest to the second."""
+    """Return the neighbours, best first.
+
+    A score is the mean similarity to `like` less the greatest to `unlike`.
+    """
     nothing: Floats = np.zeros((space.size, len(LENSES)))
     near = np.mean([space.by_lens(row) for row in like], axis=0) if like else nothing
     far = nothing
@@ -199,7 +204,7 @@ def gather(
     where: Filter,
     weights: Mapping[str, float],
 ) -> tuple[Space, list[Notice]]:
-    """With a row for each session, in order, and notices of what it lacks."""
+    """Build the space with a row for each session, in order. Notices say what it lacks."""
     ids = [session.session_id for session in sessions]
     # This spares the fleet store from sending what this machine has.
     store.card_versions(PROFILE, where)

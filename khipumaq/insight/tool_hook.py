@@ -39,7 +39,9 @@ FindHint = Callable[[Failed], Hint | None]
 def after_tool(
     event: Mapping[str, object], find: FindHint, queue: Callable[[], None], began: float
 ) -> str:
-    """Queue the ingest if the call failed. Empty if there is nothing new to say in time."""
+    """Queue the ingest if the call failed, and return a hint, or "" if there is nothing new to say
+    in time.
+    """
     failed = _failed_call(event)
     if not failed.is_certain and commands.only_looks(failed.command):
         return ""
@@ -99,7 +101,10 @@ def _folder() -> str:
 
 
 def _mark(session_id: str, subject: str) -> bool:
-    """False if the session was told of this before, if only by a hook beside this one."""
+    """Mark the hint as given.
+
+    Returns False if this session has had it, even from a concurrent hook.
+    """
     name = hashlib.sha256(f"{session_id}\n{subject}".encode(errors="replace")).hexdigest()[:32]
     for folder in (state_folder(), _folder()):
         os.makedirs(folder, 0o700, exist_ok=True)

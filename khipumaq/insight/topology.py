@@ -13,16 +13,16 @@ from khipumaq.search.overview import ProjectCount
 from khipumaq.search.results import SessionView
 
 # Sessions that are less alike than this have little in common but the tools of the trade.
-LEAST_LIKENESS = 0.05
-# Likeness is kept in two bytes, which for 10,000 sessions takes 200 MB.
+LEAST_SIMILARITY = 0.05
+# Similarity is kept in two bytes, which for 10,000 sessions takes 200 MB.
 _SCALE = 2**15 - 1
 _MAX_PASSES = 10
 
 Weights = dict[int, dict[int, float]]
 
 # Sessions of two projects that are this alike did the same kind of work.
-BRIDGE_LIKENESS = 0.15
-GAP_LIKENESS = 0.1
+BRIDGE_SIMILARITY = 0.15
+GAP_SIMILARITY = 0.1
 _LABEL_WORDS, _WORDS, _TOOLS = 3, 8, 3
 _MAX_LISTED = 100
 # Gaps are looked for among this many of the largest projects, by so many terms of each.
@@ -36,16 +36,19 @@ Term = tuple[str, str]
 class Edge(NamedTuple):
     one: int
     other: int
-    likeness: float
+    similarity: float
     is_near: bool
     in_tree: bool
 
 
 def edges_of(space: Space, neighbours: int) -> list[Edge]:
-    """The strongest first. The tree joins every session, if need be by a likeness of 0."""
+    """Return the edges, strongest first.
+
+    A tree joins every session, if need be with a similarity of 0.
+    """
     matrix = np.zeros((space.size, space.size), np.int16)
     near: set[tuple[int, int]] = set()
-    for first, later in space.likenesses():
+    for first, later in space.similarities():
         own, scaled = slice(first, first + len(later)), (later * _SCALE).astype(np.int16)
         matrix[own, first:] = scaled
         matrix[first:, own] += scaled.T
@@ -54,12 +57,12 @@ def edges_of(space: Space, neighbours: int) -> list[Edge]:
         # For so few, this is faster than partitioning.
         for _ in range(neighbours):
             best = block.argmax(axis=1)
-            is_close = block[rows, best] >= LEAST_LIKENESS * _SCALE
+            is_close = block[rows, best] >= LEAST_SIMILARITY * _SCALE
             near.update(map(_pair, (rows + first)[is_close].tolist(), best[is_close].tolist()))
             block[rows, best] = 0
     tree = _spanning_tree(matrix)
     edges = (Edge(*p, int(matrix[p]) / _SCALE, p in near, p in tree) for p in sorted(near | tree))
-    return sorted(edges, key=lambda edge: -edge.likeness)
+    return sorted(edges, key=lambda edge: -edge.similarity)
 
 
 def _pair(one: int, other: int) -> tuple[int, int]:
@@ -67,7 +70,7 @@ def _pair(one: int, other: int) -> tuple[int, int]:
 
 
 def _spanning_tree(matrix: Indices) -> set[tuple[int, int]]:
-    """The one of the greatest likeness, by Prim's algorithm."""
+    """Return the spanning tree of the greatest similarity, by Prim's algorithm."""
     size = len(matrix)
     best, parent = np.full(size, -1, np.int16), np.zeros(size, int)
     is_outside = np.ones(size, bool)
@@ -82,12 +85,15 @@ def _spanning_tree(matrix: Indices) -> set[tuple[int, int]]:
 
 
 def clusters_of(size: int, edges: list[Edge]) -> list[list[int]]:
-    """Of two sessions or more, the largest first, by the Louvain method on the nearest ones."""
+    """Cluster the sessions by the Louvain method.
+
+    Returns those of two or more, the largest first.
+    """
     weights: Weights = {row: {} for row in range(size)}
     for edge in edges:
         if edge.is_near:
-            # Squared, so that many slight likenesses do not outweigh a true one.
-            weights[edge.one][edge.other] = weights[edge.other][edge.one] = edge.likeness**2
+            # Squared, so that many slight similarities do not outweigh a true one.
+            weights[edge.one][edge.other] = weights[edge.other][edge.one] = edge.similarity**2
     groups = {row: [row] for row in range(size)}
     while len(set((joined := _communities(weights)).values())) < len(groups):
         larger: dict[int, list[int]] = defaultdict(list)
@@ -141,8 +147,8 @@ def topology_of(
     strength: Counter[int] = Counter()
     for edge in edges:
         if cluster_of.get(edge.one) == cluster_of.get(edge.other):
-            strength[edge.one] += round(edge.likeness * 1000)
-            strength[edge.other] += round(edge.likeness * 1000)
+            strength[edge.one] += round(edge.similarity * 1000)
+            strength[edge.other] += round(edge.similarity * 1000)
     shape = _Shape(space, sessions)
     bridges = shape.bridges(edges)
     gaps = shape.gaps({tuple(bridge.projects) for bridge in bridges})
@@ -158,7 +164,7 @@ def topology_of(
             for row, session in enumerate(sessions)
         ],
         edges=[
-            EdgeView(ids[e.one], ids[e.other], round(e.likeness, 3), e.is_near, e.in_tree)
+            EdgeView(ids[e.one], ids[e.other], round(e.similarity, 3), e.is_near, e.in_tree)
             for e in edges
         ],
         clusters=groups,
@@ -206,11 +212,11 @@ class _Shape:
         return cluster
 
     def bridges(self, edges: list[Edge]) -> list[Bridge]:
-        """For each two projects, the closest of the edges between them."""
+        """Return for each two projects the closest of the edges between them."""
         between: dict[tuple[str, ...], list[Edge]] = {}
         for edge in edges:
             pair = sorted(self._sessions[row].project for row in (edge.one, edge.other))
-            if edge.likeness >= BRIDGE_LIKENESS and pair[0] != pair[1]:
+            if edge.similarity >= BRIDGE_SIMILARITY and pair[0] != pair[1]:
                 between.setdefault(tuple(pair), []).append(edge)
         bridges = []
         for number, (projects, (closest, *others)) in enumerate(between.items()):
@@ -220,7 +226,7 @@ class _Shape:
                 Bridge(
                     projects=list(projects),
                     sessions=[self._sessions[row].session_id for row in rows],
-                    similarity=round(closest.likeness, 3),
+                    similarity=round(closest.similarity, 3),
                     edges=1 + len(others),
                     words=self._common(*(self._centre([r]) for r in rows)) if is_listed else [],
                 )
@@ -228,20 +234,20 @@ class _Shape:
         return bridges
 
     def gaps(self, bridged: set[tuple[str, ...]]) -> list[ProjectGap]:
-        """Projects that are alike as wholes, and that no bridge joins."""
+        """Return the projects that are alike as wholes, and that no bridge joins."""
         rows: dict[str, list[int]] = {}
         for row, session in enumerate(self._sessions):
             rows.setdefault(session.project, []).append(row)
         names = sorted(sorted(rows, key=lambda name: -len(rows[name]))[:_MAX_PROJECTS])
         found = sorted(self._alike(names, rows), reverse=True)
-        apart = [(likeness, pair) for likeness, pair in found if pair not in bridged]
+        apart = [(similarity, pair) for similarity, pair in found if pair not in bridged]
         return [
             ProjectGap(
                 projects=list(pair),
-                similarity=round(likeness, 3),
+                similarity=round(similarity, 3),
                 words=self._common(*(self._centre(rows[name]) for name in pair)),
             )
-            for likeness, pair in apart[:_MAX_LISTED]
+            for similarity, pair in apart[:_MAX_LISTED]
         ]
 
     def _alike(
@@ -257,7 +263,7 @@ class _Shape:
         for row, (terms, values) in enumerate(strongest):
             matrix[row, np.searchsorted(used, terms)] = values / (np.linalg.norm(values) or 1)
         products = np.triu(matrix @ matrix.T, 1)
-        for one, other in np.argwhere(products >= GAP_LIKENESS).tolist():
+        for one, other in np.argwhere(products >= GAP_SIMILARITY).tolist():
             yield float(products[one, other]), (names[one], names[other])
 
     def _centre(self, rows: list[int]) -> Floats:
@@ -273,6 +279,6 @@ class _Shape:
 
 
 def _greatest(values: Floats, number: int) -> list[int]:
-    """The places of the greatest values above 0, in order."""
+    """Return the places of the greatest values above 0, in order."""
     places = np.flatnonzero(values > 0)
     return list(places[np.argsort(-values[places], kind="stable")[:number]].tolist())

@@ -34,7 +34,10 @@ def install(
     dry_run: bool,
     coordinate: bool | None = None,
 ) -> WiringReport:
-    """Where `minutes` or `coordinate` is None, what the last run set stays."""
+    """Wire the clients and the timer.
+
+    Where `minutes` or `coordinate` is None, the last run's value stays.
+    """
     dirs, report = settings.dirs, WiringReport(dry_run)
     with nullcontext() if dry_run else locked(dirs.state / "install.lock"):
         record = installed.load(dirs)

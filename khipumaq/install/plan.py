@@ -87,7 +87,9 @@ TARGETS = {
 
 
 def find_setups(wanted: Wiring, record: Installed) -> list[Setup]:
-    """Those that the environment points to, and those wired under another environment."""
+    """Find the clients' setups: those that the environment points to, and those wired under
+    another.
+    """
     found = [
         Setup(client.name, folder, file)
         for client in TARGETS.values()
@@ -124,7 +126,7 @@ class Edits(Struct):
 
 
 def plan(setup: Setup, wanted: Wiring | None, originals: Mapping[str, Original]) -> Edits:
-    """Without `wanted`, the plan to take everything of ours out."""
+    """Plan the edits to a client's files. Without `wanted`, plan to take everything of ours out."""
     client, drafts, result = TARGETS[setup.client], Drafts(originals), Edits()
     usable: set[Path] = set()
     for name, part in client.parts.items():
@@ -152,14 +154,16 @@ def plan(setup: Setup, wanted: Wiring | None, originals: Mapping[str, Original])
 
 
 def _require_valid(drafts: Drafts) -> None:
-    """No slip of ours may leave a client with settings that it cannot read."""
+    """Check that each draft parses, so that no mistake of ours breaks a client's settings."""
     for path in drafts.texts():
         if isinstance(document := drafts.documents[path], Structured):
             document.get()
 
 
 def _unwired(document: Document, original: Original | None) -> bytes | None:
-    """Its old bytes if nobody else has written to it, or else what is left without us."""
+    """Return the file's original bytes if nobody else has changed it, or else what is left without
+    our entries.
+    """
     if original and original.written == digest(document.on_disk):
         if original.backup is None:
             return None
@@ -171,7 +175,10 @@ def _unwired(document: Document, original: Original | None) -> bytes | None:
 def apply(
     setup: Setup, wanted: Wiring | None, dirs: Dirs, record: Installed, report: WiringReport
 ) -> Edits:
-    """A file that cannot be changed is among the plan's failures, and stops nothing else."""
+    """Carry out the plan.
+
+    A file that cannot be changed is listed as a failure, and stops nothing else.
+    """
     for attempts_left in reversed(range(_ATTEMPTS)):
         planned = plan(setup, wanted, record.originals)
         try:

@@ -19,12 +19,12 @@ _LOCK_SECONDS = 3
 
 
 class ChangedMeanwhileError(FileError):
-    """Its program wrote to the file after we had read it."""
+    """A client wrote to its file after we had read it."""
 
 
 @dataclass(frozen=True)
 class Change:
-    """None stands for no file."""
+    """A file's content before and after. None stands for no file."""
 
     path: Path
     old: bytes | None
@@ -82,7 +82,10 @@ def save(changes: Sequence[Change], backups: Path) -> dict[Path, Path]:
 
 @contextmanager
 def _claude_codes_lock(path: Path) -> Iterator[None]:
-    """The folder that Claude Code makes while it rewrites the file. One that stays is stale."""
+    """Yield the folder that Claude Code makes while it rewrites the file.
+
+    One that stays is stale.
+    """
     lock, deadline = path.with_name(f"{path.name}.lock"), time.monotonic() + _LOCK_SECONDS
     while lock.exists() and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -31,7 +31,10 @@ class Toolset:
         self._connection = connection
 
     def _context(self, call: Call, override_reason: str | None = None) -> Context:
-        """No argument of a tool has a say in this, so a model cannot ask for local-only text."""
+        """Make the call's context.
+
+        No tool argument affects what is visible, so a model cannot ask for local-only text.
+        """
         said, session_id = call.session.client_params, self._session(call)
         caller = replace(
             self._connection.caller,

@@ -27,7 +27,10 @@ class Exported(Answer):
 
 
 def export(checkout: Checkout, kept: Notes, claims: Claims, now: datetime) -> Exported:
-    """What the file holds and this store does not know is a teammate's, and stays."""
+    """Write the project's notes and claims to its file.
+
+    Items that this store does not know are a teammate's, and stay.
+    """
     path = checkout.top / locations.EXPORTED
     old_text = decisions.text_in(checkout.top)
     if old_text.strip() and not decisions.is_ours(old_text):
@@ -84,7 +87,7 @@ def _write(top: Path, text: str) -> None:
         raise KhipumaqError(
             f"{top / locations.EXPORTED} leads out of the checkout. Remove the link."
         )
-    # A link that came with the repository must not choose a file that git or Python obeys.
+    # A link that came with the repository must not choose a file that git or Python runs.
     if path != top / locations.EXPORTED and not locations.real_path(top, locations.EXPORTED):
         raise KhipumaqError(f"{top / locations.EXPORTED} leads to no document. Remove the link.")
     path.parent.mkdir(exist_ok=True)

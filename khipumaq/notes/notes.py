@@ -89,7 +89,7 @@ def note_view(card: Card) -> NoteView:
 
 
 def redacted_note(card: Card, redactor: Redactor) -> Card:
-    """The note without its secrets, and without their digests among its tags."""
+    """Return the note without its secrets, and without their digests among its tags."""
     masked = masked_note(card, redactor)
     if masked == card or not card.tags:
         return masked
@@ -119,12 +119,17 @@ class Notes:
         fleet: Store | None,
         shown: Callable[[Iterable[Card]], Iterable[Card]],
     ) -> None:
-        """`shown` returns the cards that the caller may see, as the caller may see them."""
+        """Take `shown`, which returns the cards that the caller may see, as the caller may see
+        them.
+        """
         self._checkout, self._local, self._fleet, self._shown = checkout, local, fleet, shown
         self._is_private = checkout.privacy.is_local_only
 
     def matching(self, wanted: EntryQuery, is_private: bool) -> list[Card]:
-        """The current notes that have one of the words. `is_private` keeps those words here."""
+        """Return the current notes that have one of the words.
+
+        `is_private` keeps those words here.
+        """
         phrases = [phrase for clause in wanted.clauses for phrase in clause]
         if not phrases:
             return []
@@ -136,7 +141,7 @@ class Notes:
         return [card for card in cards if card.version == CURRENT]
 
     def of_project(self) -> list[Card]:
-        """The current and the superseded, oldest first."""
+        """Return the project's notes, current and superseded, oldest first."""
         tags, checkout = [_project_tag(self._checkout.project)], self._checkout
         cards = self._latest(
             lambda s: s.card_versions(NOTE, EVERYTHING, tags), not checkout.is_private
@@ -145,7 +150,7 @@ class Notes:
         return sorted(own, key=lambda card: (card.ts, card.id))
 
     def known(self, ids: Sequence[str]) -> set[str]:
-        """Of the ids in an exported file, those that the store answers for or has ended."""
+        """Return those ids from an exported file that the store has, or has ended."""
         checkout = self._checkout
         return {
             card.id
@@ -173,7 +178,10 @@ class Notes:
         return cards[0]
 
     def written(self, text: str, ts: str, private: bool, supersedes: str) -> list[Card]:
-        """A new note, and what becomes of the one that it supersedes. Nothing is stored yet."""
+        """Return the cards for a new note and for the one that it supersedes.
+
+        Nothing is stored yet.
+        """
         checkout, new_id, changed = self._checkout, os.urandom(6).hex(), []
         said = Body(text, checkout.branch, private, top=checkout.redacted(str(checkout.top)))
         if supersedes:
@@ -204,11 +212,14 @@ class Notes:
         return list(self._shown(self._stored(ids, with_fleet)))
 
     def _unmasked(self, card: Card) -> Card:
-        """Only `redact` may rewrite what is stored, so a change starts from the stored card."""
+        """Return the card as stored, not as shown: only `redact` may rewrite a note's words."""
         return self._stored(lambda _: [card.id], with_fleet=True)[0]
 
     def _stored(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
-        """Another machine may have superseded or forgotten one of this machine's."""
+        """Read notes by id.
+
+        Another machine may have superseded or forgotten one of this machine's.
+        """
         local, fleet = self._local, self._fleet
         found = {card.id: card for card in local.cards(NOTE, list(ids(local)))}
         if fleet and with_fleet:

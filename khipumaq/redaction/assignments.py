@@ -162,19 +162,19 @@ def _is_no_sentence(phrase: str) -> bool:
 
 
 def _without_mark(value: str) -> str:
-    """What an earlier rule left of a value whose start it took, or else the value."""
+    """Return what an earlier rule left of a value whose start it took, or else the value."""
     mark = MARK.match(value)
     return value[mark.end() :] if mark and " " not in value else value
 
 
 def _is_verdict(name: str, before: str, operator: str) -> bool:
-    """`PASS: TestName` is a test runner's, and `all tests pass: …` is prose."""
+    """Whether `pass` means success here, as in `PASS: TestName` or `all tests pass: …`."""
     is_in_sentence = re.search(r"\w \Z", before) is not None
     return name.lower() == "pass" and "=" not in operator and (name != "pass" or is_in_sentence)
 
 
 def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str, end: int) -> bool:
-    """Without quotes, the value may as well be a variable, a call, a type or prose."""
+    """Whether a value without quotes is a secret, and not a variable, a call, a type or prose."""
     if not is_secret(name, value):
         return False
     following = text[end : end + 1]
@@ -209,7 +209,9 @@ def _is_bare_secret(name: str, value: str, before: str, operator: str, text: str
 
 
 def _is_numbered_secret(name: str, value: str) -> bool:
-    """`password = hunter2`, but not `password = password2` or `key = rsa2048PrivateKey`."""
+    """Whether the value is like `password = hunter2`, and not `password2` or
+    `rsa2048PrivateKey`.
+    """
     if holds(name) is Holds.PASSWORD:
         is_variable = re.fullmatch(r"(?i)(?:\w+_|new|old)?(?:pass(?:word|wd)?|pwd?)_?\d", value)
         return not is_variable and not re.fullmatch(r"(?i)(?:bytes|u?int|string)\d+", value)
@@ -219,7 +221,9 @@ def _is_numbered_secret(name: str, value: str) -> bool:
 def _is_plain_word_secret(
     name: str, value: str, before: str, operator: str, text: str, end: int
 ) -> bool:
-    """`password: swordfish` in a settings file, but not `password = user_password` in code."""
+    """Whether the value is like `password: swordfish` in settings, and not `password =
+    user_password` in code.
+    """
     is_entry = bool(
         operator == ": " and _AT_LINE_START.search(before) and _AT_LINE_END.match(text, end)
     )
@@ -278,7 +282,9 @@ def _is_set(name: str, value: str, before: str, found: re.Match[str]) -> bool:
 
 
 def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -> bool:
-    """A space assigns only after a flag, in a few commands, and on a line of its own."""
+    """Whether a space assigns here: only after a flag, in a few commands, and on a line of
+    its own.
+    """
     if found[0].startswith('"'):
         return name.startswith("--") and not value.startswith("-")
     if name.startswith("-"):
@@ -308,7 +314,9 @@ def _is_set_by_space(name: str, value: str, before: str, found: re.Match[str]) -
 
 
 def _is_next_argument(name: str, value: str, before: str, found: re.Match[str]) -> bool:
-    """`getenv("DB_PASSWORD", "…")`, but not the next of a list of names."""
+    """Whether the value is a default, as in `getenv("DB_PASSWORD", "…")`, and not the next name in
+    a list.
+    """
     if not _IS_FIRST_ARGUMENT.search(before) or re.fullmatch(r"[A-Z_]+", value):
         return False
     is_call = re.search(r"""[\w>]\(\s*["']\Z""", before) is not None

@@ -105,7 +105,7 @@ _LATER_ARGUMENT = regex(rf",\s?{QUOTED}(?=\s?[,)\]])")
 
 @lru_cache(maxsize=256)
 def _option_of(tool: str) -> re.Pattern[str]:
-    """The pattern of a password among this tool's arguments."""
+    """Return the pattern of a password among this tool's arguments."""
     name = re.sub(_SPACE, " ", tool)
     leads = "|".join(lead for tools, lead in _TOOLS.items() if re.fullmatch(tools, name))
     leads = re.sub(r"(?:(?<=-[a-zA-Z])|(?<=U\])) ", _SPACE, leads)
@@ -132,7 +132,7 @@ def _given_secrets(text: str) -> Iterator[Span]:
 
 
 def _logins(text: str) -> Iterator[Span]:
-    """Whatever the tool, `-p` after a user's name is a password if it looks like one."""
+    """Find `-p` after a user's name, in any tool, where what follows looks like a password."""
     for found in _USER_WITH_PASSWORD.finditer(text):
         # It may as well be a user and a group.
         value, span = value_of(found, "password")
@@ -169,7 +169,10 @@ def _piped_secrets(text: str) -> Iterator[Span]:
 
 
 def _passed_secrets(text: str) -> Iterator[Span]:
-    """The first argument is a user or a host, and any later one that stands out is the password."""
+    """Find passwords among the arguments.
+
+    The first is a user or a host, and a later one that stands out is the password.
+    """
     end = 0
     for call in _CALL.finditer(text):
         if call.end() < end:

@@ -54,7 +54,9 @@ _ESCAPE = regex(
 
 
 def plain_view(text: str) -> View:
-    """The text as it was before any depth of JSON escaped it, with continued lines joined."""
+    """Return the text as it was before any depth of JSON escaped it, with continued lines
+    joined.
+    """
     return View(text, _ESCAPE, _plain)
 
 
@@ -68,7 +70,7 @@ def _plain(escape: str) -> str:
 
 
 def value_of(found: re.Match[str], kind: str) -> tuple[str, Span]:
-    """What a pattern's `VALUE` matched, and where, without the punctuation after it."""
+    """Return what a pattern's `VALUE` matched, and where, without the punctuation after it."""
     if found["quoted"]:
         return found["quoted"], Span(*found.span("quoted"), kind)
     value, start = found["bare"].rstrip(",;.:)]}\\"), found.start("bare")

@@ -41,7 +41,10 @@ _LINE = regex(r"(?m)^([0-7]{4,8}) (\d+) (\d+) ([0-9a-f]{32}) ([01]) ([\w-]+);$")
 
 
 class OwnPatterns:
-    """All of a match is the secret. Raises ConfigError if a pattern cannot be used."""
+    """The person's own patterns, whose whole match is the secret.
+
+    Raises ConfigError for one that cannot be used.
+    """
 
     def __init__(self, settings: Settings, enabled: bool) -> None:
         own = [_own_pattern(settings, kind, source) for kind, source in settings.patterns.items()]
@@ -188,7 +191,7 @@ class KnownValues:
         return bool(new)
 
     def find(self, data: bytes) -> Iterator[Span]:
-        """Where the values stand in these bytes, also inside words."""
+        """Yield where the values stand in these bytes, also inside words."""
         if not self._entries:
             return
         if self._search is None:

@@ -138,7 +138,10 @@ def _repeats(name: str, value: str) -> bool:
 
 
 def _is_generated(name: str, value: str) -> bool:
-    """Most things called a key are ids, digests or paths. An environment's are often hex."""
+    """Whether the value of a `key` is a secret.
+
+    Most are ids, digests or paths; an environment's are often hex.
+    """
     if values.IS_UUID.search(value) or len(value) < (16 if value.isalnum() else 12):
         return False
     if values.IS_HEX.fullmatch(value):

@@ -118,7 +118,7 @@ FINDER = Finder(_TRIGGER, _commands_in)
 
 
 def how_it_prints(command: str) -> str | None:
-    """`ALONE` or `MIXED` if the command prints a secret."""
+    """Return `ALONE` or `MIXED` if the command prints a secret."""
     statements = _STATEMENT_END.split(_CAPTURED.sub("", _as_shell(command[:4000])))
     others = [statement for statement in statements if not _prints(statement)]
     if len(others) == len(statements):
@@ -150,7 +150,7 @@ def _reads_a_secret(found: re.Match[str]) -> bool:
 
 
 def printing_calls(value: Any, call_id: str = "") -> Iterator[tuple[str, str | None]]:
-    """The id of each call in this record, and how it prints a secret if it does."""
+    """Yield the id of each call in this record, and how it prints a secret if it does."""
     if isinstance(value, list):
         for item in value:
             yield from printing_calls(item, call_id)
@@ -184,7 +184,9 @@ def _id_of(value: Json, names: tuple[str, ...]) -> str:
 
 
 def printed_secrets(output: str, how: str) -> list[Span]:
-    """The words of the output that can be the secret: alone on a line, or an entry's value."""
+    """Return the words of the output that can be the secret: alone on a line, or an
+    entry's value.
+    """
     view = plain_view(output)
     wrapper = _WRAPPER.search(view.text)
     start = wrapper.end() if wrapper else 0
@@ -215,7 +217,7 @@ def _is_printed_value(word: str) -> bool:
 def secrets_in_results(
     value: Any, how_of: Callable[[str], str | None], how: str | None = None, name: str = ""
 ) -> Iterator[str]:
-    """What the results in this record print, where `how_of` knows the id of their call."""
+    """Yield what the results in this record print, where `how_of` knows the id of their call."""
     if isinstance(value, str) and how and name in _OUTPUTS:
         yield from (value[span.start : span.end] for span in printed_secrets(value, how))
     elif isinstance(value, list):
@@ -229,7 +231,7 @@ def secrets_in_results(
 
 
 def without_secrets(value: Any, secrets: set[str], name: str = "") -> Any:
-    """The record with a mark for these secrets in each of its copies of the output."""
+    """Return the record with a mark for these secrets in each of its copies of the output."""
     if isinstance(value, str) and name in _OUTPUTS:
         spans = [
             span
@@ -263,7 +265,7 @@ def _cookie_secrets(text: str) -> Iterator[Span]:
 
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:
-    """Every value in a Secret's `data` is one, whatever it is called."""
+    """Find every value in a Kubernetes Secret's `data`, whatever it is called."""
     breaks = [found.start() for found in _DOCUMENT_BREAK.finditer(text)]
     for start, end in zip([0, *breaks], [*breaks, len(text)], strict=True):
         if not _IS_SECRET_KIND.search(text, start, end):

@@ -182,7 +182,9 @@ def _is_key(value: str, before: str, found: re.Match[str]) -> bool:
 
 
 def _tabled_secrets(text: str) -> Iterator[Span]:
-    """A cell is named by the cell on its left, or by the heading of its column."""
+    """Find secrets in a table, where a cell is named by the cell on its left or by its column's
+    heading.
+    """
     headings: list[str] = []
     start = 0
     for line in _AROUND_STRINGS.sub(lambda found: "\n" * len(found[0]), text).split("\n"):
@@ -278,7 +280,10 @@ def _nearby_secrets(text: str) -> Iterator[Span]:
 
 
 def _is_told(word: str, is_typical: bool, before: str, near: str) -> bool:
-    """The less a word proves by its looks, the plainer must be what is said near it."""
+    """Whether the prose calls this word a secret.
+
+    The more ordinary the word, the plainer that must be.
+    """
     if _SPEAKS_OF_ANOTHER.search(_HMAC.sub("", near)):
         return False
     is_long = len(word) >= 20 and not is_typical

@@ -123,7 +123,9 @@ class Redactor:
         return self._learn()
 
     def _lines_with_own(self, data: bytes, plain: bytes) -> set[int]:
-        """The lines with a person's pattern, or with a known value that JSON spells otherwise."""
+        """Return the lines with a person's pattern, or with a known value that JSON spells
+        otherwise.
+        """
         if self._own.has_anchors:
             return set(range(data.count(b"\n") + 1))
         if (trigger := self._own.trigger) is not None and not self._known.has_escaped:
@@ -270,14 +272,14 @@ def _matches(pattern: str, data: bytes) -> Iterator[Span]:
 
 
 def _name_of(field: str, value: Json) -> str:
-    """A field's name, or in `{"name": "DB_PASSWORD", "value": "…"}` the name beside it."""
+    """Return a field's name, or in `{"name": "DB_PASSWORD", "value": "…"}` the name beside it."""
     if field not in ("value", "Value"):
         return field
     return str(value.get("name") or value.get("Name") or value.get("key") or value.get("Key"))
 
 
 def _lines_of(data: bytes, spans: Iterable[Span], line_break: bytes = b"\n") -> set[int]:
-    """The index of each line that a span touches."""
+    """Return the index of each line that a span touches."""
     lines: set[int] = set()
     index = at = 0
     for start, end in sorted({span[:2] for span in spans}):
@@ -288,6 +290,6 @@ def _lines_of(data: bytes, spans: Iterable[Span], line_break: bytes = b"\n") -> 
 
 @cache
 def _rules_digest() -> str:
-    """The rules are code as much as patterns, so their source is what tells of a change."""
+    """Return a digest of the rules' source code, which changes whenever a rule does."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

@@ -56,17 +56,19 @@ def _rule(
 
 
 def _start_of(token: str) -> str:
-    """A trigger that does not count the token's long tail."""
+    """Return a trigger for the token, without its long tail."""
     return re.sub(r"\{\d\d,\}$", "{4}", token).removesuffix(r"\b")
 
 
 def _prefixed(kind: str, token: str) -> Finder:
-    """A token with a prefix so unlikely that it is one wherever it stands."""
+    """Make a finder for a token whose prefix is so unlikely that it counts wherever it stands."""
     return _rule(kind, token, _start_of(token))
 
 
 def _bounded(kind: str, token: str) -> Finder:
-    """A token whose prefix also turns up inside words and blobs, or starts a name."""
+    """Make a finder for a token whose prefix also occurs inside words and blobs, or starts
+    a name.
+    """
     return _rule(kind, f"{_START}({token})", _start_of(token), _is_no_name)
 
 
@@ -75,7 +77,7 @@ def _is_no_name(token: str) -> bool:
 
 
 def _is_mostly_base64(key: str) -> bool:
-    """False for code that merely mentions both markers."""
+    """Whether the text between the markers is a key, and not code that mentions both markers."""
     return sum(map(len, re.findall(r"[A-Za-z0-9+/]{20,}", key))) > len(key) / 8
 
 

@@ -47,7 +47,7 @@ _ENCODED = regex(rf"(?<![\w+/])(?:{_ENCODED_TEXT}){{5}}[A-Za-z0-9+/]*+={{0,2}}")
 
 
 def _encoded_secrets(text: str) -> Iterator[Span]:
-    """Base64 is a secret if what it encodes holds one."""
+    """Find Base64 whose decoded text holds a secret."""
     for found in _ENCODED.finditer(text):
         if secrets_in(values.from_base64(found[0])):
             yield Span(*found.span(), "secret")
@@ -128,7 +128,7 @@ def _everything(text: str) -> list[Span]:
 
 
 def secrets_in(text: str) -> list[Span]:
-    """Where the secrets are, those of the more telling rules first."""
+    """Return where the secrets are, those of the more telling rules first."""
     return list((_secrets_in if len(text) > _CACHED_BYTES else _secrets_in_again)(text))
 
 
@@ -140,7 +140,10 @@ def _secrets_in(text: str) -> list[Span]:
 
 
 def without_disguises(data: bytes) -> bytes:
-    """Lines of JSON as `scan` needs them. They stay as many, but may no longer be JSON."""
+    """Undo the escapes that could hide a trigger from `scan`.
+
+    The lines stay as many, but may no longer be JSON.
+    """
     return _DISGUISED_BYTES.sub(lambda found: _undisguised(found[0].decode()).encode(), data)
 
 
@@ -165,7 +168,7 @@ def scan(data: bytes, also: str = "") -> Iterator[Span]:
 
 
 def _regions(data: bytes, group: _Group) -> dict[int, list[list[int]]]:
-    """By the index of each finder, the stretches that it must see. They do not overlap."""
+    """Return by finder the stretches that it must see. They do not overlap."""
     regions: dict[int, list[list[int]]] = {}
     search, at = group.any_trigger.search, 0
     while at < len(data) and (found := search(data, at)):
@@ -200,7 +203,7 @@ def _line_start(data: bytes, at: int) -> int:
 
 
 def _line_end(data: bytes, at: int, limit: int) -> int:
-    """Just after the next newline, escaped or not."""
+    """Return the position just after the next newline, escaped or not."""
     if (real := data.find(b"\n", at, limit)) >= 0:
         limit = real + 1
     escaped = data.find(b"\\n", max(0, at - 1), limit)

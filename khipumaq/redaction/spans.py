@@ -29,7 +29,7 @@ def has_mark(text: str) -> bool:
 
 
 def replaced_texts(original: str, redacted: str) -> list[str] | None:
-    """What each mark stands for, or None if the texts differ in more than their marks."""
+    """Return what each mark stands for, or None if the texts differ in more than their marks."""
     first, *pieces = MARK.split(redacted)
     if not pieces:
         return [] if original == redacted else None
@@ -76,7 +76,7 @@ class View:
         self.text: str = pattern.sub(lambda found: rewrite(found[0]), self._source)
 
     def original(self, span: Span) -> Span:
-        """The place in the first text that this span of the view was made from."""
+        """Return the place in the first text that this span of the view was made from."""
         span = span._replace(start=self._origin(span.start)[0], end=self._origin(span.end - 1)[1])
         return self._parent.original(span) if self._parent else span
 
@@ -99,7 +99,7 @@ class View:
 
 @lru_cache(maxsize=1024)
 def unescaped(escape: str) -> str:
-    """What one of JSON's escapes stands for."""
+    """Return what one of JSON's escapes stands for."""
     try:
         return encodable(json.loads(f'"{escape}"'))
     except ValueError:
@@ -115,7 +115,7 @@ def decoded_once(data: bytes) -> bytes:
 
 
 def at_every_depth(text: str, find: Callable[[str], Iterable[Span]]) -> Iterator[Span]:
-    """What `find` finds in the text, and in what the JSON nested in it decodes to."""
+    """Yield what `find` finds in the text, and in what the JSON nested in it decodes to."""
     yield from find(text)
     source: str | View = text
     for _ in range(MAX_NESTING):

@@ -124,7 +124,7 @@ _MADE_UP = frozenset(
 
 
 def is_literal(value: str) -> bool:
-    """False for what stands in for a secret: `$TOKEN`, `<password>`, `your-key-here`, `****`."""
+    """Whether the value is real, and no placeholder such as `$TOKEN`, `<password>` or `****`."""
     return not _PLACEHOLDER.match(value)
 
 
@@ -279,7 +279,7 @@ def looks_chosen(value: str) -> bool:
 
 
 def from_base64(value: str) -> str:
-    """The text that the value encodes, or nothing if it encodes none."""
+    """Return the text that the value encodes, or nothing if it encodes none."""
     try:
         padded = value + "=" * (-len(value) % 4)
         text = base64.b64decode(padded, altchars="-_", validate=True).decode()

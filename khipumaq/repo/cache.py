@@ -63,13 +63,13 @@ class Cache:
             return None
 
     def write_blobs(self, name: str, record: object, blobs: Sequence[bytes]) -> None:
-        """A small record, then each blob at the start of a page, where it can be mapped."""
+        """Write a small record, then each blob at the start of a page, where it can be mapped."""
         head = msgspec.json.encode((record, list(map(len, blobs)))) + b"\n"
         padded = (part for blob in (head, *blobs) for part in (blob, bytes(-len(blob) % _PAGE)))
         self._replace(name, b"".join(padded))
 
     def _replace(self, name: str, data: bytes) -> None:
-        """Where it cannot be written, the repository is read for every question."""
+        """Replace a cache file. If that fails, the repository is read for every question."""
         with suppress(OSError):
             if not (self.folder / name).exists():
                 self._root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,7 +91,7 @@ class Cache:
 
 
 def signature(path: Path | str) -> tuple[int, ...]:
-    """It changes when the file does. Empty if there is none."""
+    """Return a value that changes when the file does. It is empty if there is no file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -19,7 +19,7 @@ _MAX_NAME = 100
 
 
 class Checkout:
-    """The asker's folder, as the settings see it."""
+    """The caller's folder, as the settings see it."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class Checkout:
         redactor: Redactor,
         private_places: tuple[Place, ...] = (),
     ) -> None:
-        """`private_places` are those that have made the caller's session local-only."""
+        """Take `private_places`, those that have made the caller's session local-only."""
         self.caller, self.machine, self.settings = caller, machine, settings
         self.privacy, self.redactor, self._private_places = privacy, redactor, private_places
         self.folder = folder = caller.project_folder
@@ -56,7 +56,7 @@ class Checkout:
         return self.redactor.text(encodable(text))
 
     def cleaned(self, text: str) -> str:
-        """What someone typed, as it may be stored."""
+        """Return what someone typed, as it may be stored."""
         return printable(self.redacted(text)).strip()
 
     @cached_property
@@ -82,12 +82,12 @@ class Checkout:
 
     @property
     def writes_privately(self) -> bool:
-        """Whether what the asker writes stays on this machine, as it may tell of private text."""
+        """Whether what the caller writes stays on this machine, as it may tell of private text."""
         return self.is_private or bool(self._private_places)
 
     @cached_property
     def git_folder(self) -> Path:
-        """This worktree's own."""
+        """This worktree's own git folder."""
         pointer = read_side_file(self.top / ".git", 4096).strip()
         return self.top / (pointer.removeprefix("gitdir:").strip() or ".git")
 

@@ -40,7 +40,7 @@ def is_ours(text: str) -> bool:
 
 
 def text_in(top: Path) -> str:
-    """Empty if there is no such file."""
+    """Return the exported file's text, or "" if there is no such file."""
     path = top / locations.EXPORTED
     if not path.exists():
         return ""
@@ -56,7 +56,7 @@ def items_in(text: str) -> tuple[list[Item], _Lines]:
 
 
 def parse(lines: _Lines) -> tuple[list[Item], _Lines]:
-    """The items, each once, and the lines that someone else put there."""
+    """Return the items, each once, and the lines that someone else put there."""
     bodies: list[tuple[re.Match[str], _Lines]] = []
     others: _Lines = []
     is_inside = False
@@ -80,7 +80,7 @@ def parse(lines: _Lines) -> tuple[list[Item], _Lines]:
 
 
 def render(items: Sequence[Item], others: _Lines) -> str:
-    """The same items give the same bytes, in whatever order and on whichever machine."""
+    """Render the items. The same ones give the same bytes, in any order and on any machine."""
     blocks = list(_HEAD)
     for kind, heading in _SECTIONS.items():
         blocks.append(heading)
@@ -93,13 +93,13 @@ def render(items: Sequence[Item], others: _Lines) -> str:
 
 
 def plain_name(person: str) -> str:
-    """Without an address, and without what Markdown would obey."""
+    """Return the person's name without an email address or any Markdown syntax."""
     name = re.sub(r"<[^<>]*>|@\S*", "", person)
     return one_line(re.sub(r"[^\w .'’-]|_", " ", name), 60) or "someone"
 
 
 def public(text: str, checkout: Checkout, writers_top: str = "") -> str:
-    """Redacted by today's rules, and without anyone's home folder."""
+    """Return the text redacted by today's rules, and without anyone's home folder."""
     text = checkout.cleaned(text)
     for folder in filter(_is_deep, (writers_top, str(checkout.top))):
         text = text.replace(f"{folder}/", "")

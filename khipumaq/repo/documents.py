@@ -53,7 +53,10 @@ class Documents:
         self.has_work_left = False
 
     def read(self, deadline: float, near: Sequence[str] = (), thorough: bool = False) -> None:
-        """`near` are the paths asked about, in whose folders a new file is seen at once."""
+        """Read the changed documents.
+
+        A new file is seen at once in the folders of the `near` paths.
+        """
         name = f"documents-{self._cache.worktree}"
         old = self._cache.read(name, _Listing) or _Listing()
         new = self._listed(old, deadline, thorough)
@@ -99,7 +102,10 @@ class Documents:
         return _Listing(paths, time.time(), index) if is_large else _Listing(paths)
 
     def _visible(self, listed: list[str], near: Sequence[str]) -> dict[str, str]:
-        """The kind of each file to read, by its real path. Those nearest the top come first."""
+        """Return the kind of each file to read, by its real path.
+
+        Those nearest the top come first.
+        """
         top = self._checkout.top
         here = self._checkout.folder.relative_to(top).as_posix()
         inside = [path for path in (*near, here) if not path.startswith(("/", ".."))]
@@ -124,7 +130,7 @@ class Documents:
         return {path: kind for path, kind in kinds.items() if path in allowed}
 
     def _to_check(self, reals: dict[str, str | None]) -> list[str]:
-        """Git refuses to judge a path that leads through a linked folder."""
+        """Return the paths to ask git about. It refuses one that leads through a linked folder."""
         top = self._checkout.top
         links = [
             path
@@ -198,7 +204,7 @@ class Documents:
 
 
 def folders_of(path: str) -> list[str]:
-    """`a/b/c` itself, which may be a folder, then `a/b` and `a`."""
+    """Return `a/b/c` itself, which may be a folder, then `a/b` and `a`."""
     parts = [part for part in path.split("/") if part != "."]
     return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
 

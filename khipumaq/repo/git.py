@@ -58,7 +58,10 @@ class Git:
         self._environment = {"PATH": os.defpath, **kept, **_ENVIRONMENT}
 
     def until(self, deadline: float, *words: str, given: bytes = b"") -> Output:
-        """Exit code 1 means "none" to the commands that are used here."""
+        """Run git until the deadline.
+
+        Exit code 1 means "none" for the commands that are used here.
+        """
         try:
             ended = subprocess.run(
                 ["git", *_OPTIONS, *words],
@@ -74,7 +77,9 @@ class Git:
             raise GitError(f"git cannot be run: {error.strerror}. Install it.") from None
         if ended.returncode not in (0, 1):
             said = printable_line(ended.stderr.decode(errors="replace"), 200)
-            raise GitError(f"git says “{said}”. Run `git status` there, and mend what it reports.")
+            raise GitError(
+                f"git says “{said}”. Run `git status` there, and repair what it reports."
+            )
         return Output(ended.stdout, whole=True)
 
     def ask(self, *words: str, given: bytes = b"") -> bytes:
@@ -84,7 +89,7 @@ class Git:
         return output.data
 
     def ignored(self, paths: list[str]) -> set[str]:
-        """Also those that are tracked in spite of it."""
+        """Return the paths that git's ignore rules match, tracked ones too."""
         if not paths:
             return set()
         # Without the `./`, a leading colon would be git's own syntax.
@@ -100,7 +105,9 @@ def listed_paths(data: bytes) -> list[str]:
 def read_log(
     git: Git, settings: Settings, revisions: str, most: int, most_bytes: int, deadline: float
 ) -> tuple[Output, Output]:
-    """The commits' messages and the paths that they changed, as far as there was time for."""
+    """Return the commits' messages and the paths that they changed, as far as there was
+    time for.
+    """
     limits = (f"--max-count={most}", revisions, "--")
     with ThreadPoolExecutor(2) as pool:
         messages = pool.submit(git.until, deadline, *_LOG, _MESSAGES, *limits)

@@ -44,7 +44,7 @@ class _Extent(Struct):
 
 
 class _Stretch(NamedTuple):
-    """The logs are in the form that `log.py` describes."""
+    """A run of commits, in the form that `read_log` in `git.py` gives."""
 
     extent: _Extent
     messages: Blob
@@ -120,7 +120,9 @@ class CommitHistory:
         )
 
     def mentioning(self, wanted: EntryQuery) -> list[Entry]:
-        """Candidates: the newest that have each word, and the newest that have the most."""
+        """Return candidate commits: the newest that have each word, and the newest that have the
+        most.
+        """
         needles = [n.encode() for n in sorted(wanted.needles, key=len)[-_MAX_NEEDLES:]]
         records = dict.fromkeys(
             stretch.messages[start:end]
@@ -131,8 +133,10 @@ class CommitHistory:
         return self._entries(list(records), wanted.analyzer)
 
     def changing(self, path: str, limit: int, analyzer: Analyzer) -> list[Entry]:
-        """The newest commits that changed a file, or something in a folder. A bare name is
-        looked for in every folder."""
+        """Return the newest commits that changed a file, or something in a folder.
+
+        A bare name is looked for in every folder.
+        """
         name = path.encode()
         needles = [b"\n" + name + b"\n", b"\n" + name + b"/"]
         needles += [] if "/" in path else [b"/" + name + b"\n"]
@@ -192,7 +196,7 @@ class CommitHistory:
 
 
 def _fullest(log: Blob, needle: bytes, needles: list[bytes]) -> list[tuple[int, int]]:
-    """Of the newest records with this needle, those that have the most of the others."""
+    """Return those of the newest records with this word that have the most of the others."""
     if len(needles) == 1:
         return list(islice(_spans(log, needle), _RANKED_ALONE))
     by_missing: list[list[tuple[int, int]]] = [[] for _ in needles]
@@ -204,7 +208,7 @@ def _fullest(log: Blob, needle: bytes, needles: list[bytes]) -> list[tuple[int, 
 
 
 def _spans(log: Blob, needle: bytes) -> Iterator[tuple[int, int]]:
-    """The start and end of each record that holds it."""
+    """Yield the start and end of each record that holds it."""
     at = log.find(needle)
     while at >= 0:
         end = log.find(b"\0", at + 1)

@@ -55,7 +55,7 @@ USUAL_FOLDERS = (
 
 @lru_cache(maxsize=2**13)
 def kind_of(path: str) -> str:
-    """`rule`, `decision`, or empty."""
+    """Return `rule`, `decision` or "" for a path."""
     kind = "rule" if _RULES.search(path) else "decision" if _DECISIONS.search(path) else ""
     return "" if not kind or is_secret(path) or _OTHERS_CODE.search(path) else kind
 
@@ -76,7 +76,7 @@ def in_folders(top: Path, folders: Iterable[str]) -> list[str]:
 
 
 def real_paths(top: Path, paths: list[str]) -> dict[str, str | None]:
-    """As `real_path` for each. Resolving a folder once spares most of the time."""
+    """Return `real_path` for each. Resolving a folder only once saves most of the time."""
     folders = {path.rpartition("/")[0] for path in paths}
     direct = {folder for folder in folders if os.path.realpath(top / folder) == str(top / folder)}
 
@@ -90,7 +90,7 @@ def real_paths(top: Path, paths: list[str]) -> dict[str, str | None]:
 
 
 def real_path(top: Path, path: str) -> str | None:
-    """Where it leads, if that is prose in this checkout. `CLAUDE.md` is often a link."""
+    """Return where it leads, if that is prose in this checkout. `CLAUDE.md` is often a link."""
     real = Path(os.path.realpath(top / path))
     if not (real.is_relative_to(top) and os.path.isfile(real)):
         return None

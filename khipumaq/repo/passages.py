@@ -23,7 +23,7 @@ class FilePassage(NamedTuple):
 
 
 def numbered(text: str, redact: Callable[[str], str]) -> list[tuple[int, str]]:
-    """The redacted lines with the numbers that they had: a secret may span several."""
+    """Return the redacted lines with the numbers that they had: a secret may span several."""
     old, new = text.split("\n"), redact(text).split("\n")
     lines, lost, shift = [], len(old) - len(new), 0
     for index, line in enumerate(new):
@@ -42,7 +42,7 @@ def _was(original: str, line: str) -> bool:
 
 
 def split(lines: list[tuple[int, str]]) -> Iterator[FilePassage]:
-    """A passage is a paragraph, an item of a list, a row of a table or a bare heading."""
+    """Split a document into passages: paragraphs, list items, table rows and bare headings."""
     headings: dict[int, str] = {}
     bare: FilePassage | None = None
     for number, level, text in _blocks(lines):
@@ -60,7 +60,7 @@ def split(lines: list[tuple[int, str]]) -> Iterator[FilePassage]:
 
 
 def status(passages: list[FilePassage]) -> str:
-    """What a decision record says of itself, such as "Superseded by ADR 12"."""
+    """Return what a decision record says of itself, such as "Superseded by ADR 12"."""
     for passage in passages[:20]:
         if passage.headings and passage.headings[-1].lower() == "status":
             return passage.text
@@ -71,7 +71,7 @@ def status(passages: list[FilePassage]) -> str:
 
 
 def _blocks(lines: list[tuple[int, str]]) -> Iterator[tuple[int, int, str]]:
-    """The first line's number, the level if it is a heading, and the text."""
+    """Yield the first line's number, the level if it is a heading, and the text."""
     block: list[str] = []
     first, fence = 0, ""
     for number, line in [*lines, (0, "")]:

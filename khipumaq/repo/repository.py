@@ -1,4 +1,4 @@
-"""The asker's repository, read on the first question and kept up by the later ones."""
+"""The caller's repository, read on the first question and kept up by the later ones."""
 
 import os
 import time
@@ -35,7 +35,7 @@ class Repository:
         self._failures: list[Notice] = []
 
     def read(self, seconds: float, near: Sequence[str] = ()) -> None:
-        """What time does not allow is left to a process in the background."""
+        """Read the repository. What the time does not allow is left to a background process."""
         if self._checkout.is_excluded or self._checkout.is_outside_projects:
             return
         deadline = time.monotonic() + seconds
@@ -69,7 +69,7 @@ class Repository:
         return False
 
     def names_defined_in(self, paths: Sequence[str]) -> list[str]:
-        """The functions and types of the tracked files among these paths."""
+        """Return the functions and types of the tracked files among these paths."""
         names: dict[bytes, None] = {}
         with suppress(GitError):
             inside = [f"./{path}" for path in paths if not path.startswith(("/", ".."))]

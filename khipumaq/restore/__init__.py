@@ -39,7 +39,7 @@ def resuming_of(client: str) -> Resuming | None:
 
 
 def restore_command(client: str, session_id: str) -> str | None:
-    """What brings the session back on any machine, or None if nothing does."""
+    """Return what brings the session back on any machine, or None if nothing does."""
     can_be = resuming_of(client) and is_plain(session_id)
     return f"khipumaq restore {session_id}" if can_be else None
 
@@ -51,7 +51,7 @@ def resume_command(
     environ: Mapping[str, str] | None = None,
     is_archived: bool = False,
 ) -> str | None:
-    """What resumes a session whose files are in place, or None if no client does.
+    """Return what resumes a session whose files are in place, or None if no client does.
 
     If `environ` moves the client's files, so does the command: it may be run in another shell.
     """
@@ -203,7 +203,9 @@ def _what_there_is(versions: list[Version]) -> str:
 def _usual_folder(
     work: RestoreJob, main: Version, versions: list[Version], copies: list[Path]
 ) -> str:
-    """Where the session has been on this machine, or else the checkout that the person is in."""
+    """Return where the session has been on this machine, or else the checkout that the person is
+    in.
+    """
     source = main_source(main.chain.origin.client)
     places = (
         source.starting_place(copy, record)

@@ -58,7 +58,10 @@ def vague_terms() -> frozenset[str]:
 
 
 def telling(text: str, analyzer: Analyzer, or_any: bool = True) -> tuple[Term, ...]:
-    """With `or_any`, a text that has only vague words is about those."""
+    """Return the terms that say what the text is about.
+
+    With `or_any`, vague words serve if it has no others.
+    """
     words = [found[0] for found in WORD.finditer(_POSSESSIVE.sub("", text))]
     words = [word for word in words if word.lower() not in STOP_WORDS] or words * or_any
     terms: list[Term] = []
@@ -71,12 +74,18 @@ def telling(text: str, analyzer: Analyzer, or_any: bool = True) -> tuple[Term, .
 
 
 def tokens(text: str) -> list[tuple[str, str | None]]:
-    """Each as typed, with the path that it is, if it is one. Quotes protect a space."""
+    """Split the text into words as typed, each with the path that it is, if any.
+
+    Quotes protect a space.
+    """
     return [(found[0], as_path(found[1] or found[0])) for found in _TOKEN.finditer(text)]
 
 
 def as_path(token: str) -> str | None:
-    """Tidied; `.` is the whole project. Only its form decides, so that every machine agrees."""
+    """Return the token as a tidy path, or None.
+
+    `.` is the whole project. Only its form decides, so every machine agrees.
+    """
     if token in (".", ".."):
         return token
     path = token.replace("\\", "/").lstrip("`'").rstrip("`'?!:")
@@ -98,7 +107,7 @@ def mentioned_paths(text: str) -> set[str]:
 
 
 def own_name(path: str, analyzer: Analyzer) -> tuple[Term, ...]:
-    """What people call it: `parser` for `src/parser.py` and for `src/parser/index.ts`."""
+    """Return what people call it: `parser` for `src/parser.py` and for `src/parser/index.ts`."""
     for part in reversed(path.split("/")):
         name = part.rpartition(".")[0] if is_file_name(part) else part
         if terms := telling(name, analyzer, or_any=False):
@@ -155,7 +164,7 @@ class EntryQuery:
 
     @property
     def needles(self) -> list[str]:
-        """For each word, letters that a text which holds it has in lower case."""
+        """For each word, lower-case letters that any text with that word contains."""
         return list(dict.fromkeys(filter(None, map(self._needle, self._chosen))))
 
     def held(self, terms: str) -> list[bool]:
@@ -165,7 +174,7 @@ class EntryQuery:
         return held >= self._enough
 
     def rank(self, entries: Sequence[Entry]) -> list[RankedEntry]:
-        """Those that are on the subject, best first. A rarer word counts for more."""
+        """Return the entries that are on the subject, best first. A rarer word counts for more."""
         texts = [entry.terms + entry.title_terms for entry in entries]
         columns = [_holding(texts, forms) for forms in self._forms]
         rarity = [math.log(2 + len(texts) / (1 + len(column))) for column in columns]

@@ -84,7 +84,10 @@ def _evidence(entry: Entry, wanted: EntryQuery) -> Evidence:
 
 
 def passes(entry: Entry, criteria: Criteria, period: tuple[str, str]) -> bool:
-    """A rule has no time, and neither it nor a commit has a machine."""
+    """Whether the entry meets the criteria.
+
+    A rule has no time, and neither it nor a commit has a machine.
+    """
     since, until = period
     if (since or until) and not (entry.ts and since <= entry.ts < (until or "~")):
         return False

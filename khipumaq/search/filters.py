@@ -32,7 +32,10 @@ class Project(NamedTuple):
         return cls(origin.project, origin.repository)
 
     def same_as(self, other: "Project") -> bool:
-        """A clone of a folder has no remote that tells it from a namesake."""
+        """Whether both are one project.
+
+        A clone of a folder has no remote that tells it from a namesake.
+        """
         if self.repository and other.repository:
             return self.repository.casefold() == other.repository.casefold()
         return self.name.casefold() == other.name.casefold()
@@ -59,7 +62,7 @@ class Projects:
         self._join_imported(origins)
 
     def _join_imported(self, origins: Sequence[Origin]) -> None:
-        """What khipumaq 0.1 labelled alike is one project, where transcripts tell which."""
+        """Join what khipumaq 0.1 labelled alike into one project, where transcripts tell which."""
         for origin in origins:
             if origin.old_label:
                 pair = (origin.project, origin.repository)
@@ -73,8 +76,10 @@ class Projects:
         return self._labels.get((origin.project, origin.repository), origin.project)
 
     def named(self, scope: str) -> tuple[_Pair, ...]:
-        """The projects that a name means, in its own case if there are any. A bare name covers
-        all that share it, and a label of khipumaq 0.1 all that it was given to."""
+        """Return the projects that a name means, in its own case if there are any.
+
+        A bare name covers all that share it, and a label of khipumaq 0.1 all that it was given to.
+        """
         for same in (str, str.casefold):
             olds = (pairs for old, pairs in self._old_labels.items() if same(old) == same(scope))
             once_called = {self._labels[pair] for pairs in olds for pair in pairs}
@@ -94,7 +99,7 @@ class Projects:
 
 
 def _same_repositories(origins: list[Origin]) -> list[set[str]]:
-    """Remotes that one folder has had are one repository, renamed or forked."""
+    """Group the remotes that one folder has had: they are one repository, renamed or forked."""
     by_folder: dict[_Pair, set[str]] = {}
     for origin in origins:
         if origin.repository:
@@ -108,17 +113,17 @@ def _same_repositories(origins: list[Origin]) -> list[set[str]]:
 
 
 def nearest_names(wanted: str, names: Iterable[str], limit: int = 5) -> list[str]:
-    def likeness(name: str) -> float:
+    def similarity(name: str) -> float:
         a, b = wanted.casefold(), name.casefold()
         return difflib.SequenceMatcher(None, a[:100], b).ratio() + (a in b or b in a)
 
-    ordered = sorted(sorted(names), key=likeness, reverse=True)[:limit]
-    return [name for name in ordered if likeness(name) >= 0.5] or ordered
+    ordered = sorted(sorted(names), key=similarity, reverse=True)[:limit]
+    return [name for name in ordered if similarity(name) >= 0.5] or ordered
 
 
 @dataclass(frozen=True)
 class Criteria:
-    """As typed."""
+    """The filters of a query, as they were typed."""
 
     scope: str | None = ALL
     since: str | None = None
@@ -139,7 +144,7 @@ class UnknownNameError(Exception):
 
 
 def scope_name(scope: str | None) -> str:
-    """The project that a scope names. Empty for all."""
+    """Return the project that a scope names. Empty for all."""
     name = encodable(scope or "").strip()
     return "" if name.lower() == ALL else name.removeprefix("project:")
 
@@ -160,7 +165,10 @@ def read_filter(
 
 
 def read_period(criteria: Criteria, now: datetime) -> tuple[str, str]:
-    """From the start of `since` to the end of `until`: a day as `until` is included."""
+    """Return the period from the start of `since` to the end of `until`.
+
+    A day as `until` is included.
+    """
     since, until = _time("since", criteria.since, now), _time("until", criteria.until, now)
     if since and until and since >= until:
         raise UsageError("`since` is not before `until`, so nothing can match. Swap them.")
@@ -185,7 +193,7 @@ def _time(name: str, value: str | None, now: datetime) -> str:
 
 
 def _days(text: str, today: date) -> tuple[date, date] | None:
-    """The first day of a named day, month or year, and the first day after it."""
+    """Return the first day of a named day, month or year, and the first day after it."""
     if re.fullmatch(r"\d{4}", text):
         return date(int(text), 1, 1), date(int(text) + 1, 1, 1)
     if re.fullmatch(r"\d{4}-\d\d", text):

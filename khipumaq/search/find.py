@@ -113,7 +113,10 @@ def find(
 
 
 def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, Episode]]:
-    """The fleet's index lags, so a hit may have been replaced or removed since."""
+    """Fetch the hits' episodes.
+
+    The fleet's index lags, so one may have been replaced or removed.
+    """
     episodes = store.get([hit.key for hit in ranked])
     distinct: dict[str, tuple[Scored, Episode]] = {}
     for hit in ranked:

@@ -38,7 +38,7 @@ def session_by_id(store: Readable, session_id: str) -> tuple[Session, int]:
 
 
 def by_agent(members: Iterable[Member]) -> dict[str, list[Member]]:
-    """Each agent's thread. The main conversation's is under ""."""
+    """Group the members by agent. The main conversation is under ""."""
     threads: dict[str, list[Member]] = {}
     for member in members:
         threads.setdefault(member.agent_id, []).append(member)
@@ -46,7 +46,7 @@ def by_agent(members: Iterable[Member]) -> dict[str, list[Member]]:
 
 
 def neighbours(store: Readable, episode: Episode) -> tuple[list[str], list[str]]:
-    """The keys of the same agent's episodes before and after it."""
+    """Return the keys of the same agent's episodes before and after it."""
     keys = [m.key for m in store.members(episode.session_id) if m.agent_id == episode.agent_id]
     if episode.key not in keys:
         return [], []
@@ -55,7 +55,9 @@ def neighbours(store: Readable, episode: Episode) -> tuple[list[str], list[str]]
 
 
 def turn_end(store: Readable, episode: Episode, later: list[str]) -> str:
-    """The key of the last reply to the same prompt, which is where a turn's conclusion is."""
+    """Return the key of the last reply to the same prompt, which is where a turn's
+    conclusion is.
+    """
     end = episode.key
     for keys in slices(later, _READ_AHEAD):
         for other in store.get(keys).values():

@@ -102,7 +102,10 @@ def problems_notice(problems: int) -> Notice:
 
 
 def sweep_notices(store: Readable, now: datetime) -> list[Notice]:
-    """For a search: old episodes alone are no news if a sweep has just looked for newer ones."""
+    """Return a search's notices about staleness.
+
+    Old episodes are no news if a sweep has just run.
+    """
     return overview(store, now).notices if _is_stale(store.value(LAST_SWEEP), now) else []
 
 

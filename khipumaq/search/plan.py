@@ -43,7 +43,9 @@ _SENTENCE_FROM = 3
 
 
 def nearest(word: str, store: Readable, analyzer: Analyzer) -> str | None:
-    """The index has only stems, and many a slip stems like a real word (`readis`, `ready`).
+    """Return the stored word that a typing mistake may mean.
+
+    Many a mistake stems like a real word (`readis`, `ready`).
 
     So each likely stem is checked against the words that stored episodes really have.
     """
@@ -65,7 +67,7 @@ def nearest(word: str, store: Readable, analyzer: Analyzer) -> str | None:
 
 
 def _slips(word: str) -> set[str]:
-    """Every word that is one dropped, added, changed or swapped letter away."""
+    """Return every word that is one dropped, added, changed or swapped letter away."""
     letters = set(string.ascii_lowercase if word.isascii() else word)
     found = set()
     for at in range(len(word) + 1):
@@ -79,13 +81,13 @@ def _slips(word: str) -> set[str]:
 
 
 def _similar_stems(word: str, store: Readable) -> list[str]:
-    def likeness(stem: str) -> float:
+    def similarity(stem: str) -> float:
         # Letters in common with as much of the word as the stem could be of.
         matcher = difflib.SequenceMatcher(None, word[: len(stem) + 1], stem)
         return 2 * sum(block.size for block in matcher.get_matching_blocks()) - len(stem)
 
     stems = [stem for stem in store.vocabulary(prefix=word[:3]) if len(stem) <= len(word) + 2]
-    return sorted(stems, key=likeness, reverse=True)[:_STEMS_TRIED]
+    return sorted(stems, key=similarity, reverse=True)[:_STEMS_TRIED]
 
 
 def is_readable(phrase: Phrase, store: Readable, analyzer: Analyzer) -> bool:
@@ -109,7 +111,7 @@ def _forms(stem: str, store: Readable, analyzer: Analyzer) -> set[str]:
 
 
 def endings(word: str, origins: Sequence[Origin]) -> Iterator[str]:
-    """For an absolute path: its part inside a known folder, or else ever shorter ends of it."""
+    """Yield an absolute path's part inside a known folder, or else ever shorter ends of it."""
     path = _POSITION.sub("", word.strip("\"'`(),;").replace("\\", "/"))
     if not _ABSOLUTE.match(path):
         return
@@ -137,7 +139,7 @@ class Plan:
 
 
 class Planner:
-    """For one query."""
+    """Turns one query into what the store is asked to match."""
 
     def __init__(self, store: Readable, where: Filter, analyzer: Analyzer) -> None:
         self._store, self._where, self._analyzer = store, where, analyzer
@@ -188,7 +190,7 @@ class Planner:
         )
 
     def _in_any_clone(self, word: Word) -> Word:
-        """An absolute path also stands for the same file in another clone."""
+        """Extend an absolute path to the same file in any other clone."""
         if not re.search(r"[/\\].+[/\\]", word.text) or self._paths_tried == _MAX_PATHS:
             return word
         self._paths_tried += 1
@@ -198,7 +200,7 @@ class Planner:
         return word
 
     def _within_budget(self, words: list[Word]) -> list[Word]:
-        """A word that nearly every episode holds decides nothing while there are rarer ones."""
+        """Drop the words that nearly every episode holds, while there are rarer ones."""
         if len(clauses := _clauses(words)) < 2:
             return words
         common = {clause for clause in clauses if self._holders(clause) == MATCH_BUDGET}
@@ -208,7 +210,9 @@ class Planner:
         return [word for word in words if word.clause not in common]
 
     def _leading(self, match: Match) -> Match:
-        """An episode that holds only the commonest words will hardly be among the best."""
+        """Require one of the rarer words: an episode with only the commonest will hardly be among
+        the best.
+        """
         if match.required or len(match.wanted) < 2:
             return match
         rarest = sorted(match.wanted, key=self._holders)
@@ -226,7 +230,9 @@ class Planner:
         return self._counts[asked]
 
     def _parts_of(self, words: list[Word]) -> tuple[Clause, ...]:
-        """Another version number or a related class has only some parts of a compound word."""
+        """Return clauses for the parts of compound words, which another version or a related class
+        shares.
+        """
         if len(words) < 2:
             return ()
         compounds = (word.text for word in words if not word.text.endswith("*"))
@@ -266,7 +272,7 @@ class Planner:
         )
 
     def _relaxed(self, word: Word) -> list[Word]:
-        """The word if it is stored; else its parts, or a near spelling, or nothing."""
+        """Return the word if it is stored; else its parts, or a near spelling, or nothing."""
         if self._occurs(word):
             return [word]
         pieces = [found[0] for found in WORD.finditer(split_humps(word.text))]

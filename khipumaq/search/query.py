@@ -68,7 +68,7 @@ _DAY_NAMED = regex(rf"\b(today|yesterday)\b|\b(?:on|last) ({'|'.join(_WEEKDAYS)}
 
 @dataclass(frozen=True)
 class Word:
-    """Something typed, and the forms in which the index may hold it."""
+    """A typed word or phrase, and the forms in which the index may hold it."""
 
     text: str
     clause: Clause
@@ -91,10 +91,10 @@ class Query:
 def parse(
     text: str, analyzer: Analyzer, operators: bool = True, flags: Container[str] = ()
 ) -> Query:
-    """`"a phrase"` is required, `-word` excluded and `prefix*` completed.
+    """Parse a query: `"a phrase"` is required, `-word` excluded and `prefix*` completed.
 
-    Text of several lines was pasted, so its quotes and dashes are not operators. Nor are
-    the dashes of `flags`.
+    Text of several lines was pasted, so its quotes and dashes are not operators. Nor are the dashes
+    of `flags`.
     """
     text = ends(without_escapes(encodable(text)).strip(), MAX_QUERY_LENGTH)
     operators = operators and "\n" not in text
@@ -143,7 +143,10 @@ def is_stop_word(text: str) -> bool:
 
 
 def read_word(text: str, analyzer: Analyzer, quoted: bool = False) -> Word | None:
-    """None for text with no letter or digit. `src/app.py` is a phrase of its parts."""
+    """Read one word, or return None if it has no letter or digit.
+
+    `src/app.py` is a phrase of its parts.
+    """
     bare = text if quoted else _POSSESSIVE.sub("", text)
     terms = analyzer.terms(bare)[:MAX_PHRASE_TERMS]
     if not terms:
@@ -164,7 +167,7 @@ def read_word(text: str, analyzer: Analyzer, quoted: bool = False) -> Word | Non
 
 
 def _shorter_stems(prefix: str, analyzer: Analyzer) -> list[str]:
-    """For `configurat*`, the stem of "configuration": `configur`."""
+    """Return the stems that are shorter than the prefix, such as `configur` for `configurat*`."""
     completions = (
         prefix + ending[typed:]
         for ending in _ENDINGS.split()
@@ -176,7 +179,10 @@ def _shorter_stems(prefix: str, analyzer: Analyzer) -> list[str]:
 
 
 def named_period(query: str, today: date) -> Period | None:
-    """Its first and last day. A date without a year is the latest such."""
+    """Return the first and last day of a period that the query names.
+
+    A date without a year is the latest such.
+    """
     text = query.lower()
     for pattern in _CALENDAR:
         if (found := pattern.search(text)) and (period := _on_calendar(found.groupdict(), today)):

@@ -44,7 +44,7 @@ def rank(
     needed: int,
     meaning: "Meaning | None" = None,
 ) -> list[Scored]:
-    """At least the first `needed`, if so many match. The best scores 1."""
+    """Rank the matches, at least the first `needed`. The best scores 1."""
     size = POOL
     pool = store.match(plan.leading, where, size)
     if not pool and plan.leading != plan.match:
@@ -92,7 +92,10 @@ def _with_phrases(store: Readable, plan: Plan, where: Filter, pool: list[Scored]
 
 
 def _with_meaning(hits: list[Scored], plan: Plan, meaning: "Meaning") -> list[Scored]:
-    """An episode without a vector keeps its score. Quotes and exclusions bind what is added."""
+    """Add similarity of meaning to the scores.
+
+    An episode without a vector keeps its own, and quotes and exclusions still apply.
+    """
     share = min(1.0, MEANING_SHARE * plan.match.weights["content"])
     known = {hit.key for hit in hits}
     near = [] if plan.match.required or plan.match.excluded else meaning.nearest(POOL)
@@ -105,7 +108,7 @@ def _with_meaning(hits: list[Scored], plan: Plan, meaning: "Meaning") -> list[Sc
 
 
 def _with_context(hits: list[Scored]) -> list[Scored]:
-    """A match counts for more where its neighbours and its session are on the subject too."""
+    """Raise the score of a match whose neighbours and session are on the subject too."""
     at = {(hit.session_id, hit.agent_id, hit.number): hit.score for hit in hits}
     best: dict[str, float] = {}
     for hit in hits:

@@ -53,7 +53,7 @@ class _QueryAnalyzer(Analyzer):
         return not text.isascii() or any(map(text.lower().__contains__, self._starts))
 
     def stretch(self, text: str) -> slice:
-        """From the first word that may match to the last."""
+        """Return the slice from the first word that may match to the last."""
         if not text.isascii() or "\x1b" in text:
             return slice(0, len(text))
         lower = text.lower()
@@ -67,7 +67,7 @@ class _QueryAnalyzer(Analyzer):
 
 
 class Explainer:
-    """For the hits of one query."""
+    """Says why each hit of one query matched, and cuts its snippet."""
 
     def __init__(self, match: Match, sequence: Clause = ()) -> None:
         self._clauses = [*match.wanted, *match.required, sequence]
@@ -94,14 +94,16 @@ class Explainer:
         return Evidence(best.name, *self._snippet(best.text), shares, is_wordless)
 
     def _counts(self, text: str) -> list[int]:
-        """How often each clause occurs, or nothing if none can."""
+        """Return how often each clause occurs, or nothing if none can."""
         if not (text := text[self._analyzer.stretch(text)]):
             return []
         terms = self._analyzer.indexed(text)
         return [sum(terms.count(phrase.spelled) for phrase in clause) for clause in self._clauses]
 
     def _best_window(self, text: str) -> tuple[int, str]:
-        """Counting is much cheaper than finding positions, so it narrows the text down first."""
+        """Find the part of the text with the most matches, by counting, which is cheaper than
+        finding positions.
+        """
         windows = []
         for near in range(0, len(text), _WINDOW):
             start = text.rfind(" ", max(0, near - _RUN_UP), near) + 1 or near
@@ -138,7 +140,7 @@ class Explainer:
         return opening + text[start:end] + ("…" if end < len(text) else ""), highlights
 
     def _occurrences(self, offset: int, text: str) -> Iterator[_Occurrence]:
-        """Words are tried whole and, as the index has them too, in their camelCase parts."""
+        """Yield the matches of whole words, and of their camelCase parts as the index has them."""
         stretch = self._analyzer.stretch(text)
         offset += stretch.start
         for tokens in filter(None, self._token_lists(text[stretch])):

@@ -18,7 +18,7 @@ def model_name(settings: Settings) -> str:
 
 
 def kind_of(model: str) -> str:
-    """Vectors of two models do not compare, so each model has cards of its own."""
+    """Return the kind of card for a model's vectors. Vectors of two models do not compare."""
     return f"vectors {model}"
 
 
@@ -27,5 +27,5 @@ def failure_kind_of(model: str) -> str:
 
 
 def lock_file(settings: Settings) -> Path:
-    """Held by whoever makes vectors."""
+    """Return the file that a process locks while it makes vectors."""
     return settings.dirs.store.with_name("embed.lock")

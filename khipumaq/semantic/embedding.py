@@ -28,7 +28,7 @@ def embed(
     on_wait: Callable[[], None] | None = None,
     seconds: float = math.inf,
 ) -> int:
-    """Returns how many vectors were made. It downloads the model if that is not here."""
+    """Make the missing vectors, and return how many. It downloads the model if need be."""
     dirs, deadline = settings.dirs, time.monotonic() + seconds
     with locked(lock_file(settings), on_wait), open_store(dirs.store) as store:
         model.fetch(settings)
@@ -49,7 +49,7 @@ def embed(
 
 
 def waiting(settings: Settings) -> dict[str, int]:
-    """How many of this machine's episodes and failures `embed` has yet to go through."""
+    """Return how many of this machine's episodes and failures `embed` has yet to go through."""
     name = model_name(settings)
     with open_store(settings.dirs.store) as store:
         return {
@@ -59,7 +59,10 @@ def waiting(settings: Settings) -> dict[str, int]:
 
 
 def text_of(episode: Episode) -> str:
-    """The model reads only so much, so a long prompt must leave room for the reply."""
+    """Return the text to embed.
+
+    The model reads only so much, so a long prompt leaves room for the reply.
+    """
     length = _PROMPT_LENGTH if episode.opens_turn else _REPEATED_PROMPT_LENGTH
     prompt = episode.user_message[:length] if episode.response else episode.user_message
     return without_escapes(f"{prompt[:2000]}\n{episode.response[:2000]}").strip()

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 4096
 
 class Meaning:
     def __init__(self, store: Readable, settings: Settings, text: str, where: Filter) -> None:
-        """Raises ModelError."""
+        """Embed the text and compare it with the episodes. Raises ModelError."""
         asked, kind = model.load(settings).embed(text), kind_of(model_name(settings))
         self._hits: list[Scored] = []
         # A card spans a stretch of time, so its rows are tested one by one.
@@ -53,7 +53,9 @@ class Meaning:
         return [hit for hit in self._hits[:limit] if hit.score >= LEAST_COSINE]
 
     def closeness(self, key: str) -> float | None:
-        """From 0 for the median episode to 1 for the closest. None for one with no vector."""
+        """Score an episode from 0 for the median to 1 for the closest, or None if it has
+        no vector.
+        """
         if (cosine := self._cosines.get(key)) is None:
             return None
         median = min(self._hits[len(self._hits) // 2].score, LEAST_COSINE - 0.01)
@@ -63,7 +65,10 @@ class Meaning:
 def meaning_of(
     store: Readable, settings: Settings, text: str, where: Filter
 ) -> tuple[Meaning | None, list[Notice]]:
-    """With a notice if the model is missing, or many of the episodes have no vector."""
+    """Compare the text with the episodes.
+
+    A notice tells if the model or many vectors are missing.
+    """
     try:
         meaning = Meaning(store, settings, text, where)
     except model.ModelError as error:
@@ -76,7 +81,7 @@ def without_model(error: model.ModelError) -> Notice:
 
 
 def coverage(embedded: int, total: int, things: str) -> list[Notice]:
-    """A notice, if many have no vector."""
+    """Return a notice if many have no vector."""
     notice = Notice(
         "incomplete",
         f"Only {embedded:,} of {total:,} {things} have a vector yet; the others are"
@@ -86,7 +91,7 @@ def coverage(embedded: int, total: int, things: str) -> list[Notice]:
 
 
 def _count_episodes(store: Readable, where: Filter) -> int:
-    """As the cards were filtered, which is not by time."""
+    """Count the episodes under the same filter as the cards, which is not by time."""
     total = 0
     for origin, episodes, *_ in store.tally():
         names = (

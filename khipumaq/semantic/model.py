@@ -43,7 +43,10 @@ class Model:
         self._truncation = Truncation(max_length=_TOKENS)
 
     def embed(self, text: str) -> NDArray[np.float32]:
-        """The mean of the first tokens' vectors, of length 1. One at a time needs no padding."""
+        """Return the mean of the first tokens' vectors, of length 1.
+
+        One text at a time needs no padding.
+        """
         tokens = self._tokenizer.encode(
             text[: _TOKENS * 10], padding=None, truncation=self._truncation
         )
@@ -55,7 +58,7 @@ class Model:
 
 
 def load(settings: Settings) -> Model:
-    """Without the network."""
+    """Load the model from the disk, without the network."""
     folder = _folder(settings)
     if not (graph := _graph(folder)):
         raise ModelError(

@@ -43,13 +43,18 @@ def read(cards: Iterable[Card]) -> Iterator[tuple[Card, list[Embedded]]]:
 
 
 def unit_vectors(stored: Sequence[bytes], size: int) -> NDArray[np.float32]:
-    """Zeros for one of another size, which another model of the same name made."""
+    """Decode the vectors.
+
+    One of another size, from another model of the same name, becomes zeros.
+    """
     data = b"".join(vector if len(vector) == size else bytes(size) for vector in stored)
     return _unit(np.frombuffer(data, np.int8).reshape(len(stored), size).astype(np.float32))
 
 
 def session_meanings(store: Readable, model: str, ids: Sequence[str]) -> NDArray[np.float32]:
-    """For each session the mean of its vectors, less what all sessions share. Zeros for none."""
+    """Return for each session the mean of its vectors, less what all sessions share, or zeros if it
+    has none.
+    """
     kind, places = kind_of(model), {session_id: row for row, session_id in enumerate(ids)}
     wanted = [
         each for each in store.card_versions(kind, EVERYTHING) if each.rsplit(" ", 2)[0] in places
@@ -79,7 +84,7 @@ class _Lines(Record, frozen=True):
 
 
 def unembedded(store: SqliteStore, kind: str) -> list[str]:
-    """The ids of this machine's failures that are newer than their vectors, or have none."""
+    """Return the ids of this machine's failures that are newer than their vectors, or have none."""
     embedded, pulled = store.card_versions(kind, EVERYTHING), store.pulled(FAILURE)
     return sorted(
         card_id
@@ -89,7 +94,10 @@ def unembedded(store: SqliteStore, kind: str) -> list[str]:
 
 
 def embedded(failure: Card, model: Model, kind: str) -> tuple[Card, int]:
-    """With how many vectors it has. A failure with no line gets a card too, to count as done."""
+    """Return a failure's vectors as a card, and their number.
+
+    One with no line gets a card too, to count as done.
+    """
     lines = [line for _, each in unpacked([failure], _Lines) for line in each.lines]
     data = msgspec.msgpack.encode([quantised(model.embed(line)) for line in lines])
     return structs.replace(failure, kind=kind, data=data, tags=()), len(lines)
@@ -98,6 +106,8 @@ def embedded(failure: Card, model: Model, kind: str) -> tuple[Card, int]:
 def failure_cosines(
     store: Readable, kind: str, ids: Sequence[str], asked: NDArray[np.float32]
 ) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """For each failure's id, a row for each asked vector and a column for each of its lines."""
+    """Yield for each failure's id a matrix: a row for each asked vector and a column for each of
+    its lines.
+    """
     for card, stored in unpacked(store.cards(kind, ids), list[bytes]):
         yield card.id, asked @ unit_vectors(stored, asked.shape[1]).T

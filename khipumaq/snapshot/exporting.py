@@ -41,10 +41,10 @@ _HELD_BYTES = 64 * 2**20
 
 @contextmanager
 def _new_file(path: Path, covered: Mapping[str, float], gone: set[str]) -> Iterator[BinaryIO]:
-    """Private, and in its place only once it is whole.
+    """Open a private file, which takes its place only once it is whole.
 
-    It replaces only a snapshot whose every session, note and attachment is `covered` by then,
-    since that may be their last copy.
+    It replaces only a snapshot whose every session, note and attachment is `covered` by then, since
+    that may be their last copy.
     """
     path = path.resolve()
     if not path.parent.is_dir():
@@ -61,7 +61,7 @@ def _new_file(path: Path, covered: Mapping[str, float], gone: set[str]) -> Itera
 
 
 def _contents(path: Path, gone: set[str]) -> Counter[str]:
-    """By id, how many chunks a snapshot has of each session, and 1 for each note and attachment.
+    """Count by id a snapshot's chunks of each session, with 1 for each note and attachment.
 
     An attachment does not count if only sessions that are `gone` name it.
     """
@@ -195,7 +195,10 @@ class _Export:
         )
 
     def _write_attachments(self, writer: SnapshotWriter) -> tuple[set[str], set[str]]:
-        """Returns the digests of those written, and the sessions that have a damaged one."""
+        """Write the attachments.
+
+        Returns their digests, and the sessions that have a damaged one.
+        """
         written: set[str] = set()
         damaged: set[str] = set()
         for chain_id, ((_, chain), *_) in self._copies.items():
@@ -210,13 +213,16 @@ class _Export:
         return written, damaged
 
     def _is_copy(self, chain: Chain) -> bool:
-        """Those of the machine that stored a session first go first, so that it stays first."""
+        """Whether another machine stored the session first.
+
+        Its chains are written first, so it stays first.
+        """
         origins = filter(None, map(self._origins.get, chain.session_ids))
         return any(origin.host != chain.origin.host for origin in origins)
 
 
 def _write_best(writer: SnapshotWriter, copies: list[tuple[Store, Chain]]) -> tuple[int, Chain]:
-    """The longest copy that is whole, or else the most that one has. Returns how many chunks."""
+    """Write the longest whole copy, or else the most that one has. Returns the number of chunks."""
     copies = sorted(copies, key=lambda copy: -copy[1].chunks)
     best: tuple[int, list[bytes], Store, Chain] = (0, [], *copies[0])
     for store, chain in copies:
@@ -231,7 +237,7 @@ def _write_best(writer: SnapshotWriter, copies: list[tuple[Store, Chain]]) -> tu
 
 
 def _readable(store: Store, chain: Chain) -> tuple[int, list[bytes]]:
-    """How many chunks are intact from the start, and the first of them."""
+    """Return how many chunks are intact from the start, and the first of them."""
     count, size, held = 0, 0, []
     with suppress(DamagedError):
         for plain in islice(archive.chunks_of(store, chain), chain.chunks):

@@ -51,7 +51,7 @@ class ChainEntry(_Entry, frozen=True, tag="transcript"):
 
 
 class ChunkEntry(_Entry, frozen=True, tag="lines"):
-    """Followed by one chunk: `size` bytes of the transcript's own lines."""
+    """Announces one chunk: `size` bytes of the transcript's own lines follow."""
 
     digest: str
     size: int
@@ -64,7 +64,7 @@ class NoteEntry(_Entry, frozen=True, tag="note"):
 
 
 class AttachmentEntry(_Entry, frozen=True, tag="attachment"):
-    """Followed by a line of `size` bytes: an image or a PDF, as a JSON string in base64.
+    """Announces an image or a PDF: a line of `size` bytes follows, a JSON string in base64.
 
     Each is there once, after all the chains. New in format 2.
     """
@@ -106,13 +106,13 @@ class SnapshotWriter:
 
 
 def _format_of(start: bytes) -> int | None:
-    """By a file's first bytes. None if it is no snapshot."""
+    """Tell the format from a file's first bytes, or return None if it is no snapshot."""
     found = re.match(re.escape(_HEAD) + rb"khipumaq snapshot (\d{4})\n", start)
     return int(found[1]) if found else None
 
 
 class SnapshotReader:
-    """Raises SnapshotError unless every byte of the file is as it was written."""
+    """Reads a snapshot. Raises SnapshotError unless every byte of the file is as it was written."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file, self._name = file, name
@@ -143,7 +143,9 @@ class SnapshotReader:
         )
 
     def entries(self) -> Iterator[tuple[AnyEntry, bytes]]:
-        """From the start, each with its chunk's lines or its attachment's data, if any."""
+        """Yield the entries from the start, each with its chunk's lines or its attachment's data,
+        if any.
+        """
         self._file.seek(_HEAD_BYTES)
         frame = zstandard.ZstdDecompressor().stream_reader(self._file, closefd=False)
         plain = io.BufferedReader(frame, _BLOCK_BYTES)

@@ -98,7 +98,10 @@ class SnapshotImport:
         return bool(self._tombstones)
 
     def survey(self) -> None:
-        """Raises SnapshotError for whatever could not be stored as it is."""
+        """Read the snapshot once without storing.
+
+        Raises SnapshotError for whatever could not be stored.
+        """
         for entry, plain in self._reader.entries():
             if isinstance(entry, ChainEntry):
                 self._listed.append(_Listed(entry.chain))
@@ -185,7 +188,10 @@ class SnapshotImport:
     def _forget(
         self, local: SqliteStore, rules: Viewer, may_remove: Callable[[Removals], bool]
     ) -> list[str]:
-        """Returns the ids of the sessions and notes that were removed."""
+        """Apply the snapshot's tombstones.
+
+        Returns the ids of the sessions and notes that were removed.
+        """
         known = local.outbox.tombstoned()
         new = [each for each in self._tombstones if each.session_id not in known]
         notes = self._notes_to_forget(local)
@@ -216,7 +222,7 @@ class SnapshotImport:
         return removed
 
     def _notes_to_forget(self, local: SqliteStore) -> list[str]:
-        """Those that `take_notes` would empty, here or with the next push."""
+        """Return the notes that `take_notes` would empty, here or with the next push."""
         here = local.card_versions(NOTE, EVERYTHING)
         versions = self._fleet_versions | here
         return [
@@ -283,7 +289,7 @@ class SnapshotImport:
             progress.advance(listed.chain.chunks)
 
     def _take_attachments(self, local: SqliteStore) -> int:
-        """Also for chains that were here already, which may have come without theirs."""
+        """Store the attachments, also for chains that were here already and may lack theirs."""
         named: dict[str, list[str]] = {}
         for listed in self._listed:
             if listed.plan:
@@ -316,7 +322,7 @@ class SnapshotImport:
         return sum(not card.is_forgotten_note for card in cards)
 
     def _as_redacted(self, cards: list[Card]) -> list[Card]:
-        """The notes, each as the fleet store has it if that copy was redacted later."""
+        """Return the notes, each as the fleet store has it if that copy was redacted later."""
         shared = self._fleet.cards(NOTE, [card.id for card in cards]) if self._fleet else ()
         copies = {(card.id, card.version): card for card in shared}
         return [

@@ -68,7 +68,9 @@ class Merger:
                 self._copies.setdefault(name, []).append((store, chain))
 
     def _names(self, chain: Chain) -> list[tuple[str, ...]]:
-        """A copy has the same id or, if it had to take another, the same file and session."""
+        """Return the names by which to find a copy: its id, or its file and session if it had to
+        take another id.
+        """
         file = masked_origin(chain.origin, self._scrubber.redactor).fingerprint()
         return [(chain.id,), (file, *chain.session_ids[:1])]
 
@@ -133,7 +135,7 @@ class Merger:
         return not self._local.position(chain.id)
 
     def chunks(self, plan: Plan, given: Iterable[bytes]) -> Iterator[bytes]:
-        """The chunks to store in the place of the snapshot's."""
+        """Yield the chunks to store in the place of the snapshot's."""
         base = plan.base
         if base or self._has_secrets:
             pairs = (
@@ -156,7 +158,9 @@ class Merger:
             yield plain
 
     def _keys_in_store(self, parser: Parser, chain: Chain) -> dict[str, str]:
-        """The keys to change where this machine read the same turns itself, under other rules."""
+        """Return the keys to change where this machine read the same turns itself, under other
+        rules.
+        """
         kept, parser.kept_keys = parser.kept_keys, {}
         batch = parser.harvest(chain.origin, open_end=True)
         parser.kept_keys = kept
@@ -174,7 +178,9 @@ class Merger:
 
 
 def _forms(episode: Episode) -> list[Episode]:
-    """The episode, and the open ends that a machine may have stored before it was finished."""
+    """Return the episode, and the open ends that a machine may have stored before it was
+    finished.
+    """
     open_end = structs.replace(episode, key=episode.opener, response="", replaces=())
     return list(dict.fromkeys([episode, open_end, structs.replace(open_end, steps=())]))
 

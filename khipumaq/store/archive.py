@@ -16,7 +16,7 @@ _LEVEL = 6
 
 
 def pack(chain: Chain, lines: list[bytes]) -> Chunk:
-    """The chain's next chunk."""
+    """Compress lines as the chain's next chunk."""
     return chunk_of(chain.id, chain.chunks, b"\n".join([*lines, b""]))
 
 
@@ -26,23 +26,23 @@ def chunk_of(chain_id: str, number: int, plain: bytes) -> Chunk:
 
 
 def unpack(chunk: Chunk) -> bytes | None:
-    """Its plain lines, or None if they are not those of its digest."""
+    """Return the chunk's plain lines, or None if they do not match its digest."""
     return plain_lines(chunk.data, chunk.digest)
 
 
 def intact_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
-    """The plain lines of each chunk that is as it was written, passing over any other."""
+    """Yield the plain lines of each chunk that is as it was written, passing over any other."""
     return (plain for chunk in store.chunks(chain.id) if (plain := unpack(chunk)) is not None)
 
 
 def leading_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
-    """The plain lines of each chunk, up to the first that is missing or altered."""
+    """Yield the plain lines of each chunk, up to the first that is missing or altered."""
     with suppress(DamagedError):
         yield from chunks_of(store, chain)
 
 
 def chunks_of(store: Store, chain: Chain) -> Iterator[bytes]:
-    """The plain lines of each chunk. Raises DamagedError if one is missing or altered."""
+    """Yield the plain lines of each chunk. Raises DamagedError if one is missing or altered."""
     number = 0
     for chunk in store.chunks(chain.id):
         if chunk.number != number or (plain := unpack(chunk)) is None:

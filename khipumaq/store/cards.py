@@ -1,4 +1,4 @@
-"""What those who derive cards from sessions have in common."""
+"""Helpers for deriving cards from sessions: what has changed, and storing a new version."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -22,14 +22,14 @@ Data = TypeVar("Data")
 
 
 def changes_since(store: SqliteStore, cursor: str, limit: int) -> list[tuple[int, str, str]]:
-    """`SqliteStore.changes` from where the named cursor stands, which does not move."""
+    """Return `SqliteStore.changes` from the named cursor, without moving it."""
     return store.changes(int(store.value(cursor) or 0), limit)
 
 
 def changed_sessions(
     store: SqliteStore, cursor: str, at_once: int = 50_000
 ) -> Iterator[dict[str, set[str]]]:
-    """The keys of the episodes written since the named cursor, by session, in rounds.
+    """Yield the keys of the episodes written since the named cursor, by session, in rounds.
 
     The cursor moves when the next round is asked for.
     """
@@ -42,7 +42,7 @@ def changed_sessions(
 
 
 def revised(store: SqliteStore, card: Card) -> list[Card]:
-    """The card with a version that wins, unless the store has it as it is.
+    """Return the card with a version that wins, unless the store has it as it is.
 
     The version is the time, so that it also wins in the fleet after this store was lost.
     """
@@ -54,7 +54,7 @@ def revised(store: SqliteStore, card: Card) -> list[Card]:
 
 
 def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Data]]:
-    """One that another machine wrote badly, or in a later form, is passed over."""
+    """Yield each card with its data. One that is damaged, or in a later format, is skipped."""
     decoder = msgspec.msgpack.Decoder(kind)
     for card in cards:
         with suppress(msgspec.DecodeError):

@@ -18,7 +18,9 @@ _CARDS_AT_ONCE = 500
 
 
 class CoveredSessions:
-    """A session is covered from its start, or in part if it went to such a folder later."""
+    """The sessions that a rule covers: from their start, or in part if they went to such a folder
+    later.
+    """
 
     def __init__(self, local: SqliteStore, covers: Callable[[Origin], bool]) -> None:
         self._local = local
@@ -43,7 +45,9 @@ class CoveredSessions:
 
 
 class FederatedReader:
-    """Nothing of a local-only project is named to the fleet store, unless it has that already.
+    """Reads the fleet store and the local one as one.
+
+    Nothing of a local-only project is named to the fleet store, unless it has that already.
 
     A key or a session that the fleet store lacks is looked for here, since it may be on its way.
     """
@@ -126,7 +130,9 @@ class FederatedReader:
         return total if limit is None else min(total, limit)
 
     def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        """Not the local-only words: one that is offered as a spelling would be sent as a query."""
+        """Count terms, without the local-only ones: a word offered as a spelling would be sent as a
+        query.
+        """
         return self._fleet.vocabulary(terms, prefix)
 
     def origins(self) -> list[Origin]:
@@ -144,7 +150,7 @@ class FederatedReader:
         )
 
     def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
-        """With all of this machine's own, sent or not."""
+        """Return the cards' versions, with all of this machine's own, sent or not."""
         own = self._local.card_versions(kind, where, tags)
         for card_id in self._local.pulled(kind):
             own.pop(card_id, None)
@@ -155,7 +161,10 @@ class FederatedReader:
         return card_versions
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
-        """What `stamps` has shown to be up to date here is not fetched."""
+        """Yield the cards.
+
+        One that `card_versions` has shown to be up to date here is not fetched.
+        """
         for page in slices(ids, _CARDS_AT_ONCE):
             found = {card.id: card for card in self._local.cards(kind, page)}
             to_fetch = [i for i in page if i not in found or self._may_be_stale(found[i])]
@@ -190,7 +199,7 @@ class FederatedReader:
         return any(self._is_private(each.origin) for each in (episode, *own))
 
     def _parts(self, where: Filter) -> list[tuple[Readable, Filter]]:
-        """The stores to ask, the fleet's first, and what to ask each for."""
+        """Return the stores to ask, the fleet's first, and what to ask each for."""
         if not (self._private or where.other_than):
             return [(self._fleet, where)]
         unwanted = self._stale.union(where.other_than)
@@ -207,7 +216,10 @@ class FederatedReader:
         return [(self._fleet, structs.replace(remote, projects=projects)), local]
 
     def _parts_for_sessions(self, where: Filter) -> list[tuple[Readable, Filter]]:
-        """The fleet store has only the start of a session that became local-only part-way."""
+        """Choose the stores for a list of sessions.
+
+        The fleet store has only the start of one that became local-only.
+        """
         covered, parts = self._covered, self._parts(where)
         sessions = map(self._local.session, covered.parts.keys() - set(covered.whole_sessions))
         begun = tuple(s.session_id for s in sessions if s and self._is_private(s.origin))
@@ -218,7 +230,9 @@ class FederatedReader:
 
     @staticmethod
     def _exchange_rate(shared: list[Scored], own: list[Scored]) -> float:
-        """Two stores' scores do not compare, except through episodes that both have scored."""
+        """Return the factor between the two stores' scores, from the episodes that both have
+        scored.
+        """
         scores = {hit.key: hit.score for hit in shared}
         rates = [scores[hit.key] / hit.score for hit in own if hit.key in scores and hit.score]
         if rates:

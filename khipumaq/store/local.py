@@ -22,7 +22,10 @@ FOLDERS_NOTED = "folders_noted"
 
 
 class Token(Record, frozen=True):
-    """Left in the fleet store with each push. A machine that finds another one there compares."""
+    """A value left in the fleet store with each push.
+
+    A machine that finds another one there compares the stores.
+    """
 
     generation: int = 0
     nonce: str = ""

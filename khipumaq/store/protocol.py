@@ -1,4 +1,4 @@
-"""The contract of a store. `contract/` proves it for each one."""
+"""The protocol of a store. `contract.py` proves it for each one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -22,7 +22,7 @@ class Phrase(Record, frozen=True):
 
     @property
     def spelled(self) -> str:
-        """As it stands in what `Analyzer.indexed` makes of a text that holds it."""
+        """The phrase as it appears in the output of `Analyzer.indexed`."""
         return f" {' '.join(self.terms)}{'' if self.prefix else ' '}"
 
 
@@ -97,50 +97,59 @@ class Readable(Protocol):
     """What a question needs. In ArangoDB `keys`, `match`, `count` and `vocabulary` lag writes."""
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
-        """The episodes that exist, in the order asked. A replaced key gives its replacement."""
+        """Return the episodes that exist, in the order asked.
+
+        A replaced key gives its replacement.
+        """
 
     def keys(self, prefix: str, limit: int) -> list[str]:
-        """The keys that start with the prefix, in order."""
+        """Return the keys that start with the prefix, in order."""
 
     def episodes(self) -> Iterator[Episode]:
-        """Every episode, oldest first."""
+        """Yield every episode, oldest first."""
 
     def members(self, session_id: str) -> list[Member]:
-        """A session's episodes, in order."""
+        """Return a session's episodes, in order."""
 
     def sessions(
         self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
     ) -> list[tuple[Session, int]]:
-        """Sessions with their numbers of episodes, the most recently active first."""
+        """Return sessions with their numbers of episodes, the most recently active first."""
 
     def count_sessions(self, where: Filter) -> int: ...
 
     def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
-        """The best matches by BM25, best first. It may score only the last `MAX_SCORED` stored."""
+        """Return the best matches by BM25, best first.
+
+        It may score only the last `MAX_SCORED` stored.
+        """
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
-        """How many episodes match, counting no further than `limit`."""
+        """Return how many episodes match, counting no further than `limit`."""
 
     def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        """In how many episodes each of these terms, or each term with this prefix, occurs.
+        """Count the episodes in which each of these terms, or each term with this prefix, occurs.
 
         ArangoDB does not list its terms, so it finds those of a prefix in a sample of episodes.
         """
 
     def origins(self) -> list[Origin]:
-        """The distinct origins of episodes, without their `source_file`."""
+        """Return the distinct origins of episodes, without their `source_file`."""
 
     def tally(self) -> list[Tally]:
-        """The episodes of each of those origins."""
+        """Return the episodes of each of those origins."""
 
     def activity_counts(self, where: Filter) -> dict[str, int]:
-        """The number of episodes in each ten minutes that has any, as `2026-01-31T09:3`."""
+        """Return the number of episodes in each ten minutes that has any, as `2026-01-31T09:3`."""
 
     def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
-        """The version of each card by its id. With tags, of the cards that have one of them."""
+        """Return the version of each card by its id.
+
+        With tags, of the cards that have one of them.
+        """
 
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
-        """Those that exist, in the order asked."""
+        """Yield the cards that exist, in the order asked."""
 
     def value(self, name: str) -> str | None: ...
 
@@ -158,12 +167,14 @@ class Store(Readable, Protocol):
         """Wait until what this store has written can be searched."""
 
     def chains(self) -> list[Chain]:
-        """The archive's chains, oldest first: by arrival in SQLite, by `modified` in ArangoDB."""
+        """Return the archive's chains, oldest first: by arrival in SQLite, by `modified` in
+        ArangoDB.
+        """
 
     def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
 
     def shared(self) -> list[tuple[str, str]]:
-        """Pairs of an episode's own session and another that has that episode too."""
+        """Return pairs of an episode's own session and another that has that episode too."""
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         """Set a named value if it is still `old`. Of racing callers exactly one succeeds."""

@@ -1,8 +1,6 @@
 """What putting a batch means, and which of two records is kept, written once for every store.
 
 Every step can be repeated, so a store that cannot write a batch at once finishes it next time.
-
-`rules.py` merges two records with one key, which would keep the very text that is to go.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +28,7 @@ MAX_REPLACEMENTS = 8
 
 
 def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
-    """The higher version's content, under the first origin.
+    """Merge two copies of an episode: the higher version's content, under the first origin.
 
     The first origin is the one stored first, unless the other is evidently the original.
     """
@@ -70,7 +68,7 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
 
 
 def take_over(full: Episode, outline: Episode) -> Episode:
-    """The full episode, set to replace its outline."""
+    """Return the full episode, set to replace its outline."""
     replaces = tuple(dict.fromkeys([*full.replaces, outline.key]))
     return structs.replace(full, replaces=replaces, origin=_labelled(full, outline))
 
@@ -81,7 +79,7 @@ def _labelled(episode: Episode, other: Episode) -> Origin:
 
 
 def remainder(open_end: Episode, successors: Sequence[Episode]) -> Episode | None:
-    """What is left of an open end once these have taken over its prompt and their steps.
+    """Return what is left of an open end once these have taken over its prompt and their steps.
 
     Usually nothing. Steps are left where a fork or a rewrite went another way in mid-turn.
     """
@@ -101,7 +99,9 @@ def _marks(step: Step) -> list[object]:
 
 
 def _remoteness(episode: Episode) -> int:
-    """A transcript beats the lines that khipumaq 0.1 kept of it, and those beat an outline."""
+    """Rank an episode's source, lowest best: a transcript, the lines that khipumaq 0.1 kept, an
+    outline.
+    """
     return episode.origin.imported + episode.is_outline
 
 
@@ -115,7 +115,7 @@ def _holds_prompt(episode: Episode) -> bool:
 
 
 def merge_sessions(stored: Session, incoming: Session) -> Session:
-    """One session from two views of it, such as its own file's and a subagent's."""
+    """Merge two views of one session, such as its own file's and a subagent's."""
     first = min(stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd))
     renamed = incoming.title_rank == stored.title_rank >= TitleRank.GENERATED
     titled = incoming if incoming.title_rank > stored.title_rank or renamed else stored
@@ -136,7 +136,7 @@ class Tables(Protocol):
 
     def is_forgotten(self, session_id: str) -> bool: ...
     def add_tombstone(self, tombstone: Tombstone) -> None:
-        """Unless its session has one."""
+        """Record that a session is forgotten, unless that is recorded."""
 
     def episode(self, key: str) -> Episode | None: ...
     def has_episode(self, key: str) -> bool: ...
@@ -147,13 +147,16 @@ class Tables(Protocol):
 
     def replacement(self, old: str) -> str | None: ...
     def add_replacement(self, old: str, new: str) -> None:
-        """Unless `old` has one."""
+        """Record which episode replaces `old`, unless one is recorded."""
 
     def members_of_episode(self, key: str) -> list[Member]: ...
     def members_of_session(self, session_id: str) -> list[Member]: ...
     def remove_member(self, member: Member) -> None: ...
     def add_member(self, member: Member, may_move: bool) -> None:
-        """If the episode is in that session already, `may_move` lets an earlier place win."""
+        """Add an episode to a session.
+
+        If it is there already, `may_move` lets an earlier place win.
+        """
 
     def session(self, session_id: str) -> Session | None: ...
     def set_session(self, session: Session) -> None: ...
@@ -163,10 +166,10 @@ class Tables(Protocol):
     def chains_of_session(self, session_id: str) -> list[Chain]: ...
     def set_chain(self, chain: Chain) -> None: ...
     def remove_chain(self, chain_id: str) -> None:
-        """With its chunks."""
+        """Remove a chain and its chunks."""
 
     def add_chunk(self, chunk: Chunk) -> None:
-        """Unless its chain is missing, or has a chunk of that number."""
+        """Add a chunk, unless its chain is missing or has a chunk of that number."""
 
     def replace_chunk(self, chunk: Chunk) -> None:
         """Put it in the place of its chain's chunk of that number, if there is one."""
@@ -179,7 +182,7 @@ class Tables(Protocol):
 def current_key(
     key: str, is_stored: Callable[[str], bool], replacement: Callable[[str], str | None]
 ) -> str | None:
-    """The key itself if it is stored, or else the key of what replaced it."""
+    """Return the key itself if it is stored, or else the key of what replaced it."""
     for _ in range(MAX_REPLACEMENTS):
         if is_stored(key):
             return key
@@ -243,7 +246,9 @@ class _Put:
         self._replace(episode.replaces, episode)
 
     def _joined_with_twin(self, episode: Episode) -> Episode:
-        """Of an outline and the same reply in full, the full one, set to replace the other."""
+        """Where an outline and a full episode are the same reply, return the full one, set to
+        replace the other.
+        """
         twin = self._successor(episode.twin)
         if not twin:
             self._tables.add_replacement(episode.twin, episode.key)
@@ -367,7 +372,10 @@ class _Put:
 
 
 def overwrite(batch: Batch, tables: Tables) -> None:
-    """Replace the batch's records where they are stored, and add none."""
+    """Replace records with their redacted copies.
+
+    `apply` would merge the two, and keep the secret.
+    """
     for episode in batch.episodes:
         # A later version has come since this one was read.
         if (stored := tables.episode(episode.key)) and stored.version == episode.version:

@@ -60,12 +60,15 @@ def fold(word: str) -> str:
 
 
 def written_start(term: str) -> str:
-    """What every ASCII word with this term starts with. The stemmer changes only some endings."""
+    """Return what every ASCII word with this term starts with.
+
+    The stemmer changes only some endings.
+    """
     return term[: max(1, len(term) - 2)] if term.endswith(("e", "i", "l", "y")) else term
 
 
 def split_humps(text: str) -> str:
-    """`getUserById` as `get User By Id`."""
+    """Split `getUserById` into `get User By Id`."""
     return _HUMP.sub(" ", text)
 
 
@@ -77,20 +80,20 @@ class Analyzer:
         self._known = _Memo(self)
 
     def index_text(self, text: str) -> str:
-        """The terms in order, separated by spaces, and then the parts of camelCase words."""
+        """Return the terms in order, separated by spaces, and then the parts of camelCase words."""
         pieces = self._pieces(without_escapes(text))
         return " ".join(["".join(pieces[::2]), *pieces[1::2]])
 
     def indexed(self, text: str) -> str:
-        """The same, with one space on each side of every term, to look for phrases in."""
+        """Return `index_text` with one space on each side of every term, to look for phrases in."""
         return f" {' '.join(self.index_text(text).split())} "
 
     def terms(self, text: str) -> tuple[str, ...]:
-        """The terms of a phrase."""
+        """Return the terms of a phrase."""
         return tuple("".join(self._pieces(text)[::2]).split())
 
     def parts(self, text: str) -> tuple[str, ...]:
-        """The same, with camelCase words taken apart."""
+        """Return the terms of a phrase, with camelCase words taken apart."""
         return self.terms(split_humps(text))
 
     def stem(self, word: str) -> str:
@@ -103,7 +106,9 @@ class Analyzer:
         )
 
     def learn(self, run: bytes) -> str:
-        """The terms of text that holds no ASCII punctuation or space, and any parts, fenced."""
+        """Return the terms of text that holds no ASCII punctuation or space, and any
+        parts, fenced.
+        """
         if run.isalnum():
             word = run.decode()
             inline, extra = [self.stem(word)], [] if run.islower() else self._humps(word)
@@ -124,7 +129,7 @@ class Analyzer:
         return " ".join(inline) + fenced
 
     def _pieces(self, text: str) -> list[str]:
-        """By turns, some terms in order and the parts of the last of them."""
+        """Return, alternating, some terms in order and the parts of the last of them."""
         if len(self._known) > _MAX_CACHED_WORDS:
             self._known.clear()
         runs = text.encode().translate(ASCII_BREAKS).split()
@@ -152,18 +157,18 @@ class Passage(NamedTuple):
 
 
 def column_weights(lenses: Mapping[str, float]) -> dict[str, float]:
-    """In the order of `COLUMNS`."""
+    """Return the columns' weights, in the order of `COLUMNS`."""
     shares = {column: share * lenses["content"] for column, share in _SHARES_OF_CONTENT.items()}
     return {column: shares[column] if column in shares else lenses[column] for column in COLUMNS}
 
 
 def passages(episode: Episode) -> Iterator[Passage]:
     yield Passage("content", "response", ends(episode.response, MESSAGE_LIMIT))
-    asker = "brief" if episode.subagent else "prompt"
+    speaker = "brief" if episode.subagent else "prompt"
     if episode.opens_turn:
-        yield Passage("content", asker, ends(episode.user_message, MESSAGE_LIMIT))
+        yield Passage("content", speaker, ends(episode.user_message, MESSAGE_LIMIT))
     else:
-        yield Passage(ECHO, asker, ends(episode.user_message, ECHO_LIMIT))
+        yield Passage(ECHO, speaker, ends(episode.user_message, ECHO_LIMIT))
     yield Passage("content", "reasoning", episode.reasoning)
     for step in episode.steps:
         if step.recalled:
@@ -190,7 +195,7 @@ def _step_passages(step: Step) -> Iterator[Passage]:
 
 
 def index_columns(episode: Episode, analyzer: Analyzer) -> list[str]:
-    """The terms of each of `COLUMNS`."""
+    """Return the terms of each of `COLUMNS`."""
     texts: dict[str, list[str]] = {column: [] for column in COLUMNS}
     for passage in passages(episode):
         if passage.text:

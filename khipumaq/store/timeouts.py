@@ -15,7 +15,7 @@ _OPEN_SECONDS = 300
 
 
 class Timeouts(NamedTuple):
-    """Limits in seconds."""
+    """How long to wait for the fleet store, in seconds."""
 
     # For any sign of life.
     silence: float

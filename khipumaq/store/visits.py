@@ -1,10 +1,10 @@
 """Gives each episode's origin all the folders that its session had worked in by then.
 
-The store has only a digest of the record's id, and the places are sealed with that id. So nothing
-of an excluded project can be read from it without a copy of the record.
-
 A parser sees one file. What a subagent, a fork's original or another file of the session did is
 only known here, in whatever order the files arrive. Only a machine's own store does this.
+
+Of a record that was left out, the store has only a digest of its id, and its places encrypted with
+that id. So nothing of an excluded project can be read without a copy of the record.
 """
 
 import hashlib

@@ -174,7 +174,7 @@ class Mask:
     """
 
     def __init__(self, local: SqliteStore, settings: Settings, after: int = 0) -> None:
-        """It is for the records that were written after this sequence number."""
+        """Mask the records that were written after this sequence number."""
         self._local, self._settings, self._after = local, settings, after
         self._masked = masked_sessions(local)
         self._redacted = lru_cache(maxsize=_FAMILIES_KEPT)(self._redact)
@@ -211,7 +211,7 @@ class Mask:
         return structs.replace(chain, origin=masked_origin(chain.origin, self.redactor))
 
     def lines(self, chunk: Chunk) -> bytes:
-        """The chunk's lines, masked. Nothing if it is damaged."""
+        """Return the chunk's lines, masked. Nothing if it is damaged."""
         return rewriting.scrubbed(archive.unpack(chunk) or b"", Scrubber(self.redactor))
 
     def save(self) -> None:
@@ -236,7 +236,7 @@ class Mask:
         return next((c for c in made if (c.chain, c.number) == (chain.id, chunk.number)), chunk)
 
     def _records(self, session_id: str) -> Batch:
-        """Those of the session's family that masking its lines changes."""
+        """Return the records of the session's family that masking its lines changes."""
         return self._redacted(first) if (first := self._first_of.get(session_id)) else Batch()
 
     def _redact(self, first: str) -> Batch:
@@ -245,7 +245,7 @@ class Mask:
 
     @cached_property
     def _first_of(self) -> dict[str, str]:
-        """For each session with lines to mask, the first session of its family."""
+        """Return for each session with lines to mask the first session of its family."""
         changing: set[str] = set()
         scrubber = Scrubber(self.redactor)
         for chunk in self._local.chunks_after(self._after):

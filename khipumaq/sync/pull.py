@@ -10,7 +10,7 @@ _CARDS_PER_WRITE = 500
 def pull_cards(
     local: SqliteStore, fleet: Readable, kind: str, where: Filter, tags: tuple[str, ...] = ()
 ) -> None:
-    """What the fleet store no longer has, because it was forgotten, is given back."""
+    """Copy the fleet store's cards here, and drop those that it has since forgotten."""
     there, here = fleet.card_versions(kind, where, tags), local.card_versions(kind, EVERYTHING)
     pulled = local.pulled(kind)
     if gone := sorted(pulled - there.keys()):

@@ -120,7 +120,7 @@ class _Push:
             backlog = left
 
     def _restore_peers(self) -> None:
-        """A machine that the database has lost would otherwise never be missed."""
+        """Register again the machines that the database has lost, or they would never be missed."""
         connection = self._fleet.connection
         database = f"{connection.database.address}/{connection.database.name}"
         peers = {beat.store_id: beat for beat in self._fleet.heartbeats()}
@@ -131,7 +131,7 @@ class _Push:
         self._save(database=database, peers=tuple(peers.values()))
 
     def _send_tombstones(self) -> None:
-        """Ahead of their turn: what was forgotten must not wait for all that is older."""
+        """Send the tombstones first: what was forgotten must not wait for all that is older."""
         tombstones = self._local.outbox.tombstones(self._state.cursor)
         for some in slices(tombstones, _TOMBSTONES_PER_PUT):
             with suppress(RefusedError):
@@ -140,7 +140,9 @@ class _Push:
             self._fleet.remove_unused_origins()
 
     def _offer_again(self) -> None:
-        """What was refused. The rest of those stretches is there already, and is not sent."""
+        """Send again what was refused, without the rest of those stretches, which is there
+        already.
+        """
         if not self._state.refusals:
             return
         refusals: tuple[Refusal, ...] = ()
@@ -179,7 +181,7 @@ class _Push:
         return is_same_but_for_marks(archive.unpack(own) or b"", self._mask.lines(other))
 
     def _last_of(self, batch: Batch) -> str:
-        """The key of the latest episode that was sent, if the fleet store has kept it."""
+        """Return the key of the latest episode that was sent, if the fleet store has kept it."""
         candidates = [episode.key for episode in batch.episodes[-1:]]
         if batch.tombstones:
             candidates.append(self._state.last_sent)
@@ -265,7 +267,10 @@ def _token_after(token: Token) -> Token:
 def push(
     settings: Settings, machine: Machine, progress: Progress, compare: bool = False
 ) -> PushOutcome:
-    """With `compare`, send whatever the fleet store lacks, even if nothing hints at a loss."""
+    """Send what is new to the fleet store.
+
+    With `compare`, send whatever it lacks, even if nothing hints at a loss.
+    """
     try:
         database = settings.database()
     except ConfigError as error:

@@ -61,7 +61,7 @@ class AtomicFile:
     """A new file that takes the place of `path` in one step on `commit`, or else is removed."""
 
     def __init__(self, path: Path, mode: int = 0o600, at: Path | None = None) -> None:
-        """It is written beside `path` under a name of its own, or `at` the given one."""
+        """Write the draft beside `path` under a name of its own, or `at` the given one."""
         self._path, self._mode = path, mode
         self._at = at or path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}")
 
@@ -98,7 +98,7 @@ def replace_private(path: Path, data: bytes) -> None:
 
 
 def random_once(path: Path, size: int) -> bytes:
-    """The random bytes in this file, made by the first process that asks."""
+    """Return the random bytes in this file, made by the first process that asks."""
     with open(open_private(path), "r+b") as file:
         lock(file.fileno())
         value = file.read()
@@ -111,7 +111,7 @@ def random_once(path: Path, size: int) -> bytes:
 
 
 def read_side_file(path: Path, limit: int) -> str:
-    """A file's text, or its start and end beyond `limit` bytes. "" if it cannot be read."""
+    """Return a file's text, or its start and end beyond `limit` bytes. "" if it cannot be read."""
     try:
         if path.is_symlink() or not path.is_file():
             return ""
@@ -137,7 +137,9 @@ def read_whole_file(path: Path) -> bytes:
 
 
 def read_record(path: Path, kind: type[_Kind]) -> _Kind | None:
-    """None if the file is missing or damaged: what it said can be found out again."""
+    """Read a small JSON file, or return None if it is missing or damaged: what it said can be found
+    again.
+    """
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=lambda _, at: Path(at))
     except (OSError, ValueError, msgspec.DecodeError):
@@ -145,7 +147,7 @@ def read_record(path: Path, kind: type[_Kind]) -> _Kind | None:
 
 
 def write_record(path: Path, record: object) -> None:
-    """A file that already says this is not touched."""
+    """Write a small JSON file, unless it already has this content."""
     data = msgspec.json.format(msgspec.json.encode(record, enc_hook=str)) + b"\n"
     if not path.is_file() or path.read_bytes() != data:
         replace_private(path, data)

@@ -16,7 +16,7 @@ class Dirs:
         return Path(self.environ.get("HOME") or Path.home())
 
     def expand(self, path: str) -> Path:
-        """A path that someone typed, where `~` is their home."""
+        """Expand `~` in a typed path to the person's home."""
         if path == "~" or path.startswith("~/"):
             return self.home / path[2:]
         return Path(path)
@@ -68,7 +68,7 @@ class Dirs:
 
     @property
     def silence_mark(self) -> Path:
-        """Exists while the fleet store is known not to answer."""
+        """The file that exists while the fleet store is known not to answer."""
         return self.state / "fleet-silent"
 
     @property

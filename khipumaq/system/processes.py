@@ -43,7 +43,10 @@ def usable_cores() -> int:
 
 @contextmanager
 def forked(processes: int) -> Iterator["Executor"]:
-    """No store may be open until this has begun: SQLite's connections do not survive a fork."""
+    """Start a pool of forked workers.
+
+    No store may be open until this has begun: SQLite's connections do not survive a fork.
+    """
     # One turn is read without these, which are slow to load.
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import active_children, get_context

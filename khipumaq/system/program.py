@@ -63,7 +63,7 @@ class Program:
         return " ".join([*settings, shlex.join(self.words(*arguments))])
 
     def version(self, home: Path) -> str | None:
-        """What it says when started with as little as a client may give it."""
+        """Return what it says when started with as little as a client may give it."""
         environment = {"HOME": str(home), "PATH": os.defpath, **self.variables}
         with suppress(OSError, subprocess.SubprocessError, IndexError):
             said = subprocess.run(
@@ -98,7 +98,10 @@ def _python() -> str:
 
 
 def command_name(dirs: Dirs) -> str:
-    """How the person can run khipumaq. After `uvx --from` no command of that name is installed."""
+    """Return how the person can run khipumaq.
+
+    After `uvx --from` no command of that name is installed.
+    """
     copy = copy_folder(dirs) / "bin/python"
     is_homeless = runs_from_cache() or sys.prefix == str(copy_folder(dirs))
     return f"{shlex.quote(str(copy))} -m khipumaq" if is_homeless and copy.exists() else "khipumaq"
@@ -118,7 +121,10 @@ def _variables(dirs: Dirs, client_variables: Sequence[str]) -> dict[str, str]:
 
 
 def runs_from_cache() -> bool:
-    """As under `uvx` or `pipx run`. uv tags every environment too, so only folders above count."""
+    """Whether khipumaq runs from the cache of `uvx` or `pipx run`.
+
+    uv tags every environment too, so only folders above count.
+    """
     above = Path(sys.prefix).resolve().parents
     return any(os.path.exists(folder / "CACHEDIR.TAG") for folder in above)
 
@@ -160,7 +166,7 @@ def _package_folders() -> list[Path]:
 
 
 def _fingerprint() -> str:
-    """Two builds of one version differ too, as two commits of a git URL do."""
+    """Return a digest of this build. Two commits of one version differ too."""
     names = sorted(path.name for top in _package_folders() for path in top.glob("*.dist-info"))
     digest = hashlib.sha256(f"{sys.base_prefix} {sys.version} {names}".encode())
     for path in sorted(_PACKAGE.rglob("*")):

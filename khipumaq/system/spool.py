@@ -37,7 +37,7 @@ _UNTIL_WRITTEN = (
 
 
 def state_folder() -> str:
-    """The same as `Places.state`, which takes too long to import."""
+    """Return the same folder as `Dirs.state`, which takes too long to import."""
     base = os.environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.expanduser("~/.local/state")
@@ -55,7 +55,7 @@ def log_file() -> str:
 
 @contextmanager
 def recorded(doer: str) -> Iterator[None]:
-    """A failure inside is written down and goes no further."""
+    """Catch any failure inside, and write it down."""
     try:
         yield
     except Exception as error:
@@ -72,7 +72,7 @@ def record(doer: str, reason: str) -> None:
 
 
 def since(stamp: str) -> list[str]:
-    """The failures after this time, oldest first."""
+    """Return the failures after this time, oldest first."""
     lines: list[str] = []
     # What a clock that ran ahead has dated would come after every sweep.
     latest = _stamp(time.time() + _CLOCK_SLACK_SECONDS)
@@ -107,7 +107,7 @@ class Queue:
         return os.path.join(state_folder(), "queue", self.name)
 
     def add(self, item: str = "all") -> None:
-        """An item that is already waiting is not added again."""
+        """Add an item, unless it is already waiting."""
         os.makedirs(state_folder(), 0o700, exist_ok=True)
         os.makedirs(self.folder, 0o700, exist_ok=True)
         # A link is made together with its text, so a worker never meets half an item.
@@ -121,7 +121,7 @@ class Queue:
             return []
 
     def claim(self) -> int | None:
-        """The lock's descriptor, or None if a worker has it."""
+        """Return the lock's descriptor, or None if a worker has it."""
         lock = open_in_state(f"{self.name}-worker.lock", os.O_RDWR)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -131,7 +131,10 @@ class Queue:
         return lock
 
     def start_worker(self, python: str = sys.executable) -> None:
-        """Unless one is at work. It is born with the lock, so a burst starts only one."""
+        """Start a worker, unless one is at work.
+
+        It inherits the lock, so a burst starts only one.
+        """
         if (lock := self.claim()) is None:
             return
         # A client waits for as long as anyone holds the hook's pipes.
@@ -189,7 +192,10 @@ def greeting_file() -> str:
 
 
 def read_greeting(now: float) -> str:
-    """The sentence tells ages as they were when it was written, so an old one is dated."""
+    """Return the greeting.
+
+    It tells ages as they were when it was written, so an old one gets a date.
+    """
     try:
         with open(greeting_file(), encoding="utf-8", errors="replace") as saved:
             sentence, age = saved.read(2000).strip(), now - os.fstat(saved.fileno()).st_mtime
@@ -204,7 +210,7 @@ def read_greeting(now: float) -> str:
 
 
 def _in_words(seconds: float) -> str:
-    """As `times.age` puts it, which takes too long to import."""
+    """Spell an age as `times.age` does, which takes too long to import."""
     size, unit = (60, "minute") if seconds < _HOUR else (_HOUR, "hour")
     if seconds >= _STALE_SECONDS:
         size, unit = 24 * _HOUR, "day"

@@ -47,7 +47,10 @@ WantedBy=timers.target
 
 
 def read_interval(text: str) -> int:
-    """In minutes. Only a calendar timer makes up for a missed run, so it must fit a calendar."""
+    """Parse an interval into minutes.
+
+    It must fit a calendar, since only a calendar timer makes up for a missed run.
+    """
     found = re.fullmatch(r"([0-9]{1,4}) ?(m|min|minutes?|h|hours?|d|days?|)", text.strip().lower())
     minutes = int(found[1]) * {"h": 60, "d": _DAY}.get(found[2][:1], 1) if found else 0
     if not minutes or (60 % minutes and (minutes % 60 or _DAY % minutes)):
@@ -75,7 +78,7 @@ def cron_line(program: Program, minutes: int) -> str:
 
 
 def cron_lines(dirs: Dirs) -> list[str]:
-    """Those of the person's crontab that run a sweep."""
+    """Return the lines of the person's crontab that run a sweep."""
     lines = _run(dirs, "crontab", "-l").stdout.split("\n")
     return [line for line in lines if re.match(r"\s*[^#\s].*khipumaq['\"]? sweep\b", line)]
 
@@ -108,7 +111,7 @@ def unit_files(program: Program, minutes: int) -> dict[str, str]:
 
 
 def unit_folder(dirs: Dirs) -> Path | None:
-    """Where this home's user systemd looks for units, or None if there is none."""
+    """Return where this home's user systemd looks for units, or None if there is none."""
     said = _run(dirs, "systemctl", "--user", "show-environment")
     if said.returncode:
         return None
@@ -137,12 +140,12 @@ def turn_on(dirs: Dirs) -> None:
         if said.returncode:
             raise KhipumaqError(
                 f"`systemctl --user {' '.join(order)}` failed: {one_line(said.stderr, 300)}"
-                " Mend that, then run `khipumaq install` again."
+                " Repair that, then run `khipumaq install` again."
             )
 
 
 def turn_off(dirs: Dirs, folder: Path) -> None:
-    """While the unit files are still there."""
+    """Stop and disable the timer. Call it before the unit files are removed."""
     if unit_folder(dirs):
         _run(dirs, "systemctl", "--user", "disable", "--now", TIMER)
         _run(dirs, "systemctl", "--user", "stop", SERVICE)

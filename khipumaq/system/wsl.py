@@ -31,7 +31,7 @@ class WindowsError(KhipumaqError):
 
 
 class Windows(Struct, frozen=True):
-    """Its paths are as Linux sees them."""
+    """The Windows side of WSL, with its paths as Linux sees them."""
 
     host: str
     machine_id: str
@@ -45,7 +45,9 @@ class Windows(Struct, frozen=True):
     codex_home: Path | None = None
 
     def desktop_folders(self) -> list[Path]:
-        """Where Claude Desktop may keep its data: each MSIX package's folder, then the classic."""
+        """Return where Claude Desktop may keep its data: each MSIX package's folder, then the
+        classic.
+        """
         packages: list[str] = []
         with suppress(OSError):
             packages = sorted(os.listdir(self.local / "Packages"))
@@ -59,7 +61,7 @@ class Windows(Struct, frozen=True):
         ]
 
     def reach(self, path: str) -> str:
-        """A path that a Windows program wrote, as Linux sees it."""
+        """Return a path that a Windows program wrote, as Linux sees it."""
         if found := _ON_A_DRIVE.fullmatch(path):
             return f"{self.drives / found[1].lower()}/{found[2]}".replace("\\", "/")
         if (found := _IN_WSL.fullmatch(path)) and found[1].lower() == self.distribution.lower():
@@ -138,7 +140,9 @@ def _machine_guid(environ: Mapping[str, str]) -> str:
 
 
 def _steady_id(host: str, known: Windows | None) -> str:
-    """A company's policy may forbid reg.exe, from the start or from some day on."""
+    """Return the machine's id, or the remembered one: a company's policy may forbid reg.exe at any
+    time.
+    """
     if known and known.host == host:
         return known.machine_id
     return hashlib.sha256(f"windows:{host}".encode()).hexdigest()[:32]

@@ -107,13 +107,16 @@ class FleetPage(Result):
 
 
 class Browser:
-    """It only reads, and may be asked from several threads at once."""
+    """Answers the page's questions.
+
+    It only reads, and may be asked from several threads at once.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context, self._began = context, context.clock()
         self._galaxies = lru_cache(maxsize=3)(self._galaxy)
         self._earlier_fixes = lru_cache(maxsize=256)(self._earlier_fix)
-        # A galaxy takes hundreds of megabytes, and a second asker mostly wants the same one.
+        # A galaxy takes hundreds of megabytes, and a second tab mostly wants the same one.
         self._one_galaxy, self._one_space = threading.Lock(), threading.Lock()
         self._kept_space: dict[object, tuple[Space, list[Notice]]] = {}
 

@@ -19,7 +19,7 @@ FAILS_AFTER = timedelta(seconds=8)
 
 
 def set_up_demo(folder: Path) -> Browser:
-    """Everything is written under `folder`."""
+    """Build the demo's store, all under `folder`."""
     now = times.now()
     stories.write_year(folder, now)
     stories.write_sessions(folder / HERE.host, now)
@@ -41,7 +41,7 @@ class _Demo(Browser):
         return structs.replace(super().overview(), is_demo=True)
 
     def fleet(self) -> FleetPage:
-        """There is no database, so what one would report is made up."""
+        """Make up what a fleet store would report, since the demo has none."""
         now = times.now()
         fleet.renew_claims(self.context.dirs, now)
         answer = super().fleet()
@@ -50,7 +50,9 @@ class _Demo(Browser):
         return answer
 
     def alerts(self) -> Alerts:
-        """The failure stays fresh, so that a tab opened at any later time shows the banner."""
+        """Return the demo's failure as always fresh, so that a tab opened later shows the banner
+        too.
+        """
         with self._turn:
             now = times.now()
             self._opened = self._opened or now

@@ -39,7 +39,9 @@ class Tokens:
         self._tickets: list[str] = []
 
     def ticket(self) -> str:
-        """A token that works once, for a browser's command line, which any account can read."""
+        """Return a token that works once, for a browser's command line, which any account
+        can read.
+        """
         self._tickets.append(secrets.token_urlsafe(24))
         return self._tickets[-1]
 

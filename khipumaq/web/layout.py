@@ -50,11 +50,11 @@ def galaxy_of(topology: Topology) -> Galaxy:
     lone = iter(range(len(clusters), len(clusters) + len(nodes)))
     group = np.array([next(lone) if n.cluster is None else n.cluster for n in nodes])
     table = np.array(edges, float).reshape(-1, 3)
-    ends, likeness = table[:, :2].astype(np.int64), table[:, 2]
+    ends, similarity = table[:, :2].astype(np.int64), table[:, 2]
     rng = np.random.default_rng(0)
     radii = np.cbrt(np.bincount(group))
-    centres = _centres(radii, min(len(clusters), _MAX_PLACED), group[ends], likeness, rng)
-    points = centres[group] + _within(group, ends, likeness, rng) * radii[group, None]
+    centres = _centres(radii, min(len(clusters), _MAX_PLACED), group[ends], similarity, rng)
+    points = centres[group] + _within(group, ends, similarity, rng) * radii[group, None]
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
     points, centres = points - middle, centres - middle
     scale = np.linalg.norm(points, axis=1).max() or 1
@@ -74,12 +74,15 @@ def galaxy_of(topology: Topology) -> Galaxy:
 
 
 def _centres(
-    radii: Points, placed: int, ends: Numbers, likeness: Points, rng: np.random.Generator
+    radii: Points, placed: int, ends: Numbers, similarity: Points, rng: np.random.Generator
 ) -> Points:
-    """The first `placed` groups pull together by their edges, and push apart where they touch."""
+    """Place the groups.
+
+    The first `placed` pull together by their edges, and push apart where they touch.
+    """
     pull = np.zeros((placed, placed))
     between = (ends < placed).all(axis=1) & (ends[:, 0] != ends[:, 1])
-    np.add.at(pull, tuple(ends[between].T), likeness[between])
+    np.add.at(pull, tuple(ends[between].T), similarity[between])
     pull = np.sqrt(pull + pull.T)
     pull /= pull.sum(axis=1, keepdims=True) + 1e-9
     room = (radii[:placed, None] + radii[:placed]) * _GAP * (1 - np.eye(placed))
@@ -102,11 +105,11 @@ def _centres(
     return np.vstack([inner, outer * rim * rng.uniform(1.0, 1.2, (others, 1))])
 
 
-def _within(group: Numbers, ends: Numbers, likeness: Points, rng: np.random.Generator) -> Points:
-    """In a unit ball for each group, with sessions drawn towards those that they are like."""
+def _within(group: Numbers, ends: Numbers, similarity: Points, rng: np.random.Generator) -> Points:
+    """Place each group's sessions in a unit ball, drawn towards those that they are like."""
     inside = group[ends[:, 0]] == group[ends[:, 1]]
     one, other = np.concatenate([ends[inside], ends[inside, ::-1]]).T
-    weight = np.tile(likeness[inside], 2)[:, None]
+    weight = np.tile(similarity[inside], 2)[:, None]
     sizes = np.bincount(group)[group, None]
     points = rng.normal(size=(len(group), 3))
     for _ in range(_SMOOTHING_ROUNDS):

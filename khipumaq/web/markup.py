@@ -56,13 +56,13 @@ class DiffLine(Result):
 
 
 class Coloured(Result):
-    """For each piece of code, its stretches as pairs of a kind and a text."""
+    """Highlighted code: for each piece, its stretches as pairs of a kind and a text."""
 
     pieces: list[list[tuple[str, str]]]
 
 
 class _Markdown(MarkdownIt):
-    """A link is only shown, so its address is taken as it stands."""
+    """A Markdown parser that takes a link's address as it stands, since links are only shown."""
 
     def validateLink(self, url: str) -> bool:
         return True
@@ -85,7 +85,10 @@ def prose(text: str, limit: float = math.inf) -> Prose:
 
 
 def _markdown(text: str) -> list[Markup]:
-    """Markdown drops a table's extra cells and what nests too deeply. Such a text stays plain."""
+    """Parse Markdown.
+
+    A text stays plain if parsing would drop a table's extra cells or deep nesting.
+    """
     with suppress(RecursionError):
         markup = _children(SyntaxTreeNode(_PARSER.parse(text))) if text else []
         if _letters(markup) >= _letters(text):

@@ -170,7 +170,7 @@ class Site:
 
 @contextmanager
 def listening(port: int | None) -> Iterator[Site]:
-    """Without a port, on the usual one or else on any that is free."""
+    """Listen on the port. Without one, use the usual port or else any that is free."""
     try:
         listener = socket.create_server((_ADDRESS, USUAL_PORT if port is None else port))
     except OSError as error:

@@ -42,7 +42,7 @@ _LAST_EPISODES = 8
 
 
 def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, int]:
-    """Days as they are in the reader's time zone, oldest first."""
+    """Count the episodes of each day in the reader's time zone, oldest first."""
     days: Counter[str] = Counter()
     for slot, episodes in store.activity_counts(where).items():
         # A wrong clock may have dated an episode at the very end of the calendar.
@@ -54,7 +54,7 @@ def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, i
 
 
 def zone_named(name: str) -> tuple[tzinfo, list[Notice]]:
-    """With a notice if this machine does not know it."""
+    """Return the time zone, with a notice if this machine does not know it."""
     if name in ("", "UTC"):
         return UTC, []
     try:
@@ -150,7 +150,7 @@ def gist(store: Readable, session_id: str) -> tuple[str, str, bool]:
 def _begun_during(
     own: Sequence[Member], others: Sequence[list[Member]]
 ) -> dict[int, list[list[Member]]]:
-    """By the number of the first episode to end after each began."""
+    """Group subagents' threads by the number of the first episode to end after each began."""
     places = [member.place for member in own]
     begun: dict[int, list[list[Member]]] = {}
     for thread in others:
@@ -179,7 +179,9 @@ class Fresh(NamedTuple):
 
 
 def fresh_failures(store: Readable, now: datetime) -> Iterator[Fresh]:
-    """From the episodes themselves: a session's failure card keeps the time that was fixed."""
+    """Yield recent failures from the episodes, since a failure's card keeps only the time that was
+    fixed.
+    """
     since = times.stamp(now - RUNNING)
     for session, _ in store.sessions(Filter(since=since), _MAX_SESSIONS):
         members = store.members(session.session_id)[-_LAST_EPISODES:]

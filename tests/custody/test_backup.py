@@ -56,7 +56,7 @@ def test_a_sweep_finds_the_loss_by_itself(home, loss):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_random_damage_is_mended(home, seed):
+def test_random_damage_is_repaired(home, seed):
     before, chance = fill(home), random.Random(seed)
     data = bytearray(home.store.read_bytes())
     for at in chance.sample(range(4096, len(data), 64), 60):
@@ -185,7 +185,7 @@ def test_damage_to_what_is_derived_holds_up_nothing(home, statement, by_hook, mo
     home.assert_sound()
 
 
-def test_damage_that_a_question_meets_is_mended_by_the_next_sweep(home, monkeypatch):
+def test_damage_that_a_question_meets_is_repaired_by_the_next_sweep(home, monkeypatch):
     monkeypatch.setattr(repair, "_SMALL_BYTES", 0)
     before = fill(home)
     rot(home, "UPDATE bodies SET body = x'00'")
@@ -221,7 +221,7 @@ def test_a_sweep_writes_only_what_is_new(home, backup):
     ["archive/*/0*", "archive/*/chain*", "notes/*", "tombstones/*", "identity*", "backup.json"],
 )
 @pytest.mark.parametrize("harm", [lambda path: flip(path, 0), lambda path: path.unlink()])
-def test_damage_to_the_backup_is_found_and_mended(home, backup, pattern, harm):
+def test_damage_to_the_backup_is_found_and_repaired(home, backup, pattern, harm):
     before = fill(home)
     harm(next(backup.glob(f"*/{pattern}")))
     assert json.loads(home.run("check", "--json", code=1).stdout)["problems"][0]["area"] == "backup"

@@ -161,7 +161,7 @@ def test_a_password_works_as_written_for_0_1_or_plainly(bare, laptop, password, 
     assert_works(laptop)
 
 
-def test_a_view_that_lost_its_link_is_reported_and_mended_by_init(fleet):
+def test_a_view_that_lost_its_link_is_reported_and_repaired_by_init(fleet):
     laptop = fleet.join("laptop")
     laptop.swept(Claude().turn("walrus", "Done."))
     with fleet.connected() as connection:

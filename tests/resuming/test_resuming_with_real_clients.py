@@ -232,7 +232,7 @@ def test_codex_gives_another_persons_session_none_of_their_permissions(
     }
 
 
-def test_codexs_index_of_a_file_deleted_by_hand_is_mended_as_the_notice_says(home, model):
+def test_codexs_index_of_a_file_deleted_by_hand_is_repaired_as_the_notice_says(home, model):
     clients = RealClients(home, model.url)
     # Redaction makes the restored file shorter than the one that Codex has indexed.
     clients.codex(f"What is {TOKEN}?")

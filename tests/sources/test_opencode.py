@@ -67,7 +67,7 @@ def test_a_database_in_use_is_read_with_its_log_and_then_left_alone(home):
 
 
 @pytest.mark.parametrize("size", [10, 5000])
-def test_a_damaged_database_is_reported_until_it_is_mended(home, size):
+def test_a_damaged_database_is_reported_until_it_is_repaired(home, size):
     path = OpenCode().turn("one", "First.").save(home)
     whole = path.read_bytes()
     path.write_bytes(whole[:size])
@@ -192,7 +192,7 @@ def test_a_fork_shares_what_it_copied(home):
 
 def mirrored(**options):
     session = OpenCode(**options)
-    session.user("walrus").bash("make", "no rule", True).reply("Hm.").bash("ls").reply("Mended.")
+    session.user("walrus").bash("make", "no rule", True).reply("Hm.").bash("ls").reply("Repaired.")
     mirror = Mirror(session).user("walrus").bash("make", "no rule", True).bash("ls")
     return session.turn("walrus", "Again."), mirror.user("walrus")
 
@@ -209,7 +209,7 @@ def test_a_session_that_turns_up_later_replaces_its_mirror(home):
     session, mirror = mirrored()
     assert said(home.swept(mirror)) == [("walrus", "")] * 2
     episodes = home.swept(session)
-    assert [episode["response"] for episode in episodes] == ["Hm.", "Mended.", "Again."]
+    assert [episode["response"] for episode in episodes] == ["Hm.", "Repaired.", "Again."]
     assert home.json("show", session.id)["project"] == "shop"
     home.run("reindex")
     assert by_key(home.dump()) == by_key(episodes)

@@ -30,14 +30,14 @@ placed = pytest.mark.parametrize("kind", PLACED)
 
 
 def fixing(session):
-    session.user("why walrus").bash("make", "no rule", failed=True).reply("Mending.")
-    return session.bash("make all", "built").reply("Mended.")
+    session.user("why walrus").bash("make", "no rule", failed=True).reply("Repairing.")
+    return session.bash("make all", "built").reply("Repaired.")
 
 
 @every
 def test_a_session_becomes_episodes(home, kind):
     episodes = home.swept(session := fixing(kind()))
-    assert said(episodes) == [("why walrus", "Mending."), ("why walrus", "Mended.")]
+    assert said(episodes) == [("why walrus", "Repairing."), ("why walrus", "Repaired.")]
     assert steps(episodes) == (
         [("make", "", False), ("make all", "", False)]
         if kind is Cursor

@@ -91,7 +91,7 @@ def test_a_file_that_is_no_store_is_named_and_kept(home):
 def test_a_store_that_lacks_a_table_is_called_damaged(home):
     home.sweep()
     home.sql("DROP TABLE problems")
-    assert "mends the store" in home.run("describe", code=1).stderr
+    assert "repairs the store" in home.run("describe", code=1).stderr
 
 
 def test_asking_does_not_create_a_store(home):

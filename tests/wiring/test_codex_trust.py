@@ -108,7 +108,7 @@ def test_a_linked_folder_with_any_name_is_trusted(home, named):
     assert statuses(clients) == {"ours": ["trusted"] * 5}
 
 
-def test_lost_trust_is_noticed_and_mended(home):
+def test_lost_trust_is_noticed_and_repaired(home):
     clients = RealClients(home)
     home.install()
     config = home.path / ".codex/config.toml"

@@ -1,4 +1,4 @@
-"""Each broken link is found, and the fix that `doctor` gives mends it."""
+"""Each broken link is found, and the fix that `doctor` gives repairs it."""
 
 import json
 import os
@@ -73,7 +73,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_fix_mends_the_fault(wired, fault):
+def test_the_fix_repairs_the_fault(wired, fault):
     name, code, cause = FAULTS[fault]
     cause(wired)
     program, *arguments = shlex.split(wired.doctor(code)[name]["fix"])

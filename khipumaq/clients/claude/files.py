@@ -132,7 +132,7 @@ def transcripts(folder: Path, on_error: OnError) -> Iterator[Path]:
 
 
 def session_files(path: Path, on_error: OnError) -> list[Path]:
-    """A session's transcript and those of its subagents."""
+    """Return a session's transcript and those of its subagents."""
     beside = [
         agent
         for agent in walk(path.parent, on_error, depth=0)

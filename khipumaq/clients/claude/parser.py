@@ -1,12 +1,4 @@
-"""Turns the records of a Claude Code transcript into episodes.
-
-Most reach the transcript again as a message. Some releases write only the queue's own record,
-and a prompt still queued when the client exits is never delivered. Each queued prompt is
-therefore kept as an open end, which the message replaces if it comes.
-
-Since 2.0 each has a file and an `agentId`. In 1.0 they run side by side in the parent's file,
-and only `parentUuid` tells them apart.
-"""
+"""Turns the records of a Claude Code transcript into episodes."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -55,6 +47,13 @@ class Queued(State):
 
 
 class PromptQueue(State):
+    """The prompts that were typed while the agent was working.
+
+    Most reach the transcript again as a message. Some releases write only the queue's own record,
+    and a prompt still queued when the client exits is never delivered. Each queued prompt is
+    therefore kept as an open end, which the message replaces if it comes.
+    """
+
     entries: list[Queued] = field(default_factory=list)
     delivered: list[Draft] = field(default_factory=list)
     given_up: list[Draft] = field(default_factory=list)
@@ -75,7 +74,9 @@ class PromptQueue(State):
             entry.state = "dequeued" if operation == "dequeue" else "removed"
 
     def deliver(self, words: str, is_prompt: bool) -> list[str]:
-        """The keys of the entries that this message delivers, for the next episode to replace."""
+        """Return the keys of the queued prompts that this message delivers, which its episode
+        replaces.
+        """
         found = [
             e
             for e in self.entries
@@ -102,13 +103,22 @@ class PromptQueue(State):
 
 
 def _may_become(queued: str, delivered: str) -> bool:
-    """A command is tidied on its way out of the queue, and a paste or an image is filled in."""
+    """Whether a queued prompt may be the delivered one.
+
+    The client tidies commands, and fills in pastes and images.
+    """
     if queued.startswith(("/", "!")):
         return delivered.startswith(queued[0]) or queued in delivered
     return queued in delivered or "[Pasted text #" in queued or "[Image #" in queued
 
 
 class Sidechains(State):
+    """Tells which subagent a record is from.
+
+    Since 2.0 each has a file and an `agentId`. In 1.0 they run side by side in the parent's file,
+    and only `parentUuid` tells them apart.
+    """
+
     # Least recently used first.
     threads: dict[str, Thread] = field(default_factory=dict)
     # The subagent of each recent record.
@@ -181,7 +191,10 @@ class ClaudeParser(Parser):
 
     @classmethod
     def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
-        """Skips what this transcript has itself copied: that is marked, or older than its start."""
+        """Yield the ids of the transcript's own records.
+
+        Copied ones are marked, or older than its start.
+        """
         began = ""
         for record in records:
             ts = cls.time_of(record)
@@ -212,7 +225,9 @@ class ClaudeParser(Parser):
         return Role.PROMPT if is_prompt else None
 
     def stand_ins(self, records: list[Json]) -> list[Json]:
-        """Claude Code resumes by following each record's parent, so those links must hold."""
+        """Return placeholders for the records, which keep the parent links by which Claude Code
+        resumes.
+        """
         linked = [record for record in records if identifier(record.get("uuid"))]
         linked = [r for r in linked if r.get("isSidechain") == linked[0].get("isSidechain")]
         parents = {identifier(record.get("parentUuid")) for record in linked}
@@ -283,7 +298,7 @@ class ClaudeParser(Parser):
         return Moment(self.ts, self.session_id, branch=self.branch, copied_from=copied_from)
 
     def _locate(self, record: Json) -> tuple[Thread, Moment, str]:
-        """The record's thread, moment and key."""
+        """Return the record's thread, moment and key."""
         moment = self._moment(record)
         key = identifier(record.get("uuid")) or derived_key(
             self.session_id, without_digests(str(record))
@@ -334,7 +349,7 @@ class ClaudeParser(Parser):
             thread.ask(key, "\n\n".join(filter(None, said)), moment, mid_turn=True)
 
     def _shell_output(self, record: Json, words: str) -> None:
-        """What a command that the person ran with `!` printed."""
+        """Add to a command that the person ran with `!` what it printed."""
         if words.startswith(("<bash-stdout>", "<bash-stderr>")) and self.main.prompt[:1] == "!":
             thread, moment, key = self._locate(record)
             call = new_call(key, USER_SHELL, {}, thread.prompt[1:])

@@ -1,4 +1,4 @@
-"""Tells what the person typed from what Claude Code put in their mouth."""
+"""Tells what the person typed from what Claude Code wrote in their name."""
 
 import re
 
@@ -44,7 +44,7 @@ _FEEDBACK = regex(r"the user said:\n|The user provided the following reason[^:\n
 
 
 def is_from_person(record: Json) -> bool:
-    """False where the record's own marks say that the client or another agent wrote it."""
+    """Whether the record may be the person's: not if it is marked as the client's or an agent's."""
     if True in (record.get("isMeta"), record.get("isCompactSummary"), record.get("isSynthetic")):
         return False
     kind = mapping(record.get("origin")).get("kind")
@@ -52,12 +52,18 @@ def is_from_person(record: Json) -> bool:
 
 
 def is_marked_typed(record: Json) -> bool:
-    """Recent releases say so, and then words that only look like the client's are not."""
+    """Whether the client marks the record as typed, as recent releases do.
+
+    Such words are the person's, whatever they look like.
+    """
     return mapping(record.get("origin")).get("kind") == "human"
 
 
 def typed(content: object, marked: bool = False) -> str:
-    """The person's words in a message. A command reads as they typed it: `/name args`, `!ls`."""
+    """Return the person's words in a message.
+
+    A command reads as they typed it: `/name args`, `!ls`.
+    """
     texts = (text(block.get("text")) for block in blocks(content) if block.get("type") == "text")
     return "\n\n".join(filter(None, (_typed_block(block, marked) for block in texts)))
 
@@ -91,7 +97,9 @@ def _as_typed(tag: str, words: str) -> str:
 
 
 def typed_in_result(output: str, failed: bool, details: object) -> str:
-    """Words typed into a dialog: the reason for refusing a call, or an answer not on offer."""
+    """Return what the person typed into a dialog: the reason for a refusal, or an answer of their
+    own.
+    """
     if failed and output.startswith(_REFUSAL) and (feedback := _FEEDBACK.search(output)):
         return _without_added(output[feedback.end() :])
     questions = listed(mapping(details).get("questions"))

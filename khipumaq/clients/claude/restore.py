@@ -55,7 +55,7 @@ class ClaudeRecordFixer:
         self._last = self._before_gap = ""
 
     def note_gap(self) -> None:
-        """A line could not be archived."""
+        """Note that a line is missing here, because it could not be archived."""
         self._left_out.damaged_lines += 1
         self._before_gap = self._last
 
@@ -131,14 +131,17 @@ def _is_spoilt_thinking(block: Json) -> bool:
 
 
 def _placeholder(record: Json, words: str) -> Json:
-    """A record that no model is sent. Others name this one's `uuid`, so it cannot just go."""
+    """Return a record that no model is sent.
+
+    Others name this one's `uuid`, so it cannot just go.
+    """
     envelope = {name: record[name] for name in _ENVELOPE if name in record}
     about = {"type": "system", "subtype": "informational", "level": "info", "isMeta": False}
     return envelope | about | {"content": words}
 
 
 def _noted(value: Any, form: str, left_out: LeftOut) -> Any:
-    """The value, with a note in this form in the place of each image that has no data."""
+    """Return the value, with a note in this form in the place of each image that has no data."""
     if isinstance(value, list):
         return [_noted(item, form, left_out) for item in value]
     if not isinstance(value, dict) or value.get("type") == "tool_use":
@@ -152,7 +155,7 @@ def _noted(value: Any, form: str, left_out: LeftOut) -> Any:
 
 
 def slug(folder: str) -> str:
-    """Claude Code's name for a folder. It counts as JavaScript does, in UTF-16."""
+    """Return Claude Code's name for a folder. Lengths are counted in UTF-16, as in JavaScript."""
     units = memoryview(folder.encode("utf-16-le", "replace")).cast("H")
     name = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
     if len(name) <= _MAX_SLUG:
@@ -173,7 +176,7 @@ class ClaudeWriter:
         self._projects = work.root / "projects"
 
     def transcripts(self, versions: list[Version]) -> list[Version]:
-        """The versions of the conversation itself."""
+        """Return the versions of the conversation itself."""
         mains = [version for version in versions if not version.name.startswith("agent-")]
         named = [version for version in mains if version.name == f"{self._id}.jsonl"]
         if found := [v for v in named if any(map(_is_message, v.records())) or v.is_cut]:
@@ -182,12 +185,15 @@ class ClaudeWriter:
         return [version for version in mains if any(map(self._is_own, version.records()))]
 
     def copies(self, main: Version) -> list[Path]:
-        """The session's files that are here already, the newest first."""
+        """Return the session's files that are here already, the newest first."""
         files = filter(Path.is_file, self._projects.glob(f"*/{self._id}.jsonl"))
         return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
     def write(self, main: Version, versions: list[Version], is_moved: bool) -> Path:
-        """Returns the session's own file. With `is_moved`, a copy in another folder won't do."""
+        """Write the session's files, and return its main one.
+
+        With `is_moved`, a copy in another folder does not count.
+        """
         copies = self.copies(main)
         target = self._projects / self._slug(main) / f"{self._id}.jsonl"
         if copies and not is_moved:
@@ -255,7 +261,7 @@ class ClaudeWriter:
             work.write_beside(target.with_suffix(".meta.json"), msgspec.json.encode(meta))
 
     def _end(self, version: Version) -> int | None:
-        """In a file that is named after another session, where this one's records end."""
+        """Return where this session's records end in a file that is named after another session."""
         if version.name == f"{self._id}.jsonl" or version.name.startswith("agent-"):
             return None
         return max(n for n, record in enumerate(version.records(), 1) if self._is_own(record))

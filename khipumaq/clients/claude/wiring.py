@@ -1,4 +1,4 @@
-"""Claude Code: hooks in settings.json, the server in .claude.json."""
+"""Wires Claude Code: hooks in settings.json, and the MCP server in .claude.json."""
 
 import os
 import re
@@ -67,7 +67,10 @@ def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
 
 
 def _unknown_events(dirs: Dirs) -> list[str]:
-    """A Claude Code that is not on the PATH, or does not tell its release, counts as recent."""
+    """Return the hook events that the installed Claude Code is too old for.
+
+    One whose release is unknown counts as recent.
+    """
     binary = which("claude", dirs)
     release = _release(binary, dirs.environ.get("PATH", os.defpath)) if binary else None
     return [event for event, since in _KNOWN_SINCE.items() if release and release < since]
@@ -108,7 +111,9 @@ def _server(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
 
 
 def retention_days(setup: Setup, drafts: Drafts) -> float:
-    """After how long Claude Code deletes a transcript; 0 for a setting that it refuses."""
+    """Return the days after which Claude Code deletes a transcript, or 0 for a setting that it
+    refuses.
+    """
     days = _settings(setup, drafts).get(_RETENTION)
     if days is None:
         return _DEFAULT_RETENTION_DAYS

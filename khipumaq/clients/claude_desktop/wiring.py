@@ -1,4 +1,4 @@
-"""Claude Desktop on Linux."""
+"""Adds the MCP server to the settings of Claude Desktop on Linux."""
 
 import os
 from collections.abc import Iterator

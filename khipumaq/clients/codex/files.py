@@ -83,7 +83,7 @@ def rollouts(folder: Path, on_error: OnError) -> Iterator[Path]:
 
 
 def _parent_file(path: Path, meta: Json) -> Path | None:
-    """The rollout of the session that a subagent works for."""
+    """Return the rollout of the session that a subagent works for."""
     spawn = mapping(mapping(mapping(meta.get("source")).get("subagent")).get("thread_spawn"))
     parent = text(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
     if parent and text(meta.get("session_id")) not in ("", meta.get("id")):

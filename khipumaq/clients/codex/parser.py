@@ -94,7 +94,10 @@ class CodexParser(Parser):
 
     @classmethod
     def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
-        """A fork's copies keep their folders, but it may copy nothing and only name its parent."""
+        """Yield the ids of the transcript's own records.
+
+        A fork's copies keep their folders, but it may copy nothing and only name its parent.
+        """
         headers = (mapping(record.get("payload")) or record for record in islice(records, 1))
         return filter(None, (identifier(header.get("id")) for header in headers))
 

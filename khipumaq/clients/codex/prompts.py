@@ -48,7 +48,7 @@ def typed(content: object, in_event: bool = True) -> str:
 
 
 def typed_in_item(item: Json, event_follows: bool) -> str:
-    """The person's words in a response item, where recent releases label each block.
+    """Return the person's words in a response item, where recent releases label each block.
 
     Where an event will repeat what was really typed, a block that is one tag in Codex's own
     snake_case is left to it.
@@ -64,7 +64,7 @@ def typed_in_item(item: Json, event_follows: bool) -> str:
 
 
 def brief(message: Json) -> str:
-    """What a parent told its subagent, as far as it is not encrypted."""
+    """Return what a parent told its subagent, as far as it is not encrypted."""
     # A message from further down the tree is a result, not a brief.
     if not text(message.get("recipient")).startswith(text(message.get("author")) + "/"):
         return ""

@@ -44,7 +44,7 @@ class CodexWriter:
         self._lineage: list[str] = []
 
     def transcripts(self, versions: list[Version]) -> list[Version]:
-        """The versions of the file that the conversation goes on in."""
+        """Return the versions of the file that the conversation goes on in."""
         own = by_name(version for version in versions if _thread(version.name) == self._id)
         # Of a thread's files, a rewind's is the later, whatever the clock of its machine said.
         return own[max(own, key=lambda name: name.partition("_")[2])] if own else []
@@ -53,7 +53,10 @@ class CodexWriter:
         return [self._here[main.name]] if main.name in self._here else []
 
     def write(self, main: Version, versions: list[Version], is_moved: bool) -> Path:
-        """Returns the session's own file. Codex keeps one for a thread, wherever it is resumed."""
+        """Write the session's files, and return its main one.
+
+        Codex keeps one for a thread, wherever it is resumed.
+        """
         self._place(main, is_needed=True)
         self._place_others(versions)
         self._check_dependants()
@@ -203,7 +206,7 @@ class CodexWriter:
         self._missing_providers |= fixer.missing_providers
 
     def _check_dependants(self) -> None:
-        """A rollout that is here may point into one that is written now, with other bytes."""
+        """Refuse to change the bytes of a rollout that another rollout here points into."""
         for file in self._here.values() if self._targets else ():
             header = restore_records.header_of(file)
             base, end = _base_of(header)
@@ -230,7 +233,7 @@ class _NoHistoryError(NotFoundError):
 
 
 def _thread(name: str) -> str:
-    """The thread that a rollout is of, or "" for a name that Codex would not have given."""
+    """Return the thread that a rollout is of, or "" for a name that Codex would not have given."""
     return found["thread"] if (found := _NAME.fullmatch(name)) else ""
 
 

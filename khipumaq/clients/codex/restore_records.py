@@ -32,7 +32,7 @@ class CodexSettings(NamedTuple):
 
 
 def rollouts_in(root: Path) -> dict[str, Path]:
-    """By name. Codex reads a plain file before its compressed twin."""
+    """Return the rollouts by name. Like Codex, prefer a plain file to its compressed copy."""
     files = sorted(_CODEX.find(root, lambda *_: None), key=lambda file: file.suffix != ".zst")
     return {_CODEX.name(file): file for file in files}
 
@@ -57,7 +57,10 @@ def _read_config(file: Path) -> Json:
 
 
 def offset_of(file: Path, end: int) -> int | None:
-    """Where the lines with ordinals below `end` stop. None if the file does not get that far."""
+    """Return where the lines with ordinals below `end` stop.
+
+    None if the file does not get that far.
+    """
     offset, last = 0, None
     with suppress(OSError, UnreadableError), open_stream(file, _CODEX) as stream:
         for block in stream.blocks(is_whole):
@@ -89,11 +92,14 @@ class CodexRecordFixer:
         if "type" not in record and "id" in record and not self._bare_time:
             return [self._header(record)]
         if self._bare_time and "payload" not in record:
-            return [self._mended(each) for each in self._enveloped(record)]
-        return [self._mended(record)]
+            return [self._repaired(each) for each in self._enveloped(record)]
+        return [self._repaired(record)]
 
     def _header(self, header: Json) -> Json:
-        """Codex no longer reads what it wrote until September 2025, so that is written anew."""
+        """Return the header in today's format.
+
+        Codex no longer reads those from before September 2025.
+        """
         self._bare_time = text(header.get("timestamp")) or "1970-01-01T00:00:00.000Z"
         about = {"cwd": self._move.new or self._move.old, "timestamp": self._bare_time}
         about |= {"originator": "codex_cli_rs", "cli_version": "", "source": "cli"}
@@ -110,7 +116,7 @@ class CodexRecordFixer:
             payloads.append(("event_msg", {"type": "agent_message", "message": words}))
         return [{"timestamp": self._bare_time, "type": k, "payload": p} for k, p in payloads]
 
-    def _mended(self, record: Json) -> Json:
+    def _repaired(self, record: Json) -> Json:
         kind, payload = record.get("type"), mapping(record.get("payload"))
         if kind == "response_item":
             items = self._items([payload], self._left_out)

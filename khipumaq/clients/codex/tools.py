@@ -126,7 +126,7 @@ class ToolCalls(State):
         thread.touch(draft)
 
     def finished(self, thread: Thread, kind: str, item: Json, moment: Moment) -> None:
-        """An item or event that says what ran and how it ended."""
+        """Take an item or event that says what ran and how it ended."""
         ran = _finished_call(kind, item)
         if item.get("source") in ("user_shell", "unified_exec_interaction"):
             return
@@ -149,7 +149,9 @@ class ToolCalls(State):
             _remember(self.settled, ran.id, bool(ran.id))
 
     def _is_poll(self, thread: Thread, call: Call, item: Json) -> bool:
-        """A call that only asks for more of a running command's output is part of that step."""
+        """Whether the call only asks for more of a running command's output, and so is part of that
+        step.
+        """
         if call.tool not in _POLLS:
             return False
         arguments = embedded_json(text(item.get("arguments")))
@@ -212,7 +214,7 @@ def _new_call(call_id: str, item: Json) -> Call:
 
 
 def _finished_call(kind: str, item: Json) -> Call:
-    """The call as its item tells it, with the output still whole."""
+    """Return the call as its item tells it, with the output still whole."""
     call_id = text(item.get("call_id") or item.get("id"))
     failed = item.get("status") in _FAILED or item.get("success") is False
     output = text(item.get("aggregated_output")) or text(item.get("stdout")) + text(
@@ -240,7 +242,9 @@ def _finished_call(kind: str, item: Json) -> Call:
 
 
 def _command(given: object) -> str:
-    """The command as a person would type it, without the shell that was started to run it."""
+    """Return the command as a person would type it, without the shell that was started to
+    run it.
+    """
     words = [text(word) for word in listed(given)]
     if len(words) == 3 and words[1] in ("-lc", "-c", "-Command"):
         return words[2]

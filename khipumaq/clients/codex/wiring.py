@@ -53,7 +53,10 @@ _TRUST = ("hooks", "state")
 
 
 def hashes(groups: Groups, dirs: Dirs) -> dict[str, str]:
-    """By event. How they are made is no promised interface, so Codex's own answer comes first."""
+    """Return by event the hash under which Codex trusts a hook.
+
+    The method is undocumented, so Codex is asked first.
+    """
     binary = _binary(dirs)
     return computed(groups) | (asked(groups, binary, dirs) if binary else {})
 
@@ -74,7 +77,7 @@ def computed(groups: Groups) -> dict[str, str]:
 
 
 def asked(groups: Groups, binary: Path, dirs: Dirs) -> dict[str, str]:
-    """Empty if Codex does not answer. It is shown the hooks in a home that is thrown away."""
+    """Ask Codex for the hooks' hashes, in a temporary home. Returns none if it does not answer."""
     with tempfile.TemporaryDirectory(prefix="khipumaq-", ignore_cleanup_errors=True) as home:
         hooks = {event: [group] for event, group in groups.items()}
         Path(home, "hooks.json").write_text(json.dumps({"hooks": hooks}))
@@ -156,7 +159,10 @@ def _trust_keys(setup: Setup, slot: Slot) -> list[str]:
 
 
 def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
-    """Trust is kept by position, so it has to follow each hook that our change moves."""
+    """Edit the hooks.
+
+    Codex keeps trust by position, so trust is moved with each hook that moves.
+    """
     hooks, config = _open(setup, drafts)
     trust = config.table(*_TRUST)
 

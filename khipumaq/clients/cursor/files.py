@@ -147,7 +147,11 @@ class Cursor(Source):
             yield from (path for path in files if path.suffix.lower() == ".jsonl")
 
     def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
-        """The project's folder is the directory with dashes, which takes a witness to undo."""
+        """Find the working directory.
+
+        The project's folder has its name with dashes for slashes, so the transcript or the disk
+        must tell the real one.
+        """
         project = _project(path)
         for part in blocks(mapping(record.get("message")).get("content")):
             for folder in folders_above(map(text, mapping(part.get("input")).values())):
@@ -203,7 +207,7 @@ def _project(path: Path) -> Path:
 
 
 def _on_disk(above: Path, wanted: str) -> Iterator[Path]:
-    """The folders below this one whose paths add just these words."""
+    """Yield the folders below this one whose paths add just these words."""
     for folder in children(above, lambda folder, error: None)[0]:
         name = slug(folder.name)
         if not name or f"{wanted}-".startswith(f"{name}-"):

@@ -1,4 +1,4 @@
-"""Cursor, the editor and its command line."""
+"""Adds the MCP server to Cursor's settings, for the editor and its command line."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -69,7 +69,7 @@ class GeminiDocument(Gemini, Bundle):
     folders = ()
 
     def find(self, root: Path, on_error: OnError) -> Iterator[Path]:
-        """They are found together with the logs."""
+        """Find nothing: these documents are found together with the logs."""
         return iter(())
 
     def owns(self, path: PurePath) -> bool:
@@ -102,7 +102,9 @@ def _listed_folder(project: Path) -> str:
 
 
 def _mentioned_folder(message: Json, project_name: str) -> str:
-    """From the client's preamble, or else the folder above a tool's path that has this hash."""
+    """Return the folder in the client's preamble, or else the one above a tool's path that has this
+    hash.
+    """
     words = prose(message.get("content")) if message.get("type") == "user" else ""
     if words.startswith("<session_context>") and (found := _WORKSPACE.search(words)):
         return found[1] or found[2]

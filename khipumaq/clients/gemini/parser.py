@@ -60,7 +60,7 @@ def prose(content: object) -> str:
 
 
 def typed(message: Json) -> str:
-    """`displayContent` is the prompt before its commands and `@` files were expanded."""
+    """Return the prompt as typed, before its commands and `@` files were expanded."""
     # The client's own nudge to the model repeats the `displayContent` of the prompt before it.
     sent = _own_words(message.get("content"))
     return sent and (_own_words(message.get("displayContent")) or sent)
@@ -78,7 +78,7 @@ def _own_words(content: object) -> str:
 
 
 def outcome(response: Json, is_shell: bool) -> tuple[str, bool]:
-    """A `functionResponse`'s text, and whether it tells of a failure."""
+    """Return a `functionResponse`'s text, and whether it tells of a failure."""
     given = mapping(response.get("response"))
     error = text(given.get("error")) or text(mapping(given.get("error")).get("message"))
     output = _UNTRUSTED.sub("", text(given.get("output")))
@@ -233,7 +233,9 @@ class GeminiParser(Dialogue):
             self._tool(key, identifier(call.get("id")) or derived_key(key, number), call)
 
     def _withdraw_summary(self) -> None:
-        """What the client thanks for is a summary, also where the model left out its tags."""
+        """Drop the last reply, which the client has thanked for and so is a summary,
+        tagged or not.
+        """
         if (draft := self.thread.pending) and draft.opener == draft.turn and not draft.calls:
             self.thread.withdraw()
 

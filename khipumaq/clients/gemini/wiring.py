@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""Adds the MCP server to Gemini CLI's settings."""
 
 from collections.abc import Iterator
 from pathlib import Path

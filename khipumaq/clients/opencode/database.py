@@ -64,7 +64,7 @@ class _Database:
         self._db.close()
 
     def headers(self) -> dict[str, Header]:
-        """Oldest first, so that an original is met before its fork."""
+        """Return the sessions' headers, oldest first, so that an original comes before its fork."""
         if not self._rows("SELECT 1 FROM sqlite_master LIMIT 1"):
             return {}
         with closing(self._db.execute("SELECT * FROM session ORDER BY time_created, id")) as rows:
@@ -84,7 +84,7 @@ class _Database:
         }
 
     def versions(self) -> dict[str, list[object]]:
-        """By session, what changes with any of its rows."""
+        """Return for each session a value that changes with any of its rows."""
         versions: dict[str, list[object]] = defaultdict(list)
         for table in filter(self._has_table, ("message", "part")):
             # Not by the index on sessions, which would read the table in random order.

@@ -36,7 +36,9 @@ from khipumaq.times import read_time
 
 
 def stats(path: Path) -> list[os.stat_result]:
-    """A session changes at its end: by a new message, or in its latest one."""
+    """Return the stats of the session's file and its newest message, since a session changes at its
+    end.
+    """
     found, folder = [path.stat()], _storage(path) / "message" / path.stem
     with suppress(OSError, ValueError):
         found.append(folder.stat())
@@ -112,7 +114,10 @@ def _storage(path: Path) -> Path:
 
 
 class OpenCode(Bundle):
-    """The database and the tree may both have a session, which then has one chain."""
+    """Finds OpenCode's sessions.
+
+    One that is in both the database and the file tree has one chain.
+    """
 
     client = "opencode"
     family = FAMILY

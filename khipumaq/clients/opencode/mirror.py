@@ -59,7 +59,10 @@ class MirrorParser(Mirrored):
         return call
 
     def _unanswered(self, record: Json) -> Call | None:
-        """There are no ids, and a call that raised an error never gets a result."""
+        """Find the call that a result answers.
+
+        There are no ids, and a call that raised never gets a result.
+        """
         tool, arguments = text(record.get("tool_name")), mapping(record.get("tool_input"))
         calls = [
             call for _, call in self.thread.open_calls() if call.tool == tool and not call.done

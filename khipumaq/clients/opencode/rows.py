@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 class Header(NamedTuple):
-    """All that is taken of a session's own row. Its address as a shared page, for one, is not."""
+    """The parts of a session's row that are stored. Its public address, for example, is not."""
 
     id: str
     parent_id: str
@@ -68,7 +68,7 @@ def read_row(row_id: str, raw: bytes) -> Row:
 
 
 def ancestry(header: Header, find: Callable[[str], Header | None]) -> tuple[str, str]:
-    """The id and the folder of the session that this one works for, or its own."""
+    """Return the id and the folder of the session that this one works for, or its own."""
     for _ in range(_MAX_NESTING):
         if not header.parent_id:
             break
@@ -79,7 +79,7 @@ def ancestry(header: Header, find: Callable[[str], Header | None]) -> tuple[str,
 def entries(
     header: Header, root: str, messages: Sequence[Row], parts_of: Callable[[str], Iterable[Row]]
 ) -> Iterator[RawRecord]:
-    """An entry's line is its number in the session."""
+    """Yield the session's records. The line of each is its number in the session."""
     records = _records(header, root, messages, parts_of)
     for line, (mark, record) in enumerate(records, 1):
         is_damaged = record["type"] == DAMAGED_RECORD

@@ -1,4 +1,4 @@
-"""OpenCode, which refuses to start if an entry has any other form than its own."""
+"""Adds the MCP server to OpenCode's settings. It refuses to start if an entry has another form."""
 
 import os
 from collections.abc import Iterator

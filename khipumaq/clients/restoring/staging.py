@@ -15,7 +15,9 @@ _PREFIX = ".khipumaq-restore-"
 
 
 class Staging:
-    """Drafts wait in the client's folder, under names that neither it nor a sweep reads.
+    """Writes a session's files all or none.
+
+    Drafts wait in the client's folder, under names that neither it nor a sweep reads.
 
     The folders in `inside` may be links, as a person makes to keep them on another disk. No link
     below them is followed out of them, since the store has a say in those names.
@@ -46,7 +48,7 @@ class Staging:
                 folder.rmdir()
 
     def add(self, target: Path, pieces: Iterable[bytes]) -> Path:
-        """Returns the draft, which has the content that the target will have."""
+        """Write a draft of the target, and return the draft's path."""
         self._check(target)
         descriptor, name = tempfile.mkstemp(dir=self._open(), suffix=".part")
         with open(descriptor, "wb") as file:
@@ -60,7 +62,10 @@ class Staging:
         self._drafts.pop(target, None)
 
     def commit(self, last: Path) -> list[Path]:
-        """Until `last` is there, the client does not see the session. Returns what was written."""
+        """Move the drafts into place, and return their paths.
+
+        The client sees the session only once `last` is there.
+        """
         for target in sorted(self._drafts, key=lambda target: target == last):
             self._make(target.parent)
             self._check(target)
@@ -110,7 +115,7 @@ def _put(draft: Path, target: Path) -> None:
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    """What a restore left when it was killed."""
+    """Remove the drafts of a restore that was killed."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:

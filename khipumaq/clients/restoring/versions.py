@@ -47,7 +47,7 @@ class Version:
 
     @property
     def parts(self) -> list[str]:
-        """Of its path, which may be any text."""
+        """The parts of the chain's path, which may be any text."""
         return self.chain.origin.source_file.replace("\\", "/").split("/")
 
     @property
@@ -55,7 +55,7 @@ class Version:
         return self.parts[-1].removesuffix(".zst")
 
     def lines(self) -> Iterator[tuple[Json, bytes]]:
-        """Each record with its line, a chunk at a time, as far as the chain is whole."""
+        """Yield each record with its line, a chunk at a time, as far as the chain is whole."""
         for plain in self.shown(self.chain, self._chunks()):
             for line in plain.split(b"\n")[:-1]:
                 records = decode_line(line).records
@@ -93,7 +93,9 @@ class Archives:
         self._versions: dict[str, Version] = {}
 
     def of_session(self, session_id: str) -> list[Version]:
-        """This machine's first, each store's in the order that they were written."""
+        """Return the session's versions: this machine's first, and each store's in the order
+        written.
+        """
         own = [chain for chain in self._own if session_id in chain.session_ids]
         if not self._fleet:
             return self._joined(own, [])
@@ -103,7 +105,7 @@ class Archives:
         return self._joined(self._own, self._fleet.chains() if self._fleet else [])
 
     def attachment(self, digest: str) -> bytes | None:
-        """Only this machine's store can have it."""
+        """Return an attachment's data, which only this machine's store can have."""
         return self._local.attachment(digest)
 
     @cached_property
@@ -161,7 +163,9 @@ def said_in(version: Version, records: Iterable[Json]) -> Said:
 
 
 def best_of(versions: list[Version], person: str) -> tuple[Version, list[Version]]:
-    """The version that went on the longest, and those of the others that have what it lacks."""
+    """Return the version that went on the longest, and those of the others that have what
+    it lacks.
+    """
     if len(versions) == 1:
         return versions[0], []
     gists = {version: said_in(version, version.records()) for version in versions}
@@ -179,7 +183,7 @@ def best_of(versions: list[Version], person: str) -> tuple[Version, list[Version
 
 
 def lacks(file: Path, version: Version, source: Source, scrubber: Scrubber) -> int:
-    """How many of the version's prompts and replies are not in the file."""
+    """Return how many of the version's prompts and replies are not in the file."""
     wanted = said_in(version, version.records()).said
 
     def redacted() -> Iterator[Json]:

@@ -36,13 +36,13 @@ Consent = Callable[[Session, Origin], None]
 
 
 class Move(NamedTuple):
-    """From the folder that a transcript names to the one here. Without `new`, nothing moves."""
+    """Maps the folder that a transcript names to the one here. Without `new`, nothing moves."""
 
     old: str
     new: str
 
     def __call__(self, path: object) -> object:
-        """The folder, or one below it, at its new place. Anything else as it is."""
+        """Return the folder, or one below it, at its new place, and anything else as it is."""
         if not (self.new and self.old and isinstance(path, str)) or self.old == self.new:
             return path
         old, given = self.old.rstrip("/"), path
@@ -61,7 +61,7 @@ def _from_windows(path: str) -> str:
 
 
 def given_folder(typed: str, dirs: Dirs) -> str:
-    """Through its links, as a client that starts there records it."""
+    """Resolve a typed folder through its links, as a client that starts there records it."""
     folder = os.path.realpath(dirs.expand(typed)) if typed and "\0" not in typed else ""
     if not os.path.isdir(folder):
         raise UsageError(
@@ -76,7 +76,7 @@ def given_folder(typed: str, dirs: Dirs) -> str:
 
 
 def known_folder(named: Iterable[str], settings: Settings) -> str:
-    """The first of these that is on this machine, or ""."""
+    """Return the first of these that is on this machine, or ""."""
     for folder in filter(None, named):
         if not folder.startswith("/"):
             with suppress(WindowsError):
@@ -89,7 +89,7 @@ def known_folder(named: Iterable[str], settings: Settings) -> str:
 
 
 def current_checkout(origin: Origin, dirs: Dirs) -> str:
-    """The current folder if it is of the session's project, or ""."""
+    """Return the current folder if it is of the session's project, or ""."""
     try:
         folder = os.getcwd()
     except OSError:
@@ -106,7 +106,7 @@ def is_plain(name: str) -> bool:
 
 
 def is_safe_to_paste(folder: str) -> bool:
-    # Quotes do not stop a terminal from obeying a control character, and fish reads a backslash
+    # Quotes do not stop a terminal from acting on a control character, and fish reads a backslash
     # inside them as an escape.
     is_visible = all(c.isprintable() or c in "\xa0\u200c\u200d\u202f\u3000" for c in folder)
     return folder.startswith("/") and is_visible and "\\" not in folder
@@ -170,7 +170,7 @@ class RestoreJob:
         return Move(chain.origin.cwd if is_own else self.session.origin.cwd, self.folder)
 
     def lines(self, version: Version) -> Iterator[tuple[Json, bytes]]:
-        """Each record with its line, and with the attachments that this machine has put back.
+        """Yield each record with its line, and with the attachments that this machine has put back.
 
         A rollout's first record gains the keys that the archive keeps, so that whichever machine
         sweeps the file doubles no episode. Codex passes over a field that it does not know.
@@ -270,7 +270,7 @@ def is_ours(record: Json) -> bool:
 
 
 def spelled(record: Json, was: Json, line: bytes) -> bytes:
-    """A record that needed no change keeps its bytes."""
+    """Encode a record as a line. One that needed no change keeps its bytes."""
     return line if record == was else msgspec.json.encode(record)
 
 

@@ -16,7 +16,7 @@ from khipumaq.text import decode_unicode
 
 
 class FileError(KhipumaqError):
-    """A file that is left alone."""
+    """A client's file cannot be changed safely, and is left alone."""
 
 
 def read(path: Path) -> bytes | None:
@@ -49,7 +49,7 @@ class Document:
         self.text = self.text_on_disk = None if self.on_disk is None else text
 
     def encoded(self) -> bytes | None:
-        """UTF-8 without a BOM, since clients ignore or wipe a file that has one."""
+        """Encode as UTF-8 without a BOM, since clients ignore or wipe a file that has one."""
         if self.text is None:
             return None
         text = self.text.replace("\n", "\r\n") if self._crlf else self.text
@@ -71,7 +71,7 @@ def _at(value: Any, keys: jsonc.Keys) -> Any:
 
 
 class Structured(Document):
-    """Settings, addressed by the keys that lead to a value."""
+    """A settings file, in which a value is addressed by the keys that lead to it."""
 
     # The text last parsed, with its value: .claude.json grows to many megabytes.
     _known: tuple[str, dict[str, Any]] | None = None
@@ -83,7 +83,10 @@ class Structured(Document):
         return _at(self._known[1], keys)
 
     def table(self, *keys: str) -> dict[str, Any]:
-        """Empty if it is missing. Anything else in its place is someone's, and is not replaced."""
+        """Return the table at these keys, empty if it is missing.
+
+        Any other value there is not replaced.
+        """
         if keys:
             self.table(*keys[:-1])
         value = self.get(*keys)
@@ -202,7 +205,7 @@ class Drafts:
         return document
 
     def texts(self) -> dict[Path, str | None]:
-        """Those that differ from the disk."""
+        """Return the texts of the documents that differ from the disk."""
         return {p: d.text for p, d in self.documents.items() if d.text != d.text_on_disk}
 
     def go_back_to(self, texts: Mapping[Path, str | None]) -> None:

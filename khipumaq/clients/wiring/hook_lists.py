@@ -39,12 +39,12 @@ def handlers(program: Program, client: str, after_tool: str) -> dict[str, dict[s
 
 
 def slots(document: Json, ours: bool) -> list[Slot]:
-    """Where our hooks are, or where the others are under the same events."""
+    """Return where our hooks are, or where the others are under the same events."""
     return [slot for slot, handler in _listed(document) if _is_ours(handler) == ours]
 
 
 def groups(document: Json) -> dict[str, dict[str, Any]]:
-    """By event, the group of our hook, as if that were alone in it."""
+    """Return by event the group that holds our hook, without any other hooks in it."""
     found = {}
     for slot in slots(document, ours=True):
         group = document.get(HOOKS, slot.event, slot.group)
@@ -53,7 +53,7 @@ def groups(document: Json) -> dict[str, dict[str, Any]]:
 
 
 def leftovers(document: Json) -> Iterator[Obstacle]:
-    """An old khipumaq within a hook of the person's own, which is theirs to change."""
+    """Yield the person's own hooks that run an old khipumaq. Those are theirs to change."""
     for slot, handler in _listed(document):
         command = str(handler.get("command")) if isinstance(handler, dict) else ""
         if not _is_ours(handler) and (_FORERUNNERS.search(command) or "khipumaq==0.1" in command):
@@ -65,7 +65,10 @@ def leftovers(document: Json) -> Iterator[Obstacle]:
 
 
 def set_hooks(document: Json, wanted: dict[str, dict[str, Any]]) -> None:
-    """Ours goes last, or stays where it is, because Codex knows a hook by its position."""
+    """Set our hooks.
+
+    Each stays where it is or goes last, because Codex knows a hook by its position.
+    """
     for event in _ALL_EVENTS:
         found = [slot for slot in slots(document, ours=True) if slot.event == event]
         for slot in reversed(found[1:] if event in wanted else found):
@@ -110,7 +113,7 @@ def _is_ours(handler: object) -> bool:
 
 
 def _does_more(command: str) -> bool:
-    """A line that runs us after something else is the person's own."""
+    """Whether the command runs something else before us, and so is the person's own."""
     words = shlex.shlex(command, posix=True, punctuation_chars=";&|")
     words.whitespace_split = True
     try:

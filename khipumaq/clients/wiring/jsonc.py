@@ -37,7 +37,7 @@ class _Container(NamedTuple):
 
 
 def loads(text: str) -> Any:
-    """Raises json.JSONDecodeError."""
+    """Parse JSON that may have comments and trailing commas. Raises json.JSONDecodeError."""
     return json.loads(_plain(text))
 
 
@@ -104,7 +104,7 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """As strict JSON in which everything is at the same offset."""
+    """Return the text as strict JSON, with everything at the same offset."""
     try:
         json.loads(text)
     except ValueError:

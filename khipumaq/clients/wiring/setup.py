@@ -60,18 +60,21 @@ def which(program: str, dirs: Dirs) -> str | None:
 
 
 def is_present(folder: Path, program: str, dirs: Dirs) -> bool:
-    """A client that has never been started has no folder yet."""
+    """Whether the client is installed. One that has never been started has no folder yet."""
     return os.path.isdir(folder) or which(program, dirs) is not None
 
 
 def server_entry(program: Program) -> dict[str, Any]:
-    """In the form that most clients take."""
+    """Return the MCP server's entry in the form that most clients take."""
     command, *arguments = program.server
     return {"command": command, "args": arguments, "env": program.environment}
 
 
 def set_server(document: Structured, table: str, ours: dict[str, Any] | None) -> None:
-    """What the person added to the entry, such as a time-out or a variable, stays."""
+    """Set our MCP server's entry.
+
+    What the person added to the entry, such as a time-out or a variable, stays.
+    """
     remove_forerunner(document, table)
     old = document.table(table).get(SERVER_NAME)
     if ours is None or not isinstance(old, dict):

@@ -93,7 +93,7 @@ def _only_keys(defined: object) -> Keys:
 
 
 def _opened(statement: _Statement, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:
-    """The statement as a document, and in it the table that has the last of the keys."""
+    """Return the statement as a document, and in it the table that has the last of the keys."""
     document = tomlkit.parse(statement.text)
     container: Any = document
     for key in keys[len(statement.table) : -1]:
@@ -116,5 +116,5 @@ def _assignment(keys: Keys, value: Any) -> str:
 
 
 def _followed_by(text: str, lines: str) -> str:
-    """It ends with a newline if the text did."""
+    """Append the lines. The result ends with a newline if the text did."""
     return f"{text}{lines}\n" if text.endswith("\n") else f"{text}\n{lines}"

@@ -1,9 +1,4 @@
-"""A login to one database, running queries in it, and the HTTP below that.
-
-Its own retries for up to twelve minutes, loses the cause of a failure, and lets the environment
-choose a proxy and the certificates to trust. This one sends a request once, to the configured
-server only, and turns every failure into a FleetError.
-"""
+"""A login to one database, running queries in it, and the HTTP below that."""
 
 import threading
 import time
@@ -33,6 +28,13 @@ _QUERY_MEMORY_BYTES = 2**30
 
 
 class Transport(HTTPClient):
+    """Replaces the driver's HTTP client.
+
+    The driver's own retries for up to twelve minutes, loses the cause of a failure, and lets the
+    environment choose a proxy and the certificates to trust. This one sends a request once, to the
+    configured server only, and turns every failure into a FleetError.
+    """
+
     def __init__(self, database: Database, timeouts: Timeouts) -> None:
         failures.check_ca_file(database)
         self._database, self._patience = database, timeouts
@@ -89,7 +91,10 @@ class Transport(HTTPClient):
         return self._exchange("post", url, json=login, auth=None).status_code == 200
 
     def _exchange(self, method: str, url: str, **options: Any) -> requests.Response:
-        """Waits for a slow answer as long as the server answers a trivial query meanwhile."""
+        """Send a request.
+
+        It waits for a slow answer as long as the server answers a trivial query meanwhile.
+        """
         timeouts, began = self._patience, time.monotonic()
         limit = timeouts.answer + len(options.get("data") or b"") / _SLOWEST_BYTES_PER_SECOND
         deadline = began + min(limit, timeouts.total - self._waited)
@@ -134,7 +139,7 @@ class Aql(NamedTuple):
 
 @contextmanager
 def connect(database: Database, timeouts: Timeouts) -> Iterator["Connection"]:
-    """Nothing is sent until something is asked."""
+    """Make a connection. Nothing is sent until something is asked."""
     with closing(Transport(database, timeouts)) as transport:
         yield Connection(database, timeouts, transport)
 
@@ -152,7 +157,9 @@ class Connection:
         self.db: Any = client.db(database.name, database.user)
 
     def rows(self, query: Aql, row: type[Row]) -> list[Row]:
-        """The whole result, so that no cursor can expire while the caller works."""
+        """Run a query and fetch its whole result, so that no cursor can expire while the caller
+        works.
+        """
         try:
             found = list(
                 self.db.aql.execute(

@@ -27,7 +27,10 @@ LIST_FILES = Aql(
 
 
 class Listed(NamedTuple):
-    """Older documents lack fields, and nothing checked their types."""
+    """The fields of an episode in khipumaq 0.1's store.
+
+    Older documents lack some, and nothing checked their types.
+    """
 
     key: str
     session_id: Any
@@ -46,7 +49,7 @@ class RawFile(NamedTuple):
 
 
 def imported_mark(database: str) -> str:
-    """The named value that holds how many episodes of that database have been imported."""
+    """Return the named value that holds how many episodes of that database have been imported."""
     return f"imported-0.1/{database}"
 
 
@@ -64,7 +67,7 @@ def list_episodes(connection: Connection) -> list[Listed]:
 
 
 def list_files(connection: Connection) -> list[RawFile]:
-    """The transcripts whose lines were kept, which began with 0.1.5."""
+    """Return the transcripts whose lines were kept, which began with 0.1.5."""
     return connection.rows(LIST_FILES, RawFile) if count(connection, RAW) else []
 
 

@@ -43,7 +43,7 @@ def episode_keys(session_ids: Sequence[str]) -> Aql:
 
 
 def by_key(collection: str, keys: Sequence[str], known: Sequence[str]) -> Aql:
-    """Without the records whose digests are known, which the asker has."""
+    """Build the query for records by key, without those whose digests the caller has already."""
     stored = _STORED % "(d.digest IN @known ? null : d.record)"
     return Aql(
         f"FOR d IN @@collection FILTER d._key IN @keys RETURN {stored}",

@@ -83,14 +83,14 @@ class NotSetUpError(FleetError):
 
 
 class Layout(NamedTuple):
-    """For a cluster, and for new collections only. None leaves it to the server."""
+    """How new collections are spread over a cluster. None leaves it to the server."""
 
     shards: int | None = None
     replication: int | None = None
 
 
 def m001_initial(connection: Connection) -> None:
-    """There are no records to change yet."""
+    """Do nothing, since a new database has no records to change."""
 
 
 # Each changes the records of the version before it, once `_build` has added what is new.
@@ -98,7 +98,7 @@ MIGRATIONS: list[Callable[[Connection], None]] = [m001_initial]
 
 
 def version(connection: Connection) -> int:
-    """0 for a database that is not set up. Raises FleetError for one that is too new."""
+    """Return the schema's version, or 0 if it is not set up. Raises FleetError if it is too new."""
     try:
         found = max(connection.rows(VERSION_QUERY, int), default=0)
     except ServerError as error:
@@ -120,7 +120,7 @@ def require(connection: Connection) -> None:
 
 
 def prepare(connection: Connection) -> None:
-    """Before writing: set the database up or mend it, if that is needed and this user may."""
+    """Set up or repair the database before writing, if that is needed and this user may."""
     if _is_ready(connection):
         return
     try:
@@ -141,7 +141,10 @@ def migrate(connection: Connection, layout: Layout) -> bool:
 
 
 def is_linked(connection: Connection) -> bool:
-    """A search on a field that the view does not link finds nothing, and reports no error."""
+    """Whether the view links every searched field.
+
+    A search on any other finds nothing, with no error.
+    """
     link = connection.db.view(VIEW).get("links", {}).get(EPISODES, {})
     fields = link.get("fields", {})
     # The server leaves out of a field what it inherits from the link.

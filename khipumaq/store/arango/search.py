@@ -14,7 +14,7 @@ _LEAD_SHARE = 0.3
 
 
 def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], dict[str, Any]]:
-    """For documents `d` that span the two named times. They suit FILTER and SEARCH alike."""
+    """Build the conditions on documents `d` that span the two named times, for FILTER or SEARCH."""
     possible = {
         "projects": ("d.project IN", [project_field(*pair) for pair in where.projects]),
         "host": ("d.host ==", where.host),
@@ -34,7 +34,7 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
 
 
 def best(match: Match, where: Filter, limit: int) -> Aql:
-    """Selects the best matches, as `Scored` has them."""
+    """Build the query for the best matches, with the fields of `Scored`."""
     search = _Search(match, where)
     # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
     expression = f"{search.scored()} AND BOOST({search.conditions()}, 0){search.exclusions()}"

@@ -76,7 +76,10 @@ class ArangoStore(Reader):
         return outcomes
 
     def retract(self, tombstones: Sequence[Tombstone]) -> None:
-        """A machine's tombstones. A session that another stored first loses only what it added."""
+        """Apply a machine's tombstones.
+
+        A session that another stored first loses only what this one added.
+        """
         sessions = Table(self.connection, documents.SESSION)
         sessions.load(tombstone.session_id for tombstone in tombstones)
         whole = [each for each in tombstones if _covers(each, sessions.get(each.session_id))]
@@ -114,7 +117,7 @@ class ArangoStore(Reader):
         return Table(self.connection, documents.CHUNK).get(chain_id, number)
 
     def differing(self, chunks: Sequence[Chunk]) -> list[tuple[Chunk, Chunk]]:
-        """Those in whose place this store has another chunk, each with that one."""
+        """Return the chunks in whose place this store has a different one, each with that one."""
         table = Table(self.connection, documents.CHUNK)
         table.load(like=chunks)
         stored = ((chunk, table.get(chunk.chain, chunk.number)) for chunk in chunks)

@@ -27,7 +27,7 @@ _SESSIONS_PER_QUERY = 100
 
 
 class Result(NamedTuple):
-    """For one document: its new revision, or else why it was not written."""
+    """The outcome for one document: its new revision, or else why it was not written."""
 
     rev: str = ""
     number: int = 0
@@ -35,12 +35,12 @@ class Result(NamedTuple):
 
     @property
     def overtaken(self) -> bool:
-        """Another writer changed the document since it was read."""
+        """Whether another writer changed the document since it was read."""
         return self.number in _OVERTAKEN
 
 
 def read(connection: Connection, collection: str, keys: Sequence[str]) -> Iterator[Document]:
-    """Those that exist, whole and in the order of the keys."""
+    """Yield the documents that exist, whole and in the order of the keys."""
     for some in slices(keys, _READ_DOCUMENTS):
         rows = connection.rows(queries.whole_documents(collection, some), Document)
         found = {document["_key"]: document for document in rows}
@@ -52,12 +52,12 @@ def insert(connection: Connection, collection: str, documents: Sequence[Document
 
 
 def replace(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:
-    """Each only if it still has the `_rev` that it is given with."""
+    """Replace each document, if it still has the `_rev` that it is given with."""
     return _send(connection, connection.db.collection(collection).replace_many, documents)
 
 
 def remove(connection: Connection, collection: str, documents: Sequence[Document]) -> list[Result]:
-    """Likewise, where a `_rev` is given."""
+    """Remove each document, if it still has the `_rev` that it may be given with."""
     return _send(connection, connection.db.collection(collection).delete_many, documents)
 
 
@@ -190,21 +190,24 @@ class Table(Generic[Kept]):
         self._set.add(key)
 
     def remove(self, *identity: object) -> None:
-        """It need not have been read."""
+        """Remove a record, which need not have been read."""
         self._changes[digest(identity)] = None
 
     def at_hand(self) -> Iterator[Kept]:
-        """The records that have been read or set, and not removed."""
+        """Yield the records that have been read or set, and not removed."""
         return filter(None, map(self._current, self._stored))
 
     def _pending(self) -> Iterator[Kept]:
-        """The records that are new or changed."""
+        """Yield the records that are new or changed."""
         for key, record in self._changes.items():
             if record and record != self._stored_record(key) and key not in self.refused:
                 yield record
 
     def send_writes(self, analyzer: Analyzer) -> bool:
-        """False if another writer had changed one of the documents, which must be read again."""
+        """Send the changes.
+
+        Returns False if another writer changed one of the documents, which must be read again.
+        """
         new: list[Document] = []
         changed: list[Document] = []
         for record in self._pending():
@@ -298,7 +301,7 @@ class Copy(NamedTuple, Generic[Kept]):
 class Copies:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._analyzer = connection, Analyzer()
-        self._doomed: dict[str, set[str]] = {}
+        self._to_remove: dict[str, set[str]] = {}
 
     def of(self, kind: Kind[Kept], records: Sequence[Kept]) -> Iterator[tuple[Kept, Copy[Kept]]]:
         copies = self.at(kind, [kind.key(record) for record in records])
@@ -309,7 +312,7 @@ class Copies:
         return [Copy(True, self._read(kind, found[k])) if k in found else Copy(False) for k in keys]
 
     def episode_keys(self, session_ids: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """The `_key` and the key of each episode that says it is of one of these sessions."""
+        """Yield the `_key` and the key of each episode that says it is of one of these sessions."""
         for some in slices(session_ids, _SESSIONS_PER_QUERY):
             query = queries.episode_keys(some)
             for document_key, key in self._connection.rows(query, tuple[str, Any]):
@@ -317,12 +320,12 @@ class Copies:
 
     def mark_for_removal(self, kind: Kind[Kept], *identity: object, key: str = "") -> None:
         """Mark a document, by its record's identity or its `_key`, for `remove_condemned`."""
-        self._doomed.setdefault(kind.collection, set()).add(key or digest(identity))
+        self._to_remove.setdefault(kind.collection, set()).add(key or digest(identity))
 
     def remove_marked(self) -> None:
-        for collection, keys in self._doomed.items():
+        for collection, keys in self._to_remove.items():
             remove(self._connection, collection, [{"_key": key} for key in sorted(keys)])
-        self._doomed = {}
+        self._to_remove = {}
 
     def _read(self, kind: Kind[Kept], document: Document) -> Kept | None:
         stored = {name: value for name, value in document.items() if name not in ("_id", "_rev")}

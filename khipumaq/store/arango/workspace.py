@@ -32,7 +32,7 @@ class Workspace:
         ]
 
     def tombstones_for(self, batch: Batch) -> list[Tombstone]:
-        """The batch's own, and the stored ones of sessions that it names."""
+        """Return the batch's own, and the stored ones of sessions that it names."""
         named = [episode.session_id for episode in batch.episodes]
         named += (member.session_id for member in batch.members)
         named += (session.session_id for session in batch.sessions)
@@ -64,7 +64,10 @@ class Workspace:
         self._members.load_with("key", [*to_forget, *filter(self.has_episode, older)])
 
     def send(self, analyzer: Analyzer) -> bool:
-        """False if it stopped because the rules must be applied again, to what is stored now."""
+        """Send the changes.
+
+        Returns False if it stopped because the rules must be applied again to what is stored now.
+        """
         origins = {episode.origin.without_file() for episode in self.episodes.at_hand()}
         self._origins.load(like=origins)
         for origin in origins:

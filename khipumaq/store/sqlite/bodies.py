@@ -36,7 +36,7 @@ BLOCK_OF_EPISODE = f"(SELECT bodies.body {_FIRST_FROM.format('episodes.seq')})"
 
 
 class Codec:
-    """Not to be shared between threads."""
+    """Compresses and decompresses records. Do not share one between threads."""
 
     def __init__(self) -> None:
         self._compressor = zstandard.ZstdCompressor(level=6, write_checksum=True)
@@ -70,13 +70,13 @@ def has_digest(data: bytes | None, digest: str) -> bool:
 def damaged(noun: str) -> DamagedError:
     return DamagedError(
         f"A stored {noun} is damaged.",
-        "The next `khipumaq sweep` mends the store. So does `khipumaq reindex`, or"
+        "The next `khipumaq sweep` repairs the store. So does `khipumaq reindex`, or"
         " `khipumaq check --repair` if that fails.",
     )
 
 
 def packed_key(key: str) -> bytes | str:
-    """Nearly every key is a UUID, whose bytes take under half the room."""
+    """Pack a key. Nearly every one is a UUID, whose bytes take under half the room."""
     return bytes.fromhex(key.replace("-", "")) if _UUID.fullmatch(key) else key
 
 
@@ -112,7 +112,7 @@ class Bodies:
         return block
 
     def episode(self, seq: int, packed: bytes | None) -> Episode:
-        """One that `episodes` lists, out of its block as `BLOCK_OF_EPISODE` selects that."""
+        """Return one episode from its block, as `BLOCK_OF_EPISODE` selects that."""
         if packed is None or (body := self.unpacked(packed).get(seq)) is None:
             raise damaged("episode")
         return decoded(body)
@@ -128,13 +128,13 @@ class Bodies:
             after = row[0]
 
     def intact(self) -> Iterator[tuple[int, msgspec.Raw]]:
-        """All of them, passing over any damaged block."""
+        """Yield every episode's body, skipping any damaged block."""
         for (packed,) in self._db.execute("SELECT body FROM bodies ORDER BY seq"):
             with suppress(DamagedError):
                 yield from self.unpacked(packed).items()
 
     def add(self, bodies: Mapping[int, msgspec.Raw]) -> None:
-        """Their numbers must rise from the highest so far."""
+        """Append bodies, whose numbers must rise from the highest so far."""
         if not bodies:
             return
         block = self._take_last()
@@ -157,7 +157,7 @@ class Bodies:
                     self._write(done, left)
 
     def _take_last(self) -> Block:
-        """A turn adds only a few episodes, so the last block is filled up if it has room."""
+        """Reopen the last block if it has room, since a turn adds only a few episodes."""
         last = self._db.execute("SELECT seq, body FROM bodies ORDER BY seq DESC LIMIT 1").fetchone()
         # Damage to it must not keep new episodes out.
         with suppress(DamagedError):

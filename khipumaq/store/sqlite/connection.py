@@ -54,7 +54,7 @@ def lock_file(path: Path) -> Path:
 
 
 def damage_mark(path: Path) -> Path:
-    """The file that exists from when damage is met until it has been mended."""
+    """Return the file that exists from when damage is met until it has been repaired."""
     return path.with_name(f"{path.name}.damaged")
 
 
@@ -100,12 +100,15 @@ def _finish_replacing(path: Path) -> None:
 
 
 def _seal(path: Path) -> Path:
-    """The file that says what `stat` said of the store when khipumaq last closed it."""
+    """Return the file that says what `stat` said of the store when khipumaq last closed it."""
     return path.with_name(f"{path.name}.closed")
 
 
 def _signature(path: Path) -> bytes:
-    """It is empty while the store has a log, since any process that has it open may change it."""
+    """Return what `stat` says of the store.
+
+    It is empty while there is a log, since any process with the store open may change it.
+    """
     found = path.stat()
     signature = b"%d %d\n" % (found.st_size, found.st_mtime_ns)
     return b"" if Path(f"{path}-wal").exists() else signature
@@ -218,7 +221,7 @@ class StoreFile:
                 self.db.execute("ROLLBACK")
 
     def empty_log(self, seconds: float) -> bool:
-        """False if a reader still needed the log after that long."""
+        """Empty the write-ahead log. Returns False if a reader still needed it after that long."""
         self.db.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
         try:
             return not self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

@@ -63,7 +63,10 @@ class Inspection:
         self._bodies = Bodies(self._db, codec)
 
     def file_faults(self, sound: "Inspection") -> list[str]:
-        """What only a new file can mend. `sound` is of a store that has just been made."""
+        """Return the faults that only a new file can repair.
+
+        `sound` is from a store that has just been made.
+        """
         rows = self._db.execute(f"PRAGMA integrity_check({_FAULTS_LISTED})").fetchall()
         if rows != [("ok",)]:
             return [f"SQLite finds the file damaged: {one_line(row[0], 200)}" for row in rows]
@@ -106,7 +109,7 @@ class Inspection:
         return [f"The archive of {counted(broken, 'transcript')} is damaged."] if broken else []
 
     def is_index_whole(self) -> bool:
-        """FTS5's own check, which counts as a write."""
+        """Run FTS5's own check, which counts as a write."""
         try:
             with self._database.transaction():
                 self._db.execute("INSERT INTO search (search) VALUES ('integrity-check')")
@@ -117,14 +120,18 @@ class Inspection:
         return True
 
     def index_digest(self) -> str:
-        """Of every term with its counts, so equal for two stores with the same episodes."""
+        """Return a digest of every term with its counts, equal for two stores with the same
+        episodes.
+        """
         digest = hashlib.sha256()
         for row in self._db.execute("SELECT CAST(term AS BLOB), doc, cnt FROM vocabulary"):
             digest.update(b"%s %d %d\n" % row)
         return digest.hexdigest()
 
     def episodes(self) -> Iterator[tuple[str, Episode | None]]:
-        """By key, and None where it is unreadable or is not what its row says."""
+        """Yield the episodes by key, with None for one that is unreadable or differs from
+        its row.
+        """
         rows = self._db.execute(
             "SELECT seq, key, session_id, ts, body FROM episodes"
             " LEFT JOIN origins ON origin = id ORDER BY seq"

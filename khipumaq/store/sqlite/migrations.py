@@ -9,7 +9,7 @@ def m001_initial(db: sqlite3.Connection) -> None:
     # Every `seq` comes from one rising counter and is never reused: a changed record gets a new
     # one. That makes the tables an outbox. Each `body` is the whole record, packed by `codec`;
     # an origin's and a tombstone's are JSON, and `bodies` has blocks of episodes. A card without a
-    # `seq` is borrowed from the fleet. `replaced` has keys as `codec.packed_key` makes them.
+    # `seq` is pulled from the fleet. `replaced` has keys as `bodies.packed_key` makes them.
     statements = """
         CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 

@@ -43,7 +43,7 @@ class Identity(Record, frozen=True):
     forgotten_claims: tuple[str, ...] = ()
 
     def joined(self, other: "Identity") -> "Identity":
-        """This one, with all that either has forgotten."""
+        """Return this identity, with all that either has forgotten."""
         names = ("forgotten_elsewhere", "forgotten_notes", "forgotten_claims")
         both = {
             name: tuple(sorted({*getattr(self, name), *getattr(other, name)})) for name in names
@@ -62,11 +62,11 @@ def open_originals(path: Path | None) -> Iterator["Originals"]:
 
 class Originals(SqliteStore):
     def last_number(self) -> int:
-        """The sequence number of the latest write."""
+        """Return the sequence number of the latest write."""
         return self._number("SELECT CAST(value AS INTEGER) FROM meta WHERE name = 'seq'")
 
     def chain_ids(self, until: int = 2**62) -> list[str]:
-        """The ids of the chains that were begun by this sequence number."""
+        """Return the ids of the chains that were begun by this sequence number."""
         rows = self._db.execute("SELECT id FROM chains WHERE first_seq <= ?", [until])
         return [chain_id for (chain_id,) in rows]
 
@@ -106,7 +106,7 @@ class Originals(SqliteStore):
         return [self._codec.unpack(body, Card) for (body,) in rows]
 
     def departed(self) -> set[str]:
-        """The ids of the chains that were renamed, or removed for a tombstone."""
+        """Return the ids of the chains that were renamed, or removed for a tombstone."""
         return {chain_id for (chain_id,) in self._db.execute("SELECT chain FROM departed")}
 
     def add_departed(self, chain_id: str) -> None:
@@ -136,7 +136,10 @@ class Originals(SqliteStore):
         )
 
     def tokens(self) -> list[Token]:
-        """A backup with one of these was made from this store, and not from another state of it."""
+        """Return the store's tokens.
+
+        A backup with one of them was made from this store, and not from another state of it.
+        """
         return msgspec.json.decode(self.value(_TOKENS) or "[]", type=list[Token])
 
     def add_token(self, token: Token) -> int:

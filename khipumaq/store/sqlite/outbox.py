@@ -30,7 +30,7 @@ def read(store: Path | None) -> Forgotten:
 
 
 def add(store: Path | None, more: Forgotten) -> None:
-    """Only while the store's write lock is held."""
+    """Add to the outbox. Call it only while the store's write lock is held."""
     if store:
         old = read(store)
         by_session = {each.session_id: each for each in old.tombstones + more.tombstones}
@@ -55,7 +55,7 @@ class Outbox:
         return int(self._db.execute(f"SELECT {' + '.join(counts)}", {"after": after}).fetchone()[0])
 
     def end_of_batch(self, after: int, size: int) -> int:
-        """The cursor after about `size` bytes, or after one record that is larger."""
+        """Return the cursor after about `size` bytes, or after one record that is larger."""
 
         def rows(measure: str, tables: str) -> list[tuple[int, Any]]:
             sql = f"SELECT seq, {measure} FROM {tables} WHERE seq > ? ORDER BY seq LIMIT ?"
@@ -109,7 +109,7 @@ class Outbox:
         return {tombstone.session_id for tombstone in self.tombstones()}
 
     def waiting_sessions(self, after: int) -> set[str]:
-        """The sessions that have anything past the cursor."""
+        """Return the sessions that have anything past the cursor."""
         chains = self._db.execute(
             "SELECT body FROM chains WHERE seq > :after"
             " OR id IN (SELECT chain FROM links WHERE seq > :after)",

@@ -20,7 +20,10 @@ _STRUCTURE_ROW = 10
 
 
 def purge(database: StoreFile, codec: Codec, analyzer: Analyzer, seconds: float) -> bool:
-    """Returns False if a reader kept the log from being emptied for longer than `seconds`."""
+    """Wipe deleted records from the file.
+
+    Returns False if a reader kept the log from being emptied for longer than `seconds`.
+    """
     db = database.db
     if not residue(db):
         return True

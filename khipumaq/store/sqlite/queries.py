@@ -20,7 +20,9 @@ class Sql(NamedTuple):
 
 
 def conditions(where: Filter, earliest: str, latest: str) -> Sql:
-    """For a table with an `origin` column, whose rows span the two named times."""
+    """Build the conditions for a table with an `origin` column, whose rows span the two named
+    times.
+    """
     of_origin: list[str] = []
     values: list[object] = []
     if where.projects:
@@ -70,7 +72,7 @@ def _bodies(origins: Sequence[Origin]) -> str:
 
 
 def matching(match: Match, where: Filter) -> Sql:
-    """Selects the `seq` of each matching episode."""
+    """Build the query for the `seq` of each matching episode."""
     parts = [f"(- {{{ECHO} {LEAD}}} : {_any_of(match.wanted + match.required)})"]
     # Each mention of a phrase is a pass over its episodes, and a lone clause has had one.
     if len(match.wanted + match.required) > 1:
@@ -94,7 +96,7 @@ def matching(match: Match, where: Filter) -> Sql:
 
 
 def best(match: Match, where: Filter, limit: int) -> Sql:
-    """Selects the best matches, as `Scored` has them."""
+    """Build the query for the best matches, with the fields of `Scored`."""
     weights = list(column_weights(match.weights).values())
     matches = matching(match, where)
     latest = f"WITH latest (seq) AS ({matches.text} ORDER BY search.rowid DESC LIMIT ?)"
@@ -112,7 +114,10 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
 
 
 def _scoring(match: Match) -> str:
-    """Each phrase once, since BM25 counts every mention."""
+    """Build the expression to score by.
+
+    It has each phrase once, since BM25 counts every mention.
+    """
     phrases = [phrase for clause in match.required for phrase in clause]
     if match.wanted or match.hints or len(set(phrases)) < len(phrases):
         return _any_of(match.wanted + match.required + match.hints)

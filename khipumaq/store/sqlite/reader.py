@@ -73,12 +73,12 @@ class Lookups:
         return Chunk(*row) if row else None
 
     def chunks_after(self, seq: int) -> Iterator[Chunk]:
-        """Those that were written after this sequence number, in that order."""
+        """Yield the chunks that were written after this sequence number, in that order."""
         rows = self._db.execute(f"{CHUNKS} WHERE seq > ? ORDER BY seq", [seq])
         return (Chunk(*row) for row in rows)
 
     def attachments(self, chain_id: str) -> Iterator[Attachment]:
-        """The images and PDFs that a chain's lines name."""
+        """Yield the images and PDFs that a chain's lines name."""
         rows = self._db.execute(
             "SELECT digest, data, chain FROM attached CROSS JOIN attachments USING (digest)"
             " WHERE chain = ? ORDER BY seq",
@@ -119,7 +119,7 @@ class Reader(Lookups):
         return [Member(*row) for row in rows]
 
     def keys_at(self, client: str, ts: str) -> list[str]:
-        """The keys of one client's episodes that have exactly this time."""
+        """Return the keys of one client's episodes that have exactly this time."""
         rows = self._db.execute(
             "SELECT key FROM episodes WHERE ts = ?"
             " AND origin IN (SELECT id FROM origins WHERE client = ?)",
@@ -162,7 +162,7 @@ class Reader(Lookups):
         return (Chunk(*row) for row in rows)
 
     def digests(self, chain_id: str) -> list[str]:
-        """Of the chain's chunks, in order."""
+        """Return the digests of the chain's chunks, in order."""
         sql = "SELECT digest FROM links WHERE chain = ? ORDER BY number"
         return [digest for (digest,) in self._db.execute(sql, [chain_id])]
 
@@ -200,7 +200,7 @@ class Reader(Lookups):
         return [_read_origin(body) for (body,) in rows]
 
     def own_origins(self) -> list[Origin]:
-        """The origins of episodes, sessions and notes, but not of what is borrowed."""
+        """Return the origins of episodes, sessions and notes, but not of what is pulled."""
         rows = self._db.execute(
             "SELECT body FROM origins WHERE EXISTS (SELECT 1 FROM episodes WHERE origin = id)"
             " OR id IN (SELECT origin FROM sessions)"
@@ -212,7 +212,9 @@ class Reader(Lookups):
     def parts_from(
         self, origins: Sequence[Origin], other_than: Sequence[Origin]
     ) -> dict[str, set[str]]:
-        """The keys of these origins' episodes by session, without the sessions of `other_than`."""
+        """Return the keys of these origins' episodes by session, without the sessions of
+        `other_than`.
+        """
         parts: dict[str, set[str]] = {}
         for session_id, key in self._db.execute(*queries.parts(origins, other_than)):
             parts.setdefault(session_id, set()).add(key)

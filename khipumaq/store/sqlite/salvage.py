@@ -35,7 +35,10 @@ def salvaging(path: Path) -> Iterator["Salvage"]:
 
 
 class Salvage:
-    """It goes by row ids only, since any index may be damaged."""
+    """Reads what is left of a damaged store.
+
+    It goes by row ids only, since any index may be damaged.
+    """
 
     def __init__(self, path: Path, db: sqlite3.Connection) -> None:
         self._path, self._db, self._codec = path, db, Codec()
@@ -68,7 +71,7 @@ class Salvage:
         return list(map(self.archived, [*chains.values(), *spare]))
 
     def archived(self, chain: Chain) -> Archived:
-        """What is left of the chain with this header."""
+        """Return what is left of the chain with this header."""
         links = self._links.get(chain.id, {})
         digests = (links.get(number, "") for number in range(chain.chunks))
         return Archived(
@@ -118,7 +121,7 @@ class Salvage:
                 self.has_gaps = True
 
     def _value(self, name: str, kind: type[_Kind]) -> _Kind | None:
-        """A named value that is JSON."""
+        """Return a named value that is JSON."""
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(self._text(name), type=kind)
         return None
@@ -139,7 +142,10 @@ class Salvage:
                 self.has_gaps |= table in _ORIGINAL_TABLES
 
     def _rows(self, table: str, columns: str) -> Iterator[tuple[Any, ...]]:
-        """Past a bad page it tries one row id after another, and then ever longer jumps."""
+        """Yield a table's readable rows.
+
+        Past a bad page it tries the next row ids, and then ever longer jumps.
+        """
         # One at a time, since Python drops the row before the one that fails.
         sql = f"SELECT rowid, {columns} FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
         start, failures, jump = 0, 0, 1

@@ -37,7 +37,9 @@ _DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions")
 
 @contextmanager
 def open_store(path: Path, create: bool = False) -> Iterator["SqliteStore"]:
-    """Without `create`, a store that does not exist reads as empty, and is not made.
+    """Open the local store.
+
+    Without `create`, a store that does not exist reads as empty, and is not made.
 
     With it, whatever a `forget` left undone is done first.
     """
@@ -61,7 +63,7 @@ def open_store(path: Path, create: bool = False) -> Iterator["SqliteStore"]:
 
 @contextmanager
 def scratch_store() -> Iterator["SqliteStore"]:
-    """An empty store, of which nothing is left even if the process is killed."""
+    """Open an empty store, of which nothing is left even if the process is killed."""
     with explained(Path("in the temporary folder")):
         database = StoreFile(None, is_large=True)
     with closing(database.db):
@@ -94,7 +96,10 @@ class SqliteStore(Reader):
             writer.overwrite(batch, session_ids)
 
     def redacted_sessions(self, after: int = 0) -> list[str]:
-        """Those that were overwritten since this sequence number. An empty id stands for notes."""
+        """Return the sessions that were overwritten since this sequence number.
+
+        An empty id stands for notes.
+        """
         rows = self._db.execute("SELECT session_id FROM redactions WHERE seq > ?", [after])
         return [session_id for (session_id,) in rows]
 
@@ -108,9 +113,9 @@ class SqliteStore(Reader):
                     note_residue(self._db, Residue.PAGES)
 
     def drop_pulled(self) -> None:
-        """Remove the cards of other machines. A push borrows them anew."""
+        """Remove the cards of other machines. A push pulls them again."""
         with self._writing() as writer:
-            writer.remove_borrowed_cards()
+            writer.remove_pulled_cards()
 
     def transaction(self) -> AbstractContextManager[None]:
         """Keep other writers out, and commit what is written inside all at once."""
@@ -120,7 +125,7 @@ class SqliteStore(Reader):
         return outbox.read(self._database.path)
 
     def all_tombstones(self) -> list[Tombstone]:
-        """With those that only the file beside the store has so far."""
+        """Return the tombstones, with those that only the file beside the store has so far."""
         both = (*self.forgotten().tombstones, *self.outbox.tombstones())
         return list({each.session_id: each for each in both}.values())
 
@@ -141,11 +146,15 @@ class SqliteStore(Reader):
                 outbox.add(self._database.path, Forgotten(claim_ids=tuple(new)))
 
     def forgotten_elsewhere(self) -> set[str]:
-        """The ids of the sessions and notes that the fleet store has ever had as forgotten."""
+        """Return the ids of the sessions and notes that the fleet store has ever had as
+        forgotten.
+        """
         return msgspec.json.decode(self.value(FORGOTTEN_ELSEWHERE) or "[]", type=set[str])
 
     def note_forgotten_elsewhere(self, session_ids: set[str], note_ids: set[str]) -> None:
-        """So that neither a snapshot nor a fleet store that is rolled back brings them here."""
+        """Record what the fleet store has forgotten, so that no snapshot or rollback brings it
+        here.
+        """
         if session_ids | note_ids <= self.forgotten_elsewhere():
             return
         with self._writing() as writer:
@@ -153,8 +162,8 @@ class SqliteStore(Reader):
             value = msgspec.json.encode(sorted(known | session_ids | note_ids)).decode()
             self.swap(FORGOTTEN_ELSEWHERE, self.value(FORGOTTEN_ELSEWHERE), value)
             if session_ids - known:
-                # All of them, since a parent's cards may quote its fork. A push borrows anew.
-                writer.remove_borrowed_cards()
+                # All of them, since a parent's cards may quote its fork. A push pulls them again.
+                writer.remove_pulled_cards()
         self.purge(_READER_SECONDS)
 
     def purge(self, seconds: float = 0) -> bool:
@@ -165,7 +174,7 @@ class SqliteStore(Reader):
         return purge(self._database, self._codec, self._analyzer, seconds)
 
     def settle(self) -> None:
-        """The index is written with the records."""
+        """Do nothing, since the index is written with the records."""
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         with self._transaction():
@@ -176,7 +185,7 @@ class SqliteStore(Reader):
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Every read inside sees the same moment, whatever is being written."""
+        """Make every read inside see the same moment, whatever is being written."""
         self._db.execute("BEGIN")
         try:
             yield
@@ -214,12 +223,10 @@ class SqliteStore(Reader):
             for card in cards:
                 is_forgotten = card.session_id in elsewhere or writer.is_forgotten(card.session_id)
                 if not is_forgotten and not writer.card(kind, card.id):
-                    writer.set_card(card, is_borrowed=True)
+                    writer.set_card(card, is_pulled=True)
             # Single cards come and go as a session grows. When its last goes, it was forgotten.
-            still_borrowed = "SELECT 1 FROM cards WHERE session_id = ? AND seq IS NULL LIMIT 1"
-            if is_gone := any(
-                not self._db.execute(still_borrowed, [s]).fetchone() for s in sessions
-            ):
+            still_pulled = "SELECT 1 FROM cards WHERE session_id = ? AND seq IS NULL LIMIT 1"
+            if is_gone := any(not self._db.execute(still_pulled, [s]).fetchone() for s in sessions):
                 note_residue(self._db, Residue.PAGES)
         if is_gone:
             self.purge(_READER_SECONDS)
@@ -229,7 +236,9 @@ class SqliteStore(Reader):
         return {card_id for (card_id,) in rows}
 
     def changes(self, after: int, limit: int) -> list[tuple[int, str, str]]:
-        """The episodes written since a sequence number: each one's own, its session and key."""
+        """Return the episodes written since a sequence number: each one's own, its session
+        and key.
+        """
         return self._db.execute(
             "SELECT episodes.seq, members.session_id, key FROM (SELECT seq, key FROM episodes"
             " WHERE seq > ? ORDER BY seq LIMIT ?) AS episodes CROSS JOIN members USING (key)",

@@ -74,7 +74,7 @@ class _Pages:
             at, least = following, at + size
 
     def _take(self, number: int) -> bytes:
-        """The page, or nothing if there is none or it has been met before."""
+        """Return the page, or nothing if there is none or it has been met before."""
         if number in self._seen or not 1 <= number <= self._count:
             return b""
         self._seen.add(number)

@@ -48,7 +48,7 @@ def prepare(episode: Episode, analyzer: Analyzer) -> Prepared:
 
 
 def index_terms(episode: Episode, analyzer: Analyzer) -> tuple[list[str], int]:
-    """Of each column, with their checksum."""
+    """Return the terms of each column, with their checksum."""
     columns = index_columns(episode, analyzer)
     return columns, zlib.crc32("\n".join(columns).encode())
 
@@ -59,7 +59,10 @@ def empty_index(db: sqlite3.Connection) -> None:
 
 
 class Writer(Lookups):
-    """Made inside a transaction, and finished before it commits."""
+    """Writes records to the tables.
+
+    Make it inside a transaction, and finish it before the commit.
+    """
 
     def __init__(self, db: sqlite3.Connection, codec: Codec, analyzer: Analyzer) -> None:
         super().__init__(db, codec)
@@ -133,7 +136,7 @@ class Writer(Lookups):
         )
 
     def episode(self, key: str) -> Episode | None:
-        """Also one that is not in its block yet."""
+        """Return an episode, also one that is not in its block yet."""
         row = self._db.execute("SELECT seq FROM episodes WHERE key = ?", [key]).fetchone()
         if not row:
             return None
@@ -311,19 +314,21 @@ class Writer(Lookups):
             self._db.execute("INSERT OR IGNORE INTO attachments VALUES (?, ?)", row)
 
     def card(self, kind: str, card_id: str) -> Card | None:
-        """Not a borrowed one, which must never stand in the way of this machine's own."""
+        """Return a card, unless it was pulled from the fleet store: those never block this
+        machine's own.
+        """
         row = self._db.execute(
             "SELECT body FROM cards WHERE kind = ? AND id = ? AND seq IS NOT NULL", (kind, card_id)
         ).fetchone()
         return self._codec.unpack(row[0], Card) if row else None
 
-    def set_card(self, card: Card, is_borrowed: bool = False) -> None:
+    def set_card(self, card: Card, is_pulled: bool = False) -> None:
         if card.is_forgotten_note and self.card(card.kind, card.id):
             note_residue(self._db, Residue.PAGES)
         if card.redacted:
             self._note_redacted([""])
         self.remove_card(card.kind, card.id)
-        seq, origin = None if is_borrowed else self._next(), self._origin(card.origin)
+        seq, origin = None if is_pulled else self._next(), self._origin(card.origin)
         row = self._db.execute(
             "INSERT INTO cards VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
@@ -343,7 +348,7 @@ class Writer(Lookups):
     def remove_cards(self, session_id: str) -> None:
         self._remove_cards("session_id = ?", session_id)
 
-    def remove_borrowed_cards(self) -> None:
+    def remove_pulled_cards(self) -> None:
         if self._remove_cards("seq IS NULL"):
             note_residue(self._db, Residue.PAGES)
 

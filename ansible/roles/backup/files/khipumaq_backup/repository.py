@@ -64,7 +64,7 @@ class Repository:
             self.restic("cat", NO_LOCK, "config")
         except BackupError as error:
             raise BackupError(
-                f"The repository worked before and cannot be opened now. {error} Mend the way to"
+                f"The repository worked before and cannot be opened now. {error} Repair the way to"
                 " it. If it is lost for good, run `khipumaq-backup restic init`."
             ) from None
 

@@ -85,7 +85,7 @@ def test_upgrade_and_downgrade(host, tmp_path):
     assert password not in output
     assert MACHINE.run("uvx khipumaq --version", "ada").split()[-1] == "9.0.0"
 
-    # The same run must mend a login that has made the timer fail, as after a restore.
+    # The same run must repair a login that has made the timer fail, as after a restore.
     MACHINE.run(f"sed -i 's/^user_password.*/user_password = stale/' {CONFIG}", "ada")
     assert not MACHINE.succeeds("systemctl --user --machine=ada@ start khipumaq-sweep.service")
     converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])
