@@ -10,6 +10,10 @@ from tests.support.client_homes import ClientHomes
 from tests.support.fleet import Fleet, made_up_password
 from tests.support.home import Home
 
+pytest_plugins = ["tests.support.shop"]
+
+QUICK = "not (browser or clients or faults or fleet or model or slow)"
+
 # Derandomised: every run tries the same examples.
 settings.register_profile(
     "seeded",
@@ -22,6 +26,11 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    if config.args_source is config.ArgsSource.TESTPATHS and not (
+        config.option.markexpr or config.option.keyword
+    ):
+        config.option.markexpr = QUICK
+
     if config.getoption("dist") != "no" and not hasattr(config, "workerinput"):
         # This process runs no test, and each that does must first see the real environment.
         return
@@ -32,6 +41,26 @@ def pytest_configure(config):
 
 def pytest_report_header():
     return f"ArangoDB: {isolation.ARANGO_URL or 'the stand-in'}"
+
+
+def pytest_itemcollected(item):
+    """Mark the tests of a fleet, and those of the release, whose files must not change."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if {"fleet", "standin"} & set(item.fixturenames) or parameters.get("pair") == "fleet":
+        item.add_marker("fleet")
+    if item.path.parent.name == "release":
+        item.add_marker("slow")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.markexpr == QUICK:
+        terminalreporter.line("These were the quick tests. CONTRIBUTING.md says how to run all.")
+    for name, proves in isolation.PUBLIC_DATA.items():
+        if not (isolation.TEST_DATA / name).exists():
+            terminalreporter.line(
+                f"Not tested: {proves}. That needs {name}; see “Public data” in CONTRIBUTING.md.",
+                yellow=True,
+            )
 
 
 @pytest.fixture(autouse=True)

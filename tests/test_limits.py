@@ -42,6 +42,7 @@ def reasons(home, **cap):
     return [problem["reason"] for problem in capped(home, "sweep", **cap)["problems"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parts", "reason"),
     [
@@ -62,6 +63,7 @@ def test_a_line_over_a_limit_costs_only_itself(home, parts, reason):
     assert said(home.dump()) == TURN
 
 
+@pytest.mark.slow
 def test_no_depth_of_nesting_stops_a_sweep(home):
     """Near Python's limit, a record can be decoded and still be too deep for a later step."""
     depths = [*range(455, 500, 3), *range(910, 1000, 3)]
@@ -96,12 +98,14 @@ def test_a_prompt_of_unclosed_tags_is_kept(home):
     assert said(home.dump()) == [(prompt, "Two")]
 
 
+@pytest.mark.slow
 def test_a_prompt_of_32_mebibytes_is_read_in_a_few_times_its_size(home):
     home.save(Claude().turn("filler " * (32 * MIB // 7) + "narwhal", "Two"))
     assert reasons(home) == []
     assert home.search("narwhal")["total"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("item", "count", "reason"), [(b"{},", 10 * MIB, "JSON values"), (b" ", 50 * MIB, "40 MiB")]
 )
@@ -110,6 +114,7 @@ def test_a_document_over_a_limit_is_refused(home, item, count, reason):
     assert [reason in each for each in reasons(home)] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("builder", [OpenCode, OpenCodeTree])
 def test_a_row_over_a_limit_costs_only_itself(home, builder):
     session = builder().user("One").bash("cat", "a" * 2 * MAX_LINE_BYTES)
@@ -120,6 +125,7 @@ def test_a_row_over_a_limit_costs_only_itself(home, builder):
     assert said(home.dump()) == TURN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filling", [b"\n", b"{}\n", b"a"])
 def test_a_compression_bomb_is_given_up_and_its_start_kept(home, filling):
     rollout = Codex().turn("One", "Two")
@@ -170,6 +176,7 @@ def test_a_snapshot_over_a_limit_is_refused(home, entry, message):
     assert not home.store.exists()
 
 
+@pytest.mark.slow
 def test_too_little_memory_is_explained_and_loses_nothing(home):
     home.save(Claude().turn("🦭" + "filler " * (32 * MIB // 7), "Two"))
     assert "Out of memory" in capped(home, "sweep", code=1, mebibytes=200)
@@ -185,6 +192,7 @@ def test_each_limit_in_the_manual_is_the_constant_that_it_names():
         assert getattr(import_module(f"khipumaq.{module}"), name) == stated, name
 
 
+@pytest.mark.slow
 def test_a_prompt_with_endless_attachments_keeps_its_words_in_little_memory(home):
     image = {"type": "image", "source": {"type": "base64", "data": "@"}}
     session = Claude().turn([*[image] * 50, {"type": "text", "text": "One"}], "Two")

@@ -47,7 +47,7 @@ jobs:
         if: ${{ !cancelled() && steps.init.outcome == 'success' }}
         env:
           KHIPUMAQ_TEST_ARANGO_URL: http://127.0.0.1:8529
-        run: KHIPUMAQ_TEST_ARANGO_PASSWORD="$ARANGO_ROOT_PASSWORD" pytest tests/fleet tests/store
+        run: KHIPUMAQ_TEST_ARANGO_PASSWORD="$ARANGO_ROOT_PASSWORD" pytest tests/fleet tests/store tests/sync
 
       - name: Show the server's log
         if: failure()

@@ -21,8 +21,8 @@ class Pushed(Answer):
 
 def push_now(context: Context, compare: bool = False) -> Pushed:
     context.require_database()
-    delivery = upload(context, compare)
-    return Pushed(delivery.view, notices=delivery.notices)
+    pushed = upload(context, compare)
+    return Pushed(pushed.view, notices=pushed.notices)
 
 
 def import_from_0_1(context: Context, source: str) -> OldStoreImported:
@@ -32,10 +32,10 @@ def import_from_0_1(context: Context, source: str) -> OldStoreImported:
     with open_fleet(database, ADMINISTRATION, set_up=True) as fleet:
         answer = import_old_store(context.settings, database, source, context.progress)
         followup = after_ingest(context)
-        assert followup.delivery
-        if not followup.delivery.failure:
+        assert followup.pushed
+        if not followup.pushed.failure:
             mark_imported(fleet, source, answer)
-    answer.fleet, answer.notices = followup.upload, followup.delivery.notices
+    answer.fleet, answer.notices = followup.upload, followup.pushed.notices
     if kept := answer.excluded + answer.local_only:
         text = (
             f"This machine's `exclude` and `local_only` keep {counted(kept, 'old episode')} from"

@@ -35,11 +35,11 @@ def forget(
             settings, local, administered, request, rules, confirm, context.progress
         )
     followup = after_ingest(context)
-    notices, delivery = answer.notices + swept.notices + followup.notices, followup.delivery
-    if delivery and not delivery.failure:
-        notices += delivery.notices
-    elif delivery and not administered:
-        notices += delivery.failure_notices(
+    notices, pushed = answer.notices + swept.notices + followup.notices, followup.pushed
+    if pushed and not pushed.failure:
+        notices += pushed.notices
+    elif pushed and not administered:
+        notices += pushed.failure_notices(
             "It keeps its copy until a sweep of this machine reaches it."
         )
     answer.fleet, answer.notices = followup.upload, distinct(notices)
@@ -63,11 +63,11 @@ def redact(
         job = RedactJob(settings, local, administered, matcher, progress)
         answer = job.run(Visibility(settings, context.caller, local), confirm)
     followup = after_ingest(context)
-    notices, delivery = swept.notices + answer.notices + followup.notices, followup.delivery
-    if delivery and delivery.failure:
-        notices += delivery.failure_notices("Its copy is redacted once a sweep reaches it.")
-    elif delivery:
-        notices += delivery.notices + ([] if administered else job.copies_elsewhere())
+    notices, pushed = swept.notices + answer.notices + followup.notices, followup.pushed
+    if pushed and pushed.failure:
+        notices += pushed.failure_notices("Its copy is redacted once a sweep reaches it.")
+    elif pushed:
+        notices += pushed.notices + ([] if administered else job.copies_elsewhere())
     progress.stage("Looking")
     files = files_holding(matcher, settings, progress) if matcher else job.source_files()
     with open_store(dirs.store) as local:

@@ -59,17 +59,17 @@ class AfterIngest(NamedTuple):
 
     notices: list[Notice]
     # None where nothing was uploaded.
-    delivery: PushOutcome | None = None
+    pushed: PushOutcome | None = None
 
     @property
     def upload(self) -> Upload | None:
-        return self.delivery.view if self.delivery else None
+        return self.pushed.view if self.pushed else None
 
     def all_notices(self, advice: str = "") -> list[Notice]:
         """Return the notices, with those of the upload. `advice` is added if the upload failed."""
-        if not self.delivery:
+        if not self.pushed:
             return self.notices
-        return self.notices + self.delivery.failure_notices(advice) + self.delivery.notices
+        return self.notices + self.pushed.failure_notices(advice) + self.pushed.notices
 
 
 def after_ingest(context: Context, later: bool = False, compare: bool = False) -> AfterIngest:
@@ -86,13 +86,13 @@ def after_ingest(context: Context, later: bool = False, compare: bool = False) -
     with_repair(settings, Progress(), lambda: _derive(settings))
     if later:
         return AfterIngest(notices)
-    delivery = upload(context, compare) if settings.database_section else None
+    pushed = upload(context, compare) if settings.database_section else None
     if installed.file(context.dirs).exists():
         # Most machines that run a command by hand have no greeting, and its code is slow to load.
         from khipumaq.app.status import save_greeting
 
         save_greeting(context)
-    return AfterIngest(notices, delivery)
+    return AfterIngest(notices, pushed)
 
 
 def sweep(context: Context, thorough: bool = False, restored: Path | None = None) -> Ingested:

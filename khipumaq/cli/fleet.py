@@ -93,7 +93,7 @@ def import_old(source: str | None, as_json: bool) -> None:
 
 
 def _report(answer: Answer, upload: Upload, lines: list[str], as_json: bool) -> None:
-    lines = [*lines, *render_fleet.delivered(upload), *notices(answer.notices)]
+    lines = [*lines, *render_fleet.uploaded(upload), *notices(answer.notices)]
     print_answer(answer, as_json, lambda _: lines)
     if upload.failure or upload.refused:
         raise FleetError(upload.failure or "The fleet store refused some records.")

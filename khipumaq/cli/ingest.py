@@ -148,7 +148,7 @@ def _ingest(
 def render_report(result: Ingested, dry_run: bool) -> Iterator[str]:
     yield from _files_read(result, dry_run)
     if result.fleet:
-        yield from render_fleet.delivered(result.fleet)
+        yield from render_fleet.uploaded(result.fleet)
     # That one is the command's error.
     yield from notices(without(result.notices, "upload-failed"))
 

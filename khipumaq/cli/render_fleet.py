@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 from click import style
 
 from khipumaq import times
-from khipumaq.app.status import FleetStatus
 from khipumaq.cli.output import label, notices
 from khipumaq.config import Database
-from khipumaq.fleet.status import FleetState
 from khipumaq.results import Upload
 from khipumaq.text import counted
 
 if TYPE_CHECKING:
+    from khipumaq.app.status import FleetStatus
     from khipumaq.fleet.admin import Provision
     from khipumaq.fleet.importing import OldStoreImported
     from khipumaq.fleet.proving import ServerChecked, Verdict
+    from khipumaq.fleet.status import FleetState
 
 _GIB = 2**30
 _STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}
@@ -25,7 +25,7 @@ _CHORE_COLOURS = {"ok": "green", "overdue": "red", "failed": "red"}
 _RESULT_COLOURS = {"pass": "green", "warn": "yellow", "skip": "yellow", "fail": "red"}
 
 
-def machines(fleet: FleetState) -> Iterator[str]:
+def machines(fleet: "FleetState") -> Iterator[str]:
     disk = fleet.disk
     used = disk and f", {disk.bytes_used / _GIB:.1f} of {disk.bytes_limit / _GIB:.0f} GiB used"
     yield f"{style('Fleet', bold=True)}  {fleet.database} at {fleet.address}{used or ''}"
@@ -48,15 +48,15 @@ def machines(fleet: FleetState) -> Iterator[str]:
         yield f"{state}  {chore.name}  {', '.join(filter(None, facts))}"
 
 
-def status(answer: FleetStatus) -> Iterator[str]:
+def status(answer: "FleetStatus") -> Iterator[str]:
     yield from machines(answer.fleet)
     yield from notices(answer.notices)
 
 
-def delivered(delivery: Upload) -> Iterator[str]:
-    if delivery.sent:
-        yield f"Sent {counted(delivery.sent, 'record')} to the fleet store."
-    elif not (delivery.failure or delivery.refused):
+def uploaded(upload: Upload) -> Iterator[str]:
+    if upload.sent:
+        yield f"Sent {counted(upload.sent, 'record')} to the fleet store."
+    elif not (upload.failure or upload.refused):
         yield "The fleet store is up to date."
 
 

@@ -132,5 +132,5 @@ def _render_imported(answer: SnapshotImported) -> Iterator[str]:
     for name in answer.kept.notes:
         yield f"Kept note {label(name)}."
     if answer.fleet:
-        yield from render_fleet.delivered(answer.fleet)
+        yield from render_fleet.uploaded(answer.fleet)
     yield from notices(answer.notices)

@@ -29,6 +29,7 @@ def in_terminal(home, *args):
     return output.decode().replace("\r\n", "\n")
 
 
+@pytest.mark.slow
 def test_stored_text_cannot_send_escape_codes_to_a_terminal(home):
     session = Claude(f"/srv/{HOSTILE}").user(HOSTILE, gitBranch=HOSTILE).think(HOSTILE)
     session.bash(HOSTILE, HOSTILE, failed=True).tool(HOSTILE, file_path=HOSTILE)
@@ -87,7 +88,7 @@ def test_output_survives_a_locale_that_is_not_utf8(home):
 
 @pytest.mark.parametrize(
     ("command", "needless"),
-    [("search walrus", {"khipumaq.clients.table"}), ("sweep", {"khipumaq.search", "re2"})],
+    [("search walrus", {"khipumaq.clients.parser"}), ("sweep", {"khipumaq.search", "re2"})],
 )
 def test_a_search_and_an_idle_sweep_load_only_what_they_need(home, command, needless):
     home.swept(Claude().turn("walrus", "Tusks."))

@@ -29,6 +29,7 @@ def completed(home):
     return complete
 
 
+@pytest.mark.slow
 def test_commands_options_and_stored_names_are_completed(home, completed):
     assert completed("search", "--scope", "") == []
     session = Claude("/srv/shop").turn("One", "Uno.")

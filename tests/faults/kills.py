@@ -10,7 +10,7 @@ from khipumaq.store.sqlite import connection, open_store
 from khipumaq.store.sqlite.migrations import MIGRATIONS
 from tests.faults.lab import trial
 from tests.faults.process import Process
-from tests.support.custody import PHRASE, notes
+from tests.support.forgetting import PHRASE, notes
 from tests.support.home import by_key
 
 _TRIES = 30

@@ -9,8 +9,8 @@ from datetime import timedelta
 from tests.arangodb import Server
 from tests.faults import judge
 from tests.faults.process import Process, ending_of
-from tests.support.custody import fixing
 from tests.support.fleet import Fleet, Machine, made_up_password
+from tests.support.forgetting import fixing
 from tests.support.transcripts import START, Claude, Codex
 
 _WORDS = "cache lock queue schema retry socket index token parser deploy branch worker"

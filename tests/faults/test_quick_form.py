@@ -7,6 +7,8 @@ import pytest
 
 from tests.faults.table import FAULTS
 
+pytestmark = pytest.mark.faults
+
 ROOT = Path(__file__).parents[2]
 NO_HARM = "test_a_fault_does_no_harm"
 

@@ -11,7 +11,7 @@ from importlib import import_module
 import khipumaq
 from khipumaq.text import regex
 
-_NOT_NEEDED = {"__main__", "server", "web", "semantic"}
+_NOT_NEEDED = {"__main__", "mcp", "web", "semantic"}
 
 for module in pkgutil.walk_packages(khipumaq.__path__, "khipumaq."):
     if _NOT_NEEDED.isdisjoint(module.name.split(".")):

@@ -228,7 +228,8 @@ def test_check_tries_every_point_and_leaves_nothing_behind(fleet, tmp_path):
 
 
 def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, monkeypatch):
-    monkeypatch.setattr("khipumaq.store.contract.POINTS", dict(list(POINTS.items())[-2:]))
+    point = "a value is set only from what it was"
+    monkeypatch.setattr("khipumaq.store.contract.POINTS", {point: POINTS[point]})
     standin.administrator.variables["PATH"] = ""
     standin.server.disk_usage = None
     report = standin.administer("check")
@@ -242,7 +243,7 @@ def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, mo
     said = standin.administrator.run(
         "fleet", "check", *standin.options, "--admin-user", "boss", code=1
     )
-    assert "fail  a value is set only from what it was" in said.stdout
+    assert f"fail  {point}" in said.stdout
     assert "let root in with an empty password" in said.stdout
 
 

@@ -5,7 +5,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-import khipumaq.sources
+import khipumaq.clients
 
 _ODD = [None, True, 0, -1, 1e300, 2**70, "", " ", "\0", "\ud800", "<", [], [1], [[]], [{}], {}]
 
@@ -13,7 +13,7 @@ _ODD = [None, True, 0, -1, 1e300, 2**70, "", " ", "\0", "\ud800", "<", [], [1], 
 @cache
 def _words():
     """The strings that the parsers look for."""
-    files = sorted(Path(khipumaq.sources.__file__).parent.rglob("*.py"))
+    files = sorted(Path(khipumaq.clients.__file__).parent.rglob("*.py"))
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
     values = (node.value for node in nodes if isinstance(node, ast.Constant))
     return sorted({value for value in values if isinstance(value, str) and len(value) < 40})

@@ -215,6 +215,7 @@ def test_a_damaged_attachment_is_neither_restored_nor_exported(home, tmp_path):
     assert json.loads(told)["incomplete"] == [session.id]
 
 
+@pytest.mark.slow
 def test_one_over_the_limit_is_dropped_with_a_notice(home):
     home.save(attach(Claude(), "Compare", bytes(images.MAX_BYTES + 1), IMAGE).reply("Done."))
     (reason,) = reasons(home.sweep())
@@ -222,6 +223,7 @@ def test_one_over_the_limit_is_dropped_with_a_notice(home):
     assert (said(home.dump()), kept(home)) == ([("Compare", "Done.")], [IMAGE])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", [Claude, Codex, GeminiDocument, OpenCode])
 def test_a_prompt_over_the_line_limit_keeps_its_words_and_the_files_that_fit(home, client):
     large = [bytes([number]) * 11 * MIB for number in range(3)]

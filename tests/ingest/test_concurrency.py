@@ -16,6 +16,8 @@ from khipumaq.system.files import locked
 from tests.support.home import Home, append, said
 from tests.support.transcripts import Claude
 
+pytestmark = pytest.mark.slow
+
 GENERATOR = Path(__file__).parents[1] / "benchmarks/gen_corpus.py"
 
 

@@ -241,6 +241,7 @@ def sweep_measuring_memory(home):
     return json.loads(report), int(peak)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["", ".zst"])
 def test_a_line_over_the_limit_is_skipped_without_being_held(home, suffix):
     rollout = Codex().turn("One", "Two")
@@ -263,6 +264,7 @@ def test_a_line_over_the_limit_is_skipped_without_being_held(home, suffix):
     assert peak < 150e6
 
 
+@pytest.mark.slow
 def test_a_rollout_swollen_by_repeated_images_is_streamed_and_archived_without_them(home):
     rollout = Codex().turn("One", "Two")
     image = {"type": "input_image", "image_url": "data:image/png;base64," + "iVBO" * 10**6}

@@ -43,6 +43,7 @@ def test_an_unchanged_file_is_not_opened(home, transcript, monkeypatch):
     assert path in opened
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="the kernel does not count reads")
 def test_a_grown_file_costs_its_new_bytes(home, transcript):
     path = home.save(

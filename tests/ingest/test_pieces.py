@@ -4,11 +4,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.home import Home, append, by_key
 from tests.support.transcripts import Claude, Codex
+
+pytestmark = pytest.mark.slow
 
 CUTS = st.lists(st.floats(0, 1), min_size=1, max_size=6)
 WORDS = st.sampled_from(["yes", "go on", "größe 合計 🚀", "a\u2028b", "/clear"])

@@ -185,6 +185,7 @@ PIECES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.lists(PIECES | st.text(max_size=4), max_size=8).map("".join))
 def test_any_text_is_a_valid_query(memory, query):
@@ -193,6 +194,7 @@ def test_any_text_is_a_valid_query(memory, query):
     assert answer["hits"] or answer["notices"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.text(

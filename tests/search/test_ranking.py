@@ -37,6 +37,7 @@ def replies(machine, query, *options):
     return [machine.json("recall", hit["key"])["response"] for hit in hits]
 
 
+@pytest.mark.slow
 def test_the_episode_after_a_good_match_beats_its_like_elsewhere_in_the_session(machine):
     session = Claude().turn("Go", "walrus narwhal").turn("Go", "seal after").turn("Go", "No.")
     machine.swept(session.turn("Go", "No.").turn("Go", "seal apart"))
@@ -51,6 +52,7 @@ def test_a_match_in_a_session_on_the_subject_beats_its_like_in_another(machine):
     assert replies(machine, "walrus narwhal seal")[1:] == ["seal here", "seal there"]
 
 
+@pytest.mark.slow
 def test_a_long_session_leaves_room_for_one_that_matches_nearly_as_well(machine):
     long = Claude()
     for _ in range(40):
@@ -59,6 +61,7 @@ def test_a_long_session_leaves_room_for_one_that_matches_nearly_as_well(machine)
     assert "walrus once" in replies(machine, "walrus")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("when", "month"), [("on 2026-02-09", 2), ("in January 2026", 1)])
 def test_a_time_in_the_query_lifts_what_is_from_then(machine, when, month):
     machine.swept(
@@ -79,6 +82,7 @@ def test_the_parts_of_a_compound_lift_a_match_and_make_none(machine):
     assert replies(machine, "ZipCodec fails") == texts[:3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
     ["/home/ada/shop/src/cart.py", "/elsewhere/x/src/cart.py:12:5", "C:\\shop\\src\\cart.py"],
@@ -102,6 +106,7 @@ def test_a_word_that_is_nearly_everywhere_is_left_out_for_a_rarer_one(machine, m
     assert machine.search("question nothing")["total"] == 21
 
 
+@pytest.mark.slow
 def test_of_too_many_matches_those_of_the_rarest_words_lead_and_all_can_be_reached(
     machine, monkeypatch
 ):

@@ -31,6 +31,7 @@ def sent(store):
     return episodes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(5))
 def test_any_mix_of_writes_leaves_each_episode_once(home, store, number):
     chance, kept, forgotten = random.Random(number), {}, set()

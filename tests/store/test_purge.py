@@ -8,7 +8,7 @@ import pytest
 
 from khipumaq.model import Batch, Tombstone
 from khipumaq.store.contract import batch, day, episode
-from khipumaq.store.sqlite import open_store, purge
+from khipumaq.store.sqlite import open_store, purge, wiping
 
 
 def word(chance):
@@ -21,6 +21,7 @@ def forget(home, session_id):
         assert store.purge()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_term_is_left_however_the_index_has_grown(home, seed):
     chance, words = random.Random(seed), {}
@@ -71,7 +72,7 @@ def test_wiping_takes_every_dead_row_and_no_live_one(tmp_path, seed, secure):
                 db.execute("INSERT INTO rows VALUES (?, ?, ?)", (number, *live[number]))
     data = path.read_bytes()
     assert any(name.encode() in data for name in dead)
-    assert purge.main(str(path)) == 0
+    assert wiping.main(str(path)) == 0
     data = path.read_bytes()
     assert [name for name in dead if name.encode() in data] == []
     with closing(sqlite3.connect(path)) as db:

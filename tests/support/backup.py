@@ -3,7 +3,7 @@
 import json
 import os
 
-from tests.support.custody import PHRASE, leaking, notes, put_note
+from tests.support.forgetting import PHRASE, leaking, notes, put_note
 from tests.support.home import _frames_in, by_key
 from tests.support.transcripts import Claude, Codex
 

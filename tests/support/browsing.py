@@ -11,6 +11,8 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
+# Milliseconds. It only ends a wait that would never end, and measures nothing.
+PATIENCE = 120_000
 _FLAGS = [
     # Whatever the browser or a page might try, no name but this one leads anywhere.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -76,6 +78,14 @@ def chromium(scratch_home):
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS, env=environment)
         yield browser
         browser.close()
+
+
+def expect(actual):
+    """Playwright's own, imported late: the quick tests are collected without it."""
+    from playwright import sync_api
+
+    sync_api.expect.set_options(timeout=PATIENCE)
+    return sync_api.expect(actual)
 
 
 def settled(page):

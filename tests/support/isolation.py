@@ -9,6 +9,11 @@ from pathlib import Path
 REAL_HOME = Path.home()
 _DEFAULT_DATA = Path(__file__).resolve().parents[3] / "shared/data"
 TEST_DATA = Path(os.environ.get("KHIPUMAQ_TEST_DATA", _DEFAULT_DATA))
+# The files in that folder, each with what goes untested without it.
+PUBLIC_DATA = {
+    "arangodb-recorded.json": "that the stand-in answers as a real ArangoDB does",
+    "public-home.tar.xz": "reading and restoring real people's sessions",
+}
 # A real ArangoDB on loopback, to be used in the place of the stand-in.
 ARANGO_URL = os.environ.get("KHIPUMAQ_TEST_ARANGO_URL")
 ARANGO_PASSWORD = os.environ.get("KHIPUMAQ_TEST_ARANGO_PASSWORD")

@@ -9,9 +9,6 @@ from importlib.metadata import distribution
 from tests.support.scripted_model import SEARCH
 from tests.support.workstation import PATIENCE
 
-CLAUDE = distribution("claude-agent-sdk").locate_file("claude_agent_sdk/_bundled/claude")
-CODEX = distribution("openai-codex-cli-bin").locate_file("codex_cli_bin/bin/codex")
-
 _CODEX_CONFIG = """\
 # Ada's own settings.
 model_provider = "scripted"
@@ -41,6 +38,14 @@ _NOWHERE = "http://127.0.0.1:9"
 _WHO = {"name": "test", "version": "0"}
 
 
+def claude_program():
+    return distribution("claude-agent-sdk").locate_file("claude_agent_sdk/_bundled/claude")
+
+
+def codex_program():
+    return distribution("openai-codex-cli-bin").locate_file("codex_cli_bin/bin/codex")
+
+
 class RealClients:
     def __init__(self, home, url=_NOWHERE, project="src/shop"):
         self._home, self.project = home, home.path / project
@@ -64,17 +69,17 @@ class RealClients:
         }
 
     def claude(self, prompt, *options):
-        return self._run(CLAUDE, "-p", prompt, "--allowedTools", SEARCH, *options)
+        return self._run(claude_program(), "-p", prompt, "--allowedTools", SEARCH, *options)
 
     def codex(self, prompt, *options):
-        return self._run(CODEX, "exec", "--skip-git-repo-check", prompt, *options)
+        return self._run(codex_program(), "exec", "--skip-git-repo-check", prompt, *options)
 
     def codex_command(self, *words):
-        return self._run(CODEX, *words)
+        return self._run(codex_program(), *words)
 
     def paste(self, command, prompt, check=True):
         """Run a shell line that resumes a session, from the home folder, and say one thing."""
-        quoted = {"claude": CLAUDE, "codex": CODEX, "prompt": prompt}
+        quoted = {"claude": claude_program(), "codex": codex_program(), "prompt": prompt}
         functions = _WITHOUT_A_TERMINAL.format(
             **{k: shlex.quote(str(v)) for k, v in quoted.items()}
         )
@@ -92,7 +97,7 @@ class RealClients:
     def codex_server(self):
         """A function that calls the server behind Codex's terminal UI, and gives the result."""
         with subprocess.Popen(
-            [CODEX, "app-server"], stdin=subprocess.PIPE, bufsize=0, **self._options()
+            [codex_program(), "app-server"], stdin=subprocess.PIPE, bufsize=0, **self._options()
         ) as server:
 
             def ask(method, **params):

@@ -11,6 +11,8 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.support.home import Home
 
 STAND_INS = Path(__file__).with_name("stand_ins.py")
@@ -144,3 +146,13 @@ class Workstation(Home):
         for worker in self.workers():
             with suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGKILL)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """`install` looks for clients and systemd on the PATH, so its tests do not get the real one."""
+    home = Workstation(tmp_path)
+    for name, value in home.variables.items():
+        monkeypatch.setenv(name, value)
+    yield home
+    home.close()

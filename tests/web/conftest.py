@@ -1,15 +1,10 @@
 import time
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.support.browsing import CHROMIUM, chromium, serving, settled
+from tests.support.browsing import CHROMIUM, PATIENCE, chromium, serving, settled
 from tests.support.home import Home
 from tests.support.isolation import NEEDS_CHROMIUM
-
-# Milliseconds. It only ends a wait that would never end, and measures nothing.
-PATIENCE = 120_000
-expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")

@@ -131,6 +131,7 @@ def test_the_browser_is_given_a_token_that_works_once(home):
     assert not home.store.exists()
 
 
+@pytest.mark.slow
 def test_the_demo_reads_nothing_of_the_persons_and_leaves_nothing_when_killed(home, tmp_path):
     home.save(SESSION)
     home.variables["TMPDIR"] = str(scratch := tmp_path / "scratch")

@@ -74,6 +74,7 @@ def test_markdown(markdown, html):
     assert "".join(map(as_html, prose(markdown).markup)) == html
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(PIECES, max_size=40).map("".join))
 def test_any_markdown_keeps_its_words_and_makes_only_inert_elements(text):

@@ -6,10 +6,12 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from playwright.sync_api import expect
+import pytest
 
-from tests.support.browsing import serving, settled
+from tests.support.browsing import expect, serving, settled
 from tests.support.transcripts import Claude, Codex
+
+pytestmark = pytest.mark.browser
 
 ERROR = "ModuleNotFoundError: No module named 'walrus'"
 # Every address in it is a closed port of this machine.

@@ -4,9 +4,10 @@ import re
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.support.browsing import settled
+from tests.support.browsing import expect, settled
+
+pytestmark = pytest.mark.browser
 
 VIEWS = {
     "/": "Latest sessions",
