@@ -99,8 +99,8 @@ def _upload(_: list[str]) -> None:
         from khipumaq.app.uploading import upload
 
         # A laptop that is away from its database is no failure; the outbox waits.
-        if (delivery := upload(_context())).needs_repair:
-            raise KhipumaqError(delivery.failure)
+        if (pushed := upload(_context())).needs_repair:
+            raise KhipumaqError(pushed.failure)
     with recorded("describing the store"):
         from khipumaq.app.status import save_greeting
 

@@ -1,6 +1,6 @@
 """What every result is made of. A result's fields are the public JSON of a command or a tool.
 
-Each feature defines its own results on these classes, and docs/json.md lists them.
+Each feature defines its own results on these classes.
 """
 
 from typing import Any, ClassVar

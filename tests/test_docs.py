@@ -108,6 +108,13 @@ def test_the_example_settings_load(home):
     )
 
 
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_each_file_that_a_contributor_is_sent_to_exists(page):
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.(?:py|js|md))?)`", (ROOT / page).read_text())
+    assert len(paths) > 5
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "khipumaq" / p).exists())] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_no_line_installs_by_name(page):
     text = page.read_text()

@@ -142,10 +142,10 @@ class Checker:
             ) from None
 
     def _push(self) -> None:
-        delivery = upload(self._context)
-        if delivery.failure:
-            raise FleetError(f"{delivery.failure} Then run `khipumaq check --repair` again.")
-        self._notices += delivery.notices
+        pushed = upload(self._context)
+        if pushed.failure:
+            raise FleetError(f"{pushed.failure} Then run `khipumaq check --repair` again.")
+        self._notices += pushed.notices
 
     def _answer(self, left: list[Finding], repaired: list[Finding]) -> Checked:
         return Checked(

@@ -16,12 +16,12 @@ def upload(context: Context, compare: bool = False) -> PushOutcome:
     from khipumaq.sync.push import push
 
     progress.stage("Sending")
-    delivery = with_repair(
+    pushed = with_repair(
         settings, progress, lambda: push(settings, context.machine, progress, compare)
     )
     # A push may have applied orders or renamed chains, and a rebuilt store needs its latest token.
-    delivery.notices += backup.update(settings)
-    return delivery
+    pushed.notices += backup.update(settings)
+    return pushed
 
 
 def upload_in_background(context: Context) -> None:

@@ -31,6 +31,10 @@ class Client(Struct, frozen=True):
     # Its settings that `install` edits.
     targets: Callable[[], Sequence["Target"]]
     resuming: Resuming | None = None
+    # What the person should know before resuming one of its sessions.
+    resume_caveat: str = ""
+    # Whether a fork keeps its parent's times and does not name that parent.
+    has_unnamed_forks: bool = False
     # The variable that moves its folder, which the timer must be given too.
     folder_variable: str = ""
     # The variables that it sets for its agent's commands: with the session's id, or with anything.

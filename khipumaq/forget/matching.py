@@ -32,7 +32,8 @@ _NESTING = 3
 # Each starts with one plain character, which lets `re` skip to it.
 _COLOUR = r"\[[0-?]*[ -/]*[@-~]"
 _HALF = r"[dD][89abAB][0-9a-fA-F]{2}\\{1,8}u"
-_ESCAPE = rf"\\\\{{0,7}}u(?:001[bB]{_COLOUR}|(?:{_HALF})?[0-9a-fA-F]{{4}})"
+# Nesting doubles an escape's backslash. Any beyond 1, 2, 4 or 8 belong to the text before it.
+_ESCAPE = rf"\\(?:\\|\\{{3}}|\\{{7}})?u(?:001[bB]{_COLOUR}|(?:{_HALF})?[0-9a-fA-F]{{4}})"
 _NOT_ASCII = r"[^\x00-\x7f]"
 # What is read as something else: in plain text, in text that is itself JSON, and in code.
 _IN_PLAIN = rf"\x1b{_COLOUR}|{_NOT_ASCII}"

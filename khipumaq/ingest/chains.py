@@ -15,6 +15,7 @@ from khipumaq.clients.fields import BadRecordError
 from khipumaq.clients.parser import KEYS_RECORD, Parser, rekey
 from khipumaq.clients.scrub import Line
 from khipumaq.clients.source import Source
+from khipumaq.clients.table import CLIENTS
 from khipumaq.model import Attachment, Batch, Chain, Episode, Origin
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.spans import has_mark, replaced_texts
@@ -105,10 +106,8 @@ def _is_marked(episode: Episode) -> bool:
 
 
 def _may_be_unnamed_fork(episode: Episode) -> bool:
-    """Whether the episode may be from an OpenCode fork, which keeps its parent's times but not its
-    id.
-    """
-    return episode.origin.client == "opencode" and _is_marked(episode)
+    client = CLIENTS.get(episode.origin.client)
+    return bool(client and client.has_unnamed_forks) and _is_marked(episode)
 
 
 def saved_parser(position: Position, source: Source) -> Parser | None:

@@ -66,6 +66,12 @@ def resume_command(
     return " && ".join([*steps, f"{setting}{program} {session_id}"])
 
 
+def resumes_in_place(client: str) -> bool:
+    """Whether a client resumes its own sessions. One that another takes up must be restored."""
+    resuming = resuming_of(client)
+    return resuming is not None and resuming.client == client
+
+
 @dataclass(frozen=True)
 class RestoreRequest:
     # The id, or any unambiguous start of it.
@@ -148,10 +154,8 @@ def _restore(work: RestoreJob, writer: ClientWriter, request: RestoreRequest) ->
         work.folder = _usual_folder(work, main, versions, writer.copies(main))
     file = writer.write(main, wanted, request.cwd is not None)
     written = work.staging.commit(last=file)
-    if session.origin.client == "cowork":
-        work.notices.append(
-            Notice("restore", "A Cowork task goes on in Claude Code, without Cowork's own tools.")
-        )
+    if caveat := CLIENTS[session.origin.client].resume_caveat:
+        work.notices.append(Notice("restore", caveat))
     is_archived = file.parent.name == "archived_sessions"
     environ = work.settings.dirs.environ
     return Restored(

@@ -70,7 +70,7 @@ class _Push:
         self._outgoing = Outgoing(local, settings)
         self._state = local.push_state()
 
-    def deliver(self, progress: Progress) -> None:
+    def run(self, progress: Progress) -> None:
         if not self._state.machine:
             self._save(machine=self._machine, next_token=_token_after(Token()))
         elif self._state.machine != self._machine:
@@ -277,14 +277,14 @@ def push(
         return PushOutcome(failure=str(error), needs_repair=True)
     if not database:
         return PushOutcome()
-    dirs, delivery = settings.dirs, PushOutcome()
+    dirs, pushed = settings.dirs, PushOutcome()
     with locked(dirs.push_lock, progress.waiting), open_store(dirs.store, create=True) as local:
         if compare:
             local.set_push_state(structs.replace(local.push_state(), cursor=0))
         try:
-            _deliver(settings, database, machine, local, progress, delivery)
+            _connect_and_push(settings, database, machine, local, progress, pushed)
         except FleetError as error:
-            delivery.failure, delivery.needs_repair = (
+            pushed.failure, pushed.needs_repair = (
                 str(error),
                 not isinstance(error, UnreachableError),
             )
@@ -295,32 +295,32 @@ def push(
             )
             local.set_push_state(state)
         state = local.push_state()
-        delivery.backlog, delivery.refused = local.outbox.count(state.cursor), state.refused
+        pushed.backlog, pushed.refused = local.outbox.count(state.cursor), state.refused
 
-    if delivery.failure and delivery.backlog:
-        waiting = counted(delivery.backlog, "record")
-        delivery.notices.append(
+    if pushed.failure and pushed.backlog:
+        waiting = counted(pushed.backlog, "record")
+        pushed.notices.append(
             Notice("upload", f"Nothing is lost: this machine's outbox keeps {waiting}.")
         )
     if state.refusals:
-        delivery.notices.append(Notice("upload", state.refusal_notice))
-    return delivery
+        pushed.notices.append(Notice("upload", state.refusal_notice))
+    return pushed
 
 
-def _deliver(
+def _connect_and_push(
     settings: Settings,
     database: Database,
     machine: Machine,
     local: SqliteStore,
     progress: Progress,
-    delivery: PushOutcome,
+    pushed: PushOutcome,
 ) -> None:
 
     with open_fleet(database, _TIMEOUTS, set_up=True) as fleet:
         try:
-            _Push(local, fleet, settings, machine, delivery.notices).deliver(progress)
+            _Push(local, fleet, settings, machine, pushed.notices).run(progress)
         finally:
-            delivery.sent = fleet.changed
+            pushed.sent = fleet.changed
         CircuitBreaker(settings.dirs).reset()
         # The hook reads only the local store, and a search must not fetch every vector.
         pull_cards(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
@@ -329,4 +329,4 @@ def _deliver(
             pull_cards(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)
         fleet.settle()
         if (disk := fleet.disk()) and disk.is_filling:
-            delivery.notices.append(Notice("upload", disk.warning))
+            pushed.notices.append(Notice("upload", disk.warning))

@@ -22,7 +22,7 @@ from khipumaq.insight.results import FailureMatch, SimilarSessions
 from khipumaq.insight.space import Space
 from khipumaq.model import Session
 from khipumaq.notices import Notice
-from khipumaq.restore import restore_command, resume_command
+from khipumaq.restore import restore_command, resume_command, resumes_in_place
 from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter
@@ -178,10 +178,8 @@ class Browser:
         def answer_to(question: Question) -> SessionPage:
             session, count = lookup.session_by_id(question.store, session_id)
             origin, own_id = session.origin, session.session_id
-            # Claude Code does not look in Cowork's folders, so a task must be restored first.
-            is_here = (
-                origin.machine_id == question.context.machine.machine_id
-                and origin.client != "cowork"
+            is_here = origin.machine_id == question.context.machine.machine_id and resumes_in_place(
+                origin.client
             )
             opening, closing, is_outline = gist(question.store, own_id)
             return SessionPage(

@@ -304,8 +304,3 @@ def test_a_sweep_tells_of_turns_left_out_for_a_folder_inside_another_project(hom
     assert ("1 turn" in turns, "inside the project shop" in entry) == (True, True)
     home.configure(f"[sources]\nexclude = {shop}/apps/api")
     assert not any("inside" in notice for notice in home.sweep()["notices"])
-
-
-def test_any_setting_in_an_unknown_section_stops_the_sweep(home):
-    home.configure("[fleet]\nnever_send = diary")
-    assert "[fleet], which is no section" in home.run("sweep", code=1).stderr

@@ -14,9 +14,9 @@ from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.bodies import Codec
 from khipumaq.store.terms import Analyzer
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
-from tests.support.forgetting import PHRASE, fork_of, leaking, notes, put_note
+from tests.support.forgetting import PHRASE, leaking, notes, put_note
 from tests.support.home import by_key, said
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, fork_of
 
 
 def fill(home):

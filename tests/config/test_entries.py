@@ -173,6 +173,10 @@ def test_a_pattern_that_looks_mistaken_is_named_but_not_quoted(home, pattern):
     assert ("`badge`" in said, "EMP" in said) == (True, False)
 
 
-def test_an_unknown_section_stops_the_sweep_and_is_named(home):
-    home.configure("[logging]\nfolder = /var/log\nenabled = yes")
-    assert "[logging], which is no section" in home.run("sweep", code=1).stderr
+@pytest.mark.parametrize(
+    ("section", "lines"),
+    [("logging", "folder = /var/log\nenabled = yes"), ("fleet", "never_send = diary")],
+)
+def test_an_unknown_section_stops_the_sweep_and_is_named(home, section, lines):
+    home.configure(f"[{section}]\n{lines}")
+    assert f"[{section}], which is no section" in home.run("sweep", code=1).stderr

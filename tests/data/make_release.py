@@ -23,10 +23,9 @@ import khipumaq  # noqa: E402
 from khipumaq.cli.main import COMMANDS, main  # noqa: E402
 from tests.release import interface, machines  # noqa: E402
 from tests.release.machines import SECRET, Fleet, Release  # noqa: E402
-from tests.support.forgetting import fixing, fork_of  # noqa: E402
 from tests.support.histories import ClaudeHistory, CodexHistory  # noqa: E402
 from tests.support.other_clients import Cursor, Gemini, OpenCode  # noqa: E402
-from tests.support.transcripts import START, Claude, Codex  # noqa: E402
+from tests.support.transcripts import START, Claude, Codex, fixing, fork_of  # noqa: E402
 
 COMMIT = "526db4c"
 PERSON = "[khipumaq]\nperson = Ada\n"

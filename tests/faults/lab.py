@@ -10,8 +10,7 @@ from tests.arangodb import Server
 from tests.faults import judge
 from tests.faults.process import Process, ending_of
 from tests.support.fleet import Fleet, Machine, made_up_password
-from tests.support.forgetting import fixing
-from tests.support.transcripts import START, Claude, Codex
+from tests.support.transcripts import START, Claude, Codex, fixing
 
 _WORDS = "cache lock queue schema retry socket index token parser deploy branch worker"
 

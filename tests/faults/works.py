@@ -4,9 +4,9 @@ import shutil
 
 from khipumaq.store.sqlite import open_store
 from tests.support.fleet import Machine
-from tests.support.forgetting import PHRASE, fork_of, put_note
+from tests.support.forgetting import PHRASE, put_note
 from tests.support.old_store import keep, old_episodes, old_lines
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, fork_of
 
 
 def sweep(lab):

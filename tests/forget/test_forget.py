@@ -17,11 +17,11 @@ from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import StoreFile
 from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
-from tests.support.forgetting import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
+from tests.support.forgetting import PHRASE, cards, ids, leaking, notes, put_note
 from tests.support.histories import converse, history_for
 from tests.support.home import append, said
 from tests.support.other_clients import Mirror, OpenCode
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, fixing, fork_of
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from khipumaq.store.contract import day
 from tests.arangodb import Fault
 from tests.support.checkout import Clone
 from tests.support.fleet import at_request, is_write
-from tests.support.forgetting import PHRASE, cards, fixing, fork_of, ids, leaking, notes, put_note
+from tests.support.forgetting import PHRASE, cards, ids, leaking, notes, put_note
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, fixing, fork_of
 
 
 @pytest.fixture

@@ -9,17 +9,17 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from khipumaq.forget.matching import TextMatcher
 from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
-from tests.support.forgetting import PHRASE, cards, fixing, fork_of, ids, leaking
+from tests.support.forgetting import PHRASE, cards, ids, leaking
 from tests.support.histories import converse, history_for
 from tests.support.home import Home, by_key, said
 from tests.support.other_clients import Cursor, Gemini, OpenCode, OpenCodeTree
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, fixing, fork_of
 
 MARK = "[redacted:text]"
 BADGE = "[redaction.patterns]\nbadge = zq[a-z]{9}gh\n"
@@ -188,6 +188,9 @@ def test_what_a_search_finds_is_found(home, spelling, command):
     gap=st.sampled_from([" ", "-", "\n", '" "', "\\", " \x1b[1m", "\N{NO-BREAK SPACE}"]),
     layers=st.lists(st.booleans(), max_size=2),
 )
+@example(words=["AA", "ÉA"], form="NFC", gap="\\", layers=[True])
+@example(words=["AA", "ÉA"], form="NFC", gap="\\", layers=[True, True])
+@example(words=["AA", "ÉA"], form="NFC", gap="\\", layers=[False, True])
 def test_a_spelling_is_exactly_the_piece_that_holds_the_words(words, form, gap, layers):
     spelled = unicodedata.normalize(form, gap.join(words))
     for only_ascii in layers:

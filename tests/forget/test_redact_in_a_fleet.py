@@ -12,9 +12,9 @@ from tests.arangodb import Fault
 from tests.forget.test_redact import BADGE, MARK, as_redacted, telling
 from tests.support.checkout import Clone
 from tests.support.fleet import at_request, is_write
-from tests.support.forgetting import PHRASE, cards, fixing, ids, leaking, notes
+from tests.support.forgetting import PHRASE, cards, ids, leaking, notes
 from tests.support.home import _frames_in, by_key
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, fixing
 
 
 @pytest.fixture

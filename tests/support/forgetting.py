@@ -1,14 +1,12 @@
 """What the tests of forgetting, snapshots and checking share."""
 
-import copy
-
 import msgspec
 
 from khipumaq.model import NOTE, Batch, Card, Origin
 from khipumaq.store.contract import day
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, fixing
 
 # A word that no stemmer changes and no pattern redacts.
 PHRASE = "zqxjkvbwpfmgh"
@@ -20,24 +18,9 @@ def leaking(cwd="/srv/shop"):
     return session.reply(f"Tried {PHRASE}.").user(f"And {PHRASE} again")
 
 
-def fixing(session, module):
-    """A failure and its remedy, which the person's other machines borrow for their hints."""
-    error = f"ModuleNotFoundError: No module named '{module}'"
-    session.bash("pytest", error, True).bash(f"pip install {module}", "Installed.")
-    return session.bash("pytest", "1 passed")
-
-
 def cards(home):
     """Each one's kind and session, and whether it is borrowed."""
     return set(home.sql("SELECT kind, session_id, seq IS NULL FROM cards"))
-
-
-def fork_of(parent):
-    """As Claude Code forks: the same records, under a new session id."""
-    fork = Claude(parent.cwd, at=parent.now)
-    marks = {"sessionId": fork.id, "forkedFrom": {"sessionId": parent.id}}
-    fork.records = [copy.deepcopy(record) | marks for record in parent.records]
-    return fork
 
 
 def ids(answer):

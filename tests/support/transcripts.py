@@ -1,5 +1,6 @@
 """Builds transcripts in the clients' formats, one record for each call."""
 
+import copy
 import itertools
 import json
 import uuid
@@ -177,3 +178,18 @@ class Codex(Transcript):
 
 def spawned_by(parent):
     return {"subagent": {"thread_spawn": {"parent_thread_id": parent.id, "depth": 1}}}
+
+
+def fixing(session, module):
+    """A failure and its remedy, which the person's other machines borrow for their hints."""
+    error = f"ModuleNotFoundError: No module named '{module}'"
+    session.bash("pytest", error, True).bash(f"pip install {module}", "Installed.")
+    return session.bash("pytest", "1 passed")
+
+
+def fork_of(parent):
+    """As Claude Code forks: the same records, under a new session id."""
+    fork = Claude(parent.cwd, at=parent.now)
+    marks = {"sessionId": fork.id, "forkedFrom": {"sessionId": parent.id}}
+    fork.records = [copy.deepcopy(record) | marks for record in parent.records]
+    return fork

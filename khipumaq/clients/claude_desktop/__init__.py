@@ -27,4 +27,5 @@ CLIENT = Client(
     _sources,
     _targets,
     resuming=claude.CLIENT.resuming,
+    resume_caveat="A Cowork task goes on in Claude Code, without Cowork's own tools.",
 )

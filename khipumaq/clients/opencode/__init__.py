@@ -26,5 +26,6 @@ CLIENT = Client(
     "opencode",
     _sources,
     _targets,
+    has_unnamed_forks=True,
     agent_variable="OPENCODE",
 )
