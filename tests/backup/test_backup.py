@@ -57,6 +57,7 @@ def test_a_sweep_finds_the_loss_by_itself(home, loss):
     is_back(home, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_random_damage_is_repaired(home, seed):
     before, chance = fill(home), random.Random(seed)
@@ -221,6 +222,7 @@ def test_a_sweep_writes_only_what_is_new(home, backup):
     assert {path.stat().st_mode & 0o777 for path in [backup, *backup.rglob("*")]} == {0o600, 0o700}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pattern",
     ["archive/*/0*", "archive/*/chain*", "notes/*", "tombstones/*", "identity*", "backup.json"],

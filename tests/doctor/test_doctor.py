@@ -72,6 +72,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_fix_repairs_the_fault(wired, fault):
     name, code, cause = FAULTS[fault]

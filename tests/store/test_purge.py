@@ -54,6 +54,7 @@ def test_a_large_index_is_merged_and_not_made_anew_and_other_pages_stay(home, mo
     assert home.store.read_bytes().index(kept) == place
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secure", ["ON", "OFF"])
 @pytest.mark.parametrize("seed", range(2))
 def test_wiping_takes_every_dead_row_and_no_live_one(tmp_path, seed, secure):
