@@ -73,7 +73,7 @@ class Selection:
             return True
         path = Path(origin.source_file.replace("\\", "/"))
         source = source_for(origin.client, path)
-        return bool(origin.source_file) and source.may_be_of(path, self._patterns)
+        return bool(origin.source_file) and source.may_be_in_projects(path, self._patterns)
 
 
 def _names(place: Place, home: Path) -> set[str]:

@@ -41,7 +41,7 @@ class ClaimFilter:
         checkout = claims.checkout
         self._claims, self._reason = claims, override_reason.strip()
         self._is_agent = bool(checkout.caller.connection)
-        self.is_open = not self._is_agent or bool(self._reason)
+        self.may_bypass = not self._is_agent or bool(self._reason)
         others = [c for c in claims.live if not (self._is_agent and claims.is_mine(c))]
         self._subjects = {claim: claims.subject(claim) for claim in others}
         self._asked: list[Claim] = []
@@ -52,7 +52,7 @@ class ClaimFilter:
             self._asked = [claim for claim in others if self._subjects[claim].is_asked_by(asked)]
         # A question is refused even where nothing would have been found.
         name = scope_name(scope)
-        self._meet(
+        self._note_and_hide(
             claim
             for claim in self._asked
             if (claim.project.is_called(name) if name else claim.project.same_as(checkout.project))
@@ -68,7 +68,7 @@ class ClaimFilter:
 
     @property
     def has_withheld(self) -> bool:
-        return bool(self._met) and not self.is_open
+        return bool(self._met) and not self.may_bypass
 
     def is_asked(self, project: Project) -> bool:
         """Whether the question itself is on a subject that is claimed in this project."""
@@ -76,7 +76,7 @@ class ClaimFilter:
 
     def hides(self, project: Project, text: str, paths: Iterable[str] = ()) -> bool:
         paths = list(paths)
-        return self._meet(
+        return self._note_and_hide(
             claim
             for claim, subject in self._subjects.items()
             if claim.project.same_as(project)
@@ -96,7 +96,7 @@ class ClaimFilter:
             if claim.project.same_as(project)
             and 2 * sum(map(subject.covers_file, files)) > len(files)
         )
-        return self._meet(mostly) | self.hides(project, text)
+        return self._note_and_hide(mostly) | self.hides(project, text)
 
     def hides_episode(self, episode: Episode, shown: str = "") -> bool:
         """Whether the episode's words or actions are on a claimed subject.
@@ -125,7 +125,7 @@ class ClaimFilter:
         if not (met := list(self._met)):
             return
         told = met[:_MAX_TOLD]
-        if not self.is_open:
+        if not self.may_bypass:
             answer.withheld = [claim_view(claim) for claim in told]
             is_all = isinstance(answer, Refused)
             texts = [refusal(claim, claim in self._asked or is_all) for claim in told]
@@ -136,10 +136,11 @@ class ClaimFilter:
             texts = [f"{described(claim)}. Other agents get no answer on it." for claim in told]
         answer.notices = [*(Notice("claim", text) for text in texts), *answer.notices]
 
-    def _meet(self, claims: Iterable[Claim]) -> bool:
+    def _note_and_hide(self, claims: Iterable[Claim]) -> bool:
+        """Remember these claims for the notices, and return whether they hide an item."""
         met = dict.fromkeys(claims)
         self._met |= met
-        return bool(met) and not self.is_open
+        return bool(met) and not self.may_bypass
 
     def _sift(self, result: Result, store: Readable, project: Project) -> None:
         """Remove the claimed items from a result.

@@ -1,6 +1,5 @@
 """The commands that read transcripts, and the steps that follow every change of the store."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +29,7 @@ from khipumaq.store.sqlite.connection import damage_mark
 from khipumaq.sync import PushOutcome
 from khipumaq.system import installed
 from khipumaq.system.files import is_locked, locked
-from khipumaq.system.spool import EMBED, UPLOAD, recorded
+from khipumaq.system.spool import EMBED, UPLOAD, is_timers_sweep, recorded
 
 if TYPE_CHECKING:
     from khipumaq.app.visibility import Visibility
@@ -112,8 +111,8 @@ def after_sweep(context: Context) -> None:
         from khipumaq.app.notes_and_claims import end_abandoned_claims
 
         end_abandoned_claims(context)
-    # systemd ends whatever the timer's sweep leaves behind, so that makes some vectors itself.
-    if settings.semantic and _is_service() and not is_locked(semantic.lock_file(settings)):
+    # The timer's sweep cannot leave the vectors to a worker, so it makes some itself.
+    if settings.semantic and is_timers_sweep() and not is_locked(semantic.lock_file(settings)):
         with recorded("making vectors"):
             from khipumaq.semantic.embedding import embed
 
@@ -235,13 +234,9 @@ def _derive(settings: Settings) -> None:
 
         derive.derive(settings.dirs)
         tool_hook.tidy(time.time())
-    if settings.semantic and not _is_service():
+    if settings.semantic and not is_timers_sweep():
         EMBED.add()
         EMBED.start_worker()
-
-
-def _is_service() -> bool:
-    return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
 
 
 def _ingested(context: Context, report: Report, followup: AfterIngest) -> Ingested:

@@ -97,21 +97,23 @@ class _Search:
             for each in records.gather(wanted, in_scope)
             if passes(each.entry, criteria, period) and records.is_shown(each.entry)
         )
-        answer = merged(list(islice(passing, MAX_ENTRIES)), wanted, page, self._open_episodes)
+        answer = merged(list(islice(passing, MAX_ENTRIES)), wanted, page, self._unclaimed_episodes)
         self._withhold_episodes(answer)
         answer.notices += records.notices(is_about_files=False)
         return answer
 
-    def _open_episodes(self, page: slice) -> Hits:
+    def _unclaimed_episodes(self, page: slice) -> Hits:
         """Search the unclaimed episodes. For a claimed subject, other projects fill the page."""
 
-        def is_open(origin: Origin) -> bool:
+        def is_unclaimed(origin: Origin) -> bool:
             return not self._filter.is_asked(Project.of(origin))
 
-        if self._filter.is_open or not self._filter.has_asked:
+        if self._filter.may_bypass or not self._filter.has_asked:
             return self._episodes(page)
-        self._withhold_episodes(self._episodes(slice(0, 1), lambda origin: not is_open(origin)))
-        answer = self._episodes(page, is_open)
+        self._withhold_episodes(
+            self._episodes(slice(0, 1), lambda origin: not is_unclaimed(origin))
+        )
+        answer = self._episodes(page, is_unclaimed)
         # It would speak of the claimed project as one that the filters left out.
         answer.notices = without(answer.notices, "no-match")
         return answer

@@ -115,7 +115,7 @@ class History(Bundle):
     def owns(self, path: PurePath) -> bool:
         return path.name == FILE_NAME and path.parent.parent.name != "projects"
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
     def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:

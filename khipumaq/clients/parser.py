@@ -326,6 +326,8 @@ def _episode(draft: Draft, origin: Origin, marks: list[str]) -> Episode:
 
 
 class Dialogue(Parser):
+    """A parser for one plain conversation. A subclass calls `ask`, `reply` and `answer`."""
+
     thread: Thread = field(default_factory=Thread)
     # Set in a subagent's file.
     agent_id: str = ""
@@ -355,7 +357,7 @@ class Dialogue(Parser):
         self.last, self.last_id = self.thread.changed[key], reply_id
 
     def amend(self, words: str, reply_id: str) -> bool:
-        """Whether this is the latest reply again. If so, the longer text stays."""
+        """If this is the latest reply again, keep the longer text and return True."""
         last = self.last
         if not last or reply_id != self.last_id or self.thread.count > last.number + 1:
             return False

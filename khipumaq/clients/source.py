@@ -39,14 +39,14 @@ class Source:
     project = ""
     # It says again what other sources say better, and is therefore read after them.
     repeats_others = False
-    # The family of bundles whose sessions its files copy, each named after its session.
+    # If its files only copy the sessions of a `Bundle`, one file each: that bundle's `family`.
     mirrors = ""
     # A last line that the client may take back when it goes on. It is read once it is not last.
     footer: re.Pattern[bytes] | None = None
 
     @property
-    def neighbour(self) -> str:
-        """The client in whose folders the files are."""
+    def folder_owner(self) -> str:
+        """The client in whose folders the files are. A plug-in may write into another's."""
         return self.client
 
     def roots(self, dirs: Dirs) -> list[Path]:
@@ -66,9 +66,7 @@ class Source:
         return False
 
     def stats(self, path: Path) -> list[os.stat_result]:
-        """Return the stats of the file, and of any others whose change means that it has
-        changed.
-        """
+        """Return the stats of the file, and of any other that holds a part of it."""
         return [path.stat()]
 
     def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
@@ -78,8 +76,8 @@ class Source:
         """Return where the session ran, if the disk tells that and its records need not."""
         return ""
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
-        """Whether the place of a file that names no directory hints at one of these projects."""
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
+        """Whether a transcript that names no directory may, by its path, be of these projects."""
         return False
 
     def new_parser(self, chain: Chain) -> Parser:
@@ -192,7 +190,7 @@ class Bundle(Source):
         return record
 
     def twin(self, record: Json) -> str:
-        """Return the `twin` of the episode that would hold a record which names no session."""
+        """Return a key by which to match a record that names no session with its episode."""
         return ""
 
 

@@ -298,7 +298,7 @@ def files_holding(matcher: TextMatcher, settings: Settings, progress: Progress) 
 
 def _files(settings: Settings) -> Iterator[tuple[Path, Source]]:
     for source in all_sources():
-        for root in (*source.roots(settings.dirs), *settings.roots.get(source.neighbour, ())):
+        for root in (*source.roots(settings.dirs), *settings.roots.get(source.folder_owner, ())):
             for folder in (root / name for name in source.folders):
                 yield from ((path, source) for path in walk(folder, lambda *_: None, _DEPTH))
     for transcript in discover(settings).transcripts:

@@ -65,7 +65,9 @@ def origin_at(
         names = names_of(found, settings.dirs.home) | names_of(place, settings.dirs.home)
         readings = (each for entry in settings.entries for each in (entry, entry.whole) if each)
         entries = [e for e in readings if e.setting == "exclude" and matches(names, e.patterns)]
-        if entries or (not place.cwd and source.may_be_of(transcript.path, settings.exclude)):
+        if entries or (
+            not place.cwd and source.may_be_in_projects(transcript.path, settings.exclude)
+        ):
             return Excluded(entries, cleaned(place, redactor))
     windows, place = transcript.windows, cleaned(place, redactor)
     machine = Machine(windows.host, windows.machine_id) if windows else job.machine

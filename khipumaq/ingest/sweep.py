@@ -21,7 +21,7 @@ def discover(settings: Settings) -> Found:
     # A timer's sweep lacks the variables that moved a client's folder when it was wired.
     setups = installed.load(settings.dirs).setups
     for source in all_sources():
-        client = source.neighbour
+        client = source.folder_owner
         added = settings.roots.get(client, ())
         wired = [setup.folder for setup in setups if setup.client == client]
         for root in dict.fromkeys([*source.roots(settings.dirs), *wired, *added]):

@@ -54,10 +54,10 @@ class Filter(Record, frozen=True):
     person: str = ""
     since: str = ""
     until: str = ""
-    # Without their `source_file`, as `Readable.origins` gives them.
+    # The origins to take and to leave out, as `Readable.origins` gives them.
     origins: tuple[Origin, ...] = ()
     other_than: tuple[Origin, ...] = ()
-    # The only session to take, and those to leave out.
+    # The only session to take; the caller's own, to leave out; and hidden ones, to leave out.
     session_id: str = ""
     without: str = ""
     other_sessions: tuple[str, ...] = ()

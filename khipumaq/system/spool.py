@@ -44,6 +44,11 @@ def state_folder() -> str:
     return os.path.join(base, "khipumaq")
 
 
+def is_timers_sweep() -> bool:
+    """Whether systemd runs this process, and so will end any worker that it leaves behind."""
+    return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+
+
 def open_in_state(name: str, flags: int) -> int:
     os.makedirs(state_folder(), 0o700, exist_ok=True)
     return os.open(os.path.join(state_folder(), name), flags | os.O_CREAT, 0o600)

@@ -22,11 +22,16 @@ PATTERNS = {"badge": r"EMP-\d{6}", "host": r"[a-z0-9-]+\.corp\.example"}
 
 
 def seconds(case, sessions):
-    from khipumaq.clients.lines import BLOCK_BYTES, Block
-    from khipumaq.clients.scrub import Scrubber
     from khipumaq.config import Settings
     from khipumaq.redaction import Redactor
-    from khipumaq.system.paths import Dirs
+
+    try:
+        from khipumaq.clients.lines import BLOCK_BYTES, Block
+        from khipumaq.clients.scrub import Scrubber
+        from khipumaq.system.paths import Dirs
+    except ImportError:
+        # Where 526db4c has them.
+        from khipumaq.clients.scrub import Scrubber
 
     blocks = []
     for path in sorted(sessions.rglob("*.jsonl")):

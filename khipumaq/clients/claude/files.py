@@ -60,7 +60,7 @@ class ClaudeCode(Source):
             cwd, parent_file=_parent_file(path, identifier(record.get("sessionId")))
         )
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         # The folder is the directory with a dash for every character but letters and digits.
         # Unlike `projects.slug`, it keeps runs of dashes, so a name in any script leaves a trace.
         folder = f"{_session_folder(path).parent.name}-".lower()

@@ -168,7 +168,7 @@ class Cursor(Source):
         fitting = list(islice(_on_disk(Path("/"), slug(project.name)), 2))
         return str(fitting[0]) if len(fitting) == 1 else ""
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         return slug_may_be_of(_project(path).name, patterns)
 
     def side_record(self, path: Path) -> Json | None:

@@ -58,7 +58,7 @@ class Gemini(Source):
             cwd = cwd or _mentioned_folder(mapping(message), project.name)
         return StartingPlace(cwd) if cwd else None
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
 

@@ -149,7 +149,7 @@ class OpenCode(Bundle):
             found.append(database.log_of(path).stat())
         return found
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
     def sessions_in(self, file: OpenedBundle) -> Iterator[BundledSession]:

@@ -79,7 +79,7 @@ class Mirror(Source):
     mirrors = FAMILY
 
     @property
-    def neighbour(self) -> str:
+    def folder_owner(self) -> str:
         return ClaudeCode.client
 
     def roots(self, dirs: Dirs) -> list[Path]:
@@ -94,7 +94,7 @@ class Mirror(Source):
     def owns(self, path: PurePath) -> bool:
         return path.name.startswith("ses_") and path.suffix.lower() == ".jsonl"
 
-    def may_be_of(self, path: Path, patterns: Sequence[str]) -> bool:
+    def may_be_in_projects(self, path: Path, patterns: Sequence[str]) -> bool:
         return bool(patterns)
 
 
