@@ -99,9 +99,10 @@ def ask(
     subject: str = "",
     scope: str | None = None,
 ) -> _Answer:
-    """Answer a query. What is on a subject that another agent has claimed is taken out.
+    """Answer a query, and take the items that another agent has claimed out of its lists.
 
     `subject` is the caller's own words, if the query has any, and `scope` the project asked about.
+    A query that returns one record, as `recall` does, must ask `claim_filter` itself.
     """
 
     def work(stores: Stores) -> _Answer:

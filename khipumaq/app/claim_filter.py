@@ -31,7 +31,10 @@ _LABELS = frozenset(
 
 
 class ClaimFilter:
-    """A person, or an agent with a reason, is told of the claims and answered all the same."""
+    """Withholds what is on a claimed subject from one answer.
+
+    A person, or an agent with a reason, is told of the claims and answered all the same.
+    """
 
     def __init__(
         self, claims: Claims, question: str, scope: str | None, override_reason: str

@@ -159,8 +159,9 @@ def with_stores(
 
     def explained(notices: list[Notice]) -> list[Notice]:
         # A store that was lost, or of which all is hidden, is not merely empty.
-        if EMPTY in notices and stores.visibility.hides_any and stores.local.tally():
-            notices = [_ALL_HIDDEN if notice is EMPTY else notice for notice in notices]
+        is_empty = any(notice.code == "empty" for notice in notices)
+        if is_empty and stores.visibility.hides_any and stores.local.tally():
+            notices = [_ALL_HIDDEN if notice.code == "empty" else notice for notice in notices]
         return loss + without(notices, "empty") if loss else notices
 
     with open_stores(context, is_patient) as stores:

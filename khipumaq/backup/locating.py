@@ -16,7 +16,7 @@ from khipumaq.backup.copy import Copy, name_of
 from khipumaq.config import Settings
 from khipumaq.errors import BackupError
 from khipumaq.model import Record
-from khipumaq.notices import Code, Notice, distinct
+from khipumaq.notices import Notice, distinct
 from khipumaq.store.local import Token
 from khipumaq.system import files
 from khipumaq.system.files import looks_unmounted
@@ -95,9 +95,9 @@ def remember(dirs: Dirs, known: Sequence[Known]) -> None:
 
 
 def tell_next_sweep(dirs: Dirs, notices: Sequence[Notice]) -> None:
-    """Keep notices that are given only once, since a hook has nobody to give them to."""
+    """Keep the notices of a repair for the next sweep, since a hook has nobody to give them to."""
     with suppress(OSError):
-        kept = [(each.code, each.text) for each in distinct([*_read_news(dirs), *notices])]
+        kept = [each.text for each in distinct([*_read_news(dirs), *notices])]
         files.write_record(_news(dirs), kept)
 
 
@@ -109,7 +109,9 @@ def take_news(dirs: Dirs) -> list[Notice]:
 
 
 def _read_news(dirs: Dirs) -> list[Notice]:
-    return [Notice(*each) for each in files.read_record(_news(dirs), list[tuple[Code, str]]) or []]
+    return [
+        Notice("store-repaired", text) for text in files.read_record(_news(dirs), list[str]) or []
+    ]
 
 
 def in_data_folder(dirs: Dirs) -> list[Copy]:

@@ -36,7 +36,7 @@ _bytes_read: "Synchronized[int]"
 
 
 class Worker:
-    """One for each process that ingests."""
+    """Reads transcripts and commits them. Each process that ingests has one."""
 
     def __init__(self, job: Job, store: SqliteStore, on_progress: Callable[[int], None]) -> None:
         self._job, self._store, self._on_progress = job, store, on_progress

@@ -1,6 +1,6 @@
 """Keeps an answer under the size at which clients cut it off, with a way to ask for the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import UNSET, UnsetType, structs
@@ -40,6 +40,7 @@ _NEIGHBOUR_LENGTH = 1_500
 _PIECE_LENGTH = 1_000
 _ENTRY_LENGTH = 4_500
 _Page = TypeVar("_Page", Hits, SessionList, SimilarSessions)
+_Sessions = TypeVar("_Sessions", SessionList, SimilarSessions)
 _Answer = TypeVar("_Answer", bound=Answer)
 
 
@@ -95,6 +96,17 @@ def fit_page(answer: _Page, items: list[Any], offset: int) -> _Page:
     while _size(answer) > ANSWER_BYTES and len(items) > 1:
         items.pop()
         answer.next_offset = offset + len(items)
+    return answer
+
+
+def fit_sessions(ask: Callable[[int], _Sessions], limit: int, offset: int) -> _Sessions:
+    """Ask for a page of sessions that fits."""
+    answer = ask(min(limit, MAX_HITS))
+    count = len(answer.sessions)
+    fit_page(answer, answer.sessions, offset)
+    if answer.withheld and len(answer.sessions) < count:
+        # The withheld ones have places in the list too, so only the query can tell the next offset.
+        return ask(len(answer.sessions))
     return answer
 
 

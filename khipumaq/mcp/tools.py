@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context as SdkContext
@@ -214,14 +215,13 @@ class InsightTools(Toolset):
         def listed() -> Result:
             asking = self._context(call, override_reason)
             criteria = Criteria(scope, since, until, host, client, person)
-            page = min(limit, fitting.MAX_HITS), offset
             if like or unlike:
-                near = insight.similar(asking, like or (), unlike or (), criteria, *page, lens)
-                return fitting.fit_page(near, near.sessions, offset)
+                near = partial(insight.similar, asking, like or (), unlike or (), criteria)
+                return fitting.fit_sessions(lambda count: near(count, offset, lens), limit, offset)
             if lens:
                 raise UsageError("`lens` weighs a comparison. Give `like` or `unlike` too.")
-            latest = queries.sessions(asking, criteria, *page)
-            return fitting.fit_page(latest, latest.sessions, offset)
+            latest = partial(queries.sessions, asking, criteria)
+            return fitting.fit_sessions(lambda count: latest(count, offset), limit, offset)
 
         return answered(listed)
 

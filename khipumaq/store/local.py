@@ -32,7 +32,10 @@ class Token(Record, frozen=True):
 
 
 class Heartbeat(Record, frozen=True):
-    """One for each local store, since machine ids and host names can be cloned."""
+    """A machine's latest report to the fleet.
+
+    It is kept by store, since machine ids and host names can be cloned.
+    """
 
     store_id: str
     host: str

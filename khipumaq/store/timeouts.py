@@ -38,7 +38,7 @@ class CircuitBreaker:
     """
 
     def __init__(self, dirs: Dirs) -> None:
-        self._path = dirs.silence_mark
+        self._path = dirs.fleet_down_file
 
     def is_open(self) -> bool:
         with suppress(OSError):

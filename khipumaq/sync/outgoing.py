@@ -168,9 +168,9 @@ def _without_places(episode: Episode) -> Episode:
 
 
 class Mask:
-    """Where a session's lines change, its episodes and title are made from the masked lines.
+    """Applies today's redaction rules to what is uploaded.
 
-    They are stored shortened, perhaps in the middle of a secret, where no rule would know it.
+    Where a session's lines change, its episodes and title are made from the masked lines.
     """
 
     def __init__(self, local: SqliteStore, settings: Settings, after: int = 0) -> None:

@@ -67,7 +67,7 @@ class Dirs:
         return self.store.with_name("push.lock")
 
     @property
-    def silence_mark(self) -> Path:
+    def fleet_down_file(self) -> Path:
         """The file that exists while the fleet store is known not to answer."""
         return self.state / "fleet-silent"
 

@@ -122,7 +122,7 @@ class Browser:
 
     @property
     def context(self) -> Context:
-        """A new one, so that a change of the settings is seen."""
+        """A fresh context for each question, so that a change of the settings is seen."""
         return replace(self._context)
 
     def overview(self) -> Overview:

@@ -98,8 +98,8 @@ def _markdown(text: str) -> list[Markup]:
 
 def _letters(value: object) -> int:
     match value:
-        case str():
-            return sum(sign.isalpha() or sign > "\u3000" for sign in value)
+        case str() | int():
+            return sum(sign.isalnum() or sign > "\u3000" for sign in str(value))
         case (str(), dict(attributes), list(children)):
             return _letters([*attributes.values(), *children]) - _letters(attributes.get("class"))
         case DiffLine():
@@ -121,9 +121,8 @@ def _markup(node: SyntaxTreeNode) -> list[Markup]:
             return ["\n"]
         case "inline":
             return _children(node)
-        case "strong" if node.markup == "__":
-            # As in `__init__`.
-            return ["__", *_children(node), "__"]
+        case "strong" | "em" if _is_code_like(node):
+            return [node.markup, *_children(node), node.markup]
         case "code_inline":
             return [("code", {}, [node.content])]
         case "fence" | "code_block":
@@ -131,6 +130,13 @@ def _markup(node: SyntaxTreeNode) -> list[Markup]:
         case "link" | "image":
             return _link(node)
     return [_element(node)]
+
+
+def _is_code_like(emphasis: SyntaxTreeNode) -> bool:
+    """Whether the marks are more likely a part of code, as in `__init__` or `2*3*4`."""
+    before = emphasis.previous_sibling
+    last = before.content[-1:] if before and before.type == "text" else ""
+    return emphasis.markup == "__" or (last.isascii() and last.isalnum())
 
 
 def _element(node: SyntaxTreeNode) -> Markup:

@@ -31,7 +31,9 @@ def seconds(case, sessions):
         from khipumaq.system.paths import Dirs
     except ImportError:
         # Where 526db4c has them.
-        from khipumaq.clients.scrub import Scrubber
+        from khipumaq.config.places import Places as Dirs
+        from khipumaq.ingest.scrub import Scrubber
+        from khipumaq.ingest.stream import BLOCK_BYTES, Block
 
     blocks = []
     for path in sorted(sessions.rglob("*.jsonl")):

@@ -140,6 +140,14 @@ def test_a_file_that_does_not_parse_is_named_and_left_alone(home, file, text, re
         assert (home.path / ".gemini/settings.json").exists() == (command == "install")
 
 
+def test_damaged_utf16_is_named_and_left_alone(home):
+    path = home.write(SETTINGS, data := FORMS["UTF-16"] + b"\n")
+    assert "damaged UTF-16" in home.run("install", code=1).stderr
+    home.settle()
+    assert "damaged UTF-16" in home.run("doctor", code=1).output
+    assert path.read_bytes() == data
+
+
 def test_something_that_is_no_file_is_not_replaced(home):
     home.have(".claude")
     os.mkfifo(home.path / SETTINGS)

@@ -1,9 +1,15 @@
 """Seen errors, like sessions, next actions and the topology over MCP."""
 
 import json
+from functools import partial
 
 import pytest
 
+from khipumaq.app import queries
+from khipumaq.app.context import Context
+from khipumaq.caller import Caller
+from khipumaq.mcp import fitting
+from khipumaq.search.filters import Criteria
 from tests.support.checkout import Clone
 from tests.support.failures import FIX, fixed, missing
 from tests.support.mcp_client import Mcp, ToolError
@@ -94,3 +100,22 @@ def test_a_cluster_is_withheld_by_the_claims_of_its_own_projects(home):
         assert [c["projects"][0]["project"] for c in answer["topology"]["clusters"]] == ["blog"]
         assert len(answer["withheld"]) == 1
     assert "walrus tusks" in blog.json("topology")["notices"][0]
+
+
+def test_a_page_that_is_cut_and_partly_withheld_goes_on_without_a_repeat(home, monkeypatch):
+    shop = Clone.new(home)
+    topics = ["seals", "walrus"] * 6
+    home.swept(
+        *(Claude(str(shop.path)).turn(f"{topic} {n}", "Done.") for n, topic in enumerate(topics))
+    )
+    shop.json("claim", "walrus")
+    monkeypatch.setattr(fitting, "ANSWER_BYTES", 2_500)
+    agent = Context(home.env, Caller(shop.path, project_folder=shop.path, connection="c" * 32))
+    titles, offsets = [], [0]
+    while (offset := offsets[-1]) is not None:
+        ask = partial(queries.sessions, agent, Criteria(), offset=offset)
+        page = fitting.fit_sessions(ask, 50, offset)
+        titles += [session.title for session in page.sessions]
+        offsets.append(page.next_offset)
+    assert len(offsets) > 2
+    assert sorted(titles) == sorted(f"seals {n}" for n in range(0, 12, 2))

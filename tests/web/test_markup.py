@@ -51,6 +51,8 @@ def shown(markup):
     [
         ("a **b *c* d** `e*`", "<p>a <strong>b <em>c</em> d</strong> <code>e*</code></p>"),
         ("a_b_c __init__ 2 * 3 * 4 **/*.py", "<p>a_b_c __init__ 2 * 3 * 4 **/*.py</p>"),
+        ("2*3*4 a*b*c 2**3**4", "<p>2*3*4 a*b*c 2**3**4</p>"),
+        ("|a|\n|-|\n|1|42.50|", "<p>|a|\n|-|\n|1|42.50|</p>"),
         ("**a** and **b**", "<p><strong>a</strong> and <strong>b</strong></p>"),
         (r"\*a\* ``b`c``", "<p>*a* <code>b`c</code></p>"),
         ("# A\nb\n\n---\n> c", "<h3>A</h3><p>b</p><hr><blockquote><p>c</p></blockquote>"),

@@ -81,7 +81,10 @@ def _nested_output(line: str) -> str:
 
 
 class ToolCalls(State):
-    """Each table keeps its latest entries only."""
+    """Matches a rollout's tool calls with their results.
+
+    Each table keeps only its latest entries.
+    """
 
     # Call ids, each with whether an item has said how the call ended.
     settled: dict[str, bool] = field(default_factory=dict)

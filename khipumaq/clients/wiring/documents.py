@@ -41,9 +41,14 @@ class Document:
 
     def __init__(self, path: Path, original: bytes | None = None) -> None:
         self.path, self.on_disk = path, read(path)
-        # What the file said before we first changed it.
-        self._original = decoded(original)
-        text = decoded(self.on_disk)
+        try:
+            # What the file said before we first changed it.
+            self._original = decoded(original)
+            text = decoded(self.on_disk)
+        except UnicodeDecodeError:
+            raise FileError(
+                f"{path} was left alone: it is damaged UTF-16. Save it as UTF-8, then try again."
+            ) from None
         self._crlf = 0 < text.count("\r\n") == text.count("\n")
         text = text.replace("\r\n", "\n") if self._crlf else text
         self.text = self.text_on_disk = None if self.on_disk is None else text

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 
 class Residue(IntEnum):
-    """Each includes those below it."""
+    """Where removed records may still have bytes. A higher value includes the lower ones."""
 
     NONE = 0
     PAGES = 2
