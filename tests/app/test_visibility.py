@@ -57,7 +57,8 @@ class Scene:
         home.sweep()
         self.note = self.private.json("remember", f"The clinic says {WORD}.")["id"]
         self.claim = self.private.json("claim", f"{WORD} therapy")["id"]
-        self.key = home.json("show", self.sessions[0].id)["episodes"][-1]["key"]
+        episodes = home.json("show", self.sessions[0].id)["episodes"]
+        self.first_key, self.key = episodes[0]["key"], episodes[-1]["key"]
         self._hinted = 0
 
     @staticmethod
@@ -126,6 +127,8 @@ class Scene:
             "predict": {"id": self.shared.id},
             "search": {"q": "clinic"},
             "episode": {"key": self.key},
+            "prose": {"key": self.first_key, "field": "response"},
+            "colours": {"code": "pass", "language": "python"},
             "similar": {"like": self.shared.id},
             "seen": {"text": ERROR},
         }
@@ -190,12 +193,12 @@ def test_nothing_shows_the_word_once_a_rule_covers_it(standin, rule):
             assert set(scene.page_questions()) == set(QUESTIONS)
             assert set(scene.command_lines()) == set(commands()) - SILENT
 
-            lines = scene.command_lines().items()
+            lines, textless = scene.command_lines().items(), {"activity", "alerts", "colours"}
             expected = {
                 f"{name} {line}" for name, some in lines for line in some if "*" in line[:1]
             }
             expected |= {f"tool {name}" for name in tools - {"claim"}} | {"hint", "completion"}
-            expected |= {f"page {name}" for name in set(QUESTIONS) - {"activity", "alerts"}}
+            expected |= {f"page {name}" for name in set(QUESTIONS) - textless}
             assert expected - scene.showing(server, site) == set()
 
             (HIDINGS | MASKS)[rule](scene.home)

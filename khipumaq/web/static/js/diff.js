@@ -18,11 +18,11 @@ export function diff(lines, path) {
 
 function rows({ path, lines }) {
   const own = lines.filter((line) => line.sign !== "@").map((line) => line.text);
-  const code = highlighted(own, path);
+  const code = highlighted(own, path).values();
   return lines.map(({ sign, text }) =>
     sign === "@"
       ? h("div.header", {}, text.replace("*** ", ""))
-      : h(`div.${KINDS[sign]}`, {}, h("i", {}, sign), code.shift()),
+      : h(`div.${KINDS[sign]}`, {}, h("i", {}, sign), code.next().value),
   );
 }
 
