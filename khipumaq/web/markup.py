@@ -169,8 +169,10 @@ def _link(node: SyntaxTreeNode) -> list[Markup]:
         _children(node),
         " ".join(str(v) for name, v in node.attrs.items() if name != "alt"),
     )
-    link: Markup = "span.link", {}, ["Image: ", *label] if node.type == "image" else label
-    return [link] if label == [target] else [link, ("span.target", {}, [f" ({target})"])]
+    shown: list[Markup] = ["Image: ", *label] if node.type == "image" else label
+    if label == [target]:
+        return [("span.link", {"title": target}, shown)]
+    return [("span.link", {}, shown), ("span.target", {}, [f" ({target})"])]
 
 
 def diff_lines(edit: str) -> list[DiffLine]:

@@ -501,18 +501,3 @@ def test_every_field_of_the_answer_is_described(home):
     session = lose(home, Claude().turn("walrus", "Done."))
     answer, page = home.json("restore", session.id), Path(__file__).parents[2] / "docs/resuming.md"
     assert [f for f in [*answer, *answer["left_out"]] if f"`{f}`" not in page.read_text()] == []
-
-
-def test_a_session_with_a_turn_that_was_left_out_is_restored_without_our_lines(home):
-    home.configure("[sources]\nexclude = payroll\n")
-    session = Claude().turn("walrus", "One.")
-    session.cwd = "/srv/payroll"
-    session.turn("salaries", "Two.").cwd = "/srv/shop"
-    home.swept(session.turn("narwhal", "Three."))
-    assert home.json("restore", session.id)["kept"] == [str(home.path / session.name)]
-    wipe(home)
-    found = records(file := home.json("restore", session.id)["file"])
-    assert {record["type"] for record in found} == {"user", "assistant"}
-    assert [r["parentUuid"] for r in found] == [None, *(r["uuid"] for r in found[:-1])]
-    assert "salaries" not in Path(file).read_text()
-    assert home.json("restore", session.id)["kept"] == [file]

@@ -222,9 +222,14 @@ def test_a_session_with_a_turn_left_out_is_restored_as_one_thread(home):
     home.configure("[sources]\nexclude = diary")
     home.swept(session := wander(Claude(SHOP)))
     assert LEFT_OUT in home.run("show", session.id).stdout
-    (file := home.path / session.name).unlink()
+    file = home.path / session.name
+    assert home.json("restore", session.id)["kept"] == [str(file)]
+    file.unlink()
     home.run("restore", session.id)
+    assert home.json("restore", session.id)["kept"] == [str(file)]
+    assert "narwhal" not in file.read_text()
     records = [json.loads(line) for line in file.read_text().splitlines()]
+    assert {record["type"] for record in records} == {"user", "assistant"}
     assert [r["parentUuid"] for r in records] == [None, *(r["uuid"] for r in records[:-1])]
     assert (len(records), records[2]["message"]["content"]) == (5, LEFT_OUT)
     assert said(home.swept()) == [FIRST, (LEFT_OUT, ""), LAST]

@@ -41,7 +41,9 @@ def elements(markup):
 
 def shown(markup):
     return "".join(
-        node if isinstance(node, str) else node[1].get("language", "") + " " + shown(node[2])
+        node
+        if isinstance(node, str)
+        else f"{node[1].get('language', '')}{node[1].get('title', '')} {shown(node[2])}"
         for node in markup
     )
 
@@ -64,6 +66,7 @@ def shown(markup):
         ("````\n```\n# a\n````\nb", "<pre>```\n# a</pre><p>b</p>"),
         ("```\nnever closed", "<pre>never closed</pre>"),
         ("[a](b_(c))", "<p><span>a</span><span> (b_(c))</span></p>"),
+        ("[a.md](a.md) **b**", "<p><span>a.md</span> <strong>b</strong></p>"),
         ("<b>a</b> &amp;", "<p>&lt;b&gt;a&lt;/b&gt; &amp;amp;</p>"),
         (
             "|a|\n|-|\n|b\\|c|",
@@ -83,7 +86,7 @@ def test_any_markdown_keeps_its_words_and_makes_only_inert_elements(text):
     markup = prose(text).markup
     for name, attributes, _ in elements(markup):
         assert name in ELEMENTS.split()
-        assert set(attributes) <= {"class", "value", "language"}
+        assert set(attributes) <= {"class", "value", "language", "title"}
     for word in ("word", "😀", "script", "javascript"):
         assert shown(markup).count(word) == text.count(word)
 
