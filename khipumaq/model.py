@@ -204,6 +204,29 @@ class Member(Record, frozen=True):
     agent_id: str = ""
 
 
+class Tokens(Record, frozen=True):
+    """Tokens as a client reported them. No token is in two of these counts."""
+
+    # Those of the prompt that were neither read from a cache nor written to one.
+    input: int = 0
+    # With the reasoning.
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Request(Record, frozen=True):
+    """One request to a model, as one session's transcript has it. A fork's copy has the same id."""
+
+    id: str
+    session_id: str
+    ts: str
+    model: str
+    tokens: Tokens
+    # Known to be history that a fork, a resume or a subagent copied.
+    copied: bool = False
+
+
 class Session(Record, frozen=True):
     """One conversation of one client, with the work of its subagents."""
 
@@ -363,5 +386,6 @@ class Batch(Struct):
     tombstones: list[Tombstone] = field(default_factory=list)
     cards: list[Card] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     # The excluded places of records that were left out, by the ids that a fork's copies keep.
     left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)

@@ -21,6 +21,9 @@ MAX_VALUES = 1_000_000
 MAX_DEPTH = 200
 TOO_MANY_VALUES = f"over the limit of {MAX_VALUES:,} JSON values"
 
+# Sums of such counts still fit in a database's integer.
+_MAX_COUNT = 2**40
+
 _VALUE = regex(r'"[^"]*"?|[\[{]|[^\s,:"\[\]{}]+')
 
 
@@ -44,6 +47,11 @@ def identifier(value: object) -> str:
     """Return the value if it is an id that can serve as a key."""
     usable = isinstance(value, str) and len(value) <= MAX_ID_LENGTH and value.isprintable()
     return text(value) if usable else ""
+
+
+def number(value: object) -> int:
+    """Return the value if it is a count, such as of tokens."""
+    return value if type(value) is int and 0 <= value < _MAX_COUNT else 0
 
 
 def mapping(value: object) -> Json:

@@ -21,7 +21,18 @@ from khipumaq.clients.trail import (
     Trail,
 )
 from khipumaq.marks import KEPT_KEYS_FIELD
-from khipumaq.model import Batch, Episode, Json, Member, Origin, Place, Session, TitleRank
+from khipumaq.model import (
+    Batch,
+    Episode,
+    Json,
+    Member,
+    Origin,
+    Place,
+    Request,
+    Session,
+    TitleRank,
+    Tokens,
+)
 from khipumaq.text import one_line
 from khipumaq.times import read_time
 
@@ -48,6 +59,8 @@ class Parser(State):
     is_lesser: ClassVar[bool] = False
     # Its records name no `cwd`, so the session stays where it began.
     stays_put: ClassVar[bool] = False
+    # The kinds of record that it reads, or knows to hold nothing that was said. See `kind_of`.
+    known_kinds: ClassVar[frozenset[str]] = frozenset()
 
     # The time of the latest record that had one; at first, the file's.
     ts: str
@@ -67,6 +80,12 @@ class Parser(State):
     ready: list[tuple[Episode, Member]] = field(default_factory=list)
     # Not harvested yet either. See `Batch`.
     left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)
+    requests: dict[str, Request] = field(default_factory=dict)
+
+    @staticmethod
+    def kind_of(record: Json) -> str:
+        """Name a record's type, as `type` or `type/subtype`, for the report on unknown ones."""
+        return text(record.get("type"))
 
     @staticmethod
     def folders(record: Json) -> Folders:
@@ -173,6 +192,7 @@ class Parser(State):
             batch.episodes.append(structs.replace(episode, origin=origins[partial]))
             batch.members.append(member)
         self.ready, batch.left_out, self.left_out = [], self.left_out, {}
+        batch.requests, self.requests = list(self.requests.values()), {}
         batch.sessions = [self._session(session_id, origin) for session_id in self.spans]
         rekey(batch, self.kept_keys)
         return batch
@@ -238,6 +258,19 @@ class Parser(State):
 
     def note_time(self, value: object) -> None:
         self.ts = read_time(value) or self.ts
+
+    def count_tokens(self, request_id: str, tokens: Tokens, moment: Moment) -> None:
+        """Note what a request to the model took.
+
+        The id must be the same in every copy of the request, and in no other request. Of several
+        reports of one request, the one with the most output counts.
+        """
+        earlier = self.requests.get(request_id)
+        if tokens != Tokens() and (not earlier or tokens.output > earlier.tokens.output):
+            ts, model = earlier.ts if earlier else moment.ts, moment.model[:NAME_LIMIT]
+            self.requests[request_id] = Request(
+                request_id, moment.session_id, ts, model, tokens, bool(moment.copied_from)
+            )
 
     def entitle(self, title: object, rank: int) -> None:
         """Offer a title.
