@@ -1,7 +1,11 @@
-"""Times are stored as UTC with milliseconds, `2026-01-31T09:30:00.000Z`, and sort as text."""
+"""Times are stored as UTC with milliseconds, `2026-01-31T09:30:00.000Z`, and sort as text.
+
+People read and type them in the local zone: that of `TZ`, or else the system's.
+"""
 
 import re
-from datetime import UTC, datetime, timedelta
+import time
+from datetime import UTC, date, datetime, timedelta
 
 from khipumaq.text import counted, regex
 
@@ -21,6 +25,62 @@ def stamp(moment: datetime) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def local(ts: str) -> datetime:
+    """Return an ISO 8601 time in the local zone, with the offset that held at that time."""
+    moment = datetime.fromisoformat(ts)
+    # A server may outlive a change of the system's zone.
+    time.tzset()
+    try:
+        return moment.astimezone()
+    except (ValueError, OverflowError):
+        # At the very ends of the calendar, where only a wrong clock dates anything.
+        return moment
+
+
+def local_day(ts: str) -> str:
+    """Return the local day of a stored time, as in `2026-01-31`. Other text gives ""."""
+    return local_time(ts)[:10]
+
+
+def local_time(ts: str, with_zone: bool = False) -> str:
+    """Return a stored time as people read it, as in `2026-01-31 15:15`. Other text gives "".
+
+    `with_zone` is for readers who may be elsewhere, and adds `UTC+05:45`.
+    """
+    try:
+        moment = local(ts)
+    except ValueError:
+        return ""
+    written = moment.isoformat(" ", "minutes")
+    if not with_zone:
+        return written[:16]
+    return f"{written[:16]} UTC{written[16:] if moment.utcoffset() else ''}"
+
+
+def today(at: datetime) -> date:
+    """Return the local day that it is at this time."""
+    return local(stamp(at)).date()
+
+
+def stamp_local(moment: datetime) -> str:
+    """Return a time in the stored form. One without a zone is taken as local.
+
+    A time that the clocks repeat is its first occurrence.
+    """
+    time.tzset()
+    try:
+        # Before Python 3.12 `astimezone` puts a time that the clocks skip an hour too early.
+        whole_seconds = datetime.fromtimestamp(moment.replace(microsecond=0).timestamp(), UTC)
+    except (ValueError, OverflowError):
+        return stamp(moment)
+    return stamp(whole_seconds.replace(microsecond=moment.microsecond))
+
+
+def start_of(day: date) -> str:
+    """Return the stored form of the time at which a local day begins."""
+    return stamp_local(datetime(day.year, day.month, day.day))
 
 
 def read_time(value: object) -> str:

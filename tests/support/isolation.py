@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 REAL_HOME = Path.home()
@@ -48,7 +49,8 @@ class IsolationError(BaseException):
 def enforce(scratch_home):
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     os.environ.clear()
-    os.environ.update(kept, HOME=scratch_home, LANG="C.UTF-8")
+    os.environ.update(kept, HOME=scratch_home, LANG="C.UTF-8", TZ="UTC")
+    time.tzset()
     sys.addaudithook(_audit)
 
 
