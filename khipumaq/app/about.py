@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from khipumaq import times
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
 from khipumaq.claims.claims import claim_view
@@ -157,11 +158,11 @@ class ProjectRecords:
         return any(stores.stays_here(origin) and in_scope(Project.of(origin)) for origin in origins)
 
     def _claim_entry(self, claim: Claim) -> Entry:
-        holder = claim.holder
+        holder, until = claim.holder, times.local_time(claim.until, with_zone=True)
         return Entry(
             kind="claim",
             key=f"claim:{claim.id}",
-            source=f"claimed by {holder.name} on {holder.host} until {claim.until[11:16]} UTC",
+            source=f"claimed by {holder.name} on {holder.host} until {until}",
             project=claim.project,
             text=claim.subject,
             ts=claim.since,
@@ -283,7 +284,7 @@ def _episodes(
     store = (
         stores.own if scope(checkout.project) and checkout.is_private else stores.store_for(where)
     )
-    page, today = slice(0, _EPISODES_LOOKED_AT), question.now.date()
+    page, today = slice(0, _EPISODES_LOOKED_AT), times.today(question.now)
     hits = find(store, words, where, question.projects, page, LENS_WEIGHTS, today).hits
     episodes = store.get([hit.key for hit in hits])
     for hit in hits:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec import UNSET, structs
 
+from khipumaq import times
 from khipumaq.app.about import KEY_KINDS, ProjectRecords, scope_test
 from khipumaq.app.asking import Question, ask, ask_within
 from khipumaq.app.context import Context
@@ -138,7 +139,7 @@ class _Search:
         words, notices = stores.fit_to_send(self._text)
         store, projects = stores.store_for(where), question.projects
         answer = find(
-            store, words, where, projects, page, self._weights, now.date(), stores.settings
+            store, words, where, projects, page, self._weights, times.today(now), stores.settings
         )
         answer.notices += notices + stores.gap_notices(now) + sweep_notices(stores.store, now)
         return answer

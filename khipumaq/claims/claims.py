@@ -90,9 +90,10 @@ def described(claim: Claim) -> str:
     """Describe the claim. Its subject is someone's own text, so it is shortened and quoted."""
     subject = _short(claim.subject, _SUBJECT_SHOWN).replace("”", '"')
     branch = f", branch {_short(claim.branch)}," if claim.branch else ""
+    until = times.local_time(claim.until, with_zone=True)
     return (
         f"“{subject}” in {_short(claim.project.name)} is claimed by {_short(claim.holder.name)} on"
-        f" {_short(claim.holder.host)}{branch} until {claim.until[:10]} {claim.until[11:16]} UTC"
+        f" {_short(claim.holder.host)}{branch} until {until}"
     )
 
 

@@ -12,6 +12,7 @@ import msgspec
 import requests
 from msgspec import Struct, field
 
+from khipumaq import times
 from khipumaq.claims.claims import Claims, others_claims
 from khipumaq.claims.subjects import Subject
 from khipumaq.errors import KhipumaqError, UsageError
@@ -158,8 +159,8 @@ class PublicClaim(NamedTuple):
     id: str
     subject: str
     person: str
+    # Of one that is known only from the exported file, `since` is a day and `until` is empty.
     since: str
-    # Empty for one that is known only from the exported file.
     until: str = ""
 
 
@@ -214,7 +215,7 @@ def _public_claims(claims: Claims, now: datetime) -> list[PublicClaim]:
     items, _ = decisions.items_in(decisions.text_in(checkout.top))
     listed = [
         *(
-            PublicClaim(c.id, c.subject, c.holder.person, c.since[:10], c.until)
+            PublicClaim(c.id, c.subject, c.holder.person, c.since, c.until)
             for c in claims.public_claims()
         ),
         *(PublicClaim(i.id, i.text, i.person, i.day) for i in others_claims(items, claims, now)),
@@ -235,11 +236,12 @@ def comment(pull: PullRequest | None, claims: Claims, now: datetime, dry_run: bo
     listed: list[TouchedClaim] = []
     body = None
     try:
-        listed = list(_touched(_public_claims(claims, now), pull.paths(), claims))
+        touched = list(_touched(_public_claims(claims, now), pull.paths(), claims))
+        listed = [msgspec.structs.replace(claim, since=claim.since[:10]) for claim in touched]
         old = pull.own_comment(MARK)
         if not (old or listed):
             return Commented()
-        body = body_of(listed)
+        body = body_of(touched)
         if old and old.body == body:
             return Commented("unchanged", listed, body)
         if old and not dry_run:
@@ -273,10 +275,10 @@ def _block(claim: TouchedClaim) -> str:
     close the fence.
     """
     until, files = claim.until, claim.files
-    end = f"until {until[:10]} {until[11:16]} UTC" if until else "as last exported"
+    end = f"until {times.local_time(until, with_zone=True)}" if until else "as last exported"
     lines = [
         f"claim: {printable_line(claim.subject, _SUBJECT_SHOWN)}",
-        f"by:    {claim.person}, since {claim.since}, {end}",
+        f"by:    {claim.person}, since {times.local_day(claim.since)}, {end}",
         *(f"file:  {printable_line(path, _PATH_SHOWN)}" for path in files[:_MAX_FILES]),
     ]
     if more := len(files[_MAX_FILES:]):

@@ -28,6 +28,7 @@ from khipumaq.forget.forgetting import ForgetRequest, ForgetResult
 from khipumaq.forget.matching import TextMatcher
 from khipumaq.forget.redacting import RedactResult
 from khipumaq.text import counted, each_counted
+from khipumaq.times import local_day
 
 _ID_LENGTH = 18
 
@@ -197,7 +198,7 @@ def list_records(
         yield "  ".join(
             [
                 id_column(row.session_id, _ID_LENGTH),
-                style(label(row.ended[:10]).ljust(10), dim=True),
+                style(label(local_day(row.ended)).ljust(10), dim=True),
                 style(place.ljust(place_width), fg="cyan"),
                 style(f"{row.episodes:>4}", dim=True),
                 label(fork + row.title, max(20, width() - place_width - 40)),

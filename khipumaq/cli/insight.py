@@ -26,6 +26,7 @@ from khipumaq.search.filters import Criteria
 from khipumaq.search.results import StepView
 from khipumaq.semantic import VectorsMade
 from khipumaq.text import counted, decode_unicode
+from khipumaq.times import local_day
 
 _MAX_INPUT_BYTES = 16 * 2**20
 
@@ -144,7 +145,7 @@ def _render_matches(answer: FailureMatches) -> Iterator[str]:
     room = width() - 6
     for match in answer.matches:
         where = f"{label(match.project, 40, fg='cyan')}  {label(match.host, 40, dim=True)}"
-        yield f"{id_column(match.key)}  {label(match.ts[:10], dim=True)}  {where}"
+        yield f"{id_column(match.key)}  {label(local_day(match.ts), dim=True)}  {where}"
         if match.matched_by == "meaning":
             yield style("  Matched by meaning, not by its words.", fg="yellow")
         yield f"  $ {label(match.command, room)}"

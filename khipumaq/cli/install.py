@@ -179,5 +179,10 @@ def _render_checks(diagnosis: "Diagnosis") -> Iterator[str]:
 def serve(coordinate: bool) -> None:
     """Give an agent the store's tools over MCP (stdio)."""
     from khipumaq.mcp.server import serve
+    from khipumaq.system import installed
+    from khipumaq.system.program import ZONE
 
+    # Some clients pass on only a few variables, and a desktop's never had those of the shell.
+    if zone := installed.load(Dirs(os.environ)).variables.get(ZONE):
+        os.environ.setdefault(ZONE, zone)
     serve(os.environ, coordinate)

@@ -13,11 +13,12 @@ from khipumaq.app.about import About
 from khipumaq.app.about import about as gather_about
 from khipumaq.claims.claims import Claimed, ClaimList, Released
 from khipumaq.cli.context import context, local_only_option
-from khipumaq.cli.output import folded, json_option, label, notices, print_answer, when, width
+from khipumaq.cli.output import folded, json_option, label, notices, print_answer, width
 from khipumaq.notes.export import Exported
 from khipumaq.notes.notes import NoteList, Remembered
 from khipumaq.results import ClaimView
 from khipumaq.text import counted, decode_prose, printable
+from khipumaq.times import local_day, local_time
 
 if TYPE_CHECKING:
     from khipumaq.claims.pull_requests import Commented
@@ -146,10 +147,6 @@ def pr_comment(number: int | None, repository: str, dry_run: bool, as_json: bool
     print_answer(answer, as_json, lambda answer: _render_commented(answer, dry_run))
 
 
-def _in_utc(ts: str) -> str:
-    return f"{when(ts)} UTC"
-
-
 def _text(text: str, margin: str = "    ") -> Iterator[str]:
     for line in printable(text).split("\n"):
         rows = folded(line, width() - len(margin))
@@ -172,7 +169,7 @@ def _render_brief(answer: About) -> Iterator[str]:
         if items:
             yield style(title, bold=True)
         for item in items:
-            aside = item.title or (item.ts or "")[:10]
+            aside = item.title or local_day(item.ts or "")
             yield f"  {label(item.source, 1000, fg='cyan')}  {label(aside, dim=True)}".rstrip()
             yield from _text(item.text)
 
@@ -190,7 +187,7 @@ def _render_remembered(answer: Remembered) -> Iterator[str]:
 def _render_notes(answer: NoteList) -> Iterator[str]:
     yield from notices(answer.notices)
     for note in answer.notes:
-        about = [_in_utc(note.ts), note.person, note.client, note.host, note.branch]
+        about = [local_time(note.ts), note.person, note.client, note.host, note.branch]
         about += ["private"] * note.private
         about += [f"superseded by {note.superseded_by}"] if note.superseded_by else []
         aside = label(" · ".join(filter(None, about)), 1000, dim=True)
@@ -224,10 +221,10 @@ def _claim(claim: ClaimView, margin: str = "") -> Iterator[str]:
     subject = label(claim.subject, _WHOLE, fg="yellow", bold=True)
     yield f"{margin}{subject}  {label(claim.project, fg='cyan')}"
     branch = f", branch {claim.branch}" if claim.branch else ""
-    who = f"{claim.holder} on {claim.host}{branch}, until {_in_utc(claim.until)}"
+    who = f"{claim.holder} on {claim.host}{branch}, until {local_time(claim.until)}"
     yield f"{margin}  {label(who, 1000)}"
     for override in claim.overrides or ():
-        who = f"overridden by {override.by} on {override.host}, {_in_utc(override.ts)}:"
+        who = f"overridden by {override.by} on {override.host}, {local_time(override.ts)}:"
         yield f"{margin}  {label(who, 1000, fg='red')}"
         yield from _text(override.reason, f"{margin}    ")
 

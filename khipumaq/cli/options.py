@@ -73,8 +73,12 @@ def _name_option(
 def criteria_options(command: Command) -> Command:
     options = (
         _name_option("--scope", "project", "Only this project.", default="all"),
-        click.option("--since", metavar="WHEN", help="An ISO date or time (UTC), or an age: 7d."),
-        click.option("--until", metavar="WHEN", help="The same; a day is included."),
+        click.option(
+            "--since",
+            metavar="WHEN",
+            help="A local date or time, monday, 'last week' or an age: 7d.",
+        ),
+        click.option("--until", metavar="WHEN", help="The same; a day or week is included."),
         _name_option("--host", "host", "Only this machine."),
         _name_option("--client", "client", "Such as claude-code, codex or gemini."),
         _name_option("--person", "person", "Only this person."),

@@ -42,10 +42,6 @@ def folded(line: str, room: int) -> list[str]:
     return textwrap.wrap(line, room, break_on_hyphens=False, break_long_words=False)
 
 
-def when(ts: str) -> str:
-    return f"{ts[:10]} {ts[11:16]}"
-
-
 def id_column(value: str, length: int = _ID_LENGTH) -> str:
     return style(label(value[:length]).ljust(length), fg="yellow")
 

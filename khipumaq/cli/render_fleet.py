@@ -40,7 +40,7 @@ def machines(fleet: "FleetState") -> Iterator[str]:
         state = style(f"{machine.state:>9}", fg=_STATE_COLOURS[machine.state])
         yield f"{state}  {style(machine.name.ljust(width), fg='cyan')}  {', '.join(facts)}"
         if machine.last_problem:
-            when = (machine.last_problem_ts or "")[:10]
+            when = times.local_day(machine.last_problem_ts or "")
             yield " " * 11 + label(f"last problem, {when}: {machine.last_problem}", 500, dim=True)
     for chore in fleet.chores:
         state = style(f"{chore.state:>9}", fg=_CHORE_COLOURS[chore.state])

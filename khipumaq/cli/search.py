@@ -23,7 +23,6 @@ from khipumaq.cli.output import (
     print_answer,
     print_json,
     print_lines,
-    when,
     width,
 )
 from khipumaq.search.filters import Criteria
@@ -40,6 +39,7 @@ from khipumaq.search.results import (
     StepView,
 )
 from khipumaq.text import counted, printable
+from khipumaq.times import local_day, local_time
 
 _KEY_LENGTH = 8
 _MAX_COUNTS = 12
@@ -61,7 +61,7 @@ def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
     for hit in answer.hits:
         is_episode = hit.kind == "episode"
         parts = [hit.client, hit.host] if is_episode else [hit.source or "", hit.title or ""]
-        where = "  ".join(filter(None, [hit.ts and when(hit.ts), *parts]))
+        where = "  ".join(filter(None, [hit.ts and local_time(hit.ts), *parts]))
         yield "  ".join(
             [
                 *([label(hit.key[:_KEY_LENGTH], fg="yellow")] if is_episode else []),
@@ -97,7 +97,7 @@ def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[st
 def recalled(answer: RecalledEpisode | RecalledEntry | Refused) -> Iterator[str]:
     yield from notices(answer.notices)
     if isinstance(answer, RecalledEntry):
-        about = [answer.source, answer.title, answer.ts and when(answer.ts)]
+        about = [answer.source, answer.title, answer.ts and local_time(answer.ts)]
         yield label(" · ".join(filter(None, about)), 1000, dim=True)
         yield from _indented(answer.text, "  ", wrap=True)
     if not isinstance(answer, RecalledEpisode):
@@ -134,7 +134,7 @@ def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
     for episode in episodes:
         margin = style("  │ ", dim=True) if episode.subagent else ""
         key = label(episode.key[:_KEY_LENGTH], fg="yellow")
-        stamp = f"{style(when(episode.ts), dim=True)}  {key}"
+        stamp = f"{style(local_time(episode.ts), dim=True)}  {key}"
         if episode.turn not in turns and episode.user_message:
             speaker = "brief" if episode.subagent else episode.person
             yield ""
@@ -182,7 +182,7 @@ def sessions(answer: SessionList) -> Iterator[str]:
         yield "  ".join(
             [
                 id_column(row.session_id),
-                style(row.ended[:10], dim=True),
+                style(local_day(row.ended), dim=True),
                 style(label(row.project, project_width).ljust(project_width), fg="cyan"),
                 style(f"{row.episodes:>4}", dim=True),
                 label(row.title, max(20, width() - project_width - 35)),
@@ -196,7 +196,7 @@ def sessions(answer: SessionList) -> Iterator[str]:
 def description(answer: Description) -> Iterator[str]:
     if answer.oldest and answer.newest:
         held = f"{counted(answer.episodes, 'episode')} in {counted(answer.sessions, 'session')}"
-        yield f"{style(held, bold=True)}, {answer.oldest[:10]} to {answer.newest[:10]}"
+        yield f"{style(held, bold=True)}, {local_day(answer.oldest)} to {local_day(answer.newest)}"
         for title, counts in (
             ("Projects", [(row.project, row.count) for row in answer.projects]),
             ("Hosts", [(row.host, row.count) for row in answer.hosts]),

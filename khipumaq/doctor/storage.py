@@ -180,7 +180,8 @@ def _last_sweep(ended: str | None, minutes: int, dirs: Dirs) -> Check:
             return ok(name, "The first is running.")
         return warning(name, "None has finished yet.", SWEEP)
     if ended > times.stamp(now + timedelta(minutes=minutes)):
-        return warning(name, f"It is dated {ended}, so the clock was or is wrong.", SWEEP)
+        dated = times.local_time(ended)
+        return warning(name, f"It is dated {dated}, so the clock was or is wrong.", SWEEP)
     detail = f"{times.age(ended, now)} ago."
     if ended < times.stamp(now - STALE_AFTER):
         return failed(name, detail, SWEEP)

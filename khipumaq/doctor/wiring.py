@@ -13,7 +13,7 @@ from khipumaq.install.plan import TARGETS, find_setups, is_left_alone, plan
 from khipumaq.system import timer
 from khipumaq.system.installed import Installed, Setup
 from khipumaq.system.paths import Dirs
-from khipumaq.system.program import Program, this_program
+from khipumaq.system.program import ZONE, Program, this_program
 from khipumaq.system.wsl import WindowsError, windows_side
 
 # With less, a holiday could outlast a transcript that no hook caught.
@@ -49,6 +49,9 @@ def _program(wired: Program | None, here: Program, dirs: Dirs) -> Check:
         return warning(name, f"The hooks run khipumaq {version}; this is {__version__}.", INSTALL)
     if differing := sorted({n for n, _ in wired.environment.items() ^ here.environment.items()}):
         detail = f"The hooks and this shell differ in {', '.join(differing)}, so in their files."
+        return warning(name, detail, INSTALL)
+    if wired.variables.get(ZONE) != here.variables.get(ZONE):
+        detail = f"{ZONE} has changed since `install`, so an agent's days may not be yours."
         return warning(name, detail, INSTALL)
     return ok(name, f"khipumaq {version}, run by {wired.python}")
 

@@ -56,6 +56,7 @@ def install(
         # Where there is no file to wire, only the record tells that this is new.
         report.changed |= (record.python, record.minutes) != (ours.python, wanted.minutes)
         report.changed |= record.coordinate != ours.coordinate
+        report.changed |= record.variables.get(program.ZONE) != ours.variables.get(program.ZONE)
         record.coordinate = ours.coordinate
         record.python, record.variables = ours.python, dict(ours.variables)
         record.minutes, record.skipped = wanted.minutes, skipped

@@ -22,7 +22,7 @@ from khipumaq.search.results import Hits, RecalledEntry, RecalledEpisode
 Call = SdkContext[Any, Any]
 Reason = Annotated[str | None, Field(description="If withheld: why you need it. It is recorded.")]
 
-_WHEN = "A date or time in ISO 8601 (UTC), or an age such as 12h, 7d, 2w."
+_WHEN = "ISO 8601 (local without a zone), monday, last week, or an age: 12h, 7d, 2w."
 
 
 class Toolset:

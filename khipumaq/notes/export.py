@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
+from khipumaq import times
 from khipumaq.claims.claims import Claims, others_claims
 from khipumaq.errors import KhipumaqError
 from khipumaq.model import Card
@@ -44,6 +45,9 @@ def export(checkout: Checkout, kept: Notes, claims: Claims, now: datetime) -> Ex
     cards = kept.of_project()
     open_cards = [card for card in cards if not checkout.privacy.is_local_only(card.origin)]
     items += [*others_claims(old_items, claims, now), *_own_items(checkout, open_cards, claims)]
+    # An item keeps the day that it was first exported with, or each time zone would rewrite it.
+    days = {item.id: item.day for item in old_items}
+    items = [item._replace(day=days.get(item.id, item.day)) for item in items]
     text = decisions.render(items, by_hand)
     if text != old_text:
         _write(checkout.top, text)
@@ -75,10 +79,10 @@ def _own_items(checkout: Checkout, cards: list[Card], claims: Claims) -> Iterato
         said = notes.body(card)
         if card.version == notes.CURRENT and not said.private:
             text = public(said.text, checkout, said.top)
-            yield Item(card.ts[:10], "note", card.id, card.origin.person, text)
+            yield Item(times.local_day(card.ts), "note", card.id, card.origin.person, text)
     for claim in claims.public_claims():
         text = public(claim.subject, checkout)
-        yield Item(claim.since[:10], "claim", claim.id, claim.holder.person, text)
+        yield Item(times.local_day(claim.since), "claim", claim.id, claim.holder.person, text)
 
 
 def _write(top: Path, text: str) -> None:

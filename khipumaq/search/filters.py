@@ -1,16 +1,15 @@
 """Reads the filters that a person or an agent gave, and knows what each project is called."""
 
 import difflib
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from khipumaq import times
 from khipumaq.errors import UsageError
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
+from khipumaq.search.periods import read_bounds
 from khipumaq.store.protocol import Filter
 from khipumaq.text import encodable, one_line
 
@@ -20,7 +19,6 @@ ALL = "all"
 
 MAX_LIMIT = 10_000
 MAX_OFFSET = 1_000_000
-_DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
 class Project(NamedTuple):
@@ -169,43 +167,7 @@ def read_period(criteria: Criteria, now: datetime) -> tuple[str, str]:
 
     A day as `until` is included.
     """
-    since, until = _time("since", criteria.since, now), _time("until", criteria.until, now)
-    if since and until and since >= until:
-        raise UsageError("`since` is not before `until`, so nothing can match. Swap them.")
-    return since, until
-
-
-def _time(name: str, value: str | None, now: datetime) -> str:
-    text = (value or "").strip().lower()
-    if not text:
-        return ""
-    try:
-        if (ago := times.read_span(text)) is not None:
-            return times.stamp(now - ago)
-        if days := _days(text, now.date()):
-            return times.stamp(datetime.combine(days[name == "until"], time()))
-        return times.stamp(datetime.fromisoformat(text.upper()))
-    except (ValueError, OverflowError):
-        raise UsageError(
-            f"`{name}` cannot be {one_line(encodable(value or ''), 40)!r}. Give a date"
-            " (2026-03-31), a time (2026-03-31T14:00Z) or an age (12h, 7d, 2w, 3mo)."
-        ) from None
-
-
-def _days(text: str, today: date) -> tuple[date, date] | None:
-    """Return the first day of a named day, month or year, and the first day after it."""
-    if re.fullmatch(r"\d{4}", text):
-        return date(int(text), 1, 1), date(int(text) + 1, 1, 1)
-    if re.fullmatch(r"\d{4}-\d\d", text):
-        first = date.fromisoformat(f"{text}-01")
-        return first, (first + timedelta(days=31)).replace(day=1)
-    if text in _DAYS_BACK:
-        day = today - timedelta(days=_DAYS_BACK[text])
-    elif re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
-        day = date.fromisoformat(text)
-    else:
-        return None
-    return day, day + timedelta(days=1)
+    return read_bounds(criteria.since, criteria.until, now)
 
 
 def _projects(scope: str, projects: Projects) -> tuple[tuple[str, str], ...]:

@@ -43,7 +43,7 @@ _MONTHS = {
     for number, name in enumerate(_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})\b\.?"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?\b"
 _YEAR = r"(?P<year>(?:19|20)[0-9]{2})\b"
@@ -63,7 +63,7 @@ _CALENDAR = [
 _AGO = regex(r"\b(?:([0-9]{1,3}|an?|two|three) (day|week|month)s? ago|last (week|month))\b")
 _WORDS = {"a": 1, "an": 1, "two": 2, "three": 3}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30}
-_DAY_NAMED = regex(rf"\b(today|yesterday)\b|\b(?:on|last) ({'|'.join(_WEEKDAYS)})\b")
+_DAY_NAMED = regex(rf"\b(today|yesterday)\b|\b(?:on|last) ({'|'.join(WEEKDAYS)})\b")
 
 
 @dataclass(frozen=True)
@@ -191,13 +191,21 @@ def named_period(query: str, today: date) -> Period | None:
         if found[1]:
             back = int(found[1] == "yesterday")
         else:
-            back = (today.weekday() - _WEEKDAYS.index(found[2]) - 1) % 7 + 1
+            back = (today.weekday() - WEEKDAYS.index(found[2]) - 1) % 7 + 1
         return today - timedelta(back), today - timedelta(back)
     if found := _AGO.search(text):
         days, number = _DAYS_IN[found[2] or found[3]], found[1] or "a"
         middle = today - timedelta(days * (_WORDS.get(number) or int(number)))
         # Nobody counts such a thing to the day.
         return middle - timedelta(days - 1), middle + timedelta(days - 1)
+    return None
+
+
+def written_date(text: str, today: date) -> Period | None:
+    """Return the day or month of a text that is nothing else, such as `3 march` or `may 2026`."""
+    for pattern in _CALENDAR:
+        if found := pattern.fullmatch(text) or pattern.fullmatch(f"in {text}"):
+            return _on_calendar(found.groupdict(), today)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime, time, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -30,7 +30,7 @@ MEANING_SHARE = 0.3
 SAME_TURN_DECAY = 0.5
 SAME_SESSION_DECAY = 0.97
 
-# A day is another in each time zone, and what happened is talked about for some days after.
+# People misremember a day, and what happened is talked about for some days after.
 _DAYS_BEFORE, _DAYS_AFTER = 1, 7
 _TURNS_WANTED = 20
 _MAX_POOL = 5000
@@ -71,7 +71,7 @@ def rank(
 
 def _within(where: Filter, period: Period) -> Filter:
     first, last = period[0] - timedelta(_DAYS_BEFORE), period[1] + timedelta(_DAYS_AFTER + 1)
-    since, until = (times.stamp(datetime.combine(day, time())) for day in (first, last))
+    since, until = (times.start_of(day) for day in (first, last))
     return structs.replace(
         where, since=max(since, where.since), until=min(until, where.until or until)
     )

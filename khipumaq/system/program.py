@@ -27,6 +27,7 @@ OUR_VARIABLES = (
     "XDG_DATA_HOME",
     "XDG_STATE_HOME",
 )
+ZONE = "TZ"
 _XDG_DEFAULTS = {
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
@@ -117,6 +118,8 @@ def _variables(dirs: Dirs, client_variables: Sequence[str]) -> dict[str, str]:
             value = None if is_default or not os.path.isabs(dirs.environ.get(name, "")) else value
         if value:
             found[name] = str(value)
+    if zone := dirs.environ.get(ZONE):
+        found[ZONE] = zone
     return found
 
 

@@ -39,6 +39,8 @@ _start_of = lru_cache(maxsize=16)(prose)
 RUNNING = timedelta(minutes=5)
 _MAX_SESSIONS = 30
 _LAST_EPISODES = 8
+# The store counts episodes in slots of ten minutes.
+_HALF_SLOT = timedelta(minutes=5)
 
 
 def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, int]:
@@ -47,10 +49,18 @@ def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, i
     for slot, episodes in store.activity_counts(where).items():
         # A wrong clock may have dated an episode at the very end of the calendar.
         with suppress(ValueError, OverflowError):
-            days[datetime.fromisoformat(f"{slot}0Z").astimezone(zone).date().isoformat()] += (
-                episodes
-            )
-    return dict(sorted(days.items()))
+            start = datetime.fromisoformat(f"{slot}0Z")
+            middle = start + _HALF_SLOT
+            first, second = (at.astimezone(zone).date().isoformat() for at in (start, middle))
+            late = 0
+            if first != second:
+                # In a zone such as Kathmandu's, midnight falls in the middle of the ten minutes.
+                since, until = times.stamp(middle), times.stamp(middle + _HALF_SLOT)
+                half = structs.replace(where, since=since, until=until)
+                late = sum(store.activity_counts(half).values())
+            days[first] += episodes - late
+            days[second] += late
+    return {day: episodes for day, episodes in sorted(days.items()) if episodes}
 
 
 def zone_named(name: str) -> tuple[tzinfo, list[Notice]]:

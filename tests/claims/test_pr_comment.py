@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -191,3 +192,19 @@ def test_a_claim_in_a_local_only_project_is_not_posted(bare, github):
     assert outcome(bare, "--dry-run") == "created"
     bare.home.configure("[sources]\nlocal_only = shop\n")
     assert (outcome(bare), github.comments) == ("none", [])
+
+
+def test_a_claims_times_are_local_and_name_their_zone(bare, github):
+    bare.home.variables["TZ"] = "Asia/Kathmandu"
+    claim = bare.json("claim", "src/pay/")
+    github.touch("src/pay/retry.py")
+    since, until = (
+        datetime.fromisoformat(claim[end]) + timedelta(hours=5, minutes=45)
+        for end in ("since", "until")
+    )
+    answer = bare.json("pr-comment")
+    assert f"since {since.date()}, until {until:%Y-%m-%d %H:%M} UTC+05:45" in answer["body"]
+    assert [(each["since"], each["until"]) for each in answer["claims"]] == [
+        (claim["since"][:10], claim["until"])
+    ]
+    assert f"until {until:%Y-%m-%d %H:%M}\n" in bare.run("claims").stdout

@@ -7,6 +7,7 @@ import pytest
 
 from khipumaq.system.program import OUR_VARIABLES
 from tests.support.home import said
+from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude, Codex
 
 EVENTS = ("SessionStart", "Stop", "SubagentStop", "SessionEnd")
@@ -299,3 +300,26 @@ def test_0_1s_server_is_replaced_where_the_variable_names_the_usual_folder(home)
     home.write(".claude.json", '{"mcpServers": {"khipumaq": {"args": ["khipumaq==0.1.5"]}}}')
     assert [home.install()["changed"] for _ in range(2)] == [True, False]
     assert not any(b"0.1.5" in data for data in home.files().values())
+
+
+@pytest.mark.slow
+def test_the_timer_and_a_server_without_variables_have_the_persons_zone(home):
+    home.save(Claude().turn("walrus", "At 23:00 on 28 February in Honolulu."))
+    home.with_systemd()
+    home.variables["TZ"] = "Pacific/Honolulu"
+    home.install()
+    unit = home.path / ".config/systemd/user/khipumaq-sweep.service"
+    assert "Environment=TZ=Pacific/Honolulu\n" in unit.read_text()
+    assert home.doctor() == {}
+
+    def hits():
+        with Mcp(home) as server:
+            return server.call("search", query="walrus", until="2026-02-28")["total"]
+
+    home.variables["TZ"] = "Asia/Tokyo"
+    assert hits() == 0
+    assert "TZ has changed" in home.doctor()["program"]["detail"]
+    del home.variables["TZ"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("TZ")
+        assert hits() == 1

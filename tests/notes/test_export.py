@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -165,3 +167,16 @@ def test_what_was_said_in_a_local_only_folder_is_exported_from_no_clone(bare):
         assert "walrus" not in exported(checkout)
         assert "Seals" in exported(checkout)
         assert "local_only" in checkout.json("export")["notices"][0]
+
+
+def test_an_item_has_the_local_day_of_its_first_export(bare):
+    bare.json("remember", "Tax is rounded per line.")
+    (note,) = bare.json("notes")["notes"]
+    # A day apart at every hour.
+    bare.home.variables["TZ"] = "Etc/GMT+12"
+    west = datetime.fromisoformat(note["ts"]) - timedelta(hours=12)
+    assert f"### {west.date()}, " in exported(bare)
+    bare.home.variables["TZ"] = "Etc/GMT-12"
+    assert not bare.json("export")["changed"]
+    (bare.path / FILE).unlink()
+    assert f"### {west.date() + timedelta(days=1)}, " in exported(bare)

@@ -180,3 +180,11 @@ def test_a_layout_is_repeatable_and_keeps_each_cluster_to_itself(sizes, lone, se
         for cluster in galaxy["clusters"] if node["cluster"] is not None else ():
             is_inside = math.dist(node["at"], cluster["at"]) <= cluster["radius"] + 0.001
             assert is_inside == (cluster["id"] == node["cluster"])
+
+
+def test_a_day_in_kathmandu_ends_at_a_quarter_past(pair):
+    writer, reader = pair
+    moments = (datetime(2026, 3, 1, 18, minute, tzinfo=UTC) for minute in (11, 16, 17))
+    writer.swept(*(Claude(at=moment).turn(f"At {moment}", "Yes") for moment in moments))
+    days = browser_at(reader).activity(Criteria(), "Asia/Kathmandu")["days"]
+    assert days == {"2026-03-01": 1, "2026-03-02": 2}
