@@ -58,15 +58,18 @@ def _read(client: str, path: Path) -> None:
     from khipumaq.app.ingesting import read_files
     from khipumaq.ingest import named
     from khipumaq.ingest.job import Job
+    from khipumaq.system.upkeep import note_hook
 
     context = _context()
     job = Job(context.settings, context.machine, event_kind="codex")
     if client == "codex":
         read_files(context, job, named.codex_rollout(path))
-        return
-    # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
-    with suppress(named.OtherFormatError):
-        read_files(context, replace(job, event_kind="claude-session"), named.claude_session(path))
+    else:
+        # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
+        with suppress(named.OtherFormatError):
+            found = named.claude_session(path)
+            read_files(context, replace(job, event_kind="claude-session"), found)
+    note_hook(context.dirs)
 
 
 def _sweep(_: list[str]) -> None:

@@ -32,7 +32,7 @@ def answer(client: str) -> None:
             return
         name = str(event.get("hook_event_name"))
         if name == "SessionStart":
-            _add_context(name, read_greeting(time.time()))
+            _add_context(name, read_greeting(time.time(), _has_stopped))
         elif name.startswith("PostToolUse"):
             from khipumaq.insight.tool_hook import after_tool
 
@@ -42,6 +42,14 @@ def answer(client: str) -> None:
                 _add_context(name, hint)
         else:
             _queue_transcripts(client, event)
+
+
+def _has_stopped(last_read: str) -> bool:
+    from khipumaq import times
+    from khipumaq.system.paths import Dirs
+    from khipumaq.system.upkeep import has_stopped
+
+    return has_stopped(Dirs(os.environ), last_read, times.now())
 
 
 def _find_hint(failed: "Failed") -> "Hint | None":

@@ -27,7 +27,7 @@ from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
 from khipumaq.sync import PushOutcome
-from khipumaq.system import installed
+from khipumaq.system import installed, upkeep
 from khipumaq.system.files import is_locked, locked
 from khipumaq.system.spool import EMBED, UPLOAD, is_timers_sweep, recorded
 
@@ -203,7 +203,9 @@ def _read_all(job: Job, progress: Progress) -> Report:
     with open_store(dirs.store, create=True) as store:
         if job.thorough:
             report.problems += store.problems()
-        store.swap(LAST_SWEEP, store.value(LAST_SWEEP), times.stamp(times.now()))
+        ended = times.stamp(times.now())
+        store.swap(LAST_SWEEP, store.value(LAST_SWEEP), ended)
+    upkeep.note_sweep(dirs, ended)
     return report
 
 

@@ -31,7 +31,7 @@ from khipumaq.search.filters import (
     require_range,
 )
 from khipumaq.search.find import find, lens_weights
-from khipumaq.search.overview import EMPTY, sweep_notices
+from khipumaq.search.overview import EMPTY
 from khipumaq.search.results import (
     Conversation,
     EpisodeView,
@@ -43,6 +43,7 @@ from khipumaq.search.results import (
     episode_view,
     session_view,
 )
+from khipumaq.search.staleness import stale_notices
 from khipumaq.store.protocol import Filter
 from khipumaq.text import encodable
 
@@ -141,7 +142,8 @@ class _Search:
         answer = find(
             store, words, where, projects, page, self._weights, times.today(now), stores.settings
         )
-        answer.notices += notices + stores.gap_notices(now) + sweep_notices(stores.store, now)
+        answer.notices += notices + stores.gap_notices(now)
+        answer.notices += stale_notices(stores.store, question.context.dirs, now)
         return answer
 
     def _withhold_episodes(self, answer: Hits) -> None:

@@ -15,6 +15,7 @@ from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.fleet.status import FleetState, add_fleets_own_state
 from khipumaq.results import Answer
 from khipumaq.search.overview import Description, overview, problems_notice
+from khipumaq.search.staleness import stale_notices
 from khipumaq.system.files import replace_private
 from khipumaq.system.spool import greeting_file, recorded
 
@@ -29,7 +30,9 @@ def describe(context: Context, is_patient: bool = False) -> Description:
 
     def work(stores: Stores) -> Description:
         now, local, database = context.clock(), stores.local, stores.database
-        answer = overview(stores.store, now)
+        answer = overview(stores.store)
+        if answer.episodes:
+            answer.notices += stale_notices(stores.store, context.dirs, now)
         if database or stores.failure:
             pushed = local.push_state()
             answer.fleet = FleetState(

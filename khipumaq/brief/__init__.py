@@ -1,11 +1,13 @@
 """The one sentence that tells a model about the store, unasked."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from khipumaq import times
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.fleet.status import FleetState
-from khipumaq.search.overview import Description, freshness
+from khipumaq.search.overview import Description
+from khipumaq.search.staleness import sweep_age
 from khipumaq.text import counted, regex
 
 # Codex shows no more than this in its first request.
@@ -32,16 +34,24 @@ def sentence(held: Description | None, person: str, now: datetime) -> str:
             f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"
             f" then search it before asking {name} what happened or was decided{warning}."
         )
-    phrase, stale = freshness(held.newest, held.last_sweep, now)
     core = (
         f"khipumaq holds {counted(held.episodes, 'episode')} from"
-        f" {counted(held.sessions, 'past coding session')}, word for word ({phrase}"
-        f"{', so ingestion looks stale' if stale else ''}); search it before asking {name} what"
+        f" {counted(held.sessions, 'past coding session')}, word for word"
+        f" ({_freshness(held, held.newest, now)}); search it before asking {name} what"
         " happened or was decided"
     )
     further = ", and before proposing a design or a fix"
     fits = len(core + further + warning) < STANDS_ALONE
     return f"{core}{further if fits else ''}{warning}."
+
+
+def _freshness(held: Description, newest: str, now: datetime) -> str:
+    if any(notice.code == "stale" for notice in held.notices):
+        return f"{sweep_age(held.last_sweep, now)}, so ingestion looks stale"
+    if newest > times.stamp(now + timedelta(days=1)):
+        # A wrong clock once dated an episode ahead, which says nothing about today.
+        return sweep_age(held.last_sweep, now)
+    return f"the newest episode is {times.age(newest, now)} old"
 
 
 def fleet_warning(fleet: FleetState | None) -> str:

@@ -19,16 +19,15 @@ from khipumaq.forget.pending import pending_work
 from khipumaq.ingest.sweep import discover
 from khipumaq.notices import Code, Notice, as_text, without
 from khipumaq.redaction import Redactor
-from khipumaq.search.overview import STALE_AFTER, Description, problems_notice
+from khipumaq.search.overview import Description, problems_notice
 from khipumaq.semantic import lock_file, model_name
 from khipumaq.store.sqlite.connection import is_known_damaged
-from khipumaq.system import spool
+from khipumaq.system import spool, upkeep
 from khipumaq.system.files import is_locked
 from khipumaq.system.paths import Dirs
 from khipumaq.system.spool import INGEST
 from khipumaq.text import counted
 
-_SWEEPS_MISSED = 3
 _QUEUED_TOO_LONG_SECONDS = 600
 # After a message that itself says what to do.
 _THEN_SWEEP = f"When that is done, run `{SWEEP}`."
@@ -105,7 +104,7 @@ def store(
         detail = f"{problems_notice(held.problems)} Nothing else is affected."
         yield warning("problems", detail, None)
     else:
-        yield ok("problems", "None.")
+        yield ok("problems", "Nothing was lost in reading.")
     yield from (warning("fleet", notice.text, None) for notice in without(held.notices, *_CHECKED))
 
 
@@ -183,9 +182,9 @@ def _last_sweep(ended: str | None, minutes: int, dirs: Dirs) -> Check:
         dated = times.local_time(ended)
         return warning(name, f"It is dated {dated}, so the clock was or is wrong.", SWEEP)
     detail = f"{times.age(ended, now)} ago."
-    if ended < times.stamp(now - STALE_AFTER):
+    if upkeep.has_stopped(dirs, ended, now):
         return failed(name, detail, SWEEP)
-    if ended < times.stamp(now - timedelta(minutes=minutes * _SWEEPS_MISSED)):
+    if upkeep.is_overdue(dirs, ended, now):
         return warning(name, detail, SWEEP)
     return ok(name, detail)
 
@@ -207,7 +206,7 @@ def _hooks(last_sweep: str | None, dirs: Dirs) -> Check:
             queued = os.lstat(entry).st_mtime
             if queued < overdue and times.read_time(queued) > (last_sweep or ""):
                 return warning(name, "A session was queued, and nothing has read it.", SWEEP)
-    if earlier := spool.since(times.stamp(times.now() - STALE_AFTER)):
+    if earlier := spool.since(times.stamp(times.now() - upkeep.STALE_AFTER)):
         return ok(name, f"A sweep has followed the {counted(len(earlier), 'failure')} in {log}.")
     return ok(name, "No failures.")
 

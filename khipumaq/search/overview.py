@@ -1,11 +1,8 @@
-"""What the store holds, and whether it is being kept up."""
+"""What the store holds."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from khipumaq import times
 from khipumaq.fleet.status import FleetState
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
@@ -14,8 +11,6 @@ from khipumaq.search.filters import Projects
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import EVERYTHING, Readable, Tally
 
-STALE_AFTER = timedelta(hours=48)
-_CLOCK_SLACK = timedelta(days=1)
 EMPTY = Notice(
     "empty",
     "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it, or to"
@@ -55,11 +50,11 @@ class Description(Answer):
     people: list[PersonCount]
     # None where this machine works alone.
     fleet: FleetState | None = None
-    # How many lines and files could not be read as written.
+    # How many lines and files could not be read as written, with something lost.
     problems: int = 0
 
 
-def overview(store: Readable, now: datetime) -> Description:
+def overview(store: Readable) -> Description:
     tallies = store.tally()
     projects = Projects([tally.origin for tally in tallies])
     newest = max((tally.newest for tally in tallies), default=None)
@@ -74,54 +69,14 @@ def overview(store: Readable, now: datetime) -> Description:
         hosts=[HostCount(*row) for row in _counts(tallies, lambda origin: origin.host)],
         clients=[ClientCount(*row) for row in _counts(tallies, lambda origin: origin.client)],
         people=[PersonCount(*row) for row in _counts(tallies, lambda origin: origin.person)],
-        notices=_staleness(newest, last_sweep, now) if newest else [EMPTY],
+        notices=[] if newest else [EMPTY],
     )
-
-
-class Freshness(NamedTuple):
-    phrase: str
-    stale: bool
-
-
-def freshness(newest: str, last_sweep: str | None, now: datetime) -> Freshness:
-    if newest <= times.stamp(now + _CLOCK_SLACK):
-        return Freshness(
-            f"the newest episode is {times.age(newest, now)} old", _is_stale(newest, now)
-        )
-    # A wrong clock once dated an episode ahead, which says nothing about today.
-    swept = (
-        f"the last sweep was {times.age(last_sweep, now)} ago" if last_sweep else "no sweep has run"
-    )
-    return Freshness(swept, _is_stale(last_sweep, now))
 
 
 def problems_notice(problems: int) -> Notice:
     what = "line or file" if problems == 1 else "lines or files"
     text = f"{problems:,} {what} could not be read as written: see `khipumaq sweep --all`."
     return Notice("bad-lines", text)
-
-
-def sweep_notices(store: Readable, now: datetime) -> list[Notice]:
-    """Return a search's notices about staleness.
-
-    Old episodes are no news if a sweep has just run.
-    """
-    return overview(store, now).notices if _is_stale(store.value(LAST_SWEEP), now) else []
-
-
-def _is_stale(ts: str | None, now: datetime) -> bool:
-    return ts is None or not times.stamp(now - STALE_AFTER) <= ts <= times.stamp(now + _CLOCK_SLACK)
-
-
-def _staleness(newest: str, last_sweep: str | None, now: datetime) -> list[Notice]:
-    phrase, stale = freshness(newest, last_sweep, now)
-    if not stale:
-        return []
-    if last_sweep is None or _is_stale(last_sweep, now):
-        advice = "Run `khipumaq sweep`."
-    else:
-        advice = f"A sweep {times.age(last_sweep, now)} ago found nothing newer."
-    return [Notice("stale", f"Ingestion looks stale: {phrase}. {advice}")]
 
 
 def _counts(tallies: Sequence[Tally], of: Callable[[Origin], str]) -> list[tuple[str, int]]:

@@ -28,7 +28,7 @@ _TAKEN = ".taken"
 
 
 _HOUR = 3600
-_STALE_SECONDS = 48 * _HOUR
+_TWO_DAYS = 48 * _HOUR
 _STALE = "Nothing has been read since, so ingestion looks stale: `khipumaq doctor` says why."
 _UNTIL_WRITTEN = (
     "khipumaq keeps past coding sessions word for word; search it before asking the user what"
@@ -196,10 +196,11 @@ def greeting_file() -> str:
     return os.path.join(state_folder(), "sentence")
 
 
-def read_greeting(now: float) -> str:
+def read_greeting(now: float, has_stopped: Callable[[str], bool]) -> str:
     """Return the greeting.
 
-    It tells ages as they were when it was written, so an old one gets a date.
+    It tells ages as they were when it was written, so an old one gets a date. `has_stopped` is
+    given the time of one that is days old, and says whether a newer one should have come.
     """
     try:
         with open(greeting_file(), encoding="utf-8", errors="replace") as saved:
@@ -211,13 +212,13 @@ def read_greeting(now: float) -> str:
     if age < 60:
         return sentence
     dated = f"As of {_in_words(age)} ago, {sentence}"
-    return dated if age < _STALE_SECONDS else f"{dated} {_STALE}"
+    return f"{dated} {_STALE}" if age >= _TWO_DAYS and has_stopped(_stamp(now - age)) else dated
 
 
 def _in_words(seconds: float) -> str:
     """Spell an age as `times.age` does, which takes too long to import."""
     size, unit = (60, "minute") if seconds < _HOUR else (_HOUR, "hour")
-    if seconds >= _STALE_SECONDS:
+    if seconds >= _TWO_DAYS:
         size, unit = 24 * _HOUR, "day"
     number = int(seconds // size)
     return f"{number} {unit}{'' if number == 1 else 's'}"

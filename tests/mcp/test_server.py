@@ -66,9 +66,9 @@ def test_the_instructions_are_one_sentence_that_stands_alone(server):
 )
 def test_the_sentence_says_when_ingestion_looks_stale_within_250_characters(served, person, shown):
     later = times.now() + timedelta(days=400)
-    text = sentence(describe(Context(served.env)), person, later)
+    text = sentence(describe(Context(served.env, clock=lambda: later)), person, later)
     assert len(text) <= 250
-    assert f"400 days old, so ingestion looks stale); search it before asking {shown} what" in text
+    assert f"400 days ago, so ingestion looks stale); search it before asking {shown} what" in text
 
 
 def test_the_tools_answer_as_the_commands_do_and_mark_the_text_as_a_record(server, served):

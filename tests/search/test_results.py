@@ -239,7 +239,7 @@ def test_a_key_or_id_that_names_no_one_thing_says_so(home):
 
 
 @pytest.mark.usefixtures("three_sessions")
-def test_describe_counts_and_calls_old_ingestion_stale(home):
+def test_describe_counts_and_calls_ingestion_stale_only_without_sweeps(home):
     described = home.json("describe")
     assert (described["episodes"], described["sessions"], described["oldest"][:10]) == (
         3,
@@ -250,8 +250,7 @@ def test_describe_counts_and_calls_old_ingestion_stale(home):
         {"project": name, "count": 1} for name in ("all", "shop", "warehouse")
     ]
     assert {"host": "server", "count": 1} in described["hosts"]
-    assert "looks stale" in described["notices"][0]
-    assert home.search("walrus")["notices"] == []
+    assert described["notices"] == home.search("walrus")["notices"] == []
     home.sql("UPDATE meta SET value = '2026-03-01T00:00:00.000Z' WHERE name = 'last_sweep'")
     assert "Run `khipumaq sweep`" in home.search("walrus")["notices"][0]
 

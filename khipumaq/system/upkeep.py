@@ -1,0 +1,97 @@
+"""Whether sweeps have stopped, which is not so of a machine that was only off or asleep."""
+
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from khipumaq import times
+from khipumaq.system import files, installed
+from khipumaq.system.paths import Dirs
+
+STALE_AFTER = timedelta(hours=48)
+# After this no excuse counts, since a machine may never run for long at a time.
+_ALWAYS_STALE_AFTER = timedelta(days=7)
+_SWEEPS_MISSED = 3
+_CLOCK_SLACK = timedelta(days=1)
+
+
+class _Reading(Struct):
+    """The wall clock and the machine's own at one moment. The second stands still in sleep."""
+
+    ts: str
+    boot: str
+    awake_seconds: float
+
+
+def _read_clocks(ts: str) -> _Reading:
+    boot = ""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return _Reading(ts, boot, time.monotonic())
+
+
+def _sweep_file(dirs: Dirs) -> Path:
+    return dirs.state / "last-sweep.json"
+
+
+def _hook_file(dirs: Dirs) -> Path:
+    return dirs.state / "last-hook"
+
+
+def note_sweep(dirs: Dirs, ended: str) -> None:
+    with suppress(OSError):
+        files.write_record(_sweep_file(dirs), _read_clocks(ended))
+
+
+def note_hook(dirs: Dirs) -> None:
+    """Note that a transcript has been read for a hook."""
+    with suppress(OSError):
+        _hook_file(dirs).touch(0o600)
+
+
+def is_overdue(dirs: Dirs, last_sweep: str, now: datetime) -> bool:
+    """Whether regular sweeps have been missed since this one, while the machine was running."""
+    allowed = timedelta(minutes=installed.load(dirs).minutes * _SWEEPS_MISSED)
+    return _time_awake(dirs, last_sweep, now) > allowed and not _has_only_hooks(dirs)
+
+
+def has_stopped(dirs: Dirs, last_sweep: str, now: datetime) -> bool:
+    """Whether sessions can no longer be trusted to reach the store."""
+    age = now - datetime.fromisoformat(last_sweep)
+    if age < -_CLOCK_SLACK:
+        # A wrong clock dated it ahead, so its real age is unknown.
+        return True
+    if age <= STALE_AFTER:
+        return False
+    if _has_only_hooks(dirs):
+        return min(age, _time_since_hook(dirs, now)) > _ALWAYS_STALE_AFTER
+    return age > _ALWAYS_STALE_AFTER or is_overdue(dirs, last_sweep, now)
+
+
+def _time_awake(dirs: Dirs, since: str, now: datetime) -> timedelta:
+    """Return how long the machine has run since a sweep, not counting earlier starts of it."""
+    passed = now - datetime.fromisoformat(since)
+    then, current = files.read_record(_sweep_file(dirs), _Reading), _read_clocks(times.stamp(now))
+    if not then or then.ts > since:
+        return passed
+    start = then.awake_seconds if then.boot == current.boot else 0
+    return min(passed, timedelta(seconds=current.awake_seconds - start))
+
+
+def _time_since_hook(dirs: Dirs, now: datetime) -> timedelta:
+    try:
+        return timedelta(seconds=abs(now.timestamp() - _hook_file(dirs).stat().st_mtime))
+    except OSError:
+        return timedelta.max
+
+
+def _has_only_hooks(dirs: Dirs) -> bool:
+    """Whether the machine is wired with neither a timer nor a line for cron."""
+    from khipumaq.system import timer
+
+    record = installed.load(dirs)
+    has_timer = any(setup.client == timer.NAME for setup in record.setups)
+    return bool(record.python) and not has_timer and not timer.cron_lines(dirs)
