@@ -367,12 +367,26 @@ class Card(Record, frozen=True):
         return self.kind == NOTE and self.version >= FORGOTTEN_NOTE
 
 
+# The ends of the reasons that tell only of padding, or of a missing line end.
+_ALL_KEPT = (
+    "records on one line",
+    "all were kept",
+    "NUL bytes were dropped",
+    "NUL bytes end the file",
+)
+
+
 class Problem(Record, frozen=True):
     """A line that could not be read as it stands, or with `line` 0 a whole file."""
 
     file: str
     line: int
     reason: str
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether something was lost. Only the reason is stored, so that is what tells."""
+        return not all(part.endswith(_ALL_KEPT) for part in self.reason.split("; "))
 
 
 class Batch(Struct):

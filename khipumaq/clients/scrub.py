@@ -66,7 +66,8 @@ class Scrubber:
             return [self._damaged(number, TOO_DEEP, data)]
         if not lines:
             return [self._damaged(number, problem or "not a JSON record")]
-        return [lines[0]._replace(problem=problem or lines[0].problem), *lines[1:]]
+        problem = "; ".join(filter(None, [problem, lines[0].problem]))
+        return [lines[0]._replace(problem=problem), *lines[1:]]
 
     def _damaged(self, number: int, reason: str, data: bytes = b"") -> Line:
         record = {"type": DAMAGED_RECORD, "reason": reason, "text": data.decode(errors="replace")}

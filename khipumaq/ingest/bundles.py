@@ -23,7 +23,6 @@ from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_p
 from khipumaq.ingest.files import CHUNK_BYTES
 from khipumaq.ingest.job import file_signature, is_unchanged
 from khipumaq.ingest.reader import (
-    MAX_PROBLEMS_PER_FILE,
     NO_LINE,
     Excluded,
     FileReader,
@@ -154,9 +153,7 @@ class BundleReader(FileReader):
 
     def _chain(self, name: str, origin: Origin, problems: list[Problem]) -> ChainWriter:
         def report(line: int, reason: str) -> None:
-            self._problem_count += 1
-            if self._problem_count <= MAX_PROBLEMS_PER_FILE:
-                problems.append(Problem(self._label, line, reason))
+            problems.extend(self._within_limit(Problem(self._label, line, reason)))
 
         known = self._store.positions(name)
         last = saved_parser(known[-1], self._source) if known else None

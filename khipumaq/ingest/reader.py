@@ -1,5 +1,6 @@
 """What every pass over a file has in common, such as finding out which project it is of."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -137,7 +138,7 @@ class FileReader:
         self._stored_keys, self._on_progress = stored_keys, on_progress
         self._file = scrubber.file_name(self._path)
         self._problems: list[Problem] = []
-        self._problem_count = 0
+        self._problem_counts: Counter[bool] = Counter()
         # By the `path` of the readings that they are of.
         self.origins: dict[str, Origin] = {}
         # How many sessions were kept out, and whether that was all there is.
@@ -208,8 +209,16 @@ class FileReader:
             )
 
     def _report(self, line: int, reason: str) -> None:
-        self._problem_count += 1
-        if self._problem_count == MAX_PROBLEMS_PER_FILE:
-            reason += "; further bad lines of this file are not listed"
-        if self._problem_count <= MAX_PROBLEMS_PER_FILE:
-            self._problems.append(Problem(self._file, line, reason))
+        self._problems += self._within_limit(Problem(self._file, line, reason))
+
+    def _within_limit(self, problem: Problem) -> list[Problem]:
+        """Count the problem, and return it unless the file has had too many.
+
+        Lines that were all kept have a count of their own, so that they cannot hide a loss.
+        """
+        self._problem_counts[problem.is_loss] += 1
+        count = self._problem_counts[problem.is_loss]
+        if count == MAX_PROBLEMS_PER_FILE and problem.is_loss:
+            reason = f"{problem.reason}; further bad lines of this file are not listed"
+            return [structs.replace(problem, reason=reason)]
+        return [problem] if count <= MAX_PROBLEMS_PER_FILE else []

@@ -56,7 +56,17 @@ def test_damage_is_reported_with_its_line_and_the_records_around_it_are_kept(
         {"file": str(path), "line": len(before) + 1, "reason": reason}
     ]
     assert said(home.dump()) == BOTH_TURNS
+    is_all_kept = reason in ("NUL bytes were dropped", "2 records on one line; all were kept")
+    assert home.json("describe")["problems"] == (0 if is_all_kept else 1)
     home.assert_sound()
+
+
+def test_any_number_of_lines_that_were_all_kept_neither_count_nor_hide_a_loss(home):
+    glued = b'{"type":"mode"}\0{"type":"mode"}\n' * (MAX_PROBLEMS_PER_FILE + 5)
+    session = Claude().turn("One", "Two")
+    home.write(session.name, bytes(session) + glued + b'{"type":"mode"}{"type":"mode"}{"ty\n')
+    assert reported(home.sweep())[-1][1].endswith("all were kept; not a JSON record")
+    assert home.json("describe")["problems"] == 1
 
 
 def test_a_whole_record_between_two_cut_ones_is_kept(home):

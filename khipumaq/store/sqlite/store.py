@@ -273,7 +273,8 @@ class SqliteStore(Reader):
         ]
 
     def count_problems(self) -> int:
-        return self._number("SELECT count(*) FROM problems")
+        """Count the lines and files of which something was lost."""
+        return sum(problem.is_loss for problem in self.problems())
 
     @contextmanager
     def rebuilding(self) -> Iterator[None]:
