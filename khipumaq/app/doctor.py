@@ -35,7 +35,8 @@ def diagnose(context: Context) -> Diagnosis:
         settings, usable = Settings(dirs), None
         config = failed("config", str(error), f"Edit {dirs.config_file}.")
     held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
-    stored = [storage.transcripts(settings), *storage.store(dirs, usable, record.minutes, held)]
+    stored = [storage.transcripts(settings), *storage.profiles(settings)]
+    stored += storage.store(dirs, usable, record.minutes, held)
     checks = [config, *stored, *storage.checks(settings), *wiring.checks(settings, record)]
     is_healthy = all(check.status != "failed" for check in checks)
     return Diagnosis(is_healthy, [_runnable(check, command_name(dirs)) for check in checks])

@@ -16,6 +16,7 @@ from khipumaq.check.repair import with_repair
 from khipumaq.config import Settings
 from khipumaq.errors import BackupError, ConfigError, UsageError
 from khipumaq.ingest.job import Found, Job, Report
+from khipumaq.ingest.profiles import newly_found, unread_profiles
 from khipumaq.ingest.sweep import discover, read_changed
 from khipumaq.model import Problem
 from khipumaq.notices import Notice, distinct
@@ -101,6 +102,7 @@ def sweep(context: Context, thorough: bool = False, restored: Path | None = None
     report = read_everything(context, thorough)
     followup = after_ingest(context, compare=thorough)
     report.notices += _notices_of_settings(context) + backup.take_news(context.dirs)
+    report.notices += _notices_of_profiles(context, thorough)
     return _ingested(context, report, followup)
 
 
@@ -256,6 +258,16 @@ def _ingested(context: Context, report: Report, followup: AfterIngest) -> Ingest
         fleet=followup.upload,
         notices=distinct(report.notices + followup.all_notices()),
     )
+
+
+def _notices_of_profiles(context: Context, thorough: bool) -> list[Notice]:
+    """Name the profiles that are not read: to a person each time, and to a script only once."""
+    if is_timers_sweep():
+        return []
+    profiles = unread_profiles(context.settings)
+    if not (thorough or context.caller.is_trusted):
+        profiles = newly_found(profiles, context.dirs)
+    return [profile.notice for profile in profiles]
 
 
 def _notices_of_settings(context: Context) -> list[Notice]:

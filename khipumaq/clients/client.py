@@ -37,6 +37,8 @@ class Client(Struct, frozen=True):
     has_unnamed_forks: bool = False
     # The variable that moves its folder, which the timer must be given too.
     folder_variable: str = ""
+    # The word that people have in the name of a second such folder, as in `~/.claude-work`.
+    profile_word: str = ""
     # The variables that it sets for its agent's commands: with the session's id, or with anything.
     session_variable: str = ""
     agent_variable: str = ""

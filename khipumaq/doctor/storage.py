@@ -16,6 +16,7 @@ from khipumaq.doctor import SWEEP, Check, failed, ok, warning
 from khipumaq.errors import ConfigError, DamagedError, KhipumaqError, StoreError
 from khipumaq.fleet.status import FleetState
 from khipumaq.forget.pending import pending_work
+from khipumaq.ingest.profiles import unread_profiles
 from khipumaq.ingest.sweep import discover
 from khipumaq.notices import Code, Notice, as_text, without
 from khipumaq.redaction import Redactor
@@ -72,6 +73,11 @@ def transcripts(settings: Settings) -> Check:
         name = f"A folder that `{SWEEP}` names" if may_be_private else problems[0].file
         return failed("transcripts", f"{name}: {problems[0].reason}{more}.", fix)
     return ok("transcripts", f"{counted(len(found.transcripts), 'file')} on this machine.")
+
+
+def profiles(settings: Settings) -> list[Check]:
+    found = unread_profiles(settings)
+    return [warning("profile", profile.description, profile.command) for profile in found]
 
 
 def store(

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from khipumaq.clients.source import Source
 from khipumaq.clients.table import all_sources
 from khipumaq.config import Settings
 from khipumaq.ingest.job import Found, Job, Report, changed_files
@@ -12,19 +13,17 @@ from khipumaq.progress import Progress
 from khipumaq.store.local import FOLDERS_NOTED
 from khipumaq.store.sqlite import open_store
 from khipumaq.system import installed
+from khipumaq.system.installed import Setup
 from khipumaq.system.wsl import WindowsError, windows_side
 from khipumaq.text import counted, encodable
 
 
 def discover(settings: Settings) -> Found:
     found, swept = Found(), set()
-    # A timer's sweep lacks the variables that moved a client's folder when it was wired.
     setups = installed.load(settings.dirs).setups
     for source in all_sources():
-        client = source.folder_owner
-        added = settings.roots.get(client, ())
-        wired = [setup.folder for setup in setups if setup.client == client]
-        for root in dict.fromkeys([*source.roots(settings.dirs), *wired, *added]):
+        added = settings.roots.get(source.folder_owner, ())
+        for root in roots_of(source, settings, setups):
             paths = list(source.find(root, found.on_error))
             found.add(source.client, paths)
             swept.add(root)
@@ -37,6 +36,15 @@ def discover(settings: Settings) -> Found:
                 found.problems.append(Problem(encodable(str(root)), 0, reason))
     _add_windows_side(settings, found, swept)
     return found
+
+
+def roots_of(source: Source, settings: Settings, setups: list[Setup]) -> list[Path]:
+    """Return the folders that are read: the client's own, those wired, and those configured."""
+    client = source.folder_owner
+    # A timer's sweep lacks the variables that moved a client's folder when it was wired.
+    wired = [setup.folder for setup in setups if setup.client == client]
+    added = settings.roots.get(client, ())
+    return list(dict.fromkeys([*source.roots(settings.dirs), *wired, *added]))
 
 
 def _add_windows_side(settings: Settings, found: Found, swept: set[Path]) -> None:

@@ -2,14 +2,17 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from khipumaq import __version__
-from khipumaq.clients.table import FOLDER_VARIABLES, load_settings
+from khipumaq.clients.table import CLIENTS, FOLDER_VARIABLES, load_settings
 from khipumaq.clients.wiring.setup import Wiring, is_anothers
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
+from khipumaq.ingest.profiles import unread_profiles
 from khipumaq.install.plan import (
     TARGETS,
     ReportedChange,
@@ -44,6 +47,7 @@ def install(
         ours = program.this_program(
             dirs, FOLDER_VARIABLES, record.coordinate if coordinate is None else coordinate
         )
+        ours = replace(ours, variables=_with_first_profiles(ours.variables, record))
         _make_lasting(ours, dirs, report)
         try:
             windows = windows_side(
@@ -67,6 +71,7 @@ def install(
                 installed.save(dirs, record)
         _schedule(wanted, report)
         _drop_unused_copy(wanted, record, report)
+    report.notices += (profile.notice for profile in unread_profiles(settings))
     if (command := program.command_name(dirs)) != "khipumaq":
         report.notices.append(
             Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
@@ -76,6 +81,20 @@ def install(
         SWEEP.start_worker(ours.python)
         report.sweep = True
     return report
+
+
+def _with_first_profiles(variables: Mapping[str, str], record: Installed) -> dict[str, str]:
+    """Return the timer's variables. One that only adds a profile stays as it was.
+
+    Every wired profile is read anyway, and the timer or the line for cron need not change.
+    """
+    kept = dict(variables)
+    for client in CLIENTS.values():
+        name = client.folder_variable
+        wired = {str(s.folder) for s in record.setups if s.client == client.name}
+        if name in kept and any(map(os.path.isdir, wired - {kept[name]})):
+            kept[name] = record.variables.get(name, "")
+    return {name: value for name, value in kept.items() if value}
 
 
 def _make_lasting(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:

@@ -51,6 +51,7 @@ CLIENT = Client(
     targets=_targets,
     resuming=Resuming("claude-code", "claude --resume", _writer),
     folder_variable="CLAUDE_CONFIG_DIR",
+    profile_word="claude",
     session_variable="CLAUDE_CODE_SESSION_ID",
     agent_variable="CLAUDECODE",
     transcript_pattern="projects/*/{}.jsonl",

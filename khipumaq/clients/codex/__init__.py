@@ -34,6 +34,7 @@ CLIENT = Client(
     targets=_targets,
     resuming=Resuming("codex", "codex resume", _writer),
     folder_variable="CODEX_HOME",
+    profile_word="codex",
     session_variable="CODEX_THREAD_ID",
     transcript_pattern="sessions/*/*/*/rollout-*-{}.jsonl",
     mcp_name="codex-mcp-client",
