@@ -35,7 +35,7 @@ def greeting(home, file=".claude/settings.json"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("event", ["Stop", "SubagentStop", "SessionEnd"])
+@pytest.mark.parametrize("event", ["Stop", "SubagentStop", "SessionEnd", "Interrupt"])
 def test_each_event_stores_the_session_with_its_subagents(wired, event):
     parent = Claude().turn("One", "Uno.")
     agent = Claude(session=parent.id, agent="a1").turn("Brief", "Found.")

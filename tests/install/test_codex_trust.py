@@ -53,7 +53,7 @@ def test_a_matcher_that_is_added_to_our_hook_is_trusted_by_the_next_install(home
     home.write(".codex/hooks.json", json.dumps(listed))
     assert home.doctor(code=1)["codex"]["fix"] == "khipumaq install"
     home.install()
-    assert statuses(clients) == {"ours": ["trusted"] * 5}
+    assert statuses(clients) == {"ours": ["trusted"] * 6}
 
 
 @pytest.mark.clients
@@ -62,7 +62,7 @@ def test_a_config_in_toml_1_1_is_wired_and_given_back(home):
     append(path, b'[mcp_servers.other]\ncommand = "x"\nenv = {\n  A = "1", # mine\n}\n')
     before = path.read_bytes()
     home.install()
-    assert statuses(clients) == {"ours": ["trusted"] * 5}
+    assert statuses(clients) == {"ours": ["trusted"] * 6}
     append(path, b"# later\n")
     home.run("uninstall")
     assert path.read_bytes() == before + b"# later\n"
@@ -92,7 +92,7 @@ def test_the_persons_hooks_keep_their_trust_through_upgrade_and_uninstall(home):
     theirs = {"first": ["trusted"], "second": ["trusted"], "doubtful": ["untrusted"]}
 
     home.install()
-    assert statuses(clients) == theirs | {"ours": ["trusted"] * 5}
+    assert statuses(clients) == theirs | {"ours": ["trusted"] * 6}
     add_hooks(home, clients, "later", trusted=["later"])
     assert not home.install()["changed"]
     home.run("uninstall")
@@ -110,7 +110,7 @@ def test_a_linked_folder_with_any_name_is_trusted(home, named):
         home.variables["CODEX_HOME"] = str(home.path / ".codex")
     clients = RealClients(home)
     home.install()
-    assert statuses(clients) == {"ours": ["trusted"] * 5}
+    assert statuses(clients) == {"ours": ["trusted"] * 6}
 
 
 @pytest.mark.clients
@@ -120,7 +120,7 @@ def test_lost_trust_is_noticed_and_repaired(home):
     config = home.path / ".codex/config.toml"
     text = config.read_text().replace('"sha256:', '"sha256:0', 1)
     config.write_text(text.replace(':session_end:0:0"]', ':session_end:0:0"]\nenabled = false'))
-    assert sorted(statuses(clients)["ours"]) == ["modified", "off", *["trusted"] * 3]
+    assert sorted(statuses(clients)["ours"]) == ["modified", "off", *["trusted"] * 4]
     assert home.doctor(code=1)["codex"]["detail"].endswith(": trust.")
     home.install()
-    assert statuses(clients) == {"ours": ["trusted"] * 5}
+    assert statuses(clients) == {"ours": ["trusted"] * 6}

@@ -10,7 +10,7 @@ from tests.support.home import said
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude, Codex
 
-EVENTS = ("SessionStart", "Stop", "SubagentStop", "SessionEnd")
+EVENTS = ("SessionStart", "Stop", "SubagentStop", "SessionEnd", "Interrupt")
 FOLDERS = (".claude", ".codex", ".config/Claude", ".cursor", ".config/opencode", ".gemini")
 UNSET = dict.fromkeys(OUR_VARIABLES, "")
 SERVERS = {
@@ -62,16 +62,22 @@ def test_coordinate_reaches_every_client_and_is_kept_until_it_is_taken_back(home
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "unknown"),
-    [("1.0.84", {"SessionEnd", "PostToolUseFailure"}), ("2.0.55", {"PostToolUseFailure"})],
+    [
+        ("1.0.84", {"SessionEnd", "PostToolUseFailure", "StopFailure", "Interrupt"}),
+        ("2.0.55", {"PostToolUseFailure", "StopFailure", "Interrupt"}),
+        ("2.1.77", {"StopFailure", "Interrupt"}),
+        ("2.1.334", {"Interrupt"}),
+    ],
 )
 def test_an_old_claude_code_gets_no_hook_that_would_void_its_settings(home, release, unknown):
-    every = {*EVENTS, "PostToolUseFailure"}
-    home.script("claude", f"echo '{release} (Claude Code)'")
+    every = {*EVENTS, "PostToolUseFailure", "StopFailure"}
+    home.have(".claude")
+    home.script("claude", f"echo '{release} (Claude Code)'", home.path / ".local/bin")
     home.install()
     assert home.read(".claude/settings.json")["hooks"].keys() == every - unknown
     assert "claude-code" not in home.doctor()
 
-    home.script("claude", "echo '2.0.56 (Claude Code)'")
+    home.script("claude", "echo '2.1.335 (Claude Code)'")
     assert "hooks" in home.doctor(code=1)["claude-code"]["detail"]
     home.install()
     assert home.read(".claude/settings.json")["hooks"].keys() == every

@@ -1,13 +1,14 @@
 """From one real client to the other, with no sweep in between."""
 
 import json
+import threading
 
 import pytest
 
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
 from tests.support.transcripts import Claude
-from tests.support.workstation import PATIENCE
+from tests.support.workstation import PATIENCE, wait_for
 
 pytestmark = pytest.mark.clients
 
@@ -52,3 +53,56 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
     home.run("uninstall")
     assert "khipumaq" not in home.read(".claude.json").get("mcpServers", {})
     assert clients.codex_hooks() == []
+
+
+class SilentModel(ScriptedModel):
+    """Takes a turn's request, and never answers it."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked = threading.Event()
+
+    def next_step(self, conversation):
+        self.asked.set()
+        threading.Event().wait()
+
+
+def prompts_once_stored(home):
+    """The client is still open and no sweep runs, so only the hook for that turn can store it."""
+    return [episode["user_message"] for episode in wait_for(home.dump)]
+
+
+def test_a_turn_that_an_api_error_ends_is_stored_at_once(home):
+    with ScriptedModel() as model:
+        model.error = "The walrus is too heavy."
+        clients = RealClients(home, model.url)
+        home.install()
+        with clients.open_claude() as send:
+            send(type="user", message={"role": "user", "content": "Weigh the walrus"})
+            assert prompts_once_stored(home) == ["Weigh the walrus"]
+
+
+def test_a_turn_that_is_interrupted_in_claude_code_is_stored_at_once(home):
+    with SilentModel() as model:
+        clients = RealClients(home, model.url)
+        home.install()
+        with clients.open_claude() as send:
+            send(type="user", message={"role": "user", "content": "Weigh the walrus"})
+            assert model.asked.wait(PATIENCE)
+            assert home.dump() == []
+            send(type="control_request", request_id="1", request={"subtype": "interrupt"})
+            assert prompts_once_stored(home) == ["Weigh the walrus"]
+
+
+def test_a_turn_that_is_interrupted_in_codex_is_stored_at_once(home):
+    with SilentModel() as model:
+        clients = RealClients(home, model.url)
+        home.install()
+        with clients.codex_server() as ask:
+            thread = ask("thread/start", cwd=str(clients.project))["thread"]["id"]
+            prompt = [{"type": "text", "text": "Weigh the walrus"}]
+            turn = ask("turn/start", threadId=thread, input=prompt)["turn"]["id"]
+            assert model.asked.wait(PATIENCE)
+            assert home.dump() == []
+            ask("turn/interrupt", threadId=thread, turnId=turn)
+            assert prompts_once_stored(home) == ["Weigh the walrus"]

@@ -114,6 +114,17 @@ class RealClients:
             finally:
                 server.kill()
 
+    @contextmanager
+    def open_claude(self):
+        """A function that sends a message to a Claude Code that stays open, as in an editor."""
+        streams = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+        options = self._options() | {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        with subprocess.Popen([claude_program(), "-p", *streams], bufsize=0, **options) as claude:
+            try:
+                yield lambda **message: claude.stdin.write(json.dumps(message).encode() + b"\n")
+            finally:
+                claude.kill()
+
     def _options(self):
         env = self._home.env | self._variables
         return {

@@ -35,6 +35,8 @@ class ScriptedModel(ThreadingHTTPServer):
         self.sealed = "c2VhbGVk"
         # For Claude Code: the tools to call first, each a name and its input.
         self.calls = []
+        # If set, every request is refused with this message.
+        self.error = ""
         self.requests = []
         self.refusals = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -111,7 +113,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         request = json.loads(body)
-        if faults := list(_faults(request.get("messages") or request.get("input"))):
+        faults = list(_faults(request.get("messages") or request.get("input")))
+        if faults := [self.server.error] if self.server.error else faults:
             self.server.refusals += faults
             error = {"type": "invalid_request_error", "message": faults[0]}
             self._answer(400, "application/json", json.dumps({"type": "error", "error": error}))

@@ -29,12 +29,16 @@ from khipumaq.system.paths import Dirs
 NAME = "claude-code"
 _RETENTION = "cleanupPeriodDays"
 _DEFAULT_RETENTION_DAYS = 30
-# An earlier release ignores the whole file, permissions included, if it names one of these events.
+# Before 2.1.101 it ignores the whole file, permissions included, if that names an event it lacks.
 _KNOWN_SINCE = {
     "SessionStart": (1, 0, 62),
     "SessionEnd": (1, 0, 85),
     "PostToolUseFailure": (2, 0, 56),
+    "StopFailure": (2, 1, 78),
+    "Interrupt": (2, 1, 335),
 }
+# Where its installers put it. A playbook's or a service's PATH lacks these.
+_USUAL_PLACES = (".local/bin/claude", ".claude/local/claude")
 _SECONDS = 20
 
 
@@ -58,9 +62,7 @@ def _settings(setup: Setup, drafts: Drafts) -> Json:
 
 
 def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
-    handlers = (
-        hook_lists.handlers(wanted.program, NAME, hook_lists.AFTER_FAILED_TOOL) if wanted else {}
-    )
+    handlers = hook_lists.handlers(wanted.program, NAME, hook_lists.CLAUDE_EVENTS) if wanted else {}
     for event in _unknown_events(wanted.dirs) if wanted else ():
         del handlers[event]
     hook_lists.set_hooks(_settings(setup, drafts), handlers)
@@ -71,7 +73,8 @@ def _unknown_events(dirs: Dirs) -> list[str]:
 
     One whose release is unknown counts as recent.
     """
-    binary = which("claude", dirs)
+    usual = (str(dirs.home / place) for place in _USUAL_PLACES)
+    binary = which("claude", dirs) or next(filter(os.path.isfile, usual), None)
     release = _release(binary, dirs.environ.get("PATH", os.defpath)) if binary else None
     return [event for event, since in _KNOWN_SINCE.items() if release and release < since]
 

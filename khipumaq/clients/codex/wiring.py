@@ -69,7 +69,7 @@ def computed(groups: Groups) -> dict[str, str]:
     found = {}
     for event, group in groups.items():
         hashed = {"event_name": snake_case(event), "hooks": [{**group["hooks"][0], "async": False}]}
-        if group.get("matcher") is not None and event != "Stop":
+        if group.get("matcher") is not None and event not in ("Stop", "Interrupt"):
             hashed["matcher"] = group["matcher"]
         text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         found[event] = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
@@ -172,7 +172,7 @@ def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
     ours_before, theirs_before = keys(ours=True), keys(ours=False)
     hook_lists.set_hooks(
         hooks,
-        hook_lists.handlers(wanted.program, NAME, hook_lists.AFTER_ANY_TOOL) if wanted else {},
+        hook_lists.handlers(wanted.program, NAME, hook_lists.CODEX_EVENTS) if wanted else {},
     )
     ours_after, theirs_after = keys(ours=True), keys(ours=False)
     moves = {old: new for old, new in zip(theirs_before, theirs_after, strict=True) if old != new}

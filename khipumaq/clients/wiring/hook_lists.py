@@ -10,12 +10,13 @@ from khipumaq.system.program import Program
 from khipumaq.text import regex
 
 HOOKS = "hooks"
-# With their time-outs in seconds. Codex warns at every start of one over 3 for SessionEnd.
-EVENTS = {"SessionStart": 10, "Stop": 10, "SubagentStop": 10, "SessionEnd": 3}
-# Of these two a client gets one. One that has no event for a failed call sees every shell command.
-AFTER_FAILED_TOOL, AFTER_ANY_TOOL = "PostToolUseFailure", "PostToolUse"
-_AFTER_TOOL_SECONDS = 3
-_ALL_EVENTS = (*EVENTS, AFTER_FAILED_TOOL, AFTER_ANY_TOOL)
+# Both clients have these, here with their time-outs in seconds. Codex warns at every start of one
+# over 3 for SessionEnd or Interrupt.
+EVENTS = {"SessionStart": 10, "Stop": 10, "SubagentStop": 10, "SessionEnd": 3, "Interrupt": 3}
+CLAUDE_EVENTS = EVENTS | {"StopFailure": 10, "PostToolUseFailure": 3}
+# Codex has no event for a failed call, so it shows us every shell command.
+CODEX_EVENTS = EVENTS | {"PostToolUse": 3}
+_ALL_EVENTS = tuple(CLAUDE_EVENTS | CODEX_EVENTS)
 
 # This version's commands and those of 0.1, then those of its forerunner.
 _OURS = regex(r"\bkhipumaq['\"]? (?:hook [a-z-]+|ingest claude-session|codex-hook)\s*\Z")
@@ -30,11 +31,11 @@ class Slot(NamedTuple):
     number: int
 
 
-def handlers(program: Program, client: str, after_tool: str) -> dict[str, dict[str, Any]]:
+def handlers(program: Program, client: str, events: dict[str, int]) -> dict[str, dict[str, Any]]:
     command = program.shell_line(program.environment, "hook", client)
     return {
         event: {"type": "command", "command": command, "timeout": seconds}
-        for event, seconds in (EVENTS | {after_tool: _AFTER_TOOL_SECONDS}).items()
+        for event, seconds in events.items()
     }
 
 
@@ -81,7 +82,7 @@ def set_hooks(document: Json, wanted: dict[str, dict[str, Any]]) -> None:
 
 
 def _matcher(event: str) -> dict[str, Any]:
-    return {"matcher": "Bash"} if event == AFTER_ANY_TOOL else {}
+    return {"matcher": "Bash"} if event == "PostToolUse" else {}
 
 
 def _remove(document: Json, slot: Slot) -> None:
