@@ -37,7 +37,8 @@ def diagnose(context: Context) -> Diagnosis:
     held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
     stored = [storage.transcripts(settings), *storage.profiles(settings)]
     stored += storage.store(dirs, usable, record.minutes, held)
-    checks = [config, *stored, *storage.checks(settings), *wiring.checks(settings, record)]
+    wired = wiring.checks(settings, record, context.caller.folder or dirs.home)
+    checks = [config, *stored, *storage.checks(settings), *wired]
     is_healthy = all(check.status != "failed" for check in checks)
     return Diagnosis(is_healthy, [_runnable(check, command_name(dirs)) for check in checks])
 

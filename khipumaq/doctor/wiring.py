@@ -1,11 +1,14 @@
 """The clients and the timer. Wiring is in order when `install` would change nothing in it."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from khipumaq import __version__
+from khipumaq.clients import gemini
 from khipumaq.clients.claude import wiring
+from khipumaq.clients.gemini import trust
 from khipumaq.clients.table import FOLDER_VARIABLES
-from khipumaq.clients.wiring.documents import Drafts
+from khipumaq.clients.wiring.documents import Drafts, FileError
 from khipumaq.clients.wiring.setup import Wiring
 from khipumaq.config import Settings
 from khipumaq.doctor import INSTALL, Check, failed, ok, warning
@@ -20,7 +23,8 @@ from khipumaq.system.wsl import WindowsError, windows_side
 _SAFE_RETENTION_DAYS = 14
 
 
-def checks(settings: Settings, record: Installed) -> Iterator[Check]:
+def checks(settings: Settings, record: Installed, folder: Path) -> Iterator[Check]:
+    """Check the wiring. `folder` is where the person is working."""
     dirs, windows = settings.dirs, None
     here = this_program(dirs, FOLDER_VARIABLES)
     wired = Program(record.python, record.variables, record.coordinate) if record.python else None
@@ -35,6 +39,8 @@ def checks(settings: Settings, record: Installed) -> Iterator[Check]:
     for setup in setups:
         if setup.client != timer.NAME:
             yield from _client(setup, wanted)
+        if setup.client == gemini.CLIENT.name:
+            yield _gemini_trust(setup, dirs, folder)
     yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted)
 
 
@@ -80,6 +86,25 @@ def _retention(setup: Setup) -> Iterator[Check]:
     elif days > 0:
         fix = f"Set `cleanupPeriodDays` to 30 or more in {setup.folder / 'settings.json'}."
         yield warning("retention", f"{detail}, which leaves a sweep little time.", fix)
+
+
+def _gemini_trust(setup: Setup, dirs: Dirs, folder: Path) -> Check:
+    name, fact = "gemini trust", "Gemini CLI starts no MCP server in an untrusted folder"
+    try:
+        if trust.trusts_every_folder(setup, dirs):
+            return ok(name, "Gemini CLI trusts every folder, so it starts the server in any.")
+        rules = trust.folder_rules(setup, dirs)
+    except FileError as error:
+        return warning(name, f"{fact}, and which it trusts is unknown. {error}", None)
+    if trust.is_trusted(folder, rules):
+        return ok(name, f"{fact}; it trusts this one.")
+    fix = "Start `gemini` in your project and trust it, when asked or with `/permissions trust`."
+    if not any(trusted for _, trusted in rules):
+        return warning(name, f"{fact}, and it trusts none yet.", fix)
+    if folder == dirs.home.resolve():
+        # Hardly anyone works in the home folder, or should trust it.
+        return ok(name, f"{fact}; run this in a project to see if it trusts that.")
+    return warning(name, f"{fact}, such as this one.", fix)
 
 
 def _timer(setups: list[Setup], wanted: Wiring) -> Check:

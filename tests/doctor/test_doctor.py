@@ -202,3 +202,34 @@ def test_hooks_of_another_version_are_noticed_and_replaced(wired):
     wired.install()
     assert wired.doctor() == {}
     assert len(wired.commands(SETTINGS, "Stop")) == 1
+
+
+@pytest.mark.parametrize(
+    ("rules", "folder", "status", "words"),
+    [
+        ({}, "", "warning", "trusts none yet"),
+        ({"src": "TRUST_FOLDER"}, "", "ok", "run this in a project"),
+        ({"src": "TRUST_FOLDER"}, "src/shop", "ok", "trusts this one"),
+        ({"src/sh": "TRUST_FOLDER"}, "src/shop", "warning", "such as this one"),
+        ({"src/other": "TRUST_PARENT"}, "src/shop", "ok", "trusts this one"),
+        ({"src": "TRUST_FOLDER", "src/shop": "DO_NOT_TRUST"}, "src/shop", "warning", "this one"),
+    ],
+)
+def test_gemini_is_said_to_start_no_server_in_an_untrusted_folder(
+    home, monkeypatch, rules, folder, status, words
+):
+    def check():
+        checks = home.json("doctor", code=1)["checks"]
+        return next(each for each in checks if each["name"] == "gemini trust")
+
+    home.have("src/shop")
+    monkeypatch.chdir(home.path / folder)
+    listed = {str(home.path / name): level for name, level in rules.items()}
+    home.write(".gemini/trustedFolders.json", f"// Mine.\n{json.dumps(listed)}")
+    found = check()
+    assert (found["status"], words in found["detail"]) == (status, True)
+    assert ("/permissions trust" in str(found["fix"])) == (status == "warning")
+    home.write(".gemini/trustedFolders.json", "{")
+    assert "trustedFolders.json" in check()["detail"]
+    home.write(".gemini/settings.json", '{"security": {"folderTrust": {"enabled": false}}}')
+    assert "trusts every folder" in check()["detail"]
