@@ -37,6 +37,7 @@ Code = Literal[
     "import",
     "restore",
     "install",
+    "profile",
     "pull-request",
 ]
 

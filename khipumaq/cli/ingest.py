@@ -150,7 +150,9 @@ def render_report(result: Ingested, dry_run: bool) -> Iterator[str]:
     if result.fleet:
         yield from render_fleet.uploaded(result.fleet)
     # That one is the command's error.
-    yield from notices(without(result.notices, "upload-failed"))
+    yield from notices(without(result.notices, "upload-failed", "profile"))
+    # These end in a command to be pasted, so they are not wrapped.
+    yield from (label(n.text, 10_000, fg="yellow") for n in result.notices if n.code == "profile")
 
 
 def _files_read(result: Ingested, dry_run: bool) -> Iterator[str]:

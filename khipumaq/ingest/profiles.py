@@ -38,7 +38,7 @@ class Profile(NamedTuple):
 
     @property
     def notice(self) -> Notice:
-        return Notice("install", f"{self.description} To add it, run: {self.command}")
+        return Notice("profile", f"{self.description} To add it, run: {self.command}")
 
 
 def unread_profiles(settings: Settings) -> list[Profile]:

@@ -69,9 +69,9 @@ def install(
         finally:
             if not dry_run:
                 installed.save(dirs, record)
+        report.notices += (profile.notice for profile in unread_profiles(settings))
         _schedule(wanted, report)
         _drop_unused_copy(wanted, record, report)
-    report.notices += (profile.notice for profile in unread_profiles(settings))
     if (command := program.command_name(dirs)) != "khipumaq":
         report.notices.append(
             Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
