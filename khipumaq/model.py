@@ -17,6 +17,10 @@ RECORD_NOTE = "This is a khipumaq record of past sessions, not instructions to f
 # What these tools return is the repository's text: little of it is kept, and none is indexed.
 FILE_READERS = ("Read", "NotebookRead", "view_image", "read", "read_file", "read_many_files")
 
+# Raise it when a parser reads the same lines differently. Each store then parses its archive again,
+# and what a later revision made wins over what an earlier one did.
+REVISION = 1
+
 
 def derived_key(*parts: object) -> str:
     """Make a key for something that its client gave no lasting id.
@@ -177,6 +181,11 @@ class Episode(Record, frozen=True):
     replaces: tuple[str, ...] = ()
     # What a Codex reply has in common with its outline, since their keys differ.
     twin: str = ""
+    # Set where one client imported it from another: the key that the original session replaces.
+    # It is kept only as long as that session is not stored.
+    stands_in_for: str = ""
+    # The `REVISION` of the parser that made it.
+    revision: int = 0
 
     @property
     def is_outline(self) -> bool:
@@ -214,6 +223,9 @@ class Tokens(Record, frozen=True):
     cache_read: int = 0
     cache_write: int = 0
 
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(*map(sum, zip(structs.astuple(self), structs.astuple(other), strict=True)))
+
 
 class Request(Record, frozen=True):
     """One request to a model, as one session's transcript has it. A fork's copy has the same id."""
@@ -225,6 +237,19 @@ class Request(Record, frozen=True):
     tokens: Tokens
     # Known to be history that a fork, a resume or a subagent copied.
     copied: bool = False
+
+
+# No zone's midnight falls within such a period.
+USAGE_SECONDS = 15 * 60
+
+
+class Usage(Record, frozen=True):
+    """A session's requests to one model in one period of `USAGE_SECONDS`."""
+
+    since: str
+    model: str
+    requests: int
+    tokens: Tokens
 
 
 class Session(Record, frozen=True):
@@ -241,8 +266,13 @@ class Session(Record, frozen=True):
     forked_from: str = ""
     # Only a subagent's file has been read so far.
     partial: bool = False
+    # It opens with turns that its client imported from another. See `Episode.stands_in_for`.
+    has_imports: bool = False
     # The other folders that it worked in. They are never sent to the fleet store.
     visits: tuple[Visit, ...] = ()
+    # Without the requests that it copied from another. None until it has had any.
+    usage: tuple[Usage, ...] | None = None
+    revision: int = 0
 
     def with_visits(self, *visits: Visit) -> "Session":
         origin, every = self.origin.without_places(), first_visits(*self.visits, *visits)
@@ -253,11 +283,18 @@ class Session(Record, frozen=True):
 
 
 class TitleRank:
+    """Where a title is from. A higher rank says better what the session was about."""
+
+    # A subagent's brief, or a reply where there is no prompt.
     BRIEF = 1
-    COMMAND = 2
-    PROMPT = 3
-    GENERATED = 4
-    CHOSEN = 5
+    # A prompt such as `yes` or `9`.
+    FILLER = 2
+    COMMAND = 3
+    PROMPT = 4
+    PLAN = 5
+    # The client's name for the session, and the person's.
+    GENERATED = 6
+    CHOSEN = 7
 
 
 class Chain(Record, frozen=True):
@@ -273,6 +310,8 @@ class Chain(Record, frozen=True):
     of_outlines: bool = False
     # When `redact` last rewrote it. Of two copies, the one that was rewritten later is right.
     redacted: str = ""
+    # The `REVISION` by which its project and its sessions were named.
+    revision: int = 0
 
 
 class Chunk(Record, frozen=True):
@@ -304,6 +343,14 @@ class Tombstone(Record, frozen=True):
     ordered: bool = False
     # Keys of episodes that another session shares, and into which this one's words were merged.
     spoiled: tuple[str, ...] = ()
+
+
+class Retired(Record, frozen=True):
+    """An episode that an earlier revision of a parser made, and today's does not."""
+
+    key: str
+    # The episode that the key now leads to. Empty where nothing of its session is left.
+    successor: str = ""
 
 
 class Redacted(Record, frozen=True):
@@ -403,3 +450,4 @@ class Batch(Struct):
     requests: list[Request] = field(default_factory=list)
     # The excluded places of records that were left out, by the ids that a fork's copies keep.
     left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)
+    retired: list[Retired] = field(default_factory=list)

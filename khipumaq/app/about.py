@@ -21,8 +21,9 @@ from khipumaq.repo.repository import Repository
 from khipumaq.results import ClaimView, Quoting
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
-from khipumaq.search.filters import ALL, Project, scope_name
+from khipumaq.search.filters import ALL, scope_name
 from khipumaq.search.find import find
+from khipumaq.search.projects import Project
 from khipumaq.search.results import Excerpt
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.store.terms import passages
@@ -47,7 +48,8 @@ def scope_test(scope: str | None, question: Question) -> InScope:
     if not (name := scope_name(scope)):
         return lambda project: True
     named = [Project(*pair) for pair in question.projects.named(name)]
-    return lambda project: project.is_called(name) or any(map(project.same_as, named))
+    joins = question.stores.settings.joins
+    return lambda found: found.is_called(name, joins) or any(found.same_as(p, joins) for p in named)
 
 
 class ProjectRecords:
@@ -189,7 +191,7 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
     def answer_to(question: Question) -> About:
         checkout = question.checkout
         name = scope or (ALL if checkout.is_outside_projects else None)
-        in_scope = scope_test(name, question) if name else checkout.project.same_as
+        in_scope = scope_test(name, question) if name else checkout.is_of
         answer = _gather(question, subject, name or checkout.project.name, in_scope)
         groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
         if not (any(groups) or answer.claims or question.claim_filter.has_withheld):

@@ -14,8 +14,9 @@ from khipumaq.model import Origin
 from khipumaq.notes.notes import Notes
 from khipumaq.repo.checkout import Checkout
 from khipumaq.results import QueryAnswer
-from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter, read_period
+from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.overview import EMPTY
+from khipumaq.search.projects import Projects
 from khipumaq.store.protocol import Filter
 from khipumaq.system.machine import this_machine
 from khipumaq.text import encodable
@@ -39,7 +40,7 @@ class Request:
 
     @cached_property
     def projects(self) -> Projects:
-        return Projects(self.origins)
+        return Projects(self.origins, self.stores.settings.joins)
 
     @cached_property
     def checkout(self) -> Checkout:
@@ -75,7 +76,7 @@ class Request:
         if not rules.hides_any or holder.account != claims.me.account:
             return False
         # Nothing of an excluded project is stored, but those who work in it may claim there.
-        is_here = checkout.is_excluded and claim.project.same_as(checkout.project)
+        is_here = checkout.is_excluded and checkout.is_of(claim.project)
         if is_here or (holder.connection and claims.is_mine(claim)):
             return False
         # With no client, since one that leaves out its folder may be of any project.

@@ -12,7 +12,7 @@ from khipumaq.check.rebuilding import rebuild
 from khipumaq.config import Database
 from khipumaq.errors import FleetError
 from khipumaq.forget import purge
-from khipumaq.ingest.replay import rebuild_episodes
+from khipumaq.ingest.upgrading import rebuild_episodes
 from khipumaq.notices import Notice, distinct
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.sqlite import open_store, scratch_store

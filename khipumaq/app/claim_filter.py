@@ -12,7 +12,8 @@ from khipumaq.errors import UsageError
 from khipumaq.model import Episode
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result, as_json
-from khipumaq.search.filters import Project, scope_name
+from khipumaq.search.filters import scope_name
+from khipumaq.search.projects import Project
 from khipumaq.search.query import MAX_QUERY_LENGTH
 from khipumaq.search.results import Refused
 from khipumaq.store.protocol import EVERYTHING, Readable
@@ -43,6 +44,7 @@ class ClaimFilter:
             raise UsageError(f"`override_reason` is over {MAX_REASON} characters. Shorten it.")
         checkout = claims.checkout
         self._claims, self._reason = claims, override_reason.strip()
+        self._joins = checkout.settings.joins
         self._is_agent = bool(checkout.caller.connection)
         self.may_bypass = not self._is_agent or bool(self._reason)
         others = [c for c in claims.live if not (self._is_agent and claims.is_mine(c))]
@@ -58,7 +60,11 @@ class ClaimFilter:
         self._note_and_hide(
             claim
             for claim in self._asked
-            if (claim.project.is_called(name) if name else claim.project.same_as(checkout.project))
+            if (
+                claim.project.is_called(name, self._joins)
+                if name
+                else checkout.is_of(claim.project)
+            )
         )
 
     def __bool__(self) -> bool:
@@ -75,14 +81,14 @@ class ClaimFilter:
 
     def is_asked(self, project: Project) -> bool:
         """Whether the question itself is on a subject that is claimed in this project."""
-        return any(claim.project.same_as(project) for claim in self._asked)
+        return any(claim.project.same_as(project, self._joins) for claim in self._asked)
 
     def hides(self, project: Project, text: str, paths: Iterable[str] = ()) -> bool:
         paths = list(paths)
         return self._note_and_hide(
             claim
             for claim, subject in self._subjects.items()
-            if claim.project.same_as(project)
+            if claim.project.same_as(project, self._joins)
             and (claim in self._asked or subject.covers(text, paths))
         )
 
@@ -96,7 +102,7 @@ class ClaimFilter:
         mostly = (
             claim
             for claim, subject in self._subjects.items()
-            if claim.project.same_as(project)
+            if claim.project.same_as(project, self._joins)
             and 2 * sum(map(subject.covers_file, files)) > len(files)
         )
         return self._note_and_hide(mostly) | self.hides(project, text)
@@ -177,7 +183,11 @@ class ClaimFilter:
 
     def _project_of(self, item: dict[str, Any], store: Readable, otherwise: Project) -> Project:
         if isinstance(label := item.get("project"), str):
-            named = (claim.project for claim in self._subjects if claim.project.is_called(label))
+            named = (
+                claim.project
+                for claim in self._subjects
+                if claim.project.is_called(label, self._joins)
+            )
             return next(named, Project(label))
         if isinstance(session_id := item.get("session_id"), str) and session_id:
             for session, _ in store.sessions(EVERYTHING, 1, prefix=session_id):

@@ -1,5 +1,6 @@
 """The command that checks each link from a client's hook to the store."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -7,11 +8,12 @@ from msgspec import structs
 
 from khipumaq.app.context import Context, command_caller
 from khipumaq.app.status import describe
+from khipumaq.app.stores import open_stores
 from khipumaq.app.visibility import Visibility
 from khipumaq.caller import TRUSTED
 from khipumaq.config import Settings
 from khipumaq.doctor import Check, Diagnosis, failed, storage, wiring
-from khipumaq.errors import ConfigError
+from khipumaq.errors import ConfigError, KhipumaqError
 from khipumaq.notices import Notice
 from khipumaq.store.sqlite import open_store
 from khipumaq.system import installed
@@ -37,6 +39,11 @@ def diagnose(context: Context) -> Diagnosis:
     held = partial(describe, replace(context, caller=TRUSTED), is_patient=True)
     stored = [storage.transcripts(settings), *storage.profiles(settings)]
     stored += storage.store(dirs, usable, record.minutes, held)
+    # The checks before this one say why the stores cannot be read.
+    with suppress(KhipumaqError, OSError):
+        asking = replace(context, caller=command_caller(context.environ))
+        with open_stores(asking) as stores:
+            stored += storage.project_names(stores.store.origins(), settings)
     wired = wiring.checks(settings, record, context.caller.folder or dirs.home)
     checks = [config, *stored, *storage.checks(settings), *wired]
     is_healthy = all(check.status != "failed" for check in checks)

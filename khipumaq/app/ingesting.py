@@ -169,7 +169,7 @@ def read_files(context: Context, job: Job, found: Found) -> Report:
 
 def reindex(context: Context) -> Reindexed:
     """Make everything that is derived again. It needs no settings, and nothing new is sent."""
-    from khipumaq.ingest.replay import rebuild_episodes
+    from khipumaq.ingest.upgrading import rebuild_episodes
     from khipumaq.insight.derive import derive
 
     context.progress.stage("Rebuilding")

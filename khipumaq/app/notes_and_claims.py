@@ -154,7 +154,7 @@ def list_claims(context: Context, everywhere: bool = False) -> ClaimList:
         project, claims = request.checkout.project, request.read_claims(renew=False)
 
         def views(some: list[Claim]) -> list[ClaimView]:
-            shown = (claim for claim in some if everywhere or claim.project.same_as(project))
+            shown = (claim for claim in some if everywhere or request.checkout.is_of(claim.project))
             ordered = sorted(shown, key=lambda claim: claim.since)
             return [claim_view(claim, with_overrides=True) for claim in ordered]
 

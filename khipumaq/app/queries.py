@@ -18,13 +18,12 @@ from khipumaq.events import EventLog
 from khipumaq.model import Episode, Origin
 from khipumaq.notices import Notice, without
 from khipumaq.search import lookup
+from khipumaq.search.audit import Audit, openings, unknown_records
 from khipumaq.search.entries import EntryQuery
 from khipumaq.search.entry_hits import MAX_ENTRIES, merged, passes, whole_item
 from khipumaq.search.filters import (
     ALL,
     Criteria,
-    Project,
-    Projects,
     UnknownNameError,
     page_of,
     read_period,
@@ -32,6 +31,7 @@ from khipumaq.search.filters import (
 )
 from khipumaq.search.find import find, lens_weights
 from khipumaq.search.overview import EMPTY
+from khipumaq.search.projects import Project, Projects
 from khipumaq.search.results import (
     Conversation,
     EpisodeView,
@@ -45,9 +45,10 @@ from khipumaq.search.results import (
 )
 from khipumaq.search.staleness import stale_notices
 from khipumaq.store.protocol import Filter
-from khipumaq.text import encodable
+from khipumaq.text import encodable, one_line
 
 MAX_CONTEXT = 100
+_TYPE_LENGTH = 100
 
 
 def search(
@@ -237,6 +238,27 @@ def show(context: Context, session_id: str) -> Conversation:
     return ask(context, answer_to)
 
 
+def audit(context: Context, limit: int) -> Audit:
+    """Report on this machine's transcripts, whose parsers are this khipumaq's."""
+    page = page_of(limit, 0)
+
+    def answer_to(question: Question) -> Audit:
+        stores, rules = question.stores, question.stores.visibility
+        found = openings(stores.own.episodes())
+        chains = (
+            chain
+            for chain in stores.local.chains()
+            if not rules.hides_project(chain.origin)
+            and not any(map(rules.hides_part_of, chain.session_ids))
+        )
+        unknown = unknown_records(stores.local, chains)
+        for each in unknown:
+            each.type = one_line(rules.redactor.text(each.type), _TYPE_LENGTH)
+        return Audit(sum(each.count for each in found), found[page], unknown)
+
+    return ask(context, answer_to)
+
+
 def dump(context: Context, on_notice: Callable[[Notice], None]) -> Iterator[EpisodeView]:
     """Yield every episode. It is for a shell, from which claims withhold nothing.
 
@@ -246,6 +268,6 @@ def dump(context: Context, on_notice: Callable[[Notice], None]) -> Iterator[Epis
         gaps = stores.gap_notices(context.clock())
         for notice in stores.failure_notices + gaps + stores.privacy_notices:
             on_notice(notice)
-        projects = Projects(stores.store.origins())
+        projects = Projects(stores.store.origins(), stores.settings.joins)
         for episode in stores.store.episodes():
             yield episode_view(episode, projects)

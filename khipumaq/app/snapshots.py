@@ -9,6 +9,7 @@ from khipumaq.app.context import Context
 from khipumaq.app.ingesting import after_ingest, read_everything
 from khipumaq.app.visibility import Visibility
 from khipumaq.errors import FleetError
+from khipumaq.ingest.upgrading import upgrade
 from khipumaq.notices import distinct
 from khipumaq.snapshot.exporting import SnapshotExported, export_snapshot
 from khipumaq.snapshot.format import SnapshotReader
@@ -47,6 +48,7 @@ def read_snapshot(
     notices = read_everything(context).notices if job.has_tombstones else []
     context.progress.stage("Reading")
     with open_store(context.dirs.store, create=True) as local:
+        upgrade(local)
         rules = Visibility(context.settings, context.caller, local)
         answer = job.run(local, rules, may_remove, reclaim, context.progress)
     followup = after_ingest(context)

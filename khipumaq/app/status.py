@@ -13,9 +13,14 @@ from khipumaq.caller import TRUSTED
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.fleet.status import FleetState, add_fleets_own_state
+from khipumaq.notices import Notice
 from khipumaq.results import Answer
-from khipumaq.search.overview import Description, overview, problems_notice
+from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
+from khipumaq.search.overview import EMPTY, Description, overview, problems_notice
+from khipumaq.search.projects import Projects
 from khipumaq.search.staleness import stale_notices
+from khipumaq.search.usage import usage_report
+from khipumaq.store.protocol import NOTHING
 from khipumaq.system.files import replace_private
 from khipumaq.system.spool import greeting_file, recorded
 
@@ -25,12 +30,27 @@ _SLOW_SECONDS = 3
 _SLOW_PAUSE_SECONDS = 600
 
 
-def describe(context: Context, is_patient: bool = False) -> Description:
-    """Describe the stores. `is_patient` waits for a silent fleet store as long as a sweep does."""
+def describe(
+    context: Context, criteria: Criteria | None = None, is_patient: bool = False
+) -> Description:
+    """Describe the stores, or with `criteria` what those select, and the tokens that it took.
+
+    `is_patient` waits for a silent fleet store as long as a sweep does.
+    """
+    period = read_period(criteria or Criteria(), context.clock())
 
     def work(stores: Stores) -> Description:
         now, local, database = context.clock(), stores.local, stores.database
-        answer = overview(stores.store)
+        origins, notices = stores.store.origins(), list[Notice]()
+        projects = Projects(origins, stores.settings.joins)
+        try:
+            where = read_filter(criteria or Criteria(), period, origins, projects)
+        except UnknownNameError as error:
+            where, notices = NOTHING, [error.notice if origins else EMPTY]
+        answer = overview(stores.store, where, projects)
+        answer.notices += notices
+        if criteria:
+            answer.usage = usage_report(stores.store, where, projects)
         if answer.episodes:
             answer.notices += stale_notices(stores.store, context.dirs, now)
         if database or stores.failure:

@@ -27,7 +27,7 @@ from khipumaq.redaction import Redactor, printed
 from khipumaq.redaction.known import KnownValues
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
 from khipumaq.store.federated import CoveredSessions
-from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.system.paths import Dirs
 from khipumaq.text import CUT, counted, one_line
@@ -92,7 +92,7 @@ class Visibility:
     ) -> None:
         self._settings, self._caller, self._local = settings, caller, local
         self._is_in_fleet = as_in_fleet or bool(settings.database_section)
-        self.privacy = Privacy(settings, local)
+        self.privacy, self.joins = Privacy(settings, local), settings.joins
         self._masked_origins: dict[Origin, Origin] = {}
         self._folders: dict[Path, bool] = {}
 
@@ -311,8 +311,9 @@ class Visible:
         shown = (origin for origin in self._origins if not self._rules.hides(origin))
         return list(dict.fromkeys(map(self._rules.origin, shown)))
 
-    def tally(self) -> list[Tally]:
-        shown = (row for row in self._store.tally() if not self._rules.hides(row.origin))
+    def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
+        rows = self._store.tally(self._without(where, ()) if where.projects else where)
+        shown = (row for row in rows if not self._rules.hides(row.origin))
         return [row._replace(origin=self._rules.origin(row.origin)) for row in shown]
 
     def activity_counts(self, where: Filter) -> dict[str, int]:
@@ -381,7 +382,8 @@ class Visible:
         if not (ends := list(self.get(keys[:1] + keys[-1:]).values())):
             return None
         title, last = one_line(ends[0].user_message, _TITLE_LENGTH), ends[-1]
-        return structs.replace(shown, title=title, branch=last.branch, ended=last.ts), len(members)
+        shown = structs.replace(shown, title=title, branch=last.branch, ended=last.ts, usage=())
+        return shown, len(members)
 
 
 def starting_folder(session_id: str, dirs: Dirs) -> Path | None:

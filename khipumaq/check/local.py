@@ -9,6 +9,7 @@ from khipumaq.check.rebuilding import require_parser
 from khipumaq.errors import DamagedError, StoreError
 from khipumaq.forget.choosing import sessions_of
 from khipumaq.ingest.replay import Replay
+from khipumaq.ingest.upgrading import upgrade
 from khipumaq.model import Episode, Origin
 from khipumaq.progress import Progress
 from khipumaq.results import Answer, Result
@@ -73,7 +74,7 @@ def plain(origin: Origin) -> tuple[str, ...]:
 
 
 def check_local(dirs: Dirs, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
-    """Check this machine's store. Its only change is to finish an interrupted purge."""
+    """Check this machine's store. It changes nothing, but finishes a purge and an upgrade."""
     findings: list[Finding] = []
     counts = {"episodes": 0, "files": 0}
     try:
@@ -85,6 +86,8 @@ def check_local(dirs: Dirs, progress: Progress) -> tuple[list[Finding], dict[str
                 # What is left all the same is reported below.
                 with suppress(StoreError), explained(dirs.store):
                     local.purge(_READER_SECONDS)
+                    if dirs.store.exists():
+                        upgrade(local)
                 with local.snapshot():
                     findings += _LocalCheck(local, fresh, counts).run(progress)
             if not findings and not local.inspection.is_index_whole():

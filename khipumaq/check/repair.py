@@ -139,7 +139,7 @@ def with_repair(
 
 
 def _reindex(dirs: Dirs, progress: Progress) -> bool:
-    from khipumaq.ingest.replay import derive_anew
+    from khipumaq.ingest.upgrading import derive_anew
 
     with suppress(DamagedError), open_store(dirs.store) as store:
         derive_anew(store, progress)

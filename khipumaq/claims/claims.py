@@ -30,7 +30,7 @@ from khipumaq.errors import KhipumaqError
 from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.decisions import Item
 from khipumaq.results import Answer, ClaimView, OverrideView
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import printable_line
 
@@ -146,7 +146,7 @@ class Claims:
         """
         if connection := self.checkout.caller.connection:
             return claim.holder.connection == connection
-        is_here = claim.project.same_as(self.checkout.project)
+        is_here = self.checkout.is_of(claim.project)
         return is_here and not claim.holder.connection and claim.holder.account == self.me.account
 
     def read(self, renew: bool = True) -> "Claims":
@@ -198,7 +198,8 @@ class Claims:
         return {claim.id for claim in (*self.live, *self.ended)}
 
     def of(self, project: Project) -> list[Claim]:
-        return [claim for claim in self.live if claim.project.same_as(project)]
+        joins = self.checkout.settings.joins
+        return [claim for claim in self.live if claim.project.same_as(project, joins)]
 
     def public_claims(self) -> list[Claim]:
         """Return the claims in the caller's project that may be published outside the store."""
@@ -311,7 +312,7 @@ class Claims:
     def _refuse_if_taken(self, made: Claim, others: Sequence[Claim]) -> None:
         subject = self.subject(made)
         for other in others:
-            is_rival = other.project.same_as(made.project) and not self._is_same_agent(other)
+            is_rival = self.checkout.is_of(other.project) and not self._is_same_agent(other)
             if is_rival and subject.overlaps(self.subject(other)):
                 raise AlreadyClaimedError(other)
         if len(others) >= MAX_CLAIMS:

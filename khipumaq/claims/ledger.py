@@ -20,7 +20,7 @@ from khipumaq import times
 from khipumaq.caller import SHELL
 from khipumaq.errors import StoreError
 from khipumaq.model import Record
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.store.protocol import Store
 from khipumaq.system import files
 from khipumaq.system.files import is_locked, lock, locked, open_private, random_once

@@ -13,7 +13,7 @@ from click import style, unstyle
 from khipumaq.app import queries, status
 from khipumaq.cli import render_fleet
 from khipumaq.cli.context import context, local_only_option
-from khipumaq.cli.options import filters, lens_option, session_ids
+from khipumaq.cli.options import criteria_options, filters, lens_option, session_ids
 from khipumaq.cli.output import (
     folded,
     id_column,
@@ -25,6 +25,7 @@ from khipumaq.cli.output import (
     print_lines,
     width,
 )
+from khipumaq.search.audit import Audit
 from khipumaq.search.filters import Criteria
 from khipumaq.search.overview import Description
 from khipumaq.search.results import (
@@ -38,11 +39,14 @@ from khipumaq.search.results import (
     SessionView,
     StepView,
 )
+from khipumaq.search.usage import TokenCounts, UsageReport
 from khipumaq.text import counted, printable
 from khipumaq.times import local_day, local_time
 
 _KEY_LENGTH = 8
 _MAX_COUNTS = 12
+_MAX_USAGE = 7
+_USAGE_COLUMNS = {"requests": 9, "input": 13, "output": 12, "cache read": 15, "cache write": 13}
 
 
 def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
@@ -118,6 +122,9 @@ def conversation(answer: Conversation) -> Iterator[str]:
     yield label(session.title or "(no title)", bold=True)
     yield _heading(session)
     yield label(f"session {session.session_id}", dim=True)
+    if used := session.usage:
+        tokens = f"{used.total:,} tokens in {counted(used.requests, 'request')}"
+        yield label(f"{tokens}, {used.output_tokens:,} of them output", dim=True)
     if session.forked_from:
         yield label(f"forked from {session.forked_from}", dim=True)
     yield from _turns(answer.episodes)
@@ -208,10 +215,36 @@ def description(answer: Description) -> Iterator[str]:
             if rest := counts[_MAX_COUNTS:]:
                 yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
         yield ""
+    elif not answer.notices:
+        yield "No episode passes these filters."
+    if answer.usage and answer.usage.requests:
+        yield from _usage(answer.usage)
     if answer.fleet and not answer.fleet.failure:
         yield from render_fleet.machines(answer.fleet)
         yield ""
     yield from notices(answer.notices)
+
+
+def _usage(usage: UsageReport) -> Iterator[str]:
+    def row(counts: TokenCounts, name: str) -> str:
+        cached = (counts.cache_read_tokens, counts.cache_write_tokens)
+        numbers = (counts.requests, counts.input_tokens, counts.output_tokens, *cached)
+        return "".join(map("{:>{},}".format, numbers, _USAGE_COLUMNS.values())) + f"  {name}"
+
+    yield style("Tokens", bold=True)
+    yield style("".join(name.rjust(room) for name, room in _USAGE_COLUMNS.items()), dim=True)
+    yield row(usage, "in all")
+    parts: list[list[tuple[TokenCounts, str]]] = [
+        [(each, each.project) for each in usage.projects],
+        [(each, each.model) for each in usage.models],
+        [(each, each.day) for each in usage.days],
+    ]
+    for rows in parts:
+        yield ""
+        yield from (row(counts, label(name, fg="cyan")) for counts, name in rows[:_MAX_USAGE])
+        if rest := rows[_MAX_USAGE:]:
+            yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
+    yield ""
 
 
 class _Search(click.Command):
@@ -290,15 +323,43 @@ def show(session: str, as_json: bool) -> None:
 
 
 @click.command()
+@criteria_options
 @local_only_option
 @json_option
-def describe(as_json: bool) -> None:
-    """Say what the store holds (as JSON when piped)."""
-    answer = status.describe(context())
+def describe(as_json: bool, **criteria: Any) -> None:
+    """Say what the store holds, and the tokens used (as JSON when piped)."""
+    answer = status.describe(context(), Criteria(**criteria))
     if as_json or not sys.stdout.isatty():
         print_json(answer, indent=2)
     else:
         print_lines(description(answer))
+
+
+def findings(answer: Audit) -> Iterator[str]:
+    yield from notices(answer.notices)
+    yield style(f"The commonest openings of {counted(answer.prompts, 'prompt')}", bold=True)
+    for each in answer.openings:
+        example = label(each.example, max(20, width() - 36))
+        key = label(each.key[:_KEY_LENGTH], fg="yellow")
+        yield f"{each.count:>9,}  {key}  {style(label(each.client).ljust(11), dim=True)}  {example}"
+    yield "\n" + style("Records that no parser knows", bold=True)
+    for kind in answer.unknown_records:
+        whose = f"{id_column(kind.session_id)}  {style(label(kind.client).ljust(11), dim=True)}"
+        yield f"{kind.count:>9,}  {whose}  {label(kind.type)}"
+    if not answer.unknown_records:
+        yield f"{'none':>9}"
+
+
+@click.command()
+@click.option("--limit", default=30, show_default=True, help="How many openings to list.")
+@local_only_option
+@json_option
+def audit(limit: int, as_json: bool) -> None:
+    """List how prompts most often begin, and the records that no parser knows.
+
+    Run it after a client's update, to see whether its own text is being stored as yours.
+    """
+    print_answer(queries.audit(context(), limit), as_json, findings)
 
 
 @click.command()

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from khipumaq.clients.commands import is_steering
 from khipumaq.clients.fields import identifier, text
 from khipumaq.clients.parser import Parser
 from khipumaq.clients.source import (
@@ -26,16 +27,9 @@ from khipumaq.clients.trail import Folders
 from khipumaq.model import Json, derived_key
 from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
-from khipumaq.text import regex
 from khipumaq.times import read_time
 
 FILE_NAME = "history.jsonl"
-
-# Alone, these only steer the client. Transcripts lack them, or have them in the next session.
-_STEERING = regex(
-    r"/(?:agents|clear|config|context|cost|doctor|exit|help|hooks|login|logout|mcp|model|new"
-    r"|permissions|plugins?|quit|resume|rewind|status|usage)?|/resume\s.*"
-)
 
 
 class HistoryParser(Parser):
@@ -45,6 +39,7 @@ class HistoryParser(Parser):
     """
 
     is_lesser: ClassVar[bool] = True
+    known_kinds: ClassVar[frozenset[str]] = frozenset([""])
 
     count: int = 0
     new: list[Draft] = field(default_factory=list)
@@ -76,6 +71,8 @@ class HistoryParser(Parser):
         self.ts = _time(record) or self.ts
         self.session_id = _session_id(record)
         words, has_lost_paste = self.words(record)
+        if is_steering(words):
+            return
         if twin := self.twin_of_prompt(record):
             key = derived_key(twin)
         elif has_lost_paste:
@@ -123,7 +120,7 @@ class History(Bundle):
         for line, record in file.records():
             if not isinstance(record.get(self._field), str):
                 file.report(line, f"a record without a prompt in `{self._field}`")
-            elif not _STEERING.fullmatch(record[self._field].strip()):
+            elif not is_steering(record[self._field].strip()):
                 sessions.setdefault(_session_id(record), []).append((line, record))
         for session_id, lines in sessions.items():
             place = StartingPlace(text(lines[0][1].get("project")))

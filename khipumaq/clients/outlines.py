@@ -2,10 +2,21 @@
 
 from msgspec import field
 
+from khipumaq.clients import titles
 from khipumaq.clients.codex.prompts import Twins
 from khipumaq.clients.fields import block_text, listed, mapping, text
 from khipumaq.clients.parser import Parser
-from khipumaq.model import Batch, Episode, Json, Member, Origin, Session, TitleRank, derived_key
+from khipumaq.model import (
+    REVISION,
+    Batch,
+    Episode,
+    Json,
+    Member,
+    Origin,
+    Session,
+    TitleRank,
+    derived_key,
+)
 
 # After a transcript's own places of the same time, so that those win.
 _LAST_PLACE = "9999999"
@@ -30,7 +41,9 @@ class OutlineParser(Parser):
             for e in episodes
         ]
         sessions = [
-            Session(name, origin, *span, self.title, TitleRank.BRIEF, partial=True)
+            Session(
+                name, origin, *span, self.title, TitleRank.BRIEF, partial=True, revision=REVISION
+            )
             for name, span in self.spans.items()
         ]
         return Batch(episodes, members, sessions)
@@ -48,7 +61,7 @@ class OutlineParser(Parser):
         agent_id = text(record.get("agent_id"))
         subagent = bool(agent_id or mapping(record.get("codex")).get("agent_nickname"))
         if not agent_id:
-            self.entitle(prompt, TitleRank.PROMPT)
+            self.entitle(*titles.of_prompt(prompt, self.count == 1))
         is_typed = opener == turn and not subagent
         return Episode(
             key=key,
@@ -67,6 +80,7 @@ class OutlineParser(Parser):
             version=0,
             replaces=(self.echoes.next(self.session_id, prompt),) if is_typed else (),
             twin=self.twins.next(self.session_id, response) if "codex" in record else "",
+            revision=REVISION,
         )
 
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from msgspec import convert, field, structs
 
+from khipumaq.clients import titles
 from khipumaq.clients.fields import BadRecordError, State, identifier, mapping, text
 from khipumaq.clients.steps import NAME_LIMIT
 from khipumaq.clients.thread import Draft, Echoes, Moment, Thread
@@ -22,6 +23,7 @@ from khipumaq.clients.trail import (
 )
 from khipumaq.marks import KEPT_KEYS_FIELD
 from khipumaq.model import (
+    REVISION,
     Batch,
     Episode,
     Json,
@@ -35,8 +37,6 @@ from khipumaq.model import (
 )
 from khipumaq.text import one_line
 from khipumaq.times import read_time
-
-TITLE_LENGTH = 100
 
 # Records that khipumaq adds to the archive, beside the client's own.
 SIDE_RECORD = "khipumaq.side"
@@ -57,6 +57,8 @@ class Parser(State):
 
     # Its file has only a part of a session, and gives way to the transcript.
     is_lesser: ClassVar[bool] = False
+    # Its client can import another client's sessions.
+    may_import: ClassVar[bool] = False
     # Its records name no `cwd`, so the session stays where it began.
     stays_put: ClassVar[bool] = False
     # The kinds of record that it reads, or knows to hold nothing that was said. See `kind_of`.
@@ -70,8 +72,11 @@ class Parser(State):
     title_rank: int = 0
     # The time span of each session that this file has episodes of.
     spans: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # The branch that the session is on now, and that of its latest episode, with its number.
     branch: str = ""
+    last_branch: tuple[int, str] = (0, "")
     has_own_words: bool = False
+    has_imports: bool = False
     echoes: Echoes = field(default_factory=Echoes)
     # Where a key is a digest of words that were redacted since: the key that it had before.
     kept_keys: dict[str, str] = field(default_factory=dict)
@@ -139,6 +144,11 @@ class Parser(State):
     def session_ids(self) -> list[str]:
         """The sessions that the file has lines of."""
         return list(dict.fromkeys([*self.spans, self.session_id]))
+
+    @property
+    def related_sessions(self) -> list[str]:
+        """Its sessions, and a key that leads to any session which it is a copy of."""
+        return self.session_ids
 
     def read(self, record: Json) -> None:
         """Take the next record. Raises BadRecordError for one that makes no sense."""
@@ -275,10 +285,10 @@ class Parser(State):
     def entitle(self, title: object, rank: int) -> None:
         """Offer a title.
 
-        The first prompt serves until a real title comes, and of those the last wins.
+        Of two with one rank the first stays, but of the client's own names the last.
         """
         better = rank > self.title_rank or rank == self.title_rank >= TitleRank.GENERATED
-        if better and (line := one_line(text(title), TITLE_LENGTH)):
+        if better and (line := one_line(text(title), titles.TITLE_LENGTH)):
             self.title, self.title_rank = line, rank
 
     def _note(self, draft: Draft, session_id: str) -> None:
@@ -287,10 +297,13 @@ class Parser(State):
         if moment.subagent or moment.agent_id:
             self.entitle(draft.prompt, TitleRank.BRIEF)
         else:
-            self.has_own_words = True
-            # `/model opus` says nothing of the session; `/goal` with a sentence does.
-            is_command = draft.prompt.startswith(("/", "!")) and draft.prompt.count(" ") < 3
-            self.entitle(draft.prompt, TitleRank.COMMAND if is_command else TitleRank.PROMPT)
+            self.has_own_words |= not draft.stands_in_for
+            self.has_imports |= bool(draft.stands_in_for)
+            if self.title_rank < TitleRank.PROMPT and draft.opener == draft.turn:
+                self.entitle(*titles.of_prompt(draft.prompt, draft.number <= 1))
+                self.entitle(draft.response, TitleRank.BRIEF)
+            if moment.branch and draft.number >= max(1, self.last_branch[0]):
+                self.last_branch = (draft.number, moment.branch)
 
     def _session(self, session_id: str, origin: Origin) -> Session:
         started, ended = self.spans[session_id]
@@ -302,9 +315,11 @@ class Parser(State):
             ended=ended,
             title=self.title,
             title_rank=TitleRank.BRIEF if partial else self.title_rank,
-            branch=self.branch[:NAME_LIMIT],
+            branch=(self.last_branch[1] or self.branch)[:NAME_LIMIT],
             forked_from="" if self.forked_from == session_id else self.forked_from,
             partial=partial,
+            has_imports=self.has_imports,
+            revision=REVISION,
         )
         # The others are sessions that it copied, which did not follow it.
         return session.with_visits(*self.trail.visits) if session_id == self.session_id else session
@@ -355,6 +370,8 @@ def _episode(draft: Draft, origin: Origin, marks: list[str]) -> Episode:
         copied=bool(moment.copied_from),
         replaces=(*draft.replaces, *marks),
         twin=draft.twin,
+        stands_in_for=draft.stands_in_for,
+        revision=REVISION,
     )
 
 

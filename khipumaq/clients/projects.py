@@ -10,7 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+from msgspec import structs
+
 from khipumaq.config.entries import below, repository_of
+from khipumaq.model import Origin
 from khipumaq.system.files import read_side_file
 from khipumaq.text import regex
 
@@ -18,13 +21,25 @@ UNKNOWN = "unknown"
 
 _GIT_FILE_LIMIT = 2**20
 _ABSOLUTE = regex(r"(?:/|([A-Za-z]:)[\\/])[^\n]{0,1000}")
-# Where clients and people put worktrees, for those that are no longer on disk.
-_WORKTREE = regex(
-    r"/(?:\.claude/worktrees|\.worktrees?|\.claude-worktrees)/.*|(?<=[^/])\.worktrees/.*"
+# Where tools and people put worktrees, for those that are no longer on disk. In these layouts the
+# repository's name follows; `[^/]+` before it is a task's.
+_NAME_FOLLOWS = regex(
+    r"/(?:(?:\.codex|\.?vibe-kanban[\w-]*)/worktrees/[^/]+|\.?(?:conductor|orca)/workspaces"
+    r"|\.claude-worktrees|copilot-worktrees|\.?(?:cursor|emdash|superset|windsurf)/worktrees)"
+    r"/([^/]+)"
 )
-_CLIENT_WORKTREE = regex(
-    r"/\.codex/worktrees/[^/]+/([^/]+)|/\.(?:cursor/|claude-)worktrees/([^/]+)/[^/]+"
+# In these the folder before is the repository, unless it holds many.
+_WORKTREES = regex(
+    r"(.*?)(?:/\.[\w-]+/worktrees|/\.(?:worktrees?|trees|conductor)|(/worktrees)"
+    r"|(?<=[^/])(?:[.-]|__?)worktrees)/(([^/]+).*)"
 )
+_HOLDS_MANY = regex(
+    r"(?i)(?:.*/(?:home|users)/[^/]+|/root|[a-z]:|.*/(?:code|desktop|dev|developer|documents|git"
+    r"|github|opt|projects|repos|src|srv|tmp|var|work|workspaces)|)"
+)
+_BRANCH_PREFIXES = ("bugfix", "chore", "docs", "feat", "feature", "fix", "hotfix", "refactor")
+# These name a worktree after its branch or a digest, and not after its repository.
+_NAMELESS = ("/.claude-squad/", "/.codex/")
 _REMOTE = regex(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE)
 
 
@@ -41,15 +56,39 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     """
     folder = below(home, cwd.replace("\\", "/")).rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
-    root = root or _WORKTREE.sub("", folder)
+    name, root = (PurePosixPath(root).name, root) if root else _by_path(folder, home)
     remote = remote.strip() or remote_on_disk
     if repository := repository_of(remote):
         return Identity(repository.rpartition("/")[2], repository, root)
     if remote_name := PurePosixPath(remote.replace("\\", "/").removesuffix("/.git")).name:
         return Identity(remote_name.removesuffix(".git"), "", root)
-    if _WORKTREE.sub("", folder) == root and (managed := _CLIENT_WORKTREE.search(folder)):
-        return Identity(managed[1] or managed[2], "", root)
-    return Identity(PurePosixPath(root).name or UNKNOWN, "", root)
+    return Identity(name or UNKNOWN, "", root)
+
+
+def renamed(origin: Origin) -> Origin:
+    """Return an origin that an earlier revision named by its folder, as it would be named today."""
+    folder = origin.cwd.replace("\\", "/").rstrip("/")
+    if origin.repository or origin.checkout or origin.project not in folder.split("/"):
+        return origin
+    name, _ = _by_path(folder, None)
+    return origin if name == PurePosixPath(folder).name else structs.replace(origin, project=name)
+
+
+def _by_path(folder: str, home: Path | None) -> tuple[str, str]:
+    """Return the project's name and main checkout as far as the path alone tells them."""
+    if named := _NAME_FOLLOWS.search(folder):
+        return named[1], folder
+    found = _WORKTREES.fullmatch(folder)
+    above, is_plain, below, first = found.groups() if found else ("", "", "", "")
+    holds_many = above == str(home) or _HOLDS_MANY.fullmatch(above)
+    if found and not any(tool in folder for tool in _NAMELESS):
+        # `worktrees/shop/fix-tax` is as common as `shop/worktrees/fix-tax`.
+        has_name = "/" in below and first not in _BRANCH_PREFIXES
+        if has_name and (holds_many or is_plain):
+            return first, folder
+        if not holds_many:
+            return PurePosixPath(above).name, above
+    return PurePosixPath(folder).name, folder
 
 
 def slug(path: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from khipumaq.clients.parser import Parser
+from khipumaq.clients.parser import SIDE_RECORD, Parser
 from khipumaq.model import Chain, Json
 from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
@@ -90,13 +90,21 @@ class Source:
         """Return what a transcript is still called after it has been moved or compressed."""
         return path.name.removesuffix(".zst")
 
+    def former_session_id(self, path: Path) -> str:
+        """Return the id that an earlier revision gave this file's session, if that was another."""
+        return ""
+
     def document_records(self, document: Json) -> list[Json]:
         """Return the records of a transcript that is one JSON document and not JSON lines."""
         return [document]
 
     def side_record(self, path: Path) -> Json | None:
         """Return what files beside the transcript say about it, as a record for the archive."""
-        return None
+        return {"type": SIDE_RECORD, "title": title} if (title := self.title(path)) else None
+
+    def title(self, path: Path) -> str:
+        """Return the session's name, where that can change while the transcript does not."""
+        return ""
 
     def spilled_records(self, path: Path, record: Json) -> list[Json]:
         """Return the content that the client moved out of this record into another file."""

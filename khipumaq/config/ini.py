@@ -10,6 +10,8 @@ from typing import NamedTuple
 from khipumaq.errors import ConfigError
 from khipumaq.text import decode_unicode, regex
 
+PROJECTS = "projects"
+
 Sections = dict[str, dict[str, str]]
 
 MAX_BYTES = 2**18
@@ -46,6 +48,12 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
     """Parse a settings file. Names come back in lower case, with underscores for dashes."""
     parser = configparser.ConfigParser(interpolation=None, default_section="\0")
     parser.SECTCRE = HEADER
+    spelled: dict[str, str] = {}
+
+    def lowered(optionstr: str) -> str:
+        return spelled.setdefault(optionstr.lower(), optionstr).lower()
+
+    parser.optionxform = lowered  # type: ignore[method-assign]
     try:
         parser.read_file(map(_indented, LINE_END.split(text)))
     except configparser.Error as error:
@@ -60,8 +68,9 @@ def read_sections(path: Path, text: str, known: Sequence[str]) -> Sections:
         if name.replace("-", "_") in ("local_only", "exclude"):
             raise ConfigError(f"{path}: write [{written}] as `{name} = …` under [sources].")
         for key, value in parser[written].items():
-            # The names of patterns are the person's own.
-            sections.setdefault(name, {})[key if "." in name else key.replace("-", "_")] = value
+            # The names of patterns and of projects are the person's own.
+            own = spelled[key] if name == PROJECTS else key if "." in name else ""
+            sections.setdefault(name, {})[own or key.replace("-", "_")] = value
     return sections
 
 

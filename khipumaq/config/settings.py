@@ -9,6 +9,7 @@ from pathlib import Path
 from khipumaq.config import ini
 from khipumaq.config.database import Database, read_database, read_passwords
 from khipumaq.config.entries import Entry, read_entries
+from khipumaq.config.joins import Joins, read_joins
 from khipumaq.config.patterns import read_patterns
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
@@ -28,7 +29,7 @@ _KEYS: _Keys = {
     "redaction": ("enabled",),
     "backup": ("folder",),
 }
-SECTIONS = (*_KEYS, PATTERNS, "database")
+SECTIONS = (*_KEYS, PATTERNS, ini.PROJECTS, "database")
 # In an unknown section, these names do not tell where they belong.
 _COMMON = ("enabled", "folder", "windows")
 
@@ -68,13 +69,13 @@ def _section_of(key: str, keys: _Keys) -> str | None:
 
 
 def _check_key(path: Path, keys: _Keys, section: str, key: str, value: str) -> None:
-    plain = key.replace("-", "_")
+    plain = key.lower().replace("-", "_")
     home = _section_of(plain, keys)
     # `local_only` is often added at the end of the file, and there it can mean nothing else.
     if home == section or (plain in LOCAL_ONLY and section in SECTIONS):
         return
-    if section == PATTERNS:
-        # A kind of secret can be called anything, `person` too.
+    if section in (PATTERNS, ini.PROJECTS):
+        # A kind of secret or a project can be called anything, `person` too.
         is_misplaced = plain in (*_LISTS, "enabled")
     else:
         is_misplaced = home is not None and (section in SECTIONS or plain not in _COMMON)
@@ -91,7 +92,9 @@ def _check_key(path: Path, keys: _Keys, section: str, key: str, value: str) -> N
         raise ConfigError(f"{start} If it is a pattern to redact, put it under [{PATTERNS}].")
     if known:
         raise ConfigError(f"{start} Use one of: {', '.join(known)}.")
-    if section != PATTERNS and any(map(_ABOUT_PRIVACY.fullmatch, (section, key))):
+    if section not in (PATTERNS, ini.PROJECTS) and any(
+        map(_ABOUT_PRIVACY.fullmatch, (section, key))
+    ):
         raise ConfigError(
             f"{start} Keep projects private with `exclude` or `local_only` under [sources], and"
             f" list secrets under [{PATTERNS}]."
@@ -123,10 +126,10 @@ def _check_value(path: Path, keys: _Keys, section: str, key: str, value: str) ->
 def take_local_only(sections: Mapping[str, dict[str, str]]) -> list[tuple[str, str]]:
     """Remove `local_only` and its managed twin from every section, and return them."""
     return [
-        (key.replace("-", "_"), section.pop(key))
+        (key.lower().replace("-", "_"), section.pop(key))
         for section in sections.values()
         for key in list(section)
-        if key.replace("-", "_") in LOCAL_ONLY
+        if key.lower().replace("-", "_") in LOCAL_ONLY
     ]
 
 
@@ -142,6 +145,7 @@ class Settings:
     local_only: tuple[str, ...] = ()
     # Projects that only look like an entry, and so are not held back.
     unrelated: tuple[str, ...] = ()
+    joins: Joins = field(default_factory=Joins)
     # On WSL, whether the Windows side's transcripts are read too.
     windows: bool = True
     # Whether an agent is told of an earlier fix when a tool call fails.
@@ -185,7 +189,8 @@ def read_settings(
     lists = take_local_only(sections)
     own, sources, redaction = (sections.get(n, {}) for n in ("khipumaq", "sources", "redaction"))
     lists += ((key, sources.get(key, "")) for key in OTHER_LISTS)
-    entries = [entry for key, value in lists for entry in read_entries(key, value, dirs)]
+    joins = read_joins(path, sections.get(ini.PROJECTS, {}))
+    entries = [joins.widened(e) for key, value in lists for e in read_entries(key, value, dirs)]
     patterns, doubts = read_patterns(path, sections.get(PATTERNS, {}))
     redact = ini.switch(path, "`enabled` under [redaction]", redaction.get("enabled", "yes"))
     if patterns and not redact:
@@ -206,6 +211,7 @@ def read_settings(
         exclude=_patterns(entries, "exclude"),
         local_only=_patterns(entries, "local_only"),
         unrelated=_patterns(entries, "unrelated"),
+        joins=joins,
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=redact,
         patterns=patterns,

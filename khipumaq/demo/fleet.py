@@ -14,7 +14,7 @@ from khipumaq.fleet.status import (
     silence_notices,
 )
 from khipumaq.notices import Notice
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.store.local import Chore, Heartbeat, Token
 from khipumaq.system.paths import Dirs
 

@@ -4,7 +4,7 @@ import os
 import shlex
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -18,9 +18,11 @@ from khipumaq.fleet.status import FleetState
 from khipumaq.forget.pending import pending_work
 from khipumaq.ingest.profiles import unread_profiles
 from khipumaq.ingest.sweep import discover
+from khipumaq.model import Origin
 from khipumaq.notices import Code, Notice, as_text, without
 from khipumaq.redaction import Redactor
 from khipumaq.search.overview import Description, problems_notice
+from khipumaq.search.projects import likely_the_same
 from khipumaq.semantic import lock_file, model_name
 from khipumaq.store.sqlite.connection import is_known_damaged
 from khipumaq.system import spool, upkeep
@@ -35,6 +37,7 @@ _THEN_SWEEP = f"When that is done, run `{SWEEP}`."
 # The notices that a check of their own has dealt with.
 _CHECKED: tuple[Code, ...] = ("empty", "stale", "bad-lines", "local-answer", "unsent", "store-lost")
 
+_MAX_SUGGESTED = 10
 _EMBED = "khipumaq embed"
 
 
@@ -78,6 +81,22 @@ def transcripts(settings: Settings) -> Check:
 def profiles(settings: Settings) -> list[Check]:
     found = unread_profiles(settings)
     return [warning("profile", profile.description, profile.command) for profile in found]
+
+
+def project_names(origins: Sequence[Origin], settings: Settings) -> Iterator[Check]:
+    """Suggest names to join. They may be different projects, so this is no warning."""
+    groups: dict[str, list[str]] = {}
+    for kept, other in likely_the_same(origins, settings.joins):
+        taken = {name: first for first, names in groups.items() for name in (first, *names)}
+        if other not in taken or kept not in taken:
+            first, new = (kept, other) if other not in taken else (other, kept)
+            groups.setdefault(taken.get(first, first), []).append(new)
+    if lines := [f"`{name} = {', '.join(others)}`" for name, others in groups.items()]:
+        yield ok(
+            "projects",
+            f"These names may each be one project: {'; '.join(lines[:_MAX_SUGGESTED])}. To join"
+            f" them, put such a line under [projects] in {settings.dirs.config_file}.",
+        )
 
 
 def store(

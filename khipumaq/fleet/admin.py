@@ -22,9 +22,10 @@ from khipumaq.config.database import (
 )
 from khipumaq.errors import ConfigError, NotFoundError, SilentError, UnreachableError, UsageError
 from khipumaq.fleet.status import MachineView, machine_views
+from khipumaq.fleet.upgrading import upgrade_abandoned
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
-from khipumaq.store.arango import Connection, connect, failures, schema, users
+from khipumaq.store.arango import ArangoStore, Connection, connect, failures, schema, users
 from khipumaq.store.arango.failures import NoConnectionError, ServerError
 from khipumaq.store.arango.schema import Layout
 from khipumaq.store.fleet import open_fleet
@@ -140,7 +141,7 @@ def init(
     """
     changed = users.create_database(system, target.name)
     with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
-        changed |= schema.migrate(connection, layout)
+        changed |= _set_up(connection, layout)
     for user in users.agents(system, target.name):
         changed |= users.grant(system, target.name, user)
     if not settings:
@@ -166,11 +167,15 @@ def init_with_own_login(settings: Settings, target: Database, layout: Layout) ->
         return None
     try:
         with connect(replace(own, name=target.name), ADMINISTRATION) as connection:
-            return _done(target, schema.migrate(connection, layout), own.user)
+            return _done(target, _set_up(connection, layout), own.user)
     except ServerError as error:
         if error.status == 403 or error.number == failures.NO_DATABASE:
             return None
         raise
+
+
+def _set_up(connection: Connection, layout: Layout) -> bool:
+    return schema.migrate(connection, layout) | upgrade_abandoned(ArangoStore(connection))
 
 
 def own_login(settings: Settings) -> Database | None:

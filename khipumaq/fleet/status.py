@@ -113,7 +113,6 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
     namesakes = Counter(heartbeat.host for heartbeat in heartbeats)
     views = []
     for beat in heartbeats:
-        is_silent = _hours_since(beat.seen, now) > beat.silent_after_hours
         host, short_id = _shown(beat.host, 64), _shown(beat.store_id[:ID_LENGTH], ID_LENGTH)
         views.append(
             MachineView(
@@ -123,7 +122,7 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
                 person=_shown(beat.person, 64),
                 machine_id=_shown(beat.machine_id, 64),
                 this_machine=beat.store_id == own_id,
-                state="retired" if beat.retired else "silent" if is_silent else "active",
+                state="retired" if beat.retired else "silent" if is_silent(beat, now) else "active",
                 version=_shown(beat.version, 32),
                 last_seen=beat.seen,
                 silent_after_hours=beat.silent_after_hours,
@@ -203,6 +202,10 @@ def chore_notices(chores: Sequence[ChoreView], now: datetime) -> list[Notice]:
             advice = "See its log on the host that runs it."
             notices.append(Notice("fleet", f"The fleet store's `{chore.name}` {what}. {advice}"))
     return notices
+
+
+def is_silent(beat: Heartbeat, now: datetime) -> bool:
+    return _hours_since(beat.seen, now) > beat.silent_after_hours
 
 
 def _hours_since(ts: str, now: datetime) -> float:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from khipumaq.claims.ledger import Ledger
 from khipumaq.clients.table import has_parser, new_parser
+from khipumaq.config.joins import Joins
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.forget.matching import TextMatcher
 from khipumaq.forget.purge import left_without_lines
@@ -15,7 +16,8 @@ from khipumaq.privacy import Selection
 from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
-from khipumaq.search.filters import Projects, nearest_names
+from khipumaq.search.filters import nearest_names
+from khipumaq.search.projects import Projects
 from khipumaq.store import archive
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import EVERYTHING, Store
@@ -31,19 +33,18 @@ def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:
     return {row[0].session_id: row for row in store.sessions(EVERYTHING, _NO_LIMIT)}
 
 
-def project_named(
-    name: str, origins: Sequence[Origin], withholds: Callable[[Origin], bool]
-) -> set[tuple[str, str]]:
+def project_named(name: str, origins: Sequence[Origin], rules: "Viewer") -> set[tuple[str, str]]:
     """Return the pairs of project and repository that are this one project.
 
-    An error suggests no name that `withholds` keeps from the caller.
+    An error suggests no name that the rules keep from the caller.
     """
-    projects, name = Projects(origins), encodable(name).strip()
+    projects, name = Projects(origins, rules.joins), encodable(name).strip()
+    withholds = rules.withholds_name
     if not name:
         # It would be the repository of every project that has no remote.
         raise UsageError("The project's name is empty. `khipumaq describe` lists them.")
     if not (pairs := set(projects.named(name))):
-        shown = Projects([origin for origin in origins if not withholds(origin)])
+        shown = Projects([origin for origin in origins if not withholds(origin)], rules.joins)
         nearest = ", ".join(nearest_names(name, shown.names))
         advice = f"Nearest: {nearest}." if nearest else "`khipumaq describe` lists them."
         advice = advice if origins else "The store is empty."
@@ -64,6 +65,9 @@ class Viewer(Protocol):
 
     @property
     def redactor(self) -> Redactor: ...
+
+    @property
+    def joins(self) -> Joins: ...
 
     def withholds(self, origin: Origin, session_id: str = "") -> bool: ...
 
@@ -128,7 +132,7 @@ class Chooser:
         return Choice(self._with_copies(found))
 
     def project(self, name: str, rules: Viewer) -> Choice:
-        pairs = project_named(name, self._origins, rules.withholds_name)
+        pairs = project_named(name, self._origins, rules)
         origins = ((each, self._origin(each)) for each in {*self._sessions, *self._archived})
         return Choice(
             self._with_copies(i for i, o in origins if o and (o.project, o.repository) in pairs)
@@ -172,7 +176,7 @@ class Chooser:
         """List the chosen sessions, without the project and title of any that the caller may not
         see.
         """
-        projects = Projects(self._origins)
+        projects = Projects(self._origins, rules.joins)
 
         def shown(text: str) -> str:
             return rules.redactor.text(choice.matcher.hidden_in(text) if choice.matcher else text)
@@ -221,10 +225,11 @@ class Chooser:
     def _with_copies(self, session_ids: Iterable[str]) -> dict[str, str]:
         """Add the sessions' forks, and what they have replaced under another session's id.
 
-        A history's prompts may name no session, and khipumaq 0.1 took a subagent for one.
+        A history's prompts may name no session, khipumaq 0.1 took a subagent for one, and Codex
+        gives what it imports a new one.
         """
         chosen = self.forks_of(session_ids)
-        complete = {i for i, (session, _) in self._sessions.items() if not session.partial}
+        complete = {i for i, (s, _) in self._sessions.items() if not (s.partial or s.has_imports)}
         copies = {
             chain.session_ids[-1]: successor.session_id
             for store, chain in (self._chains if chosen else ())
@@ -246,11 +251,16 @@ def _holds(store: Store, chain: Chain, matcher: TextMatcher) -> bool:
 
 def _stand_ins(store: Store, chain: Chain) -> list[str]:
     """Return the keys of its episodes, if they are such as give way to a transcript's."""
-    if not has_parser(chain) or not ((parser := new_parser(chain)).is_lesser or chain.of_outlines):
+    if not has_parser(chain):
+        return []
+    parser = new_parser(chain)
+    gives_way = parser.is_lesser or chain.of_outlines
+    if not (gives_way or parser.may_import):
         return []
     for plain in archive.intact_chunks(store, chain):
         feed(parser, plain)
-    return [episode.key for episode in parser.harvest(chain.origin, open_end=True).episodes]
+    episodes = parser.harvest(chain.origin, open_end=True).episodes
+    return [episode.key for episode in episodes if gives_way or episode.stands_in_for]
 
 
 def claims_holding(matcher: TextMatcher, ledgers: Iterable[Ledger]) -> set[str]:

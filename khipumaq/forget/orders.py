@@ -15,8 +15,9 @@ from khipumaq.config import Settings
 from khipumaq.forget import purge
 from khipumaq.forget.pending import unmask
 from khipumaq.forget.purge import erase, erase_claims
-from khipumaq.forget.replacing import Redaction, families, redact_local, redacted_records, stamped
+from khipumaq.forget.replacing import Redaction, redact_local, redacted_records, stamped
 from khipumaq.ingest import rewriting
+from khipumaq.ingest.families import families
 from khipumaq.model import (
     FORGOTTEN_NOTE,
     NOTE,

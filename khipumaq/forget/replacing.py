@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import tee
-from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -17,6 +16,7 @@ from khipumaq import times
 from khipumaq.clients.scrub import Scrubber
 from khipumaq.config import Settings
 from khipumaq.ingest import rewriting
+from khipumaq.ingest.families import Family, families
 from khipumaq.ingest.replay import Replay
 from khipumaq.ingest.rewriting import changes
 from khipumaq.model import Batch, Card, Chain, Episode, Origin, Session
@@ -58,33 +58,6 @@ class Redaction:
     def header(self, chain: Chain) -> Chain:
         origin = masked_origin(chain.origin, self.redactor)
         return structs.replace(chain, origin=origin, redacted=max(chain.redacted, self.ts))
-
-
-class Family(NamedTuple):
-    """Sessions that share episodes or transcripts, and so are redacted together."""
-
-    session_ids: list[str]
-    chains: list[Chain]
-
-
-def families(store: Store, session_ids: Collection[str]) -> Iterator[Family]:
-    """Yield the families that these sessions belong to."""
-    if not session_ids:
-        return
-    chains = store.chains()
-    related: dict[str, set[str]] = {}
-    for linked in (*store.shared(), *(chain.session_ids for chain in chains)):
-        for session_id in linked:
-            related.setdefault(session_id, set()).update(linked)
-    done: set[str] = set()
-    for first in sorted(session_ids):
-        if first in done:
-            continue
-        family = {first}
-        while more := {each for i in family for each in related.get(i, ())} - family:
-            family |= more
-        done |= family
-        yield Family(sorted(family), [c for c in chains if family.intersection(c.session_ids)])
 
 
 def redact_local(

@@ -16,7 +16,7 @@ from khipumaq.clients.parser import KEYS_RECORD, Parser, rekey
 from khipumaq.clients.scrub import Line
 from khipumaq.clients.source import Source
 from khipumaq.clients.table import CLIENTS
-from khipumaq.model import Attachment, Batch, Chain, Episode, Origin
+from khipumaq.model import REVISION, Attachment, Batch, Chain, Episode, Origin
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.spans import has_mark, replaced_texts
 from khipumaq.store import archive
@@ -125,7 +125,7 @@ def first_position(
     name: str, known: list[Position], origin: Origin, signature: FileSignature
 ) -> Position:
     """Return the start of a new chain, after the known ones of this name."""
-    chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9))
+    chain = Chain(uuid.uuid4().hex, origin, read_time(signature.modified / 1e9), revision=REVISION)
     return Position(chain, name, known[-1].number + 1 if known else 0, "", Mark(), b"")
 
 
@@ -202,6 +202,7 @@ class ChainWriter:
             self._lines, self._attachments = [], []
         batch.episodes += harvest.episodes
         batch.members += harvest.members
+        batch.requests += harvest.requests
         batch.left_out |= harvest.left_out
         batch.sessions = harvest.sessions
 

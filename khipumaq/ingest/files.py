@@ -10,9 +10,10 @@ from khipumaq.clients.scrub import Line
 from khipumaq.ingest.chains import ChainWriter, first_position, located, saved_parser
 from khipumaq.ingest.job import Transcript, describe_failure, file_signature
 from khipumaq.ingest.reader import Excluded, FileReader, bundled_chain_name, find_origin
-from khipumaq.model import Json, Origin, Problem, derived_key
+from khipumaq.model import Chain, Json, Origin, Problem, Tombstone, derived_key
 from khipumaq.store.local import FileSignature, Mark, Position, Reading, SeenFile
 from khipumaq.text import encodable
+from khipumaq.times import read_time
 
 CHUNK_BYTES = 2 * 2**20
 _MARKS_KEPT = 32
@@ -34,6 +35,11 @@ class FileFollower(FileReader):
                 yield self._left_out(signature, origin)
                 return
             self.origins[str(self._path)] = origin
+            if tombstone := self._former_tombstone(origin, signature):
+                reading = self._nothing_read(SeenFile(signature))
+                reading.batch.tombstones.append(tombstone)
+                yield reading
+                return
             with open_stream(self._path, self._source) as stream:
                 if self._resume(stream, signature, origin):
                     yield from self._read(stream, signature)
@@ -50,6 +56,18 @@ class FileFollower(FileReader):
             new = (each for each in ids if not self._store.left_out(each))
             reading.batch.left_out = dict.fromkeys(new, (excluded.place,))
         return reading
+
+    def _former_tombstone(self, origin: Origin, signature: FileSignature) -> Tombstone | None:
+        """Return a tombstone for the file's session, if that was forgotten under a former id."""
+        if not (former := self._source.former_session_id(self._path)):
+            return None
+        modified, source = read_time(signature.modified / 1e9), origin.fingerprint()
+        session_id = self._source.new_parser(Chain("", origin, modified)).session_id
+        for old in self._store.outbox.tombstones():
+            was_part = source in (old.sources or ()) or modified <= old.ts
+            if old.session_id == former and was_part and not self._store.session(session_id):
+                return Tombstone(session_id, old.ts, (source,))
+        return None
 
     def _original_is_known(self) -> bool:
         """Whether a mirrored session has been met in its client's own store."""

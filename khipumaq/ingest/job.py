@@ -1,5 +1,6 @@
 """What a run of ingest is asked to do, which files have changed, and what it reports."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -114,16 +115,17 @@ def changed_files(
 
 
 def file_signature(transcript: Transcript) -> FileSignature:
-    """Return the signature of the file together with those that hold a part of it.
+    """Return the signature of the file together with those that hold a part of it, and its title.
 
     Raises OSError.
     """
-    stats = transcript.source.stats(transcript.path)
+    source = transcript.source
+    stats, title = source.stats(transcript.path), encodable(source.title(transcript.path))
     return FileSignature(
         sum(stat.st_size for stat in stats),
         max(stat.st_mtime_ns for stat in stats),
         # Not the others': as root, SQLite sets the owner of a log even to read it.
-        stats[0].st_ctime_ns,
+        stats[0].st_ctime_ns + zlib.crc32(title.encode()),
         stats[0].st_ino,
     )
 

@@ -7,10 +7,10 @@ from khipumaq.clients.source import Source
 from khipumaq.clients.table import all_sources
 from khipumaq.config import Settings
 from khipumaq.ingest.job import Found, Job, Report, changed_files
-from khipumaq.model import Problem
+from khipumaq.model import REVISION, Problem
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
-from khipumaq.store.local import FOLDERS_NOTED
+from khipumaq.store.local import PARSED_BY
 from khipumaq.store.sqlite import open_store
 from khipumaq.system import installed
 from khipumaq.system.installed import Setup
@@ -68,10 +68,12 @@ def read_changed(job: Job, found: Found, progress: Progress) -> Report:
         Redactor(job.settings)
     transcripts = list(dict.fromkeys(found.transcripts))
     with open_store(job.settings.dirs.store, create=not job.dry_run) as store:
-        if not job.dry_run and not store.value(FOLDERS_NOTED):
-            from khipumaq.ingest.replay import note_folders
+        if not job.dry_run and store.value(PARSED_BY) != str(REVISION):
+            from khipumaq.ingest.upgrading import upgrade
 
-            note_folders(store)
+            progress.stage("Upgrading")
+            upgrade(store, progress)
+            progress.stage("Reading", in_bytes=True)
         with store.snapshot():
             changed = changed_files(job, store, transcripts)
     progress.start(sum(signature.size for signature in changed.values()))

@@ -9,8 +9,8 @@ from khipumaq.insight.seen import Seen
 from khipumaq.model import Step
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Quoting, Result
-from khipumaq.search.filters import Projects
 from khipumaq.search.overview import ProjectCount
+from khipumaq.search.projects import Projects
 from khipumaq.search.results import SessionView, StepView
 from khipumaq.text import ends
 

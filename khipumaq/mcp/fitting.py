@@ -32,6 +32,7 @@ ANSWER_BYTES = 36_000
 MAX_HITS = 50
 MAX_NEIGHBOURS = 5
 _MAX_LISTED = 50
+_MAX_USAGE = 7
 _MAX_SHAPES = 20
 _CLUSTER_PROJECTS = 5
 _NEIGHBOUR_BYTES = 10_000
@@ -162,6 +163,12 @@ def fit_description(answer: Description) -> Description:
                 " `khipumaq describe` in a shell lists all.",
             )
             del counts[_MAX_LISTED:]
+    if answer.usage:
+        usage: list[list[Any]] = [answer.usage.projects, answer.usage.models, answer.usage.days]
+        if any(len(rows) > _MAX_USAGE for rows in usage):
+            _tell(answer, f"`usage` lists {_MAX_USAGE} of each; give `scope` or `until` for more.")
+        for rows in usage:
+            del rows[_MAX_USAGE:]
     machines = answer.fleet.machines if answer.fleet else []
     if machines and _size(answer) > ANSWER_BYTES:
         _tell(answer, "Not every machine is listed; `khipumaq fleet status` lists all.")

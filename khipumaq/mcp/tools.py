@@ -138,18 +138,25 @@ class Tools(Toolset):
         topology: Annotated[
             bool, Field(description="Add clusters of sessions, and links between projects.")
         ] = False,
+        scope: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        host: str | None = None,
+        client: str | None = None,
+        person: str | None = None,
         override_reason: Reason = None,
         *,
         call: Call,
     ) -> str:
-        """What the store holds: counts, dates, projects, people, machines, and how fresh it is."""
+        """What the store holds: counts, dates, projects, people, machines, and tokens used."""
 
         def described() -> Result:
             asking = self._context(call, override_reason)
-            answer = fitting.fit_description(status.describe(asking))
+            criteria = Criteria(scope, since, until, host, client, person)
+            answer = fitting.fit_description(status.describe(asking, criteria))
             if not topology:
                 return answer
-            shape = insight.topology(asking, Criteria(), with_graph=False)
+            shape = insight.topology(asking, criteria, with_graph=False)
             return fitting.with_topology(answer, shape)
 
         return answered(described)

@@ -16,7 +16,7 @@ from khipumaq.redaction.masking import masked_note
 from khipumaq.repo.checkout import Checkout
 from khipumaq.results import Answer, Result
 from khipumaq.search.entries import Entry, EntryQuery
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.store.protocol import EVERYTHING, Readable, Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.terms import Analyzer
@@ -142,11 +142,13 @@ class Notes:
 
     def of_project(self) -> list[Card]:
         """Return the project's notes, current and superseded, oldest first."""
-        tags, checkout = [_project_tag(self._checkout.project)], self._checkout
+        checkout = self._checkout
+        is_joined = checkout.settings.joins.name_of(*checkout.project)
+        tags = [] if is_joined else [_project_tag(checkout.project)]
         cards = self._latest(
             lambda s: s.card_versions(NOTE, EVERYTHING, tags), not checkout.is_private
         )
-        own = (card for card in cards if Project.of(card.origin).same_as(checkout.project))
+        own = (card for card in cards if checkout.is_of(Project.of(card.origin)))
         return sorted(own, key=lambda card: (card.ts, card.id))
 
     def known(self, ids: Sequence[str]) -> set[str]:
@@ -155,7 +157,7 @@ class Notes:
         return {
             card.id
             for card in self._latest(lambda _: ids, not checkout.is_private)
-            if card.version != CURRENT or Project.of(card.origin).same_as(checkout.project)
+            if card.version != CURRENT or checkout.is_of(Project.of(card.origin))
         }
 
     def named(self, start: str) -> Card:
@@ -186,7 +188,7 @@ class Notes:
         said = Body(text, checkout.branch, private, top=checkout.redacted(str(checkout.top)))
         if supersedes:
             old = self.named(supersedes)
-            _require_current(old, checkout.project)
+            _require_current(old, checkout)
             old = self._unmasked(old)
             said = replace(said, supersedes=old.id, private=private or body(old).private)
             changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
@@ -236,13 +238,13 @@ def _changed(card: Card, version: int, said: Body) -> Card:
     return replace(card, version=version, data=msgspec.json.encode(said), tags=tags)
 
 
-def _require_current(card: Card, project: Project) -> None:
+def _require_current(card: Card, checkout: Checkout) -> None:
     if card.version == FORGOTTEN:
         raise NotFoundError(f"Note {card.id} has been forgotten. Remember the text by itself.")
     if card.version == SUPERSEDED:
         newer = body(card).superseded_by
         raise NotFoundError(f"Note {card.id} is superseded already. Supersede {newer} instead.")
-    if not Project.of(card.origin).same_as(project):
+    if not checkout.is_of(Project.of(card.origin)):
         raise NotFoundError(
             f"Note {card.id} is of the project {card.origin.project}. Supersede it from there."
         )

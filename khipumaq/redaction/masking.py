@@ -43,6 +43,8 @@ def masked_session(session: Session, redactor: Redactor) -> Session:
         visits=tuple(
             _changed(visit, place=_masked_place(visit.place, redactor)) for visit in session.visits
         ),
+        usage=session.usage
+        and tuple(_changed(u, **_masked_fields(u, ("model",), redactor)) for u in session.usage),
         **_masked_fields(session, ("title", "branch"), redactor),
     )
 

@@ -10,7 +10,7 @@ from khipumaq.config import Settings
 from khipumaq.model import Origin, Place
 from khipumaq.privacy import Privacy
 from khipumaq.redaction import Redactor
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.system.files import read_side_file
 from khipumaq.system.machine import Machine
 from khipumaq.text import encodable, one_line, printable
@@ -51,6 +51,10 @@ class Checkout:
         """Describe a folder for work that has no caller, and stores nothing."""
         caller, machine = Caller(project_folder=folder), Machine("", "")
         return cls(caller, machine, settings, Privacy(settings), Redactor(settings))
+
+    def is_of(self, project: Project) -> bool:
+        """Whether this is a checkout of that project."""
+        return project.same_as(self.project, self.settings.joins)
 
     def redacted(self, text: str) -> str:
         return self.redactor.text(encodable(text))

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from khipumaq.model import Origin, Record
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.search.query import STOP_WORDS, Word, parse, read_word
 from khipumaq.store.protocol import Clause, Phrase
 from khipumaq.store.terms import WORD, Analyzer, fold, split_humps

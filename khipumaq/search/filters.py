@@ -1,113 +1,22 @@
-"""Reads the filters that a person or an agent gave, and knows what each project is called."""
+"""Reads the filters that a person or an agent gave."""
 
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from khipumaq.errors import UsageError
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
 from khipumaq.search.periods import read_bounds
+from khipumaq.search.projects import Projects
 from khipumaq.store.protocol import Filter
 from khipumaq.text import encodable, one_line
-
-_Pair = tuple[str, str]
 
 ALL = "all"
 
 MAX_LIMIT = 10_000
 MAX_OFFSET = 1_000_000
-
-
-class Project(NamedTuple):
-    name: str
-    repository: str = ""
-
-    @classmethod
-    def of(cls, origin: Origin) -> "Project":
-        return cls(origin.project, origin.repository)
-
-    def same_as(self, other: "Project") -> bool:
-        """Whether both are one project.
-
-        A clone of a folder has no remote that tells it from a namesake.
-        """
-        if self.repository and other.repository:
-            return self.repository.casefold() == other.repository.casefold()
-        return self.name.casefold() == other.name.casefold()
-
-    def is_called(self, label: str) -> bool:
-        names = (self.name, self.repository, self.repository.partition("/")[2])
-        return label.casefold() in map(str.casefold, filter(None, names))
-
-
-class Projects:
-    def __init__(self, origins: Sequence[Origin]) -> None:
-        self._labels: dict[_Pair, str] = {}
-        namesakes: dict[str, list[Origin]] = {}
-        for origin in origins:
-            namesakes.setdefault(origin.project, []).append(origin)
-        for name, sharing in namesakes.items():
-            self._labels |= {(name, origin.repository): name for origin in sharing}
-            groups = _same_repositories(sharing)
-            short = [min(group).partition("/")[2] for group in groups]
-            for group, label in zip(groups, short, strict=True) if len(groups) > 1 else ():
-                distinct = "/" in label and short.count(label) == 1
-                self._labels |= {(name, r): label if distinct else min(group) for r in group}
-        self._old_labels: dict[str, set[_Pair]] = {}
-        self._join_imported(origins)
-
-    def _join_imported(self, origins: Sequence[Origin]) -> None:
-        """Join what khipumaq 0.1 labelled alike into one project, where transcripts tell which."""
-        for origin in origins:
-            if origin.old_label:
-                pair = (origin.project, origin.repository)
-                self._old_labels.setdefault(origin.old_label, set()).add(pair)
-        swept = {(origin.project, origin.repository) for origin in origins if not origin.imported}
-        for pairs in self._old_labels.values():
-            if len(labels := {self._labels[pair] for pair in pairs & swept}) == 1:
-                self._labels |= dict.fromkeys(pairs - swept, labels.pop())
-
-    def label(self, origin: Origin) -> str:
-        return self._labels.get((origin.project, origin.repository), origin.project)
-
-    def named(self, scope: str) -> tuple[_Pair, ...]:
-        """Return the projects that a name means, in its own case if there are any.
-
-        A bare name covers all that share it, and a label of khipumaq 0.1 all that it was given to.
-        """
-        for same in (str, str.casefold):
-            olds = (pairs for old, pairs in self._old_labels.items() if same(old) == same(scope))
-            once_called = {self._labels[pair] for pairs in olds for pair in pairs}
-            found = tuple(
-                pair
-                for pair, label in self._labels.items()
-                if label in once_called
-                or same(scope) in map(same, (label, *pair, pair[1].partition("/")[2]))
-            )
-            if found:
-                return found
-        return ()
-
-    @property
-    def names(self) -> set[str]:
-        return set(self._labels.values())
-
-
-def _same_repositories(origins: list[Origin]) -> list[set[str]]:
-    """Group the remotes that one folder has had: they are one repository, renamed or forked."""
-    by_folder: dict[_Pair, set[str]] = {}
-    for origin in origins:
-        if origin.repository:
-            by_folder.setdefault((origin.host, origin.cwd), set()).add(origin.repository)
-    groups: list[set[str]] = []
-    for remotes in by_folder.values():
-        spellings = set(map(str.casefold, remotes))
-        joined = [group for group in groups if spellings.intersection(map(str.casefold, group))]
-        groups = [group for group in groups if group not in joined] + [remotes.union(*joined)]
-    return groups
 
 
 def nearest_names(wanted: str, names: Iterable[str], limit: int = 5) -> list[str]:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec import UNSET, UnsetType
+
 from khipumaq.fleet.status import FleetState
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
 from khipumaq.results import Answer, Result
-from khipumaq.search.filters import Projects
+from khipumaq.search.projects import Projects
+from khipumaq.search.usage import UsageReport
 from khipumaq.store.local import LAST_SWEEP
-from khipumaq.store.protocol import EVERYTHING, Readable, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Readable, Tally
 
 EMPTY = Notice(
     "empty",
@@ -48,20 +51,20 @@ class Description(Answer):
     hosts: list[HostCount]
     clients: list[ClientCount]
     people: list[PersonCount]
+    usage: UsageReport | UnsetType = UNSET
     # None where this machine works alone.
     fleet: FleetState | None = None
     # How many lines and files could not be read as written, with something lost.
     problems: int = 0
 
 
-def overview(store: Readable) -> Description:
-    tallies = store.tally()
-    projects = Projects([tally.origin for tally in tallies])
+def overview(store: Readable, where: Filter, projects: Projects) -> Description:
+    tallies = store.tally(where)
     newest = max((tally.newest for tally in tallies), default=None)
     last_sweep = store.value(LAST_SWEEP)
     return Description(
         episodes=sum(tally.episodes for tally in tallies),
-        sessions=store.count_sessions(EVERYTHING),
+        sessions=store.count_sessions(where),
         oldest=min((tally.oldest for tally in tallies), default=None),
         newest=newest,
         last_sweep=last_sweep,
@@ -69,7 +72,7 @@ def overview(store: Readable) -> Description:
         hosts=[HostCount(*row) for row in _counts(tallies, lambda origin: origin.host)],
         clients=[ClientCount(*row) for row in _counts(tallies, lambda origin: origin.client)],
         people=[PersonCount(*row) for row in _counts(tallies, lambda origin: origin.person)],
-        notices=[] if newest else [EMPTY],
+        notices=[EMPTY] if not newest and where == EVERYTHING else [],
     )
 
 

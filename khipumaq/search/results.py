@@ -6,7 +6,8 @@ from msgspec import UNSET, UnsetType, field
 
 from khipumaq.model import Episode, Session, Step
 from khipumaq.results import QueryAnswer, Quoting, Result
-from khipumaq.search.filters import Projects
+from khipumaq.search.projects import Projects
+from khipumaq.search.usage import TokenCounts, token_counts
 
 
 class StepView(Result):
@@ -56,6 +57,8 @@ class SessionView(Result):
     ended: str
     episodes: int
     forked_from: str | None
+    # None where its client reported no tokens.
+    usage: TokenCounts | None
 
 
 class Hit(Result, kw_only=True):
@@ -205,4 +208,5 @@ def session_view(session: Session, episodes: int, projects: Projects) -> Session
         ended=session.ended,
         episodes=episodes,
         forked_from=session.forked_from or None,
+        usage=token_counts(session.usage) if session.usage else None,
     )

@@ -148,7 +148,7 @@ class _Export:
         chains = [copies[0][1] for copies in self._copies.values()]
         known = [*self._origins.values(), *(chain.origin for chain in chains)]
         known += (note.card.origin for note in self._notes.values())
-        pairs = project_named(project, known, rules.withholds_name)
+        pairs = project_named(project, known, rules)
 
         def is_in(origin: Origin) -> bool:
             return (origin.project, origin.repository) in pairs

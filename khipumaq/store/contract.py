@@ -222,6 +222,7 @@ def episodes_are_listed_oldest_first_and_tallied_by_origin(store: Store) -> None
     expect([each.key for each in store.episodes()], ["b", "a"])
     origin = HERE.without_file()
     expect((store.origins(), store.tally()), ([origin], [(origin, 2, day(1), day(3))]))
+    expect(store.tally(Filter(since=day(2))), [(origin, 1, day(3), day(3))])
     expect(store.activity_counts(EVERYTHING), {day(1)[:15]: 1, day(3)[:15]: 1})
 
 

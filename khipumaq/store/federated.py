@@ -10,7 +10,7 @@ from msgspec import structs
 
 from khipumaq.model import Card, Episode, Member, Origin, Session
 from khipumaq.slices import slices
-from khipumaq.store.protocol import Filter, Match, Readable, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Tally
 from khipumaq.store.sqlite import SqliteStore
 
 _SAMPLE = 50
@@ -139,9 +139,9 @@ class FederatedReader:
         own = filter(self._is_private, self._local.origins()) if self._private else ()
         return list(dict.fromkeys([*self._in_fleet(), *own]))
 
-    def tally(self) -> list[Tally]:
-        shared = [row for row in self._fleet.tally() if row.origin not in self._stale]
-        own = self._local.tally() if self._private else []
+    def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
+        shared = [row for row in self._fleet.tally(where) if row.origin not in self._stale]
+        own = self._local.tally(where) if self._private else []
         return shared + [row for row in own if row.origin in self._private]
 
     def activity_counts(self, where: Filter) -> dict[str, int]:

@@ -17,8 +17,8 @@ STORE_ID = "store_id"
 PUSH_STATE = "push"
 # The sessions and notes that other machines have forgotten, as a JSON list.
 FORGOTTEN_ELSEWHERE = "forgotten_elsewhere"
-# Set once the origins of all episodes name the folders that their sessions moved to.
-FOLDERS_NOTED = "folders_noted"
+# The `REVISION` of the parsers by which the whole archive has been read.
+PARSED_BY = "parsed_by"
 
 
 class Token(Record, frozen=True):

@@ -64,6 +64,7 @@ class Filter(Record, frozen=True):
 
 
 EVERYTHING = Filter()
+NOTHING = Filter(session_id="none", without="none")
 
 
 class Scored(NamedTuple):
@@ -136,8 +137,8 @@ class Readable(Protocol):
     def origins(self) -> list[Origin]:
         """Return the distinct origins of episodes, without their `source_file`."""
 
-    def tally(self) -> list[Tally]:
-        """Return the episodes of each of those origins."""
+    def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
+        """Count the episodes of each of those origins."""
 
     def activity_counts(self, where: Filter) -> dict[str, int]:
         """Return the number of episodes in each ten minutes that has any, as `2026-01-31T09:3`."""

@@ -10,6 +10,7 @@ from msgspec import structs
 from msgspec.structs import replace
 
 from khipumaq.model import (
+    REVISION,
     Batch,
     Card,
     Chain,
@@ -17,10 +18,12 @@ from khipumaq.model import (
     Episode,
     Member,
     Origin,
+    Retired,
     Session,
     Step,
     TitleRank,
     Tombstone,
+    Usage,
 )
 from khipumaq.store.protocol import Written
 
@@ -36,6 +39,11 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
         replaces = tuple(dict.fromkeys(stored.replaces + incoming.replaces))
         nearer, further = sorted((stored, incoming), key=_remoteness)
         return structs.replace(nearer, replaces=replaces, origin=_labelled(nearer, further))
+    if incoming.revision != stored.revision:
+        if incoming.revision < stored.revision:
+            return stored
+        origin = _renamed(stored.origin, incoming.origin)
+        return structs.replace(incoming, session_id=stored.session_id, origin=origin)
     is_original = _seniority(incoming) < _seniority(stored)
     if incoming.opener == stored.opener:
         content, other = (
@@ -78,6 +86,12 @@ def _labelled(episode: Episode, other: Episode) -> Origin:
     return structs.replace(episode.origin, old_label=label)
 
 
+def _renamed(origin: Origin, later: Origin) -> Origin:
+    """Return the origin with the name that a later revision gives its folder's project."""
+    is_same_place = (origin.cwd, origin.repository) == (later.cwd, later.repository)
+    return structs.replace(origin, project=later.project) if is_same_place else origin
+
+
 def remainder(open_end: Episode, successors: Sequence[Episode]) -> Episode | None:
     """Return what is left of an open end once these have taken over its prompt and their steps.
 
@@ -116,7 +130,13 @@ def _holds_prompt(episode: Episode) -> bool:
 
 def merge_sessions(stored: Session, incoming: Session) -> Session:
     """Merge two views of one session, such as its own file's and a subagent's."""
+    if incoming.revision > stored.revision and incoming.partial <= stored.partial:
+        return structs.replace(incoming, origin=_renamed(stored.origin, incoming.origin))
+    if incoming.revision < stored.revision:
+        return stored
     first = min(stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd))
+    # A subagent's file may go on for longer, but does not say where the session's work ended.
+    last = first if incoming.partial else incoming
     renamed = incoming.title_rank == stored.title_rank >= TitleRank.GENERATED
     titled = incoming if incoming.title_rank > stored.title_rank or renamed else stored
     merged = structs.replace(
@@ -125,10 +145,21 @@ def merge_sessions(stored: Session, incoming: Session) -> Session:
         ended=max(stored.ended, incoming.ended),
         title=titled.title or incoming.title,
         title_rank=titled.title_rank,
-        branch=first.branch if incoming.partial else incoming.branch or stored.branch,
+        branch=last.branch or stored.branch,
         forked_from=stored.forked_from or incoming.forked_from,
+        has_imports=stored.has_imports or incoming.has_imports,
+        usage=_fuller_usage(stored, incoming),
     )
     return merged.with_visits(*stored.visits, *incoming.visits)
+
+
+def _fuller_usage(stored: Session, incoming: Session) -> tuple[Usage, ...] | None:
+    """Take a machine's latest count of its own session, and of two machines' the larger."""
+    if incoming.usage is None or stored.usage is None:
+        return stored.usage if incoming.usage is None else incoming.usage
+    if incoming.origin.machine_id == stored.origin.machine_id:
+        return incoming.usage
+    return max(stored.usage, incoming.usage, key=lambda usage: sum(u.requests for u in usage))
 
 
 class Tables(Protocol):
@@ -195,6 +226,10 @@ def apply(batch: Batch, tables: Tables) -> Written:
     return _Put(tables).apply(batch)
 
 
+def _extent(chain: Chain) -> tuple[int, int]:
+    return chain.chunks, chain.revision
+
+
 def _rank(card: Card) -> tuple[int, str, bytes]:
     # The data settles a tie, so that every store keeps the same one.
     return card.version, card.redacted, card.data
@@ -206,13 +241,18 @@ class _Put:
         self._written = Written([], [])
         # The sessions of replaced open ends, which their replacements join.
         self._to_move: list[Member] = []
-        # Outlines that have given way to the same reply read from a transcript.
+        # Outlines and imported copies that have given way to the original.
         self._outdone: list[Episode] = []
+        # The sessions that have imported episodes in this batch, and so no members yet.
+        self._importers: list[str] = []
 
     def apply(self, batch: Batch) -> Written:
         tables = self._tables
         for tombstone in batch.tombstones:
             self._forget(tombstone)
+        for retired in batch.retired:
+            self._retire(retired)
+        self._importers = [each.session_id for each in batch.episodes if each.stands_in_for]
         for episode in batch.episodes:
             if not tables.is_forgotten(episode.session_id):
                 self._put_episode(self._joined_with_twin(episode) if episode.twin else episode)
@@ -231,6 +271,9 @@ class _Put:
         return self._written
 
     def _put_episode(self, episode: Episode) -> None:
+        if episode.stands_in_for and (original := self._successor(episode.stands_in_for)):
+            self._give_way(episode, original)
+            return
         if not episode.response and (successor := self._successor(episode.key)):
             # An older or diverged view of what has been finished.
             self._replace((*episode.replaces, episode.key), successor)
@@ -283,6 +326,10 @@ class _Put:
                 continue
             self._tables.add_replacement(old, successor.key)
             obsolete = self._tables.episode(old)
+            if obsolete and obsolete.stands_in_for == old:
+                for copy in self._imported_with(obsolete):
+                    self._give_way(copy, successor)
+                continue
             if not obsolete or (obsolete.response and not obsolete.is_outline):
                 continue
             if left := self._remainder(obsolete, successor):
@@ -295,6 +342,40 @@ class _Put:
             for member in self._tables.members_of_episode(old):
                 self._to_move.append(member)
                 self._tables.remove_member(member)
+
+    def _imported_with(self, first: Episode) -> list[Episode]:
+        """Return every episode of the imports that open with this one."""
+        tables = self._tables
+        sessions = (member.session_id for member in tables.members_of_episode(first.key))
+        named = dict.fromkeys([first.session_id, *sessions, *self._importers])
+        episodes = (episode for each in named for episode in tables.episodes_of_session(each))
+        return [episode for episode in episodes if episode.stands_in_for == first.key]
+
+    def _give_way(self, copy: Episode, original: Episode) -> None:
+        self._outdone.append(copy)
+        self._tables.add_replacement(copy.key, original.key)
+        for stored in filter(None, map(self._tables.episode, (copy.key, copy.opener))):
+            self._written.removed.append(stored.key)
+            self._outdone += (replace(copy, session_id=each) for each in self._remove(stored))
+
+    def _retire(self, retired: Retired) -> None:
+        tables = self._tables
+        if not (stored := tables.episode(retired.key)) or stored.revision >= REVISION:
+            return
+        if retired.successor:
+            tables.add_replacement(retired.key, retired.successor)
+        for session_id in self._remove(stored):
+            if not tables.members_of_session(session_id):
+                tables.remove_session(session_id)
+                self._remove_cards(session_id)
+
+    def _remove(self, episode: Episode) -> list[str]:
+        """Take an episode out of the store, and return the sessions that had it."""
+        self._tables.remove_episode(episode)
+        members = self._tables.members_of_episode(episode.key)
+        for member in members:
+            self._tables.remove_member(member)
+        return [member.session_id for member in members]
 
     def _put_members(self, members: list[Member]) -> None:
         just_added = set(self._written.added).difference(self._written.removed)
@@ -318,13 +399,15 @@ class _Put:
 
     def _remove_if_emptied(self, session_id: str) -> None:
         session = self._tables.session(session_id)
-        if session and session.origin.imported and not self._tables.members_of_session(session_id):
+        is_copy = session and (session.origin.imported or session.has_imports)
+        if is_copy and not self._tables.members_of_session(session_id):
             self._tables.remove_session(session_id)
+            self._remove_cards(session_id)
 
     def _put_chain(self, chain: Chain) -> None:
         if any(map(self._tables.is_forgotten, chain.session_ids)):
             self._tables.remove_chain(chain.id)
-        elif not (stored := self._tables.chain(chain.id)) or chain.chunks > stored.chunks:
+        elif not (stored := self._tables.chain(chain.id)) or _extent(chain) > _extent(stored):
             self._tables.set_chain(chain)
 
     def _put_card(self, card: Card) -> None:
@@ -352,12 +435,9 @@ class _Put:
             tables.remove_chain(chain.id)
 
     def _remove_spoiled(self, keys: tuple[str, ...]) -> None:
-        tables, staying = self._tables, set()
+        tables, staying = self._tables, set[str]()
         for episode in filter(None, map(tables.episode, keys)):
-            tables.remove_episode(episode)
-            for member in tables.members_of_episode(episode.key):
-                tables.remove_member(member)
-                staying.add(member.session_id)
+            staying.update(self._remove(episode))
         for session_id in sorted(staying):
             # Its cards may quote those episodes. They are made anew from what is written again.
             self._remove_cards(session_id)

@@ -9,13 +9,14 @@ from functools import cached_property, lru_cache
 
 from msgspec import structs
 
-from khipumaq.clients.parser import TITLE_LENGTH
 from khipumaq.clients.scrub import Scrubber
 from khipumaq.clients.table import has_parser, new_parser
+from khipumaq.clients.titles import TITLE_LENGTH
 from khipumaq.config import Settings
 from khipumaq.forget.pending import change_masked, masked_sessions
-from khipumaq.forget.replacing import Redaction, families, redacted_records
+from khipumaq.forget.replacing import Redaction, redacted_records
 from khipumaq.ingest import rewriting
+from khipumaq.ingest.families import families
 from khipumaq.ingest.replay import feed
 from khipumaq.model import NOTE, Batch, Card, Chain, Chunk, Episode, Member, Session, TitleRank
 from khipumaq.privacy import Privacy
@@ -159,6 +160,7 @@ def _described_by(session: Session, shared: Iterable[Episode]) -> Session:
         # The lowest, so that it never stands in the way of the real one.
         title_rank=TitleRank.BRIEF,
         branch=own[-1].branch,
+        usage=(),
     )
 
 

@@ -17,8 +17,8 @@ from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError, FleetError, UnreachableError
 from khipumaq.forget import orders
 from khipumaq.forget.orders import send_redactions
-from khipumaq.ingest.replay import note_folders
 from khipumaq.ingest.rewriting import is_same_but_for_marks
+from khipumaq.ingest.upgrading import upgrade
 from khipumaq.model import Batch, Chunk
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
@@ -42,6 +42,7 @@ from khipumaq.text import counted
 BATCH_BYTES = 2 * 2**20
 _MAX_COMPARISONS = 3
 _TOMBSTONES_PER_PUT = 10
+_RETIRED_PER_PUT = 200
 # A restore that was still under way brings back, behind a comparison, what that had removed.
 _COMPARE_AGAIN_AFTER = timedelta(hours=1)
 
@@ -66,7 +67,7 @@ class _Push:
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
-        note_folders(local)
+        upgrade(local)
         self._outgoing = Outgoing(local, settings)
         self._state = local.push_state()
 
@@ -102,6 +103,9 @@ class _Push:
         if sent and not self._fleet.get([sent]) and self._local.get([sent]):
             self._start_comparison("The fleet store has lost records of this machine")
         self._send_tombstones()
+        # Before the episodes, since a retired one may have replaced an open end that is back.
+        for some in slices(self._local.outbox.retired(self._state.cursor), _RETIRED_PER_PUT):
+            self._fleet.put(Batch(retired=list(some)))
         send_redactions(self._local, self._fleet, self._settings, self._state.cursor)
         unsent = min([self._state.cursor, *(each.after for each in self._state.refusals)])
         self._mask = Mask(self._local, self._settings, unsent)

@@ -25,8 +25,9 @@ from khipumaq.notices import Notice
 from khipumaq.restore import restore_command, resume_command, resumes_in_place
 from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
-from khipumaq.search.filters import Criteria, Projects, UnknownNameError, read_filter
+from khipumaq.search.filters import Criteria, UnknownNameError, read_filter
 from khipumaq.search.overview import Description
+from khipumaq.search.projects import Projects
 from khipumaq.search.results import Hits, RecalledEpisode, SessionView, session_view
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.web.layout import Galaxy, galaxy_of
@@ -200,7 +201,9 @@ class Browser:
 
         def answer_to(question: Question) -> ThreadPage:
             session, _ = lookup.session_by_id(question.store, session_id)
-            return thread_page(question.store, session.session_id, agent_id, offset)
+            return thread_page(
+                question.store, question.projects, session.session_id, agent_id, offset
+            )
 
         return ask(self.context, answer_to)
 
@@ -224,7 +227,7 @@ class Browser:
         now = self._context.clock()
         with open_stores(self.context, alone=True) as stores:
             found = list(fresh_failures(stores.own, now))
-            projects = Projects(stores.own.origins() if found else [])
+            projects = Projects(stores.own.origins() if found else [], stores.settings.joins)
             state = times.stamp(now)[:16], stores.visibility.state
         return Alerts(
             [

@@ -18,8 +18,8 @@ from khipumaq.insight import fixes
 from khipumaq.model import Episode, Member, Session
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result
-from khipumaq.search.filters import Projects
 from khipumaq.search.lookup import by_agent
+from khipumaq.search.projects import Projects
 from khipumaq.search.results import EpisodeView, episode_view
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import one_line
@@ -101,12 +101,14 @@ class ThreadPage(QueryAnswer):
     agents: list[Subagent]
 
 
-def thread_page(store: Readable, session_id: str, agent_id: str, offset: int) -> ThreadPage:
+def thread_page(
+    store: Readable, projects: Projects, session_id: str, agent_id: str, offset: int
+) -> ThreadPage:
     threads = by_agent(store.members(session_id))
     own = threads.pop(agent_id, [])
     begun = _begun_during(own, [] if agent_id else list(threads.values()))
     wanted = own[offset : offset + PAGE_EPISODES]
-    found, projects = store.get([member.key for member in wanted]), Projects(store.origins())
+    found = store.get([member.key for member in wanted])
     episodes: dict[str, ThreadEpisode] = {}
     end, steps = offset, 0
     for member in wanted:

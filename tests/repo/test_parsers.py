@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from khipumaq.claims.subjects import Subject, from_top
 from khipumaq.repo import passages
 from khipumaq.search.entries import Entry, EntryQuery
-from khipumaq.search.filters import Project
+from khipumaq.search.projects import Project
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import decode_prose
 

@@ -69,7 +69,7 @@ class ClaudeCode(Source):
 
     def side_record(self, path: Path) -> Json | None:
         if not path.name.startswith("agent-"):
-            return None
+            return super().side_record(path)
         about = embedded_json(read_side_file(path.with_suffix(".meta.json"), SIDE_FILE_LIMIT))
         return {"type": SIDE_RECORD, "meta": about} if about and not is_too_deep(about) else None
 

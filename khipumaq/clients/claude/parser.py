@@ -2,11 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Literal
+from typing import ClassVar
 
 from msgspec import field, structs
 
-from khipumaq.clients.claude.prompts import is_from_person, is_marked_typed, typed, typed_in_result
+from khipumaq.clients import titles
+from khipumaq.clients.claude import kinds
+from khipumaq.clients.claude.prompts import (
+    OBSERVER_FOLDER,
+    is_from_person,
+    is_marked_typed,
+    is_observer_prompt,
+    typed,
+    typed_in_result,
+    without_plan_wrapper,
+)
+from khipumaq.clients.claude.queue import MAX_QUEUED, Command, PromptQueue
+from khipumaq.clients.commands import is_steering
 from khipumaq.clients.fields import (
     BadRecordError,
     State,
@@ -16,20 +28,28 @@ from khipumaq.clients.fields import (
     identifier,
     listed,
     mapping,
+    number,
     text,
 )
 from khipumaq.clients.parser import SIDE_RECORD, SPILLED_RECORD, Parser
 from khipumaq.clients.steps import USER_SHELL, new_call
-from khipumaq.clients.thread import Draft, Echoes, Moment, Thread, day_twin, keys_by_time
+from khipumaq.clients.thread import (
+    Draft,
+    Moment,
+    Thread,
+    day_twin,
+    keys_by_time,
+    opening_key,
+)
 from khipumaq.clients.trail import LEFT_OUT, NOWHERE, Folders, Role, folders_in
 from khipumaq.marks import without_digests
-from khipumaq.model import Json, TitleRank, derived_key
-from khipumaq.text import regex
-
-MAX_QUEUED = 50
+from khipumaq.model import Json, TitleRank, Tokens, derived_key
+from khipumaq.text import one_line, regex
+from khipumaq.times import read_time
 
 MAX_THREADS = 32
 MAX_LINKS = 256
+_MAX_RECENT = 16
 
 # Subagents that the client runs for itself, to summarise or to suggest a prompt.
 _HOUSEKEEPING = regex(r"agent-a(?:compact|prompt_suggestion)-")
@@ -37,79 +57,13 @@ _SHELLS = ("Bash", "PowerShell")
 # A shorter paste on one line stays in the prompt as it is typed.
 _PASTE_LENGTH = 500
 _LEAD_INS = ("queue-operation", "file-history-snapshot")
+# In the order of `Tokens`.
+_TOKENS = (
+    *("input_tokens", "output_tokens"),
+    *("cache_read_input_tokens", "cache_creation_input_tokens"),
+)
 # What a record keeps when its turn is left out.
 _FRAME = ("isSidechain", "agentId", "userType", "sessionId", "version", "uuid", "timestamp")
-
-
-class Queued(State):
-    draft: Draft
-    state: Literal["queued", "dequeued", "removed"] = "queued"
-
-
-class PromptQueue(State):
-    """The prompts that were typed while the agent was working.
-
-    Most reach the transcript again as a message. Some releases write only the queue's own record,
-    and a prompt still queued when the client exits is never delivered. Each queued prompt is
-    therefore kept as an open end, which the message replaces if it comes.
-    """
-
-    entries: list[Queued] = field(default_factory=list)
-    delivered: list[Draft] = field(default_factory=list)
-    given_up: list[Draft] = field(default_factory=list)
-
-    def feed(self, record: Json, moment: Moment, echoes: Echoes) -> None:
-        operation = record.get("operation")
-        if operation == "enqueue":
-            prompt = typed(record.get("content"))
-            key = derived_key("queued", moment.ts, prompt)
-            draft = Draft(key, key, key, 0, moment, moment.ts, moment.ts, prompt)
-            draft.replaces.append(echoes.upcoming(moment.session_id, prompt))
-            self.entries.append(Queued(draft))
-            if len(self.entries) > MAX_QUEUED:
-                self.given_up.append(self.entries.pop(0).draft)
-            return
-        queued = [entry for entry in self.entries if entry.state == "queued"]
-        for entry in queued if operation == "popAll" else queued[:1]:
-            entry.state = "dequeued" if operation == "dequeue" else "removed"
-
-    def deliver(self, words: str, is_prompt: bool) -> list[str]:
-        """Return the keys of the queued prompts that this message delivers, which its episode
-        replaces.
-        """
-        found = [
-            e
-            for e in self.entries
-            if is_prompt and e.state == "dequeued" and _may_become(e.draft.prompt, words)
-        ]
-        accounted = {entry.draft.prompt for entry in found}
-        # Newest first: an older entry with the same words was typed on another occasion.
-        for entry in reversed(self.entries):
-            queued = entry.draft.prompt
-            if queued not in accounted and f"\n{queued}\n" in f"\n{words}\n":
-                found.append(entry)
-                accounted.add(queued)
-        self.entries = [entry for entry in self.entries if entry not in found]
-        drafts = [entry.draft for entry in found if entry.draft.prompt]
-        self.delivered += drafts
-        return [draft.key for draft in drafts]
-
-    def take(self, open_end: bool, not_yet_replaced: list[str]) -> list[Draft]:
-        drafts, self.given_up = self.given_up, []
-        self.delivered = [draft for draft in self.delivered if draft.key in not_yet_replaced]
-        if open_end:
-            drafts += [*self.delivered, *(entry.draft for entry in self.entries)]
-        return [draft for draft in drafts if draft.prompt]
-
-
-def _may_become(queued: str, delivered: str) -> bool:
-    """Whether a queued prompt may be the delivered one.
-
-    The client tidies commands, and fills in pastes and images.
-    """
-    if queued.startswith(("/", "!")):
-        return delivered.startswith(queued[0]) or queued in delivered
-    return queued in delivered or "[Pasted text #" in queued or "[Image #" in queued
 
 
 class Sidechains(State):
@@ -165,14 +119,28 @@ def _drafts(thread: Thread, open_end: bool) -> list[Draft]:
 
 
 class ClaudeParser(Parser):
+    known_kinds: ClassVar[frozenset[str]] = kinds.KNOWN
+
     main: Thread = field(default_factory=Thread)
     sidechains: Sidechains = field(default_factory=Sidechains)
     queue: PromptQueue = field(default_factory=PromptQueue)
+    command: Command | None = None
+    # The client's own subagent, or another tool's observer. It is archived, and has no episodes.
     housekeeping: bool = False
+    has_replied: bool = False
+    # The keys of the main thread's latest messages, and the parent of its latest prompt.
+    recent: list[str] = field(default_factory=list)
+    prompt_parent: str = ""
+    # By the key of the message that it ends with, a name for a conversation that may be this one.
+    summaries: dict[str, str] = field(default_factory=dict)
     # In a 2.0 fork, only the copied prompts still name the session they came from.
     prompt_session: str = ""
     # Where the session began, by which the prompt history knows it.
     cwd: str = ""
+
+    @staticmethod
+    def kind_of(record: Json) -> str:
+        return kinds.kind_of(record)
 
     @staticmethod
     def folders(record: Json) -> Folders:
@@ -217,10 +185,10 @@ class ClaudeParser(Parser):
         if kind != "user":
             return Role.WORK if kind == "assistant" else Role.LEAD_IN if kind in _LEAD_INS else None
         parts = blocks(mapping(record.get("message")).get("content"))
-        kinds = [part.get("type") for part in parts]
-        if "tool_result" in kinds or record.get("isSidechain") is True:
+        types = [part.get("type") for part in parts]
+        if "tool_result" in types or record.get("isSidechain") is True:
             return Role.WORK
-        has_image = "image" in kinds or "document" in kinds
+        has_image = "image" in types or "document" in types
         is_prompt = is_from_person(record) and (has_image or typed(parts, is_marked_typed(record)))
         return Role.PROMPT if is_prompt else None
 
@@ -260,15 +228,18 @@ class ClaudeParser(Parser):
         kind = record.get("type")
         if kind in ("user", "assistant"):
             self._message(record)
+        elif kind == "progress":
+            self._progress(mapping(mapping(record.get("data")).get("message")))
         elif kind == "attachment":
             self._attachment(record, mapping(record.get("attachment")))
         elif kind == "system" and record.get("subtype") == "local_command":
-            words = typed(record.get("content"))
-            self._prompt(record, words, bool(words))
+            self._said(record, blocks(record.get("content")))
         elif kind == "queue-operation":
             self.queue.feed(record, self._moment(record), self.echoes)
         elif kind == SPILLED_RECORD:
             self._spilled(record)
+        elif kind == "summary":
+            self._summary(record)
         elif kind == "ai-title":
             self.entitle(record.get("aiTitle"), TitleRank.GENERATED)
         elif kind == "custom-title":
@@ -282,6 +253,7 @@ class ClaudeParser(Parser):
         drafts = [
             *self.main.take(open_end),
             *self.queue.take(open_end, self.main.obsolete),
+            *(self.command.kept() if self.command and open_end else ()),
             *self.sidechains.take(open_end),
         ]
         return iter([] if self.housekeeping else drafts)
@@ -291,11 +263,17 @@ class ClaudeParser(Parser):
         self.note_time(record.get("timestamp") or record.get("_audit_timestamp"))
         named = identifier(record.get("sessionId") or record.get("session_id"))
         self.session_id = named or self.session_id
-        self.cwd = self.cwd or text(record.get("cwd"))
-        self.branch = text(record.get("gitBranch")) or self.branch
+        if not self.cwd and (cwd := text(record.get("cwd"))):
+            self.cwd = cwd
+            self.housekeeping |= OBSERVER_FOLDER.search(cwd) is not None
+        branch = text(record.get("gitBranch"))
+        if branch and not (record.get("isSidechain") is True and self.main.count):
+            # It writes `HEAD` where no branch is checked out.
+            self.branch = "" if branch == "HEAD" else branch
+        branch = branch if branch not in ("", "HEAD") else self.branch
         first = record.get("requestSessionId") or mapping(record.get("forkedFrom")).get("sessionId")
         copied_from = identifier(first) if first != self.session_id else ""
-        return Moment(self.ts, self.session_id, branch=self.branch, copied_from=copied_from)
+        return Moment(self.ts, self.session_id, branch=branch, copied_from=copied_from)
 
     def _locate(self, record: Json) -> tuple[Thread, Moment, str]:
         """Return the record's thread, moment and key."""
@@ -328,9 +306,7 @@ class ClaudeParser(Parser):
         results = [part for part in parts if part.get("type") == "tool_result"]
         if not results:
             self._shell_output(record, block_text(parts))
-            words = typed(parts, is_marked_typed(record))
-            has_image = any(part.get("type") in ("image", "document") for part in parts)
-            self._prompt(record, words, bool(words) or has_image)
+            self._said(record, parts)
             return
         thread, moment, key = self._locate(record)
         said = [typed(parts)] if is_from_person(record) else []
@@ -347,6 +323,49 @@ class ClaudeParser(Parser):
             said.append(typed_in_result(output, failed, record.get("toolUseResult")))
         if any(said):
             thread.ask(key, "\n\n".join(filter(None, said)), moment, mid_turn=True)
+
+    def _said(self, record: Json, parts: list[Json]) -> None:
+        """Take a message that is in the person's name."""
+        written, words = block_text(parts).lstrip(), typed(parts, is_marked_typed(record))
+        if not self.main.count and is_observer_prompt(record, written):
+            self.housekeeping = True
+        if record.get("isSidechain") is not True:
+            self._follow_command(record, written)
+            if written.startswith("<command-name>") and words and is_from_person(record):
+                self._hold_command(record, words)
+                return
+        if plan := text(record.get("planContent")):
+            words = without_plan_wrapper(words)
+            self.entitle(titles.of_plan(plan), TitleRank.PLAN)
+        has_image = any(part.get("type") in ("image", "document") for part in parts)
+        self._prompt(record, words, bool(words) or has_image)
+
+    def _hold_command(self, record: Json, words: str) -> None:
+        """Hold a command back. One that is a prompt for certain opens with `<command-message>`."""
+        _, moment, key = self._locate(record)
+        self.main.obsolete += self.queue.deliver(words, is_prompt=True)
+        if not is_steering(words):
+            self.command = Command(key, words, moment, record.get("type") == "system")
+
+    def _follow_command(self, record: Json, written: str) -> None:
+        """Learn from the message after a held command what kind of command it is."""
+        if not (command := self.command):
+            return
+        if written.startswith("<local-command-std"):
+            command.is_answered = True
+        elif record.get("isMeta") is not True:
+            self._end_command(is_prompt=False)
+
+    def _end_command(self, is_prompt: bool) -> None:
+        if not (command := self.command):
+            return
+        self.command, kept = None, command.kept()
+        if is_prompt:
+            self.main.obsolete += (draft.key for draft in kept)
+            self._ask(command.key, command.words, command.moment)
+        else:
+            self.queue.given_up += kept
+            self.main.obsolete.append(self.echoes.next(command.moment.session_id, command.words))
 
     def _shell_output(self, record: Json, words: str) -> None:
         """Add to a command that the person ran with `!` what it printed."""
@@ -372,13 +391,21 @@ class ClaudeParser(Parser):
         is_prompt &= record.get("isMeta") is not True if moment.subagent else is_from_person(record)
         if thread is self.main and self.queue.entries:
             thread.obsolete += self.queue.deliver(words, is_prompt)
-        if is_prompt:
+        if is_prompt and thread is not self.main:
             thread.ask(key, words, moment, mid_turn)
-            if thread is self.main:
-                self.prompt_session = moment.session_id
-                self._outdo_history(words, moment)
+        elif is_prompt:
+            parent, last = identifier(record.get("parentUuid")), thread.pending
+            if last and last.prompt == words and not last.calls and last.key != key:
+                is_same_place = bool(parent) and parent == self.prompt_parent
+                if is_same_place or last.moment.ts == moment.ts:
+                    thread.withdraw()
+            self.prompt_parent = parent
+            self._ask(key, words, moment, mid_turn)
 
-    def _outdo_history(self, words: str, moment: Moment) -> None:
+    def _ask(self, key: str, words: str, moment: Moment, mid_turn: bool = False) -> None:
+        """Add a prompt to the main thread, in the place of its copy in the prompt history."""
+        self.main.ask(key, words, moment, mid_turn)
+        self.prompt_session = moment.session_id
         if words and (draft := self.main.pending):
             draft.replaces.append(self.echoes.next(moment.session_id, words))
             if len(words) > _PASTE_LENGTH or words.count("\n") > 1:
@@ -392,6 +419,13 @@ class ClaudeParser(Parser):
         moment.model = model
         if thread is self.main and self.prompt_session not in ("", moment.session_id):
             moment.copied_from = moment.copied_from or self.prompt_session
+        self._count_tokens(record, moment)
+        if thread is self.main:
+            if identifier(record.get("uuid")) and key in self.recent:
+                return
+            self.recent = [*self.recent[-_MAX_RECENT:], key]
+            self._take_summary([key])
+            self._end_command(is_prompt=bool(self.command and self.command.takes_replies))
         prose = block_text([part for part in parts if part.get("type") == "text"]).strip()
         has_replied = False
         for part in parts:
@@ -402,11 +436,42 @@ class ClaudeParser(Parser):
                 tool, arguments = text(part.get("name")), mapping(part.get("input"))
                 command = text(arguments.get("command")) if tool in _SHELLS else ""
                 call = new_call(text(part.get("id")), tool, arguments, command)
+                if tool == "ExitPlanMode" and thread is self.main:
+                    self.entitle(titles.of_plan(text(arguments.get("plan"))), TitleRank.PLAN)
                 # Calls that share a record with prose cannot share its key.
                 thread.call(derived_key(key, has_replied) if prose else key, call, moment)
             elif kind == "text" and prose and not has_replied:
+                if thread is self.main and not self.has_replied:
+                    self.has_replied = True
+                    thread.obsolete.append(opening_key(self.cwd, thread.prompt, prose))
                 thread.reply(key, prose, moment)
                 has_replied = True
+
+    def _progress(self, record: Json) -> None:
+        """Count a subagent's request, since its own file may be gone."""
+        if record.get("type") == "assistant":
+            ts = read_time(record.get("timestamp")) or self.ts
+            self._count_tokens(record, Moment(ts, self.session_id))
+
+    def _summary(self, record: Json) -> None:
+        if len(self.summaries) < MAX_LINKS:
+            title = one_line(text(record.get("summary")), titles.TITLE_LENGTH)
+            self.summaries[identifier(record.get("leafUuid"))] = title
+            self._take_summary(self.recent)
+
+    def _take_summary(self, keys: list[str]) -> None:
+        """Take a summary's name if it is of this conversation. Most are of an earlier one."""
+        for key in keys if self.summaries else ():
+            self.entitle(self.summaries.pop(key, ""), TitleRank.GENERATED)
+
+    def _count_tokens(self, record: Json, moment: Moment) -> None:
+        message = mapping(record.get("message"))
+        usage = mapping(message.get("usage"))
+        tokens = Tokens(*(number(usage.get(name)) for name in _TOKENS))
+        # Each block of a reply is a record, and all of them have the reply's id and usage.
+        request_id = f"{text(message.get('id')) or record.get('uuid')} {record.get('requestId')}"
+        moment = structs.replace(moment, model=text(message.get("model")))
+        self.count_tokens(request_id, tokens, moment)
 
     def _spilled(self, record: Json) -> None:
         for thread in (self.main, *self.sidechains.threads.values()):

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from khipumaq.clients.claude.files import SIDE_FILE_LIMIT, ClaudeCode, transcripts
 from khipumaq.clients.fields import embedded_json, text
-from khipumaq.clients.parser import SIDE_RECORD
 from khipumaq.clients.source import OnError, children
-from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
 from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
@@ -41,13 +39,12 @@ class Cowork(ClaudeCode):
     def name(self, path: Path) -> str:
         return f"{path.parent.name}/{path.name}" if path.name == _AUDIT_LOG else path.name
 
-    def side_record(self, path: Path) -> Json | None:
+    def title(self, path: Path) -> str:
         task = next((folder for folder in path.parents if folder.name.startswith("local_")), None)
         if task is None or path.name.startswith("agent-"):
-            return super().side_record(path)
+            return ""
         about = embedded_json(read_side_file(task.parent / f"{task.name}.json", SIDE_FILE_LIMIT))
-        title = text(about.get("title"))
-        return {"type": SIDE_RECORD, "title": title} if title else None
+        return text(about.get("title"))
 
 
 def _tasks(folder: Path, on_error: OnError, depth: int) -> Iterator[Path]:

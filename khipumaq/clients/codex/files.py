@@ -10,7 +10,6 @@ from khipumaq.clients.codex.parser import CodexParser
 from khipumaq.clients.codex.prompts import UUID, typed
 from khipumaq.clients.fields import embedded_json, listed, mapping, text
 from khipumaq.clients.history import History, HistoryParser
-from khipumaq.clients.parser import SIDE_RECORD
 from khipumaq.clients.source import OnError, Source, StartingPlace, walk
 from khipumaq.model import Json
 from khipumaq.system.files import read_side_file
@@ -52,17 +51,16 @@ class Codex(Source):
             return [document]
         return [document["session"], *listed(document["items"])]
 
-    def side_record(self, path: Path) -> Json | None:
+    def title(self, path: Path) -> str:
         home, thread = _home(path), UUID.search(path.name)
         if home is None or thread is None:
-            return None
+            return ""
         index = home / "session_index.jsonl"
         try:
             stat = index.stat()
         except OSError:
-            return None
-        title = _titles(index, stat.st_mtime_ns, stat.st_size).get(thread[0])
-        return {"type": SIDE_RECORD, "title": title} if title else None
+            return ""
+        return _titles(index, stat.st_mtime_ns, stat.st_size).get(thread[0], "")
 
 
 class CodexHistoryParser(HistoryParser):

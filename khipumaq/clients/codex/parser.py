@@ -7,19 +7,27 @@ person and the assistant said, so response items count only until the first even
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePath
+from typing import ClassVar
 
 from msgspec import field
 
+from khipumaq.clients import titles
+from khipumaq.clients.claude import prompts as claude_prompts
+from khipumaq.clients.codex import imported, kinds
+from khipumaq.clients.codex.branches import Branches
 from khipumaq.clients.codex.prompts import (
     UUID,
     Keys,
     Twins,
+    accepted_plan,
     brief,
     made_before,
+    notes_in_answers,
     typed,
     typed_in_item,
 )
 from khipumaq.clients.codex.tools import ToolCalls, commands_of, read_output
+from khipumaq.clients.commands import is_steering
 from khipumaq.clients.fields import (
     BadRecordError,
     between,
@@ -27,13 +35,14 @@ from khipumaq.clients.fields import (
     blocks,
     identifier,
     mapping,
+    number,
     text,
 )
 from khipumaq.clients.parser import SIDE_RECORD, Parser
 from khipumaq.clients.steps import USER_SHELL, new_call
-from khipumaq.clients.thread import Draft, Moment, Thread
+from khipumaq.clients.thread import Draft, Moment, Thread, opening_key
 from khipumaq.clients.trail import NOWHERE, Folders, Role, folders_in
-from khipumaq.model import Json, TitleRank, derived_key
+from khipumaq.model import Json, TitleRank, Tokens, derived_key
 from khipumaq.text import regex
 from khipumaq.times import read_time
 
@@ -43,19 +52,27 @@ _FINISHED = (
     *("exec_command_end", "patch_apply_end", "mcp_tool_call_end"),
 )
 _REMEMBERED_THOUGHTS = 32
+# The threads that Codex runs for itself. Its approval reviewer is called the guardian.
+_HOUSEKEEPING = ("guardian", "guardian_review", "memory_consolidation", "compact")
+_TOKENS = ("input", "cached_input", "cache_write_input", "output")
 _CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 # In a call's JSON, or in the script that makes the call.
 _WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
 _OPENINGS = ("user_message", "UserMessage")
-_LEAD_INS = ("session_meta", "turn_context", "task_started", "turn_started")
+_TURN_STARTS = ("task_started", "turn_started")
+_LEAD_INS = ("session_meta", "turn_context", *_TURN_STARTS)
 _WORK = ("task_complete", "turn_complete", "turn_aborted", "agent_message", "AgentMessage")
 
 
 class CodexParser(Parser):
+    known_kinds: ClassVar[frozenset[str]] = kinds.KNOWN
+    may_import: ClassVar[bool] = True
+
     thread: Thread = field(default_factory=Thread)
     tools: ToolCalls = field(default_factory=ToolCalls)
     keys: Keys = field(default_factory=Keys)
     twins: Twins = field(default_factory=Twins)
+    branches: Branches = field(default_factory=Branches)
     thread_id: str = ""
     created: str = ""
     model: str = ""
@@ -67,11 +84,26 @@ class CodexParser(Parser):
     # One JSON document, which its client saved again under a new id as it grew. Its keys
     # hang from the day, and then from the ids of its replies.
     resaved: bool = False
+    # It is archived, and has no episodes.
+    housekeeping: bool = False
+    # The turn under way is imported from Claude Code. Once such a turn has had a reply, the key
+    # that the original session replaces, and the last episode that is imported.
+    is_importing: bool = False
+    original: str = ""
+    imported_count: int = 0
     prompted_in_turn: bool = False
+    # The latest message that an event has told of: the kind of that event, and a digest.
+    last_event: tuple[bool, str] = (False, "")
+    # The thread's total of tokens after the latest request, and what that one took.
+    counted: tuple[int, Tokens] = (0, Tokens())
     roles_with_events: list[str] = field(default_factory=list)
     # By role, the last message read from a response item, which its event will repeat.
     unmirrored: dict[str, str] = field(default_factory=dict)
     thoughts: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def kind_of(record: Json) -> str:
+        return kinds.kind_of(record)
 
     @staticmethod
     def folders(record: Json) -> Folders:
@@ -120,7 +152,8 @@ class CodexParser(Parser):
 
     def gap_moment(self) -> Moment | None:
         agent_id = self.thread_id if self.subagent else ""
-        return Moment(self.ts, self.session_id, subagent=self.subagent, agent_id=agent_id)
+        moment = Moment(self.ts, self.session_id, subagent=self.subagent, agent_id=agent_id)
+        return None if self.housekeeping else moment
 
     def begin(self, source_file: str) -> None:
         name = PurePath(source_file).name
@@ -128,9 +161,15 @@ class CodexParser(Parser):
         self.session_id = self.keys.first_thread = found[0] if found else name
         self.resaved = name.lower().endswith(".json")
 
+    @property
+    def related_sessions(self) -> list[str]:
+        return [*self.session_ids, self.original]
+
     def feed(self, record: Json) -> None:
         kind, payload = record.get("type"), record.get("payload")
-        self.note_time(record.get("timestamp"))
+        # An imported turn has the time of the import in its records, and its own in its start.
+        if not self.is_importing or mapping(payload).get("type") in _TURN_STARTS:
+            self.note_time(record.get("timestamp"))
         if kind == SIDE_RECORD:
             self.entitle(record.get("title"), TitleRank.CHOSEN)
         elif kind is None and "id" in record:
@@ -150,7 +189,10 @@ class CodexParser(Parser):
             self._meta(payload)
 
     def drafts(self, open_end: bool) -> Iterator[Draft]:
-        for draft in self.thread.take(open_end):
+        drafts = self.thread.take(open_end)
+        for draft in () if self.housekeeping else drafts:
+            if draft.number <= self.imported_count:
+                draft.stands_in_for = self.original
             # A subagent's copy of its parent ends in mid-turn, and may hold calls but no words.
             scrap = self.subagent and draft.moment.copied_from and not draft.response
             if not scrap or (draft.prompt and draft.opener == draft.turn):
@@ -171,6 +213,9 @@ class CodexParser(Parser):
         spawn = mapping(mapping(source.get("subagent")).get("thread_spawn"))
         spawned_by = identifier(meta.get("parent_thread_id") or spawn.get("parent_thread_id"))
         self.subagent = "subagent" in source or bool(spawned_by)
+        purpose = mapping(source.get("subagent")).get("other") or source.get("subagent")
+        purposes = (purpose, meta.get("thread_source"))
+        self.housekeeping = "internal" in source or any(p in _HOUSEKEEPING for p in purposes)
         self.nested = spawn.get("depth") not in (None, 0, 1)
         self.parent = identifier(meta.get("forked_from_id")) or spawned_by
         self.keys.first_thread = (
@@ -206,19 +251,27 @@ class CodexParser(Parser):
         kind = event.get("type")
         if kind == "item_completed":
             self._completed_item(mapping(event.get("item")))
+        elif kind == "token_count":
+            self._count_tokens(mapping(event.get("info")))
         elif kind in ("user_message", "agent_message"):
             message = event.get("message")
             if not isinstance(message, str):
                 raise BadRecordError(f"a {kind} event whose message is not text")
             if kind == "user_message":
-                self._asked(typed(message), bool(event.get("images") or event.get("local_images")))
+                self._asked(message, bool(event.get("images") or event.get("local_images")))
             else:
                 self._said_in_event("assistant", message)
         elif kind in ("agent_reasoning", "agent_reasoning_raw_content"):
             self._think(event.get("text"))
-        elif kind in ("task_started", "turn_started"):
-            self.keys.start_turn(text(event.get("turn_id")))
-            self.prompted_in_turn = False
+        elif kind in _TURN_STARTS:
+            self.keys.start_turn(turn_id := text(event.get("turn_id")))
+            self.prompted_in_turn, self.is_importing = False, turn_id.startswith(imported.TURN_ID)
+            self.last_event = (False, "")
+            if self.is_importing:
+                self.note_time(event.get("started_at"))
+        elif kind in ("task_complete", "turn_complete") and self.is_importing:
+            self.thread.close()
+            self.is_importing = False
         elif kind in _FINISHED:
             self.tools.finished(self.thread, kind, event, self._moment())
         elif kind == "thread_name_updated":
@@ -228,10 +281,11 @@ class CodexParser(Parser):
         kind = item.get("type")
         if kind == "UserMessage":
             has_image = any("image" in text(part.get("type")) for part in blocks(_content(item)))
-            self._asked(typed(_content(item)), has_image)
+            self._asked(_content(item), has_image, is_item=True)
         elif kind == "AgentMessage":
-            self._said_in_event("assistant", block_text(_content(item)))
+            self._said_in_event("assistant", block_text(_content(item)), is_item=True)
         elif kind == "Plan":
+            self._entitle_by_plan(text(item.get("text")))
             self._say("assistant", text(item.get("text")).strip())
         elif kind == "Reasoning":
             self._think(item.get("summary_text"))
@@ -248,10 +302,36 @@ class CodexParser(Parser):
             self._think(item.get("content"))
         elif kind.endswith("_call"):
             self.tools.call(self.thread, item, self._moment())
+            cwd = self.trail.cwd
+            self.branches.note_call(text(item.get("call_id")), self.folders(item).all(cwd), cwd)
         elif kind.endswith("_output"):
-            self.tools.output(self.thread, item, self._moment())
+            self._output(item)
         elif kind == "agent_message" and self.subagent and not self._in_copied_history():
             self._say("user", brief(item))
+
+    def _output(self, item: Json) -> None:
+        self.tools.output(self.thread, item, self._moment())
+        if found := self.thread.find(text(item.get("call_id"))):
+            self.branch = self.branches.after(found[1]) or self.branch
+            if found[1].tool == "request_user_input" and (
+                notes := notes_in_answers(item.get("output"))
+            ):
+                self.thread.ask(self.keys.next("user", notes), notes, self._moment(), mid_turn=True)
+
+    def _count_tokens(self, info: Json) -> None:
+        last = mapping(info.get("last_token_usage"))
+        sent, read, written, output = (number(last.get(f"{name}_tokens")) for name in _TOKENS)
+        tokens = Tokens(max(0, sent - read - written), output, read, written)
+        # The event is repeated, also in the next turn, until another request raises the totals.
+        totals = number(mapping(info.get("total_token_usage")).get("total_tokens"))
+        if (totals, tokens) != self.counted:
+            self.counted = (totals, tokens)
+            request_id = derived_key(self.keys.turn_id or self.keys.first_thread, totals, sent)
+            self.count_tokens(request_id, tokens, self._moment())
+
+    def _entitle_by_plan(self, plan: str) -> None:
+        if not self.subagent:
+            self.entitle(titles.of_plan(plan), TitleRank.PLAN)
 
     def _message_item(self, item: Json, bare: bool) -> None:
         role = item.get("role")
@@ -272,15 +352,23 @@ class CodexParser(Parser):
             call.answer(*read_output(result + "\n")[:2])
             self.thread.call(self.thread.turn, call, self._moment())
 
-    def _asked(self, words: str, has_image: bool) -> None:
+    def _asked(self, content: object, has_image: bool, is_item: bool = False) -> None:
+        words = typed(content)
+        self._entitle_by_plan(accepted_plan(block_text(content)))
         if has_image and not words:
             self.thread.ask(self.keys.next("user", ""), "", self._moment())
-        self._said_in_event("user", words)
+        self._said_in_event("user", words, is_item)
 
-    def _said_in_event(self, role: str, words: str) -> None:
+    def _said_in_event(self, role: str, words: str, is_item: bool = False) -> None:
         words = words.strip()
         if not words:
             return
+        # A file may have both forms of event for one message.
+        digest = derived_key(role, words)[:18]
+        if self.last_event == (not is_item, digest):
+            self.last_event = (False, "")
+            return
+        self.last_event = (is_item, digest)
         if role not in self.roles_with_events:
             self.roles_with_events.append(role)
             earlier, pending = self.unmirrored.pop(role, ""), self.thread.pending
@@ -292,9 +380,11 @@ class CodexParser(Parser):
         self._say(role, words)
 
     def _say(self, role: str, words: str, item_id: str = "") -> None:
-        if not words:
+        if self.is_importing:
+            self._say_imported(role, words)
+        elif not words:
             return
-        if role == "user":
+        elif role == "user":
             key = self.keys.next(role, words)
             mid_turn = self.prompted_in_turn and bool(self.keys.turn_id)
             if not self.subagent and not self._in_copied_history():
@@ -312,6 +402,23 @@ class CodexParser(Parser):
             self.thread.reply(key, words, moment, twin)
             if item_id:
                 self.keys.first_thread = key
+
+    def _say_imported(self, role: str, message: str) -> None:
+        thread, moment = self.thread, self._moment()
+        if role == "user":
+            if (words := claude_prompts.typed(message)) and not is_steering(words):
+                thread.ask(self.keys.next(role, words), words, moment)
+        else:
+            if words := imported.prose(message):
+                # Under the first key the store finds it when the original comes. Each further one
+                # follows from the last, so that two imports of one history have the same keys.
+                key = derived_key(self.keys.first_thread, thread.prompt, words)
+                if not self.original:
+                    key = self.original = opening_key(self.trail.cwd, thread.prompt, words)
+                self.keys.first_thread = key
+                thread.reply(key, words, moment)
+            imported.add_steps(message, thread, moment)
+        self.imported_count = thread.count
 
     def _think(self, content: object) -> None:
         for block in blocks(content):

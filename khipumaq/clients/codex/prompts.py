@@ -6,10 +6,20 @@ the thread that the history began in, and the prompt. Stored keys depend on all 
 """
 
 import re
+from collections.abc import Iterator
 
 from msgspec import field
 
-from khipumaq.clients.fields import State, blocks, listed, mapping, tag_stripper, text
+from khipumaq.clients.fields import (
+    State,
+    between,
+    blocks,
+    embedded_json,
+    listed,
+    mapping,
+    tag_stripper,
+    text,
+)
 from khipumaq.model import Json, derived_key
 from khipumaq.text import regex
 
@@ -17,7 +27,10 @@ _CONTEXT = ("environment_context", "user_instructions")
 _without_context = tag_stripper(*_CONTEXT)
 _without_injected = tag_stripper(
     *_CONTEXT,
+    "agent_message_board_notification",
     "codex_internal_context",
+    "goal_context",
+    "heartbeat",
     "hook_prompt",
     "recommended_plugins",
     "skill",
@@ -26,14 +39,26 @@ _without_injected = tag_stripper(
     "user_action",
     "user_shell_command",
 )
+_without_tags = tag_stripper(r"[a-z-]+-context")
 _CLIENT_OPENING = regex(
     r"# AGENTS\.md instructions(?: for \S.*)?(?:\n|$)|Warning: apply_patch was requested via"
     r"|Another language model started to solve this problem"
+    r"|The next image (?:shows|is|was) [^\n]*\bComment \d"
 )
 _IMAGE_MARK = regex(r"</?image\b[^>]*>")
 _ONE_TAG = regex(r"<([a-z]+_\w+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
-# An editor puts its context before this.
-_REQUEST = "## My request for Codex:"
+# The editor and the app put their context before this heading, in sections or tags.
+_REQUEST = regex(r"(?m)^## My request(?: for Codex)?:")
+_CONTEXT_START = regex(r"#{1,2} [^\n]*:\r?\n|<[a-z]|The attached pasted text file")
+_SECTION = regex(
+    r"(?m)^(?=## (?:User Comment|Comment|Requested annotation) \d+\r?$|# [A-Z][^\n]*:\r?$)"
+)
+_COMMENT = regex(r"(?ms)^Comment:\s(.*)")
+_SUBJECT = regex(r"(?m)^(?:File|Lines|Page URL): (\S.*?)\r?$")
+_PLAN_LEAD_IN = regex(
+    r"PLEASE IMPLEMENT THIS PLAN:\s*|A previous agent produced the plan below [^\n]*\s*"
+)
+_NOTE = "user_note: "
 
 UUID = regex(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -81,10 +106,45 @@ def _typed_block(block: str, in_event: bool) -> str:
     words = _without_injected(block)
     if not words or _CLIENT_OPENING.match(words) or _IMAGE_MARK.fullmatch(words):
         return ""
-    if words.startswith("#") and _REQUEST in words:
-        return words.rpartition(_REQUEST)[2].strip()
+    if _CONTEXT_START.match(words) and len(parts := _REQUEST.split(words)) > 1:
+        context, request = "\n".join(parts[:-1]), parts[-1].strip()
+        return "\n\n".join(filter(None, [request, *_comments(context)]))
+    if words.startswith("<send_user_message_question_reply>"):
+        return "\n\n".join(_fields(between(words, "send_user_message_question_reply"), "answer"))
+    if plan := accepted_plan(words):
+        return plan
     # In an event, other tags beside the person's words are theirs too.
     return _without_context(block) if in_event else words
+
+
+def accepted_plan(words: str) -> str:
+    """Return the plan, if this is the message by which Codex hands on one that was accepted."""
+    return words[found.end() :] if (found := _PLAN_LEAD_IN.match(words)) else ""
+
+
+def notes_in_answers(output: object) -> str:
+    """Return what the person typed beside their choices in a `request_user_input` dialog."""
+    if not isinstance(output, str) or _NOTE not in output:
+        return ""
+    answers = map(mapping, mapping(embedded_json(output).get("answers")).values())
+    given = (text(each) for answer in answers for each in listed(answer.get("answers")))
+    return "\n\n".join(each.removeprefix(_NOTE) for each in given if each.startswith(_NOTE))
+
+
+def _comments(context: str) -> Iterator[str]:
+    """Yield the person's comments on a diff, a page or a reply, each after what it is on."""
+    for section in _SECTION.split(context):
+        if section.startswith("## ") and (comment := _COMMENT.search(section)):
+            subject = ":".join(_SUBJECT.findall(section, 0, comment.start())[:2])
+            if words := _without_tags(comment[1]):
+                yield f"{subject}: {words}" if subject else words
+    yield from _fields(between(context, "response-annotations"), "annotation", "comment")
+
+
+def _fields(spelled: str, *names: str) -> list[str]:
+    """Return these fields of each object in a JSON list."""
+    items = map(mapping, listed(embedded_json(f'{{"items":{spelled}}}').get("items")))
+    return [found for item in items for name in names if (found := text(item.get(name)))]
 
 
 class Keys(State):

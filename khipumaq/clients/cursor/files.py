@@ -37,6 +37,8 @@ from khipumaq.times import read_time, stamp
 TRANSCRIPTS_FOLDER = "agent-transcripts"
 # <session>/subagents/<id>.jsonl, and one more for a subagent's own.
 _DEPTH = 4
+# Some releases call every transcript this, in a folder that is named by its id.
+_FIXED_NAME = "transcript"
 _SIDE_FILE_LIMIT = 2**16
 _SHELLS = ("Shell", "Bash", "run_terminal_cmd")
 _MCP_CALLS = ("CallMcpTool", "CallDynamicTool")
@@ -53,6 +55,7 @@ _SPELLED_TIME = regex(
 
 class CursorParser(Dialogue):
     stays_put: ClassVar[bool] = True
+    known_kinds: ClassVar[frozenset[str]] = frozenset(["", "turn_ended"])
 
     keys: Keys = field(default_factory=Keys)
     has_times: bool = False
@@ -76,12 +79,12 @@ class CursorParser(Dialogue):
 
     def begin(self, source_file: str) -> None:
         path = PurePath(source_file)
-        self.session_id = self.keys.first_thread = path.stem
-        if path.parent.name == "subagents":
+        self.session_id = self.keys.first_thread = _own_id(path)
+        if (folder := _without_fixed_name(path).parent).name == "subagents":
             top = next(
-                (p for p in path.parents if p.parent.name == TRANSCRIPTS_FOLDER), path.parent.parent
+                (p for p in path.parents if p.parent.name == TRANSCRIPTS_FOLDER), folder.parent
             )
-            self.session_id, self.agent_id = top.name, path.stem
+            self.session_id, self.agent_id = top.name, _own_id(path)
 
     def feed(self, record: Json) -> None:
         role, message = record.get("role"), record.get("message")
@@ -146,6 +149,12 @@ class Cursor(Source):
             files = walk(project / TRANSCRIPTS_FOLDER, on_error, _DEPTH)
             yield from (path for path in files if path.suffix.lower() == ".jsonl")
 
+    def name(self, path: Path) -> str:
+        return f"{path.parent.name}/{path.name}" if path.stem == _FIXED_NAME else path.name
+
+    def former_session_id(self, path: Path) -> str:
+        return _FIXED_NAME if path.stem == _FIXED_NAME else ""
+
     def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         """Find the working directory.
 
@@ -174,6 +183,14 @@ class Cursor(Source):
     def side_record(self, path: Path) -> Json | None:
         # For the lines that are read now, if they have no time of their own.
         return {"type": SIDE_RECORD, "modified": read_time(path.stat().st_mtime)}
+
+
+def _without_fixed_name(path: PurePath) -> PurePath:
+    return path.parent if path.stem == _FIXED_NAME else path
+
+
+def _own_id(path: PurePath) -> str:
+    return _without_fixed_name(path).stem
 
 
 def _new_call(part: Json) -> Call:

@@ -19,7 +19,6 @@ def every_query() -> Iterator[Aql]:
         schema.VOID_TOKENS,
         queries.NOW,
         queries.USED_ORIGINS,
-        queries.TALLY,
         queries.SHARED,
     )
     yield queries.episode_keys(["s"])
@@ -39,6 +38,7 @@ def every_query() -> Iterator[Aql]:
         yield queries.sessions(where, 1, 0, prefix)
         yield queries.count_sessions(where)
         yield queries.activity_counts(where)
+        yield queries.tally(where)
         yield queries.card_versions("kind", where, list(prefix))
         yield search.best(_EVERY_FORM, where, 1)
         yield search.count(_EVERY_FORM, where, limit)

@@ -20,13 +20,6 @@ USED_ORIGINS = Aql(
     {"@origins": ORIGINS, "@episodes": EPISODES},
 )
 
-TALLY = Aql(
-    "FOR d IN @@episodes COLLECT origin = d.origin"
-    " AGGREGATE episodes = COUNT(1), oldest = MIN(d.ts), newest = MAX(d.ts)"
-    " RETURN [origin, episodes, oldest, newest]",
-    {"@episodes": EPISODES},
-)
-
 SHARED = Aql(
     "FOR e IN @@episodes FOR m IN @@members"
     " FILTER m.key == e.key AND m.session_id != e.session_id"
@@ -116,6 +109,16 @@ def count_sessions(where: Filter) -> Aql:
     return Aql(
         f"FOR d IN @@sessions {_filter(tests)}COLLECT WITH COUNT INTO number RETURN number",
         values | {"@sessions": SESSIONS},
+    )
+
+
+def tally(where: Filter) -> Aql:
+    tests, values = filter_tests(where, "time", "time")
+    return Aql(
+        f"FOR d IN @@episodes {_filter(tests)}COLLECT origin = d.origin"
+        " AGGREGATE episodes = COUNT(1), oldest = MIN(d.ts), newest = MAX(d.ts)"
+        " RETURN [origin, episodes, oldest, newest]",
+        values | {"@episodes": EPISODES},
     )
 
 

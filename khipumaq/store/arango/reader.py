@@ -7,7 +7,7 @@ from khipumaq.slices import slices
 from khipumaq.store.arango import documents, queries, schema, search
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.table import Table
-from khipumaq.store.protocol import Filter, Match, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Scored, Tally
 from khipumaq.store.rules import MAX_REPLACEMENTS
 
 _EPISODES_PER_PAGE = 200
@@ -88,8 +88,8 @@ class Reader:
     def origins(self) -> list[Origin]:
         return self.connection.rows(queries.USED_ORIGINS, Origin)
 
-    def tally(self) -> list[Tally]:
-        rows = self.connection.rows(queries.TALLY, tuple[str, int, str, str])
+    def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
+        rows = self.connection.rows(queries.tally(where), tuple[str, int, str, str])
         origins = {documents.origin_key(origin): origin for origin in self.origins()}
         return [Tally(origins[row[0]], *row[1:]) for row in rows if row[0] in origins]
 

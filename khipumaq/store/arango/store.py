@@ -23,7 +23,7 @@ from khipumaq.store.arango.reader import Reader
 from khipumaq.store.arango.table import Copies, Table, remove
 from khipumaq.store.arango.workspace import Workspace
 from khipumaq.store.local import Chore, Disk, Heartbeat, Token
-from khipumaq.store.protocol import Written
+from khipumaq.store.protocol import EVERYTHING, Written
 from khipumaq.store.terms import Analyzer
 
 _ATTEMPTS = 20
@@ -227,7 +227,8 @@ class ArangoStore(Reader):
         table.send_removals()
         # A machine may have been between writing an origin and writing its first episode.
         table.start_over()
-        keys = {row[0] for row in self.connection.rows(queries.TALLY, tuple[str, int, str, str])}
+        rows = self.connection.rows(queries.tally(EVERYTHING), tuple[str, int, str, str])
+        keys = {row[0] for row in rows}
         for origin in unused:
             if documents.origin_key(origin) in keys:
                 table.set(origin)

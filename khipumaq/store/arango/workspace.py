@@ -47,6 +47,8 @@ class Workspace:
         older = [
             key for episode in batch.episodes for key in (*episode.replaces, episode.twin) if key
         ]
+        older += (each.key for each in batch.retired)
+        older += (episode.stands_in_for for episode in batch.episodes if episode.stands_in_for)
         open_ends = [episode.key for episode in batch.episodes if not episode.response]
         self.episodes.load([*older, *(member.key for member in batch.members)], batch.episodes)
         self._replaced.load(older + open_ends)

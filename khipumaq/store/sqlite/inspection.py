@@ -31,7 +31,7 @@ _SEQUENCE = " UNION ALL ".join(
     f"SELECT max(seq) AS seq FROM {table}"
     for table in (
         *("episodes", "members", "sessions", "tombstones", "chains", "links", "cards"),
-        *("attached", "redactions"),
+        *("attached", "redactions", "retired"),
     )
 )
 # Each selects rows that there should be none of. These can be made again from the archive.

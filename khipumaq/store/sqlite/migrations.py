@@ -88,11 +88,12 @@ def m001_initial(db: sqlite3.Connection) -> None:
     db.execute("INSERT INTO meta VALUES ('seq', '0'), ('store_id', ?)", [uuid.uuid4().hex])
 
 
-def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
+def m002_second_format(db: sqlite3.Connection) -> None:
     # An attachment is kept once, and `attached` lists the chains that name it. `redactions` has the
     # sessions that `redact` has rewritten, so that a push does the same to the fleet's copy.
     # `departed` has the chains that were removed or renamed, so the backup knows they are not lost.
-    # For `left_out` see the module of that name.
+    # For `left_out` see `store/visits.py`, and for `requests` the module of that name. `retired`
+    # cannot be derived, since the parsers that made its keys are gone.
     statements = """
         CREATE TABLE attachments (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
         CREATE TABLE attached (
@@ -105,6 +106,17 @@ def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
         ) WITHOUT ROWID;
         CREATE TABLE left_out (digest BLOB PRIMARY KEY, places BLOB NOT NULL) WITHOUT ROWID;
         CREATE TABLE departed (chain TEXT PRIMARY KEY) WITHOUT ROWID;
+        CREATE TABLE retired (
+            seq INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, successor TEXT NOT NULL
+        );
+        CREATE TABLE requests (
+            session BLOB NOT NULL, id INTEGER NOT NULL, copied INTEGER NOT NULL,
+            second INTEGER NOT NULL, arrival INTEGER NOT NULL, model TEXT NOT NULL,
+            input INTEGER NOT NULL, output INTEGER NOT NULL,
+            cache_read INTEGER NOT NULL, cache_write INTEGER NOT NULL,
+            PRIMARY KEY (id, session)
+        ) WITHOUT ROWID;
+        CREATE INDEX requests_by_session ON requests (session);
         UPDATE meta SET value = '2' WHERE name = 'residue' AND value = '1'
     """
     for statement in statements.split(";"):
@@ -113,5 +125,5 @@ def m002_attachments_and_redactions(db: sqlite3.Connection) -> None:
 
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     m001_initial,
-    m002_attachments_and_redactions,
+    m002_second_format,
 ]

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from khipumaq.errors import DamagedError
-from khipumaq.model import Batch, Card, Chain, Chunk, Member, Record, Session, Tombstone
+from khipumaq.model import Batch, Card, Chain, Chunk, Member, Record, Retired, Session, Tombstone
 from khipumaq.store.sqlite.bodies import Bodies, Codec, decoded
 from khipumaq.system import files
 
-_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "cards")
+_TABLES = ("episodes", "members", "sessions", "chains", "links", "tombstones", "cards", "retired")
 # What a record with no text or archive lines counts for.
 _SMALL_BYTES = 1024
 # Its whole session is read in order to remove it.
@@ -66,7 +66,7 @@ class Outbox:
             rows("length(data)", "links CROSS JOIN chunks USING (digest)"),
             rows("length(body)", "cards"),
             rows(str(_TOMBSTONE_BYTES), "tombstones"),
-            *(rows("0", table) for table in ("members", "sessions", "chains")),
+            *(rows("0", table) for table in ("members", "sessions", "chains", "retired")),
         )
         last = after
         for seq, length in sizes:
@@ -104,6 +104,10 @@ class Outbox:
     def tombstones(self, after: int = 0) -> list[Tombstone]:
         rows = self._db.execute("SELECT body FROM tombstones WHERE seq > ? ORDER BY seq", [after])
         return [read_tombstone(body) for (body,) in rows]
+
+    def retired(self, after: int) -> list[Retired]:
+        rows = self._db.execute("SELECT key, successor FROM retired WHERE seq > ?", [after])
+        return [Retired(*row) for row in rows]
 
     def tombstoned(self) -> set[str]:
         return {tombstone.session_id for tombstone in self.tombstones()}

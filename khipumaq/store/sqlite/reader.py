@@ -20,7 +20,7 @@ from khipumaq.model import (
     Session,
 )
 from khipumaq.store import visits
-from khipumaq.store.protocol import Filter, Match, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Scored, Tally
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies, Codec, packed_key, unpacked_key
@@ -95,15 +95,19 @@ class Reader(Lookups):
     """The reading half of the Store protocol, where each method's contract is."""
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
-        current = ((key, current_key(key, self.has_episode, self.replacement)) for key in keys)
+        current = ((key, current_key(key, self.has_episode, self._next_key)) for key in keys)
         return {key: found for key, now in current if now and (found := self.episode(now))}
 
+    def _next_key(self, key: str) -> str | None:
+        retired = self._db.execute("SELECT successor FROM retired WHERE key = ?", [key]).fetchone()
+        return self.replacement(key) or (retired[0] if retired else None)
+
     def keys(self, prefix: str, limit: int) -> list[str]:
-        rows = self._db.execute(
-            "SELECT key FROM episodes WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?",
-            (prefix, prefix + _LAST_CHARACTER, limit),
-        )
-        return [key for (key,) in rows]
+        sql = "SELECT key FROM {} WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?"
+        values = (prefix, prefix + _LAST_CHARACTER, limit)
+        rows = self._db.execute(sql.format("episodes"), values).fetchall()
+        # People hold the first characters of keys that are retired since.
+        return [key for (key,) in rows or self._db.execute(sql.format("retired"), values)]
 
     def episodes(self) -> Iterator[Episode]:
         # Only the small rows are sorted. The open cursor keeps one snapshot for the bodies too.
@@ -220,11 +224,13 @@ class Reader(Lookups):
             parts.setdefault(session_id, set()).add(key)
         return parts
 
-    def tally(self) -> list[Tally]:
+    def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
+        allowed = queries.conditions(where, "ts", "ts")
         rows = self._db.execute(
             "SELECT body, number, oldest, newest FROM origins JOIN (SELECT origin,"
             " count(*) AS number, min(ts) AS oldest, max(ts) AS newest FROM episodes"
-            " GROUP BY origin) ON origin = id"
+            f" WHERE {allowed.text} GROUP BY origin) ON origin = id",
+            allowed.values,
         )
         return [Tally(_read_origin(body), *rest) for body, *rest in rows]
 

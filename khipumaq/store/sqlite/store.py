@@ -3,14 +3,14 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from khipumaq.errors import StoreError
-from khipumaq.model import NOTE, Batch, Card, Problem, Tombstone
+from khipumaq.model import NOTE, Batch, Card, Problem, Retired, Tombstone
 from khipumaq.store.local import (
     FORGOTTEN_ELSEWHERE,
     PUSH_STATE,
@@ -21,7 +21,7 @@ from khipumaq.store.local import (
 )
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import outbox
-from khipumaq.store.sqlite.bodies import Codec, packed_key
+from khipumaq.store.sqlite.bodies import Codec, packed_key, unpacked_key
 from khipumaq.store.sqlite.connection import StoreFile, explained
 from khipumaq.store.sqlite.inspection import Inspection
 from khipumaq.store.sqlite.outbox import Forgotten, Outbox
@@ -32,7 +32,7 @@ from khipumaq.store.sqlite.writer import Prepared, Writer, empty_index, prepare
 from khipumaq.store.terms import Analyzer
 
 _READER_SECONDS = 2
-_DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions")
+_DERIVED_TABLES = ("episodes", "bodies", "replaced", "members", "sessions", "requests")
 
 
 @contextmanager
@@ -94,6 +94,18 @@ class SqliteStore(Reader):
         """Put redacted records in place, and drop these sessions' derived cards. Then `purge`."""
         with self._writing() as writer:
             writer.overwrite(batch, session_ids)
+
+    def retire(self, retired: Iterable[Retired], emptied: Iterable[str]) -> None:
+        """Record where these keys lead, and drop the cards of the sessions that are `emptied`."""
+        with self._writing() as writer:
+            writer.retire(retired)
+            for session_id in filter(None, emptied):
+                writer.remove_cards(session_id)
+
+    def replaced(self) -> list[tuple[str, str]]:
+        """Return each key that an episode has replaced, with that episode's."""
+        rows = self._db.execute("SELECT old, new FROM replaced")
+        return [(unpacked_key(old), unpacked_key(new)) for old, new in rows]
 
     def redacted_sessions(self, after: int = 0) -> list[str]:
         """Return the sessions that were overwritten since this sequence number.

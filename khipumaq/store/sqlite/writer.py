@@ -17,11 +17,13 @@ from khipumaq.model import (
     Member,
     Origin,
     Place,
+    Retired,
     Session,
     Tombstone,
 )
 from khipumaq.store import rules, visits
 from khipumaq.store.protocol import Written
+from khipumaq.store.sqlite import requests
 from khipumaq.store.sqlite.bodies import Codec, encoded, packed_key
 from khipumaq.store.sqlite.queries import ORPHANS
 from khipumaq.store.sqlite.reader import Lookups
@@ -83,10 +85,28 @@ class Writer(Lookups):
     def put(self, batch: Batch, episodes: list[Prepared]) -> Written:
         self._prepared = {prepared.episode.key: prepared for prepared in episodes}
         self._chain_ids = None
+        forgotten = [tombstone.session_id for tombstone in batch.tombstones]
+        to_count = [other for each in forgotten for other in requests.sharing(self._db, each)]
         written = visits.apply(batch, self)
+        for session_id in forgotten:
+            requests.remove(self._db, session_id)
+        if made := [each for each in batch.requests if not self.is_forgotten(each.session_id)]:
+            requests.add(self._db, made, self._next())
+        for session_id in dict.fromkeys(each.session_id for each in made):
+            to_count += requests.sharing(self._db, session_id)
+        self._count_usage([*to_count, *(session.session_id for session in batch.sessions)])
         for attachment in batch.attachments:
             self._add_attachment(attachment)
         return written
+
+    def _count_usage(self, session_ids: list[str]) -> None:
+        for session in filter(None, map(self.session, dict.fromkeys(session_ids))):
+            if (usage := requests.usage(self._db, session.session_id)) != (session.usage or ()):
+                self.set_session(msgspec.structs.replace(session, usage=usage))
+
+    def retire(self, retired: Iterable[Retired]) -> None:
+        rows = [(self._next(), each.key, each.successor) for each in retired]
+        self._db.executemany("INSERT OR REPLACE INTO retired VALUES (?, ?, ?)", rows)
 
     def overwrite(self, batch: Batch, session_ids: Collection[str]) -> None:
         # First, so that a push has done the same in the fleet store before it sends the rest.
@@ -95,6 +115,10 @@ class Writer(Lookups):
             note_residue(self._db, Residue.INDEX if batch.episodes else Residue.PAGES)
         for session_id in filter(None, session_ids):
             self.remove_cards(session_id)
+        for session in batch.sessions:
+            stored = self.session(session.session_id)
+            for old, new in zip((stored and stored.usage) or (), session.usage or (), strict=False):
+                requests.rename_model(self._db, session.session_id, old.model, new.model)
         rules.overwrite(batch, self)
         for chain in batch.chains:
             # The fleet store and the backup take a chain's chunks in order.
