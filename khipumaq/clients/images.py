@@ -26,13 +26,13 @@ _EXCESS = base64.b64encode(b"khipumaq left this data out, since its line was ove
 _EXCESS_TEXT = _EXCESS.decode()
 
 # Matches, in a raw line, every whole record that `detach` would change.
-TRIGGER = rf'"base64"|;base64,|"mimeType"|"url": ?"data:|"file_data"|{_EXCESS_TEXT[:16]}'
+TRIGGER = rf'"base64"|;base64,|"mime(?:Type)?"|"url": ?"data:|"file_data"|{_EXCESS_TEXT[:16]}'
 
 _DATA_URL = regex(r"data:(?:image/[\w.+-]+|application/pdf);base64,[A-Za-z0-9+/=]{64,}")
 _URL_START = regex(r"data:([^;,]*)[^,'\"]{0,200};base64,")
 _IMAGE_FIELDS = ("image_url", "images")
 _URL_FIELDS = (*_IMAGE_FIELDS, "url", "file_data")
-_PROMPTS = ("user", "user_message", "UserMessage", "queue-operation")
+_PROMPTS = ("user", "user_message", "user.message", "UserMessage", "queue-operation")
 _TOOL_RESULTS = ("toolUseResult", "tool_use_result")
 
 _DATA_START = regex(rb'"(?:data|base64|file_data)": ?"|;base64,')
@@ -119,7 +119,8 @@ class _Walker:
 
     def _data(self, value: str, author: _Author, block: Json) -> str:
         url = _URL_START.match(value)
-        media = url[1] if url else text(block.get("media_type") or block.get("mimeType"))
+        named = block.get("media_type") or block.get("mimeType") or block.get("mime")
+        media = url[1] if url else text(named)
         if author is not _Author.PERSON or not (_is_kept(media) or not media):
             return self.other_data(value)
         return self.attached(url[0], value[url.end() :]) if url else self.attached("", value)
@@ -213,8 +214,13 @@ def _author_of(block: Json, outer: _Author, field: str) -> _Author:
         # A prompt typed in mid-turn, or a file named with `@`.
         is_own = mapping(block.get("attachment")).get("type") in ("queued_command", "file")
         return _Author.PERSON if is_own else _Author.TOOL
-    # Of OpenCode's messages, only prompts are archived together with their parts.
-    is_opencodes = kind == "message" and listed(block.get("parts"))
+    if kind == "session.binary_asset":
+        # Copilot CLI writes each image as an event of its own, and describes only a tool's.
+        return _Author.TOOL if mapping(block.get("data")).get("description") else _Author.PERSON
+    # Of OpenCode 1's messages, only prompts are archived together with their parts.
+    is_opencodes = (kind == "message" and listed(block.get("parts"))) or (
+        kind == "session_message" and block.get("kind") == "user"
+    )
     is_prompt = kind in _PROMPTS or block.get("role") == "user" or is_opencodes
     return _Author.PERSON if is_prompt else outer
 
@@ -222,16 +228,22 @@ def _author_of(block: Json, outer: _Author, field: str) -> _Author:
 def _data_field(block: Json) -> str | None:
     """Return the name of the field that holds this block's encoded data, if it has any."""
     kind = text(block.get("type"))
-    if kind == "base64" or (kind in ("image", "") and "mimeType" in block and _is_data(block)):
+    if kind == "base64" or _is_data(kind, block):
         return "data"
-    if kind == "file" and text(block.get("url")).startswith("data:"):
-        return "url"
+    for name in ("url", "uri") if kind == "file" else ():
+        if text(block.get(name)).startswith("data:"):
+            return name
     return "base64" if kind.startswith("image/") or "filePath" in block else None
 
 
-def _is_data(block: Json) -> bool:
+def _is_data(kind: str, block: Json) -> bool:
+    if "mimeType" not in block:
+        # OpenCode 2's attachments have no type.
+        return not kind and "mime" in block and "source" in block
+    if "type" in block:
+        return kind in ("image", "blob", "resource", "")
     # Gemini's `inlineData` has no type, and no other fields.
-    return "type" in block or block.keys() <= {"mimeType", "data", "displayName"}
+    return block.keys() <= {"mimeType", "data", "displayName"}
 
 
 def drop_excess(line: bytearray, rest: Iterable[bytes], limit: int) -> bool:

@@ -24,22 +24,28 @@ _PATH_ARGUMENTS = (
     *("file_path", "notebook_path", "path", "filePath"),
     *("absolute_path", "dir_path", "target_file", "target_notebook"),
 )
-_OLD_TEXT = ("old_string", "oldString")
-_NEW_TEXT = ("new_string", "newString", "content", "contents", "new_source")
+_OLD_TEXT = ("old_string", "oldString", "old_str", "oldText", "old_text")
+_NEW_TEXT = (
+    *("new_string", "newString", "new_str", "newText", "new_text"),
+    *("content", "contents", "new_source", "file_text"),
+)
 _EDIT_ARGUMENTS = {"edits", *_OLD_TEXT, *_NEW_TEXT}
 _EDITORS = {
     *("Edit", "MultiEdit", "Write", "NotebookEdit"),
-    # OpenCode's, Gemini CLI's and Cursor's.
+    # OpenCode's and Pi's, Gemini CLI's, Cursor's and Copilot CLI's.
     *("edit", "multiedit", "write"),
     *("replace", "write_file"),
     *("StrReplace", "MultiStrReplace", "EditNotebook"),
+    *("create", "str_replace", "str_replace_editor"),
 }
 _PATCHERS = {"apply_patch", "patch", "ApplyPatch"}
+# OpenCode 2 and Pi call a server's tools from a script.
+_SCRIPT_RUNNERS = ("execute", "codemode")
 _PATCHED_FILE = regex(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 _OWN_TOOL = regex(
     r"(?:^|tools\.)(?:mcp__)?(?:\w*_)?(?:khipumaq|llm[-_]memory)__"
-    # OpenCode, Gemini CLI and Cursor join the server's name and the tool's with one character.
-    r"|^(?:mcp_|user-)?khipumaq[_-]\w+$"
+    # The other clients join the server's name and the tool's with one character.
+    r"|^(?:mcp__?|user-)?khipumaq[_-]\w+$|\btools\.khipumaq[.\[]"
 )
 _OWN_COMMAND = regex(
     r"(?:^|[;&|(])\s*(?:\S*/)?(?:(?:uvx|uv|pipx|python[\d.]*)\s[^;&|\n]{0,200}?)?"
@@ -100,7 +106,8 @@ def is_own_tool(name: str) -> bool:
 
 def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Call:
     """Return a call whose `input` is its command, or else a line for each argument but the edit."""
-    call = Call(call_id, tool, recalled=is_own_tool(tool))
+    script = text(arguments.get("code")) if tool in _SCRIPT_RUNNERS else ""
+    call = Call(call_id, tool, recalled=is_own_tool(tool) or is_own_tool(script))
     call.paths = tuple(path for name in _PATH_ARGUMENTS if (path := text(arguments.get(name))))
     if tool in _EDITORS:
         call.edit = ends(_edit(arguments), INPUT_LIMIT)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from khipumaq.clients import claude, claude_desktop, codex, cursor, gemini, opencode
+from khipumaq.clients import claude, claude_desktop, codex, copilot, cursor, gemini, opencode, pi
 from khipumaq.clients.client import Client
 from khipumaq.config import Settings, read_settings
 from khipumaq.model import Chain, Origin
@@ -25,6 +25,8 @@ CLIENTS: dict[str, Client] = {
         cursor.CLIENT,
         opencode.CLIENT,
         gemini.CLIENT,
+        copilot.CLIENT,
+        pi.CLIENT,
     )
 }
 FOLDER_VARIABLES = [each.folder_variable for each in CLIENTS.values() if each.folder_variable]

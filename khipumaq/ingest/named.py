@@ -64,6 +64,8 @@ def _refuse_other_formats(client: str, path: Path) -> None:
         "a prompt history": source_for(client, path) is not main_source(client),
         "OpenCode's": path.match("ses_*.json*") or path.match("opencode*.db"),
         "Gemini CLI's": _has_field(path, "projectHash"),
+        "Copilot CLI's": "session-state" in path.parts[-3:],
+        "Pi's": path.match("*-*-*T*Z_*.jsonl") or path.match("*-*-*T*Z_*/*.jsonl"),
         "Cursor's": TRANSCRIPTS_FOLDER in path.parts,
     }
     for name, fits in formats.items():

@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
+from khipumaq.model import Tokens
 from tests.support.home import by_key, said
-from tests.support.other_clients import Gemini, GeminiDocument, steps
+from tests.support.other_clients import Gemini, GeminiDocument, requests, steps
 from tests.support.transcripts import new_id
 
 
@@ -140,3 +141,9 @@ def test_a_folder_named_by_a_hash_finds_its_project_or_heeds_every_exclusion(hom
     home.configure("[sources]\nexclude = payroll")
     episodes = home.swept(session.user("read").tool("read_file", file_path=path))
     assert [episode["project"] for episode in episodes] == (["shop"] if clue else [])
+
+
+def test_a_message_that_is_written_again_is_one_request(home):
+    tokens = {"input": 110, "cached": 100, "output": 20, "thoughts": 5, "tool": 2}
+    home.swept(Gemini().user("why").reply("Because.").again(tokens=tokens).again(toolCalls=[]))
+    assert [(r.model, r.tokens) for r in requests(home)] == [("gemini-test", Tokens(12, 25, 100))]

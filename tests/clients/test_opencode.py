@@ -83,14 +83,6 @@ def test_an_empty_database_is_no_problem(home):
     assert home.swept() == []
 
 
-def test_sessions_in_the_newer_table_alone_are_reported(home):
-    OpenCode().turn("one", "First.").save(home)
-    sql(home, "CREATE TABLE session_message AS SELECT 'ses_x' AS session_id, 'user' AS type")
-    (problem,) = home.sweep()["problems"]
-    assert "1 of its sessions are only in `session_message`" in problem["reason"]
-    assert len(home.dump()) == 1
-
-
 def test_a_database_can_be_named_as_a_root(home, tmp_path):
     moved = shutil.move(OpenCode().turn("one", "First.").save(home), tmp_path / "old #1?.sqlite")
     home.configure(f'[sources]\nopencode = "{moved}"')

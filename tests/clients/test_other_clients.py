@@ -1,4 +1,4 @@
-"""What holds for every format of OpenCode, Gemini CLI and Cursor."""
+"""What holds for every format of OpenCode, Gemini CLI, Cursor, Copilot CLI and Pi."""
 
 import copy
 import os
@@ -15,16 +15,20 @@ from tests.support.forgetting import PHRASE
 from tests.support.histories import bury
 from tests.support.home import Home, by_key, said
 from tests.support.other_clients import (
+    Copilot,
     Cursor,
     Gemini,
     GeminiDocument,
     Mirror,
     OpenCode,
+    OpenCode2,
     OpenCodeTree,
+    Pi,
     steps,
+    unknown_kinds,
 )
 
-PLACED = [Gemini, GeminiDocument, OpenCode, OpenCodeTree, Cursor]
+PLACED = [Gemini, GeminiDocument, OpenCode, OpenCode2, OpenCodeTree, Cursor, Copilot, Pi]
 every = pytest.mark.parametrize("kind", [*PLACED, Mirror])
 placed = pytest.mark.parametrize("kind", PLACED)
 
@@ -47,6 +51,36 @@ def test_a_session_becomes_episodes(home, kind):
         (session.id, kind.client, "unknown" if kind is Mirror else "shop")
     }
     assert home.search("walrus", "--client", kind.client)["total"]
+    home.assert_sound()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in (*PLACED, Mirror) if kind is not Cursor])
+def test_only_a_new_type_of_record_is_unknown(home, kind):
+    home.swept(session := fixing(kind()))
+    assert unknown_kinds(home) == set()
+    if kind is OpenCode2:
+        session.row("novel")
+    elif isinstance(session, OpenCode):
+        session.part(type="novel")
+    else:
+        session.add(type="novel", id="1")
+    home.swept(session)
+    assert [name.rpartition("/")[2] for name in unknown_kinds(home)] == ["novel"]
+
+
+@pytest.mark.parametrize("kind", [OpenCode2, Copilot, Pi])
+def test_a_fork_names_its_original_and_shares_its_history(home, kind):
+    original = fixing(kind())
+    fork = original.fork().turn("and seals", "Whiskers.")
+    assert len(home.swept(fork)) == 3
+    episodes = home.swept(original.turn("and carts", "Full."))
+    assert [(e["session_id"], e["response"]) for e in episodes if e["response"] != "Full."] == [
+        (original.id, "Repairing."),
+        (original.id, "Repaired."),
+        (fork.id, "Whiskers."),
+    ]
+    forks = {s["session_id"]: s["forked_from"] for s in home.json("sessions")["sessions"]}
+    assert forks == {original.id: None, fork.id: original.id}
     home.assert_sound()
 
 
@@ -105,7 +139,8 @@ def test_a_secret_is_written_nowhere(home, tmp_path, kind):
     session.save(client)
     home.configure(
         f"[sources]\nclaude_code = {client.path}/.claude\ncursor = {client.path}/.cursor\n"
-        f"gemini = {client.path}/.gemini\nopencode = {client.path}/.local/share/opencode"
+        f"gemini = {client.path}/.gemini\nopencode = {client.path}/.local/share/opencode\n"
+        f"copilot = {client.path}/.copilot\npi = {client.path}/.pi/agent"
     )
     before = sorted(client.path.rglob("*"))
     assert home.sweep()["episodes"] == 1
@@ -141,7 +176,7 @@ def test_a_forgotten_session_leaves_alone_and_stays_out(home, kind):
     assert len(home.sql("SELECT 1 FROM positions")) == 1
 
 
-@pytest.mark.parametrize("kind", [Gemini, OpenCode, OpenCodeTree, Cursor])
+@pytest.mark.parametrize("kind", [Gemini, OpenCode, OpenCode2, OpenCodeTree, Cursor, Pi])
 def test_a_subagent_belongs_to_its_parent_and_goes_with_it(home, kind):
     parent = kind().turn("count them", "Two.")
     episodes = home.swept(parent, kind(parent=parent).turn("Count the files.", "There are 2."))
@@ -162,7 +197,7 @@ def test_restore_says_that_it_cannot(home, kind):
     assert "khipumaq show" in message
 
 
-@pytest.mark.parametrize("kind", [Gemini, OpenCode, OpenCodeTree, Cursor, Mirror])
+@pytest.mark.parametrize("kind", [Gemini, OpenCode, OpenCodeTree, Cursor, Mirror, Copilot, Pi])
 @pytest.mark.parametrize("command", ["claude-session", "codex"])
 def test_another_clients_parser_is_not_let_at_it(home, kind, command):
     path = fixing(kind()).save(home)
@@ -175,6 +210,10 @@ def test_another_clients_parser_is_not_let_at_it(home, kind, command):
     [
         (Gemini, "mcp_khipumaq_search", {}),
         (OpenCode, "khipumaq_seen_error", {}),
+        (OpenCode2, "execute", {"code": "return await tools.khipumaq.search({})"}),
+        (Copilot, "khipumaq-seen_error", {}),
+        (Pi, "codemode", {"code": "return await tools.mcp__khipumaq__search({})"}),
+        (Pi, "mcp__khipumaq_search", {}),
         (Mirror, "khipumaq_search", {}),
         (Cursor, "CallMcpTool", {"server": "user-khipumaq", "toolName": "search"}),
     ],
@@ -196,6 +235,9 @@ def test_questions_to_khipumaq_are_not_indexed(home, kind, tool, arguments):
         (Gemini, "replace", {"file_path": "a.py", "old_string": "x", "new_string": "y"}),
         (OpenCode, "edit", {"filePath": "a.py", "oldString": "x", "newString": "y"}),
         (OpenCode, "apply_patch", {"patchText": "*** Begin Patch\n*** Update File: a.py\n-x\n+y"}),
+        (OpenCode2, "edit", {"path": "a.py", "oldString": "x", "newString": "y"}),
+        (Copilot, "edit", {"path": "a.py", "old_str": "x", "new_str": "y"}),
+        (Pi, "edit", {"path": "a.py", "edits": [{"oldText": "x", "newText": "y"}]}),
         (Cursor, "StrReplace", {"path": "a.py", "old_string": "x", "new_string": "y"}),
     ],
 )
@@ -206,7 +248,9 @@ def test_an_edit_knows_its_path_and_its_lines(home, kind, tool, arguments):
     assert step["edit"].endswith("-x\n+y")
 
 
-@pytest.mark.parametrize(("kind", "tool"), [(Gemini, "read_file"), (OpenCode, "read")])
+@pytest.mark.parametrize(
+    ("kind", "tool"), [(Gemini, "read_file"), (OpenCode, "read"), (Copilot, "view")]
+)
 def test_a_file_that_was_read_is_found_by_its_path_and_not_its_text(home, kind, tool):
     home.swept(kind().user("look").tool(tool, "narwhal", path="beluga.py"))
     assert (home.search("narwhal")["total"], home.search("beluga.py")["total"]) == (0, 1)
@@ -233,6 +277,9 @@ def test_forget_leaves_no_byte_here_or_in_the_fleet(standin, kind):
         (OpenCode, "XDG_DATA_HOME", ".local/share"),
         (OpenCode, "OPENCODE_DB", OpenCode.name),
         (Cursor, "CURSOR_DATA_DIR", ".cursor"),
+        (Copilot, "COPILOT_HOME", ".copilot"),
+        (Pi, "PI_CODING_AGENT_DIR", ".pi/agent"),
+        (Pi, "PI_CODING_AGENT_SESSION_DIR", ".pi/agent/sessions/--srv-shop--"),
         (Mirror, "CLAUDE_CONFIG_DIR", ".claude"),
     ],
 )
@@ -292,7 +339,7 @@ def test_a_prompt_of_the_wrong_type_is_reported(home, kind):
     session = kind().user("one")
     record = session.records[-1]
     (part,) = [record["data"]] if "data" in record else record.get("message", record)["content"]
-    part["text"] = 5
+    part["content" if kind is Copilot else "text"] = 5
     session.reply("First.").save(home)
     (problem,) = home.sweep()["problems"]
     assert "has the wrong type" in problem["reason"]

@@ -4,7 +4,15 @@ import pytest
 
 from tests.support.histories import ClaudeHistory, converse
 from tests.support.home import Home, said
-from tests.support.other_clients import Cursor, Gemini, GeminiDocument, Mirror, OpenCodeTree
+from tests.support.other_clients import (
+    Copilot,
+    Cursor,
+    Gemini,
+    GeminiDocument,
+    Mirror,
+    OpenCodeTree,
+    Pi,
+)
 from tests.support.transcripts import Claude, Codex
 
 FORMS = {
@@ -30,7 +38,19 @@ def gist(home):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
-    "builder", [Claude, Codex, Gemini, GeminiDocument, Cursor, Mirror, OpenCodeTree, ClaudeHistory]
+    "builder",
+    [
+        Claude,
+        Codex,
+        Gemini,
+        GeminiDocument,
+        Cursor,
+        Mirror,
+        OpenCodeTree,
+        ClaudeHistory,
+        Copilot,
+        Pi,
+    ],
 )
 def test_a_transcript_and_the_files_beside_it_read_the_same(home, tmp_path, builder, form):
     write(original := Home(tmp_path / "original"), builder)
@@ -40,7 +60,9 @@ def test_a_transcript_and_the_files_beside_it_read_the_same(home, tmp_path, buil
     assert gist(home) == gist(original) != []
 
 
-@pytest.mark.parametrize("builder", [Claude, Codex, Gemini, GeminiDocument, Cursor, Mirror])
+@pytest.mark.parametrize(
+    "builder", [Claude, Codex, Gemini, GeminiDocument, Cursor, Mirror, Copilot, Pi]
+)
 def test_an_extension_may_be_in_capitals(home, builder):
     path = write(home, builder)
     path.rename(path.with_suffix(path.suffix.upper()))

@@ -18,7 +18,15 @@ from tests.support.client_homes import CLAUDE, CODEX, OTHERS
 from tests.support.forgetting import PHRASE, cards, ids, leaking
 from tests.support.histories import converse, history_for
 from tests.support.home import Home, by_key, said
-from tests.support.other_clients import Cursor, Gemini, OpenCode, OpenCodeTree
+from tests.support.other_clients import (
+    Copilot,
+    Cursor,
+    Gemini,
+    OpenCode,
+    OpenCode2,
+    OpenCodeTree,
+    Pi,
+)
 from tests.support.transcripts import Claude, Codex, fixing, fork_of
 
 MARK = "[redacted:text]"
@@ -51,7 +59,10 @@ def assert_gone(home, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Claude, Codex, old_codex, OpenCode, OpenCodeTree, Gemini, Cursor])
+@pytest.mark.parametrize(
+    "kind",
+    [Claude, Codex, old_codex, OpenCode, OpenCode2, OpenCodeTree, Gemini, Cursor, Copilot, Pi],
+)
 def test_only_the_text_changes_and_it_stays_out(home, kind):
     session = telling(kind())
     expected = as_redacted(home.swept(session, Claude().turn("walrus", "Kept.")))

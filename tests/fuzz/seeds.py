@@ -3,7 +3,7 @@
 import json
 
 from tests.support.histories import ClaudeHistory, CodexHistory, converse
-from tests.support.other_clients import OpenCode
+from tests.support.other_clients import Copilot, OpenCode, OpenCode2, Pi
 from tests.support.transcripts import Claude, Codex, line, spawned_by
 
 FAILURE = "Traceback (most recent call last):\nModuleNotFoundError: No module named 'yaml'"
@@ -81,3 +81,25 @@ def snapshots():
         {"khipumaq": "transcript", "chain": chain},
     ]
     return ["".join(json.dumps(entry) + "\n" for entry in entries).encode() + bytes(session)]
+
+
+def opencode_2():
+    """The type and the `data` of each row."""
+    session = worked(OpenCode2()).cd("/srv/lab").row("shell", command="ls", status="exited", exit=0)
+    refusal = {"type": "permission.rejected", "message": "Not that"}
+    session.call("bash", status="error", error=refusal).reply("No.", tokens={"input": 5})
+    return [b"".join(f"{row['kind']} ".encode() + line(row["data"]) for row in session.records)]
+
+
+def copilot():
+    busy = Copilot(branch="main").user("Count").by("a1").user("Files", source="agent-1")
+    busy.bash("ls").reply("Two.", outputTokens=3).by(None).tool("ask_user", "User responded: No")
+    metrics = {"m1": {"requests": {"count": 1}, "usage": {"inputTokens": 9, "outputTokens": 3}}}
+    busy.event("session.shutdown", modelMetrics=metrics)
+    return [bytes(worked(session)) for session in (Copilot(), busy.fork())]
+
+
+def pi():
+    busy = Pi().user("Count").bash("cd /srv/lab").user("Quickly").reply("Two.", usage={"input": 5})
+    busy.message("bashExecution", command="ls", exitCode=0).entry("session_info", name="Counting")
+    return [bytes(worked(session)) for session in (Pi(), busy.fork())]

@@ -118,6 +118,16 @@ def opencode(builder, home, data):
     return _read(home, "opencode", session.save(home))
 
 
+def opencode_2(home, data):
+    """Each line is the type of a message, a space, and its `data`."""
+    shutil.rmtree(home.path / Path(others.DATABASE).parent, ignore_errors=True)
+    session = others.OpenCode2()
+    for line in data.decode(errors="replace").split("\n")[:-1]:
+        kind, _, spelled = line.partition(" ")
+        session.row(kind).records[-1]["data"] = spelled
+    return _read(home, "opencode", session.save(home))
+
+
 def query(home, data):
     """Any text is a query. Its hits are distinct, counted, and marked inside their snippets."""
     if not home.store.exists():
@@ -233,10 +243,13 @@ TARGETS = {
     "codex": _source("codex", Codex, seeds.codex()),
     "opencode": Target(partial(opencode, others.OpenCode), seeds.opencode()),
     "opencode-tree": Target(partial(opencode, others.OpenCodeTree), seeds.opencode()),
+    "opencode-2": Target(opencode_2, seeds.opencode_2()),
     "opencode-mirror": _source("opencode", others.Mirror),
     "gemini": _source("gemini", others.Gemini),
     "gemini-document": _source("gemini", others.GeminiDocument),
     "cursor": _source("cursor", others.Cursor),
+    "copilot": _source("copilot", others.Copilot, seeds.copilot()),
+    "pi": _source("pi", others.Pi, seeds.pi()),
     "history": Target(history, seeds.histories()),
     "snapshot": Target(snapshot, seeds.snapshots()),
     "query": Target(query, seeds.QUERIES),

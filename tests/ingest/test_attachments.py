@@ -12,12 +12,22 @@ from hypothesis import strategies as st
 
 from khipumaq.clients import images
 from tests.support.home import Home, append, by_key, said
-from tests.support.other_clients import Cursor, Gemini, GeminiDocument, OpenCode, OpenCodeTree
+from tests.support.other_clients import (
+    Copilot,
+    Cursor,
+    Gemini,
+    GeminiDocument,
+    OpenCode,
+    OpenCode2,
+    OpenCodeTree,
+    Pi,
+)
 from tests.support.transcripts import Claude, Codex, line
 
 MIB = 2**20
 IMAGE, PDF, SCREENSHOT = (random.Random(seed).randbytes(3000) for seed in range(3))
 ALL_CLIENTS = [Claude, Codex, Gemini, GeminiDocument, OpenCode, OpenCodeTree, Cursor]
+ALL_CLIENTS += [OpenCode2, Copilot, Pi]
 RESUMED = pytest.mark.parametrize("client", [Claude, Codex])
 
 
@@ -42,6 +52,10 @@ def inline(data):
     return {"inlineData": {"mimeType": media_type(data), "data": encoded(data)}}
 
 
+def typed_data(data):
+    return {"type": "image", "mimeType": media_type(data), "data": encoded(data)}
+
+
 def attach(session, words, *files):
     """Add a prompt with these files, as the session's client writes it."""
     text = {"type": "text", "text": words}
@@ -51,6 +65,15 @@ def attach(session, words, *files):
         return session.message("user", text, *map(block, files))
     if isinstance(session, Gemini):
         return session.message("user", [{"text": words}, *map(inline, files)])
+    if isinstance(session, Pi):
+        return session.message("user", text, *map(typed_data, files))
+    if isinstance(session, Copilot):
+        for data in files:
+            session.event("session.binary_asset", **typed_data(data))
+        return session.user(words)
+    if isinstance(session, OpenCode2):
+        listed = [{"data": encoded(f), "mime": media_type(f), "source": {}} for f in files]
+        return session.user(words, files=listed)
     session.user(words)
     for data in files:
         if isinstance(session, OpenCode):
@@ -76,6 +99,12 @@ def take_screenshot(session):
         return session.call("shot", "view_image").result("shot", output)
     if isinstance(session, Gemini):
         session.tool("read_file").records[-1]["content"].append(inline(SCREENSHOT))
+    elif isinstance(session, Pi):
+        session.tool("read").records[-1]["message"]["content"].append(typed_data(SCREENSHOT))
+    elif isinstance(session, Copilot):
+        session.event("session.binary_asset", **typed_data(SCREENSHOT), description="Image file")
+    elif isinstance(session, OpenCode2):
+        session.call("read", content=[{"type": "file", "uri": url(SCREENSHOT)}])
     elif isinstance(session, OpenCode):
         session.call("read", input={}, attachments=[{"type": "file", "url": url(SCREENSHOT)}])
     return session

@@ -12,6 +12,7 @@ from tests.support.transcripts import Claude, Codex
 
 EVENTS = ("SessionStart", "Stop", "SubagentStop", "SessionEnd", "Interrupt")
 FOLDERS = (".claude", ".codex", ".config/Claude", ".cursor", ".config/opencode", ".gemini")
+FOLDERS += (".copilot", ".pi/agent", ".omp/agent")
 UNSET = dict.fromkeys(OUR_VARIABLES, "")
 SERVERS = {
     ".claude.json": "mcpServers",
@@ -19,6 +20,9 @@ SERVERS = {
     ".config/Claude/claude_desktop_config.json": "mcpServers",
     ".cursor/mcp.json": "mcpServers",
     ".gemini/settings.json": "mcpServers",
+    ".copilot/mcp-config.json": "mcpServers",
+    ".pi/agent/mcp.json": "mcpServers",
+    ".omp/agent/mcp.json": "mcpServers",
 }
 
 
@@ -27,7 +31,8 @@ def test_every_client_that_is_present_gets_a_server_that_starts(home):
     home.have(*FOLDERS)
     report = home.install()
     assert list(report["clients"]) == [
-        *("claude-code", "codex", "claude-desktop", "cursor", "opencode", "gemini")
+        *("claude-code", "codex", "claude-desktop", "cursor", "opencode", "gemini"),
+        *("copilot", "pi", "oh-my-pi"),
     ]
     entry = home.json("install", "--print")["mcpServers"]["khipumaq"]
     command = [entry["command"], *entry["args"]]

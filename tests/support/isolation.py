@@ -14,6 +14,7 @@ TEST_DATA = Path(os.environ.get("KHIPUMAQ_TEST_DATA", _DEFAULT_DATA))
 PUBLIC_DATA = {
     "arangodb-recorded.json": "that the stand-in answers as a real ArangoDB does",
     "public-home.tar.xz": "reading and restoring real people's sessions",
+    "second-home.tar.xz": "reading real people's sessions of Copilot CLI and Pi",
 }
 # A real ArangoDB on loopback, to be used in the place of the stand-in.
 ARANGO_URL = os.environ.get("KHIPUMAQ_TEST_ARANGO_URL")

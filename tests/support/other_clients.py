@@ -1,5 +1,6 @@
-"""Builds sessions of OpenCode, Gemini CLI and Cursor, each behind the same few methods."""
+"""Builds sessions of the clients other than Claude Code and Codex, behind the same few methods."""
 
+import copy
 import itertools
 import json
 import re
@@ -7,6 +8,10 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+from khipumaq.clients.table import new_parser
+from khipumaq.ingest import replay
+from khipumaq.store import archive
+from khipumaq.store.sqlite import open_store
 from tests.support.transcripts import START, Transcript, new_id
 
 DATABASE = ".local/share/opencode/opencode.db"
@@ -19,6 +24,13 @@ CREATE TABLE IF NOT EXISTS message (id text PRIMARY KEY, session_id text,
 CREATE TABLE IF NOT EXISTS part (id text PRIMARY KEY, message_id text, session_id text,
     time_created integer, time_updated integer, data text);
 CREATE TABLE IF NOT EXISTS credential (id text PRIMARY KEY, value text);
+"""
+_SCHEMA_2 = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS session_v2 (id text PRIMARY KEY, parent_id text, fork_session_id text,
+    directory text, title text, version text, time_created integer, time_updated integer);
+CREATE TABLE IF NOT EXISTS session_message (id text PRIMARY KEY, session_id text, type text,
+    seq integer, time_created integer, time_updated integer, data text);
 """
 _rising = itertools.count(1)
 
@@ -207,6 +219,160 @@ class OpenCodeTree(OpenCode):
     delete = Session.delete
 
 
+class OpenCode2(OpenCode):
+    """Its records are rows: `{id, kind, at, data}`."""
+
+    def __init__(self, cwd="/srv/shop", parent=None, at=START):
+        super().__init__(cwd, parent, at)
+        self.title = self.forked_from = None
+
+    def row(self, kind, ended=True, **fields):
+        at = self.clock()
+        time = {"created": at} | ({"completed": at} if ended and kind == "assistant" else {})
+        return self.add(
+            id=f"msg_{next(_rising):08}", kind=kind, at=at, data={"time": time, **fields}
+        )
+
+    def cd(self, folder):
+        left, self.now_in = {"location": {"directory": self.now_in}}, folder
+        return self.row("location-switched", location={"directory": folder}, previous=left)
+
+    def user(self, words, **fields):
+        return self.row("user", text=words, **fields)
+
+    def assistant(self, *content, **fields):
+        return self.row("assistant", model={"id": "m1"}, content=list(content), **fields)
+
+    def reply(self, words, **fields):
+        return self.assistant({"type": "text", "text": words}, **fields)
+
+    def call(self, name, output="", **state):
+        state = {"status": "completed", "content": [{"type": "text", "text": output}]} | state
+        tool = "shell" if name == "bash" else name
+        return self.assistant({"type": "tool", "id": new_id(), "name": tool, "state": state})
+
+    def fork(self):
+        fork = OpenCode2(self.now_in, at=self.now)
+        fork.forked_from = self.id
+        fork.records = [row | {"id": f"msg_{new_id()}"} for row in copy.deepcopy(self.records)]
+        return fork
+
+    def save(self, home):
+        with closing(connect(home, _SCHEMA_2)) as db, db:
+            self._remove(db)
+            about = (self.id, self.parent_id, self.forked_from, self.now_in, self.title)
+            db.execute(
+                "INSERT INTO session_v2 VALUES (?, ?, ?, ?, ?, '2.2.5', ?, 0)",
+                (*about, self.created),
+            )
+            for seq, row in enumerate(self.records):
+                values = (
+                    row["id"],
+                    self.id,
+                    row["kind"],
+                    seq,
+                    row["at"],
+                    next(_rising),
+                    _spelled(row),
+                )
+                db.execute("INSERT INTO session_message VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        return home.path / DATABASE
+
+    def _remove(self, db):
+        for table, column in (("session_v2", "id"), ("session_message", "session_id")):
+            db.execute(f"DELETE FROM {table} WHERE {column} = ?", [self.id])
+
+
+class Copilot(Session):
+    client = "copilot"
+
+    def __init__(self, cwd="/srv/shop", at=START, **context):
+        super().__init__(at)
+        self.id, self.cwd, self.agent = new_id(), cwd, None
+        self.name = f".copilot/session-state/{self.id}/events.jsonl"
+        context = {"cwd": cwd, **context}
+        self.event("session.start", sessionId=self.id, startTime=self.tick(), context=context)
+
+    def event(self, kind, /, **data):
+        whose = {"agentId": self.agent} if self.agent else {}
+        return self.add(type=kind, data=data, id=new_id(), timestamp=self.tick(), **whose)
+
+    def by(self, agent):
+        """The next events are this subagent's, or with None the main agent's."""
+        self.agent = agent
+        return self
+
+    def cd(self, folder, **context):
+        return self.event("session.context_changed", cwd=folder, **context)
+
+    def user(self, words, **fields):
+        return self.event("user.message", content=words, **fields)
+
+    def reply(self, words, **fields):
+        return self.event("assistant.message", content=words, model="m1", **fields)
+
+    def start(self, name, arguments, kind="tool.execution_start"):
+        self.call_id = new_id()
+        return self.event(kind, toolCallId=self.call_id, toolName=name, arguments=arguments)
+
+    def end(self, **fields):
+        return self.event("tool.execution_complete", toolCallId=self.call_id, **fields)
+
+    def tool(self, name, output="", **arguments):
+        return self.start(name, arguments).end(success=True, result={"content": output})
+
+    def bash(self, command, output="", failed=False):
+        status = f"<shellId: 1 completed with exit code {int(failed)}>"
+        return self.tool("bash", f"{output}\n{status}", command=command)
+
+    def fork(self):
+        fork = Copilot(self.cwd, at=self.now)
+        fork.records += copy.deepcopy(self.records[1:])
+        message = f'Forked from "a" ({self.id}) as "b" ({fork.id}).'
+        return fork.event("session.info", infoType="fork", message=message)
+
+
+class Pi(Session):
+    client = "pi"
+
+    def __init__(self, cwd="/srv/shop", parent=None, at=START, **header):
+        super().__init__(at)
+        self.id, self.cwd, self.leaf = new_id(), cwd, None
+        folder = f".pi/agent/sessions/--{re.sub('[^A-Za-z0-9]', '-', cwd[1:])}--"
+        self.name = f"{folder}/2026-03-01T09-00-00-000Z_{self.id}.jsonl"
+        if parent:
+            self.name = f"{parent.name.removesuffix('.jsonl')}/Explore.jsonl"
+        self.add(type="session", version=3, id=self.id, timestamp=self.tick(), cwd=cwd, **header)
+
+    def entry(self, kind, **fields):
+        above, self.leaf = self.leaf, new_id()[:8]
+        return self.add(type=kind, id=self.leaf, parentId=above, timestamp=self.tick(), **fields)
+
+    def message(self, role, *content, **fields):
+        return self.entry("message", message={"role": role, "content": list(content), **fields})
+
+    def user(self, words, **fields):
+        return self.message("user", {"type": "text", "text": words}, **fields)
+
+    def reply(self, words, **fields):
+        return self.message("assistant", {"type": "text", "text": words}, model="m1", **fields)
+
+    def tool(self, name, output="", failed=False, **arguments):
+        call = {"type": "toolCall", "id": new_id(), "name": name, "arguments": arguments}
+        result = {"type": "text", "text": output}
+        self.message("assistant", call, model="m1")
+        return self.message("toolResult", result, toolCallId=call["id"], isError=failed)
+
+    def bash(self, command, output="", failed=False):
+        return self.tool("bash", output, failed, command=command)
+
+    def fork(self, cwd=None):
+        fork = Pi(cwd or self.cwd, at=self.now, parentSession=f"/home/ada/{self.name}")
+        fork.records += copy.deepcopy(self.records[1:])
+        fork.leaf = self.leaf
+        return fork
+
+
 class Mirror(Session):
     """What the plug-in writes of a session of OpenCode's."""
 
@@ -232,11 +398,34 @@ class Mirror(Session):
         return self.tool("bash", {"output": output, "exit": int(failed)}, command=command)
 
 
-def connect(home):
+def connect(home, schema=_SCHEMA):
     (home.path / DATABASE).parent.mkdir(parents=True, exist_ok=True)
     db = sqlite3.connect(home.path / DATABASE)
-    db.executescript(_SCHEMA)
+    db.executescript(schema)
     return db
+
+
+def _parsed(home, client=None):
+    """Each archived chain's records, and what a parser makes of them."""
+    with open_store(home.store) as store:
+        for chain in (c for c in store.chains() if client in (None, c.origin.client)):
+            parser, lines = new_parser(chain), b"".join(archive.chunks_of(store, chain))
+            replay.feed(parser, lines)
+            yield parser, map(json.loads, lines.splitlines()), parser.harvest(chain.origin, True)
+
+
+def requests(home):
+    """The requests to a model that the archive tells of, with those that a fork copied."""
+    return [request for _, _, batch in _parsed(home) for request in batch.requests]
+
+
+def unknown_kinds(home, client=None):
+    return {
+        kind
+        for parser, records, _ in _parsed(home, client)
+        for kind in map(parser.kind_of, records)
+        if kind not in parser.known_kinds and not kind.startswith("khipumaq.")
+    }
 
 
 def steps(episodes):

@@ -33,7 +33,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.thought = ""
         # For Codex: what the thought is encrypted to.
         self.sealed = "c2VhbGVk"
-        # For Claude Code: the tools to call first, each a name and its input.
+        # For the clients of Anthropic's API: the tools to call first, each a name and its input.
         self.calls = []
         # If set, every request is refused with this message.
         self.error = ""

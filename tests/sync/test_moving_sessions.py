@@ -15,7 +15,7 @@ from khipumaq.store.local import FOLDERS_NOTED
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said
 from tests.support.local_only import including_local_only
-from tests.support.other_clients import Cursor, Gemini, OpenCode
+from tests.support.other_clients import Copilot, Cursor, Gemini, OpenCode, OpenCode2, Pi
 from tests.support.transcripts import Claude, Codex, new_id
 
 SHOP, DIARY = "/srv/shop", "/srv/diary"
@@ -319,7 +319,9 @@ def test_a_queued_prompt_goes_with_the_turn_that_it_opens(standin, key):
     laptop.run("check")
 
 
-@pytest.mark.parametrize("client", [Claude, Codex, OpenCode, Gemini, Cursor])
+@pytest.mark.parametrize(
+    "client", [Claude, Codex, OpenCode, OpenCode2, Gemini, Cursor, Copilot, Pi]
+)
 @pytest.mark.parametrize("key", ["local_only", "exclude"])
 @pytest.mark.parametrize("command", ["cd ~/diary && cat may.md", "git -C ~/diary show"])
 def test_a_command_that_goes_there_by_itself_counts(standin, client, key, command):

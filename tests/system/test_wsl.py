@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from tests.support.home import Home
-from tests.support.other_clients import Cursor, Gemini, OpenCode
+from tests.support.other_clients import Copilot, Cursor, Gemini, OpenCode, OpenCode2, Pi
 from tests.support.transcripts import Claude, Codex
 
 GUID = "4C4C4544-0042-3510-8052-B4C04F564433"
@@ -120,6 +120,9 @@ def test_a_sweep_with_nothing_new_costs_one_operation_a_file_or_folder(home, win
         ".cursor/projects",
         "opencode",
         "storage/session",
+        ".copilot/session-state",
+        ".pi/agent",
+        ".omp/agent",
     )
     of_other_clients = [path for path in touched if path.endswith(others)]
     assert len(of_other_clients) == len(others)
@@ -137,7 +140,7 @@ def test_projects_and_exclusions_are_those_of_the_linux_side(home, windows):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [OpenCode, Gemini, Cursor])
+@pytest.mark.parametrize("kind", [OpenCode, OpenCode2, Gemini, Cursor, Copilot, Pi])
 def test_the_other_clients_are_read_there_too(home, windows, kind):
     home.configure("[sources]\nexclude = D:\\Payroll\n")
     for cwd in ("D:\\Payroll\\2026", "C:\\source\\shop"):

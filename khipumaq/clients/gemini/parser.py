@@ -17,6 +17,7 @@ from khipumaq.clients.fields import (
     identifier,
     listed,
     mapping,
+    number,
     require_text,
     tag_stripper,
     text,
@@ -24,7 +25,7 @@ from khipumaq.clients.fields import (
 from khipumaq.clients.parser import Dialogue
 from khipumaq.clients.steps import USER_SHELL, new_call
 from khipumaq.clients.trail import NOWHERE, Folders, Role, folders_in
-from khipumaq.model import Json, TitleRank, derived_key
+from khipumaq.model import Json, TitleRank, Tokens, derived_key
 from khipumaq.text import regex
 
 _without_injected = tag_stripper("session_context", "hook_context", "state_snapshot")
@@ -99,14 +100,29 @@ def outcome(response: Json, is_shell: bool) -> tuple[str, bool]:
     return output, failed or output.startswith("Command was automatically cancelled")
 
 
+def _tokens(counts: Json) -> Tokens:
+    prompt, cached, of_tools, output, thoughts = (
+        number(counts.get(name)) for name in ("input", "cached", "tool", "output", "thoughts")
+    )
+    return Tokens(max(prompt - cached, 0) + of_tools, output + thoughts, cached)
+
+
 class GeminiParser(Dialogue):
     stays_put: ClassVar[bool] = True
+    known_kinds: ClassVar[frozenset[str]] = frozenset(
+        ("session", "$set", "$patch", "$rewindTo", "user", "gemini", "info", "warning", "error")
+    )
 
     # Digests of the messages, thoughts and calls that have been read, and of the words said.
     met: dict[str, bool] = field(default_factory=dict)
     # After a compression the client writes the turns that it keeps again, under new ids.
     is_replay: bool = False
     has_header: bool = False
+
+    @staticmethod
+    def kind_of(record: Json) -> str:
+        change = next((name for name in record if name.startswith("$")), "")
+        return change or ("session" if "sessionId" in record else text(record.get("type")))
 
     @staticmethod
     def folders(record: Json) -> Folders:
@@ -221,6 +237,7 @@ class GeminiParser(Dialogue):
         elif self._is_new("live", key):
             self.is_replay = False
         self.model = text(message.get("model")) or self.model
+        self.count_tokens(key, _tokens(mapping(message.get("tokens"))), self.moment())
         for thought in map(mapping, listed(message.get("thoughts"))):
             subject, description = text(thought.get("subject")), text(thought.get("description"))
             if self._is_new("thought", key, subject, description):
@@ -229,8 +246,8 @@ class GeminiParser(Dialogue):
             self.reply(key, words, key)
         elif words:
             self.amend(words, key)
-        for number, call in enumerate(map(mapping, listed(message.get("toolCalls")))):
-            self._tool(key, identifier(call.get("id")) or derived_key(key, number), call)
+        for place, call in enumerate(map(mapping, listed(message.get("toolCalls")))):
+            self._tool(key, identifier(call.get("id")) or derived_key(key, place), call)
 
     def _withdraw_summary(self) -> None:
         """Drop the last reply, which the client has thanked for and so is a summary,

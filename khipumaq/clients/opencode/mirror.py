@@ -12,7 +12,8 @@ import msgspec
 
 from khipumaq.clients.claude.files import ClaudeCode
 from khipumaq.clients.fields import BadRecordError, block_text, mapping, text
-from khipumaq.clients.opencode.parser import Mirrored, typed
+from khipumaq.clients.opencode.parser import Mirrored
+from khipumaq.clients.opencode.prompts import typed
 from khipumaq.clients.opencode.rows import FAMILY
 from khipumaq.clients.source import OnError, Source, children
 from khipumaq.clients.steps import Call
@@ -27,6 +28,9 @@ _FAILURE = regex(r"\s*(?:error\b|fatal:|traceback \()", re.IGNORECASE)
 
 class MirrorParser(Mirrored):
     is_lesser: ClassVar[bool] = True
+    known_kinds: ClassVar[frozenset[str]] = frozenset(
+        ("user", "assistant", "tool_use", "tool_result")
+    )
 
     def begin(self, source_file: str) -> None:
         self.session_id = self.own_id = PurePath(source_file).stem

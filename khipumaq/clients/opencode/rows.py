@@ -16,6 +16,7 @@ from khipumaq.clients.fields import (
     has_too_many_values,
     identifier,
     is_too_deep,
+    listed,
     mapping,
     text,
 )
@@ -38,6 +39,9 @@ class Row(NamedTuple):
     raw: str = ""
     # Why it was not read at all.
     skipped: str = ""
+    # Only for a message of OpenCode 2: its type, and the folder that the session was in.
+    kind: str = ""
+    cwd: str = ""
 
 
 class Header(NamedTuple):
@@ -49,6 +53,8 @@ class Header(NamedTuple):
     title: str
     version: str
     created: object
+    # OpenCode 1 does not record it.
+    forked_from: str = ""
 
 
 def oversized_row(row_id: str) -> Row:
@@ -92,7 +98,11 @@ def _records(
     about = {"type": "session", **header._asdict(), "session_id": root}
     yield mark_of(header.id, "", root), about | {"title": ""}
     replies = [row for row in messages if row.data.get("role") == "assistant"]
+    spoken = [row for row in messages if row.kind in ("user", "assistant")]
     for row in messages:
+        if row.kind:
+            yield from _version_2(row, is_latest=bool(spoken) and row is spoken[-1])
+            continue
         record = {"type": "message", "id": row.id, "data": row.data}
         if not row.data:
             yield _damaged(row)
@@ -100,19 +110,41 @@ def _records(
             parts = list(parts_of(row.id))
             yield from (_damaged(part) for part in parts if not part.data)
             words = [part.data.get("text") for part in parts if not part.data.get("synthetic")]
-            listed = [{"id": part.id, "data": part.data} for part in parts if part.data]
-            if listed:
-                yield mark_of(row.id, words), record | {"parts": listed}
+            if whole := [{"id": part.id, "data": part.data} for part in parts if part.data]:
+                yield mark_of(row.id, words), record | {"parts": whole}
             continue
-        has_ended = bool(mapping(row.data.get("time")).get("completed") or row.data.get("error"))
-        yield mark_of(row.id, has_ended, bool(row.data)), record
-        is_live = not has_ended and row in replies[-1:]
+        yield mark_of(row.id, has_ended(row.data), bool(row.data)), record
+        is_live = not has_ended(row.data) and row in replies[-1:]
         for part in parts_of(row.id):
             if is_live and _is_streaming(part.data):
                 break
             yield _part(part, row.id) if part.data else _damaged(part)
     # The title goes last, since it may tell of turns that stay on this machine.
     yield mark_of(header.id, header.title, root), about
+
+
+def has_ended(message: Json) -> bool:
+    return bool(mapping(message.get("time")).get("completed") or message.get("error"))
+
+
+def _version_2(row: Row, is_latest: bool) -> Iterator[tuple[int, Json]]:
+    """Yield a message of OpenCode 2, and then each item of its content that is whole."""
+    if not row.data:
+        yield _damaged(row)
+        return
+    data, time = dict(row.data), mapping(row.data.get("time"))
+    items = data.pop("content") if listed(data.get("content")) else []
+    about = {"id": row.id, "cwd": row.cwd}
+    mark = mark_of(row.id, row.kind, has_ended(data), data.get("status"), data.get("text"))
+    yield mark, {"type": "session_message", "kind": row.kind, **about, "data": data}
+    is_live = is_latest and not (has_ended(data) or time.get("streamed"))
+    for number, item in enumerate(items):
+        status = mapping(mapping(item).get("state")).get("status")
+        if is_live and (status == "streaming" or (not status and number == len(items) - 1)):
+            return
+        place = {"created": time.get("created"), "number": number}
+        mark = mark_of(row.id, number, status, mapping(item).get("text"))
+        yield mark, {"type": "content", **about, **place, "data": item}
 
 
 def _is_prompt(message: Row, parts_of: Callable[[str], Iterable[Row]]) -> bool:

@@ -71,14 +71,15 @@ def server_entry(program: Program) -> dict[str, Any]:
 
 
 def set_server(document: Structured, table: str, ours: dict[str, Any] | None) -> None:
-    """Set our MCP server's entry.
+    """Set our MCP server's entry in a table, such as `mcpServers` or `mcp.servers`.
 
     What the person added to the entry, such as a time-out or a variable, stays.
     """
-    remove_forerunner(document, table)
-    old = document.table(table).get(SERVER_NAME)
+    keys = table.split(".")
+    remove_forerunner(document, *keys)
+    old = document.table(*keys).get(SERVER_NAME)
     if ours is None or not isinstance(old, dict):
-        document.remove(table, SERVER_NAME)
+        document.remove(*keys, SERVER_NAME)
         old = {}
     if ours is None:
         return
@@ -86,7 +87,7 @@ def set_server(document: Structured, table: str, ours: dict[str, Any] | None) ->
     for key in ours.keys() & {"env", "environment"}:
         theirs = old[key] if isinstance(old.get(key), dict) else {}
         new[key] = {name: theirs[name] for name in theirs if name not in OUR_VARIABLES} | ours[key]
-    document.put((table, SERVER_NAME), new)
+    document.put((*keys, SERVER_NAME), new)
 
 
 def remove_forerunner(document: Structured, *table: str) -> None:

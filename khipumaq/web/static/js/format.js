@@ -55,10 +55,12 @@ export function oneLine(text, limit = 200) {
 const CLIENTS = new Map([
   ["claude-code", "Claude Code"],
   ["codex", "Codex"],
+  ["copilot", "Copilot CLI"],
   ["cowork", "Cowork"],
   ["cursor", "Cursor"],
   ["gemini", "Gemini CLI"],
   ["opencode", "OpenCode"],
+  ["pi", "Pi"],
 ]);
 
 export const clientName = (client) => CLIENTS.get(client) ?? client;
