@@ -293,7 +293,7 @@ class Session(Record, frozen=True):
 class TitleRank:
     """Where a title is from. A higher rank says better what the session was about."""
 
-    # A subagent's brief, or a reply where there is no prompt.
+    # A subagent's brief, a command that steers the client, or a reply where there is no prompt.
     BRIEF = 1
     # A prompt such as `yes` or `9`.
     FILLER = 2

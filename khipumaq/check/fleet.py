@@ -128,8 +128,9 @@ class FleetCheck:
     def _sessions(self, batch: Batch) -> Iterator[Finding]:
         sessions = [session for session in batch.sessions if self._is_due(session.session_id)]
         for session, copy in self.copies.of(documents.SESSION, sessions):
-            # An outline's session gives way to those of its transcript.
-            if session.origin.imported and not copy.exists and self._is_outdone(session):
+            # The session of an outline or an import gives way to the original's.
+            is_copy = session.origin.imported or session.has_imports
+            if is_copy and not copy.exists and self._is_outdone(session):
                 continue
             is_merged = session.session_id in self._foreign or self._is_cut_short(
                 session.session_id
@@ -279,9 +280,9 @@ class FleetCheck:
         return self._places[chain.id]
 
     def _is_replaced(self, key: str, by_theirs: bool = False) -> bool:
-        """Whether this is an open end or an outline for which another machine has sent more."""
+        """Whether this is an open end, outline or import, and another machine has sent more."""
         own = self._local.episode(key)
-        if not own or (own.response and not own.is_outline):
+        if not own or (own.response and not (own.is_outline or own.stands_in_for)):
             return False
         if by_theirs:
             return self._theirs.replacement(key) is not None

@@ -327,7 +327,7 @@ def show(session: str, as_json: bool) -> None:
 @local_only_option
 @json_option
 def describe(as_json: bool, **criteria: Any) -> None:
-    """Say what the store holds, and the tokens used (as JSON when piped)."""
+    """Say what is stored, and the tokens used (JSON when piped)."""
     answer = status.describe(context(), Criteria(**criteria))
     if as_json or not sys.stdout.isatty():
         print_json(answer, indent=2)
@@ -355,7 +355,7 @@ def findings(answer: Audit) -> Iterator[str]:
 @local_only_option
 @json_option
 def audit(limit: int, as_json: bool) -> None:
-    """List how prompts most often begin, and the records that no parser knows.
+    """List how prompts begin, and records that no parser knows.
 
     Run it after a client's update, to see whether its own text is being stored as yours.
     """

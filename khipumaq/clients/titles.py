@@ -31,8 +31,10 @@ def of_prompt(prompt: str, is_first: bool) -> tuple[str, int]:
     title = _MARKUP.sub("", prompt[:_READ]).strip()
     if title.startswith("!"):
         return title, TitleRank.COMMAND
+    if is_steering(title):
+        return title, TitleRank.BRIEF
     if command := _COMMAND.match(title):
-        has_subject = command.end() < len(title) and not is_steering(title)
+        has_subject = command.end() < len(title)
         return title, TitleRank.PROMPT if has_subject else TitleRank.COMMAND
     says_something = len(_telling_words(title)) > 1 and (is_first or not _ANSWER.match(title))
     return title, TitleRank.PROMPT if says_something else TitleRank.FILLER

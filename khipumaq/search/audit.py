@@ -7,8 +7,6 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from khipumaq.clients.lines import decode_line
-from khipumaq.clients.table import has_parser, new_parser
 from khipumaq.model import Chain, Episode
 from khipumaq.results import Quoting, Result
 from khipumaq.store import archive
@@ -72,6 +70,10 @@ def unknown_records(store: Store, chains: Iterable[Chain]) -> list[UnknownRecord
 
 
 def _unknown_kinds(store: Store, chain: Chain) -> Iterator[str]:
+    # Every search would pay for loading the parsers.
+    from khipumaq.clients.lines import decode_line
+    from khipumaq.clients.table import has_parser, new_parser
+
     if chain.of_outlines or not has_parser(chain):
         return
     parser = new_parser(chain)

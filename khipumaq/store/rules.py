@@ -243,7 +243,7 @@ class _Put:
         self._to_move: list[Member] = []
         # Outlines and imported copies that have given way to the original.
         self._outdone: list[Episode] = []
-        # The sessions that have imported episodes in this batch, and so no members yet.
+        # This batch's sessions that have imported episodes. They may have no members yet.
         self._importers: list[str] = []
 
     def apply(self, batch: Batch) -> Written:
@@ -253,6 +253,7 @@ class _Put:
         for retired in batch.retired:
             self._retire(retired)
         self._importers = [each.session_id for each in batch.episodes if each.stands_in_for]
+        self._importers += (each.session_id for each in batch.sessions if each.has_imports)
         for episode in batch.episodes:
             if not tables.is_forgotten(episode.session_id):
                 self._put_episode(self._joined_with_twin(episode) if episode.twin else episode)
@@ -260,7 +261,8 @@ class _Put:
         for session in batch.sessions:
             if not tables.is_forgotten(session.session_id):
                 self._put_session(session)
-        for session_id in dict.fromkeys(outline.session_id for outline in self._outdone):
+        outdone = [each.session_id for each in self._outdone]
+        for session_id in dict.fromkeys(outdone + self._importers):
             self._remove_if_emptied(session_id)
         for chain in batch.chains:
             self._put_chain(chain)
@@ -388,8 +390,12 @@ class _Put:
             # The earliest place is the original's. An open end's place only stands in for none.
             if key == member.key:
                 self._tables.add_member(member, may_move=True)
-            elif key:
+            elif key and not self._is_original_of_import(key, member.session_id):
                 self._tables.add_member(replace(member, key=key), may_move=False)
+
+    def _is_original_of_import(self, key: str, session_id: str) -> bool:
+        episode = self._tables.episode(key) if session_id in self._importers else None
+        return episode is not None and episode.session_id != session_id
 
     def _put_session(self, session: Session) -> None:
         stored = self._tables.session(session.session_id)

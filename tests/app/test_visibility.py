@@ -76,6 +76,7 @@ class Scene:
             "show": [f"* {session}"],
             "describe": ["*"],
             "dump": ["*"],
+            "audit": ["*"],
             "sessions": ["*", f"* --like {shared}", f"* --like {session}"],
             "seen-error": [f"* {ERROR}"],
             "predict": [f"* {shared}", session],

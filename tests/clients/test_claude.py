@@ -103,14 +103,6 @@ def test_a_subagents_replies_are_kept_without_links_or_without_a_brief(home):
     assert said(home.swept(inline, briefless)) == [("Brief", "One"), ("", "Two"), ("", "Three")]
 
 
-@pytest.mark.parametrize(
-    ("first", "title"), [("/model opus", "Next"), ("/goal tidy this repo",) * 2]
-)
-def test_the_title_is_the_first_prompt_that_says_something(home, first, title):
-    home.swept(session := Claude().user(first).turn("Next", "Done."))
-    assert home.json("show", session.id)["title"] == title
-
-
 def test_a_paste_is_kept_whatever_it_holds(home):
     paste = "log\n<system-reminder>x</system-reminder>"
     content = f'\n\n<pasted_content id="a">\n{paste}\n</pasted_content id="a">\n\n Why?'

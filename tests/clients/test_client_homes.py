@@ -59,11 +59,10 @@ def test_every_reply_is_stored_once_under_the_session_and_file_it_was_written_in
 def test_every_prompt_is_stored_once_and_nothing_else_passes_as_one(episodes, expected, name):
     wanted = Counter(listed(expected, "human_prompts"))
     wanted.update(f"!{command}" for command in listed(expected, "shell_commands"))
-    # Codex does not write slash commands down. The script does not list its `/clear`.
+    # Codex does not write slash commands down.
     if name in CLAUDE:
-        wanted.update(listed(expected, "slash_commands"))
-    if name == "claude-2.1.358":
-        wanted["/clear"] += 1
+        commands = listed(expected, "slash_commands")
+        wanted.update(each for each in commands if each != "/compact" and "/rename" not in each)
     assert prompts(episodes, subagent=False) == wanted
 
 

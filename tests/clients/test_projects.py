@@ -1,4 +1,6 @@
+import json
 import subprocess
+from contextlib import chdir
 
 import pytest
 
@@ -129,3 +131,100 @@ def test_an_excluded_project_reaches_neither_episodes_nor_archive(home, pattern)
     assert home.sweep()["unchanged"] == 5
     home.configure("")
     assert home.sweep()["episodes"] == 4
+
+
+@pytest.mark.parametrize(
+    "cwd",
+    [
+        "/home/ada/conductor/workspaces/shop/lisbon",
+        "/home/ada/src/shop/.conductor/lisbon",
+        "/home/ada/.superset/worktrees/shop/fix-tax/api",
+        "/home/ada/.cursor/worktrees/shop/a1b",
+        "/home/ada/worktrees/shop/fix-tax",
+        "/home/ada/src/.worktrees/shop/fix-tax",
+        "/home/ada/src/shop/worktrees/fix-tax",
+        "/home/ada/src/shop/worktrees/feature/tax",
+        "/home/ada/src/shop.worktrees/fix-tax",
+        "/home/ada/src/shop__worktrees/fix-tax",
+        "/var/tmp/vibe-kanban/worktrees/a1b2-fix-tax/shop",
+        "C:\\Users\\ada\\src\\shop\\.worktrees\\fix-tax",
+    ],
+)
+def test_a_deleted_worktree_belongs_to_its_repository(home, cwd):
+    assert identify(cwd, "", home.path).name == "shop"
+
+
+def test_a_folder_of_many_repositories_names_no_worktree(home):
+    assert identify("/home/ada/src/worktrees/fix-tax", "", home.path).name == "fix-tax"
+
+
+def test_names_that_differ_in_case_are_one_project(pair):
+    laptop, asker = pair
+    laptop.swept(claude("/srv/Shop"), claude("/opt/shop"))
+    assert len(projects(asker.dump())) == 1
+    assert asker.search("walrus", "--scope", "SHOP")["total"] == 2
+
+
+JOINED = "[projects]\ngit-sync = gitsync, git_sync\n"
+SPELLINGS = ("/srv/git-sync", "/srv/gitsync", "/srv/git_sync")
+
+
+def add_settings(home, text):
+    file = home.path / ".config/khipumaq/db-config.ini"
+    home.configure((file.read_text() if file.exists() else "") + text)
+
+
+def test_the_settings_join_what_is_already_stored(pair):
+    laptop, asker = pair
+    laptop.swept(*map(claude, (*SPELLINGS, "/srv/api")))
+    add_settings(asker, JOINED)
+    assert projects(asker.dump()) == ["api", "git-sync"]
+    for scope in ("git-sync", "gitsync"):
+        assert asker.search("walrus", "--scope", scope)["total"] == 3
+    assert asker.json("describe")["projects"][0] == {"project": "git-sync", "count": 3}
+
+
+@pytest.mark.parametrize(("entry", "left"), [("gitsync", 2), ("git-sync", 0)])
+def test_an_exclusion_covers_what_it_covered_and_a_joined_name_all_of_it(home, entry, left):
+    home.configure(f"{JOINED}[sources]\nexclude = {entry}\n")
+    episodes = home.swept(*map(claude, SPELLINGS))
+    assert len(episodes) == left
+    assert not home.has_trace_of("/srv/gitsync")
+
+
+def test_a_local_only_name_stays_local_when_it_is_joined(standin):
+    laptop = standin.join("laptop")
+    laptop.add_settings(f"{JOINED}[sources]\nlocal_only = gitsync")
+    laptop.swept(*map(claude, SPELLINGS))
+    assert standin.has_trace_of("in /srv/git-sync")
+    assert not standin.has_trace_of("in /srv/gitsync")
+
+
+def test_a_note_is_found_under_the_joined_name(home):
+    home.configure(JOINED)
+    old, new = (repository(home.path / name) for name in ("gitsync", "git-sync"))
+    with chdir(old):
+        home.run("remember", "Walruses are counted twice")
+    with chdir(new):
+        assert len(home.json("notes")["notes"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"), [("shop =", "joins nothing"), ("a = shop\nb = Shop", "is in two lines")]
+)
+def test_a_mistaken_join_is_named(home, lines, cause):
+    home.configure(f"[projects]\n{lines}\n")
+    assert cause in home.run("sweep", code=1).stderr
+
+
+def test_doctor_suggests_names_until_they_are_joined(home):
+    def suggestions():
+        with home.start("doctor", "--json") as doctor:
+            checks = json.loads(doctor.stdout.read())["checks"]
+        return [check["detail"] for check in checks if check["name"] == "projects"]
+
+    home.swept(*map(claude, (*SPELLINGS, "/srv/shop", "/srv/shop.fix-tax", "/srv/shopping")))
+    (detail,) = suggestions()
+    assert "`git-sync = git_sync, gitsync`; `shop = shop.fix-tax`." in detail
+    home.configure(f"{JOINED}shop = shop.*\n")
+    assert suggestions() == []

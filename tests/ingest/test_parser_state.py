@@ -4,6 +4,8 @@ import msgspec
 import pytest
 from msgspec import inspect
 
+from khipumaq.clients.copilot.parser import CopilotParser
+from khipumaq.clients.pi.parser import PiParser
 from khipumaq.clients.table import all_sources, source_of
 from khipumaq.ingest.chains import saved_parser
 from khipumaq.model import Record
@@ -40,7 +42,8 @@ def test_the_states_that_the_release_saved_still_load(tmp_path):
         positions = filter(None, (store.position(chain.id) for chain in store.chains()))
         loaded = [saved_parser(each, source_of(each.chain.origin)) for each in positions]
     assert all(loaded)
-    for parser in PARSERS:
+    # The release read every client but these two.
+    for parser in PARSERS - {CopilotParser, PiParser}:
         fields = set(parser.__struct_fields__)
         assert any(fields <= set(each.__struct_fields__) for each in loaded), parser
 

@@ -103,6 +103,22 @@ class Claude(Transcript):
     def bash(self, command, output="", failed=False):
         return self.tool("Bash", output, failed, command=command)
 
+    def command(self, typed, prints=None):
+        """A slash command. With `prints`, the client answers it itself."""
+        name, _, arguments = typed.partition(" ")
+        self.user(f"<command-name>{name}</command-name>\n<command-args>{arguments}</command-args>")
+        return (
+            self.user(f"<local-command-stdout>{prints}</local-command-stdout>") if prints else self
+        )
+
+    def billed(self, text, request, model="claude-test", **usage):
+        """A reply with its tokens. The records of one request repeat them."""
+        self.reply(text, model=model, requestId=request).records[-1]["message"] |= {
+            "id": request,
+            "usage": usage,
+        }
+        return self
+
     def queued(self, prompt, mode="prompt"):
         attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
         return self.entry("attachment", attachment=attachment)
@@ -168,6 +184,22 @@ class Codex(Transcript):
         call_id = f"call_{new_id()}"
         status = f"Wall time: 0.1 seconds\nProcess exited with code {int(failed)}\nOutput:\n"
         return self.call(call_id, "exec_command", cmd=command).result(call_id, status + output)
+
+    def imported(self, *turns):
+        """Add Claude Code's prompts and replies, as Codex's import writes them."""
+        for number, (prompt, reply) in enumerate(turns, 1):
+            turn = f"external-import-turn-{number}"
+            self.event("task_started", turn_id=turn).event("user_message", message=prompt)
+            self.message("user", prompt).reply(reply)
+            if number == len(turns):
+                self.event("agent_message", message="<EXTERNAL SESSION IMPORTED>")
+            self.event("task_complete", turn_id=turn)
+        return self
+
+    def tokens(self, total, **last):
+        usage = {f"{name}_tokens": count for name, count in last.items()}
+        info = {"total_token_usage": {"total_tokens": total}, "last_token_usage": usage}
+        return self.event("token_count", info=info)
 
     def replay(self, parent, keep_times=False):
         """Copy another thread's records, as a fork or a subagent does."""

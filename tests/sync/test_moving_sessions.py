@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+from msgspec import structs
 
 from khipumaq.clients.claude.parser import ClaudeParser
 from khipumaq.clients.parser import Parser
 from khipumaq.clients.trail import LEFT_OUT
-from khipumaq.store.local import FOLDERS_NOTED
+from khipumaq.store.local import PARSED_BY
+from khipumaq.store.sqlite import open_store
+from khipumaq.store.sqlite.bodies import Codec
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said
 from tests.support.local_only import including_local_only
@@ -144,7 +147,11 @@ def test_an_archive_from_before_folders_were_noted_is_gone_through(standin):
     laptop, session = joined(standin, "local_only = diary"), wander(Claude(SHOP))
     with away(laptop), mock.patch.object(ClaudeParser, "folders", staticmethod(Parser.folders)):
         laptop.swept(session)
-    laptop.sql("DELETE FROM meta WHERE name = ?", FOLDERS_NOTED)
+    with open_store(laptop.store) as store:
+        for chain in store.chains():
+            body = Codec().pack(structs.replace(chain, revision=0))
+            laptop.sql("UPDATE chains SET body = ? WHERE id = ?", body, chain.id)
+    laptop.sql("DELETE FROM meta WHERE name = ?", PARSED_BY)
     laptop.run("check", "--local")
     laptop.swept(session.turn("And", "A narwhal again."))
     assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])

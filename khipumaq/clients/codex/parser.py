@@ -61,7 +61,8 @@ _WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
 _OPENINGS = ("user_message", "UserMessage")
 _TURN_STARTS = ("task_started", "turn_started")
 _LEAD_INS = ("session_meta", "turn_context", *_TURN_STARTS)
-_WORK = ("task_complete", "turn_complete", "turn_aborted", "agent_message", "AgentMessage")
+_TURN_ENDS = ("task_complete", "turn_complete")
+_WORK = (*_TURN_ENDS, "turn_aborted", "agent_message", "AgentMessage")
 
 
 class CodexParser(Parser):
@@ -168,7 +169,7 @@ class CodexParser(Parser):
     def feed(self, record: Json) -> None:
         kind, payload = record.get("type"), record.get("payload")
         # An imported turn has the time of the import in its records, and its own in its start.
-        if not self.is_importing or mapping(payload).get("type") in _TURN_STARTS:
+        if not self.is_importing or mapping(payload).get("type") in _TURN_STARTS + _TURN_ENDS:
             self.note_time(record.get("timestamp"))
         if kind == SIDE_RECORD:
             self.entitle(record.get("title"), TitleRank.CHOSEN)
@@ -269,7 +270,7 @@ class CodexParser(Parser):
             self.last_event = (False, "")
             if self.is_importing:
                 self.note_time(event.get("started_at"))
-        elif kind in ("task_complete", "turn_complete") and self.is_importing:
+        elif kind in _TURN_ENDS and self.is_importing:
             self.thread.close()
             self.is_importing = False
         elif kind in _FINISHED:
