@@ -23,8 +23,8 @@ from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
 from khipumaq.search.filters import ALL, scope_name
 from khipumaq.search.find import find
+from khipumaq.search.hits import Excerpt
 from khipumaq.search.projects import Project
-from khipumaq.search.results import Excerpt
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.store.terms import passages
 from khipumaq.text import one_line

@@ -8,7 +8,7 @@ import click
 from click import style
 
 from khipumaq.app import insight, queries
-from khipumaq.cli import search
+from khipumaq.cli import reading
 from khipumaq.cli.context import context, local_only_option, with_progress
 from khipumaq.cli.options import criteria_options, filters, lens_option, session_ids
 from khipumaq.cli.output import id_column, json_option, label, notices, print_answer, width
@@ -58,7 +58,7 @@ def sessions(
         raise click.UsageError("--lens weighs a comparison. Give --like or --unlike too.")
     else:
         latest = queries.sessions(context(), Criteria(**criteria), limit, offset)
-        print_answer(latest, as_json, search.sessions)
+        print_answer(latest, as_json, reading.sessions)
 
 
 @click.command(

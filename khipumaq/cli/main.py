@@ -15,7 +15,8 @@ from khipumaq.text import printable
 # Each module's commands, in the order of the help. Only the one that runs is loaded.
 _MODULES = {
     "install": "install doctor uninstall hook codex-hook serve",
-    "search": "search recall show describe dump audit",
+    "search": "search",
+    "reading": "recall show describe dump audit",
     "insight": "sessions seen-error predict topology embed",
     "notes": "about remember notes claim claims done export pr-comment",
     "restore": "restore",

@@ -14,9 +14,9 @@ import click
 from click import style
 
 from khipumaq import times
-from khipumaq.app import ingesting, queries
+from khipumaq.app import ingesting, queries, searching
 from khipumaq.app.context import Context
-from khipumaq.cli import search
+from khipumaq.cli import reading, search
 from khipumaq.cli.context import context, local_only_option
 from khipumaq.cli.ingest import render_report
 from khipumaq.cli.output import print_lines
@@ -37,15 +37,15 @@ def tour(query: str) -> None:
         _step("These sessions are invented, and their store is thrown away at the end.", "sweep")
         print_lines(render_report(ingesting.sweep(context), dry_run=False))
         _step("Claude Code and Codex land in one store.", "sessions")
-        print_lines(search.sessions(queries.sessions(context, Criteria())))
+        print_lines(reading.sessions(queries.sessions(context, Criteria())))
         for point, words in [("Your query.", query)] if query else stories.QUESTIONS:
             _step(point, f"search {shlex.quote(words)} --limit 2")
-            found = queries.search(context, words, Criteria(), limit=2, highlights=True)
+            found = searching.search(context, words, Criteria(), limit=2, highlights=True)
             print_lines(search.hits(found))
         if found.hits:
             key = found.hits[0].key
             _step("A hit's key gives the whole episode.", f"recall {key[:8]}")
-            print_lines(search.recalled(queries.recall(context, key)))
+            print_lines(reading.recalled(queries.recall(context, key)))
     print_lines(["", "Run `khipumaq install` to do this with your own sessions."])
 
 

@@ -5,14 +5,11 @@ import re
 import msgspec
 
 from khipumaq.clients.fields import State, listed, mapping, text
-from khipumaq.model import FILE_READERS, RECORD_NOTE, Json, Step
+from khipumaq.model import RECORD_NOTE, Json, Step
 from khipumaq.text import ends, regex, without_escapes
 
 # In characters. Longer text keeps its start and its end.
-INPUT_LIMIT = 16_384
-FAILURE_LIMIT = 16_384
-OUTPUT_LIMIT = 1_200
-READ_LIMIT = 500
+TEXT_LIMIT = 1_000_000
 PATH_LIMIT = 1_000
 NAME_LIMIT = 200
 MAX_PATHS = 50
@@ -71,20 +68,22 @@ class Call(State):
         self.recalled = self.recalled or RECORD_NOTE in output[:2000]
         self.failed = failed
         self.done = done
-        limit = READ_LIMIT if self.tool in FILE_READERS else OUTPUT_LIMIT
-        # A call that is still running may yet fail.
-        self.output = ends(without_escapes(output), FAILURE_LIMIT if failed or not done else limit)
+        self.output = ends(without_escapes(output), TEXT_LIMIT)
 
     def set_command(self, command: str) -> None:
-        self.command = ends(command, INPUT_LIMIT)
+        self.command = ends(command, TEXT_LIMIT)
         if "khipumaq" in command and _OWN_COMMAND.search(self.command):
             self.recalled = True
         if (start := command.find("*** Begin Patch")) >= 0:
             self.set_patch(command[start:])
 
     def set_patch(self, patch: str) -> None:
-        self.edit = ends(patch, INPUT_LIMIT)
+        self.edit = ends(patch, TEXT_LIMIT)
         self.paths = tuple(dict.fromkeys(map(str.strip, _PATCHED_FILE.findall(patch))))[:MAX_PATHS]
+
+    @property
+    def length(self) -> int:
+        return len(self.input) + len(self.edit) + len(self.output)
 
     def step(self) -> Step:
         return Step(
@@ -110,7 +109,7 @@ def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Cal
     call = Call(call_id, tool, recalled=is_own_tool(tool) or is_own_tool(script))
     call.paths = tuple(path for name in _PATH_ARGUMENTS if (path := text(arguments.get(name))))
     if tool in _EDITORS:
-        call.edit = ends(_edit(arguments), INPUT_LIMIT)
+        call.edit = ends(_edit(arguments), TEXT_LIMIT)
         arguments = {key: value for key, value in arguments.items() if key not in _EDIT_ARGUMENTS}
     if command:
         call.set_command(command)
@@ -120,7 +119,7 @@ def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Cal
         call.input = " ".join(call.paths)
     elif arguments:
         lines = (f"{name}: {_spelled(value)}" for name, value in arguments.items())
-        call.input = ends("\n".join(lines), INPUT_LIMIT)
+        call.input = ends("\n".join(lines), TEXT_LIMIT)
     return call
 
 

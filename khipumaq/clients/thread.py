@@ -12,6 +12,7 @@ from khipumaq.text import ends, regex
 
 # These bound the state that is saved with a read position.
 MAX_STEPS = 500
+MAX_STEPS_LENGTH = 4_000_000
 MAX_WAITING = 16
 REASONING_LIMIT = 200_000
 # The first episode of a turn has the whole prompt. A long paste is not repeated in all the others.
@@ -102,7 +103,8 @@ class Thread(State):
                 self.pending.version += 1
 
     def call(self, key: str, call: Call, moment: Moment) -> None:
-        if self.pending and len(self.pending.calls) >= MAX_STEPS:
+        calls = self.pending.calls if self.pending else []
+        if len(calls) >= MAX_STEPS or sum(each.length for each in calls) > MAX_STEPS_LENGTH:
             self.close()
         self._extend(key, moment).calls.append(call)
         self.has_calls = True

@@ -16,10 +16,10 @@ from khipumaq.insight.results import (
 )
 from khipumaq.notices import Notice, distinct
 from khipumaq.results import Answer, QueryAnswer, Quoting, Result, encode
+from khipumaq.search.hits import Hits
 from khipumaq.search.overview import Description
 from khipumaq.search.results import (
     EpisodeView,
-    Hits,
     RecalledEntry,
     RecalledEpisode,
     SessionList,

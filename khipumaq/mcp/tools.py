@@ -9,7 +9,7 @@ from mcp.server.mcpserver import Context as SdkContext
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
-from khipumaq.app import insight, notes_and_claims, queries, status
+from khipumaq.app import insight, notes_and_claims, queries, searching, status
 from khipumaq.app.about import about
 from khipumaq.app.context import Context
 from khipumaq.clients.table import asking_session, mcp_client_name
@@ -17,7 +17,8 @@ from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.mcp import fitting
 from khipumaq.results import Result, encode
 from khipumaq.search.filters import Criteria
-from khipumaq.search.results import Hits, RecalledEntry, RecalledEpisode
+from khipumaq.search.hits import Hits
+from khipumaq.search.results import RecalledEntry, RecalledEpisode
 
 Call = SdkContext[Any, Any]
 Reason = Annotated[str | None, Field(description="If withheld: why you need it. It is recorded.")]
@@ -101,7 +102,7 @@ class Tools(Toolset):
                 self._context(call, override_reason),
                 (min(limit, fitting.MAX_HITS), offset),
             )
-            answer = queries.search(asking, query, criteria, *page, lens)
+            answer = searching.search(asking, query, criteria, *page, lens)
             return fitting.fit_page(answer, answer.hits, offset)
 
         return answered(found)

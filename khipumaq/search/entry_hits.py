@@ -12,7 +12,8 @@ from khipumaq.model import Episode, Origin
 from khipumaq.notices import Code, without
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.filters import Criteria
-from khipumaq.search.results import Excerpt, Hit, Hits, RecalledEntry
+from khipumaq.search.hits import Excerpt, Hit, Hits
+from khipumaq.search.results import RecalledEntry
 from khipumaq.search.snippets import Evidence, Explainer
 from khipumaq.store.protocol import Match
 from khipumaq.text import one_line

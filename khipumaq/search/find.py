@@ -10,11 +10,11 @@ from khipumaq.errors import UsageError
 from khipumaq.marks import MARK_START
 from khipumaq.model import Episode
 from khipumaq.notices import Notice
+from khipumaq.search.hits import Hit, Hits
 from khipumaq.search.plan import MAX_WORDS, Plan, Planner
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import Query, named_period, parse
 from khipumaq.search.ranking import rank
-from khipumaq.search.results import Hit, Hits
 from khipumaq.search.snippets import Explainer
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import Analyzer, passages

@@ -11,7 +11,7 @@ from typing import ClassVar
 from msgspec import field, structs
 
 from khipumaq import __version__, times
-from khipumaq.app import insight, queries
+from khipumaq.app import insight, queries, searching
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
 from khipumaq.app.notes_and_claims import list_claims
@@ -26,9 +26,10 @@ from khipumaq.restore import restore_command, resume_command, resumes_in_place
 from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, UnknownNameError, read_filter
+from khipumaq.search.hits import Hits
 from khipumaq.search.overview import Description
 from khipumaq.search.projects import Projects
-from khipumaq.search.results import Hits, RecalledEpisode, SessionView, session_view
+from khipumaq.search.results import RecalledEpisode, SessionView, session_view
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.web.layout import Galaxy, galaxy_of
 from khipumaq.web.markup import Prose, prose
@@ -133,7 +134,7 @@ class Browser:
         self, query: str, criteria: Criteria, limit: int, offset: int, lenses: Mapping[str, float]
     ) -> Hits:
         """Search, and give each hit its session's title."""
-        answer = queries.search(
+        answer = searching.search(
             self.context, query, criteria, limit, offset, lenses, highlights=True
         )
 

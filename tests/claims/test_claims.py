@@ -9,7 +9,7 @@ from threading import Barrier
 import pytest
 
 from khipumaq import times
-from khipumaq.app import notes_and_claims, queries
+from khipumaq.app import notes_and_claims, queries, searching
 from khipumaq.app.about import about
 from khipumaq.app.asking import ask
 from khipumaq.app.context import Context
@@ -62,7 +62,7 @@ class Agent:
         return self.call(notes_and_claims.claim, subject)
 
     def search(self, query, scope="all"):
-        return self.call(queries.search, query, Criteria(scope))
+        return self.call(searching.search, query, Criteria(scope))
 
     def ask(self, subject, scope=None, items=()):
         """Put a query that is new to the app, and whose answer would be these items."""

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from khipumaq.clients.steps import FAILURE_LIMIT, OUTPUT_LIMIT, READ_LIMIT
+from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.clients.thread import MAX_STEPS, REPEATED_PROMPT_LIMIT
 from tests.support.home import said
 from tests.support.transcripts import Claude, new_id
@@ -248,22 +248,20 @@ def test_the_clients_own_subagents_are_archived_but_give_no_episodes(home):
     assert sorted(home.archived()) == sorted([bytes(warm_up), bytes(compaction)])
 
 
-def test_long_output_keeps_its_ends_and_a_failure_is_whole(home):
-    output = "start " + "x" * 15_000 + " end"
-    session = Claude().user("Go").bash("a", output).bash("b", output, failed=True)
-    (episode,) = home.swept(session.bash("c", output * 3, failed=True).reply("Done."))
-    fine, failure, huge = (step["output"] for step in episode["steps"])
-    assert (fine[:5], fine[-3:], failure) == ("start", "end", output)
-    assert (len(fine) // 100, len(huge) // 100) == (OUTPUT_LIMIT // 100, FAILURE_LIMIT // 100)
+def test_a_steps_text_is_whole_up_to_its_limit(home):
+    text = "start " + "x " * 15_000 + "end"
+    session = Claude().user("Go").bash("a", text).tool("Read", text).tool("Write", content=text)
+    (episode,) = home.swept(session.bash("b", text * 40, failed=True).reply("Done."))
+    ran, read, written, huge = episode["steps"]
+    assert (ran["output"], read["output"], written["edit"]) == (text, text, f"+{text}")
+    assert (len(huge["output"]) // 100, huge["output"][-3:]) == (TEXT_LIMIT // 100, "end")
 
 
-def test_less_is_kept_of_a_file_that_was_read_unless_reading_it_failed(home):
-    text = "start " + "x" * 5_000 + " end"
-    session = Claude().user("Go").tool("Read", text).tool("Read", text, failed=True)
-    (episode,) = home.swept(session.reply("Done."))
-    read, failure = (step["output"] for step in episode["steps"])
-    assert (len(read) // 100, read[:5], read[-3:]) == (READ_LIMIT // 100, "start", "end")
-    assert failure == text
+def test_steps_of_great_length_go_on_in_the_next_episode(home):
+    session = Claude().user("Go")
+    for number in range(6):
+        session.bash(f"cat {number}", "x " * (TEXT_LIMIT // 2))
+    assert [len(each["steps"]) for each in home.swept(session.reply("Done."))] == [4, 2]
 
 
 def test_a_very_long_run_of_steps_is_split_and_none_is_lost(home):

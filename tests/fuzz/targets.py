@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from khipumaq.app import queries
+from khipumaq.app import searching
 from khipumaq.app.context import Context
 from khipumaq.app.snapshots import read_snapshot
 from khipumaq.caller import TRUSTED
@@ -135,7 +135,7 @@ def query(home, data):
             seeds.worked(Claude()), Codex().turn("配置 src/app.py", "Configuration 3fa9c1e2")
         )
     try:
-        answer = queries.search(
+        answer = searching.search(
             Context(home.variables),
             data.decode(errors="surrogateescape"),
             Criteria(),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from khipumaq import times
-from khipumaq.app import queries
+from khipumaq.app import searching
 from khipumaq.app.context import Context
 from khipumaq.errors import UsageError
 from khipumaq.search.filters import Criteria
@@ -101,4 +101,4 @@ def test_a_day_that_a_query_names_is_local(home):
     )
     context = Context(home.env, clock=lambda: NOW)
     for query, hour in (("walrus", "06"), ("walrus yesterday", "08")):
-        assert queries.search(context, query, Criteria()).hits[0].ts[11:13] == hour
+        assert searching.search(context, query, Criteria()).hits[0].ts[11:13] == hour

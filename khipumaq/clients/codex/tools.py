@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import field
 
 from khipumaq.clients.fields import State, block_text, embedded_json, listed, mapping, text
-from khipumaq.clients.steps import INPUT_LIMIT, MAX_PATHS, Call, is_own_tool, new_call, prefixed
+from khipumaq.clients.steps import MAX_PATHS, TEXT_LIMIT, Call, is_own_tool, new_call, prefixed
 from khipumaq.clients.thread import Draft, Moment, Thread
 from khipumaq.model import Json, derived_key
 from khipumaq.text import ends, regex
@@ -206,7 +206,7 @@ def _new_call(call_id: str, item: Json) -> Call:
         call.set_patch(text(arguments.get("input") or given))
         call.input = " ".join(call.paths)
     elif not arguments:
-        call.input = ends(text(given), INPUT_LIMIT)
+        call.input = ends(text(given), TEXT_LIMIT)
     if tool == _SCRIPT:
         call.recalled = is_own_tool(call.input)
         if found := _SCRIPT_COMMAND.search(call.input):
@@ -230,7 +230,7 @@ def _finished_call(kind: str, item: Json) -> Call:
         changes = mapping(item.get("changes"))
         call = Call(call_id, "apply_patch", paths=tuple(changes)[:MAX_PATHS])
         call.input = " ".join(call.paths)
-        call.edit = ends("\n".join(_diff(mapping(c)) for c in changes.values()), INPUT_LIMIT)
+        call.edit = ends("\n".join(_diff(mapping(c)) for c in changes.values()), TEXT_LIMIT)
     else:
         asked = mapping(item.get("invocation")) or item
         tool = f"mcp__{text(asked.get('server'))}__{text(asked.get('tool'))}".replace("-", "_")

@@ -1,0 +1,278 @@
+"""The commands that read the record. Stored text is made printable on its way out."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+from click import style, unstyle
+
+from khipumaq.app import queries, status
+from khipumaq.cli import render_fleet
+from khipumaq.cli.context import context, local_only_option
+from khipumaq.cli.options import criteria_options, session_ids
+from khipumaq.cli.output import (
+    folded,
+    id_column,
+    json_option,
+    label,
+    notices,
+    print_answer,
+    print_json,
+    print_lines,
+    width,
+)
+from khipumaq.search.audit import Audit
+from khipumaq.search.filters import Criteria
+from khipumaq.search.overview import Description
+from khipumaq.search.results import (
+    Conversation,
+    EpisodeView,
+    RecalledEntry,
+    RecalledEpisode,
+    Refused,
+    SessionList,
+    SessionView,
+    StepView,
+)
+from khipumaq.search.usage import TokenCounts, UsageReport
+from khipumaq.text import counted, printable
+from khipumaq.times import local_day, local_time
+
+_KEY_LENGTH = 8
+_MAX_COUNTS = 12
+_MAX_USAGE = 7
+_USAGE_COLUMNS = {"requests": 9, "input": 13, "output": 12, "cache read": 15, "cache write": 13}
+
+
+def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iterator[str]:
+    """Indent the text.
+
+    With `wrap`, long lines are folded for a terminal. A pipe gets them as they are.
+    """
+    room = width() - len(unstyle(margin)) if wrap and sys.stdout.isatty() else 0
+    for line in printable(text).rstrip().split("\n") if text.strip() else ():
+        for row in folded(line, room) if 0 < room < len(line) else [line]:
+            yield margin + (style(row, **styles) if styles else row)
+
+
+def recalled(answer: RecalledEpisode | RecalledEntry | Refused) -> Iterator[str]:
+    yield from notices(answer.notices)
+    if isinstance(answer, RecalledEntry):
+        about = [answer.source, answer.title, answer.ts and local_time(answer.ts)]
+        yield label(" · ".join(filter(None, about)), 1000, dim=True)
+        yield from _indented(answer.text, "  ", wrap=True)
+    if not isinstance(answer, RecalledEpisode):
+        return
+    episode = answer.episode
+    yield _heading(episode, episode.model)
+    yield label(f"session {episode.session_id} · {episode.source_file}", 1000, dim=True)
+    episodes = [*(answer.before or ()), episode, *(answer.after or ())]
+    yield from _turns(episodes, in_full=episode.key)
+    if answer.turn_end not in [each.key for each in episodes]:
+        end = answer.turn_end[:_KEY_LENGTH]
+        yield "\n" + label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
+
+
+def conversation(answer: Conversation) -> Iterator[str]:
+    session = answer.session
+    yield from notices(answer.notices)
+    yield label(session.title or "(no title)", bold=True)
+    yield _heading(session)
+    yield label(f"session {session.session_id}", dim=True)
+    if used := session.usage:
+        tokens = f"{used.total:,} tokens in {counted(used.requests, 'request')}"
+        yield label(f"{tokens}, {used.output_tokens:,} of them output", dim=True)
+    if session.forked_from:
+        yield label(f"forked from {session.forked_from}", dim=True)
+    yield from _turns(answer.episodes)
+
+
+def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str:
+    about = (record.branch, record.client, model, record.host)
+    project = label(record.project, fg="cyan", bold=True)
+    return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
+
+
+def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
+    turns = set()
+    for episode in episodes:
+        margin = style("  │ ", dim=True) if episode.subagent else ""
+        key = label(episode.key[:_KEY_LENGTH], fg="yellow")
+        stamp = f"{style(local_time(episode.ts), dim=True)}  {key}"
+        if episode.turn not in turns and episode.user_message:
+            speaker = "brief" if episode.subagent else episode.person
+            yield ""
+            yield margin + label(speaker, fg="green", bold=True)
+            yield from _indented(episode.user_message, margin + "  ", wrap=True)
+        turns.add(episode.turn)
+        speaker = "subagent" if episode.subagent else "assistant"
+        silent = "" if episode.response else style("  (no reply)", dim=True)
+        yield ""
+        yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
+        if whole := episode.key == in_full:
+            yield from _indented(episode.reasoning, margin + "  ", wrap=True, dim=True, italic=True)
+        for step in episode.steps:
+            yield from _step(step, margin + "  ", whole)
+        yield from _indented(episode.response, margin + "  ", wrap=True)
+
+
+def _step(step: StepView, margin: str, whole: bool) -> Iterator[str]:
+    sign = style("✗", fg="red", bold=True) if step.failed else style("✓", fg="green")
+    room = max(20, width() - len(step.tool) - 12)
+    if step.edit or (step.paths and step.input.startswith("file_path")):
+        subject = " ".join(step.paths)
+        # A path's news is at its end.
+        short = label(subject if len(subject) <= room else f"…{subject[1 - room :]}")
+    else:
+        subject = step.command or step.input
+        short = label(subject, room)
+    tool = label(step.tool, bold=True)
+    yield f"{margin}{sign} {tool} {short if whole else style(short, dim=True)}"
+    if not whole:
+        return
+    margin += "    "
+    if short != subject.strip():
+        yield from _indented(subject, margin)
+    for line in _indented(step.edit or "", ""):
+        yield margin + style(line, fg={"+": "green", "-": "red"}.get(line[:1]))
+    yield from _indented(step.output, margin, **({"fg": "red"} if step.failed else {"dim": True}))
+
+
+def sessions(answer: SessionList) -> Iterator[str]:
+    yield from notices(answer.notices)
+    rows = answer.sessions
+    project_width = min(width() // 5, max((len(row.project) for row in rows), default=0))
+    for row in rows:
+        yield "  ".join(
+            [
+                id_column(row.session_id),
+                style(local_day(row.ended), dim=True),
+                style(label(row.project, project_width).ljust(project_width), fg="cyan"),
+                style(f"{row.episodes:>4}", dim=True),
+                label(row.title, max(20, width() - project_width - 35)),
+            ]
+        )
+    more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
+    if rows or not answer.notices:
+        yield style(f"{len(rows):,} of {counted(answer.total, 'session')}.{more}", dim=True)
+
+
+def description(answer: Description) -> Iterator[str]:
+    if answer.oldest and answer.newest:
+        held = f"{counted(answer.episodes, 'episode')} in {counted(answer.sessions, 'session')}"
+        yield f"{style(held, bold=True)}, {local_day(answer.oldest)} to {local_day(answer.newest)}"
+        for title, counts in (
+            ("Projects", [(row.project, row.count) for row in answer.projects]),
+            ("Hosts", [(row.host, row.count) for row in answer.hosts]),
+            ("Clients", [(row.client, row.count) for row in answer.clients]),
+        ):
+            yield "\n" + style(title, bold=True)
+            for name, count in counts[:_MAX_COUNTS]:
+                yield f"{count:>9,}  {label(name, fg='cyan')}"
+            if rest := counts[_MAX_COUNTS:]:
+                yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
+        yield ""
+    elif not answer.notices:
+        yield "No episode passes these filters."
+    if answer.usage and answer.usage.requests:
+        yield from _usage(answer.usage)
+    if answer.fleet and not answer.fleet.failure:
+        yield from render_fleet.machines(answer.fleet)
+        yield ""
+    yield from notices(answer.notices)
+
+
+def _usage(usage: UsageReport) -> Iterator[str]:
+    def row(counts: TokenCounts, name: str) -> str:
+        cached = (counts.cache_read_tokens, counts.cache_write_tokens)
+        numbers = (counts.requests, counts.input_tokens, counts.output_tokens, *cached)
+        return "".join(map("{:>{},}".format, numbers, _USAGE_COLUMNS.values())) + f"  {name}"
+
+    yield style("Tokens", bold=True)
+    yield style("".join(name.rjust(room) for name, room in _USAGE_COLUMNS.items()), dim=True)
+    yield row(usage, "in all")
+    parts: list[list[tuple[TokenCounts, str]]] = [
+        [(each, each.project) for each in usage.projects],
+        [(each, each.model) for each in usage.models],
+        [(each, each.day) for each in usage.days],
+    ]
+    for rows in parts:
+        yield ""
+        yield from (row(counts, label(name, fg="cyan")) for counts, name in rows[:_MAX_USAGE])
+        if rest := rows[_MAX_USAGE:]:
+            yield style(f"{'':>9}  and {len(rest):,} more; --json lists all", dim=True)
+    yield ""
+
+
+@click.command()
+@click.argument("key")
+@click.option(
+    "--context", "neighbours", default=0, help="Also show this many episodes before and after."
+)
+@local_only_option
+@json_option
+def recall(key: str, neighbours: int, as_json: bool) -> None:
+    """Show one episode in full. The start of its KEY is enough."""
+    print_answer(queries.recall(context(), key, neighbours), as_json, recalled)
+
+
+@click.command()
+@click.argument("session", shell_complete=session_ids)
+@local_only_option
+@json_option
+def show(session: str, as_json: bool) -> None:
+    """Show a session turn by turn. The start of its id is enough."""
+    print_answer(queries.show(context(), session), as_json, conversation)
+
+
+@click.command()
+@criteria_options
+@local_only_option
+@json_option
+def describe(as_json: bool, **criteria: Any) -> None:
+    """Say what is stored, and the tokens used (JSON when piped)."""
+    answer = status.describe(context(), Criteria(**criteria))
+    if as_json or not sys.stdout.isatty():
+        print_json(answer, indent=2)
+    else:
+        print_lines(description(answer))
+
+
+def findings(answer: Audit) -> Iterator[str]:
+    yield from notices(answer.notices)
+    yield style(f"The commonest openings of {counted(answer.prompts, 'prompt')}", bold=True)
+    for each in answer.openings:
+        example = label(each.example, max(20, width() - 36))
+        key = label(each.key[:_KEY_LENGTH], fg="yellow")
+        yield f"{each.count:>9,}  {key}  {style(label(each.client).ljust(11), dim=True)}  {example}"
+    yield "\n" + style("Records that no parser knows", bold=True)
+    for kind in answer.unknown_records:
+        whose = f"{id_column(kind.session_id)}  {style(label(kind.client).ljust(11), dim=True)}"
+        yield f"{kind.count:>9,}  {whose}  {label(kind.type)}"
+    if not answer.unknown_records:
+        yield f"{'none':>9}"
+
+
+@click.command()
+@click.option("--limit", default=30, show_default=True, help="How many openings to list.")
+@local_only_option
+@json_option
+def audit(limit: int, as_json: bool) -> None:
+    """List how prompts begin, and records that no parser knows.
+
+    Run it after a client's update, to see whether its own text is being stored as yours.
+    """
+    print_answer(queries.audit(context(), limit), as_json, findings)
+
+
+@click.command()
+@local_only_option
+@click.option("--json", is_flag=True, expose_value=False, hidden=True)
+def dump() -> None:
+    """Print every episode, one JSON object a line."""
+    for episode in queries.dump(
+        context(), lambda notice: click.echo(printable(notice.text), err=True)
+    ):
+        print_json(episode)
+    sys.stdout.flush()
