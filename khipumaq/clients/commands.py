@@ -10,9 +10,24 @@ _SETTINGS = (
     "|release-notes|reload-plugins|remote-control|rename|reset|resume|rewind|sandbox|skills|stats"
     "|status|tasks|terminal-setup|theme|todos|upgrade|usage|vim|voice"
 )
-_STEERING = regex(rf"(?s)/(?:{_SETTINGS})(?:\s.*)?|/(?:btw|bug|compact|feedback|fork|goal|plan)?")
+# The client deals with what follows these beside the conversation.
+_ASIDES = "btw|bug|compact|feedback|fork"
+_STEERING = regex(
+    rf"(?s)/(?:{_SETTINGS})(?:\s.*)?|/(?:{_ASIDES}|goal|plan)?|/goal\s+clear|/plan\s+open"
+)
+_ASIDE = regex(rf"/(?:{_ASIDES})\s")
+# These print a line, and then give the model what follows their name.
+_ASKING = regex(r"/(?:goal|plan)\s")
 
 
 def is_steering(typed: str) -> bool:
     """Whether a line is a client's own command with nothing said in it, going by its name alone."""
     return typed.startswith("/") and _STEERING.fullmatch(typed.strip()) is not None
+
+
+def is_aside(typed: str) -> bool:
+    return _ASIDE.match(typed) is not None
+
+
+def is_asking(typed: str) -> bool:
+    return _ASKING.match(typed) is not None

@@ -41,7 +41,9 @@ def test_a_queued_notice_of_a_task_is_no_prompt(home):
     assert said(home.swept(session)) == [(ASKED, ANSWER)]
 
 
-@pytest.mark.parametrize("typed", ["/clear", "/model opus", "/remote-control", "/a-new-one on"])
+@pytest.mark.parametrize(
+    "typed", ["/clear", "/model opus", "/remote-control", "/a-new-one", "/goal clear"]
+)
 def test_a_command_that_the_client_answers_takes_no_replies(home, typed):
     session = Claude().turn(ASKED, "Looking.").command(typed, prints="Done").reply(ANSWER)
     assert said(home.swept(session)) == [(ASKED, "Looking."), (ASKED, ANSWER)]
@@ -59,6 +61,44 @@ def test_a_sentence_after_a_clients_own_command_is_kept(home):
     typed = "/compact keep what we said about tax"
     session = Claude().command(typed, prints="Compacted").turn(ASKED, ANSWER)
     assert said(home.swept(session)) == [(typed, ""), (ASKED, ANSWER)]
+
+
+@pytest.mark.parametrize("typed", ["/goal fix tests", "/plan caching", "/goal 把测试修好"])
+def test_a_command_that_prints_and_then_asks_takes_its_replies(home, typed):
+    session = Claude().turn(ASKED, "Looking.").command(typed, prints="Set").reply(ANSWER)
+    assert said(home.swept(session)) == [(ASKED, "Looking."), (typed, ANSWER)]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["/btw why redis?", "/compact 保留税务规则", "/a-new-one on", "/a-new-one of four words"],
+)
+def test_an_argument_in_mid_turn_is_kept_and_takes_no_replies(home, typed):
+    session = Claude().turn(ASKED, "Looking.").command(typed, prints="Done").reply(ANSWER)
+    assert said(home.swept(session)) == [(ASKED, "Looking."), (typed, ""), (ASKED, ANSWER)]
+    home.assert_sound()
+
+
+def test_an_unknown_command_takes_the_work_that_follows_a_finished_turn(home):
+    session = Claude().turn(ASKED, "Looking.")
+    session.records[-1]["message"]["stop_reason"] = "end_turn"
+    session.command("/a-new-one tax", prints="Started").reply(ANSWER)
+    assert said(home.swept(session)) == [(ASKED, "Looking."), ("/a-new-one tax", ANSWER)]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "<task-notification>\n<status>failed</status>\n</task-notification>\n{}",
+        "<task-notification>a</task-notification>\nFull transcript available at: /tmp/a\n{}",
+        "[Request interrupted by user]{}",
+        "[Image: source: /tmp/a [2].png] {}",
+        '<scheduled-task name="tax" file="/a.md">\nThis is an automated run of a scheduled task.'
+        " Nobody is there.\n\n{}\n</scheduled-task>",
+    ],
+)
+def test_the_persons_words_after_the_clients_in_one_block_are_kept(home, written):
+    assert said(home.swept(Claude().turn(written.format(ASKED), ANSWER))) == [(ASKED, ANSWER)]
 
 
 def test_an_accepted_plan_is_stored_without_the_clients_words(home):
@@ -134,9 +174,11 @@ def test_codexs_editor_context_is_left_out(home, context, paginated):
     ]
 
 
-def test_a_heading_that_the_person_wrote_is_not_taken_for_codexs(home):
-    words = "The background first.\n\n## My request:\nRound once."
-    assert said(home.swept(Codex().turn(words, ANSWER))) == [(words, ANSWER)]
+@pytest.mark.parametrize("start", ["The background.", "# Bug report:\nA cent.", "<log>a</log>"])
+@pytest.mark.parametrize("context", ["", "# Selected text:\n\ntax\n\n## My request:\n"])
+def test_a_heading_that_the_person_wrote_is_not_taken_for_codexs(home, context, start):
+    words = f"{start}\n\n## My request:\nRound once."
+    assert said(home.swept(Codex().turn(context + words, ANSWER))) == [(words, ANSWER)]
 
 
 def test_comments_on_a_diff_are_kept_with_their_places(home):

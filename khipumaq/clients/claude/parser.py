@@ -125,6 +125,8 @@ class ClaudeParser(Parser):
     sidechains: Sidechains = field(default_factory=Sidechains)
     queue: PromptQueue = field(default_factory=PromptQueue)
     command: Command | None = None
+    # The main thread has a turn under way, or its records do not say that it has ended.
+    is_working: bool = False
     # The client's own subagent, or another tool's observer. It is archived, and has no episodes.
     housekeeping: bool = False
     has_replied: bool = False
@@ -345,7 +347,7 @@ class ClaudeParser(Parser):
         _, moment, key = self._locate(record)
         self.main.obsolete += self.queue.deliver(words, is_prompt=True)
         if not is_steering(words):
-            self.command = Command(key, words, moment, record.get("type") == "system")
+            self.command = Command(key, words, moment, not self.is_working)
 
     def _follow_command(self, record: Json, written: str) -> None:
         """Learn from the message after a held command what kind of command it is."""
@@ -405,7 +407,7 @@ class ClaudeParser(Parser):
     def _ask(self, key: str, words: str, moment: Moment, mid_turn: bool = False) -> None:
         """Add a prompt to the main thread, in the place of its copy in the prompt history."""
         self.main.ask(key, words, moment, mid_turn)
-        self.prompt_session = moment.session_id
+        self.prompt_session, self.is_working = moment.session_id, True
         if words and (draft := self.main.pending):
             draft.replaces.append(self.echoes.next(moment.session_id, words))
             if len(words) > _PASTE_LENGTH or words.count("\n") > 1:
@@ -426,6 +428,7 @@ class ClaudeParser(Parser):
             self.recent = [*self.recent[-_MAX_RECENT:], key]
             self._take_summary([key])
             self._end_command(is_prompt=bool(self.command and self.command.takes_replies))
+            self.is_working = mapping(record.get("message")).get("stop_reason") != "end_turn"
         prose = block_text([part for part in parts if part.get("type") == "text"]).strip()
         has_replied = False
         for part in parts:

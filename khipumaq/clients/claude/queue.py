@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from khipumaq.clients.claude.prompts import typed
-from khipumaq.clients.commands import is_steering
+from khipumaq.clients.commands import is_aside, is_asking, is_steering
 from khipumaq.clients.fields import State, text
 from khipumaq.clients.thread import Draft, Echoes, Moment
 from khipumaq.model import Json, derived_key
@@ -31,24 +31,27 @@ class Command(State):
     key: str
     words: str
     moment: Moment
-    # The client ran it at once, beside the work under way.
-    is_immediate: bool
+    # The turn before it had ended, so no work can follow that it did not start.
+    is_between_turns: bool
     # The client has printed its result.
     is_answered: bool = False
 
     @property
-    def has_sentence(self) -> bool:
-        return len(self.words.split(maxsplit=3)) > 3
+    def has_argument(self) -> bool:
+        return len(self.words.split(maxsplit=1)) > 1
 
     @property
     def takes_replies(self) -> bool:
-        """Whether work that follows is for it. `/goal` and `/plan` print, and then start a turn."""
-        return not self.is_answered or (self.has_sentence and not self.is_immediate)
+        """Whether work that follows is for it."""
+        if is_aside(self.words):
+            return False
+        starts_turn = is_asking(self.words) or (self.has_argument and self.is_between_turns)
+        return starts_turn or not self.is_answered
 
     def kept(self) -> list[Draft]:
         """Return what is kept of it if it takes none: what the person wrote after its name."""
         key = derived_key("command", self.key)
-        return [_aside(key, self.words, self.moment)] if self.has_sentence else []
+        return [_aside(key, self.words, self.moment)] if self.has_argument else []
 
 
 class Queued(State):

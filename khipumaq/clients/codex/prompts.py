@@ -49,7 +49,19 @@ _IMAGE_MARK = regex(r"</?image\b[^>]*>")
 _ONE_TAG = regex(r"<([a-z]+_\w+)\b[^>]*>.*</\1[^<>]*>", re.DOTALL)
 # The editor and the app put their context before this heading, in sections or tags.
 _REQUEST = regex(r"(?m)^## My request(?: for Codex)?:")
-_CONTEXT_START = regex(r"#{1,2} [^\n]*:\r?\n|<[a-z]|The attached pasted text file")
+_CONTEXT_HEADINGS = (
+    "(?:Applications|Files) (?:mentioned|pasted) by the user|(?:Browser|Diff) comments"
+    "|Auto resolve merge|Chrome tabs|Code review guidelines|Context from my IDE setup"
+    "|Failing PR checks|In app browser|MCP app context|Prior conversation with Codex"
+    "|Pull request (?:fix|merge conflict|merge task)|Response annotations|Review findings"
+    "|Referenced (?:ChatGPT conversation|chats with Codex)|Selected text|Worktree instructions"
+    "|My request(?: for Codex)?"
+)
+_CONTEXT_START = regex(
+    rf"##? (?:{_CONTEXT_HEADINGS}):"
+    r"|<(?:(?:in-app-browser|page-comment)-context|response-annotations)"
+    r"|The attached pasted text file"
+)
 _SECTION = regex(
     r"(?m)^(?=## (?:User Comment|Comment|Requested annotation) \d+\r?$|# [A-Z][^\n]*:\r?$)"
 )
@@ -106,8 +118,8 @@ def _typed_block(block: str, in_event: bool) -> str:
     words = _without_injected(block)
     if not words or _CLIENT_OPENING.match(words) or _IMAGE_MARK.fullmatch(words):
         return ""
-    if _CONTEXT_START.match(words) and len(parts := _REQUEST.split(words)) > 1:
-        context, request = "\n".join(parts[:-1]), parts[-1].strip()
+    if _CONTEXT_START.match(words) and len(parts := _REQUEST.split(words, maxsplit=1)) > 1:
+        context, request = parts[0], parts[1].strip()
         return "\n\n".join(filter(None, [request, *_comments(context)]))
     if words.startswith("<send_user_message_question_reply>"):
         return "\n\n".join(_fields(between(words, "send_user_message_question_reply"), "answer"))
