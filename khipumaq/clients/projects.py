@@ -24,19 +24,22 @@ _ABSOLUTE = regex(r"(?:/|([A-Za-z]:)[\\/])[^\n]{0,1000}")
 # Where tools and people put worktrees, for those that are no longer on disk. In these layouts the
 # repository's name follows; `[^/]+` before it is a task's.
 _NAME_FOLLOWS = regex(
-    r"/(?:(?:\.codex|\.?vibe-kanban[\w-]*)/worktrees/[^/]+|\.?(?:conductor|orca)/workspaces"
+    r"/(?:(?:\.cline|\.codex|\.?vibe-kanban[\w-]*)/worktrees/[^/]+"
+    r"|\.?(?:conductor|orca)/workspaces|(?:agent|all|claude|codex|git|my)[_-]worktrees(?=/[^/]+/)"
     r"|\.claude-worktrees|copilot-worktrees|\.?(?:cursor|emdash|superset|windsurf)/worktrees)"
     r"/([^/]+)"
 )
 # In these the folder before is the repository, unless it holds many.
 _WORKTREES = regex(
-    r"(.*?)(?:/\.[\w-]+/worktrees|/\.(?:worktrees?|trees|conductor)|(/worktrees)"
-    r"|(?<=[^/])(?:[.-]|__?)worktrees)/(([^/]+).*)"
+    r"(?P<above>.*?)(?:(?P<tool>/\.[\w-]+/worktrees|/\.conductor)|(?P<hidden>/\.(?:work)?trees?)"
+    r"|(?P<plain>/worktrees)|(?<=[^/])(?:[.-]|__?)worktrees)/(?P<below>[^/].*)"
 )
+_HOME = regex(r"(?i).*/(?:home|users)/[^/]+|/root|[a-z]:|")
 _HOLDS_MANY = regex(
-    r"(?i)(?:.*/(?:home|users)/[^/]+|/root|[a-z]:|.*/(?:code|desktop|dev|developer|documents|git"
-    r"|github|opt|projects|repos|src|srv|tmp|var|work|workspaces)|)"
+    r"(?i).*/(?:code|desktop|dev|developer|documents|git|github|opt|projects|repos|src|srv|tmp|var"
+    r"|work|workspaces)"
 )
+_CLIENT_FOLDER = regex(r"/\.(?:claude|codex|config|cursor|gemini|local)/")
 _BRANCH_PREFIXES = ("bugfix", "chore", "docs", "feat", "feature", "fix", "hotfix", "refactor")
 # These name a worktree after its branch or a digest, and not after its repository.
 _NAMELESS = ("/.claude-squad/", "/.codex/")
@@ -56,7 +59,8 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     """
     folder = below(home, cwd.replace("\\", "/")).rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
-    name, root = (PurePosixPath(root).name, root) if root else _by_path(folder, home)
+    worktree = None if root else _worktree_of(folder, str(home))
+    name, root = worktree or (PurePosixPath(root or folder).name, root or folder)
     remote = remote.strip() or remote_on_disk
     if repository := repository_of(remote):
         return Identity(repository.rpartition("/")[2], repository, root)
@@ -70,25 +74,42 @@ def renamed(origin: Origin) -> Origin:
     folder = origin.cwd.replace("\\", "/").rstrip("/")
     if origin.repository or origin.checkout or origin.project not in folder.split("/"):
         return origin
-    name, _ = _by_path(folder, None)
-    return origin if name == PurePosixPath(folder).name else structs.replace(origin, project=name)
+    # The chain may be another machine's, whose home only the transcript's path tells.
+    home = _CLIENT_FOLDER.split(origin.source_file.replace("\\", "/"))[0]
+    found = _worktree_of(folder, home)
+    return structs.replace(origin, project=found[0]) if found else origin
 
 
-def _by_path(folder: str, home: Path | None) -> tuple[str, str]:
-    """Return the project's name and main checkout as far as the path alone tells them."""
+def _worktree_of(folder: str, home: str) -> tuple[str, str] | None:
+    """Return the project's name and main checkout, if the path is laid out like a worktree's."""
     if named := _NAME_FOLLOWS.search(folder):
         return named[1], folder
-    found = _WORKTREES.fullmatch(folder)
-    above, is_plain, below, first = found.groups() if found else ("", "", "", "")
-    holds_many = above == str(home) or _HOLDS_MANY.fullmatch(above)
-    if found and not any(tool in folder for tool in _NAMELESS):
-        # `worktrees/shop/fix-tax` is as common as `shop/worktrees/fix-tax`.
-        has_name = "/" in below and first not in _BRANCH_PREFIXES
-        if has_name and (holds_many or is_plain):
-            return first, folder
-        if not holds_many:
+    if not (found := _WORKTREES.fullmatch(folder)):
+        return None
+    above, (first, _, rest) = found["above"], found["below"].partition("/")
+    if not any(tool in folder for tool in _NAMELESS):
+        if not _holds_many(found, home):
             return PurePosixPath(above).name, above
+        if rest and first not in _BRANCH_PREFIXES:
+            return first, folder
     return PurePosixPath(folder).name, folder
+
+
+def _holds_many(layout: re.Match[str], home: str) -> bool:
+    """Whether the folder before the worktrees is no repository, but a place for many."""
+    above = layout["above"]
+    if above == home or _HOME.fullmatch(above):
+        return True
+    # A tool makes its folder in the repository, whatever that is called.
+    if layout["tool"]:
+        return False
+    if layout["plain"] and _CLIENT_FOLDER.search(above):
+        return True
+    # In `src/code/.worktrees/x` nothing but `code` could be the repository.
+    is_only_name = layout["hidden"] and "/" not in layout["below"]
+    if is_only_name and _HOLDS_MANY.fullmatch(above.rpartition("/")[0]):
+        return False
+    return _HOLDS_MANY.fullmatch(above) is not None
 
 
 def slug(path: str) -> str:

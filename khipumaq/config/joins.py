@@ -7,9 +7,10 @@ from pathlib import Path
 from khipumaq.config import ini
 from khipumaq.config.entries import Entry, folded, matches, repository_of
 from khipumaq.errors import ConfigError
-from khipumaq.text import one_line
+from khipumaq.text import one_line, regex
 
 _SHOWN = 60
+_PATH = regex(r"[~/\\]|\.\.?[/\\]|[A-Za-z]:[/\\]|\$\{?HOME\b")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ def read_joins(path: Path, section: Mapping[str, str]) -> Joins:
             )
         groups[shown] = (shown, *others)
         for name in groups[shown]:
+            if _PATH.match(name):
+                raise ConfigError(
+                    f"{path}: `{one_line(name, _SHOWN)}` under [projects] is a folder. Give the"
+                    " project's name, as `khipumaq describe` lists it."
+                )
             if owners.setdefault(folded(name), shown) != shown:
                 raise ConfigError(
                     f"{path}: `{one_line(name, _SHOWN)}` is in two lines under [projects]. Give all"

@@ -1,10 +1,12 @@
 import json
 import subprocess
 from contextlib import chdir
+from pathlib import Path
 
 import pytest
 
-from khipumaq.clients.projects import identify
+from khipumaq.clients.projects import identify, renamed
+from khipumaq.model import Origin
 from tests.support.transcripts import Claude, Codex
 
 
@@ -144,6 +146,11 @@ def test_an_excluded_project_reaches_neither_episodes_nor_archive(home, pattern)
         "/home/ada/src/.worktrees/shop/fix-tax",
         "/home/ada/src/shop/worktrees/fix-tax",
         "/home/ada/src/shop/worktrees/feature/tax",
+        "/home/ada/src/shop/worktrees/fix-tax/backend",
+        "/home/ada/src/shop/worktrees/ada/fix-tax",
+        "/home/ada/.cline/worktrees/ab12c/shop",
+        "/home/ada/.config/a-tool/worktrees/shop/fix-tax",
+        "/home/ada/src/my-worktrees/shop/fix-tax",
         "/home/ada/src/shop.worktrees/fix-tax",
         "/home/ada/src/shop__worktrees/fix-tax",
         "/var/tmp/vibe-kanban/worktrees/a1b2-fix-tax/shop",
@@ -152,6 +159,19 @@ def test_an_excluded_project_reaches_neither_episodes_nor_archive(home, pattern)
 )
 def test_a_deleted_worktree_belongs_to_its_repository(home, cwd):
     assert identify(cwd, "", home.path).name == "shop"
+
+
+@pytest.mark.parametrize("name", ["desktop", "git", "code"])
+@pytest.mark.parametrize("inside", [".claude/worktrees/a", ".claude/worktrees/a/b", ".worktrees/a"])
+def test_a_repository_may_be_named_like_a_folder_of_many(home, name, inside):
+    assert identify(f"/home/ada/src/{name}/{inside}", "", home.path).name == name
+
+
+@pytest.mark.parametrize("folder", ["worktrees/shop/a", ".cline/worktrees/ab12c/shop"])
+def test_an_upgrade_names_a_worktree_as_a_first_reading_does(home, folder):
+    cwd, file = f"/data/ada/{folder}", "/data/ada/.claude/projects/a/b.jsonl"
+    old = Origin("claude-code", "Ada", "laptop", "m1", file, project="worktrees", cwd=cwd)
+    assert renamed(old).project == identify(cwd, "", Path("/data/ada")).name == "shop"
 
 
 def test_a_folder_of_many_repositories_names_no_worktree(home):
@@ -210,7 +230,12 @@ def test_a_note_is_found_under_the_joined_name(home):
 
 
 @pytest.mark.parametrize(
-    ("lines", "cause"), [("shop =", "joins nothing"), ("a = shop\nb = Shop", "is in two lines")]
+    ("lines", "cause"),
+    [
+        ("shop =", "joins nothing"),
+        ("a = shop\nb = Shop", "is in two lines"),
+        ("shop = ~/src/store", "is a folder"),
+    ],
 )
 def test_a_mistaken_join_is_named(home, lines, cause):
     home.configure(f"[projects]\n{lines}\n")
