@@ -20,7 +20,12 @@ _WORD = regex(r"[^\W\d_]+")
 # Scripts without spaces, in which a word is about two characters.
 _UNSPACED_WORD = regex(r"[\u0e00-\u0eff\u3040-\u9fff]{2}")
 _COMMAND = regex(r"/[\w:.-]+(?=\s|$)")
-_ANSWER = regex(r"(?i)(?:\d+|y|yes|yeah|yep|no|nope)\b")
+# A number, `y` or `no` can also open a statement: `404 on the checkout page`, `no tests run`.
+_ANSWER = regex(
+    r"(?i)(?:\d\d?\W+)?(?:yes|yeah|yep|nope)\b"
+    r"|(?:\d\d?|y|no)(?:[.,:;!)](?!\d)| [-\u2013\u2014] |\n)"
+    r"|no (?:but|do|dont|don't|i|it|its|just|keep|let|lets|no|not|please|that|the|use|we|you)\b"
+)
 _MARKUP = regex(r"\[Image #\d+\]|\\(?=\n)|\A\s*(?:#+ |(?:<[a-z][^<>]*>\s*)+)")
 _HEADING = regex(r"(?m)^#{1,3}[ \t]+(\S.*)")
 _PLAN_WORDS = frozenset(("implementation", "proposed", "context", "summary", "overview", "goal"))

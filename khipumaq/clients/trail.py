@@ -126,7 +126,7 @@ def folders_in(command: str, workdir: str = "") -> tuple[str, ...]:
 
 
 def _folders(command: str, last: str, is_nested: bool = False) -> Iterator[str]:
-    for name, *arguments in _simple_commands(command):
+    for name, *arguments in simple_commands(command):
         if name in _SHELLS and arguments[:1] in (["-c"], ["-lc"]) and not is_nested:
             yield from _folders(" ".join(arguments[1:2]), last, is_nested=True)
         elif folder := _known_part(_target(name, arguments)):
@@ -137,7 +137,7 @@ def _folders(command: str, last: str, is_nested: bool = False) -> Iterator[str]:
             last = last if name == "git" else folder
 
 
-def _simple_commands(command: str) -> Iterator[list[str]]:
+def simple_commands(command: str) -> Iterator[list[str]]:
     words: list[str] = []
     for token in (*_TOKEN.findall(_HERE_DOCUMENT.sub(r"\2", command)), ";"):
         if token[0] not in "#;&|()\n`":

@@ -21,6 +21,9 @@ def shown(home, session):
             "Why does the total drift?",
         ),
         (["ok go ahead", "1. yes, round each line", "Fix the cart"], "Fix the cart"),
+        (["hi", "no, round each line", "2) per line then", "Fix the cart"], "Fix the cart"),
+        (["hi", "404 on the checkout page", "Fix the cart"], "404 on the checkout page"),
+        (["hi", "no tests run in CI", "Fix the cart"], "no tests run in CI"),
         (["/review", "Fix the cart"], "Fix the cart"),
         (["/review", "yes"], "/review"),
         (["/model opus", "Next"], "Next"),
@@ -95,3 +98,32 @@ def test_codexs_branch_follows_what_git_prints_in_its_own_checkout(home):
     session.bash("git switch -c fix", "Switched to a new branch 'fix'").reply("Branched.")
     session.bash("git -C /srv/api status", "On branch other").bash("cat log", "On branch old")
     assert branches(shown(home, session.reply("Done."))) == ("fix", ["main", "fix", "fix"])
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "branch"),
+    [
+        ("cd vendor/lib && git status", "On branch upstream", "main"),
+        ('cd "$LIB" && git status', "On branch upstream", "main"),
+        ("git status && cat guide.md", "On branch fix\nOn branch example", "fix"),
+        ("cat guide.md; git status 2>&1", "On branch example\nOn branch fix", "fix"),
+        ("git status --short && cat README.md", "## Install", "main"),
+        ("git status -sb && cat README.md", "## fix\n## Install", "fix"),
+        ("git status --short --branch", "## fix...origin/fix [ahead 1]", "fix"),
+        ("git add . && git commit -m Tax && git push", "[fix 1a2b3c4] Tax", "fix"),
+        ("git branch -m fix", "", "fix"),
+        ("git branch -M main fix", "", "fix"),
+        ("git branch -m other fix", "", "main"),
+    ],
+)
+def test_codexs_branch_is_read_from_gits_own_part_of_the_output(home, command, output, branch):
+    session = Codex(git={"branch": "main"}).user("Fix the cart").bash(command, output)
+    assert shown(home, session.reply("Done."))["branch"] == branch
+
+
+def test_a_review_in_codex_is_named_by_what_it_is_of(home):
+    parent = Codex().event("entered_review_mode", user_facing_hint="current changes")
+    reviewer = Codex(source={"subagent": "review"}, parent_thread_id=parent.id, git={"branch": "a"})
+    home.swept(reviewer.turn("Review the code changes against the base branch", "Sound."))
+    assert home.json("show", parent.id)["title"] == "Code review: a"
+    assert shown(home, parent.reply("No findings."))["title"] == "Code review: current changes"

@@ -19,8 +19,8 @@ _EVENTS = """
     turn_complete turn_started user_message web_search_end
 """
 _COMPLETED = """
-    AgentMessage CollabAgentToolCall CommandExecution ContextCompaction FileChange McpToolCall Plan
-    Reasoning SubAgentActivity UserMessage WebSearch
+    AgentMessage CollabAgentToolCall CommandExecution ContextCompaction EnteredReviewMode
+    ExitedReviewMode FileChange McpToolCall Plan Reasoning SubAgentActivity UserMessage WebSearch
 """
 
 KNOWN = frozenset(

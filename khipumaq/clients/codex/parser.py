@@ -217,6 +217,9 @@ class CodexParser(Parser):
         purpose = mapping(source.get("subagent")).get("other") or source.get("subagent")
         purposes = (purpose, meta.get("thread_source"))
         self.housekeeping = "internal" in source or any(p in _HOUSEKEEPING for p in purposes)
+        if purpose == "review":
+            # Its brief is Codex's own text, and its parent's file may not be there.
+            self._entitle_review(self.branch, TitleRank.BRIEF)
         self.nested = spawn.get("depth") not in (None, 0, 1)
         self.parent = identifier(meta.get("forked_from_id")) or spawned_by
         self.keys.first_thread = (
@@ -275,6 +278,13 @@ class CodexParser(Parser):
             self.is_importing = False
         elif kind in _FINISHED:
             self.tools.finished(self.thread, kind, event, self._moment())
+        else:
+            self._entitle_by_event(event)
+
+    def _entitle_by_event(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind in ("entered_review_mode", "EnteredReviewMode"):
+            self._entitle_review(text(event.get("user_facing_hint")), TitleRank.PROMPT)
         elif kind == "thread_name_updated":
             self.entitle(event.get("thread_name"), TitleRank.CHOSEN)
 
@@ -293,6 +303,8 @@ class CodexParser(Parser):
             self._think(item.get("raw_content"))
         elif kind in _FINISHED:
             self.tools.finished(self.thread, kind, item, self._moment())
+        else:
+            self._entitle_by_event(item)
 
     def _response_item(self, item: Json, bare: bool) -> None:
         kind = text(item.get("type"))
@@ -313,7 +325,7 @@ class CodexParser(Parser):
     def _output(self, item: Json) -> None:
         self.tools.output(self.thread, item, self._moment())
         if found := self.thread.find(text(item.get("call_id"))):
-            self.branch = self.branches.after(found[1]) or self.branch
+            self.branch = self.branches.after(found[1], self.branch)
             if found[1].tool == "request_user_input" and (
                 notes := notes_in_answers(item.get("output"))
             ):
@@ -329,6 +341,9 @@ class CodexParser(Parser):
             self.counted = (totals, tokens)
             request_id = derived_key(self.keys.turn_id or self.keys.first_thread, totals, sent)
             self.count_tokens(request_id, tokens, self._moment())
+
+    def _entitle_review(self, subject: str, rank: int) -> None:
+        self.entitle(f"Code review: {subject}" if subject else "Code review", rank)
 
     def _entitle_by_plan(self, plan: str) -> None:
         if not self.subagent:
