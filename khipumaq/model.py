@@ -39,6 +39,18 @@ def derived_key(*parts: object) -> str:
     return f"{digest[:8]}-{digest[8:12]}-{digest[12:16]}-{digest[16:20]}-{digest[20:32]}"
 
 
+_IMPORT_MARK = "-imported"
+
+
+def import_key(*parts: object) -> str:
+    """Make the key of an episode that one client has imported from another, or may import."""
+    return derived_key(*parts)[:23] + _IMPORT_MARK
+
+
+def is_import_key(key: str) -> bool:
+    return key.endswith(_IMPORT_MARK)
+
+
 class Record(Struct, frozen=True, omit_defaults=True):
     """An immutable value."""
 
@@ -185,12 +197,12 @@ class Episode(Record, frozen=True):
     version: int = 1
     # Known to be history that a fork, a resume or a subagent copied from another file.
     copied: bool = False
-    # Keys of the open ends and outlines that this episode makes obsolete.
+    # Keys of the open ends, outlines and imported copies that this episode makes obsolete.
     replaces: tuple[str, ...] = ()
     # What a Codex reply has in common with its outline, since their keys differ.
     twin: str = ""
-    # Set where one client imported it from another: the key that the original session replaces.
-    # It is kept only as long as that session is not stored.
+    # Set where one client imported it from another: a key that leads to the original session.
+    # It is kept only as long as no episode of that session replaces it.
     stands_in_for: str = ""
     # The `REVISION` of the parser that made it.
     revision: int = 0

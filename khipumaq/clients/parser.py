@@ -77,6 +77,8 @@ class Parser(State):
     last_branch: tuple[int, str] = (0, "")
     has_own_words: bool = False
     has_imports: bool = False
+    # The session that those are from, where the client says so.
+    imported_from: str = ""
     echoes: Echoes = field(default_factory=Echoes)
     # Where a key is a digest of words that were redacted since: the key that it had before.
     kept_keys: dict[str, str] = field(default_factory=dict)

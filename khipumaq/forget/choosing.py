@@ -231,11 +231,11 @@ class Chooser:
         chosen = self.forks_of(session_ids)
         complete = {i for i, (s, _) in self._sessions.items() if not (s.partial or s.has_imports)}
         copies = {
-            chain.session_ids[-1]: successor.session_id
+            chain.session_ids[-1]: original
             for store, chain in (self._chains if chosen else ())
             if chain.session_ids and chain.session_ids[-1] not in complete
-            for successor in store.get(_stand_ins(store, chain)).values()
-            if successor.session_id in chosen
+            for original in _originals(store, chain)
+            if original in chosen
         }
         return chosen | {copy: original for copy, original in copies.items() if copy not in chosen}
 
@@ -249,8 +249,8 @@ def _holds(store: Store, chain: Chain, matcher: TextMatcher) -> bool:
     return matcher.is_in_origin(chain.origin) or any(map(matcher.is_in_bytes, chunks))
 
 
-def _stand_ins(store: Store, chain: Chain) -> list[str]:
-    """Return the keys of its episodes, if they are such as give way to a transcript's."""
+def _originals(store: Store, chain: Chain) -> list[str]:
+    """Return the sessions that the chain is a copy of, if its episodes are such as give way."""
     if not has_parser(chain):
         return []
     parser = new_parser(chain)
@@ -259,8 +259,25 @@ def _stand_ins(store: Store, chain: Chain) -> list[str]:
         return []
     for plain in archive.intact_chunks(store, chain):
         feed(parser, plain)
+    if parser.imported_from:
+        return [parser.imported_from]
     episodes = parser.harvest(chain.origin, open_end=True).episodes
-    return [episode.key for episode in episodes if gives_way or episode.stands_in_for]
+    if gives_way:
+        return [each.session_id for each in store.get([e.key for e in episodes]).values()]
+    replies = [each.key for each in episodes if each.stands_in_for and each.response]
+    sessions = dict.fromkeys(each.session_id for each in store.get(replies).values())
+    return [each for each in sessions if _never_parts_from(replies, each, store)]
+
+
+def _never_parts_from(imported: list[str], session_id: str, store: Store) -> bool:
+    """Whether a session has the last imported reply, or the import has the session's last.
+
+    Any other only opens with the same words.
+    """
+    keys = [member.key for member in store.members(session_id) if not member.agent_id]
+    replies = [episode for episode in store.get(keys).values() if episode.response]
+    has_last = any(imported[-1] in episode.replaces for episode in replies)
+    return has_last or any(not set(imported).isdisjoint(each.replaces) for each in replies[-1:])
 
 
 def claims_holding(matcher: TextMatcher, ledgers: Iterable[Ledger]) -> set[str]:

@@ -24,6 +24,7 @@ from khipumaq.model import (
     TitleRank,
     Tombstone,
     Usage,
+    is_import_key,
 )
 from khipumaq.store.protocol import Written
 
@@ -230,6 +231,11 @@ def _extent(chain: Chain) -> tuple[int, int]:
     return chain.chunks, chain.revision
 
 
+def _has_all_of(original: Episode, copy: Episode) -> bool:
+    """Whether an episode that names this copy has come as far. A reply is part of the name."""
+    return bool(copy.response or original.response) or len(original.steps) >= len(copy.steps)
+
+
 def _rank(card: Card) -> tuple[int, str, bytes]:
     # The data settles a tie, so that every store keeps the same one.
     return card.version, card.redacted, card.data
@@ -245,6 +251,11 @@ class _Put:
         self._outdone: list[Episode] = []
         # This batch's sessions that have imported episodes. They may have no members yet.
         self._importers: list[str] = []
+        # By the key that its imported copy has, an episode's own. It holds those of this batch,
+        # and of the sessions that were searched for the originals of its imports.
+        self._originals: dict[str, str] = {}
+        self._landmarks: set[str] = set()
+        self._searched: set[str] = set()
 
     def apply(self, batch: Batch) -> Written:
         tables = self._tables
@@ -254,6 +265,7 @@ class _Put:
             self._retire(retired)
         self._importers = [each.session_id for each in batch.episodes if each.stands_in_for]
         self._importers += (each.session_id for each in batch.sessions if each.has_imports)
+        self._note_originals(batch.episodes if self._importers else ())
         for episode in batch.episodes:
             if not tables.is_forgotten(episode.session_id):
                 self._put_episode(self._joined_with_twin(episode) if episode.twin else episode)
@@ -273,7 +285,7 @@ class _Put:
         return self._written
 
     def _put_episode(self, episode: Episode) -> None:
-        if episode.stands_in_for and (original := self._successor(episode.stands_in_for)):
+        if episode.stands_in_for and (original := self._original_of(episode)):
             self._give_way(episode, original)
             return
         if not episode.response and (successor := self._successor(episode.key)):
@@ -326,12 +338,13 @@ class _Put:
         for old in old_keys:
             if old == successor.key:
                 continue
-            self._tables.add_replacement(old, successor.key)
             obsolete = self._tables.episode(old)
-            if obsolete and obsolete.stands_in_for == old:
-                for copy in self._imported_with(obsolete):
-                    self._give_way(copy, successor)
+            if is_import_key(old) and not successor.stands_in_for:
+                # Few sessions are ever imported, so only a copy that exists gets a row.
+                if obsolete and _has_all_of(successor, obsolete):
+                    self._give_way(obsolete, successor)
                 continue
+            self._tables.add_replacement(old, successor.key)
             if not obsolete or (obsolete.response and not obsolete.is_outline):
                 continue
             if left := self._remainder(obsolete, successor):
@@ -345,13 +358,31 @@ class _Put:
                 self._to_move.append(member)
                 self._tables.remove_member(member)
 
-    def _imported_with(self, first: Episode) -> list[Episode]:
-        """Return every episode of the imports that open with this one."""
-        tables = self._tables
-        sessions = (member.session_id for member in tables.members_of_episode(first.key))
-        named = dict.fromkeys([first.session_id, *sessions, *self._importers])
-        episodes = (episode for each in named for episode in tables.episodes_of_session(each))
-        return [episode for episode in episodes if episode.stands_in_for == first.key]
+    def _original_of(self, copy: Episode) -> Episode | None:
+        """Return the stored episode that this one was imported from."""
+        if (known := self._successor(copy.key)) and not known.stands_in_for:
+            return known
+        self._search_from(copy.stands_in_for)
+        key = self._current_key(self._originals[copy.key]) if copy.key in self._originals else None
+        original = self._tables.episode(key) if key else None
+        return original if original and _has_all_of(original, copy) else None
+
+    def _search_from(self, landmark: str) -> None:
+        """Note the episodes of the sessions that a landmark leads to."""
+        if landmark in self._landmarks:
+            return
+        self._landmarks.add(landmark)
+        if not (found := self._successor(landmark)):
+            return
+        sharing = (member.session_id for member in self._tables.members_of_episode(found.key))
+        for session_id in sorted({found.session_id, *sharing} - self._searched):
+            self._searched.add(session_id)
+            self._note_originals(self._tables.episodes_of_session(session_id))
+
+    def _note_originals(self, episodes: Iterable[Episode]) -> None:
+        for episode in episodes:
+            copies = () if episode.stands_in_for else filter(is_import_key, episode.replaces)
+            self._originals |= dict.fromkeys(copies, episode.key)
 
     def _give_way(self, copy: Episode, original: Episode) -> None:
         self._outdone.append(copy)
@@ -359,6 +390,8 @@ class _Put:
         for stored in filter(None, map(self._tables.episode, (copy.key, copy.opener))):
             self._written.removed.append(stored.key)
             self._outdone += (replace(copy, session_id=each) for each in self._remove(stored))
+        # Such as the mark of a turn that was left out, which the copy would have replaced.
+        self._replace(tuple(old for old in copy.replaces if not is_import_key(old)), original)
 
     def _retire(self, retired: Retired) -> None:
         tables = self._tables

@@ -14,7 +14,7 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
-from khipumaq.model import Batch, Episode, Origin, Place, Session, Visit, new_places
+from khipumaq.model import Batch, Episode, Origin, Place, Session, Visit, is_import_key, new_places
 from khipumaq.store import rules
 from khipumaq.store.protocol import Written
 
@@ -49,7 +49,9 @@ def apply(batch: Batch, tables: Tables) -> Written:
     named = {each.session_id for each in batch.sessions} | {m.session_id for m in batch.members}
     before = {session_id: tables.session(session_id) for session_id in named}
     copies = _copies(batch, tables)
+    imports = list(_imports(batch, tables))
     written = rules.apply(batch, tables)
+    named.update(_inherit_from_originals(imports, tables))
     touched = _touched(copies, tables)
     for episode in _copies_of_left_out(batch, tables):
         for member in tables.members_of_episode(episode.key):
@@ -83,6 +85,34 @@ def _copies(batch: Batch, tables: Tables) -> dict[str, list[Episode]]:
             copies[episode.key] = list(filter(None, [tables.episode(episode.key)]))
         copies[episode.key].append(episode)
     return copies
+
+
+def _imports(batch: Batch, tables: Tables) -> Iterator[tuple[str, str]]:
+    """Yield the session and the key of each imported episode that may give way in this batch."""
+    for episode in batch.episodes:
+        if episode.stands_in_for:
+            yield episode.session_id, episode.key
+        for key in filter(is_import_key, episode.replaces):
+            yield from ((member.session_id, key) for member in tables.members_of_episode(key))
+
+
+def _inherit_from_originals(imports: list[tuple[str, str]], tables: Tables) -> list[str]:
+    """Note under each importing session's id the places of its original. Returns those that gained.
+
+    The session itself is no place for them, since it has no record until it has turns of its own.
+    """
+    originals: set[tuple[str, str]] = set()
+    for session_id, key in imports:
+        current = rules.current_key(key, tables.has_episode, tables.replacement)
+        if current and not is_import_key(current) and (original := tables.episode(current)):
+            originals.add((session_id, original.session_id))
+    gained = []
+    for session_id, original_id in sorted(originals):
+        known, source = tables.left_out(session_id), tables.session(original_id)
+        if source and (new := list(new_places(known, (visit.place for visit in source.visits)))):
+            tables.add_left_out(session_id, (*known, *new))
+            gained.append(session_id)
+    return gained
 
 
 def _touched(copies: dict[str, list[Episode]], tables: Tables) -> dict[str, list[Episode]]:
@@ -125,7 +155,7 @@ def _set_origin(stored: Episode, origin: Origin, tables: Tables) -> Episode:
 
 
 def _with_inherited(session: Session, episodes: list[Episode], tables: Tables) -> Session:
-    """Add the places of the session that it was forked from, and of the episodes that it has."""
+    """Add the places of the session that it was forked or imported from, and of its episodes."""
     since: dict[Place, str] = {}
     for episode in sorted(episodes, key=lambda episode: episode.ts, reverse=True):
         origin = episode.origin
@@ -142,6 +172,8 @@ def _with_inherited(session: Session, episodes: list[Episode], tables: Tables) -
         new += (Visit(v.place, "") for v in parent.visits if v.since < session.started)
     elif session.forked_from:
         new += (Visit(place, "") for place in tables.left_out(session.forked_from))
+    if session.has_imports:
+        new += (Visit(place, "") for place in tables.left_out(session.session_id))
     return session.with_visits(*new) if new else session
 
 

@@ -27,6 +27,8 @@ from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import one_line
 
 _FAMILIES_KEPT = 8
+# Sorts after every time.
+_NEVER = "9999"
 
 
 class Outgoing:
@@ -111,12 +113,25 @@ class Outgoing:
         if self._privacy.is_local_only(chain.origin):
             return None
         if not (cut_short := [each for each in chain.session_ids if each in shared]):
-            return chain
+            return self._shared_import(chain) if self._is_only_import(chain) else chain
         if not has_parser(chain) or not all(shared[each] for each in cut_short):
             return None
         sessions = filter(None, map(self._local.session, cut_short))
         visits = (visit for session in sessions for visit in session.visits)
         until = min((v.since for v in visits if self._privacy.keeps_here(v.place)), default="")
+        return self._part_until(chain, until)
+
+    def _is_only_import(self, chain: Chain) -> bool:
+        """Whether it may have no session to be judged by, since all its turns have given way."""
+        has_session = any(map(self._local.session, chain.session_ids))
+        return not has_session and has_parser(chain) and new_parser(chain).may_import
+
+    def _shared_import(self, chain: Chain) -> Chain | None:
+        inherited = (place for each in chain.session_ids for place in self._local.left_out(each))
+        is_private = any(map(self._privacy.keeps_here, inherited))
+        return None if is_private else self._part_until(chain, _NEVER)
+
+    def _part_until(self, chain: Chain, until: str) -> Chain | None:
         if (chain, until) not in self._chains:
             self._chains[chain, until] = self._first_chunks(chain, until)
         return self._chains[chain, until]

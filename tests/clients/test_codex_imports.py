@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.home import said
-from tests.support.transcripts import Claude, Codex
+from tests.support.transcripts import Claude, Codex, note_import
 
 TURNS = [("Why Decimal?", "Floats lose cents."), ("And tax?", "Per line.")]
 OWN = ("Now the cart", "It is fixed.")
@@ -47,6 +47,66 @@ def test_what_follows_an_import_stays(home, order):
 
 def test_two_imports_of_one_session_are_stored_once(home):
     assert said(home.swept(Codex().imported(*TURNS), Codex().imported(*TURNS))) == TURNS
+
+
+OTHER = ("Style the cart", "It is blue.")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_turn_gives_way_only_once_the_original_has_it(pair, order):
+    laptop, asker = pair
+    session = Claude().turn(*TURNS[0]).user(TURNS[1][0])
+    for each in (Codex().imported(*TURNS, OWN), session)[::order]:
+        laptop.swept(each)
+    assert clients(asker) == [("claude-code", 2), ("codex", 2)]
+    laptop.swept(session.reply(TURNS[1][1]).turn(*OWN))
+    assert (said(asker.dump()), clients(asker)) == ([*TURNS, OWN], [("claude-code", 3)])
+    laptop.assert_sound()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_session_that_opens_alike_neither_hides_an_import_nor_takes_it_along(home, order):
+    unrelated = Claude().turn(*TURNS[0]).turn(*OTHER)
+    for each in (Codex().imported(*TURNS), unrelated)[::order]:
+        home.swept(each)
+    assert sorted(said(home.dump())) == sorted([*TURNS, OTHER])
+    home.run("forget", unrelated.id, "--yes")
+    assert TURNS[1] in said(home.dump())
+
+
+def test_the_original_is_found_behind_a_session_that_opens_alike(home):
+    for each in (Claude().turn(*TURNS[0]).turn(*OTHER), original(), Codex().imported(*TURNS)):
+        home.swept(each)
+    assert clients(home) == [("claude-code", 2), ("claude-code", 2)]
+
+
+def test_forget_goes_by_the_source_that_codex_names(home):
+    alike, session, copy = Claude().turn(*TURNS[0]), original(), Codex().imported(*TURNS)
+    note_import(home, session, copy)
+    home.swept(alike, session, copy.turn(*OWN))
+    home.run("forget", alike.id, "--yes")
+    assert OWN in said(home.dump())
+    home.run("forget", session.id, "--yes")
+    assert home.dump() == []
+
+
+def test_forgetting_a_shorter_original_takes_its_import(home):
+    home.swept(session := Claude().turn(*TURNS[0]), Codex().imported(*TURNS))
+    home.run("forget", session.id, "--yes")
+    assert not home.has_trace_of("Floats lose")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_notices_errors_and_unanswered_steps_of_an_import_give_way_too(home, order):
+    call = "[external_agent_tool_call: Bash]\ncommand: ls\n[/external_agent_tool_call]"
+    notice = "<task-notification>done</task-notification>"
+    session = Claude().turn(*TURNS[0]).bash("ls").user(notice).bash("ls").queued("and VAT")
+    session.reply("Too.").user("Go on").reply("API Error", model="<synthetic>")
+    turns = [(TURNS[0][0], f"{TURNS[0][1]}\n\n{call}"), (notice, call), (notice, "Too.")]
+    for each in (Codex().imported(*turns, ("Go on", "API Error")), session)[::order]:
+        home.swept(each)
+    assert [client for client, _ in clients(home)] == ["claude-code"]
+    home.assert_sound()
 
 
 def test_the_same_words_said_to_codex_are_no_import(home):

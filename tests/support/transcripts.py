@@ -208,6 +208,12 @@ class Codex(Transcript):
         return self
 
 
+def note_import(home, original, copy):
+    """Write the file in which Codex says what it has imported."""
+    entry = {"source_path": str(home.path / original.name), "imported_thread_id": copy.id}
+    home.write(".codex/external_agent_session_imports.json", line({"records": [entry]}))
+
+
 def spawned_by(parent):
     return {"subagent": {"thread_spawn": {"parent_thread_id": parent.id, "depth": 1}}}
 

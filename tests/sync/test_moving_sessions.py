@@ -4,6 +4,7 @@ import copy
 import json
 import os
 from contextlib import contextmanager
+from datetime import datetime
 from unittest import mock
 
 import pytest
@@ -19,7 +20,7 @@ from tests.support.histories import ClaudeHistory
 from tests.support.home import said
 from tests.support.local_only import including_local_only
 from tests.support.other_clients import Copilot, Cursor, Gemini, OpenCode, OpenCode2, Pi
-from tests.support.transcripts import Claude, Codex, new_id
+from tests.support.transcripts import Claude, Codex, new_id, note_import
 
 SHOP, DIARY = "/srv/shop", "/srv/diary"
 FIRST, LAST = ("Hello", "Public."), ("Back to work", "Afterwards.")
@@ -348,3 +349,58 @@ def test_opencodes_title_stays_here_with_the_rest(standin):
     laptop.swept(session)
     assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
     assert "narwhal" in laptop.run("sessions").stdout
+
+
+PRIVATE = ("Summarise May", "A narwhal.")
+
+
+def moved():
+    return Claude(SHOP).turn(*FIRST).cd(DIARY).turn(*PRIVATE)
+
+
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+@pytest.mark.parametrize("has_original", [True, False])
+def test_a_command_in_an_imported_turn_counts(standin, key, has_original):
+    laptop, command = joined(standin, f"{key} = diary"), f"cd {DIARY} && cat may.md"
+    call = f"[external_agent_tool_call: Bash]\ncommand: {command}\n[/external_agent_tool_call]"
+    original = Claude(SHOP).turn(*FIRST).user(PRIVATE[0]).bash(command).reply(PRIVATE[1])
+    copy = Codex(SHOP).imported(FIRST, (PRIVATE[0], f"{call}\n{PRIVATE[1]}"))
+    laptop.swept(*[original][:has_original], copy)
+    laptop.swept(copy.turn(*LAST))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    assert (b"narwhal" in laptop.everything_stored()) == (key == "local_only")
+    laptop.run("check")
+
+
+@pytest.mark.parametrize("key", ["local_only", "exclude"])
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_an_imported_turn_has_the_folders_of_the_file_that_codex_names(standin, key, is_timed):
+    laptop, original = joined(standin, f"{key} = diary"), moved()
+    copy = Codex(SHOP, at=original.now).imported(FIRST, PRIVATE)
+    starts = [
+        each["payload"] for each in copy.records if each["payload"].get("type") == "task_started"
+    ]
+    for start, prompt in zip(starts, original.records[::2] if is_timed else (), strict=False):
+        start["started_at"] = int(datetime.fromisoformat(prompt["timestamp"]).timestamp())
+    original.save(laptop)
+    note_import(laptop, original, copy)
+    laptop.run("ingest", "codex", laptop.save(copy))
+    laptop.swept(copy.turn(*LAST))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    assert (b"narwhal" in laptop.everything_stored()) == (key == "local_only")
+    laptop.run("check")
+    change(laptop, "diary", "walrus")
+    assert said(laptop.swept()) == in_fleet(standin) == [FIRST, PRIVATE, LAST]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("goes_on_at_once", [True, False])
+def test_an_import_stays_here_as_its_stored_original_does(standin, order, goes_on_at_once):
+    laptop, copy = joined(standin, "local_only = diary"), Codex(SHOP).imported(FIRST, PRIVATE)
+    with away(laptop):
+        for each in (moved(), copy.turn(*LAST) if goes_on_at_once else copy)[::order]:
+            laptop.swept(each)
+    laptop.sweep()
+    laptop.swept(copy.turn(*LAST))
+    assert (leaked(standin), in_fleet(standin)) == ([], [FIRST])
+    laptop.run("check")

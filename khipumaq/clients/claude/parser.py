@@ -8,6 +8,7 @@ from msgspec import field, structs
 
 from khipumaq.clients import titles
 from khipumaq.clients.claude import kinds
+from khipumaq.clients.claude.copies import CopyKeys, imported_text, is_importable
 from khipumaq.clients.claude.prompts import (
     OBSERVER_FOLDER,
     is_from_person,
@@ -39,7 +40,6 @@ from khipumaq.clients.thread import (
     Thread,
     day_twin,
     keys_by_time,
-    opening_key,
 )
 from khipumaq.clients.trail import LEFT_OUT, NOWHERE, Folders, Role, folders_in
 from khipumaq.marks import without_digests
@@ -110,6 +110,12 @@ def _is_result(record: Json) -> bool:
     return any(part.get("type") == "tool_result" for part in parts)
 
 
+def _is_synthetic(record: Json) -> bool:
+    """Whether a reply is the client's own, such as an error."""
+    model = mapping(record.get("message")).get("model")
+    return model == "<synthetic>" or bool(record.get("isApiErrorMessage"))
+
+
 def _drafts(thread: Thread, open_end: bool) -> list[Draft]:
     # Claude Code 2.0 warms its cache with subagents whose prompt is "Warmup" or is not written.
     # A real subagent's prompt may be missing too, so its first reply is held until it does more.
@@ -129,7 +135,7 @@ class ClaudeParser(Parser):
     is_working: bool = False
     # The client's own subagent, or another tool's observer. It is archived, and has no episodes.
     housekeeping: bool = False
-    has_replied: bool = False
+    copy_keys: CopyKeys = field(default_factory=CopyKeys)
     # The keys of the main thread's latest messages, and the parent of its latest prompt.
     recent: list[str] = field(default_factory=list)
     prompt_parent: str = ""
@@ -294,6 +300,8 @@ class ClaudeParser(Parser):
         if not isinstance(content, str | list | dict):
             raise BadRecordError(f"a {record['type']} record whose message has no readable content")
         parts = blocks(content)
+        if is_importable(record):
+            self._replace_copy(record, parts)
         if record["type"] == "user":
             self._user(record, parts)
         else:
@@ -303,6 +311,23 @@ class ClaudeParser(Parser):
         )
         if wrong_text or (isinstance(content, list) and len(parts) < len(content)):
             raise BadRecordError("a part of this message has the wrong type; the rest was kept")
+
+    def _replace_copy(self, record: Json, parts: list[Json]) -> None:
+        """Have the message's episode replace what an import of this transcript makes of it."""
+        main, cwd, words = self.main, self.cwd or text(record.get("cwd")), imported_text(parts)
+        if record["type"] == "user":
+            main.obsolete += self.copy_keys.prompt(cwd, words)[1]
+            return
+        keys = self.copy_keys.reply(cwd, words) if words else []
+        if any(part.get("type") == "tool_use" for part in parts):
+            steps = self.copy_keys.steps
+            keys += [] if main.pending and steps in main.pending.replaces else [steps]
+        if keys and main.pending and _is_synthetic(record):
+            # It is in no episode, and none may follow.
+            main.pending.replaces += keys
+            main.touch(main.pending)
+        else:
+            main.obsolete += keys
 
     def _user(self, record: Json, parts: list[Json]) -> None:
         results = [part for part in parts if part.get("type") == "tool_result"]
@@ -416,7 +441,7 @@ class ClaudeParser(Parser):
 
     def _assistant(self, record: Json, parts: list[Json], model: str) -> None:
         thread, moment, key = self._locate(record)
-        if model == "<synthetic>" or record.get("isApiErrorMessage"):
+        if _is_synthetic(record):
             return
         moment.model = model
         if thread is self.main and self.prompt_session not in ("", moment.session_id):
@@ -444,9 +469,6 @@ class ClaudeParser(Parser):
                 # Calls that share a record with prose cannot share its key.
                 thread.call(derived_key(key, has_replied) if prose else key, call, moment)
             elif kind == "text" and prose and not has_replied:
-                if thread is self.main and not self.has_replied:
-                    self.has_replied = True
-                    thread.obsolete.append(opening_key(self.cwd, thread.prompt, prose))
                 thread.reply(key, prose, moment)
                 has_replied = True
 

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 
-from khipumaq.clients.codex.parser import CodexParser
+from khipumaq.clients.codex.imported import TURN_ID
+from khipumaq.clients.codex.originals import original_record
+from khipumaq.clients.codex.parser import TURN_STARTS, CodexParser
 from khipumaq.clients.codex.prompts import UUID, typed
 from khipumaq.clients.fields import embedded_json, listed, mapping, text
 from khipumaq.clients.history import History, HistoryParser
@@ -50,6 +52,13 @@ class Codex(Source):
         if "session" not in document or "items" not in document:
             return [document]
         return [document["session"], *listed(document["items"])]
+
+    def spilled_records(self, path: Path, record: Json) -> list[Json]:
+        event = mapping(record.get("payload"))
+        if event.get("type") not in TURN_STARTS or TURN_ID not in text(event.get("turn_id")):
+            return []
+        home, thread = _home(path), UUID.search(path.name)
+        return original_record(home, thread[0], event) if home and thread else []
 
     def title(self, path: Path) -> str:
         home, thread = _home(path), UUID.search(path.name)

@@ -2,12 +2,14 @@
 
 from khipumaq.clients.steps import new_call
 from khipumaq.clients.thread import Moment, Thread
-from khipumaq.model import derived_key
+from khipumaq.clients.trail import folders_in
 from khipumaq.text import regex
 
 TURN_ID = "external-import-turn-"
+# Added to the archive at the start of an imported turn: where the original worked in that turn.
+ORIGINAL_RECORD = "khipumaq.original"
 
-_END_MARK = "<EXTERNAL SESSION IMPORTED>"
+_MARK = regex(r"<EXTERNAL SESSION IMPORTED>|\[external unsupported block: \w+\]")
 _NOTE = regex(
     r"(?ms)^\[external_agent_tool_(call|result)(?:: ([^\]\n]*))?\]\n(.*?)"
     r"(?:^\[/external_agent_tool_\1\]|\Z)"
@@ -17,11 +19,18 @@ _FILE = regex(r"file: (.*)")
 
 
 def prose(message: str) -> str:
-    """Return what the assistant said in a message."""
-    return _NOTE.sub("", message).replace(_END_MARK, "").strip()
+    """Return what was said in a message."""
+    return _MARK.sub("", _NOTE.sub("", message)).strip()
 
 
-def add_steps(message: str, thread: Thread, moment: Moment) -> None:
+def workdirs(message: str) -> tuple[str, ...]:
+    """Return the folders that the commands in a message go to."""
+    notes = _NOTE.findall(message) if "[external_agent_tool_call" in message else ()
+    commands = (_COMMAND.search(body) for kind, _, body in notes if kind == "call")
+    return tuple(folder for found in commands if found for folder in folders_in(found[1]))
+
+
+def add_steps(message: str, key: str, thread: Thread, moment: Moment) -> None:
     """Add the calls and results that a message tells of. Results do not say whose they are."""
     for kind, name, body in _NOTE.findall(message):
         body = body.strip()
@@ -29,7 +38,7 @@ def add_steps(message: str, thread: Thread, moment: Moment) -> None:
             command, file = _COMMAND.search(body), _FILE.fullmatch(body)
             arguments = {"file_path": file[1]} if file else {"input": body.removeprefix("input: ")}
             call = new_call("", name, arguments, command[1] if command else "")
-            thread.call(derived_key(thread.turn, thread.count, name, body), call, moment)
+            thread.call(key, call, moment)
         elif (found := thread.find("")) and not found[1].done:
             found[1].answer(body, failed=name == "error")
             thread.touch(found[0])

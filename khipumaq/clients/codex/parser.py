@@ -12,7 +12,7 @@ from typing import ClassVar
 from msgspec import field
 
 from khipumaq.clients import titles
-from khipumaq.clients.claude import prompts as claude_prompts
+from khipumaq.clients.claude.copies import CopyKeys
 from khipumaq.clients.codex import imported, kinds
 from khipumaq.clients.codex.branches import Branches
 from khipumaq.clients.codex.prompts import (
@@ -27,20 +27,20 @@ from khipumaq.clients.codex.prompts import (
     typed_in_item,
 )
 from khipumaq.clients.codex.tools import ToolCalls, commands_of, read_output
-from khipumaq.clients.commands import is_steering
 from khipumaq.clients.fields import (
     BadRecordError,
     between,
     block_text,
     blocks,
     identifier,
+    listed,
     mapping,
     number,
     text,
 )
 from khipumaq.clients.parser import SIDE_RECORD, Parser
 from khipumaq.clients.steps import USER_SHELL, new_call
-from khipumaq.clients.thread import Draft, Moment, Thread, opening_key
+from khipumaq.clients.thread import Draft, Moment, Thread
 from khipumaq.clients.trail import NOWHERE, Folders, Role, folders_in
 from khipumaq.model import Json, TitleRank, Tokens, derived_key
 from khipumaq.text import regex
@@ -59,8 +59,8 @@ _CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
 # In a call's JSON, or in the script that makes the call.
 _WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
 _OPENINGS = ("user_message", "UserMessage")
-_TURN_STARTS = ("task_started", "turn_started")
-_LEAD_INS = ("session_meta", "turn_context", *_TURN_STARTS)
+TURN_STARTS = ("task_started", "turn_started")
+_LEAD_INS = ("session_meta", "turn_context", *TURN_STARTS)
 _TURN_ENDS = ("task_complete", "turn_complete")
 _WORK = (*_TURN_ENDS, "turn_aborted", "agent_message", "AgentMessage")
 
@@ -87,11 +87,9 @@ class CodexParser(Parser):
     resaved: bool = False
     # It is archived, and has no episodes.
     housekeeping: bool = False
-    # The turn under way is imported from Claude Code. Once such a turn has had a reply, the key
-    # that the original session replaces, and the last episode that is imported.
+    # The turn under way is imported from Claude Code.
     is_importing: bool = False
-    original: str = ""
-    imported_count: int = 0
+    copy_keys: CopyKeys = field(default_factory=CopyKeys)
     prompted_in_turn: bool = False
     # The latest message that an event has told of: the kind of that event, and a digest.
     last_event: tuple[bool, str] = (False, "")
@@ -109,9 +107,16 @@ class CodexParser(Parser):
     @staticmethod
     def folders(record: Json) -> Folders:
         payload = mapping(record.get("payload")) or record
+        if record.get("type") == imported.ORIGINAL_RECORD:
+            return Folders(workdirs=tuple(map(text, listed(record.get("folders")))))
         if record.get("type") == "event_msg":
-            workdir = text((mapping(payload.get("item")) or payload).get("cwd"))
-            return Folders(workdirs=(workdir,)) if workdir else NOWHERE
+            event = mapping(payload.get("item")) or payload
+            if workdir := text(event.get("cwd")):
+                return Folders(workdirs=(workdir,))
+            is_reply = event.get("type") in ("agent_message", "AgentMessage")
+            message = event.get("message") or event.get("content") if is_reply else ""
+            workdirs = imported.workdirs(block_text(message))
+            return Folders(workdirs=workdirs) if workdirs else NOWHERE
         if cwd := text(payload.get("cwd")):
             return Folders(cwd)
         if payload.get("role") == "user":
@@ -123,7 +128,19 @@ class CodexParser(Parser):
         named = [f.replace("\\\\", "\\") for _, f in _WORKDIR.findall(call)] if is_named else []
         start = named[0] if named else ""
         named += (folder for each in commands_of(payload) for folder in folders_in(each, start))
+        if payload.get("role") == "assistant":
+            named += imported.workdirs(block_text(payload.get("content")))
         return Folders(workdirs=tuple(named)) if named else NOWHERE
+
+    @staticmethod
+    def time_of(record: Json) -> str:
+        # An imported turn has the time of the import in its records, and its own in its start.
+        event = mapping(record.get("payload"))
+        is_import = event.get("type") in TURN_STARTS and imported.TURN_ID in text(
+            event.get("turn_id")
+        )
+        own = read_time(event.get("started_at")) if is_import else ""
+        return own or read_time(record.get("timestamp"))
 
     @classmethod
     def own_ids(cls, records: Iterator[Json]) -> Iterator[str]:
@@ -164,15 +181,16 @@ class CodexParser(Parser):
 
     @property
     def related_sessions(self) -> list[str]:
-        return [*self.session_ids, self.original]
+        return [*self.session_ids, *self.copy_keys.landmarks]
 
     def feed(self, record: Json) -> None:
         kind, payload = record.get("type"), record.get("payload")
-        # An imported turn has the time of the import in its records, and its own in its start.
-        if not self.is_importing or mapping(payload).get("type") in _TURN_STARTS + _TURN_ENDS:
-            self.note_time(record.get("timestamp"))
+        if not self.is_importing or mapping(payload).get("type") in TURN_STARTS + _TURN_ENDS:
+            self.ts = self.time_of(record) or self.ts
         if kind == SIDE_RECORD:
             self.entitle(record.get("title"), TitleRank.CHOSEN)
+        elif kind == imported.ORIGINAL_RECORD:
+            self.imported_from = identifier(record.get("session_id"))
         elif kind is None and "id" in record:
             self._meta(record)
         elif kind not in _ENVELOPES:
@@ -192,8 +210,6 @@ class CodexParser(Parser):
     def drafts(self, open_end: bool) -> Iterator[Draft]:
         drafts = self.thread.take(open_end)
         for draft in () if self.housekeeping else drafts:
-            if draft.number <= self.imported_count:
-                draft.stands_in_for = self.original
             # A subagent's copy of its parent ends in mid-turn, and may hold calls but no words.
             scrap = self.subagent and draft.moment.copied_from and not draft.response
             if not scrap or (draft.prompt and draft.opener == draft.turn):
@@ -267,12 +283,10 @@ class CodexParser(Parser):
                 self._said_in_event("assistant", message)
         elif kind in ("agent_reasoning", "agent_reasoning_raw_content"):
             self._think(event.get("text"))
-        elif kind in _TURN_STARTS:
+        elif kind in TURN_STARTS:
             self.keys.start_turn(turn_id := text(event.get("turn_id")))
             self.prompted_in_turn, self.is_importing = False, turn_id.startswith(imported.TURN_ID)
             self.last_event = (False, "")
-            if self.is_importing:
-                self.note_time(event.get("started_at"))
         elif kind in _TURN_ENDS and self.is_importing:
             self.thread.close()
             self.is_importing = False
@@ -420,21 +434,18 @@ class CodexParser(Parser):
                 self.keys.first_thread = key
 
     def _say_imported(self, role: str, message: str) -> None:
-        thread, moment = self.thread, self._moment()
+        thread, keys, moment = self.thread, self.copy_keys, self._moment()
+        cwd, words = self.trail.cwd, imported.prose(message)
         if role == "user":
-            if (words := claude_prompts.typed(message)) and not is_steering(words):
-                thread.ask(self.keys.next(role, words), words, moment)
-        else:
-            if words := imported.prose(message):
-                # Under the first key the store finds it when the original comes. Each further one
-                # follows from the last, so that two imports of one history have the same keys.
-                key = derived_key(self.keys.first_thread, thread.prompt, words)
-                if not self.original:
-                    key = self.original = opening_key(self.trail.cwd, thread.prompt, words)
-                self.keys.first_thread = key
-                thread.reply(key, words, moment)
-            imported.add_steps(message, thread, moment)
-        self.imported_count = thread.count
+            if words := keys.prompt(cwd, words)[0]:
+                thread.ask(keys.last, words, moment)
+        elif words:
+            keys.reply(cwd, words)
+            thread.reply(keys.last, words, moment)
+            thread.changed[keys.last].stands_in_for = keys.landmarks[-1]
+        imported.add_steps(message, keys.steps, thread, moment)
+        if thread.pending and keys.landmarks:
+            thread.pending.stands_in_for = keys.landmarks[-1]
 
     def _think(self, content: object) -> None:
         for block in blocks(content):
