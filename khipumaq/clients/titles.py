@@ -24,7 +24,8 @@ _COMMAND = regex(r"/[\w:.-]+(?=\s|$)")
 _ANSWER = regex(
     r"(?i)(?:\d\d?\W+)?(?:yes|yeah|yep|nope)\b"
     r"|(?:\d\d?|y|no)(?:[.,:;!)](?!\d)| [-\u2013\u2014] |\n)"
-    r"|no (?:but|do|dont|don't|i|it|its|just|keep|let|lets|no|not|please|that|the|use|we|you)\b"
+    r"|(?:\d\d?|no) (?:and|but|do|don'?t|i|is|it|its|just|keep|let|lets|no|not|or|please|sounds"
+    r"|that|the|then|use|we|with|you)\b"
 )
 _MARKUP = regex(r"\[Image #\d+\]|\\(?=\n)|\A\s*(?:#+ |(?:<[a-z][^<>]*>\s*)+)")
 _HEADING = regex(r"(?m)^#{1,3}[ \t]+(\S.*)")

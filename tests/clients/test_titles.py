@@ -22,6 +22,7 @@ def shown(home, session):
         ),
         (["ok go ahead", "1. yes, round each line", "Fix the cart"], "Fix the cart"),
         (["hi", "no, round each line", "2) per line then", "Fix the cart"], "Fix the cart"),
+        (["/todos", "3 but on this branch", "Fix the cart"], "Fix the cart"),
         (["hi", "404 on the checkout page", "Fix the cart"], "404 on the checkout page"),
         (["hi", "no tests run in CI", "Fix the cart"], "no tests run in CI"),
         (["/review", "Fix the cart"], "Fix the cart"),
