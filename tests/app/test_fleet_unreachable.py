@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from khipumaq.app.context import Context
-from khipumaq.app.queries import search
+from khipumaq.app.searching import search
 from khipumaq.errors import SlowError
 from khipumaq.results import as_json
 from khipumaq.search.filters import Criteria

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.forget.matching import TextMatcher
 from khipumaq.model import Batch, Card
 from khipumaq.store.contract import HERE, day
@@ -86,7 +87,8 @@ def test_a_text_comes_from_standard_input_and_is_never_shown(home, leak):
 
 
 def test_a_text_is_found_where_only_the_archive_has_it(home):
-    long = Claude().user("ask").bash("cat", f"{'a ' * 200_000}{PHRASE}{' b' * 200_000}").reply("Ok")
+    filler = "." * (TEXT_LIMIT // 2)
+    long = Claude().user("ask").bash("cat", f"{filler} {PHRASE} {filler}").reply("Ok")
     no_episode = Claude().add(type="summary", summary=PHRASE)
     assert PHRASE not in str(home.swept(long, no_episode))
     assert ids(home.json("forget", "--matching", PHRASE, "--yes")) == {long.id, no_episode.id}

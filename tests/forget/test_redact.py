@@ -12,6 +12,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.forget.matching import TextMatcher
 from tests.support.checkout import Clone
 from tests.support.client_homes import CLAUDE, CODEX, OTHERS
@@ -147,7 +148,8 @@ def test_forks_subagents_histories_and_what_is_derived_follow(home):
 
 
 def test_a_text_goes_where_an_episode_or_a_title_cuts_it(home):
-    cuts = [f"{'a' * length} {PHRASE} {'b' * 9000}" for length in range(585, 600, 3)]
+    half = TEXT_LIMIT // 2
+    cuts = [f"{'.' * (half - short)} {PHRASE} {'.' * (half + 99)}" for short in range(15, 0, -3)]
     session = Claude().user(f"{'t' * 88} {PHRASE}")
     for output in cuts:
         session.bash("cat", output)
