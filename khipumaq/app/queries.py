@@ -12,7 +12,7 @@ from khipumaq.app.context import Context
 from khipumaq.app.stores import open_stores
 from khipumaq.errors import EmptyStoreError, NotFoundError
 from khipumaq.events import EventLog
-from khipumaq.model import Episode
+from khipumaq.model import Episode, Session
 from khipumaq.notices import Notice
 from khipumaq.search import lookup
 from khipumaq.search.audit import Audit, openings, unknown_records
@@ -22,68 +22,122 @@ from khipumaq.search.filters import (
     page_of,
     require_range,
 )
+from khipumaq.search.outline import Outline, outline_of
 from khipumaq.search.overview import EMPTY
-from khipumaq.search.projects import Projects
+from khipumaq.search.projects import Project, Projects
 from khipumaq.search.results import (
     Conversation,
     EpisodeView,
     RecalledEntry,
     RecalledEpisode,
     Refused,
+    Said,
     SessionList,
     episode_view,
+    said,
     session_view,
 )
+from khipumaq.search.sequel import sequel_of
 from khipumaq.store.protocol import Filter
-from khipumaq.text import encodable, one_line
+from khipumaq.text import counted, encodable, one_line
 
 MAX_CONTEXT = 100
 _TYPE_LENGTH = 100
+_SEQUEL_LENGTH = 400
+
+Recalled = RecalledEpisode | Outline | RecalledEntry | Refused
 
 
-def recall(
-    context: Context, key: str, neighbours: int = 0
-) -> RecalledEpisode | RecalledEntry | Refused:
-    """Read what a hit's key names. An episode comes with so many `neighbours` on each side."""
+def recall(context: Context, key: str, neighbours: int = 0) -> Recalled:
+    """Read what a key names: an episode, its step `KEY#N`, a session in outline, or an entry.
+
+    An episode comes with so many `neighbours` on each side.
+    """
     require_range("context", neighbours, 0, MAX_CONTEXT)
     key, events = encodable(key).strip(), EventLog(context.dirs.event_log)
 
-    def answer_to(question: Question) -> RecalledEpisode | RecalledEntry | Refused:
+    def answer_to(question: Question) -> Recalled:
         if key.startswith(KEY_KINDS):
-            records = ProjectRecords(question)
-            entry, notices = records.entry(key)
-            if not records.is_shown(entry):
-                return Refused(entry.key)
-            return structs.replace(whole_item(entry), notices=notices)
+            return _entry(question, key)
+        _, step = lookup.split_step(key)
+        find = lookup.episode_or_session if step is None else lookup.episode_by_key
         try:
-            episode = lookup.episode_by_key(question.store, key)
+            found = find(question.store, key)
         except NotFoundError:
             events.recalled(key)
             if question.origins:
                 raise
             raise EmptyStoreError(EMPTY.text) from None
-        if question.claim_filter.hides_episode(episode):
-            return Refused(episode.key)
-        return _with_neighbours(question, episode, neighbours)
+        if not isinstance(found, Episode):
+            return outline(question, *found)
+        if question.claim_filter.hides_episode(found):
+            return Refused(found.key)
+        answer = _with_sequel(question, found, neighbours)
+        return answer if step is None else _only_step(answer, step)
 
     answer = ask(context, answer_to)
-    found = answer.episode.key if isinstance(answer, RecalledEpisode) else answer.key
+    if isinstance(answer, Outline):
+        found = answer.session.session_id
+    else:
+        found = answer.episode.key if isinstance(answer, RecalledEpisode) else answer.key
     # The key of a passage names its file, which is not for the log.
     events.recalled(found, found=not found.startswith("file:"))
     return answer
 
 
-def _with_neighbours(question: Question, episode: Episode, count: int) -> RecalledEpisode:
+def outline(question: Question, session: Session, count: int) -> Outline:
+    """Outline a session, without what the caller may not see or another agent has claimed."""
+    view, claim_filter = session_view(session, count, question.projects), question.claim_filter
+    if claim_filter.hides(Project.of(session.origin), session.title):
+        view.title = ""
+    return outline_of(view, _episodes_of(question, session), claim_filter.hides_episode)
+
+
+def _episodes_of(question: Question, session: Session) -> list[Episode]:
+    store = question.store
+    found = store.get([member.key for member in store.members(session.session_id)])
+    return list({episode.key: episode for episode in found.values()}.values())
+
+
+def _entry(question: Question, key: str) -> RecalledEntry | Refused:
+    records = ProjectRecords(question)
+    entry, notices = records.entry(key)
+    if not records.is_shown(entry):
+        return Refused(entry.key)
+    return structs.replace(whole_item(entry), notices=notices)
+
+
+def _with_sequel(question: Question, episode: Episode, count: int) -> RecalledEpisode:
     store, projects = question.store, question.projects
-    earlier, later = lookup.neighbours(store, episode)
+    members = store.members(episode.session_id)
+    end, next_turns = sequel_of(store, episode, members)
+
+    def shown(other: Episode, text: str) -> Said | None:
+        is_hidden = question.claim_filter.hides_episode(other)
+        return None if is_hidden else said(other, text, _SEQUEL_LENGTH)
+
     answer = RecalledEpisode(
-        episode_view(episode, projects), lookup.turn_end(store, episode, later)
+        episode_view(episode, projects),
+        turn_end=end.key,
+        conclusion=None if end is episode else shown(end, end.response),
+        next_prompts=[words for each in next_turns if (words := shown(each, each.user_message))],
     )
     if count:
+        earlier, later = lookup.neighbours(members, episode)
         answer.before, answer.after = (
             [episode_view(other, projects) for other in store.get(keys).values()]
             for keys in (earlier[-count:], later[:count])
         )
+    return answer
+
+
+def _only_step(answer: RecalledEpisode, number: int) -> RecalledEpisode:
+    steps, key = answer.episode.steps, lookup.short_key(answer.episode.key)
+    if not 1 <= number <= len(steps):
+        raise NotFoundError(
+            f"There is no step {number}: {key} has {counted(len(steps), 'step')}, counted from 1."
+        )
+    answer.episode.steps, answer.step = [steps[number - 1]], number
     return answer
 
 
@@ -102,16 +156,16 @@ def sessions(context: Context, criteria: Criteria, limit: int = 50, offset: int 
     return ask_within(context, criteria, answer_to, SessionList)
 
 
-def show(context: Context, session_id: str) -> Conversation:
-    """Read a whole session."""
+def show(context: Context, key: str) -> Conversation | RecalledEntry | Refused:
+    """Read a whole session, by its id or by the key of one of its episodes, or else an entry."""
+    key = encodable(key).strip()
 
-    def answer_to(question: Question) -> Conversation:
-        store, projects = question.store, question.projects
-        session, count = lookup.session_by_id(store, session_id)
-        found = store.get([member.key for member in store.members(session.session_id)])
-        episodes = {episode.key: episode for episode in found.values()}.values()
-        views = [episode_view(episode, projects) for episode in episodes]
-        return Conversation(session_view(session, count, projects), views)
+    def answer_to(question: Question) -> Conversation | RecalledEntry | Refused:
+        if key.startswith(KEY_KINDS):
+            return _entry(question, key)
+        session, count = lookup.session_of(question.store, key)
+        views = [episode_view(each, question.projects) for each in _episodes_of(question, session)]
+        return Conversation(session_view(session, count, question.projects), views)
 
     return ask(context, answer_to)
 

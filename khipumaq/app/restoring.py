@@ -1,11 +1,13 @@
 """The command that writes a session back for its client."""
 
 import math
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from khipumaq.app.about import KEY_KINDS
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
 from khipumaq.clients.restoring.versions import Archives
@@ -16,9 +18,10 @@ from khipumaq.errors import NotFoundError
 from khipumaq.ingest.rewriting import rewritten
 from khipumaq.model import Chain, Origin, Session
 from khipumaq.restore import Restored, RestoreRequest, restore_session
-from khipumaq.search.lookup import session_by_id
+from khipumaq.search.lookup import session_of
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.timeouts import Timeouts
+from khipumaq.text import printable_line
 
 _TIMEOUTS = Timeouts(silence=10, answer=120)
 
@@ -28,6 +31,12 @@ def restore(context: Context, request: RestoreRequest, consent: Consent) -> Rest
 
     `consent` is asked once for each other person, before a transcript of theirs is written.
     """
+    if request.session.strip().startswith(KEY_KINDS):
+        key = printable_line(request.session, 200)
+        raise NotFoundError(
+            f"{key} belongs to no session, so there is nothing to restore."
+            f" `khipumaq show {shlex.quote(key)}` prints it."
+        )
     settings = context.settings
     folder = "" if request.cwd is None else given_folder(request.cwd, context.dirs)
     agreed: set[str] = set()
@@ -38,7 +47,7 @@ def restore(context: Context, request: RestoreRequest, consent: Consent) -> Rest
             agreed.add(origin.person)
 
     def work(stores: Stores) -> Restored:
-        session, _ = session_by_id(stores.store, request.session)
+        session, _ = session_of(stores.store, request.session)
         archives = partial(_archives, stores, session)
         return restore_session(session, settings, request, folder, consent_once, archives)
 

@@ -8,7 +8,7 @@ import click
 from click import style, unstyle
 
 from khipumaq.app import queries, status
-from khipumaq.cli import render_fleet
+from khipumaq.cli import render_fleet, render_outline
 from khipumaq.cli.context import context, local_only_option
 from khipumaq.cli.options import criteria_options, session_ids
 from khipumaq.cli.output import (
@@ -22,8 +22,11 @@ from khipumaq.cli.output import (
     print_lines,
     width,
 )
+from khipumaq.results import encode
 from khipumaq.search.audit import Audit
 from khipumaq.search.filters import Criteria
+from khipumaq.search.lookup import short_key
+from khipumaq.search.outline import Outline, part_of
 from khipumaq.search.overview import Description
 from khipumaq.search.results import (
     Conversation,
@@ -34,12 +37,14 @@ from khipumaq.search.results import (
     SessionList,
     SessionView,
     StepView,
+    shortened_step,
 )
 from khipumaq.search.usage import TokenCounts, UsageReport
 from khipumaq.text import counted, printable
 from khipumaq.times import local_day, local_time
 
 _KEY_LENGTH = 8
+_PART_BYTES = 24_000
 _MAX_COUNTS = 12
 _MAX_USAGE = 7
 _USAGE_COLUMNS = {"requests": 9, "input": 13, "output": 12, "cache read": 15, "cache write": 13}
@@ -56,27 +61,51 @@ def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iter
             yield margin + (style(row, **styles) if styles else row)
 
 
-def recalled(answer: RecalledEpisode | RecalledEntry | Refused) -> Iterator[str]:
+def recalled(answer: queries.Recalled, full: bool = False) -> Iterator[str]:
     yield from notices(answer.notices)
-    if isinstance(answer, RecalledEntry):
-        about = [answer.source, answer.title, answer.ts and local_time(answer.ts)]
-        yield label(" · ".join(filter(None, about)), 1000, dim=True)
-        yield from _indented(answer.text, "  ", wrap=True)
-    if not isinstance(answer, RecalledEpisode):
-        return
+    match answer:
+        case RecalledEntry():
+            about = [answer.source, answer.title, answer.ts and local_time(answer.ts)]
+            yield label(" · ".join(filter(None, about)), 1000, dim=True)
+            yield from _indented(answer.text, "  ", wrap=True)
+        case Outline():
+            yield from _session_head(answer.session)
+            yield from render_outline.outline(answer)
+        case RecalledEpisode():
+            yield from _episode(answer, full)
+
+
+def _episode(answer: RecalledEpisode, full: bool) -> Iterator[str]:
     episode = answer.episode
     yield _heading(episode, episode.model)
     yield label(f"session {episode.session_id} · {episode.source_file}", 1000, dim=True)
     episodes = [*(answer.before or ()), episode, *(answer.after or ())]
-    yield from _turns(episodes, in_full=episode.key)
-    if answer.turn_end not in [each.key for each in episodes]:
-        end = answer.turn_end[:_KEY_LENGTH]
+    if answer.step:
+        yield "\n" + label(short_key(episode.key, answer.step), fg="yellow")
+        yield from _step(episode.steps[0], "  ", whole=True)
+    else:
+        yield from _turns(episodes, in_full=episode.key, shorten=not full)
+    is_shown = not answer.step and answer.turn_end in [each.key for each in episodes]
+    if answer.conclusion and not is_shown:
+        end = short_key(answer.turn_end)
         yield "\n" + label(f"The turn goes on. Its last reply: khipumaq recall {end}", dim=True)
+        yield from render_outline.words("assistant", answer.conclusion)
+    if answer.next_prompts:
+        yield "\n" + style("What was said next", dim=True)
+    for prompt in answer.next_prompts:
+        yield from render_outline.words(episode.person, prompt, colour="green")
 
 
-def conversation(answer: Conversation) -> Iterator[str]:
-    session = answer.session
+def conversation(answer: Conversation | RecalledEntry | Refused) -> Iterator[str]:
+    if not isinstance(answer, Conversation):
+        yield from recalled(answer)
+        return
     yield from notices(answer.notices)
+    yield from _session_head(answer.session)
+    yield from _turns(answer.episodes)
+
+
+def _session_head(session: SessionView) -> Iterator[str]:
     yield label(session.title or "(no title)", bold=True)
     yield _heading(session)
     yield label(f"session {session.session_id}", dim=True)
@@ -85,7 +114,6 @@ def conversation(answer: Conversation) -> Iterator[str]:
         yield label(f"{tokens}, {used.output_tokens:,} of them output", dim=True)
     if session.forked_from:
         yield label(f"forked from {session.forked_from}", dim=True)
-    yield from _turns(answer.episodes)
 
 
 def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str:
@@ -94,7 +122,7 @@ def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str
     return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
 
 
-def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
+def _turns(episodes: list[EpisodeView], in_full: str = "", shorten: bool = False) -> Iterator[str]:
     turns = set()
     for episode in episodes:
         margin = style("  │ ", dim=True) if episode.subagent else ""
@@ -112,8 +140,12 @@ def _turns(episodes: list[EpisodeView], in_full: str = "") -> Iterator[str]:
         yield f"{margin}{style(speaker, fg='blue', bold=True)}  {stamp}{silent}"
         if whole := episode.key == in_full:
             yield from _indented(episode.reasoning, margin + "  ", wrap=True, dim=True, italic=True)
-        for step in episode.steps:
-            yield from _step(step, margin + "  ", whole)
+        for number, step in enumerate(episode.steps, 1):
+            shown = shortened_step(step) if whole and shorten else step
+            yield from _step(shown, margin + "  ", whole)
+            if shown != step:
+                command = f"khipumaq recall {short_key(episode.key, number)}"
+                yield f"{margin}      {label(f'Shortened. All of it: {command}', dim=True)}"
         yield from _indented(episode.response, margin + "  ", wrap=True)
 
 
@@ -210,11 +242,21 @@ def _usage(usage: UsageReport) -> Iterator[str]:
 @click.option(
     "--context", "neighbours", default=0, help="Also show this many episodes before and after."
 )
+@click.option("--full", is_flag=True, help="Do not shorten an episode's long steps.")
+@click.option("--part", type=int, help="Only this part of a session's outline; -1 is its end.")
 @local_only_option
 @json_option
-def recall(key: str, neighbours: int, as_json: bool) -> None:
-    """Show one episode in full. The start of its KEY is enough."""
-    print_answer(queries.recall(context(), key, neighbours), as_json, recalled)
+def recall(key: str, neighbours: int, full: bool, part: int | None, as_json: bool) -> None:
+    """Show an episode, a step, or a session's outline.
+
+    KEY is an episode's key, KEY#N for its step N, or a session's id. The start of one is enough.
+    """
+    answer = queries.recall(context(), key, neighbours)
+    if part is not None:
+        if not isinstance(answer, Outline):
+            raise click.UsageError("--part is for a session's outline. Leave it out.")
+        answer = part_of(answer, part, lambda item: len(encode(item)), _PART_BYTES)
+    print_answer(answer, as_json, lambda found: recalled(found, full))
 
 
 @click.command()
@@ -222,7 +264,10 @@ def recall(key: str, neighbours: int, as_json: bool) -> None:
 @local_only_option
 @json_option
 def show(session: str, as_json: bool) -> None:
-    """Show a session turn by turn. The start of its id is enough."""
+    """Show a session turn by turn.
+
+    The start of its id is enough, and so is any key from a search.
+    """
     print_answer(queries.show(context(), session), as_json, conversation)
 
 
@@ -267,12 +312,15 @@ def audit(limit: int, as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--full", is_flag=True, help="Do not shorten long steps.")
 @local_only_option
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
-def dump() -> None:
+def dump(full: bool) -> None:
     """Print every episode, one JSON object a line."""
     for episode in queries.dump(
         context(), lambda notice: click.echo(printable(notice.text), err=True)
     ):
+        if not full:
+            episode.steps = list(map(shortened_step, episode.steps))
         print_json(episode)
     sys.stdout.flush()

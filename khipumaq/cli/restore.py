@@ -28,8 +28,8 @@ def restore(
 ) -> None:
     """Write a session back for Claude Code or Codex to resume.
 
-    It may be one that its client has deleted, or another machine's. The start of its id is enough.
-    No file is ever overwritten.
+    It may be one that its client has deleted, or another machine's. The start of its id is enough,
+    and so is a key from a search. No file is ever overwritten.
     """
     consent = (lambda session, origin: None) if yes else _ask
     request = RestoreRequest(session, cwd, host, partial)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec import UNSET, UnsetType, structs
 
-from khipumaq.errors import UsageError
 from khipumaq.insight.results import (
     Bridge,
     Cluster,
@@ -17,11 +16,14 @@ from khipumaq.insight.results import (
 from khipumaq.notices import Notice, distinct
 from khipumaq.results import Answer, QueryAnswer, Quoting, Result, encode
 from khipumaq.search.hits import Hits
+from khipumaq.search.outline import Outline, part_of
 from khipumaq.search.overview import Description
+from khipumaq.search.parts import chosen, part_with, position
 from khipumaq.search.results import (
     EpisodeView,
     RecalledEntry,
     RecalledEpisode,
+    Said,
     SessionList,
     StepView,
 )
@@ -81,6 +83,9 @@ class EpisodePart(Quoting):
 
     episode: EpisodeView
     turn_end: str
+    conclusion: Said | None
+    next_prompts: list[Said]
+    step: int | UnsetType
     before: Sequence[EpisodeView | ShortEpisode] | UnsetType
     after: Sequence[EpisodeView | ShortEpisode] | UnsetType
     part: int | UnsetType = UNSET
@@ -185,8 +190,19 @@ def fit_entry(answer: RecalledEntry) -> RecalledEntry:
     return answer
 
 
-def fit_episode(recalled: RecalledEpisode, part: int) -> EpisodePart:
-    """Return the episode if it fits, and else that part of it. The parts join up to the whole."""
+def fit_outline(whole: Outline, part: int) -> Outline:
+    bare = structs.replace(whole, turns=[], files=[], commits=[], todos=[])
+    answer = part_of(whole, part, _size, ANSWER_BYTES - _size(bare))
+    if answer.parts:
+        _tell(answer, position(part, answer.parts))
+    return answer
+
+
+def fit_episode(recalled: RecalledEpisode, part: int, find: str = "") -> EpisodePart:
+    """Return the episode if it fits, and else that part of it. The parts join up to the whole.
+
+    With `find` it is the first part from that one on which has these words.
+    """
     answer = EpisodePart(**structs.asdict(recalled))
     if (
         _size(answer) > ANSWER_BYTES
@@ -195,14 +211,20 @@ def fit_episode(recalled: RecalledEpisode, part: int) -> EpisodePart:
     ):
         _shorten_neighbours(answer, recalled.before, recalled.after)
     parts = [answer.episode] if _size(answer) <= ANSWER_BYTES else list(_parts(answer))
-    if not 1 <= part <= len(parts):
-        raise UsageError(f"`part` must be from 1 to {len(parts)} for this episode.")
-    answer.episode = parts[part - 1]
+    answer.episode = chosen(parts, part)
+    part = part if part > 0 else len(parts) + 1 + part
+    if find:
+        part = part_with(find, list(map(_text_of, parts)), part)[0]
+        answer.episode = chosen(parts, part)
     if len(parts) > 1:
         answer.part, answer.parts = part, len(parts)
         more = f" Call recall again with part={part + 1} for more." if part < len(parts) else ""
         _tell(answer, f"This is part {part} of {len(parts)} of a long episode.{more}")
     return answer
+
+
+def _text_of(part: EpisodeView) -> str:
+    return "".join(piece for _, _, piece in _pieces(part) if isinstance(piece, str))
 
 
 def _tell(answer: Answer, text: str) -> None:
@@ -225,7 +247,7 @@ def _shorten_neighbours(
 
 
 def _parts(answer: EpisodePart) -> Iterator[EpisodeView]:
-    whole = answer.episode
+    whole, first = answer.episode, (answer.step or 1) - 1
 
     def empty() -> EpisodeView:
         return structs.replace(whole, response="", user_message="", reasoning="", steps=[])
@@ -233,7 +255,7 @@ def _parts(answer: EpisodePart) -> Iterator[EpisodeView]:
     part, last = empty(), None
     room = budget = ANSWER_BYTES - _size(structs.replace(answer, episode=part))
     for number, name, piece in _pieces(whole):
-        step = None if number is None else _empty_step(whole.steps[number], number)
+        step = None if number is None else _empty_step(whole.steps[number], first + number)
         is_new = not part.steps or last != number
         cost = _size(piece) + (_size(step) + 1 if is_new else 0)
         if cost > room and room < budget:

@@ -1,13 +1,37 @@
 """The results of reading, and how records become them."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
-from msgspec import UNSET, UnsetType, field
+from msgspec import UNSET, UnsetType, field, structs
 
-from khipumaq.model import Episode, Session, Step
+from khipumaq.model import FILE_READERS, Episode, Session, Step
 from khipumaq.results import QueryAnswer, Quoting, Result
+from khipumaq.search.gist import gist
 from khipumaq.search.projects import Projects
 from khipumaq.search.usage import TokenCounts, token_counts
+from khipumaq.text import ends
+
+# In characters. What a step was given and why it failed say more than what it printed.
+# What `dump` prints is a stable interface, so these are fixed.
+GIVEN_LENGTH = 16_384
+OUTPUT_LENGTH = 1_200
+READ_LENGTH = 500
+
+# Whether another agent's claim withholds an episode, together with these words from it.
+Hides = Callable[[Episode, str], bool]
+
+
+class Said(Result):
+    """The first sentences of a prompt or a reply."""
+
+    # It is judged when it is chosen, while its episode is at hand.
+    is_claimable: ClassVar[bool] = False
+
+    key: str
+    # That of its episode, which is when the reply came.
+    ts: str
+    text: str
 
 
 class StepView(Result):
@@ -85,6 +109,12 @@ class RecalledEpisode(Quoting):
     episode: EpisodeView
     # The key of the last reply to the same prompt.
     turn_end: str
+    # That reply, unless it is this episode's.
+    conclusion: Said | None
+    # What the person said after this turn.
+    next_prompts: list[Said]
+    # Set where one step was asked for, which is then the episode's only one.
+    step: int | UnsetType = UNSET
     before: list[EpisodeView] | UnsetType = UNSET
     after: list[EpisodeView] | UnsetType = UNSET
 
@@ -103,6 +133,10 @@ class Refused(Quoting):
     """All that is left of a recalled record that is on a claimed subject."""
 
     key: str
+
+
+def said(episode: Episode, text: str, length: int) -> Said | None:
+    return Said(episode.key, episode.ts, gist(text, length)) if text.strip() else None
 
 
 def episode_view(episode: Episode, projects: Projects) -> EpisodeView:
@@ -138,6 +172,18 @@ def step_view(step: Step) -> StepView:
         command=step.command or None,
         paths=list(step.paths),
         edit=step.edit or None,
+    )
+
+
+def shortened_step(step: StepView) -> StepView:
+    """Return a step with only the ends of its long texts, for where many are shown at once."""
+    printed = READ_LENGTH if step.tool in FILE_READERS else OUTPUT_LENGTH
+    return structs.replace(
+        step,
+        input=ends(step.input, GIVEN_LENGTH),
+        output=ends(step.output, GIVEN_LENGTH if step.failed else printed),
+        command=step.command and ends(step.command, GIVEN_LENGTH),
+        edit=step.edit and ends(step.edit, GIVEN_LENGTH),
     )
 
 

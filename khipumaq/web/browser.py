@@ -38,6 +38,7 @@ from khipumaq.web.sessions import (
     episodes_by_day,
     fresh_failures,
     gist,
+    page_view,
     thread_page,
     whole_prose,
     zone_named,
@@ -207,6 +208,13 @@ class Browser:
             )
 
         return ask(self.context, answer_to)
+
+    def episode(self, key: str) -> queries.Recalled:
+        """Read an episode with its long steps shortened, or with `KEY#N` all of one step."""
+        found = queries.recall(self.context, key)
+        if isinstance(found, RecalledEpisode) and not found.step:
+            found.episode = page_view(found.episode)
+        return found
 
     def whole_text(self, key: str, name: str) -> Prose:
         """Read all of an episode's prompt, reply or reasoning, of which a thread has the start."""

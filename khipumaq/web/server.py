@@ -87,7 +87,7 @@ QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
     "thread": lambda browser, given: browser.thread(
         given.text("id"), given.text("agent"), given.number("offset", 0)
     ),
-    "episode": lambda browser, given: queries.recall(browser.context, given.text("key")),
+    "episode": lambda browser, given: browser.episode(given.text("key")),
     "similar": lambda browser, given: browser.similar(
         given.all("like"), given.all("unlike"), given.criteria, *given.page, given.lenses
     ),

@@ -20,7 +20,7 @@ from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result
 from khipumaq.search.lookup import by_agent
 from khipumaq.search.projects import Projects
-from khipumaq.search.results import EpisodeView, episode_view
+from khipumaq.search.results import EpisodeView, StepView, episode_view, shortened_step
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import one_line
 from khipumaq.web.markup import Prose, prose
@@ -84,6 +84,22 @@ class Subagent(Result):
     brief: str
 
 
+class ShortenedStep(StepView):
+    # The key under which all of it can be asked for.
+    whole: str
+
+
+def page_view(view: EpisodeView) -> EpisodeView:
+    """Return an episode with only the ends of its long steps, which may be megabytes."""
+
+    def shown(number: int, step: StepView) -> StepView:
+        if (short := shortened_step(step)) == step:
+            return step
+        return ShortenedStep(**structs.asdict(short), whole=f"{view.key}#{number}")
+
+    return structs.replace(view, steps=[shown(*each) for each in enumerate(view.steps, 1)])
+
+
 class ThreadEpisode(EpisodeView):
     is_outline: bool
     # Its prompt, reply and reasoning as Markdown, by the names of their fields.
@@ -113,7 +129,7 @@ def thread_page(
     end, steps = offset, 0
     for member in wanted:
         if episode := found.get(member.key):
-            fields = structs.asdict(episode_view(episode, projects))
+            fields = structs.asdict(page_view(episode_view(episode, projects)))
             view = ThreadEpisode(
                 **fields, is_outline=episode.is_outline, prose=_prose_of(episode), agents=[]
             )

@@ -5,6 +5,7 @@ import pty
 
 import pytest
 
+from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.model import NOTE
 from khipumaq.store.sqlite import open_store
 from tests.support.checkout import Clone
@@ -266,11 +267,13 @@ def test_a_store_of_which_all_is_hidden_is_not_called_empty(home):
 
 def test_a_new_pattern_also_covers_what_storage_cut_short(home):
     badge = "EMP-" + "zorblax" * 6
-    session = Claude().user(f"{'w' * 75} {badge}").bash("ls", f"{badge} xy\n" * 2000).reply("Done.")
+    output = f"{badge} xyz\n" * (TEXT_LIMIT // 50)
+    session = Claude().user(f"{'w' * 75} {badge}").bash("ls", output).reply("Done.")
     home.swept(session)
     assert "zorblaxzorb" in home.json("sessions")["sessions"][0]["title"]
     home.configure("[redaction.patterns]\nbadge = EMP-(?:zorblax){6}")
     assert "zorb" not in home.run("sessions", "--json").stdout + home.run("dump").stdout
+    assert "zorb" not in str(home.dump())
 
 
 def test_restore_masks_by_todays_rules_and_writes_no_hidden_turn(home):

@@ -67,7 +67,7 @@ class Home:
         return json.loads(self.run("search", "--json", *options, "--", query).stdout)
 
     def dump(self):
-        return [json.loads(line) for line in self.run("dump").stdout.splitlines()]
+        return [json.loads(line) for line in self.run("dump", "--full").stdout.splitlines()]
 
     def swept(self, *transcripts):
         """The episodes after saving and sweeping, which must report no problem."""
@@ -89,7 +89,9 @@ class Home:
         with open_store(self.store) as store:
             states = [p.state for name in self._chain_names() for p in store.positions(name)]
             headers = repr(store.chains()).encode()
-        answers = self.run("dump").stdout_bytes + self.run("sessions", "--json").stdout_bytes
+        answers = (
+            self.run("dump", "--full").stdout_bytes + self.run("sessions", "--json").stdout_bytes
+        )
         return b"\n".join(
             [*map(Path.read_bytes, files), *self.archived(), *states, headers, answers]
         )

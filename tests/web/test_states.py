@@ -52,6 +52,19 @@ def test_an_empty_store_says_what_to_do_in_every_view(home, visit):
             assert page.locator(".state.failed").count() == 0
 
 
+def test_a_long_step_is_sent_whole_only_when_it_is_asked_for(home, visit):
+    output = "a\n" * 100_000 + "walrus" + "\nb" * 100_000
+    session = Claude().user("Read the log").bash("cat log", output).reply("Read.")
+    (episode,) = home.swept(session)
+    with serving(home) as site:
+        for answer in (site.ask("thread", id=session.id), site.ask("episode", key=episode["key"])):
+            assert len(json.dumps(answer)) < 10_000
+        page = visit(site, f"/episode/{episode['key']}")
+        expect(page.locator(".terminal")).not_to_contain_text("walrus")
+        page.get_by_role("button", name="Show all of this step").click()
+        expect(page.locator(".terminal")).to_contain_text("walrus")
+
+
 def test_failures_say_what_to_do_and_the_transcripts_are_not_needed(home, visit):
     session = Claude().turn("Feed the walrus", "It is fed.")
     home.swept(session)

@@ -1,7 +1,8 @@
 // A step as what it was: a terminal, a diff or a piece of a file. Folded, it is one line.
 
+import { ask } from "./api.js";
 import { diff, diffCounts } from "./diff.js";
-import { fold, h } from "./dom.js";
+import { add, button, fold, h } from "./dom.js";
 import { oneLine } from "./format.js";
 import { highlighted } from "./highlight.js";
 import { seenUrl } from "./urls.js";
@@ -69,11 +70,17 @@ function body(step, session) {
       h("a.more", { href: seenUrl(output, session.session_id) }, "Has this been seen before?"),
     );
   }
-  return h(
+  const element = h(
     "div.body",
     {},
     parts.some(Boolean) ? parts : h("p.quiet", {}, "No input or result was recorded."),
   );
+  const showAll = () =>
+    ask("episode", { key: step.whole }).then(
+      ({ steps }) => element.replaceWith(body(steps[0], session)),
+      (error) => add(element, h("p.quiet", {}, error.message)),
+    );
+  return add(element, step.whole && button("Show all of this step", showAll, { class: "plain" }));
 }
 
 export function terminal(command, output) {
