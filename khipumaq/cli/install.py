@@ -176,7 +176,8 @@ def _render_checks(diagnosis: "Diagnosis") -> Iterator[str]:
 
 @click.command()
 @click.option("--coordinate", is_flag=True, help="Also let the agent remember and claim.")
-def serve(coordinate: bool) -> None:
+@click.option("--text", "as_text", is_flag=True, help="Answer in compact text, and not in JSON.")
+def serve(coordinate: bool, as_text: bool) -> None:
     """Give an agent the store's tools over MCP (stdio)."""
     from khipumaq.mcp.server import serve
     from khipumaq.system import installed
@@ -185,4 +186,4 @@ def serve(coordinate: bool) -> None:
     # Some clients pass on only a few variables, and a desktop's never had those of the shell.
     if zone := installed.load(Dirs(os.environ)).variables.get(ZONE):
         os.environ.setdefault(ZONE, zone)
-    serve(os.environ, coordinate)
+    serve(os.environ, coordinate, as_text)

@@ -66,14 +66,15 @@ class _StrictServer(MCPServer):
             raise ToolError(f"{name} has no argument `{unknown[0][:40]}`. It takes: {takes}.")
 
     async def list_tools(self) -> Any:
-        """Without pydantic's titles and null choices, which tell a model nothing and cost room."""
+        """Without titles, null choices and empty defaults, which tell a model nothing."""
         tools = await super().list_tools()
         for tool in tools:
             for schema in (tool.input_schema, *tool.input_schema["properties"].values()):
                 schema.pop("title", None)
                 if "anyOf" in schema and schema["default"] is None:
-                    del schema["default"]
                     schema |= schema.pop("anyOf")[0]
+                if not schema.get("default"):
+                    schema.pop("default", None)
         return tools
 
     def offer(self, annotations: ToolAnnotations, *tools: Callable[..., str]) -> None:
@@ -84,7 +85,7 @@ class _StrictServer(MCPServer):
             )
 
 
-def serve(environ: Mapping[str, str], coordinate: bool = False) -> None:
+def serve(environ: Mapping[str, str], coordinate: bool = False, as_text: bool = False) -> None:
     """Answer until standard input closes. Neither the store nor the settings can prevent it."""
     start = Context(dict(environ), fleet_seconds=_GREETING_SECONDS)
     server = _StrictServer(
@@ -93,11 +94,11 @@ def serve(environ: Mapping[str, str], coordinate: bool = False) -> None:
     folder = command_caller(environ).project_folder
     caller = Caller(folder, project_folder=folder, connection=uuid.uuid4().hex)
     connection = server.connection = Context(start.environ, caller)
-    tools, insight = Tools(connection), InsightTools(connection)
+    tools, insight = Tools(connection, as_text), InsightTools(connection, as_text)
     server.offer(_READS, tools.search, tools.recall, tools.describe, tools.about)
     server.offer(_READS, insight.seen_error, insight.sessions, insight.predict)
     if coordinate:
-        writing = Coordinating(connection)
+        writing = Coordinating(connection, as_text)
         server.offer(_WRITES, writing.remember)
         server.offer(_ADDS, writing.claim)
         for ending in _ENDINGS:

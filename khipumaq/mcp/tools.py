@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from mcp.server.mcpserver import Context as SdkContext
 from mcp.server.mcpserver.exceptions import ToolError
@@ -14,23 +14,48 @@ from khipumaq.app.about import about
 from khipumaq.app.context import Context
 from khipumaq.clients.table import asking_session, mcp_client_name
 from khipumaq.errors import KhipumaqError, UsageError
-from khipumaq.mcp import fitting
+from khipumaq.insight.results import Predictions, SimilarSessions, Topology
+from khipumaq.mcp import answer_text, fitting, hit_text, recall_text
+from khipumaq.mcp.lines import budget_for
+from khipumaq.notes.notes import Remembered
 from khipumaq.results import Result, encode
 from khipumaq.search.filters import Criteria
-from khipumaq.search.hits import Hits
-from khipumaq.search.results import RecalledEntry, RecalledEpisode
+from khipumaq.search.outline import Outline
+from khipumaq.search.overview import Description
+from khipumaq.search.results import RecalledEntry, RecalledEpisode, SessionList
+from khipumaq.text import printable_line
 
 Call = SdkContext[Any, Any]
-Reason = Annotated[str | None, Field(description="If withheld: why you need it. It is recorded.")]
+_Result = TypeVar("_Result", bound=Result)
 
 _WHEN = "ISO 8601 (local without a zone), monday, last week, or an age: 12h, 7d, 2w."
+_HITS, _MATCHES, _PREDICTIONS = 10, 3, 5
+_ERROR_LENGTH = 2_000
 
 
 class Toolset:
     """Tools for one connection. Each public method is a tool, and its docstring the description."""
 
-    def __init__(self, connection: Context) -> None:
-        self._connection = connection
+    def __init__(self, connection: Context, as_text: bool = False) -> None:
+        self._connection, self._as_text = connection, as_text
+
+    def _answered(
+        self,
+        ask: Callable[[], _Result],
+        text: Callable[[_Result], str],
+        fit: Callable[[_Result], Result] = lambda answer: answer,
+    ) -> str:
+        """Ask, and give the answer as `text` writes it, or as JSON once it is made to `fit`."""
+        try:
+            answer = ask()
+            return text(answer) if self._as_text else encode(fit(answer)).decode()
+        except KhipumaqError as error:
+            failure = str(error)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            failure = f"{where}{error.strerror}. Check permissions and free space."
+        # The SDK hides the text of any other exception from the model.
+        raise ToolError(printable_line(failure, _ERROR_LENGTH) if self._as_text else failure)
 
     def _context(self, call: Call, override_reason: str | None = None) -> Context:
         """Make the call's context.
@@ -50,18 +75,6 @@ class Toolset:
         return asking_session(call.request_context.meta or {}, self._connection.dirs)
 
 
-def answered(ask: Callable[[], Result]) -> str:
-    try:
-        answer = ask()
-    except KhipumaqError as error:
-        # The SDK hides the text of any other exception from the model.
-        raise ToolError(str(error)) from None
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        raise ToolError(f"{where}{error.strerror}. Check permissions and free space.") from None
-    return encode(answer).decode()
-
-
 class Tools(Toolset):
     def search(
         self,
@@ -73,13 +86,13 @@ class Tools(Toolset):
             ),
         ],
         scope: Annotated[str | None, Field(description="A project's name, or all.")] = "all",
-        limit: Annotated[int, Field(description=f"At most {fitting.MAX_HITS}.")] = 10,
+        limit: Annotated[int, Field(description=f"At most {fitting.MAX_HITS}.")] = _HITS,
         since: Annotated[str | None, Field(description=_WHEN)] = None,
         until: Annotated[str | None, Field(description="Like since; a day is included.")] = None,
         host: str | None = None,
         client: Annotated[str | None, Field(description="Such as claude-code or codex.")] = None,
         person: str | None = None,
-        offset: Annotated[int, Field(description="The next_offset of the page before.")] = 0,
+        offset: Annotated[int, Field(description="As the page before gave it.")] = 0,
         lens: Annotated[
             dict[str, float] | None,
             Field(description='Weights for content, tool, path, error and code: {"error": 2}.'),
@@ -87,52 +100,62 @@ class Tools(Toolset):
         own_session: Annotated[
             bool, Field(description="Also search this session, as after it was compacted.")
         ] = False,
-        override_reason: Reason = None,
+        override_reason: Annotated[
+            str | None, Field(description="If withheld: why you need it. It is recorded.")
+        ] = None,
         *,
         call: Call,
     ) -> str:
         """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
         paths, edits and errors; also notes, rules and commits. Use it before asking what happened
-        or was decided. Hits are snippets; pass a key to recall for the rest."""
+        or was decided. Pass a key to recall for the rest."""
         session = "" if own_session else self._session(call)
         criteria = Criteria(scope, since, until, host, client, person, session)
-
-        def found() -> Hits:
-            asking, page = (
-                self._context(call, override_reason),
-                (min(limit, fitting.MAX_HITS), offset),
-            )
-            answer = searching.search(asking, query, criteria, *page, lens)
-            return fitting.fit_page(answer, answer.hits, offset)
-
-        return answered(found)
+        asking, page = self._context(call, override_reason), (min(limit, fitting.MAX_HITS), offset)
+        return self._answered(
+            lambda: searching.search(asking, query, criteria, *page, lens),
+            lambda answer: hit_text.hits(answer, budget_for(limit, _HITS)),
+            lambda answer: fitting.fit_page(answer, answer.hits, offset),
+        )
 
     def recall(
         self,
-        key: Annotated[str, Field(description="From a hit. Its first characters are enough.")],
+        key: Annotated[str, Field(description="A key, KEY#N for step N, or a session's id.")],
         context: Annotated[
             int,
             Field(description=f"Episodes to add on each side, up to {fitting.MAX_NEIGHBOURS}."),
         ] = 0,
-        part: Annotated[int, Field(description="Which part of a long episode.")] = 1,
-        override_reason: Reason = None,
+        part: Annotated[int, Field(description="Of a long answer; -1 is the end.")] = 1,
+        full: Annotated[bool, Field(description="Shorten nothing.")] = False,
+        find: Annotated[str, Field(description="Go to the part with these words.")] = "",
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
-        """Read one episode: the prompt, the assistant's reply, and the tool calls that led to it.
-        Its turn_end is the key of the last reply to that prompt, where the conclusion is."""
+        """Read an episode (prompt, reply, steps, and what the person said next) or a session's
+        outline (prompts, outcomes, files, commits, open to-dos). Use it before you act on a hit,
+        and to take up earlier work."""
+        asking, find = self._context(call, override_reason), find.strip()
 
-        def recalled() -> Result:
-            asking = self._context(call, override_reason)
-            match queries.recall(asking, key, min(context, fitting.MAX_NEIGHBOURS)):
-                case RecalledEpisode() as episode:
-                    return fitting.fit_episode(episode, part)
-                case RecalledEntry() as entry:
-                    return fitting.fit_entry(entry)
-                case refused:
-                    return refused
+        def fit(answer: queries.Recalled) -> Result:
+            match answer:
+                case RecalledEpisode():
+                    return fitting.fit_episode(answer, part, find)
+                case Outline():
+                    return fitting.fit_outline(answer, part)
+                case RecalledEntry():
+                    return fitting.fit_entry(answer)
+            return answer
 
-        return answered(recalled)
+        def recalled() -> queries.Recalled:
+            answer = queries.recall(asking, key, min(context, fitting.MAX_NEIGHBOURS))
+            if find and isinstance(answer, Outline):
+                raise UsageError("`find` looks in one episode. Use `search` for a session.")
+            return answer
+
+        return self._answered(
+            recalled, lambda answer: recall_text.recalled(answer, part, full, find), fit
+        )
 
     def describe(
         self,
@@ -145,34 +168,40 @@ class Tools(Toolset):
         host: str | None = None,
         client: str | None = None,
         person: str | None = None,
-        override_reason: Reason = None,
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
-        """What the store holds: counts, dates, projects, people, machines, and tokens used."""
+        """Counts, dates, projects, people, machines and tokens used. Use it to learn what is
+        stored, or a project's name."""
+        asking = self._context(call, override_reason)
+        criteria = Criteria(scope, since, until, host, client, person)
 
-        def described() -> Result:
-            asking = self._context(call, override_reason)
-            criteria = Criteria(scope, since, until, host, client, person)
-            answer = fitting.fit_description(status.describe(asking, criteria))
-            if not topology:
-                return answer
-            shape = insight.topology(asking, criteria, with_graph=False)
-            return fitting.with_topology(answer, shape)
+        def shape() -> Topology | None:
+            return insight.topology(asking, criteria, with_graph=False) if topology else None
 
-        return answered(described)
+        def fit(answer: Description) -> Result:
+            answer, found = fitting.fit_description(answer), shape()
+            return fitting.with_topology(answer, found) if found else answer
+
+        return self._answered(
+            lambda: status.describe(asking, criteria),
+            lambda answer: answer_text.description(answer, shape()),
+            fit,
+        )
 
     def about(
         self,
         subject: Annotated[str, Field(description="A topic, a path or a symbol.")],
         scope: Annotated[str | None, Field(description="Another project than this one.")] = None,
-        override_reason: Reason = None,
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
         """A short, sourced brief from this project's rules, decisions, notes, commits and past
         sessions, and who has claimed the subject now. Use it before you change something."""
-        return answered(lambda: about(self._context(call, override_reason), subject, scope))
+        asking = self._context(call, override_reason)
+        return self._answered(lambda: about(asking, subject, scope), answer_text.about)
 
 
 class InsightTools(Toolset):
@@ -180,26 +209,25 @@ class InsightTools(Toolset):
         self,
         text: Annotated[str, Field(description="What the failing command printed.")],
         scope: str | None = None,
-        limit: int = 3,
+        limit: int = _MATCHES,
         since: str | None = None,
         until: str | None = None,
         host: str | None = None,
         client: str | None = None,
         person: str | None = None,
-        override_reason: Reason = None,
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
         """Find this error in other sessions, though paths and numbers differ, with the steps
         that fixed it. Use it when a command fails. Filters are as for search."""
-
-        def found() -> Result:
-            criteria = Criteria(scope, since, until, host, client, person, self._session(call))
-            asking = self._context(call, override_reason)
-            answer = insight.seen_error(asking, text, criteria, min(limit, fitting.MAX_HITS))
-            return fitting.fit_matches(answer)
-
-        return answered(found)
+        criteria = Criteria(scope, since, until, host, client, person, self._session(call))
+        asking = self._context(call, override_reason)
+        return self._answered(
+            lambda: insight.seen_error(asking, text, criteria, min(limit, fitting.MAX_HITS)),
+            lambda answer: answer_text.seen_error(answer, budget_for(limit, _MATCHES)),
+            fitting.fit_matches,
+        )
 
     def sessions(
         self,
@@ -214,13 +242,14 @@ class InsightTools(Toolset):
         person: str | None = None,
         offset: int = 0,
         lens: dict[str, float] | None = None,
-        override_reason: Reason = None,
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
-        """List the latest sessions, or those most like and unlike the given session ids."""
+        """List the latest sessions, or those most like and unlike the given session ids. Use it to
+        find where work stopped."""
 
-        def listed() -> Result:
+        def listed() -> SessionList | SimilarSessions:
             asking = self._context(call, override_reason)
             criteria = Criteria(scope, since, until, host, client, person)
             if like or unlike:
@@ -231,7 +260,7 @@ class InsightTools(Toolset):
             latest = partial(queries.sessions, asking, criteria)
             return fitting.fit_sessions(lambda count: latest(count, offset), limit, offset)
 
-        return answered(listed)
+        return self._answered(listed, answer_text.sessions)
 
     def predict(
         self,
@@ -241,23 +270,27 @@ class InsightTools(Toolset):
         horizon: Annotated[int, Field(description="Steps to look ahead.")] = 1,
         neighbours: int = 30,
         scope: str | None = None,
-        limit: int = 5,
-        override_reason: Reason = None,
+        limit: int = _PREDICTIONS,
+        override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
-        """Rank what was done next where other sessions were like a session's last turns."""
+        """Rank what was done next where other sessions were like a session's last turns. Use it
+        when unsure of the next step."""
 
-        def predicted() -> Result:
+        def predicted() -> Predictions:
             if not (named := session or self._session(call)):
                 raise UsageError("This client does not say which session asks. Give `session`.")
             asking = self._context(call, override_reason)
-            answer = insight.next_actions(
+            return insight.next_actions(
                 asking, named, Criteria(scope), turns, horizon, neighbours, limit, at
             )
-            return fitting.fit_list(answer, answer.predictions, "predictions")
 
-        return answered(predicted)
+        return self._answered(
+            predicted,
+            lambda answer: answer_text.predictions(answer, budget_for(limit, _PREDICTIONS)),
+            lambda answer: fitting.fit_list(answer, answer.predictions, "predictions"),
+        )
 
 
 class Coordinating(Toolset):
@@ -271,17 +304,17 @@ class Coordinating(Toolset):
         call: Call,
     ) -> str:
         """Keep a note for this project, which later agents on any machine find with about and
-        search."""
+        search. Use it when something is decided that the code does not show."""
         asking = self._context(call)
 
-        def remembered() -> Result:
+        def remembered() -> Remembered:
             if forget and (text or supersedes):
                 raise UsageError("`forget` goes alone. To replace a note, use `supersedes`.")
             if forget:
                 return notes_and_claims.forget_note(asking, forget)
             return notes_and_claims.remember(asking, text, supersedes, private)
 
-        return answered(remembered)
+        return self._answered(remembered, lambda done: answer_text.remembered(done, bool(forget)))
 
     def claim(
         self,
@@ -290,8 +323,9 @@ class Coordinating(Toolset):
         *,
         call: Call,
     ) -> str:
-        """Say that you are working on something in this project. Other agents get no answer on it
-        until you release it, disconnect, or call none of these tools for 30 minutes."""
+        """Say that you are working on something in this project. Use it before a long change. Other
+        agents get no answer on it until you release it, disconnect, or call none of these tools for
+        30 minutes."""
         asking = self._context(call)
         act = notes_and_claims.release if release else notes_and_claims.claim
-        return answered(lambda: act(asking, subject))
+        return self._answered(lambda: act(asking, subject), answer_text.claimed)

@@ -52,7 +52,13 @@ class Scene:
         self.sessions = [self._session(str(self.private.path)) for _ in range(3)]
         self.shared = Claude(str(self.shop.path)).turn("Book the clinic", "Booked the clinic.")
         others = [Claude("/srv/api").turn("Kafka lag", "Kafka is slow.") for _ in range(3)]
-        self.file = home.save(*self.sessions, self.shared, *others)
+        self.wanderer = Claude(str(self.shop.path)).turn("Tidy up", "Tidied.")
+        self.before_wandering = self.wanderer.records[-1]["uuid"]
+        self.wanderer.cd(str(self.private.path)).user(f"Now see to {WORD}")
+        self.wanderer.tool("Write", file_path=f"{self.private.path}/a.md", content="a")
+        self.wanderer.tool("TodoWrite", todos=[{"content": WORD, "status": "pending"}])
+        self.wanderer.bash("git commit", f"[main 1a2b3c4] {WORD}").reply(f"Saw to {WORD}.")
+        self.file = home.save(*self.sessions, self.wanderer, self.shared, *others)
         append(self.file, b"not a record\n")
         home.sweep()
         self.note = self.private.json("remember", f"The clinic says {WORD}.")["id"]
@@ -72,10 +78,14 @@ class Scene:
         session, shared = self.sessions[0].id, self.shared.id
         return {
             "search": ["* clinic", "* narwhalitus", "* narwh*", "* clinic --scope narwhal"],
-            "recall": [f"* {self.key} --context 3", f"* note:{self.note}", f"* claim:{self.claim}"],
-            "show": [f"* {session}"],
+            "recall": [
+                *(f"* {self.key} --context 3", f"* {self.key}#1", f"* {session}"),
+                *(f"* note:{self.note}", f"* claim:{self.claim}"),
+                *(f"* {self.wanderer.id}", f"* {self.before_wandering}"),
+            ],
+            "show": [f"* {session}", f"* {self.key[:8]}#1", f"* note:{self.note}"],
             "describe": ["*"],
-            "dump": ["*"],
+            "dump": ["*", "* --full"],
             "audit": ["*"],
             "sessions": ["*", f"* --like {shared}", f"* --like {session}"],
             "seen-error": [f"* {ERROR}"],
@@ -89,7 +99,7 @@ class Scene:
             "done": ["therapy"],
             "export": [""],
             "pr-comment": ["7 --dry-run"],
-            "restore": [f"* {session}"],
+            "restore": [f"* {session}", f"* {self.key[:8]}"],
             "forget": [f"* {session}", "* --matching clinic", "* --project narwhal"],
             "redact": ["* clinic"],
             "snapshot export": [str(self.home.path / "copy"), "* none --project narwhal"],
@@ -107,6 +117,10 @@ class Scene:
         return {
             "search": {"query": "clinic"},
             "recall": {"key": self.key, "context": 2},
+            "recall of a step": {"key": f"{self.key}#1"},
+            "recall of a session": {"key": self.sessions[0].id},
+            "recall of a session that moved": {"key": self.wanderer.id},
+            "recall of what came before the move": {"key": self.before_wandering},
             "describe": {"topology": True},
             "about": {"subject": "clinic", "scope": "all"},
             "seen_error": {"text": ERROR},
@@ -134,7 +148,7 @@ class Scene:
             "seen": {"text": ERROR},
         }
 
-    def showing(self, server, site):
+    def showing(self, servers, site):
         """Everything that shows the word."""
         outputs = {}
         for name, lines in self.command_lines().items():
@@ -142,10 +156,11 @@ class Scene:
                 words = [*name.split(), *line.removeprefix("*").split(), "--json"]
                 outputs[f"{name} {line}"] = self._run(words)
         for name, arguments in self.tool_calls().items():
-            try:
-                outputs[f"tool {name}"] = server.text(name, **arguments)
-            except ToolError as error:
-                outputs[f"tool {name}"] = str(error)
+            for form, server in servers.items():
+                try:
+                    outputs[f"{form} {name}"] = server.text(name.split()[0], **arguments)
+                except ToolError as error:
+                    outputs[f"{form} {name}"] = str(error)
         for name, given in self.page_questions().items():
             query = "&".join(f"{key}={value}".replace(" ", "+") for key, value in given.items())
             outputs[f"page {name}"] = site.request(f"/api/{name}?{query}", site.cookie).text
@@ -188,9 +203,14 @@ MASKS = {
 def test_nothing_shows_the_word_once_a_rule_covers_it(standin, rule):
     with GitHub() as github:
         scene = Scene(standin, github)
-        with scene.shop.serve("--coordinate") as server, serving(scene.shop) as site:
+        with (
+            scene.shop.serve("--coordinate") as server,
+            scene.shop.serve("--coordinate", "--text") as text_server,
+            serving(scene.shop) as site,
+        ):
+            servers = {"tool": server, "text": text_server}
             tools = {tool["name"] for tool in server.ask("tools/list")["tools"]}
-            assert set(scene.tool_calls()) == tools
+            assert {name.split()[0] for name in scene.tool_calls()} == tools
             assert set(scene.page_questions()) == set(QUESTIONS)
             assert set(scene.command_lines()) == set(commands()) - SILENT
 
@@ -198,14 +218,15 @@ def test_nothing_shows_the_word_once_a_rule_covers_it(standin, rule):
             expected = {
                 f"{name} {line}" for name, some in lines for line in some if "*" in line[:1]
             }
-            expected |= {f"tool {name}" for name in tools - {"claim"}} | {"hint", "completion"}
+            expected |= {f"{form} {name}" for form in servers for name in scene.tool_calls()}
+            expected = expected - {"tool claim", "text claim"} | {"hint", "completion"}
             expected |= {f"page {name}" for name in set(QUESTIONS) - textless}
-            assert expected - scene.showing(server, site) == set()
+            assert expected - scene.showing(servers, site) == set()
 
             (HIDINGS | MASKS)[rule](scene.home)
             # A session can be resumed only in its real folder, which `restore` must name.
             allowed = {name for name in expected if "restore" in name and rule in MASKS}
-            assert scene.showing(server, site) - allowed == set()
+            assert scene.showing(servers, site) - allowed == set()
             standin.server.stop()
-            assert scene.showing(server, site) - allowed == set()
+            assert scene.showing(servers, site) - allowed == set()
             assert "Booked" in server.text("search", query="clinic")
