@@ -45,7 +45,7 @@ class Program:
 
     @property
     def server(self) -> list[str]:
-        return self.words("serve", *["--coordinate"] * self.coordinate)
+        return self.words("serve", "--text", *["--coordinate"] * self.coordinate)
 
     @property
     def environment(self) -> dict[str, str]:

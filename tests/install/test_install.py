@@ -41,7 +41,22 @@ def test_every_client_that_is_present_gets_a_server_that_starts(home):
         assert [written["command"], *written["args"]] == command
     local = {"type": "local", "command": command, "enabled": True, "environment": UNSET}
     assert home.read(".config/opencode/opencode.json") == {"mcp": {"khipumaq": local}}
+    assert command[-2:] == ["serve", "--text"]
     assert "search" in home.tools_of(command)
+
+
+@pytest.mark.slow
+def test_an_entry_without_the_text_form_works_and_is_out_of_date(home):
+    home.have(".cursor")
+    home.install()
+    settings = home.read(".cursor/mcp.json")
+    entry = settings["mcpServers"]["khipumaq"]
+    entry["args"].remove("--text")
+    home.write(".cursor/mcp.json", json.dumps(settings))
+    assert "search" in home.tools_of([entry["command"], *entry["args"]])
+    assert "out of date" in home.doctor(code=1)["cursor"]["detail"]
+    home.install()
+    assert home.read(".cursor/mcp.json")["mcpServers"]["khipumaq"]["args"][-1] == "--text"
 
 
 @pytest.mark.slow

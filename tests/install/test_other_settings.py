@@ -26,7 +26,7 @@ def test_opencode_gets_one_entry_in_the_form_of_its_place(home, mcp, is_nested):
     now = home.read(OPENCODE)["mcp"]
     assert ("khipumaq" in now["servers"], "khipumaq" in now) == (is_nested, not is_nested)
     entry = (now["servers"] if is_nested else now)["khipumaq"]
-    assert (entry["command"][-1], "enabled" in entry) == ("serve", not is_nested)
+    assert (entry["command"][-2:], "enabled" in entry) == (["serve", "--text"], not is_nested)
     assert not home.install()["changed"]
     home.run("uninstall")
     left = home.read(OPENCODE)

@@ -1,10 +1,10 @@
 """From one real client to the other, with no sweep in between."""
 
-import json
 import threading
 
 import pytest
 
+from khipumaq.model import RECORD_NOTE
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
 from tests.support.transcripts import Claude
@@ -41,9 +41,10 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
 
         model.requests.clear()
         said = getattr(clients, second)("Please look up: walrus")
-        (hit,) = json.loads(said.partition("Found: ")[2])["hits"]
-        assert hit["key"] == stored["key"]
-        assert "floats drift" in hit["snippet"]
+        # As text, with its own line breaks, and not as JSON.
+        note, *lines = said.partition("Found: ")[2].splitlines()
+        assert note == RECORD_NOTE
+        assert any(stored["key"][:8] in line and "floats drift" in line for line in lines)
         assert any("holds 2 episodes from 2 past" in request for request in model.requests)
     home.settle()
     assert home.dump()[-1]["client"] == NAMES[second]

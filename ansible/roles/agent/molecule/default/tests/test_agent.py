@@ -34,7 +34,7 @@ def test_each_user_has_a_timer_that_runs_while_logged_out(host):
 
 def test_both_clients_are_wired(host):
     servers = json.loads(host.file("/home/ada/.claude.json").content)["mcpServers"]
-    assert servers["khipumaq"]["args"][-2:] == ["serve", "--coordinate"]
+    assert servers["khipumaq"]["args"][-3:] == ["serve", "--text", "--coordinate"]
     for name in (".claude/settings.json", ".codex/hooks.json", ".codex/config.toml"):
         assert host.file(f"/home/ada/{name}").contains("khipumaq")
 
