@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from khipumaq import times
@@ -21,12 +22,12 @@ from khipumaq.repo.repository import Repository
 from khipumaq.results import ClaimView, Quoting
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
-from khipumaq.search.filters import ALL, scope_name
-from khipumaq.search.find import find
+from khipumaq.search.filters import ALL, HERE, scope_name
+from khipumaq.search.find import Request, Search
 from khipumaq.search.hits import Excerpt
 from khipumaq.search.projects import Project
-from khipumaq.store.protocol import LENS_WEIGHTS, Filter
-from khipumaq.store.terms import passages
+from khipumaq.store.protocol import Filter
+from khipumaq.store.terms import texts_of
 from khipumaq.text import one_line
 
 KEY_KINDS = ("note:", "commit:", "file:", "claim:")
@@ -45,7 +46,7 @@ _FLOOR = 0.55
 
 def scope_test(scope: str | None, question: Question) -> InScope:
     """Return the test of whether a project is in the scope. It need not have an episode yet."""
-    if not (name := scope_name(scope)):
+    if not (name := scope_name(question.scope_named(scope or ALL))):
         return lambda project: True
     named = [Project(*pair) for pair in question.projects.named(name)]
     joins = question.stores.settings.joins
@@ -67,6 +68,14 @@ class ProjectRecords:
         if self._stores.has_settings and not self._is_hidden(""):
             self.repository.read(self._question.context.repository_seconds, list(near))
 
+    def asks(self, wanted: EntryQuery, in_scope: InScope) -> list[Callable[[], object]]:
+        """Return what `gather` asks of the fleet store."""
+        is_here = in_scope(self.checkout.project)
+        return [
+            partial(self.notes.matching, wanted, self._is_private(in_scope)),
+            partial(self.notes.known, self._exported(self.repository.documents.entries * is_here)),
+        ]
+
     def gather(self, wanted: EntryQuery, in_scope: InScope) -> list[RankedEntry]:
         """Return the entries on the subject, best first, before any claim is applied."""
         cards = self.notes.matching(wanted, self._is_private(in_scope))
@@ -78,9 +87,13 @@ class ProjectRecords:
             entries += self.repository.history.mentioning(wanted)
         found = wanted.rank(entries)
         # The store knows better than an exported file what still stands.
-        known = self.notes.known([each.entry.exported for each in found if each.entry.exported])
+        known = self.notes.known(self._exported(entries))
         known |= self.claims.ids
         return [each for each in found if each.entry.exported not in known]
+
+    @staticmethod
+    def _exported(entries: Iterable[Entry]) -> list[str]:
+        return [entry.exported for entry in entries if entry.exported]
 
     def notices(self, is_about_files: bool) -> list[Notice]:
         """Say what the repository lacks."""
@@ -192,7 +205,8 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
         checkout = question.checkout
         name = scope or (ALL if checkout.is_outside_projects else None)
         in_scope = scope_test(name, question) if name else checkout.is_of
-        answer = _gather(question, subject, name or checkout.project.name, in_scope)
+        shown = name if name and name != HERE else checkout.project.name
+        answer = _gather(question, subject, shown, in_scope)
         groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
         if not (any(groups) or answer.claims or question.claim_filter.has_withheld):
             text = "Nothing is on record about it. `search` looks wider."
@@ -287,24 +301,25 @@ def _episodes(
         stores.own if scope(checkout.project) and checkout.is_private else stores.store_for(where)
     )
     page, today = slice(0, _EPISODES_LOOKED_AT), times.today(question.now)
-    hits = find(store, words, where, question.projects, page, LENS_WEIGHTS, today).hits
+    hits = Search(store, Request(words, where, today, page), question.projects).hits().hits
     episodes = store.get([hit.key for hit in hits])
     for hit in hits:
         episode = episodes.get(hit.key)
         # A search relaxes until it finds something; a brief would rather say nothing.
         if not (episode and _is_on_subject(episode, wanted)):
             continue
-        if not question.claim_filter.hides_episode(episode, hit.snippet):
+        text = " ".join(hit.passages[0].text.split())
+        if not question.claim_filter.hides_episode(episode, text):
             yield Excerpt(
                 kind="episode",
                 key=hit.key,
                 source=f"episode {hit.key[:8]} in {hit.client} on {hit.host}",
                 session_id=episode.session_id,
                 ts=hit.ts,
-                text=hit.snippet,
+                text=text,
             )
 
 
 def _is_on_subject(episode: Episode, wanted: EntryQuery) -> bool:
-    terms = wanted.analyzer.indexed("\n".join(passage.text for passage in passages(episode)))
+    terms = wanted.analyzer.indexed("\n".join(each.text for each in texts_of(episode)))
     return wanted.is_enough(sum(wanted.held(terms)))

@@ -1,6 +1,7 @@
 """Runs a query, so that it reads only what the caller may see and withholds what is claimed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from khipumaq.model import Origin
 from khipumaq.notes.notes import Notes
 from khipumaq.repo.checkout import Checkout
 from khipumaq.results import QueryAnswer
-from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
+from khipumaq.search.filters import HERE, Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.overview import EMPTY
 from khipumaq.search.projects import Projects
 from khipumaq.store.protocol import Filter
@@ -67,7 +68,15 @@ class Request:
 
         Raises UnknownNameError if the criteria name something that the store lacks.
         """
+        first, *others = map(self.scope_named, criteria.scopes)
+        criteria = replace(criteria, scope=first, other_scopes=tuple(others))
         return read_filter(criteria, read_period(criteria, self.now), self.origins, self.projects)
+
+    def scope_named(self, scope: str) -> str:
+        """Return the scope, or for `.` the name of the caller's project."""
+        if scope.strip() != HERE:
+            return scope
+        return f"project:{self.projects.label_of(self.checkout.project)}"
 
     def _hides_claim(self, claim: Claim, claims: Claims) -> bool:
         if not self.stores.has_settings:
@@ -91,7 +100,9 @@ class Question(Request):
         super().__init__(context, stores)
         self.claims = self.read_claims()
         reason = context.caller.override_reason
-        self.claim_filter = ClaimFilter(self.claims, encodable(subject), scope, reason)
+        self.claim_filter = ClaimFilter(
+            self.claims, encodable(subject), None if scope == HERE else scope, reason
+        )
 
 
 def ask(

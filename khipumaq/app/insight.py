@@ -33,11 +33,10 @@ from khipumaq.notices import Notice
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, page_of, require_range
 from khipumaq.search.find import lens_weights
-from khipumaq.search.plan import is_readable
 from khipumaq.search.results import session_view
 from khipumaq.slices import slices
 from khipumaq.store.protocol import EVERYTHING, Filter, Match, Phrase, Readable
-from khipumaq.store.terms import Analyzer, passages
+from khipumaq.store.terms import Analyzer, texts_of
 from khipumaq.text import counted, encodable
 
 if TYPE_CHECKING:
@@ -82,11 +81,18 @@ def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -
             episodes = store.get(
                 [hit.key for hit in store.match(match, EVERYTHING, _EPISODES_READ)]
             )
-            text = "\n".join(part.text for e in episodes.values() for part in passages(e)).lower()
+            text = "\n".join(part.text for e in episodes.values() for part in texts_of(e)).lower()
             missing = {word for word in missing if word not in text}
             if missing.issuperset(left):
                 break
-    return {w for w in phrases if w not in missing or is_readable(phrases[w], store, analyzer)}
+    return {w for w in phrases if w not in missing or _is_readable(phrases[w], store, analyzer)}
+
+
+def _is_readable(phrase: Phrase, store: Readable, analyzer: Analyzer) -> bool:
+    """Whether an episode shows these terms. The index also has those of text that is masked."""
+    hits = store.match(Match(((phrase,),)), EVERYTHING, _EPISODES_READ)
+    texts = (text for e in store.get([hit.key for hit in hits]).values() for text in texts_of(e))
+    return any(phrase.spelled in analyzer.indexed(each.text) for each in texts)
 
 
 def gather_space(

@@ -1,33 +1,32 @@
 """Searches the episodes and the project's other records."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
-from msgspec import UNSET, structs
+from msgspec import structs
 
 from khipumaq import times
-from khipumaq.app.about import ProjectRecords, scope_test
+from khipumaq.app.about import InScope, ProjectRecords, scope_test
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
 from khipumaq.claims.subjects import from_top
+from khipumaq.errors import UsageError
 from khipumaq.events import EventLog
-from khipumaq.model import Origin
 from khipumaq.notices import without
-from khipumaq.search.entries import EntryQuery
-from khipumaq.search.entry_hits import MAX_ENTRIES, merged, passes
-from khipumaq.search.filters import (
-    ALL,
-    Criteria,
-    UnknownNameError,
-    page_of,
-    read_period,
-)
-from khipumaq.search.find import find, lens_weights
-from khipumaq.search.hits import Hits
+from khipumaq.search import lookup
+from khipumaq.search.entries import EntryQuery, RankedEntry
+from khipumaq.search.entry_hits import MAX_ENTRIES, entry_hit, passes, ranked_passages
+from khipumaq.search.filters import ALL, Criteria, UnknownNameError, page_of, read_period
+from khipumaq.search.find import ORDERS, SPEAKERS, Request, Search, lens_weights
+from khipumaq.search.hits import Hit, Hits
 from khipumaq.search.overview import EMPTY
+from khipumaq.search.passages import Ranked
 from khipumaq.search.projects import Project
 from khipumaq.search.staleness import stale_notices
-from khipumaq.text import encodable
+from khipumaq.store.protocol import EVERYTHING, NOTHING, Filter
+from khipumaq.text import encodable, one_line
 
 
 def search(
@@ -38,105 +37,164 @@ def search(
     offset: int = 0,
     lenses: Mapping[str, float] | None = None,
     highlights: bool = False,
+    session: str | None = None,
+    said_by: str | None = None,
+    order: str | None = None,
 ) -> Hits:
-    """Find episodes, and among them the project's notes, rules, decisions, commits and claims."""
-    text, page, weights = encodable(text), page_of(limit, offset), lens_weights(lenses or {})
-    period = read_period(criteria, context.clock())
+    """Find episodes, and among them the project's notes, rules, decisions, commits and claims.
+
+    Where the criteria have no scope, the caller's project is favoured.
+    """
+    text, now = encodable(text).strip(), context.clock()
+    # With nothing else to list by, an empty query is one that has no word.
+    text = text or ("" if session or said_by or order else "?")
+    request = Request(
+        text,
+        EVERYTHING,
+        times.today(now),
+        page_of(limit, offset),
+        lens_weights(lenses or {}),
+        _one_of("said_by", said_by, list(SPEAKERS)),
+        _one_of("order", order, ORDERS),
+        with_highlights=highlights,
+    )
+    period = read_period(criteria, now)
     searches: list[_Search] = []
 
     def answer_to(question: Question) -> Hits:
-        searches.append(_Search(question, text, criteria, weights))
-        return searches[-1].hits(page)
+        searches.append(_Search(question, request, criteria, session or ""))
+        return searches[-1].hits()
 
     answer = ask(context, answer_to, text, criteria.scope)
-    for hit in () if highlights else answer.hits:
-        hit.highlights = UNSET
     keys, scope = [hit.key for hit in answer.hits], searches[-1].scope_to_log
     EventLog(context.dirs.event_log).searched(text, scope, *period, answer.total, keys)
     return answer
 
 
-class _Search:
-    def __init__(
-        self, question: Question, text: str, criteria: Criteria, weights: Mapping[str, float]
-    ) -> None:
-        self._question, self._text, self._criteria = question, text, criteria
-        self._weights, self._filter = weights, question.claim_filter
-        self.scope_to_log = criteria.scope or ALL
+def _one_of(name: str, value: str | None, choices: Sequence[str]) -> str:
+    if (chosen := (value or "").strip().lower()) and chosen not in choices:
+        raise UsageError(
+            f"`{name}` cannot be {one_line(chosen, 30)!r}. Use {' or '.join(choices)}."
+        )
+    return chosen
 
-    def hits(self, page: slice) -> Hits:
-        question, text, criteria = self._question, self._text, self._criteria
-        records, checkout = ProjectRecords(question), question.checkout
-        in_scope = scope_test(criteria.scope, question)
+
+class _Records:
+    """The notes, claims, rules, decisions and commits that match."""
+
+    def __init__(self, question: Question, request: Request, criteria: Criteria) -> None:
+        self._records, checkout, text = ProjectRecords(question), question.checkout, request.text
+        self._criteria, self._lenses = criteria, request.lenses
+        self._period = read_period(criteria, question.now)
+        tests = [scope_test(scope, question) for scope in criteria.scopes]
+        self._in_scope: InScope = lambda project: any(test(project) for test in tests)
         is_path = "/" in text and "\n" not in text
         words = from_top(text, checkout.folder, checkout.top) if is_path else text
-        wanted = EntryQuery(words, question.claims.analyzer)
-        if in_scope(checkout.project):
-            records.read_repository(wanted.paths)
-        period = read_period(criteria, question.now)
+        self._query = EntryQuery(words, question.claims.analyzer)
+        self.wanted = self._query.wanted
+        if self._in_scope(checkout.project):
+            self._records.read_repository(self._query.paths)
+        self.notices = self._records.notices(is_about_files=False)
+
+    def asks(self) -> list[Callable[[], object]]:
+        return self._records.asks(self._query, self._in_scope)
+
+    def count(self) -> tuple[int, int]:
+        return len(self._found), sum(each.share == 1 for each in self._found.values())
+
+    def ranked(self) -> Iterator[Ranked]:
+        return ranked_passages(list(self._found.values()), self._query, self._lenses)
+
+    def hit(self, passages: Sequence[Ranked], best: float) -> Hit:
+        return entry_hit(self._found[passages[0].source.key].entry, passages, best, self._query)
+
+    @cached_property
+    def _found(self) -> dict[str, RankedEntry]:
         passing = (
             each
-            for each in records.gather(wanted, in_scope)
-            if passes(each.entry, criteria, period) and records.is_shown(each.entry)
+            for each in self._records.gather(self._query, self._in_scope)
+            if passes(each.entry, self._criteria, self._period)
+            and self._records.is_shown(each.entry)
         )
-        answer = merged(list(islice(passing, MAX_ENTRIES)), wanted, page, self._unclaimed_episodes)
-        self._withhold_episodes(answer)
-        answer.notices += records.notices(is_about_files=False)
+        return {each.entry.key: each for each in islice(passing, MAX_ENTRIES)}
+
+
+class _Search:
+    def __init__(
+        self, question: Question, request: Request, criteria: Criteria, session: str
+    ) -> None:
+        self._question, self._request, self._criteria = question, request, criteria
+        self._session, self._filter = session, question.claim_filter
+        self.scope_to_log = criteria.scope or ALL
+
+    def hits(self) -> Hits:
+        question, request, stores = self._question, self._request, self._question.stores
+        is_of_all = not (self._session or request.said_by or request.order == "newest")
+        records = (
+            _Records(question, request, self._criteria) if is_of_all and request.text else None
+        )
+        where, lacks = NOTHING, [EMPTY]
+        try:
+            if question.origins:
+                where, lacks = self._where(), []
+            else:
+                self.scope_to_log = ALL
+        except UnknownNameError as error:
+            # Only names that the store knows go into the log; others could be anything.
+            self.scope_to_log, lacks = "", [error.notice]
+        words, notices = stores.fit_to_send(request.text)
+        request = replace(request, text=words, where=where)
+        answer = self._unclaimed(request, records)
+        if lacks and not answer.hits:
+            answer.notices = lacks
+        answer.notices += notices + stores.gap_notices(question.now)
+        if not lacks:
+            answer.notices += stale_notices(stores.store, question.context.dirs, question.now)
+        answer.notices += records.notices if records else ()
         return answer
 
-    def _unclaimed_episodes(self, page: slice) -> Hits:
-        """Search the unclaimed episodes. For a claimed subject, other projects fill the page."""
+    def _where(self) -> Filter:
+        question, where = self._question, self._question.filter_for(self._criteria)
+        if not self._session:
+            return where
+        # A whole id that this machine has needs no request to the fleet store.
+        is_here = question.stores.own.count_sessions(Filter(session_id=self._session))
+        store = question.stores.own if is_here else question.store
+        session, _ = lookup.session_by_id(store, self._session)
+        return structs.replace(where, session_id=session.session_id, without="")
 
-        def is_unclaimed(origin: Origin) -> bool:
-            return not self._filter.is_asked(Project.of(origin))
-
+    def _unclaimed(self, request: Request, records: _Records | None) -> Hits:
+        """Search what is not claimed. For a claimed subject, other projects fill the page."""
         if self._filter.may_bypass or not self._filter.has_asked:
-            return self._episodes(page)
-        self._withhold_episodes(
-            self._episodes(slice(0, 1), lambda origin: not is_unclaimed(origin))
-        )
-        answer = self._episodes(page, is_unclaimed)
+            return self._found(request, records)
+        # This tells of the claims in whose projects something would have been found.
+        claimed = self._only(request, self._filter.is_asked)
+        self._found(replace(claimed, page=slice(0, 1)), None)
+        answer = self._found(self._only(request, lambda p: not self._filter.is_asked(p)), records)
         # It would speak of the claimed project as one that the filters left out.
         answer.notices = without(answer.notices, "no-match")
         return answer
 
-    def _episodes(self, page: slice, only: Callable[[Origin], bool] | None = None) -> Hits:
-        """Search the episodes. `only` narrows the scope to some projects."""
-        question, stores, now = self._question, self._question.stores, self._question.now
-        if not question.origins:
-            self.scope_to_log = ALL
-            return Hits(notices=[EMPTY, *stores.gap_notices(now)])
-        try:
-            where = question.filter_for(self._criteria)
-        except UnknownNameError as error:
-            # Only names that the store knows go into the log; others could be anything.
-            self.scope_to_log = ""
-            return Hits(notices=[error.notice, *stores.gap_notices(now)])
-        if only:
-            pairs = {(each.project, each.repository) for each in filter(only, question.origins)}
-            if not (left := pairs.intersection(where.projects or pairs)):
-                return Hits(notices=stores.gap_notices(now))
-            where = structs.replace(where, projects=tuple(sorted(left)))
-        words, notices = stores.fit_to_send(self._text)
-        store, projects = stores.store_for(where), question.projects
-        answer = find(
-            store, words, where, projects, page, self._weights, times.today(now), stores.settings
+    def _only(self, request: Request, test: Callable[[Project], bool]) -> Request:
+        pairs = self._pairs(test)
+        left = tuple(pair for pair in pairs if pair in (request.where.projects or pairs))
+        return replace(
+            request, where=structs.replace(request.where, projects=left) if left else NOTHING
         )
-        answer.notices += notices + stores.gap_notices(now)
-        answer.notices += stale_notices(stores.store, question.context.dirs, now)
-        return answer
 
-    def _withhold_episodes(self, answer: Hits) -> None:
-        if not self._filter:
-            return
-        episodes = self._question.store.get([h.key for h in answer.hits if h.kind == "episode"])
-        kept = [
-            hit
-            for hit in answer.hits
-            if not (
-                hit.key in episodes and self._filter.hides_episode(episodes[hit.key], hit.snippet)
-            )
-        ]
-        answer.total -= len(answer.hits) - len(kept)
-        answer.total_all = min(answer.total_all, answer.total)
-        answer.hits = kept
+    def _pairs(self, test: Callable[[Project], bool]) -> tuple[tuple[str, str], ...]:
+        projects = {Project.of(origin) for origin in self._question.origins}
+        return tuple(sorted((each.name, each.repository) for each in projects if test(each)))
+
+    def _found(self, request: Request, records: _Records | None) -> Hits:
+        question, stores, where = self._question, self._question.stores, request.where
+        if not (self._criteria.scope or where.projects or question.checkout.is_outside_projects):
+            request = replace(request, callers_projects=self._pairs(question.checkout.is_of))
+        store = stores.own if where == NOTHING else stores.store_for(where)
+
+        def is_claimed(key: str, text: str) -> bool:
+            episodes = store.get([key]).values() if self._filter else ()
+            return any(self._filter.hides_episode(episode, text) for episode in episodes)
+
+        search = Search(store, request, question.projects, records, is_claimed)
+        return search.hits(None if where == NOTHING else stores.settings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from khipumaq.app.asking import Request
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
 from khipumaq.brief import sentence
@@ -15,7 +16,7 @@ from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.fleet.status import FleetState, add_fleets_own_state
 from khipumaq.notices import Notice
 from khipumaq.results import Answer
-from khipumaq.search.filters import Criteria, UnknownNameError, read_filter, read_period
+from khipumaq.search.filters import Criteria, UnknownNameError, read_period
 from khipumaq.search.overview import EMPTY, Description, overview, problems_notice
 from khipumaq.search.projects import Projects
 from khipumaq.search.staleness import stale_notices
@@ -37,14 +38,14 @@ def describe(
 
     `is_patient` waits for a silent fleet store as long as a sweep does.
     """
-    period = read_period(criteria or Criteria(), context.clock())
+    read_period(criteria or Criteria(), context.clock())
 
     def work(stores: Stores) -> Description:
         now, local, database = context.clock(), stores.local, stores.database
         origins, notices = stores.store.origins(), list[Notice]()
         projects = Projects(origins, stores.settings.joins)
         try:
-            where = read_filter(criteria or Criteria(), period, origins, projects)
+            where = Request(context, stores).filter_for(criteria or Criteria())
         except UnknownNameError as error:
             where, notices = NOTHING, [error.notice if origins else EMPTY]
         answer = overview(stores.store, where, projects)

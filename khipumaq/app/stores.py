@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from khipumaq import backup
 from khipumaq.app.context import USUAL_SECONDS, Context
 from khipumaq.app.visibility import Visibility, Visible
+from khipumaq.claims.ledger import SharedLedger
 from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError, EmptyStoreError, FleetError, NotFoundError, SlowError
 from khipumaq.fleet.status import machines_of
@@ -43,6 +44,13 @@ _NOTHING_SHOWN = (
     "Until the settings can be read, what is private is not known, so answers are given only in a"
     " terminal."
 )
+
+_ALWAYS_ASKED: list[Callable[["ArangoStore"], object]] = [
+    lambda fleet: fleet.origins(),
+    lambda fleet: fleet.heartbeats(),
+    lambda fleet: fleet.now(),
+    lambda fleet: SharedLedger(fleet).read(),
+]
 
 _Answer = TypeVar("_Answer", bound=Answer)
 
@@ -132,7 +140,9 @@ def open_stores(
         stores = Stores(context, local)
         if stores.database and not alone:
             try:
-                opening = open_fleet(stores.database, _timeouts(context, is_patient))
+                opening = open_fleet(
+                    stores.database, _timeouts(context, is_patient), asks=_ALWAYS_ASKED
+                )
                 stores.join(stack.enter_context(opening))
             except (FleetError, ConfigError) as error:
                 stores.fall_back(error)

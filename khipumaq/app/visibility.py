@@ -9,9 +9,9 @@ Three rules hold, whichever store a record comes from:
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from khipumaq.redaction import Redactor, printed
 from khipumaq.redaction.known import KnownValues
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
 from khipumaq.store.federated import CoveredSessions
-from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Sequel, Tally
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.system.paths import Dirs
 from khipumaq.text import CUT, counted, one_line
@@ -293,19 +293,47 @@ class Visible:
     def count_sessions(self, where: Filter) -> int:
         return self._store.count_sessions(self._of_sessions(where))
 
-    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
-        hits = self._store.match(match, self.narrowed(where), limit)
+    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
+        hits = self._store.match(match, self.narrowed(where), limit, read_ahead)
         return [hit for hit in hits if not self._rules.hides_key(hit.key)]
+
+    def unmasked(self, keys: Sequence[str]) -> dict[str, Episode]:
+        """Return episodes to rank. No text of theirs may be shown unless `masked` leaves it."""
+        found, rules = self._store.get(keys).items(), self._rules
+        return {key: e for key, e in found if not (rules.hides(e.origin) or rules.hides_key(e.key))}
+
+    def masked(self, episode: Episode) -> Episode:
+        return next(self._rules.episodes([episode]))
+
+    def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
+        @cache
+        def shown(episode: Episode | None) -> Episode | None:
+            return episode and next(self._rules.episodes([episode]), None)
+
+        @cache
+        def titled(session: Session | None) -> Session | None:
+            row = self._session(structs.replace(session, usage=None), 0) if session else None
+            return row[0] if row else None
+
+        return [
+            Sequel(titled(session), shown(conclusion), list(filter(None, map(shown, turns))))
+            for session, conclusion, turns in self._store.sequels(episodes)
+        ]
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        self._store.together(asks)
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         return self._store.count(match, self.narrowed(where), limit)
 
-    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+    def vocabulary(
+        self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""
+    ) -> dict[str, int]:
         """Count the index's terms, hidden ones too.
 
         Find a term in an episode before you show it.
         """
-        return self._store.vocabulary(terms, prefix)
+        return self._store.vocabulary(terms, prefix, unless)
 
     def origins(self) -> list[Origin]:
         shown = (origin for origin in self._origins if not self._rules.hides(origin))

@@ -61,18 +61,27 @@ def session_ids(store: "Readable", start: str) -> Iterable[str]:
     return (each.session_id for each, _ in store.sessions(EVERYTHING, _SESSIONS, prefix=start))
 
 
-def _name_option(
-    flag: str, field: str, said: str, default: str | None = None
-) -> Callable[[Command], Command]:
+def _name_option(flag: str, field: str, said: str) -> Callable[[Command], Command]:
     completer = of_origins(field)
-    return click.option(
-        flag, metavar=field.upper(), default=default, help=said, shell_complete=completer
-    )
+    return click.option(flag, metavar=field.upper(), help=said, shell_complete=completer)
+
+
+def _first_scope(ctx: click.Context, _: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Fill in both of the fields that `Criteria` has for scopes."""
+    ctx.params["other_scopes"] = given[1:]
+    return given[0] if given else None
 
 
 def criteria_options(command: Command) -> Command:
     options = (
-        _name_option("--scope", "project", "Only this project.", default="all"),
+        click.option(
+            "--scope",
+            metavar="PROJECT",
+            multiple=True,
+            callback=_first_scope,
+            shell_complete=of_origins("project"),
+            help="Only this project; . is the one you are in. May be repeated.",
+        ),
         click.option(
             "--since",
             metavar="WHEN",

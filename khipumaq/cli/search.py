@@ -11,7 +11,7 @@ from click import style
 
 from khipumaq.app import searching
 from khipumaq.cli.context import context, local_only_option
-from khipumaq.cli.options import filters, lens_option
+from khipumaq.cli.options import filters, lens_option, session_ids
 from khipumaq.cli.output import (
     folded,
     json_option,
@@ -20,50 +20,72 @@ from khipumaq.cli.output import (
     print_answer,
     width,
 )
+from khipumaq.search import digest
+from khipumaq.search.digest import Item
 from khipumaq.search.filters import Criteria
-from khipumaq.search.hits import Hits
+from khipumaq.search.find import ORDERS, SPEAKERS
+from khipumaq.search.hits import Hit, Hits, Passage
+from khipumaq.search.lookup import short_key, short_session
 from khipumaq.text import printable
 from khipumaq.times import local_time
 
-_KEY_LENGTH = 8
+_MARGIN = "    "
 
 
 def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
     yield from notices(answer.notices)
-    for hit in answer.hits:
-        is_episode = hit.kind == "episode"
-        parts = [hit.client, hit.host] if is_episode else [hit.source or "", hit.title or ""]
-        where = "  ".join(filter(None, [hit.ts and local_time(hit.ts), *parts]))
-        yield "  ".join(
-            [
-                *([label(hit.key[:_KEY_LENGTH], fg="yellow")] if is_episode else []),
-                label(hit.project, fg="cyan", bold=True),
-                label(hit.found_in, fg="red" if hit.found_in == "error" else "green"),
-                style(printable(where).replace("\n", " "), dim=True),
-            ]
-        )
-        yield from _highlighted(hit.snippet, hit.highlights or [])
+    for items in digest.by_session([some for _, some in digest.offers(answer.hits)]):
+        yield _heading(items[0].hit)
+        for before, item in zip([None, *items], items, strict=False):
+            if (gap := digest.gap_between(before, item) if before else None) is None:
+                yield _lead(item)
+            elif gap:
+                yield _MARGIN + label(gap, dim=True)
+            lit = item.said.highlights if isinstance(item.said, Passage) else None
+            yield from _highlighted(item.said.text, lit or [])
         yield ""
     if shown := len(answer.hits):
         more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
-        best = answer.hits[0]
-        key = best.key[:_KEY_LENGTH] if best.kind == "episode" else shlex.quote(best.key)
-        first = label(key)
+        first = label(shlex.quote(short_key(answer.hits[0].key)))
         summary = f"{offset + 1}–{offset + shown} of {answer.total:,}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
 
 
-def _highlighted(snippet: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
+def _heading(hit: Hit) -> str:
+    where = (
+        [hit.client, hit.host, short_session(hit.session_id)]
+        if hit.session_id
+        else [hit.source or ""]
+    )
+    parts = [
+        label(hit.project, fg="cyan", bold=True),
+        label(hit.title or "", max(20, width() // 2), bold=True) if hit.title else "",
+        label(" · ".join(filter(None, where)), dim=True),
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def _lead(item: Item) -> str:
+    is_warning = not isinstance(item.said, Passage) or item.said.found_in == "error"
+    parts = [
+        label(item.short_key, fg="yellow") if item.hit.session_id else "",
+        style(local_time(item.ts), dim=True) if item.ts else "",
+        label(item.role, max(20, width() - 34), fg="red" if is_warning else "green"),
+    ]
+    return "  " + "  ".join(filter(None, parts))
+
+
+def _highlighted(text: str, highlights: list[tuple[int, int]]) -> Iterator[str]:
     lit = {index for start, end in highlights for index in range(start, end)}
     end = 0
-    for row in folded(snippet, width() - 2):
-        start = snippet.index(row, end)
-        end = start + len(row)
-        line = "  "
-        for is_lit, indexes in groupby(range(start, end), lit.__contains__):
-            piece = printable("".join(snippet[index] for index in indexes))
-            line += style(piece, fg="magenta", bold=True) if is_lit else piece
-        yield line
+    for whole in text.split("\n"):
+        for row in folded(whole, width() - len(_MARGIN)):
+            start = max(end, text.find(row, end))
+            line, end = _MARGIN, start + len(row)
+            for is_lit, letters in groupby(enumerate(row, start), lambda each: each[0] in lit):
+                piece = printable("".join(letter for _, letter in letters))
+                line += style(piece, fg="magenta", bold=True) if is_lit else piece
+            yield line
 
 
 class _Search(click.Command):
@@ -90,8 +112,11 @@ class _Search(click.Command):
 @click.command(
     cls=_Search, context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
 )
-@click.argument("query", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument("query", nargs=-1, type=click.UNPROCESSED)
 @filters(default_limit=10)
+@click.option("--session", metavar="ID", shell_complete=session_ids, help="Only this session.")
+@click.option("--said-by", type=click.Choice(list(SPEAKERS)), help="Only what this one said.")
+@click.option("--order", type=click.Choice(ORDERS), help="By default, the best first.")
 @lens_option
 @local_only_option
 @json_option
@@ -99,15 +124,21 @@ def search(
     query: tuple[str, ...],
     limit: int,
     offset: int,
+    session: str | None,
+    said_by: str | None,
+    order: str | None,
     lens: dict[str, float],
     as_json: bool,
     **criteria: Any,
 ) -> None:
-    """Find episodes, notes, rules, decisions and commits.
+    """Find passages in sessions, notes, rules and commits.
 
     QUERY is any text: words, a question, a path, a pasted error. '"A phrase"' is required, -word
     is excluded and 'prefix*' is completed. Put -- before a query that is one of these options.
+    With --session, --said-by or --order it may be left out.
     """
+    if not (query or session or said_by or order):
+        raise click.UsageError("Give a query, or one of --session, --said-by and --order.")
     answer = searching.search(
         context(),
         " ".join(query),
@@ -116,5 +147,8 @@ def search(
         offset,
         lens,
         highlights=not as_json,
+        session=session,
+        said_by=said_by,
+        order=order,
     )
     print_answer(answer, as_json, lambda answer: hits(answer, offset))

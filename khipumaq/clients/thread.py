@@ -22,7 +22,6 @@ _IMAGE_MARK = regex(r"\[Image #\d+\]")
 # The clients part a prompt's two records by milliseconds. This leaves room for a slow machine.
 _SLACK_SECONDS = 2
 _PERIOD_SECONDS = 10
-_OPENING = 200
 
 
 class Moment(State):
@@ -216,14 +215,6 @@ def keys_by_time(session_id: str, ts: str) -> list[str]:
 def day_twin(cwd: str, ts: str, words: str) -> str:
     """Return what a prompt that names no session shares with its transcript's episode."""
     return derived_key("typed in", cwd, ts[:10], _gist(words))
-
-
-def opening_key(cwd: str, prompt: str, reply: str) -> str:
-    """Return what a session shares with the copy that another client has imported of it.
-
-    The copy has new ids and times, so the key is made of the first reply and its prompt.
-    """
-    return derived_key("opening", cwd, _gist(prompt[:_OPENING]), _gist(reply[:_OPENING]))
 
 
 def _period_key(session_id: str, ts: str, shift: int) -> str:

@@ -26,7 +26,6 @@ from khipumaq.store.arango import (
     connect,
     queries,
     schema,
-    search,
     table,
     users,
 )
@@ -157,13 +156,6 @@ def _filters_leave_scores_alone(scratch: ScratchDatabase) -> None:
     expect(scores[0], scores[1])
 
 
-def _full_count_is_the_total(scratch: ScratchDatabase) -> None:
-    put(scratch.store, batch(*(episode(f"k{n}") for n in range(5))))
-    query = search.best(Match(clauses("done")), EVERYTHING, 2)
-    cursor = scratch.admin.db.aql.execute(query.text, bind_vars=query.values, full_count=True)
-    expect(cursor.statistics().get("fullCount"), 5)
-
-
 def _english_tokens_are_as_recorded(scratch: ScratchDatabase) -> None:
     for text, tokens in _ENGLISH_TOKENS.items():
         expect(scratch.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
@@ -202,7 +194,6 @@ ESSENTIAL: dict[str, Callable[[ScratchDatabase], None]] = {
 # khipumaq works without these.
 GUESSES: dict[str, Callable[[ScratchDatabase], None]] = {
     "filters leave scores unchanged": _filters_leave_scores_alone,
-    "fullCount equals the counted total": _full_count_is_the_total,
     "text_en, which khipumaq 0.1 uses, splits as expected": _english_tokens_are_as_recorded,
     "a machine's user can read the view's links": _machine_can_read_the_view,
     "a machine's user can read the disk use": _disk_use_is_reported,

@@ -1,19 +1,64 @@
-"""The text form of `search`."""
+"""The text form of `search`: as many of the best passages as fit, by session."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from khipumaq.mcp.lines import facts, fitted, key, line, session, when
-from khipumaq.search.hits import Hits
+from khipumaq.mcp.lines import facts, line, quoted, record, session, size, title, when
+from khipumaq.search import digest
+from khipumaq.search.digest import Item
+from khipumaq.search.hits import Hit, Hits
+from khipumaq.text import regex
+
+_TITLE_LENGTH = 60
+_ROLE_LENGTH = 120
+_KEY_LENGTH = 1000
+_DAY = len("2026-01-31")
+_GAP = regex(r"(?<=\S)[ \t]{2,}")
 
 
-def hits(answer: Hits, budget: int) -> str:
-    def lines(length: int) -> Iterator[str]:
-        for hit in answer.hits:
-            where = session(hit.session_id) if hit.session_id else hit.source or None
-            yield facts(hit.project, when(hit.ts), hit.client, where)
-            yield f"  {key(hit.key)} {line(hit.found_in)}: {line(hit.snippet, length)}"
-        if answer.next_offset:
-            yield f"{answer.total - answer.next_offset:,} more: offset={answer.next_offset}."
-        yield "recall(key) gives one in full, recall(session) an outline."
+def hits(answer: Hits, budget: int, offset: int = 0) -> str:
+    offered: list[list[Item]] = []
+    room, taken, headed = budget - size([record(answer, []), _ending(answer, 0)]), 0, set[str]()
+    for at, items in digest.offers(answer.hits):
+        hit = answer.hits[at]
+        last = [item for some in offered for item in some if item.hit is hit]
+        before, after = (_rows(digest.in_order(some), hit) for some in (last, last + items))
+        heading = [] if (hit.session_id or hit.key) in headed or not items else [_heading(hit)]
+        cost = size([*heading, *after]) - size(before)
+        # The budget is met as nearly as whole passages allow.
+        if offered and cost > 2 * room:
+            break
+        room -= cost
+        offered.append(items)
+        headed.update(item.hit.session_id or hit.key for item in items)
+        taken = max(taken, at + 1)
+    sessions = digest.by_session(offered)
+    lines = [row for some in sessions for row in (_heading(some[0].hit), *_rows(some, some[0].hit))]
+    return record(answer, [*lines, _ending(answer, offset + taken)] if lines else [])
 
-    return fitted(answer, lines, (400, 200, 100, 50), budget)
+
+def _ending(answer: Hits, next_offset: int) -> str:
+    more = f"{answer.total - next_offset:,} more: offset={next_offset}. "
+    how = "recall(key) gives one in full, recall(session) an outline."
+    return more * (answer.total > next_offset) + how
+
+
+def _heading(hit: Hit) -> str:
+    where = session(hit.session_id) if hit.session_id else hit.source or None
+    name = title(line(hit.title or "", _TITLE_LENGTH))
+    return facts(hit.project, name, when(hit.ts)[:_DAY], hit.client, where)
+
+
+def _rows(items: Sequence[Item], first: Hit) -> Iterator[str]:
+    for before, item in zip([None, *items], items, strict=False):
+        text = _GAP.sub(" ", item.said.text)
+        if before and (gap := digest.gap_between(before, item)) is not None:
+            yield from quoted(f"{gap}{textwrap.dedent(text)}")
+            continue
+        lead = line(item.short_key, _KEY_LENGTH)
+        if item.hit.session_id:
+            time = when(item.ts).removeprefix(when(first.ts)[:_DAY]).strip()
+            lead += f" {time} {line(item.role, _ROLE_LENGTH)}"
+        start, _, rest = text.partition("\n")
+        yield f"  {lead}: {line(start, len(start))}"
+        yield from quoted(textwrap.dedent(rest))

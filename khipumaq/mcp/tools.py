@@ -84,8 +84,14 @@ class Tools(Toolset):
                 description='Words, a question, a path or a pasted error. "A phrase" is required,'
                 " -word is excluded, prefix* is completed."
             ),
-        ],
-        scope: Annotated[str | None, Field(description="A project's name, or all.")] = "all",
+        ] = "",
+        scope: Annotated[
+            str | None,
+            Field(description="A project, . for this one, or all. Default: all, this first."),
+        ] = None,
+        session: Annotated[str | None, Field(description="Only this session.")] = None,
+        said_by: Annotated[str | None, Field(description="person or assistant.")] = None,
+        order: Annotated[str | None, Field(description="best or newest.")] = None,
         limit: Annotated[int, Field(description=f"At most {fitting.MAX_HITS}.")] = _HITS,
         since: Annotated[str | None, Field(description=_WHEN)] = None,
         until: Annotated[str | None, Field(description="Like since; a day is included.")] = None,
@@ -106,15 +112,17 @@ class Tools(Toolset):
         *,
         call: Call,
     ) -> str:
-        """Search past coding sessions, word for word: prompts, replies, reasoning, commands,
-        paths, edits and errors; also notes, rules and commits. Use it before asking what happened
-        or was decided. Pass a key to recall for the rest."""
-        session = "" if own_session else self._session(call)
-        criteria = Criteria(scope, since, until, host, client, person, session)
+        """Find passages of past sessions: prompts, replies, commands, output and edits; also notes,
+        rules and commits. Use it before asking what happened or was decided, with a whole question.
+        With session, said_by or order it needs no query."""
+        own = "" if own_session else self._session(call)
+        criteria = Criteria(scope, since, until, host, client, person, own)
         asking, page = self._context(call, override_reason), (min(limit, fitting.MAX_HITS), offset)
         return self._answered(
-            lambda: searching.search(asking, query, criteria, *page, lens),
-            lambda answer: hit_text.hits(answer, budget_for(limit, _HITS)),
+            lambda: searching.search(
+                asking, query, criteria, *page, lens, session=session, said_by=said_by, order=order
+            ),
+            lambda answer: hit_text.hits(answer, budget_for(limit, _HITS), offset),
             lambda answer: fitting.fit_page(answer, answer.hits, offset),
         )
 

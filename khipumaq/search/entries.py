@@ -9,8 +9,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from khipumaq.model import Origin, Record
+from khipumaq.search import wanted
 from khipumaq.search.projects import Project
 from khipumaq.search.query import STOP_WORDS, Word, parse, read_word
+from khipumaq.search.wanted import Wanted
 from khipumaq.store.protocol import Clause, Phrase
 from khipumaq.store.terms import WORD, Analyzer, fold, split_humps
 from khipumaq.text import regex
@@ -155,6 +157,7 @@ class EntryQuery:
         telling = [word for word in query.words if not vague.issuperset(word.terms)]
         chosen = (query.phrases + (telling or query.words * (not query.phrases)))[:_MAX_WORDS]
         self.clauses = list(dict.fromkeys(map(self._with_names, chosen)))
+        self.text, self.wanted = query.text, Wanted([wanted.Word(each) for each in self.clauses])
         self._forms = list(map(_spelled, self.clauses))
         self._required = [_spelled(word.clause) for word in query.phrases]
         self._excluded = [_spelled(word.clause) for word in query.excluded]

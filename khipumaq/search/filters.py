@@ -14,6 +14,8 @@ from khipumaq.store.protocol import Filter
 from khipumaq.text import encodable, one_line
 
 ALL = "all"
+# As a scope, the project that the caller is in.
+HERE = "."
 
 MAX_LIMIT = 10_000
 MAX_OFFSET = 1_000_000
@@ -40,6 +42,12 @@ class Criteria:
     person: str | None = None
     # The session that asks, which has its own words already.
     own_session: str = ""
+    # More projects, beside `scope`.
+    other_scopes: tuple[str, ...] = ()
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return self.scope or ALL, *self.other_scopes
 
 
 class UnknownNameError(Exception):
@@ -60,8 +68,11 @@ def read_filter(
     criteria: Criteria, period: tuple[str, str], origins: Sequence[Origin], projects: Projects
 ) -> Filter:
     since, until = period
+    named = [_projects(encodable(scope).strip() or ALL, projects) for scope in criteria.scopes]
     return Filter(
-        projects=_projects(encodable(criteria.scope or ALL).strip() or ALL, projects),
+        projects=tuple(dict.fromkeys(pair for each in named for pair in each))
+        if all(named)
+        else (),
         host=_known("host", criteria.host, {origin.host for origin in origins}),
         client=_known("client", criteria.client, {origin.client for origin in origins}),
         person=_known("person", criteria.person, {origin.person for origin in origins}),

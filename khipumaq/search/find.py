@@ -1,29 +1,46 @@
-"""A search, from the query's text to a page of hits."""
+"""A search, from the query's text to a page of hits. A remote store is asked twice."""
 
-from collections.abc import Mapping
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import structs
 
 from khipumaq.config import Settings
 from khipumaq.errors import UsageError
-from khipumaq.marks import MARK_START
 from khipumaq.model import Episode
 from khipumaq.notices import Notice
+from khipumaq.search import sequels, weights
+from khipumaq.search.counts import Counts, with_every_word
 from khipumaq.search.hits import Hit, Hits
-from khipumaq.search.plan import MAX_WORDS, Plan, Planner
+from khipumaq.search.passages import Ranked, Ranker, Source, sources_of
+from khipumaq.search.plan import ANYTHING_SAID, Plan, Planner
+from khipumaq.search.presenting import Found, Searchable, as_shown, episode_hit
 from khipumaq.search.projects import Projects
-from khipumaq.search.query import Query, named_period, parse
-from khipumaq.search.ranking import rank
-from khipumaq.search.snippets import Explainer
-from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
-from khipumaq.store.terms import Analyzer, passages
-from khipumaq.text import counted, one_line
+from khipumaq.search.query import named_period, parse
+from khipumaq.search.ranking import POOL, Candidate, Pool
+from khipumaq.search.wanted import Wanted
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Scored, Sequel
+from khipumaq.store.terms import LEAD, Analyzer
+from khipumaq.text import ends, one_line
+
+if TYPE_CHECKING:
+    from khipumaq.semantic.meaning import Meaning
 
 MAX_WEIGHT = 100
-# Where so many episodes hold every word, one that lacks some will hardly be among the best.
-_PLENTY = 1000
-_NOTHING = Notice("no-match", "Nothing matches, even relaxed to near spellings. Try other words.")
+# The columns that have what each has said.
+SPEAKERS = {"person": (LEAD,), "assistant": ("content",)}
+ORDERS = ("best", "newest")
+# A hit has further passages only within so many points of the best of all.
+_NEAR = 5.0
+_NEWEST_AMONG = 10
+# So many of the best hits are checked for later changes.
+_CHECKED = 3
+_SAID_LENGTH = 20_000
 
 
 def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
@@ -34,139 +51,221 @@ def lens_weights(given: Mapping[str, float]) -> dict[str, float]:
             )
         if not 0 <= weight <= MAX_WEIGHT:
             raise UsageError(f"The weight of `{lens}` must be from 0 to {MAX_WEIGHT}.")
-    if not any((weights := LENS_WEIGHTS | dict(given)).values()):
+    if not any((chosen := LENS_WEIGHTS | dict(given)).values()):
         raise UsageError("Every lens has the weight 0, so nothing can be compared. Raise one.")
-    return weights
+    return chosen
 
 
-def find(
-    store: Readable,
-    text: str,
-    where: Filter,
-    projects: Projects,
-    page: slice,
-    weights: Mapping[str, float],
-    today: date,
-    settings: Settings | None = None,
-) -> Hits:
-    analyzer = Analyzer()
-    query = parse(text, analyzer)
-    plan = Planner(store, where, analyzer).plan(query, weights)
-    own = _own_session_notices(store, query, where)
-    plan.notices += own
-    total = store.count(plan.match, where)
-    total_all = total and _holding_every_word(store, plan, where, total)
-    # They may all hold the words in a lens that counts for nothing.
-    if total_all >= _PLENTY and all(weights.values()):
-        plan.leading = _with_every_word(plan.match)
-    meaning, lacks = None, list[Notice]()
-    if settings and settings.semantic and weights["content"] and query.sequence:
+@dataclass(frozen=True)
+class Request:
+    """What is looked for. With no text, it is all that was said, the newest first."""
+
+    text: str
+    where: Filter
+    today: date
+    page: slice
+    lenses: Mapping[str, float] = field(default_factory=lambda: LENS_WEIGHTS)
+    said_by: str = ""
+    order: str = "best"
+    # Pairs of project and repository, which are favoured.
+    callers_projects: tuple[tuple[str, str], ...] = ()
+    with_highlights: bool = False
+
+
+class Records(Protocol):
+    """What is found beside the episodes: notes, claims, and a repository's text."""
+
+    wanted: Wanted
+
+    def asks(self) -> Iterable[Callable[[], object]]: ...
+    def count(self) -> tuple[int, int]:
+        """Return how many match, and how many of them hold every word."""
+
+    def ranked(self) -> Iterator[Ranked]: ...
+    def hit(self, passages: Sequence[Ranked], best: float) -> Hit: ...
+
+
+class Search:
+    """One search. `hides` tells the episodes that must not be shown, given the text that would."""
+
+    def __init__(
+        self,
+        store: Searchable,
+        request: Request,
+        projects: Projects,
+        records: Records | None = None,
+        hides: Callable[[str, str], bool] = lambda key, text: False,
+    ) -> None:
+        self._store, self._request, self._projects = store, request, projects
+        self._records, self._hides = records, hides
+        self._analyzer, self._where = Analyzer(), request.where
+        self._query = parse(request.text, self._analyzer)
+        self._forms = weights.forms_of(self._query.text)
+        self._plan = plan = self._planned(SPEAKERS.get(request.said_by, ()))
+        self._ranker = Ranker(plan.wanted, self._forms, request.lenses, plan.match.columns)
+        self._counts = Counts(store, self._query, plan, self._where)
+        self._read: dict[str, tuple[Episode, bool]] = {}
+        self._ranked_episodes: list[Episode] = []
+        self._has_meaning = False
+
+    def hits(self, settings: Settings | None = None) -> Hits:
+        """Return the page. With the settings, meanings are compared too if they ask for that."""
+        request, page, counts = self._request, self._request.page, self._counts
+        period = named_period(self._query.text, request.today)
+        favoured = request.callers_projects
+        pool = Pool(self._store, self._plan.match, self._where, page.stop, period, favoured)
+        by_time = request.order == "newest" or not request.text
+        asks = [*counts.asks(), *self._asks_of_records(), *(pool.asks() if request.text else ())]
+        self._store.together([*asks, self._newest] if by_time else asks)
+        total, total_all, lacks = counts.total, counts.with_every_word, list[Notice]()
+        if by_time and (total_all or not request.text):
+            ranked, total = self._alone(self._newest()[page], 0.0), total_all
+            best = 0.0
+        elif by_time:
+            # What holds one word of a question is not worth listing only for being new.
+            ranked = self._best(pool.candidates(self._forms, None), _NEWEST_AMONG)
+            best, total = max((each[0].score for each in ranked), default=0.0), len(ranked)
+            ranked.sort(key=lambda each: self._read[each[0].source.key][0].ts, reverse=True)
+            ranked = ranked[page]
+        else:
+            meaning, lacks = self._meaning(settings)
+            ranked = self._best(pool.candidates(self._forms, meaning), page.stop)
+            best, total = ranked[0][0].score if ranked else 0.0, max(total, len(self._read))
+            others, full = self._records.count() if self._records else (0, 0)
+            ranked, total = ranked[page] + self._rest(pool, ranked), total + others
+            total_all += full
+        hits = self._presented(ranked, best)
+        next_offset, total = (
+            page.stop if page.stop < total else None,
+            total - len(ranked) + len(hits),
+        )
+        if not total:
+            return Hits(notices=[*counts.why_nothing(), *lacks])
+        notices = counts.notices(hits, total_all, self._has_meaning)
+        if page.start >= total and not hits:
+            too_few = f"Only {total:,} match, so there is nothing at offset {page.start:,}."
+            notices.append(Notice("past-the-end", too_few))
+        return Hits(total, min(total_all, total), next_offset, hits, notices=notices + lacks)
+
+    def _planned(self, columns: tuple[str, ...]) -> Plan:
+        if not self._request.text:
+            said = Match((ANYTHING_SAID,), columns=columns or sum(SPEAKERS.values(), ()))
+            return Plan(said, Wanted([]), False, [], {})
+        planner = Planner(self._store, self._where, columns, self._query)
+        self._store.together([*planner.asks(), *self._asks_of_records()])
+        return planner.plan(self._request.lenses)
+
+    def _asks_of_records(self) -> Iterable[Callable[[], object]]:
+        return self._records.asks() if self._records else ()
+
+    def _newest(self) -> list[Scored]:
+        match = structs.replace(with_every_word(self._plan.match), newest_first=True)
+        needed = self._request.page.stop
+        return self._store.match(match, self._where, needed, min(needed, POOL))
+
+    def _meaning(self, settings: Settings | None) -> tuple["Meaning | None", list[Notice]]:
+        match = self._plan.match
+        is_wanted = settings and settings.semantic and match.weights["content"]
+        if not (settings and is_wanted and self._query.sequence):
+            return None, []
         from khipumaq.semantic.meaning import meaning_of
 
-        meaning, lacks = meaning_of(store, settings, query.text, where)
-    period = named_period(query.text, today)
-    ranked = rank(store, plan, where, period, page.stop, meaning) if total or meaning else []
-    if not ranked:
-        return Hits(notices=[_why_nothing(store, query, plan, where), *own, *lacks])
-    if not total:
-        closest = "No episode holds these words, so these are the closest in meaning."
-        plan.notices = [Notice("query", closest), *own]
-    elif not total_all and plan.notices == own:
-        held = "what is in quotes" if plan.match.required else "some"
-        relaxed = f"No match holds every word; relaxed to those that hold {held}."
-        plan.notices.append(Notice("no-full-match", relaxed))
-    total = max(total, len(ranked)) if meaning else total
-    if page.start >= total:
-        too_few = f"Only {total:,} match, so there is nothing at offset {page.start:,}."
-        plan.notices.append(Notice("past-the-end", too_few))
-    explainer, has_more = Explainer(plan.match, plan.sequence), page.stop < total
-    hits = []
-    for scored, episode in _with_episodes(store, ranked[page]):
-        evidence = explainer.explain(episode)
-        if evidence.is_wordless and not meaning and _has_mark(episode):
-            # Listing it would confirm a guess at the masked text, letter by letter with a prefix.
-            total -= 1
-            continue
-        hits.append(
-            Hit(
-                kind="episode",
-                key=episode.key,
-                session_id=episode.session_id,
-                project=projects.label(episode.origin),
-                host=episode.origin.host,
-                client=episode.origin.client,
-                ts=episode.ts,
-                score=round(scored.score, 3),
-                lenses={
-                    lens: round(scored.score * share, 3) or 0
-                    for lens, share in evidence.shares.items()
-                },
-                found_in=evidence.found_in,
-                snippet=evidence.snippet,
-                highlights=evidence.highlights,
+        meaning, lacks = meaning_of(self._store, settings, self._query.text, self._where)
+        self._has_meaning = meaning is not None
+        return meaning, lacks
+
+    def _sources(self, candidates: Sequence[Candidate]) -> Iterator[list[Source]]:
+        """Read the episodes. The fleet's index lags, so one may have been replaced or removed."""
+        episodes = self._store.unmasked([hit.key for hit, _ in candidates])
+        for hit, points in candidates:
+            if (episode := episodes.get(hit.key)) and episode.key not in self._read:
+                self._read[episode.key] = episode, hit.ends_turn
+                said = f"{episode.user_message if episode.opens_turn else ''}\n{episode.response}"
+                points += weights.SAID * self._plan.wanted.likeness(ends(said, _SAID_LENGTH))
+                yield list(sources_of(episode, points, hit.ends_turn))
+
+    def _best(self, candidates: Sequence[Candidate], needed: int) -> list[list[Ranked]]:
+        """Return the passages of at least so many hits, if there are that many, best first."""
+        ranked = self._ranker.ranked(chain.from_iterable(self._sources(candidates)))
+        if self._records:
+            ranked = heapq.merge(ranked, self._records.ranked(), key=lambda each: -each.score)
+        best = _by_hit(ranked, needed)
+        self._ranked_episodes = [episode for episode, _ in self._read.values()]
+        return best
+
+    def _rest(self, pool: Pool, ranked: list[list[Ranked]]) -> list[list[Ranked]]:
+        """Return what the page has of the matches that were not ranked by their passages."""
+        page, unread = self._request.page, [h for h in pool.matches if h.key not in self._read]
+        hits = unread[max(0, page.start - len(ranked)) : max(0, page.stop - len(ranked))]
+        return self._alone(hits, ranked[-1][0].score if ranked else 0.0)
+
+    def _alone(self, hits: Sequence[Scored], score: float) -> list[list[Ranked]]:
+        """Return each episode's best passages, of which the first gets this score."""
+        each = self._sources([Candidate(hit, 0.0) for hit in hits])
+        found = [best for sources in each for best in _by_hit(self._ranker.ranked(sources), 1)]
+        return [[p._replace(score=p.score - some[0].score + score) for p in some] for some in found]
+
+    def _presented(self, ranked: Sequence[list[Ranked]], best: float) -> list[Hit]:
+        needs_word = bool(self._request.text) and not self._has_meaning
+        shown = {
+            key: found
+            for passages in ranked
+            if (key := passages[0].source.key) in self._read
+            and (
+                found := as_shown(
+                    self._store, Found(*self._read[key], passages), self._ranker, needs_word
+                )
             )
+            and not self._hides(key, "\n".join(each.text for each in found.passages))
+        }
+        after = dict(
+            zip(shown, self._store.sequels([self._read[k][0] for k in shown]), strict=True)
         )
-    if not total:
-        return Hits(notices=[_NOTHING, *own, *lacks])
-    next_offset = page.stop if has_more else None
-    return Hits(total, min(total_all, total), next_offset, hits, notices=plan.notices + lacks)
+        hits = []
+        for passages in ranked:
+            if (key := passages[0].source.key) in shown:
+                hits.append(self._episode_hit(shown[key], after[key], best))
+            elif self._records and key not in self._read:
+                hits.append(self._records.hit(passages, best))
+        self._add_changes([(hit, shown[hit.key]) for hit in hits[:_CHECKED] if hit.key in shown])
+        for hit in hits if self._request.with_highlights else ():
+            is_record = self._records and hit.kind != "episode"
+            wanted = self._records.wanted if self._records and is_record else self._plan.wanted
+            for passage in hit.passages:
+                passage.highlights = wanted.stretches(passage.text)
+        return hits
+
+    def _add_changes(self, best: Sequence[tuple[Hit, Found]]) -> None:
+        """Tell of the best hits whether another of the episodes that were read has changed that."""
+        if self._request.page.start or self._request.order == "newest" or not self._request.text:
+            return
+        changes = sequels.Changes(self._ranked_episodes, self._plan.wanted)
+        for hit, found in best:
+            if change := changes.after(found):
+                episode, then = change
+                shown = self._store.masked(structs.replace(episode, steps=(), reasoning=""))
+                is_unmasked = then.text in shown.response or then.text in shown.user_message
+                is_new = all(each.key != then.key for each in hit.then)
+                if is_unmasked and is_new and not self._hides(then.key, then.text):
+                    hit.then.append(then)
+
+    def _episode_hit(self, found: Found, sequel: Sequel, best: float) -> Hit:
+        title = sequel.session.title if sequel.session else ""
+        hit = episode_hit(found, title, best, self._plan.wanted, self._projects)
+        followed = sequels.followed(found, sequel, self._analyzer)
+        hit.then = [each for each in followed if not self._hides(each.key, each.text)]
+        return hit
 
 
-def _with_episodes(store: Readable, ranked: list[Scored]) -> list[tuple[Scored, Episode]]:
-    """Fetch the hits' episodes.
-
-    The fleet's index lags, so one may have been replaced or removed.
-    """
-    episodes = store.get([hit.key for hit in ranked])
-    distinct: dict[str, tuple[Scored, Episode]] = {}
-    for hit in ranked:
-        if episode := episodes.get(hit.key):
-            distinct.setdefault(episode.key, (hit, episode))
-    return list(distinct.values())
-
-
-def _has_mark(episode: Episode) -> bool:
-    return any(MARK_START in passage.text for passage in passages(episode))
-
-
-def _holding_every_word(store: Readable, plan: Plan, where: Filter, total: int) -> int:
-    match = plan.match
-    if plan.incomplete:
-        return 0
-    if len(match.wanted + match.required) == 1:
-        return total
-    return store.count(_with_every_word(match), where)
-
-
-def _with_every_word(match: Match) -> Match:
-    return structs.replace(match, wanted=(), required=match.required + match.wanted)
-
-
-def _as_typed(query: Query) -> Match:
-    wanted, required = ([word.clause for word in words] for words in (query.words, query.phrases))
-    return Match(tuple(wanted[:MAX_WORDS]), tuple(required[:MAX_WORDS]))
-
-
-def _own_session_notices(store: Readable, query: Query, where: Filter) -> list[Notice]:
-    if not where.without:
-        return []
-    own = structs.replace(where, without="", session_id=where.without)
-    notice = Notice(
-        "query",
-        "Your own session matches too, and was left out; pass own_session=true to include it.",
-    )
-    return [notice] if store.count(_as_typed(query), own, 1) else []
-
-
-def _why_nothing(store: Readable, query: Query, plan: Plan, where: Filter) -> Notice:
-    if not query.words and not query.phrases:
-        text = "The query has no letters or digits, and only those are indexed. Add a word."
-        return Notice("query", text)
-    if plan.match.excluded and store.count(structs.replace(plan.match, excluded=()), where, 1):
-        text = "Every match holds an excluded word. Write a flag in quotes to look for it."
-        return Notice("query", text)
-    unfiltered = Filter(without=where.without)
-    if where != unfiltered and (elsewhere := store.count(_as_typed(query), unfiltered)):
-        outside = counted(elsewhere, "episode")
-        return Notice("no-match", f"Nothing matches within these filters; {outside} outside them.")
-    return _NOTHING
+def _by_hit(ranked: Iterable[Ranked], needed: int) -> list[list[Ranked]]:
+    hits: dict[str, list[Ranked]] = {}
+    floor = -math.inf
+    for passage in ranked:
+        floor = floor if hits else passage.score - _NEAR
+        if passage.score < floor and len(hits) >= needed:
+            break
+        if not (known := hits.get(passage.source.key)):
+            hits[passage.source.key] = [passage]
+        elif passage.score >= floor and not passage.is_repeat:
+            known.append(passage)
+    return list(hits.values())[:needed]

@@ -7,6 +7,40 @@ from msgspec import UNSET, UnsetType, field
 from khipumaq.results import Quoting, Result
 
 
+class Passage(Result, kw_only=True):
+    """A few whole sentences or lines."""
+
+    # Its hit's key, or `KEY#3` for that episode's third step.
+    key: str
+    # `person`, `assistant` or `subagent`. None for a step's text, and where the hit is no episode.
+    said_by: str | None
+    found_in: str
+    # The command that printed it, the file that it is of, or the heading above it.
+    about: str | None
+    text: str
+    # Where it is in the prompt, reply or output, in characters.
+    start: int
+    end: int
+    # It is from the last reply to a prompt.
+    concludes: bool
+    # A better passage has said the same.
+    repeats: bool
+    score: float
+    # The stretches of the text that matched, for a terminal and for the page.
+    highlights: list[tuple[int, int]] | UnsetType = UNSET
+
+
+class Followed(Result):
+    """Something that came after a hit, and that whoever acts on the hit must know."""
+
+    # The `answer` to a prompt, the person's `objection` and its `outcome`, or a later `change`.
+    kind: str
+    key: str
+    said_by: str
+    ts: str
+    text: str
+
+
 class Hit(Result, kw_only=True):
     """A match: an episode, or else a note, rule, decision, commit or claim."""
 
@@ -15,9 +49,10 @@ class Hit(Result, kw_only=True):
 
     kind: str
     key: str
-    # An episode has neither of these two.
+    # An episode has none.
     source: str | UnsetType = UNSET
-    title: str | UnsetType | None = UNSET
+    # Of an episode, its session's.
+    title: str | None
     session_id: str | None
     project: str
     host: str | None
@@ -27,8 +62,9 @@ class Hit(Result, kw_only=True):
     lenses: dict[str, float]
     found_in: str
     snippet: str
-    # The stretches of the snippet that matched, for a terminal and for the page.
-    highlights: list[tuple[int, int]] | UnsetType = UNSET
+    # The best first.
+    passages: list[Passage]
+    then: list[Followed]
 
 
 class Hits(Quoting):

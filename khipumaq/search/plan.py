@@ -1,113 +1,44 @@
-"""Decides what to ask the store for a query, relaxing whatever finds nothing."""
+"""Decides what to ask the store for a query, relaxing whatever finds nothing.
 
-import difflib
+All that it may need to know follows from the query as typed, so a remote store is asked once.
+"""
+
 import re
-import string
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-
-from msgspec import structs
+from functools import cache, cached_property, partial
+from itertools import islice
 
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
+from khipumaq.search import wanted
 from khipumaq.search.query import MAX_PHRASE_TERMS, Query, Word, is_stop_word, parse, read_word
-from khipumaq.store.protocol import EVERYTHING, MAX_SCORED, Clause, Filter, Match, Phrase, Readable
-from khipumaq.store.terms import WORD, Analyzer, fold, passages, split_humps
-from khipumaq.text import counted, ends, one_line, regex
-
-_LENGTHS = range(4, 31)
-# In a shorter word, one changed letter usually makes another word and not a slip.
-_CHANGED_LETTER_FROM = 5
-# Only a word this long is still recognised in another form, or with two slips.
-_LONG_FROM = 8
-_STEMS_TRIED = 4
-_EPISODES_READ = 5
-_CHARACTERS_READ = 20_000
+from khipumaq.search.spelling import Speller
+from khipumaq.search.wanted import Wanted
+from khipumaq.store.protocol import EVERYTHING, Clause, Filter, Match, Phrase, Readable, Scored
+from khipumaq.store.terms import SAID, WORD, Analyzer, split_humps, texts_of
+from khipumaq.text import one_line, regex
 
 _ABSOLUTE = regex(r"(?:~|[A-Za-z]:)?/[^/]+/.")
 _POSITION = regex(r"(?::[0-9]+){1,2}:?\Z")
 
-# Of a longer query, the rarest words are used.
+# Of a longer query, the rarest words are used. They are sought among its first and last ones.
 MAX_WORDS = 32
-_COMMON_FROM = 500
-# Even counting takes time for each match, so a word with this many is left out.
-MATCH_BUDGET = 20_000
+_WORDS_AT_EACH_END = 60
+_MAX_PARTS = 100
+# Counting takes time for each match, and a word that has so many is common enough.
+_COUNTED = 50_000
 _MAX_PATHS = 4
-_MAX_RESPELLED = 4
+_MAX_ENDINGS = 8
+_MAX_FLAGS = 4
+_SPELLING_CHECKED = 12
 _MAX_NAMED = 4
 _FLAG_SAMPLE = 10
 # With this many words, operators may be accidents of pasting.
-_SENTENCE_FROM = 3
+SENTENCE_FROM = 3
+_PART_WEIGHT = 0.5
 
-
-def nearest(word: str, store: Readable, analyzer: Analyzer) -> str | None:
-    """Return the stored word that a typing mistake may mean.
-
-    Many a mistake stems like a real word (`readis`, `ready`).
-
-    So each likely stem is checked against the words that stored episodes really have.
-    """
-    word = fold(word)
-    if not word.isalpha() or len(word) not in _LENGTHS:
-        return None
-    slips, is_long = _slips(word), len(word) >= _LONG_FROM
-    known = store.vocabulary(sorted(set(map(analyzer.stem, slips))))
-    for stem in sorted(known, key=lambda stem: (-known[stem], stem))[:_STEMS_TRIED]:
-        forms = sorted(_forms(stem, store, analyzer))
-        near = [form for form in forms if form in slips] or (forms if is_long else [])
-        if near or (stem in slips and is_readable(Phrase((stem,)), store, analyzer)):
-            return near[0] if near else stem
-    for stem in _similar_stems(word, store) if is_long else ():
-        for form in sorted(_forms(stem, store, analyzer)):
-            if not slips.isdisjoint(_slips(form)):
-                return form
-    return None
-
-
-def _slips(word: str) -> set[str]:
-    """Return every word that is one dropped, added, changed or swapped letter away."""
-    letters = set(string.ascii_lowercase if word.isascii() else word)
-    found = set()
-    for at in range(len(word) + 1):
-        before, after = word[:at], word[at:]
-        found.add(before + after[1:])
-        found.add(before + after[1:2] + after[:1] + after[2:])
-        found.update(before + letter + after for letter in letters)
-        if len(word) >= _CHANGED_LETTER_FROM:
-            found.update(before + letter + after[1:] for letter in letters)
-    return {slip for slip in found if len(slip) >= _LENGTHS.start and slip != word}
-
-
-def _similar_stems(word: str, store: Readable) -> list[str]:
-    def similarity(stem: str) -> float:
-        # Letters in common with as much of the word as the stem could be of.
-        matcher = difflib.SequenceMatcher(None, word[: len(stem) + 1], stem)
-        return 2 * sum(block.size for block in matcher.get_matching_blocks()) - len(stem)
-
-    stems = [stem for stem in store.vocabulary(prefix=word[:3]) if len(stem) <= len(word) + 2]
-    return sorted(stems, key=similarity, reverse=True)[:_STEMS_TRIED]
-
-
-def is_readable(phrase: Phrase, store: Readable, analyzer: Analyzer) -> bool:
-    """Whether an episode shows these terms. The index also has those of text that is masked."""
-    return any(phrase.spelled in analyzer.indexed(text) for text in _texts_with(phrase, store))
-
-
-def _texts_with(phrase: Phrase, store: Readable) -> Iterator[str]:
-    hits = store.match(Match(((phrase,),)), EVERYTHING, _EPISODES_READ)
-    for episode in store.get([hit.key for hit in hits]).values():
-        yield "\n".join(passage.text for passage in passages(episode))
-
-
-def _forms(stem: str, store: Readable, analyzer: Analyzer) -> set[str]:
-    def words() -> Iterator[str]:
-        for whole in _texts_with(Phrase((stem,)), store):
-            text = ends(whole, _CHARACTERS_READ)
-            yield from (found[0] for found in WORD.finditer(f"{text} {split_humps(text)}"))
-
-    return {fold(word) for word in set(words()) if analyzer.stem(word) == stem}
+ANYTHING_SAID = (Phrase((SAID,)),)
 
 
 def endings(word: str, origins: Sequence[Origin]) -> Iterator[str]:
@@ -128,232 +59,232 @@ def endings(word: str, origins: Sequence[Origin]) -> Iterator[str]:
 @dataclass
 class Plan:
     match: Match
-    # The same, or where that has too many to score, the part of it with the rarest words.
-    leading: Match
-    # These only raise the score: neighbouring words of the query, and all of it in order.
-    pairs: Clause
-    sequence: Clause
+    wanted: Wanted
     # Some word of the query, as typed, is stored nowhere.
     incomplete: bool
     notices: list[Notice]
+    # The terms that stand in for mistyped words, each with that word.
+    respelled: dict[str, Word]
 
 
 class Planner:
     """Turns one query into what the store is asked to match."""
 
-    def __init__(self, store: Readable, where: Filter, analyzer: Analyzer) -> None:
-        self._store, self._where, self._analyzer = store, where, analyzer
-        is_narrowed = where != Filter(without=where.without)
-        self._none = "Within these filters no episode" if is_narrowed else "No episode"
+    def __init__(
+        self, store: Readable, where: Filter, columns: tuple[str, ...], query: Query
+    ) -> None:
+        self._store, self._where, self._columns = store, where, columns
+        self._query, self._analyzer = query, Analyzer()
+        self._is_narrowed = bool(columns) or where != Filter(without=where.without)
+        self._count = cache(self._counted)
         self._notices: list[Notice] = []
-        self._flags: list[Word] = []
-        self._unquoted: list[Word] = []
         self._absent: list[Word] = []
         self._split: list[Word] = []
-        self._too_common: list[Word] = []
-        self._respelled: list[str] = []
-        self._spelling_tries = self._paths_tried = 0
-        self._counting_to = 1
-        self._counts: dict[tuple[Clause, int], int] = {}
+        self._respelled: dict[str, Word] = {}
+        # A path in any clone has the forms of two words. This has the one that was counted.
+        self._whole_paths: dict[Clause, Clause] = {}
+        self._typed = _at_the_ends([*query.words, *self._unquoted(query.phrases)])
+        self._endings = dict(islice(self._paths(), _MAX_PATHS))
+        self._parts = dict(self._compounds())
 
-    def plan(self, query: Query, weights: Mapping[str, float]) -> Plan:
-        self._flags = [word for word in query.excluded[:MAX_WORDS] if self._is_flag(word, query)]
-        if self._flags:
-            query = parse(query.text, self._analyzer, flags={word.text for word in self._flags})
-        if len(query.words) > 1:
-            self._counting_to = _COMMON_FROM if len(query.sequence) > MAX_WORDS else MATCH_BUDGET
-        phrases = [word for word in query.phrases if self._occurs(word)]
-        self._unquoted = [word for word in query.phrases if word not in phrases]
-        loose = parse(" ".join(w.text for w in self._unquoted), self._analyzer, operators=False)
-        typed = map(self._in_any_clone, query.words + loose.words)
+    def asks(self) -> Iterator[Callable[[], object]]:
+        """Yield whatever `plan` may ask of the store."""
+        query = self._query
+        derived = (each for some in (self._endings, self._parts) for w in some for each in some[w])
+        flags = query.excluded[:_MAX_FLAGS]
+        for word in (*self._typed, *query.phrases[:MAX_WORDS], *flags, *derived):
+            yield partial(self._holders, word.clause)
+            yield partial(self._occurs, word)
+        yield partial(self._holders, ANYTHING_SAID)
+        for speller in self._spellers.values():
+            yield from speller.asks()
+        for word in flags:
+            yield from self._samples_with(word)
+        for clauses in self._ways_to_require() if query.phrases else ():
+            yield partial(self._exists, clauses)
+
+    def plan(self, weights: Mapping[str, float]) -> Plan:
+        query = self._query
+        flags = [word for word in query.excluded[:_MAX_FLAGS] if self._is_flag(word)]
+        if flags:
+            query = parse(query.text, self._analyzer, flags={word.text for word in flags})
+        phrases = [word for word in query.phrases[:MAX_WORDS] if self._occurs(word)]
+        unquoted = [word for word in query.phrases[:MAX_WORDS] if word not in phrases]
+        loose = {word.clause for word in (*self._query.words, *self._unquoted(unquoted))}
+        typed = [*(word for word in self._typed if word.clause in loose), *flags]
         words = self._rarest([found for word in typed for found in self._relaxed(word)])
-        words = words if phrases else self._within_budget(words)
-        wanted, required = _clauses(words), _clauses(phrases)
-        if required and self._quotes_hinder(wanted, phrases):
-            self._notices.append(
-                Notice("query", f"{self._none} holds it all; relaxed so that quotes are optional.")
-            )
-            wanted, required = wanted + required, ()
-        match = Match(wanted, required, _clauses(query.excluded), weights, self._parts_of(words))
-        self._explain(query, match)
+        optional, required = clauses_of(words), clauses_of(phrases)
+        if len(required) > 1 if unquoted else required and self._quotes_hinder():
+            self._tell(f"{self._none} holds it all; relaxed so that quotes are optional.")
+            optional, required = optional + required, ()
+        self._explain(flags, unquoted)
         incomplete = bool(self._absent or self._split)
         # One word is its own sequence.
-        has_sequence = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
-        pairs = (Phrase(a.terms + b.terms) for a, b in pairwise(words))
-        return Plan(
-            match,
-            self._leading(match),
-            pairs=tuple(dict.fromkeys(pairs))[:MAX_WORDS],
-            sequence=(Phrase(tuple(query.sequence)),) if has_sequence and not incomplete else (),
-            incomplete=incomplete,
-            notices=self._notices,
-        )
+        is_whole = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
+        sequence = (Phrase(tuple(query.sequence)),) if is_whole and not incomplete else ()
+        compounds = [word for word in typed if word in self._parts] if words[1:] else []
+        parts = clauses_of(part for word in compounds for part in self._parts[word])
+        parts = tuple(part for part in parts if part not in optional + required)
+        hints = (*parts, sequence) if sequence else parts
+        match = Match(optional, required, clauses_of(query.excluded), weights, hints, self._columns)
+        sought = [self._weighed(clause, 1.0) for clause in optional + required]
+        sought += (self._weighed(part, _PART_WEIGHT) for part in parts)
+        return Plan(match, Wanted(sought, sequence), incomplete, self._notices, self._respelled)
 
-    def _in_any_clone(self, word: Word) -> Word:
-        """Extend an absolute path to the same file in any other clone."""
-        if not re.search(r"[/\\].+[/\\]", word.text) or self._paths_tried == _MAX_PATHS:
-            return word
-        self._paths_tried += 1
-        for ending in endings(word.text, self._store.origins()):
-            if (short := read_word(ending, self._analyzer)) and self._occurs(short):
-                return Word(word.text, tuple(dict.fromkeys(word.clause + short.clause)))
-        return word
+    @property
+    def _none(self) -> str:
+        return "Within these filters no episode" if self._is_narrowed else "No episode"
 
-    def _within_budget(self, words: list[Word]) -> list[Word]:
-        """Drop the words that nearly every episode holds, while there are rarer ones."""
-        if len(clauses := _clauses(words)) < 2:
-            return words
-        common = {clause for clause in clauses if self._holders(clause) == MATCH_BUDGET}
-        if not common or len(common) == len(clauses):
-            return words
-        self._too_common = [word for word in words if word.clause in common]
-        return [word for word in words if word.clause not in common]
+    def _tell(self, text: str) -> None:
+        self._notices.append(Notice("query", text))
 
-    def _leading(self, match: Match) -> Match:
-        """Require one of the rarer words: an episode with only the commonest will hardly be among
-        the best.
-        """
-        if match.required or len(match.wanted) < 2:
-            return match
-        rarest = sorted(match.wanted, key=self._holders)
-        sums = list(accumulate(map(self._holders, rarest)))
-        enough = bisect_left(sums, MAX_SCORED // 10) + 1
-        if not (rest := tuple(rarest[max(enough, bisect_right(sums, MAX_SCORED)) :])):
-            return match
-        wanted = tuple(clause for clause in match.wanted if clause not in rest)
-        return structs.replace(match, wanted=wanted, hints=match.hints + rest)
+    def _counted(self, required: tuple[Clause, ...], is_filtered: bool) -> int:
+        if is_filtered:
+            match = Match(required=required, columns=self._columns)
+            return self._store.count(match, self._where, 1)
+        return self._store.count(Match(required=required), EVERYTHING, _COUNTED)
 
-    def _holders(self, clause: Clause, up_to: int = 0) -> int:
-        asked = clause, up_to or MATCH_BUDGET
-        if asked not in self._counts:
-            self._counts[asked] = self._store.count(Match((clause,)), self._where, asked[1])
-        return self._counts[asked]
+    def _holders(self, clause: Clause) -> int:
+        """Count the episodes that hold it, whatever the filters."""
+        is_guess = clause[0].terms[0] in self._respelled
+        return 1 if is_guess else self._count((self._whole_paths.get(clause, clause),), False)
 
-    def _parts_of(self, words: list[Word]) -> tuple[Clause, ...]:
-        """Return clauses for the parts of compound words, which another version or a related class
-        shares.
-        """
-        if len(words) < 2:
-            return ()
-        compounds = (word.text for word in words if not word.text.endswith("*"))
-        pieces = [[found[0] for found in WORD.finditer(split_humps(text))] for text in compounds]
-        parts = (piece for some in pieces if len(some) > 1 for piece in some)
-        terms = (self._analyzer.terms(p) for p in parts if len(p) > 1 and not is_stop_word(p))
-        return tuple(dict.fromkeys((Phrase(each),) for each in terms if each))[:MAX_WORDS]
+    def _exists(self, required: tuple[Clause, ...]) -> bool:
+        return self._count(required, True) > 0
 
-    def _is_flag(self, word: Word, query: Query) -> bool:
+    def _occurs(self, word: Word) -> bool:
+        if self._where == EVERYTHING and not self._columns:
+            return self._holders(word.clause) > 0
+        return self._exists((word.clause,))
+
+    def _weighed(self, clause: Clause, weight: float) -> wanted.Word:
+        rarity = wanted.rarity(self._holders(clause), self._holders(ANYTHING_SAID))
+        return wanted.Word(clause, weight, rarity)
+
+    def _unquoted(self, phrases: Sequence[Word]) -> list[Word]:
+        return parse(" ".join(word.text for word in phrases), self._analyzer, operators=False).words
+
+    def _paths(self) -> Iterator[tuple[Word, list[Word]]]:
+        """Yield each absolute path with the ends of it that may name its file in another clone."""
+        for word in self._typed:
+            if re.search(r"[/\\].+[/\\]", word.text):
+                shorter = list(endings(word.text, self._store.origins()))[-_MAX_ENDINGS:]
+                yield word, self._words_of(shorter)
+
+    def _compounds(self) -> Iterator[tuple[Word, list[Word]]]:
+        """Yield each word of several parts with them. Another version may share only those."""
+        room = _MAX_PARTS
+        for word in self._typed:
+            pieces = [found[0] for found in WORD.finditer(split_humps(word.text))]
+            if len(pieces) == 1:
+                # Of a sentence in a script without spaces, the terms are pairs of characters.
+                pieces = list(word.terms)
+            if len(pieces) > 1 and room > 0 and not word.text.endswith("*"):
+                telling = [each for each in pieces if len(each) > 1 and not is_stop_word(each)]
+                yield word, self._words_of(telling[:room])
+                room -= len(telling)
+
+    def _words_of(self, texts: Iterable[str]) -> list[Word]:
+        return list(filter(None, (read_word(text, self._analyzer) for text in texts)))
+
+    @cached_property
+    def _spellers(self) -> dict[Word, Speller]:
+        simple = (w for w in self._typed if len(w.terms) == 1 and not w.text.endswith("*"))
+        return {
+            word: Speller(letters[0], self._store, self._analyzer)
+            for word in islice(simple, _SPELLING_CHECKED)
+            if (letters := WORD.search(word.text))
+        }
+
+    def _samples_with(self, flag: Word) -> Iterator[Callable[[], list[Scored]]]:
+        query = self._query
+        if flag.text.startswith("-"):
+            before = self._analyzer.terms(query.text.partition(f" {flag.text}")[0])[-1:]
+            for required in ((Phrase(before + flag.terms),), flag.clause):
+                match = Match(clauses_of(query.words), (required,))
+                yield partial(self._store.match, match, self._where, _FLAG_SAMPLE, _FLAG_SAMPLE)
+
+    def _is_flag(self, word: Word) -> bool:
         """Whether `go test -race` asks about a flag, and not for `go test` without `race`.
 
         It does if the episodes that fit the query best have the word with its dash.
         """
-        if not word.text.startswith("-"):
-            return False
-        before = self._analyzer.terms(query.text.partition(f" {word.text}")[0])[-1:]
         flag = re.compile(rf"(?<=\S ){re.escape(word.text)}(?![\w-])")
-        for required in ((Phrase(before + word.terms),), word.clause):
-            match = Match(_clauses(query.words), (required,))
-            hits = self._store.match(match, self._where, _FLAG_SAMPLE)
-            for episode in self._store.get([hit.key for hit in hits]).values():
-                if any(flag.search(p.text) for p in passages(episode) if p.column != "code"):
-                    return True
-        return False
+        return any(
+            flag.search(text.text)
+            for sample in self._samples_with(word)
+            for episode in self._store.get([hit.key for hit in sample()]).values()
+            for text in texts_of(episode)
+            if text.column != "code"
+        )
 
-    def _quotes_hinder(self, wanted: tuple[Clause, ...], phrases: list[Word]) -> bool:
+    def _ways_to_require(self) -> list[tuple[Clause, ...]]:
+        phrases, words = clauses_of(self._query.phrases), clauses_of(self._query.words)
+        return [phrases, phrases + words, words]
+
+    def _quotes_hinder(self) -> bool:
         """Whether they exclude each other, or are a pasted message's and keep out its twins."""
-        required = _clauses(phrases)
-        if not self._exists(Match(required=required)):
-            return True
-        return (
-            len(wanted) >= _SENTENCE_FROM
+        phrases, both, words = self._ways_to_require()
+        return not self._exists(phrases) or (
+            len(words) >= SENTENCE_FROM
             # A message quotes a name or a path; a person quotes several words.
-            and not any(" " in word.text for word in phrases)
-            and not self._exists(Match(required=required + wanted))
-            and self._exists(Match(required=wanted))
+            and not any(" " in word.text for word in self._query.phrases)
+            and not self._exists(both)
+            and self._exists(words)
         )
 
     def _relaxed(self, word: Word) -> list[Word]:
         """Return the word if it is stored; else its parts, or a near spelling, or nothing."""
+        if short := next(filter(self._occurs, self._endings.get(word, ())), None):
+            clause = tuple(dict.fromkeys(word.clause + short.clause))
+            self._whole_paths[clause] = short.clause
+            return [Word(word.text, clause)]
         if self._occurs(word):
             return [word]
-        pieces = [found[0] for found in WORD.finditer(split_humps(word.text))]
-        if len(pieces) == 1 and len(word.terms) > 1:
-            # A sentence in a script without spaces: its terms are pairs of characters.
-            pieces = list(word.terms)
-        if len(pieces) > 1:
-            parts = (
-                read_word(piece, self._analyzer)
-                for piece in pieces[:MAX_PHRASE_TERMS]
-                if not is_stop_word(piece)
-            )
-            if found := [part for part in parts if part and self._occurs(part)]:
-                self._split.append(word)
-                return found
-        elif pieces and not word.text.endswith("*") and (near := self._respell(word, pieces[0])):
-            return [near]
+        if found := list(filter(self._occurs, self._parts.get(word, ()))):
+            self._split.append(word)
+            return found
+        # A word that only the filters hide is spelled right.
+        may_be_slip = word in self._spellers and not self._holders(word.clause)
+        if may_be_slip and (term := self._spellers[word].nearest()):
+            self._respelled[term] = word
+            return [Word(word.text, (Phrase((term,)),))]
         self._absent.append(word)
         return []
-
-    def _respell(self, word: Word, letters: str) -> Word | None:
-        self._spelling_tries += 1
-        # A word that only the filters hide is spelled right.
-        if self._spelling_tries > _MAX_RESPELLED or self._store.count(
-            Match((word.clause,)), EVERYTHING, 1
-        ):
-            return None
-        near = read_word(nearest(letters, self._store, self._analyzer) or "", self._analyzer)
-        if not near or not self._occurs(near):
-            return None
-        self._respelled.append(f"{_quoted(near)} for {_quoted(word)}")
-        return near
-
-    def _occurs(self, word: Word) -> bool:
-        return self._holders(word.clause, self._counting_to) > 0
-
-    def _exists(self, match: Match) -> bool:
-        return self._store.count(match, self._where, 1) > 0
 
     def _rarest(self, words: list[Word]) -> list[Word]:
         clauses = list(dict.fromkeys(word.clause for word in words))
         if len(clauses) <= MAX_WORDS:
             return words
-        self._notices.append(
-            Notice("query", f"The query is long, so its {MAX_WORDS} rarest words were used.")
-        )
-        kept = set(
-            sorted(clauses, key=lambda clause: self._holders(clause, self._counting_to))[:MAX_WORDS]
-        )
+        self._tell(f"The query is long, so its {MAX_WORDS} rarest words were used.")
+        kept = set(sorted(clauses, key=self._holders)[:MAX_WORDS])
         return [word for word in words if word.clause in kept]
 
-    def _explain(self, query: Query, match: Match) -> None:
-        none = self._none
-        for names, sentence in (
-            (map(_quoted, self._flags), 'Read {} as a flag; to exclude a word, write -"word".'),
-            (map(_quoted, self._unquoted), f"{none} holds the phrase {{}}; relaxed to its words."),
-            (map(_quoted, self._too_common), "Very many episodes hold {}, so that was left out."),
-            (self._respelled, "Relaxed to near spellings: {}."),
-            (map(_quoted, self._split), f"{none} holds {{}} as written; relaxed to the parts."),
-            (map(_quoted, self._absent), f"{none} holds {{}}; relaxed to the other words."),
+    def _explain(self, flags: list[Word], unquoted: list[Word]) -> None:
+        for words, sentence in (
+            (flags, 'Read {} as a flag; to exclude a word, write -"word".'),
+            (unquoted, f"{self._none} holds the phrase {{}}; relaxed to its words."),
+            (self._split, f"{self._none} holds {{}} as written; relaxed to the parts."),
+            (self._absent, f"{self._none} holds {{}}; relaxed to the other words."),
         ):
-            if listed := _listed(names):
-                self._notices.append(Notice("query", sentence.format(listed)))
-        if match.excluded and len(query.text.split()) > _SENTENCE_FROM:
-            everything = self._store.count(structs.replace(match, excluded=()), self._where)
-            if left_out := everything - self._store.count(match, self._where):
-                words = _listed(map(_quoted, query.excluded))
-                self._notices.append(
-                    Notice("query", f"{words} excluded {counted(left_out, 'episode')}.")
-                )
+            if words:
+                self._tell(sentence.format(listed(map(quoted, words))))
 
 
-def _clauses(words: Iterable[Word]) -> tuple[Clause, ...]:
+def _at_the_ends(words: Iterable[Word]) -> list[Word]:
+    distinct = list({word.clause: word for word in words}.values())
+    return distinct[:_WORDS_AT_EACH_END] + distinct[_WORDS_AT_EACH_END:][-_WORDS_AT_EACH_END:]
+
+
+def clauses_of(words: Iterable[Word]) -> tuple[Clause, ...]:
     return tuple(dict.fromkeys(word.clause for word in words))[:MAX_WORDS]
 
 
-def _quoted(word: Word) -> str:
+def quoted(word: Word) -> str:
     return f"`{one_line(word.text.strip('.,;:!?'), 30)}`"
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MAX_NAMED} more" if distinct[_MAX_NAMED:] else ""
     return ", ".join(distinct[:_MAX_NAMED]) + more

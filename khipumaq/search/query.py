@@ -34,6 +34,7 @@ _ENDINGS = """
     able al ally ance ant ate ated ating ation ative ator ed ement ence ent er es ful ible ic ical
     ies ility iness ing ion ism ity ive ization ize izing ly ment ness ous y
 """
+ENDINGS = _ENDINGS.split()
 
 Period = tuple[date, date]
 
@@ -170,7 +171,7 @@ def _shorter_stems(prefix: str, analyzer: Analyzer) -> list[str]:
     """Return the stems that are shorter than the prefix, such as `configur` for `configurat*`."""
     completions = (
         prefix + ending[typed:]
-        for ending in _ENDINGS.split()
+        for ending in ENDINGS
         for typed in range(len(ending))
         if prefix.endswith(ending[:typed])
     )

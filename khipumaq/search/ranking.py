@@ -1,72 +1,117 @@
-"""Orders the matches. The order does not depend on the page asked for."""
+"""Chooses the episodes whose passages are ranked, and gives each the points for where it stands."""
 
-from collections import Counter
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
 from khipumaq import times
-from khipumaq.search.plan import Plan
+from khipumaq.search import weights
 from khipumaq.search.query import Period
-from khipumaq.store.protocol import Filter, Readable, Scored
+from khipumaq.search.weights import Form
+from khipumaq.store.protocol import Filter, Match, Readable, Scored
 
 if TYPE_CHECKING:
     from khipumaq.semantic.meaning import Meaning
 
-# This many of the best by BM25 are ranked again; the rest follow in BM25's order.
+# So many of the best by BM25 tell which turns and sessions are on the subject. Of the first
+# `_CLOSE` of them, `READ` are read. The others follow in BM25's order.
 POOL = 200
-PAIR_BONUS = 0.25
-SEQUENCE_BONUS = 1.0
-# The shares that a hit gains of the scores around it. An answer follows its question.
-PREVIOUS_SHARE = 0.3
-NEXT_SHARE = 0.1
-SESSION_SHARE = 1.0
-DATE_BONUS = 1.0
-# With semantic search, how much of a score comes from the meaning and not the words.
-MEANING_SHARE = 0.3
-# Each further hit from one turn or session counts this much less, so neither fills the page.
-SAME_TURN_DECAY = 0.5
-SAME_SESSION_DECAY = 0.97
+_CLOSE = 80
+READ = 40
+# The same for the matches in the caller's project, and for those of the days that are named.
+_CLOSE_IF_FAVOURED = 30
+# What makes an episode worth reading, beside its points: its match, which stands for its passages;
+# ending its turn; and each better one of that turn.
+_MATCH, _ENDS_TURN, _SAME_TURN = 8.0, 1.5, -0.2
+# One long turn may take up all of the pool, which is then made larger.
+_TURNS_WANTED = 5
+_MAX_POOL = 5000
 
 # People misremember a day, and what happened is talked about for some days after.
 _DAYS_BEFORE, _DAYS_AFTER = 1, 7
-_TURNS_WANTED = 20
-_MAX_POOL = 5000
 
 
-def rank(
-    store: Readable,
-    plan: Plan,
-    where: Filter,
-    period: Period | None,
-    needed: int,
-    meaning: "Meaning | None" = None,
-) -> list[Scored]:
-    """Rank the matches, at least the first `needed`. The best scores 1."""
-    size = POOL
-    pool = store.match(plan.leading, where, size)
-    if not pool and plan.leading != plan.match:
-        # An excluded word can take every match of the rarest ones.
-        return rank(store, replace(plan, leading=plan.match), where, period, needed, meaning)
-    while len(pool) == size < _MAX_POOL and len({hit.turn for hit in pool}) < _TURNS_WANTED:
-        size *= 5
-        pool = store.match(plan.leading, where, size)
-    has_more = len(pool) == size or plan.leading != plan.match
-    dated = _within(where, period) if period else None
-    if dated and has_more:
-        pool += store.match(plan.match, dated, POOL)
-    hits = _with_phrases(store, plan, where, pool) if pool else []
-    hits = _with_context(_with_meaning(hits, plan, meaning) if meaning else hits)
-    if dated:
-        hits = [_raised(h, DATE_BONUS) if dated.since <= h.ts < dated.until else h for h in hits]
-    ranked = _scaled(_spread(hits), 1.0)
-    if needed > len(ranked) and has_more:
-        deeper = _scaled(store.match(plan.match, where, needed + len(ranked)), 1.0)
-        floor, known = ranked[-1].score, {hit.key for hit in ranked}
-        ranked += (h.scoring(min(h.score, floor)) for h in deeper if h.key not in known)
-    return ranked
+class Candidate(NamedTuple):
+    hit: Scored
+    points: float
+
+
+class Pool:
+    def __init__(
+        self,
+        store: Readable,
+        match: Match,
+        where: Filter,
+        needed: int,
+        period: Period | None,
+        callers_projects: tuple[tuple[str, str], ...],
+    ) -> None:
+        self._search = partial(store.match, match)
+        self._where, self._needed = where, needed
+        self._is_strict = bool(match.required or match.excluded or match.columns)
+        self._favoured: list[tuple[Filter, float]] = []
+        if period:
+            self._favoured.append((_within(where, period), weights.NAMED_DAY))
+        if callers_projects:
+            at_home = structs.replace(where, projects=callers_projects)
+            self._favoured.append((at_home, weights.CALLERS_PROJECT))
+        # Every match that was fetched, best first.
+        self.matches: list[Scored] = []
+
+    def asks(self) -> Iterator[Callable[[], list[Scored]]]:
+        read_ahead = max(_CLOSE, min(self._needed, POOL))
+        yield partial(self._search, self._where, max(POOL, self._needed), read_ahead)
+        for where, _ in self._favoured:
+            yield partial(self._search, where, POOL, _CLOSE_IF_FAVOURED)
+
+    def candidates(self, forms: Sequence[Form], meaning: "Meaning | None") -> list[Candidate]:
+        """Return the episodes to read, whatever page is asked for."""
+        self.matches, *favoured = (ask() for ask in self.asks())
+        pool, close = self.matches[:POOL], self.matches[:_CLOSE]
+        if len(close) == _CLOSE and len({hit.turn for hit in close}) < _TURNS_WANTED:
+            pool = close = self._search(self._where, _MAX_POOL)
+        extra = defaultdict[str, float](float)
+        for hits, (_, points) in zip(favoured, self._favoured, strict=True):
+            pool, close = pool + hits, close + hits[:_CLOSE_IF_FAVOURED]
+            for hit in hits:
+                extra[hit.key] += points
+        best = max((hit.score for hit in pool), default=0) or 1
+        shares = {hit.key: hit.scoring(hit.score / best) for hit in pool}
+        if meaning:
+            shares = meaning.blended(shares)
+            close += () if self._is_strict else meaning.nearest(_CLOSE)
+            for hit in shares.values():
+                closeness = meaning.closeness(hit.key)
+                extra[hit.key] += weights.MEANING * (hit.score if closeness is None else closeness)
+        points_of = _Surroundings(list(shares.values()), sum(form.newest for form in forms)).points
+        keys = dict.fromkeys(hit.key for hit in close)
+        return _spread([Candidate(shares[k], points_of(shares[k]) + extra[k]) for k in keys])[:READ]
+
+
+class _Surroundings:
+    """How well the matches around each one fit. An answer follows its question."""
+
+    def __init__(self, hits: list[Scored], newest: float) -> None:
+        self._at = {(hit.session_id, hit.agent_id, hit.number): hit.score for hit in hits}
+        rising = sorted(hits, key=lambda hit: hit.score)
+        self._turns = {hit.turn: hit.score for hit in rising}
+        self._sessions = {hit.session_id: hit.score for hit in rising}
+        in_order = sorted(hits, key=lambda hit: (hit.ts, hit.number))
+        self._ages = {hit.key: newest * at / len(hits) for at, hit in enumerate(in_order)}
+
+    def points(self, hit: Scored) -> float:
+        before = self._at.get((hit.session_id, hit.agent_id, hit.number - 1), 0.0)
+        return (
+            weights.MATCH * hit.score
+            + weights.TURN * self._turns[hit.turn]
+            + weights.SESSION * self._sessions[hit.session_id]
+            + weights.PREVIOUS * before
+            + self._ages[hit.key]
+        )
 
 
 def _within(where: Filter, period: Period) -> Filter:
@@ -77,77 +122,13 @@ def _within(where: Filter, period: Period) -> Filter:
     )
 
 
-def _with_phrases(store: Readable, plan: Plan, where: Filter, pool: list[Scored]) -> list[Scored]:
-    hits = {hit.key: hit for hit in _scaled(pool, 1.0)}
-    # A query of two words is its own only pair.
-    bonuses = {plan.pairs: PAIR_BONUS}
-    bonuses[plan.sequence] = bonuses.get(plan.sequence, 0) + SEQUENCE_BONUS
-    for clause, bonus in bonuses.items():
-        if clause:
-            required = (*plan.match.required, clause)
-            narrower = structs.replace(plan.match, wanted=(), required=required)
-            for hit in _scaled(store.match(narrower, where, POOL), bonus):
-                hits[hit.key] = _raised(hits[hit.key], hit.score) if hit.key in hits else hit
-    return _scaled(list(hits.values()), 1.0)
-
-
-def _with_meaning(hits: list[Scored], plan: Plan, meaning: "Meaning") -> list[Scored]:
-    """Add similarity of meaning to the scores.
-
-    An episode without a vector keeps its own, and quotes and exclusions still apply.
-    """
-    share = min(1.0, MEANING_SHARE * plan.match.weights["content"])
-    known = {hit.key for hit in hits}
-    near = [] if plan.match.required or plan.match.excluded else meaning.nearest(POOL)
-    blended = []
-    for hit in hits + [hit.scoring(0.0) for hit in near if hit.key not in known]:
-        if (closeness := meaning.closeness(hit.key)) is not None:
-            hit = hit.scoring((1 - share) * hit.score + share * closeness)
-        blended.append(hit)
-    return _scaled(blended, 1.0)
-
-
-def _with_context(hits: list[Scored]) -> list[Scored]:
-    """Raise the score of a match whose neighbours and session are on the subject too."""
-    at = {(hit.session_id, hit.agent_id, hit.number): hit.score for hit in hits}
-    best: dict[str, float] = {}
-    for hit in hits:
-        best[hit.session_id] = max(hit.score, best.get(hit.session_id, 0.0))
-
-    def beside(hit: Scored, step: int) -> float:
-        return at.get((hit.session_id, hit.agent_id, hit.number + step), 0.0)
-
-    return [
-        _raised(
-            hit,
-            PREVIOUS_SHARE * beside(hit, -1)
-            + NEXT_SHARE * beside(hit, 1)
-            + SESSION_SHARE * best[hit.session_id],
+def _spread(candidates: list[Candidate]) -> list[Candidate]:
+    """Order the candidates so that no turn takes all the places. The newest wins a tie."""
+    turns, worth = Counter[str](), dict[str, float]()
+    ordered = sorted(candidates, key=lambda c: (c.points, c.hit.ts, c.hit.key), reverse=True)
+    for hit, points in ordered:
+        worth[hit.key] = (
+            points + _MATCH * hit.score + _ENDS_TURN * hit.ends_turn + _SAME_TURN * turns[hit.turn]
         )
-        for hit in hits
-    ]
-
-
-def _spread(hits: list[Scored]) -> list[Scored]:
-    turns: Counter[str] = Counter()
-    sessions: Counter[str] = Counter()
-    spread = []
-    for hit in _best_first(hits):
-        decay = SAME_TURN_DECAY ** turns[hit.turn] * SAME_SESSION_DECAY ** sessions[hit.session_id]
-        spread.append(hit.scoring(hit.score * decay))
         turns[hit.turn] += 1
-        sessions[hit.session_id] += turns[hit.turn] == 1
-    return _best_first(spread)
-
-
-def _raised(hit: Scored, gain: float) -> Scored:
-    return hit.scoring(hit.score + gain)
-
-
-def _scaled(hits: list[Scored], best: float) -> list[Scored]:
-    top = max((hit.score for hit in hits), default=0.0)
-    return [hit.scoring(best * hit.score / top if top else 0.0) for hit in hits]
-
-
-def _best_first(hits: list[Scored]) -> list[Scored]:
-    return sorted(hits, key=lambda hit: (hit.score, hit.ts, hit.key), reverse=True)
+    return sorted(ordered, key=lambda each: -worth[each.hit.key])

@@ -15,6 +15,9 @@ _GOOD_COSINE = 0.5
 # Between a hook and its vectors a few episodes always lack one.
 _NOTICED_BELOW = 0.95
 _ROWS_AT_ONCE = 4096
+_NEAREST = 200
+# How much of a match comes from the meaning, and not from the words.
+_SHARE = 0.3
 
 
 class Meaning:
@@ -45,12 +48,22 @@ class Meaning:
     ) -> None:
         cosines = vectors.unit_vectors([row.vector for _, row in rows], len(asked)) @ asked
         self._hits += (
-            Scored(row.key, row.turn, row.ts, session_id, row.agent_id, row.number, cosine)
+            Scored(row.key, row.turn, row.ts, session_id, row.agent_id, row.number, True, cosine)
             for (session_id, row), cosine in zip(rows, cosines.tolist(), strict=True)
         )
 
     def nearest(self, limit: int) -> list[Scored]:
         return [hit for hit in self._hits[:limit] if hit.score >= LEAST_COSINE]
+
+    def blended(self, hits: dict[str, Scored]) -> dict[str, Scored]:
+        """Mix meaning into scores of which the best is 1, and add the nearest episodes."""
+        near = {hit.key: hit.scoring(0.0) for hit in self.nearest(_NEAREST)}
+        return {
+            key: hit
+            if (closeness := self.closeness(key)) is None
+            else hit.scoring((1 - _SHARE) * hit.score + _SHARE * closeness)
+            for key, hit in (near | hits).items()
+        }
 
     def closeness(self, key: str) -> float | None:
         """Score an episode from 0 for the median to 1 for the closest, or None if it has

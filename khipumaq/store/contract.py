@@ -19,6 +19,7 @@ from khipumaq.model import (
     Tombstone,
 )
 from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Clause, Filter, Match, Phrase, Store
+from khipumaq.store.terms import LEAD, SAID
 from khipumaq.text import one_line
 
 # By name. Each is given an empty store, and raises UnmetError.
@@ -368,6 +369,59 @@ def rarer_terms_and_weightier_lenses_rank_higher(store: Store) -> None:
     expect(store.count(Match(clauses("common")), EVERYTHING, limit=2), 2)
     expect(store.vocabulary(["common", "absent"]), {"common": _MANY})
     expect(store.vocabulary(prefix="co"), {"common": _MANY})
+
+
+def _conversation() -> Batch:
+    """Five turns of two episodes, all at one time but the last, and a subagent's work."""
+    turns = (
+        episode(
+            f"{turn}{step}",
+            f"reply {turn}{step}",
+            turn=f"{turn}0",
+            user_message=f"ask {turn}",
+            number=2 * at + step,
+            ts=day(2 if turn == "e" else 1),
+            steps=(Step("Bash", output="reply"),),
+        )
+        for at, turn in enumerate("abcde")
+        for step in (0, 1)
+    )
+    return batch(*turns, episode("sub", "report", subagent=True, agent_id="x", number=99))
+
+
+@point_for({"read ahead": 9, "asked for": 0})
+def a_sequel_has_the_end_of_the_turn_and_the_persons_next_turns(ahead: int, store: Store) -> None:
+    put(store, _conversation())
+    hits = store.match(Match(clauses("a0", "d1", "report")), EVERYTHING, 9, ahead)
+    expect({hit.key: hit.ends_turn for hit in hits}, {"a0": False, "d1": True, "sub": True})
+    sequels = store.sequels(got(store, "a0", "d1", "sub"))
+    expect([each.conclusion and each.conclusion.key for each in sequels], ["a1", "d1", "sub"])
+    expect([[e.key for e in each.turns] for each in sequels], [["b1", "c1", "d1"], ["e1"], ["e1"]])
+    session, _, (first, *_) = sequels[0]
+    expect((first.user_message, first.response, first.steps), ("ask b", "reply b1", ()))
+    expect(session and session.session_id, "s")
+
+
+@point
+def a_match_can_keep_to_columns_and_go_by_time(store: Store) -> None:
+    put(store, _conversation())
+    prompts = Match(clauses(SAID), columns=(LEAD,), newest_first=True)
+    expect(matched(store, prompts), ["e0", "d0", "c0", "b0", "a0"])
+    expect(matched(store, Match(clauses("reply"), columns=(LEAD,))), [])
+    expect(matched(store, Match(clauses("a0"), clauses("ask"), columns=("content",))), [])
+
+
+@point
+def what_is_asked_together_is_answered_as_if_asked_alone(store: Store) -> None:
+    put(store, _conversation())
+    asks: list[Callable[[], object]] = [
+        partial(store.count, Match(clauses("ask")), EVERYTHING),
+        partial(store.vocabulary, ["report"], unless="absent"),
+        partial(store.vocabulary, prefix="repo", unless="ask"),
+        partial(store.keys, "a", 9),
+    ]
+    store.together(asks)
+    expect([ask() for ask in asks], [5, {"report": 1}, {}, ["a0", "a1"]])
 
 
 @point

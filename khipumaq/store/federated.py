@@ -2,15 +2,17 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress
+from operator import not_
 from statistics import median
 
 from msgspec import structs
 
 from khipumaq.model import Card, Episode, Member, Origin, Session
 from khipumaq.slices import slices
-from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Sequel, Tally
 from khipumaq.store.sqlite import SqliteStore
 
 _SAMPLE = 50
@@ -115,25 +117,37 @@ class FederatedReader:
     def count_sessions(self, where: Filter) -> int:
         return sum(store.count_sessions(part) for store, part in self._parts_for_sessions(where))
 
-    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
-        ranked = [store.match(match, part, limit) for store, part in self._parts(where)]
+    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
+        ranked = [store.match(match, part, limit, read_ahead) for store, part in self._parts(where)]
         if len(ranked) < 2 or not all(ranked):
             return next(filter(None, ranked), [])
         shared, private = ranked
         rate = self._exchange_rate(shared, self._local.match(match, where, _SAMPLE))
         hits = {hit.key: hit for hit in shared}
         hits |= {hit.key: hit._replace(score=hit.score * rate) for hit in private}
-        return sorted(hits.values(), key=lambda hit: hit.score, reverse=True)[:limit]
+        return sorted(hits.values(), key=lambda h: (h.score, h.ts, h.number), reverse=True)[:limit]
+
+    def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
+        """Return the sequels from the fleet store, but this machine's own where that has less."""
+        is_own = [self._has_privately(e) or e.session_id in self._covered.parts for e in episodes]
+        own = iter(self._local.sequels(list(compress(episodes, is_own))))
+        shared = iter(self._fleet.sequels(list(compress(episodes, map(not_, is_own)))))
+        return [next(own if each else shared) for each in is_own]
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        self._fleet.together(asks)
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         total = sum(store.count(match, part, limit) for store, part in self._parts(where))
         return total if limit is None else min(total, limit)
 
-    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+    def vocabulary(
+        self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""
+    ) -> dict[str, int]:
         """Count terms, without the local-only ones: a word offered as a spelling would be sent as a
         query.
         """
-        return self._fleet.vocabulary(terms, prefix)
+        return self._fleet.vocabulary(terms, prefix, unless)
 
     def origins(self) -> list[Origin]:
         own = filter(self._is_private, self._local.origins()) if self._private else ()
@@ -195,7 +209,7 @@ class FederatedReader:
         return (plain := origin.without_file()) in self._stale or plain in self._private
 
     def _has_privately(self, episode: Episode) -> bool:
-        own = self._local.get([episode.key]).values()
+        own = self._local.get([episode.key]).values() if self._private else ()
         return any(self._is_private(each.origin) for each in (episode, *own))
 
     def _parts(self, where: Filter) -> list[tuple[Readable, Filter]]:

@@ -1,7 +1,8 @@
 """Opens the fleet store. Only a machine that has one loads its driver, which is slow to import."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from khipumaq.config import Database
@@ -16,11 +17,15 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_fleet(
-    database: Database, timeouts: Timeouts = LONG_WORK, set_up: bool = False
+    database: Database,
+    timeouts: Timeouts = LONG_WORK,
+    set_up: bool = False,
+    asks: Iterable[Callable[["ArangoStore"], object]] = (),
 ) -> Iterator["ArangoStore"]:
     """Connect to a database that has khipumaq's schema, or raise FleetError.
 
-    With `set_up`, a schema that is missing or old is made, if this login may do that.
+    With `set_up`, a schema that is missing or old is made, if this login may do that. Otherwise
+    what `asks` will ask is fetched in the request that checks the schema.
     """
     from khipumaq.store.arango import ArangoStore, connect, schema
 
@@ -30,7 +35,7 @@ def open_fleet(
             schema.prepare(connection)
         else:
             try:
-                schema.require(connection)
+                schema.require(connection, (partial(ask, fleet) for ask in asks))
             except schema.NotSetUpError as error:
                 # As it is after an upgrade from 0.1, until the first sweep.
                 waiting = as_text(unimported_notices(fleet.count_old_episodes()))

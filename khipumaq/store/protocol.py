@@ -1,6 +1,6 @@
 """The protocol of a store. `contract.py` proves it for each one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec import field
@@ -9,8 +9,9 @@ from khipumaq.model import Batch, Card, Chain, Chunk, Episode, Member, Origin, R
 
 LENS_WEIGHTS = {"content": 1.0, "tool": 0.5, "path": 1.0, "error": 1.0, "code": 0.5}
 
-# Scoring takes time for each match.
-MAX_SCORED = 10_000
+# How many of the person's next turns a `Sequel` has, and how many characters of what was said.
+NEXT_TURNS = 3
+SEQUEL_LENGTH = 4000
 
 
 class Phrase(Record, frozen=True):
@@ -42,6 +43,10 @@ class Match(Record, frozen=True):
     weights: Mapping[str, float] = field(default_factory=lambda: LENS_WEIGHTS)
     # These raise the score of a match, and make none.
     hints: tuple[Clause, ...] = ()
+    # If any are given, the wanted and required clauses count only in these of `terms.COLUMNS`.
+    columns: tuple[str, ...] = ()
+    # The order is by time, and every score is 0.
+    newest_first: bool = False
 
 
 class Filter(Record, frozen=True):
@@ -74,10 +79,22 @@ class Scored(NamedTuple):
     session_id: str
     agent_id: str
     number: int
+    # No episode follows it in its turn.
+    ends_turn: bool
     score: float
 
     def scoring(self, score: float) -> "Scored":
         return Scored(*self[:-1], score)
+
+
+class Sequel(NamedTuple):
+    """What followed an episode. Its episodes have only the start of their prompt and reply."""
+
+    session: Session | None
+    # The last episode of its own turn.
+    conclusion: Episode | None
+    # The last episode of each of the person's next turns in its session.
+    turns: list[Episode]
 
 
 class Tally(NamedTuple):
@@ -119,18 +136,29 @@ class Readable(Protocol):
 
     def count_sessions(self, where: Filter) -> int: ...
 
-    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
-        """Return the best matches by BM25, best first.
+    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
+        """Return the best of all matches by BM25, best first.
 
-        It may score only the last `MAX_SCORED` stored.
+        `get` and `sequels` then need no request for the first `read_ahead` of them.
+        """
+
+    def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]: ...
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        """Fetch in one request what each of these will ask first, if the store is remote.
+
+        Each may be run as far as that, so it must change nothing. The caller then asks as usual.
         """
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         """Return how many episodes match, counting no further than `limit`."""
 
-    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+    def vocabulary(
+        self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""
+    ) -> dict[str, int]:
         """Count the episodes in which each of these terms, or each term with this prefix, occurs.
 
+        If an episode has the term `unless`, nothing is counted.
         ArangoDB does not list its terms, so it finds those of a prefix in a sample of episodes.
         """
 

@@ -17,6 +17,8 @@ from khipumaq.text import ends, regex, without_escapes
 MAX_TERM_LENGTH = 64
 # A term that no query can hold. It stands where a phrase must not run on.
 BREAK = "¦"
+# Another such term. Every prompt and every reply has it, by which they are listed without a query.
+SAID = "§"
 # Sets the parts of a word apart from its terms, so that one look-up gives both.
 _FENCE = "\0"
 _MAX_CACHED_WORDS = 250_000
@@ -29,8 +31,8 @@ _ACCENTS = "\u0300-\u036f"
 # Vowel signs of the scripts of India are not letters to `\w`.
 _SIGNS = "\u0900-\u0963\u0966-\u0dff"
 WORD = regex(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_ACCENTS}{_SIGNS}])+")
-_ACCENT = regex(f"[{_ACCENTS}]")
-_STROKED = str.maketrans({"ø": "o", "đ": "d", "ł": "l", "ı": "i", "æ": "ae", "œ": "oe"})
+_PLAIN = {"ø": "o", "đ": "d", "ł": "l", "ı": "i", "æ": "ae", "œ": "oe"}
+_ACCENTED = regex(f"[{_ACCENTS}{''.join(_PLAIN)}]")
 HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _HUMP = regex(HUMP)
 ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
@@ -39,24 +41,26 @@ ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte 
 MESSAGE_LIMIT = 1_000_000
 ECHO_LIMIT = 2_000
 
+# The person's prompt, in the episode that it leads. `content` has what the assistant said.
+LEAD = "lead"
 # The prompt, in the later episodes of its turn.
 ECHO = "echo"
-ECHO_WEIGHT = 0.5
-# The start of a prompt's first line once more, since that says what the rest is about.
-LEAD = "lead"
 # In SQLite each term of any column but the first takes two bytes more, so the fullest is first.
 COLUMNS = ("tool", "content", "error", "code", "path", ECHO, LEAD)
-_SHARES_OF_CONTENT = {ECHO: ECHO_WEIGHT, LEAD: 1.0}
+# Each column's lens, and the share of that lens's weight that it has.
+_LENSES = {ECHO: ("content", 0.5), LEAD: ("content", 1.0)}
+# So many words of a prompt's first line count twice, since they say what the rest is about.
 _LEAD_WORDS = 24
 
+_LINE_NUMBER = regex(r"\n *\d+[→\t]")
 _OWN_COMMAND = regex(r"khipumaq\s[^;&|\n]*")
 
 
 def fold(word: str) -> str:
     if word.isascii():
         return word.lower()
-    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold()))
-    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+    apart = unicodedata.normalize("NFKD", word.casefold())
+    return unicodedata.normalize("NFC", _ACCENTED.sub(lambda c: _PLAIN.get(c[0], ""), apart))
 
 
 def written_start(term: str) -> str:
@@ -64,7 +68,8 @@ def written_start(term: str) -> str:
 
     The stemmer changes only some endings.
     """
-    return term[: max(1, len(term) - 2)] if term.endswith(("e", "i", "l", "y")) else term
+    changed = 2 if term.endswith(("ie", "ble")) else term.endswith(("e", "i", "y", "bl"))
+    return term[: max(1, len(term) - changed)]
 
 
 def split_humps(text: str) -> str:
@@ -149,58 +154,71 @@ class _Memo(dict[bytes, str]):
         return terms
 
 
-class Passage(NamedTuple):
+class Text(NamedTuple):
+    """One piece of an episode, such as its reply or a step's output."""
+
     column: str
     # What a reader would call it.
     name: str
     text: str
+    # The number of its step, from 1.
+    step: int = 0
+
+
+def lens_of(column: str) -> str:
+    return _LENSES[column][0] if column in _LENSES else column
 
 
 def column_weights(lenses: Mapping[str, float]) -> dict[str, float]:
     """Return the columns' weights, in the order of `COLUMNS`."""
-    shares = {column: share * lenses["content"] for column, share in _SHARES_OF_CONTENT.items()}
-    return {column: shares[column] if column in shares else lenses[column] for column in COLUMNS}
+    shares = {column: _LENSES.get(column, (column, 1.0)) for column in COLUMNS}
+    return {column: lenses[lens] * share for column, (lens, share) in shares.items()}
 
 
-def passages(episode: Episode) -> Iterator[Passage]:
-    yield Passage("content", "response", ends(episode.response, MESSAGE_LIMIT))
-    speaker = "brief" if episode.subagent else "prompt"
+def texts_of(episode: Episode) -> Iterator[Text]:
+    """Yield all of an episode that can be found."""
+    yield Text("content", "response", ends(episode.response, MESSAGE_LIMIT))
+    name, column = ("brief", "content") if episode.subagent else ("prompt", LEAD)
     if episode.opens_turn:
-        yield Passage("content", speaker, ends(episode.user_message, MESSAGE_LIMIT))
+        yield Text(column, name, ends(episode.user_message, MESSAGE_LIMIT))
     else:
-        yield Passage(ECHO, speaker, ends(episode.user_message, ECHO_LIMIT))
-    yield Passage("content", "reasoning", episode.reasoning)
-    for step in episode.steps:
+        yield Text(ECHO, name, ends(episode.user_message, ECHO_LIMIT))
+    yield Text("content", "reasoning", episode.reasoning)
+    for number, step in enumerate(episode.steps, 1):
         if step.recalled:
-            yield Passage("tool", "command", _OWN_COMMAND.sub("", step.command))
+            yield Text("tool", "command", _OWN_COMMAND.sub("", step.command), number)
         else:
-            yield from _step_passages(step)
+            yield from _texts_of_step(step, number)
 
 
-def _step_passages(step: Step) -> Iterator[Passage]:
-    # A file's text would crowd out the work done on it.
-    is_file_work = bool(step.edit) or step.tool in FILE_READERS
-    if step.failed:
-        yield Passage("error", "error", step.output)
+def _texts_of_step(step: Step, number: int) -> Iterator[Text]:
+    is_read = step.tool in FILE_READERS
     if step.paths:
-        yield Passage("path", "path", "\n".join(step.paths))
+        yield Text("path", "path", "\n".join(step.paths), number)
     if step.edit:
-        yield Passage("code", "edit", step.edit)
+        yield Text("code", "edit", step.edit, number)
     if step.command:
-        yield Passage("tool", "command", step.command.partition("*** Begin Patch")[0])
-    elif not is_file_work:
-        yield Passage("tool", "tool", f"{step.tool} {step.input}")
-    if not step.failed and (step.command or not is_file_work):
-        yield Passage("tool", "output", step.output)
+        yield Text("tool", "command", step.command.partition("*** Begin Patch")[0], number)
+    elif not (step.edit or is_read):
+        yield Text("tool", "tool", f"{step.tool} {step.input}", number)
+    if step.failed:
+        yield Text("error", "error", step.output, number)
+    elif is_read:
+        yield Text("code", "file", _LINE_NUMBER.sub("\n", f"\n{step.output}")[1:], number)
+    elif step.command or not step.edit:
+        # An editing tool only repeats the edit.
+        yield Text("tool", "output", step.output, number)
 
 
 def index_columns(episode: Episode, analyzer: Analyzer) -> list[str]:
     """Return the terms of each of `COLUMNS`."""
-    texts: dict[str, list[str]] = {column: [] for column in COLUMNS}
-    for passage in passages(episode):
-        if passage.text:
-            texts[passage.column].append(analyzer.index_text(passage.text))
-    if episode.opens_turn:
+    terms: dict[str, list[str]] = {column: [] for column in COLUMNS}
+    for each in texts_of(episode):
+        if each.text:
+            terms[each.column].append(analyzer.index_text(each.text))
+    if episode.response:
+        terms["content"].append(SAID)
+    if terms[LEAD]:
         first_line = episode.user_message[:ECHO_LIMIT].lstrip().partition("\n")[0]
-        texts[LEAD].append(analyzer.index_text(" ".join(first_line.split()[:_LEAD_WORDS])))
-    return [f" {BREAK} ".join(parts) for parts in texts.values()]
+        terms[LEAD] += (analyzer.index_text(" ".join(first_line.split()[:_LEAD_WORDS])), SAID)
+    return [f" {BREAK} ".join(parts) for parts in terms.values()]

@@ -16,14 +16,14 @@ from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
 from khipumaq.app.notes_and_claims import list_claims
 from khipumaq.app.status import describe
-from khipumaq.app.stores import Stores, open_stores, with_stores
+from khipumaq.app.stores import Stores, open_stores
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.insight.results import FailureMatch, SimilarSessions
 from khipumaq.insight.space import Space
 from khipumaq.model import Session
 from khipumaq.notices import Notice
 from khipumaq.restore import restore_command, resume_command, resumes_in_place
-from khipumaq.results import Answer, ClaimView, QueryAnswer, Result
+from khipumaq.results import ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, UnknownNameError, read_filter
 from khipumaq.search.hits import Hits
@@ -134,22 +134,9 @@ class Browser:
     def search(
         self, query: str, criteria: Criteria, limit: int, offset: int, lenses: Mapping[str, float]
     ) -> Hits:
-        """Search, and give each hit its session's title."""
-        answer = searching.search(
+        return searching.search(
             self.context, query, criteria, limit, offset, lenses, highlights=True
         )
-
-        def add_titles(stores: Stores) -> Answer:
-            ids = filter(None, {hit.session_id for hit in answer.hits})
-            rows = (row for i in ids for row in stores.store.sessions(Filter(session_id=i), 1))
-            titles = {session.session_id: session.title for session, _ in rows}
-            for hit in answer.hits:
-                hit.title = titles.get(hit.session_id or "", "")
-            return Answer()
-
-        if answer.hits:
-            with_stores(self.context, add_titles)
-        return answer
 
     def similar(
         self,

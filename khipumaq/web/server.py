@@ -64,7 +64,8 @@ class Given:
     def criteria(self) -> Criteria:
         names = ("scope", "since", "until", "host", "client", "person")
         scope, since, until, host, client, person = map(self._params.get, names)
-        return Criteria(scope, since, until, host, client, person, own_session=self.text("without"))
+        # The folder in which the page was started says nothing of what its reader is at work on.
+        return Criteria(scope or "all", since, until, host, client, person, self.text("without"))
 
     @property
     def lenses(self) -> dict[str, float]:

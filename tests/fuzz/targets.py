@@ -129,7 +129,7 @@ def opencode_2(home, data):
 
 
 def query(home, data):
-    """Any text is a query. Its hits are distinct, counted, and marked inside their snippets."""
+    """Any text is a query. Its hits are distinct, counted, and marked inside their passages."""
     if not home.store.exists():
         home.swept(
             seeds.worked(Claude()), Codex().turn("配置 src/app.py", "Configuration 3fa9c1e2")
@@ -145,8 +145,8 @@ def query(home, data):
         return False
     hits = msgspec.json.decode(encode(answer))["hits"]
     assert len({hit["key"] for hit in hits}) == len(hits) == answer.total
-    for hit in hits:
-        assert all(0 <= start < end <= len(hit["snippet"]) for start, end in hit["highlights"])
+    for each in (passage for hit in hits for passage in hit["passages"]):
+        assert all(0 <= start < end <= len(each["text"]) for start, end in each["highlights"])
     return bool(hits)
 
 

@@ -1,5 +1,7 @@
 """What lifts one match above another."""
 
+import itertools
+from contextlib import chdir
 from datetime import UTC, date, datetime
 
 import pytest
@@ -13,7 +15,7 @@ from tests.support.transcripts import Claude
 # A Friday.
 TODAY = date(2026, 5, 15)
 
-_ENDINGS = " ies ied ying ing ed ly ational bility ization ancy ency iveness ogist y"
+_ENDINGS = " ies ied ying ing ed ly le ly bly ally ational bility ization ancy ency iveness ogist y"
 ENDINGS = _ENDINGS.split(" ")
 
 
@@ -98,57 +100,53 @@ def test_a_path_finds_its_file_in_every_clone(machine, path):
     assert sorted(replies(machine, path)) == ["/home/ada/shop", "/srv/checkout"]
 
 
-def test_a_word_that_is_nearly_everywhere_is_left_out_for_a_rarer_one(machine, monkeypatch):
-    monkeypatch.setattr("khipumaq.search.plan.MATCH_BUDGET", 10)
-    machine.swept(Claude().turn("Question", "walrus"))
-    answer = machine.search("question walrus")
-    assert (answer["total"], "`question`" in answer["notices"][0]) == (1, True)
-    assert machine.search("question nothing")["total"] == 21
-
-
 @pytest.mark.slow
-def test_of_too_many_matches_those_of_the_rarest_words_lead_and_all_can_be_reached(
-    machine, monkeypatch
-):
-    machine.swept(Claude().turn("Question", "walrus"), Claude().turn("Other", "walrus"))
-    machine.swept(*(Claude().turn("Question", "Stored later.") for _ in range(10)))
-    whole = machine.search("question walrus", "--limit", 50)
-    for module in ("search.plan", "store.sqlite.queries"):
-        monkeypatch.setattr(f"khipumaq.{module}.MAX_SCORED", 10)
-    answer = machine.search("question walrus", "--limit", 50)
-    keys, expected = ([hit["key"] for hit in each["hits"]] for each in (answer, whole))
-    assert (keys[:2], set(keys), answer["total"]) == (expected[:2], set(expected), 32)
+def test_the_best_hit_is_first_however_many_later_episodes_match(home):
+    home.swept(Claude("/srv/old").turn("How to deploy?", "To deploy, run deploy.sh."))
+    later = [Claude(at=at(4)) for _ in range(110)]
+    for session, number in itertools.product(later, range(100)):
+        session.turn(f"ask {number}", "filler words of no interest " * 6 + "deploy")
+    home.save(*later)
+    home.sweep()
+    answer = home.search("deploy")
+    assert (answer["total"], answer["hits"][0]["project"]) == (11_001, "old")
 
 
-def test_where_every_leading_match_is_excluded_the_others_are_found(machine, monkeypatch):
-    machine.swept(*(Claude().turn("Other", "A walrus met a seal.") for _ in range(2)))
-    monkeypatch.setattr("khipumaq.search.plan.MAX_SCORED", 10)
-    answer = machine.search("question walrus -seal", "--limit", 50)
-    assert (answer["total"], len(answer["hits"]), answer["hits"][0]["score"]) == (20, 20, 1)
+@pytest.mark.parametrize(
+    ("question", "found_in"),
+    [
+        ("did I want a walrus", "prompt"),
+        ("what became of the walrus", "response"),
+        ("how do I feed the walrus", "command"),
+        ("how many walrus errors were there", "error"),
+    ],
+)
+def test_the_form_of_a_question_favours_the_kind_of_text_that_answers_it(home, question, found_in):
+    session = Claude().user("Get a walrus").bash("walrus --feed", "walrus: 3 errors", failed=True)
+    home.swept(session.reply("The walrus is here."))
+    assert home.search(question)["hits"][0]["passages"][0]["found_in"] == found_in
 
 
-def test_where_plenty_hold_every_word_those_lead_and_all_can_be_reached(machine, monkeypatch):
-    both = [f"A walrus met a seal. {'Then more happened. ' * 30 * n}" for n in (1, 2, 3)]
-    machine.swept(*(Claude().turn("Go", text) for text in ["walrus walrus", "seal", *both]))
-    both = [text.strip() for text in both]
-    assert replies(machine, "seal walrus")[:3] != both
-    monkeypatch.setattr("khipumaq.search.find._PLENTY", 3)
-    assert replies(machine, "seal walrus") == [*both, "walrus walrus", "seal"]
+def test_the_callers_project_is_favoured_unless_a_scope_is_given(machine):
+    (here := machine.path / "shop").mkdir()
+    other = Claude("/srv/api", at=at(4)).turn("Go", "The walrus is there, the walrus.")
+    machine.swept(Claude(str(here)).turn("Go", "A walrus is here."), other)
 
+    def projects(*options):
+        with chdir(here):
+            return [hit["project"] for hit in machine.search("walrus", *options)["hits"]]
 
-def test_plenty_that_hold_every_word_in_a_lens_of_no_weight_do_not_lead(machine, monkeypatch):
-    failed = Claude().user("Go").bash("make", "no walrus here", failed=True).reply("It failed")
-    others = ["A walrus met a seal."] * 3 + ["Nothing."] * 8
-    machine.swept(failed, *(Claude().turn("Go", text) for text in others))
-    monkeypatch.setattr("khipumaq.search.find._PLENTY", 3)
-    assert replies(machine, "seal walrus", "--lens", "content=0")[0] == "It failed"
+    assert (projects(), projects("--scope", "all")) == (["shop", "api"], ["api", "shop"])
+    assert projects("--scope", ".") == ["shop"]
+    assert projects("--scope", "other", "--scope", "api") == ["api"]
+    assert projects("--scope", ".", "--scope", "api") == ["api", "shop"]
 
 
 @given(st.text("abeilnorstuyz", min_size=1, max_size=6), st.sampled_from(ENDINGS))
 @example("d", "ying")
 @example("sk", "ies")
 @example("possi", "bility")
-def test_a_word_starts_as_snippets_expect_from_its_term(start, ending):
+def test_a_word_starts_as_passages_expect_from_its_term(start, ending):
     assert (start + ending).startswith(written_start(Analyzer().stem(start + ending)))
 
 

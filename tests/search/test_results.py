@@ -35,9 +35,9 @@ def test_what_is_searched_of_steps(home):
     assert where == {
         "alpha": ["output"],
         "omega": ["output"],
-        "hidden": [],
+        "hidden": ["output"],
         "buried": ["error"],
-        "unread": [],
+        "unread": ["file"],
         "visited": ["path"],
         "downloaded": ["output"],
         "asked": ["tool"],

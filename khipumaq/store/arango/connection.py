@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -17,6 +17,7 @@ from khipumaq.config import Database
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import failures
 from khipumaq.store.timeouts import Timeouts
+from khipumaq.text import regex
 
 # Reading from a collection shows that the storage answers too. A missing one is an answer.
 _PROBE = {"query": "FOR d IN kq_schema LIMIT 1 RETURN 1"}
@@ -25,6 +26,7 @@ _SLOWEST_BYTES_PER_SECOND = 20_000
 Row = TypeVar("Row")
 
 _QUERY_MEMORY_BYTES = 2**30
+_PARAMETER = regex(r"@\w+")
 
 
 class Transport(HTTPClient):
@@ -137,6 +139,22 @@ class Aql(NamedTuple):
     values: dict[str, Any]
 
 
+class _UnansweredError(Exception):
+    def __init__(self, query: Aql) -> None:
+        self.query = query
+
+
+def joined(queries: Sequence[Aql]) -> Aql:
+    """Build one query whose only row lists the rows of each of these."""
+    parts, values = [], dict[str, Any]()
+    for number, query in enumerate(queries):
+        text = _PARAMETER.sub(rf"\g<0>_{number}", query.text)
+        parts.append(f"LET rows{number} = ({text})")
+        values |= {f"{name}_{number}": value for name, value in query.values.items()}
+    names = ", ".join(f"rows{number}" for number in range(len(queries)))
+    return Aql(f"{' '.join(parts)} RETURN [{names}]", values)
+
+
 @contextmanager
 def connect(database: Database, timeouts: Timeouts) -> Iterator["Connection"]:
     """Make a connection. Nothing is sent until something is asked."""
@@ -155,13 +173,43 @@ class Connection:
         )
         # The transport logs in. `Any`, since the driver's types also allow for deferred results.
         self.db: Any = client.db(database.name, database.user)
+        # What `together` has fetched, by query. Each answer serves once.
+        self._answers: dict[bytes, list[object]] = {}
+        self._is_rehearsing = False
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        """Run each as far as its first query that is not answered yet, and send those as one."""
+        wanted: dict[bytes, Aql] = {}
+        self._is_rehearsing = True
+        try:
+            for ask in asks:
+                try:
+                    ask()
+                except _UnansweredError as stop:
+                    wanted[msgspec.json.encode(stop.query)] = stop.query
+        finally:
+            self._is_rehearsing = False
+        # The query at fault fails again when it is asked, where its caller expects that.
+        with suppress(failures.ServerError):
+            answers = self.one(joined(list(wanted.values())), list[list[object]]) if wanted else []
+            self._answers |= zip(wanted, answers, strict=True)
 
     def rows(self, query: Aql, row: type[Row]) -> list[Row]:
         """Run a query and fetch its whole result, so that no cursor can expire while the caller
         works.
         """
+        key = msgspec.json.encode(query) if self._answers else b""
+        if self._is_rehearsing and key not in self._answers:
+            raise _UnansweredError(query)
+        if key in self._answers:
+            found = self._answers[key] if self._is_rehearsing else self._answers.pop(key)
+        else:
+            found = self._fetch(query)
+        return [self.read(value, row) for value in found]
+
+    def _fetch(self, query: Aql) -> list[object]:
         try:
-            found = list(
+            return list(
                 self.db.aql.execute(
                     query.text,
                     bind_vars=query.values,
@@ -174,7 +222,6 @@ class Connection:
             )
         except (KeyError, TypeError):
             raise failures.not_arangodb(self.database) from None
-        return [self.read(value, row) for value in found]
 
     def one(self, query: Aql, row: type[Row]) -> Row:
         (only,) = self.rows(query, row)

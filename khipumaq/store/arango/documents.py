@@ -92,6 +92,7 @@ def _episode_fields(episode: Episode, analyzer: Analyzer) -> Document:
         "agent_id": episode.agent_id,
         "number": episode.number,
         "turn": episode.turn,
+        "opens": episode.opens_turn and not episode.agent_id,
         "ts": episode.ts,
         # A range over text visits every value in it, and one over numbers does not.
         "time": milliseconds(episode.ts),

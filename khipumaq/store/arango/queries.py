@@ -143,25 +143,24 @@ def card_versions(kind: str, where: Filter, tags: Sequence[str]) -> Aql:
     )
 
 
-def term_counts(terms: Sequence[str]) -> Aql:
-    anywhere = " OR ".join(f"d.{column} == term" for column in COLUMNS)
-    return Aql(
-        "FOR term IN @terms LET counts = ("
-        f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}")'
-        " COLLECT WITH COUNT INTO number RETURN number"
-        ") FILTER counts[0] > 0 RETURN [term, counts[0]]",
-        {"@view": VIEW, "terms": terms},
-    )
+def term_counts(terms: Sequence[str], prefix: str, unless: str) -> Aql:
+    def holding(test: str) -> str:
+        anywhere = " OR ".join(test.format(f"d.{column}") for column in COLUMNS)
+        return f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}")'
 
-
-def terms_from(prefix: str) -> Aql:
-    anywhere = " OR ".join(f"STARTS_WITH(d.{column}, @prefix)" for column in COLUMNS)
     text = ', " ", '.join(f"d.{column}" for column in COLUMNS)
+    sampled = (
+        f"FOR start IN asked {holding('STARTS_WITH({}, start)')} LIMIT {_PREFIX_SAMPLE}"
+        f' FOR each IN TOKENS(CONCAT({text}), "{ANALYZER}")'
+        " FILTER STARTS_WITH(each, start) RETURN DISTINCT each"
+    )
     return Aql(
-        f'FOR d IN @@view SEARCH ANALYZER({anywhere}, "{ANALYZER}") LIMIT {_PREFIX_SAMPLE}'
-        f' FOR term IN TOKENS(CONCAT({text}), "{ANALYZER}")'
-        " FILTER STARTS_WITH(term, @prefix) RETURN DISTINCT term",
-        {"@view": VIEW, "prefix": prefix},
+        f"LET held = ({holding('{} == @unless')} LIMIT 1 RETURN 1)"
+        " LET asked = LENGTH(held) > 0 ? [] : @asked"
+        f" FOR term IN {f'({sampled})' if prefix else 'asked'}"
+        f" LET counts = ({holding('{} == term')} COLLECT WITH COUNT INTO number RETURN number)"
+        " FILTER counts[0] > 0 RETURN [term, counts[0]]",
+        {"@view": VIEW, "asked": [prefix] if prefix else terms, "unless": unless},
     )
 
 

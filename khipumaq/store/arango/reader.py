@@ -1,13 +1,13 @@
 """The questions that the fleet store answers. Each method's contract is in the Store protocol."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from khipumaq.model import Card, Chain, Chunk, Episode, Member, Origin, Session
 from khipumaq.slices import slices
 from khipumaq.store.arango import documents, queries, schema, search
 from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.table import Table
-from khipumaq.store.protocol import EVERYTHING, Filter, Match, Scored, Tally
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Scored, Sequel, Tally
 from khipumaq.store.rules import MAX_REPLACEMENTS
 
 _EPISODES_PER_PAGE = 200
@@ -17,13 +17,15 @@ _CARDS_PER_PAGE = 500
 class Reader:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        # What `match` has read ahead, by key.
+        self._ahead: dict[str, tuple[Episode, Sequel]] = {}
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
         episodes = Table(self.connection, documents.EPISODE)
         replaced = Table(self.connection, documents.REPLACEMENT)
-        found: dict[str, Episode] = {}
+        found = {key: self._ahead[key][0] for key in keys if key in self._ahead}
         # What each key that was asked for has led to so far.
-        leads = {key: key for key in keys}
+        leads = {key: key for key in keys if key not in found}
         for _ in range(MAX_REPLACEMENTS):
             episodes.load(leads.values())
             found |= {key: episode for key, at in leads.items() if (episode := episodes.get(at))}
@@ -70,20 +72,32 @@ class Reader:
             if chunk := Table(self.connection, documents.CHUNK).get(chain_id, number):
                 yield chunk
 
-    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
         if not match.wanted and not match.required:
             return []
-        return self.connection.rows(search.best(match, where, limit), Scored)
+        query = search.best(match, where, limit, read_ahead)
+        hits, read = self.connection.one(query, tuple[list[Scored], list[tuple[Episode, Sequel]]])
+        self._ahead |= {episode.key: (episode, sequel) for episode, sequel in read}
+        return hits
+
+    def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
+        if all(episode.key in self._ahead for episode in episodes):
+            return [self._ahead[episode.key][1] for episode in episodes]
+        return self.connection.rows(search.sequels(episodes), Sequel)
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        self.connection.together(asks)
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         if not match.wanted and not match.required:
             return 0
         return self.connection.one(search.count(match, where, limit), int)
 
-    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
-        if prefix:
-            terms = self.connection.rows(queries.terms_from(prefix), str)
-        return dict(self.connection.rows(queries.term_counts(terms), tuple[str, int]))
+    def vocabulary(
+        self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""
+    ) -> dict[str, int]:
+        query = queries.term_counts(terms, prefix, unless)
+        return dict(self.connection.rows(query, tuple[str, int]))
 
     def origins(self) -> list[Origin]:
         return self.connection.rows(queries.USED_ORIGINS, Origin)

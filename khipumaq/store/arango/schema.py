@@ -3,8 +3,9 @@
 The names start with `kq_`, since khipumaq 0.1's collections may be in the same database.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from khipumaq.errors import FleetError
@@ -36,10 +37,10 @@ ANALYZER = "kq_terms_1"
 # What machines write, with the fields of each index.
 INDEXES: dict[str, list[list[str]]] = {
     ORIGINS: [],
-    EPISODES: [["order"], ["origin", "ts"], ["session_id"], ["turn"]],
+    EPISODES: [["order"], ["origin", "ts"], ["session_id", "opens", "time"], ["turn", "number"]],
     REPLACED: [],
     MEMBERS: [["session_id"], ["key"]],
-    SESSIONS: [["ended"]],
+    SESSIONS: [["ended"], ["session_id"]],
     CHAINS: [],
     CHUNKS: [],
     TOMBSTONES: [],
@@ -68,6 +69,17 @@ _LINK = {
 }
 
 VERSION_QUERY = Aql("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
+# Whether there are episodes and the view has none, as it has when its link is gone.
+IS_UNLINKED = Aql(
+    "RETURN LENGTH(FOR d IN @@episodes LIMIT 1 RETURN 1)"
+    " > LENGTH(FOR d IN @@view LIMIT 1 RETURN 1)",
+    {"@episodes": EPISODES, "@view": VIEW},
+)
+MARK_OPENINGS = Aql(
+    "FOR d IN @@episodes FILTER d.opens == null"
+    ' UPDATE d WITH {opens: d.record.opener == d.turn AND d.agent_id == ""} IN @@episodes',
+    {"@episodes": EPISODES},
+)
 VOID_TOKENS = Aql(
     'FOR d IN @@machines UPDATE d WITH {record: {token: {generation: 0, nonce: ""}}} IN @@machines',
     {"@machines": MACHINES},
@@ -93,8 +105,17 @@ def m001_initial(connection: Connection) -> None:
     """Do nothing, since a new database has no records to change."""
 
 
+def m002_second_schema(connection: Connection) -> None:
+    """Mark the episodes that open the person's turns, and drop indexes that wider ones cover."""
+    connection.rows(MARK_OPENINGS, str)
+    episodes = connection.db.collection(EPISODES)
+    for index in episodes.indexes():
+        if index["fields"] in (["session_id"], ["turn"]):
+            episodes.delete_index(index["id"], ignore_missing=True)
+
+
 # Each changes the records of the version before it, once `_build` has added what is new.
-MIGRATIONS: list[Callable[[Connection], None]] = [m001_initial]
+MIGRATIONS: list[Callable[[Connection], None]] = [m001_initial, m002_second_schema]
 
 
 def version(connection: Connection) -> int:
@@ -114,9 +135,24 @@ def version(connection: Connection) -> int:
     return found
 
 
-def require(connection: Connection) -> None:
-    if not _is_ready(connection):
+def require(connection: Connection, asks: Iterable[Callable[[], object]] = ()) -> None:
+    """Raise NotSetUpError unless it can be searched. What `asks` will ask is fetched meanwhile."""
+    connection.together(
+        [partial(version, connection), partial(_may_be_unlinked, connection), *asks]
+    )
+    if version(connection) < len(MIGRATIONS) or (
+        _may_be_unlinked(connection) and not _is_ready(connection)
+    ):
         raise NotSetUpError(connection)
+
+
+def _may_be_unlinked(connection: Connection) -> bool:
+    try:
+        return connection.one(IS_UNLINKED, bool)
+    except ServerError as error:
+        if error.number != failures.NO_COLLECTION:
+            raise
+        return True
 
 
 def prepare(connection: Connection) -> None:

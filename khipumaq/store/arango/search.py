@@ -1,16 +1,30 @@
 """Matches and filters as ArangoSearch. A `Match` means here what it does in SQLite."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from khipumaq.model import Episode
 from khipumaq.store.arango.connection import Aql
 from khipumaq.store.arango.documents import milliseconds, origin_key, project_field
-from khipumaq.store.arango.schema import ANALYZER, VIEW
-from khipumaq.store.protocol import LENS_WEIGHTS, Clause, Filter, Match, Phrase
-from khipumaq.store.terms import COLUMNS, LEAD, column_weights
+from khipumaq.store.arango.schema import ANALYZER, EPISODES, SESSIONS, VIEW
+from khipumaq.store.protocol import NEXT_TURNS, SEQUEL_LENGTH, Clause, Filter, Match, Phrase
+from khipumaq.store.terms import COLUMNS, ECHO, column_weights
 
-# Here each field is scored alone. SQLite's BM25 saturates, so a word said again adds only this.
-_LEAD_SHARE = 0.3
+_END_OF_TURN = (
+    "FIRST(FOR last IN @@episodes FILTER last.turn == %s.turn SORT last.number DESC LIMIT 1"
+    ' RETURN MERGE(UNSET(last.record, "reasoning", "steps"), {'
+    f"user_message: LEFT(last.record.user_message, {SEQUEL_LENGTH}),"
+    f" response: LEFT(last.record.response, {SEQUEL_LENGTH})}}))"
+)
+# The fields of `Sequel`, for an episode `d`.
+_SEQUEL = (
+    "[FIRST(FOR s IN @@sessions FILTER s.session_id == d.session_id LIMIT 1 RETURN s.record),"
+    f" {_END_OF_TURN % 'd'},"
+    " (FOR p IN @@episodes FILTER p.session_id == d.session_id AND p.opens == true"
+    " AND p.time >= d.time AND (p.time > d.time OR p.number > d.number) AND p.turn != d.turn"
+    f" SORT p.time, p.number LIMIT {NEXT_TURNS} RETURN {_END_OF_TURN % 'p'})]"
+)
+_COLLECTIONS = {"@episodes": EPISODES, "@sessions": SESSIONS}
 
 
 def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], dict[str, Any]]:
@@ -33,16 +47,40 @@ def filter_tests(where: Filter, earliest: str, latest: str) -> tuple[list[str], 
     return tests, {name: value for name, (_, value) in used.items()}
 
 
-def best(match: Match, where: Filter, limit: int) -> Aql:
-    """Build the query for the best matches, with the fields of `Scored`."""
+def best(match: Match, where: Filter, limit: int, read_ahead: int) -> Aql:
+    """Build the query for one row: the best matches, and the first ones' records and sequels."""
     search = _Search(match, where)
-    # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
-    expression = f"{search.scored()} AND BOOST({search.conditions()}, 0){search.exclusions()}"
-    return search.query(
-        expression,
-        f"LET score = BM25(d) SORT score DESC, d.ts DESC, d.key LIMIT {search.bind(limit)}"
-        " RETURN [d.key, d.turn, d.ts, d.session_id, d.agent_id, d.number, score]",
+    if match.newest_first:
+        expression, order = search.conditions(), "LET score = 0 SORT d.ts DESC, d.number DESC"
+    else:
+        # Whatever a SEARCH tests adds to the score, unless it is boosted by nothing.
+        expression = f"{search.scored()} AND BOOST({search.conditions()}, 0)"
+        order = "LET score = BM25(d) SORT score DESC, d.ts DESC, d.key"
+    found = search.query(
+        expression + search.exclusions(),
+        f"{order} LIMIT {search.bind(limit)} RETURN {{key: d.key, turn: d.turn, ts: d.ts,"
+        " session_id: d.session_id, agent_id: d.agent_id, number: d.number, score}",
     )
+    later = "FOR e IN @@episodes FILTER e.turn == h.turn AND e.number > h.number LIMIT 1 RETURN 1"
+    return Aql(
+        f"LET hits = ({found.text})"
+        f" LET scored = (FOR h IN hits LET later = ({later})"
+        " RETURN [h.key, h.turn, h.ts, h.session_id, h.agent_id, h.number, LENGTH(later) == 0,"
+        " h.score])"
+        " LET read = (FOR h IN hits LIMIT @read_ahead FOR d IN @@episodes"
+        f" FILTER d.turn == h.turn AND d.number == h.number AND d.key == h.key"
+        f" RETURN [d.record, {_SEQUEL}])"
+        " RETURN [scored, read]",
+        found.values | _COLLECTIONS | {"read_ahead": read_ahead},
+    )
+
+
+def sequels(episodes: Sequence[Episode]) -> Aql:
+    places = [
+        {"session_id": e.session_id, "turn": e.turn, "time": milliseconds(e.ts), "number": e.number}
+        for e in episodes
+    ]
+    return Aql(f"FOR d IN @places RETURN {_SEQUEL}", _COLLECTIONS | {"places": places})
 
 
 def count(match: Match, where: Filter, limit: int | None) -> Aql:
@@ -74,18 +112,18 @@ class _Search:
     def scored(self) -> str:
         match = self._match
         weights = column_weights(match.weights)
-        weights[LEAD] *= _LEAD_SHARE
         boosted = (
             f"BOOST({self._any_in([column], match.wanted + match.required + match.hints)},"
             f" {self.bind(weights[column])})"
-            for column in COLUMNS
+            for column in match.columns or COLUMNS
         )
         return _of_terms(" OR ".join(boosted))
 
     def conditions(self) -> str:
         match = self._match
-        held = [self._any_in(LENS_WEIGHTS, match.wanted + match.required)]
-        held += (self._any_in(COLUMNS, [clause]) for clause in match.required)
+        columns = match.columns or [column for column in COLUMNS if column != ECHO]
+        held = [self._any_in(columns, match.wanted + match.required)]
+        held += (self._any_in(match.columns or COLUMNS, [clause]) for clause in match.required)
         return " AND ".join([_of_terms(" AND ".join(held)), *self._filters])
 
     def exclusions(self) -> str:

@@ -117,6 +117,7 @@ def m002_second_format(db: sqlite3.Connection) -> None:
             PRIMARY KEY (id, session)
         ) WITHOUT ROWID;
         CREATE INDEX requests_by_session ON requests (session);
+        CREATE INDEX episodes_by_turn ON episodes (turn, number);
         UPDATE meta SET value = '2' WHERE name = 'residue' AND value = '1'
     """
     for statement in statements.split(";"):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from khipumaq.model import Origin
-from khipumaq.store.protocol import MAX_SCORED, Clause, Filter, Match, Phrase, Scored
-from khipumaq.store.terms import ECHO, LEAD, column_weights
+from khipumaq.store.protocol import Clause, Filter, Match, Phrase
+from khipumaq.store.terms import COLUMNS, ECHO, column_weights
 
 # Set while the index has entries that lead to no episode.
 ORPHANS = "index_has_orphans"
@@ -73,10 +73,11 @@ def _bodies(origins: Sequence[Origin]) -> str:
 
 def matching(match: Match, where: Filter) -> Sql:
     """Build the query for the `seq` of each matching episode."""
-    parts = [f"(- {{{ECHO} {LEAD}}} : {_any_of(match.wanted + match.required)})"]
+    columns = match.columns or [column for column in COLUMNS if column != ECHO]
+    parts = [_within(columns, _any_of(match.wanted + match.required))]
     # Each mention of a phrase is a pass over its episodes, and a lone clause has had one.
     if len(match.wanted + match.required) > 1:
-        parts += (_any_of([clause]) for clause in match.required)
+        parts += (_within(match.columns, _any_of([clause])) for clause in match.required)
     expression = " AND ".join(parts)
     if match.excluded:
         expression = f"({expression}) NOT {_any_of(match.excluded)}"
@@ -99,18 +100,35 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
     """Build the query for the best matches, with the fields of `Scored`."""
     weights = list(column_weights(match.weights).values())
     matches = matching(match, where)
-    latest = f"WITH latest (seq) AS ({matches.text} ORDER BY search.rowid DESC LIMIT ?)"
-    # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
-    scored = (
-        f"SELECT rowid AS seq, -bm25(search{', ?' * len(weights)}) AS score FROM search"
-        " WHERE search MATCH ? AND rowid >= (SELECT coalesce(min(seq), 1 << 62) FROM latest)"
-        " AND +rowid IN latest ORDER BY score DESC, rowid DESC LIMIT ?"
-    )
+    if match.newest_first:
+        chosen = (
+            f"SELECT seq, 0.0 AS score FROM episodes WHERE seq IN ({matches.text})"
+            " ORDER BY ts DESC, number DESC LIMIT ?"
+        )
+        order, values = "ts DESC, number DESC", matches.values
+    else:
+        # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
+        chosen = (
+            f"SELECT rowid AS seq, -bm25(search{', ?' * len(weights)}) AS score FROM search"
+            f" WHERE search MATCH ? AND +rowid IN ({matches.text})"
+            " ORDER BY score DESC, rowid DESC LIMIT ?"
+        )
+        order = "score DESC, seq DESC"
+        values = [*weights, _within(match.columns, _scoring(match)), *matches.values]
     return Sql(
-        f"{latest} SELECT {', '.join(Scored._fields)} FROM ({scored})"
-        " CROSS JOIN episodes USING (seq) ORDER BY score DESC, seq DESC",
-        [*matches.values, max(limit, MAX_SCORED), *weights, _scoring(match), limit],
+        "SELECT key, turn, ts, session_id, agent_id, number, NOT EXISTS (SELECT 1 FROM episodes"
+        " AS later WHERE turn = episodes.turn AND number > episodes.number), score"
+        f" FROM ({chosen}) CROSS JOIN episodes USING (seq) ORDER BY {order}",
+        [*values, limit],
     )
+
+
+LAST_OF_TURN = "SELECT key FROM episodes WHERE turn = ? ORDER BY number DESC LIMIT 1"
+TURNS_AFTER = (
+    "SELECT turn FROM members CROSS JOIN episodes USING (key, session_id)"
+    " WHERE session_id = ? AND episodes.agent_id = '' AND turn != ?"
+    " GROUP BY turn HAVING (min(ts), min(number)) > (?, ?) ORDER BY min(ts), min(number) LIMIT ?"
+)
 
 
 def _scoring(match: Match) -> str:
@@ -133,6 +151,10 @@ def card_versions(kind: str, where: Filter, tags: Sequence[str]) -> Sql:
     tagged = "SELECT card FROM json_each(?) CROSS JOIN tags ON tag = value"
     values = [*allowed.values, kind, msgspec.json.encode(tags).decode()]
     return Sql(f"{text} AND +kind = ? AND row IN ({tagged})", values)
+
+
+def _within(columns: Sequence[str], expression: str) -> str:
+    return f"({{{' '.join(columns)}}} : ({expression}))" if columns else expression
 
 
 def _any_of(clauses: Iterable[Clause]) -> str:

@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 
 import msgspec
 
@@ -20,7 +20,16 @@ from khipumaq.model import (
     Session,
 )
 from khipumaq.store import visits
-from khipumaq.store.protocol import EVERYTHING, Filter, Match, Scored, Tally
+from khipumaq.store.protocol import (
+    EVERYTHING,
+    NEXT_TURNS,
+    SEQUEL_LENGTH,
+    Filter,
+    Match,
+    Scored,
+    Sequel,
+    Tally,
+)
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies, Codec, packed_key, unpacked_key
@@ -170,10 +179,32 @@ class Reader(Lookups):
         sql = "SELECT digest FROM links WHERE chain = ? ORDER BY number"
         return [digest for (digest,) in self._db.execute(sql, [chain_id])]
 
-    def match(self, match: Match, where: Filter, limit: int) -> list[Scored]:
+    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
         if not match.wanted and not match.required:
             return []
         return [Scored(*row) for row in self._db.execute(*queries.best(match, where, limit))]
+
+    def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
+        end_of, session = cache(self._end_of), cache(self.session)
+        found = []
+        for each in episodes:
+            place = (each.session_id, each.turn, each.ts, each.number, NEXT_TURNS)
+            turns = self._db.execute(queries.TURNS_AFTER, place).fetchall()
+            ends = list(filter(None, (end_of(turn) for (turn,) in turns)))
+            found.append(Sequel(session(each.session_id), end_of(each.turn), ends))
+        return found
+
+    def _end_of(self, turn: str) -> Episode | None:
+        row = self._db.execute(queries.LAST_OF_TURN, [turn]).fetchone()
+        if not (last := self.episode(row[0]) if row else None):
+            return None
+        prompt, reply = last.user_message[:SEQUEL_LENGTH], last.response[:SEQUEL_LENGTH]
+        return msgspec.structs.replace(
+            last, user_message=prompt, response=reply, reasoning="", steps=()
+        )
+
+    def together(self, asks: Iterable[Callable[[], object]]) -> None:
+        pass
 
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         if not match.wanted and not match.required:
@@ -184,7 +215,11 @@ class Reader(Lookups):
             [*matches.values, -1 if limit is None else limit],
         )
 
-    def vocabulary(self, terms: Sequence[str] = (), prefix: str = "") -> dict[str, int]:
+    def vocabulary(
+        self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""
+    ) -> dict[str, int]:
+        if unless and self.vocabulary([unless]):
+            return {}
         if prefix:
             rows = self._db.execute(
                 "SELECT term, doc FROM vocabulary WHERE term BETWEEN ? AND ?",

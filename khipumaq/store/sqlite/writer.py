@@ -173,7 +173,6 @@ class Writer(Lookups):
         return self._episodes_with("session_id", session_id)
 
     def _episodes_with(self, column: str, value: str) -> Iterator[Episode]:
-        # Rare enough to need no index.
         keys = self._db.execute(f"SELECT key FROM episodes WHERE {column} = ?", [value]).fetchall()
         return filter(None, (self.episode(key) for (key,) in keys))
 

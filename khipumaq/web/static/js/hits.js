@@ -6,26 +6,41 @@ import { facts, projectTag, timeTag, titleOf } from "./labels.js";
 import { lensChips } from "./lenses.js";
 import { episodeUrl } from "./urls.js";
 
-const TYPED = new Set(["command", "output", "error", "path", "edit", "tool"]);
+const TYPED = new Set(["command", "output", "error", "path", "edit", "tool", "file"]);
+const THEN = { answer: "answer", objection: "then", outcome: "then", change: "later" };
 
-export function hitRow(hit, withChips = true) {
+/** Where room is short, `isWhole` is false: one passage, and no chips. */
+export function hitRow(hit, isWhole = true) {
   const isEpisode = hit.kind === "episode";
-  const snippet = h(
-    "span.snippet",
-    { class: TYPED.has(hit.found_in) && "typed" },
-    marked(TYPED.has(hit.found_in) ? [...hit.snippet] : unmarked(hit.snippet), hit.highlights),
-  );
   const about = isEpisode
-    ? facts(projectTag(hit.project), clientName(hit.client), hit.host, `in the ${hit.found_in}`)
+    ? facts(projectTag(hit.project), clientName(hit.client), hit.host)
     : facts(projectTag(hit.project), hit.source);
+  const passages = isWhole ? hit.passages : [hit.passages.find((each) => each.highlights.length) ?? hit.passages[0]];
   return h(
     isEpisode ? "a.row.hit" : "div.row.hit",
     { href: isEpisode && episodeUrl(hit.key) },
     h("span.title", {}, isEpisode ? titleOf(hit) : h("span.badge", {}, hit.kind)),
     hit.ts && timeTag(hit.ts),
-    snippet,
-    h("span.under", {}, about, withChips && lensChips(hit.lenses)),
+    passages.map((passage) => passageRow(passage, isEpisode)),
+    isWhole && hit.then.map(thenRow),
+    h("span.under", {}, about, isWhole && lensChips(hit.lenses)),
   );
+}
+
+function passageRow(passage, isLabelled) {
+  const isTyped = TYPED.has(passage.found_in);
+  const isVerbatim = isTyped || passage.said_by === "person";
+  const label = [passage.said_by ?? passage.found_in, passage.about].filter(Boolean).join(" · ");
+  return h(
+    "span.snippet",
+    { class: isTyped && "typed" },
+    isLabelled && h("span.speaker", {}, label),
+    marked(isVerbatim ? [...passage.text] : unmarked(passage.text), passage.highlights),
+  );
+}
+
+function thenRow(then) {
+  return h("span.snippet.then", {}, h("span.speaker", {}, `${THEN[then.kind]} · ${then.said_by}`), then.text);
 }
 
 /** The code points, with "" in the place of those that are only Markdown's marks. */

@@ -1,0 +1,113 @@
+"""Lays out a search's hits for reading: by session, with each thing said once."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from khipumaq.search.hits import Followed, Hit, Passage
+from khipumaq.search.lookup import short_key, split_step
+
+# A shorter text may be within another by chance.
+_TELLING_LETTERS = 30
+# So many characters between two passages are only line breaks, or a fence.
+_ADJACENT = 12
+_STEPS = {"command": "ran", "edit": "edited", "path": "used", "tool": "called"}
+_OUTPUTS = {"output": "output of", "error": "error of", "file": "read"}
+_THEN = {"answer": "answer of", "objection": "then", "outcome": "then", "change": "later"}
+
+
+class Item(NamedTuple):
+    """A passage, or what followed one."""
+
+    hit: Hit
+    said: Passage | Followed
+
+    @property
+    def ts(self) -> str:
+        return self.said.ts if isinstance(self.said, Followed) else self.hit.ts or ""
+
+    @property
+    def short_key(self) -> str:
+        key, step = split_step(self.said.key) if self.hit.session_id else (self.hit.key, None)
+        return short_key(key, step)
+
+    @property
+    def role(self) -> str:
+        """Who said it, or what a step did."""
+        said = self.said
+        if isinstance(said, Followed):
+            return f"{_THEN[said.kind]} {said.said_by}"
+        if said.said_by:
+            doing = {"reasoning": ", thinking", "brief": ", to a subagent"}.get(said.found_in, "")
+            under = f' under "{said.about}"' if said.about else ""
+            return f"{said.said_by}{', concluding' if said.concludes else doing}{under}"
+        verb = _STEPS.get(said.found_in) or _OUTPUTS.get(said.found_in, said.found_in)
+        return f"{verb} `{said.about}`" if said.about else verb
+
+
+def offers(hits: Sequence[Hit]) -> Iterator[tuple[int, list[Item]]]:
+    """Yield each passage, best first, with its hit's place and what must be shown beside it."""
+    shown, told = "", set[tuple[str, str]]()
+    ranked = [(at, passage) for at, hit in enumerate(hits) for passage in hit.passages]
+    for at, passage in sorted(ranked, key=lambda each: -each[1].score):
+        items = []
+        for said in () if passage.repeats else _with_companions(hits[at], passage):
+            is_news = isinstance(said, Followed) and said.kind != "answer"
+            name = (said.key, said.text)
+            if name not in told and (is_news or not _is_within(said.text, shown)):
+                told.add(name)
+                shown += _letters(said.text)
+                items.append(Item(hits[at], said))
+            elif said is passage:
+                break
+        yield at, items
+
+
+def _with_companions(hit: Hit, passage: Passage) -> Iterator[Passage | Followed]:
+    """Yield the passage; for a prompt, its answer; and how it went on."""
+    yield passage
+    is_prompt = passage.said_by == "person"
+    if is_prompt:
+        yield from [each for each in hit.passages if each.concludes][:1]
+    yield from (each for each in hit.then if is_prompt or each.kind != "answer")
+
+
+def by_session(offered: Sequence[list[Item]]) -> list[list[Item]]:
+    """Group the items by session, the one with the best passage first."""
+    groups: dict[str, list[Item]] = {}
+    for item in (item for items in offered for item in items):
+        groups.setdefault(item.hit.session_id or item.hit.key, []).append(item)
+    return list(map(in_order, groups.values()))
+
+
+def in_order(items: Sequence[Item]) -> list[Item]:
+    """Order items by hit, the best first, and each hit's as they happened."""
+    keys = list(dict.fromkeys(item.hit.key for item in items))
+    return sorted(items, key=lambda item: (keys.index(item.hit.key), _place(item)))
+
+
+def gap_between(before: Item, item: Item) -> str | None:
+    """Return what joins two passages of one text, or None if they are of two."""
+    one, other = before.said, item.said
+    if not (isinstance(one, Passage) and isinstance(other, Passage)):
+        return None
+    if (one.key, one.found_in) != (other.key, other.found_in):
+        return None
+    heading = f"{other.about}: " if other.about and other.about != one.about else ""
+    return "" if other.start - one.end <= _ADJACENT else f"… {heading}"
+
+
+def _place(item: Item) -> tuple[int, ...]:
+    """Order one hit's items as they happened: the prompt, the steps, the reply, what followed."""
+    if isinstance(item.said, Followed):
+        return (3,)
+    stage = {"prompt": 0, "brief": 0, "response": 2}.get(item.said.found_in, 1)
+    return stage, split_step(item.said.key)[1] or 0, item.said.start
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
+
+
+def _is_within(text: str, shown: str) -> bool:
+    letters = _letters(text)
+    return len(letters) > _TELLING_LETTERS and letters in shown
