@@ -25,8 +25,8 @@ READ = 40
 # The same for the matches in the caller's project, and for those of the days that are named.
 _CLOSE_IF_FAVOURED = 30
 # What makes an episode worth reading, beside its points: its match, which stands for its passages;
-# ending its turn; and each better one of that turn.
-_MATCH, _ENDS_TURN, _SAME_TURN = 8.0, 1.5, -0.2
+# ending its turn; and each better one of that turn and of its session.
+_MATCH, _ENDS_TURN, _SAME_TURN, _SAME_SESSION = 8.0, 1.5, -0.5, -0.05
 # One long turn may take up all of the pool, which is then made larger.
 _TURNS_WANTED = 5
 _MAX_POOL = 5000
@@ -124,11 +124,11 @@ def _within(where: Filter, period: Period) -> Filter:
 
 def _spread(candidates: list[Candidate]) -> list[Candidate]:
     """Order the candidates so that no turn takes all the places. The newest wins a tie."""
-    turns, worth = Counter[str](), dict[str, float]()
+    turns, sessions, worth = Counter[str](), Counter[str](), dict[str, float]()
     ordered = sorted(candidates, key=lambda c: (c.points, c.hit.ts, c.hit.key), reverse=True)
     for hit, points in ordered:
-        worth[hit.key] = (
-            points + _MATCH * hit.score + _ENDS_TURN * hit.ends_turn + _SAME_TURN * turns[hit.turn]
-        )
+        crowding = _SAME_TURN * turns[hit.turn] + _SAME_SESSION * sessions[hit.session_id]
+        worth[hit.key] = points + _MATCH * hit.score + _ENDS_TURN * hit.ends_turn + crowding
         turns[hit.turn] += 1
+        sessions[hit.session_id] += 1
     return sorted(ordered, key=lambda each: -worth[each.hit.key])

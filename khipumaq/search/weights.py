@@ -30,8 +30,8 @@ FIRST = 0.9
 LENS = 2.0
 LONG_TEXT = -0.4
 
-# For each episode of its turn that is ahead of it beyond a few, and for repeating a better passage.
-SAME_GROUP, FREE_OF_GROUP = -1.0, 2
+# For each episode of its turn that is ahead of it but the first, and for repeating a passage.
+SAME_GROUP, FREE_OF_GROUP = -10.0, 1
 REPEAT = -3.0
 
 KINDS = {

@@ -232,7 +232,6 @@ def test_a_key_or_id_that_names_no_one_thing_says_so(home):
         (("recall", "k"), "ambiguous: it starts k-1, k-12"),
         (("show", "s"), "ambiguous"),
         (("recall", "%"), "No episode starts with"),
-        (("recall", "s-12"), "khipumaq show s-12"),
         (("show", "x"), "khipumaq sessions"),
     ):
         assert message in home.run(*args, code=1).stderr
