@@ -159,7 +159,7 @@ def test_the_command_gives_an_outline_whole_or_a_part_from_either_end(home):
     assert len(home.json("recall", session.id)["turns"]) == 200
     end = home.run("recall", session.id, "--part", -1).stdout
     assert ("Question 199" in end, "Question 1\n" in end, "--part=-2" in end) == (True, False, True)
-    assert "must be from 1 to 2" in home.run("recall", session.id, "--part", 3, code=1).stderr
+    assert "must be from 1 to 2" in home.run("recall", session.id, "--part", 3, code=2).stderr
 
 
 def test_a_start_of_both_a_key_and_a_sessions_id_is_ambiguous(home):
