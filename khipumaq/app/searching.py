@@ -149,7 +149,7 @@ class _Search:
             answer.notices = lacks
         answer.notices += notices + stores.gap_notices(question.now)
         if not lacks:
-            answer.notices += stale_notices(stores.store, question.context.dirs, question.now)
+            answer.notices += stale_notices(stores.own, question.context.dirs, question.now)
         answer.notices += records.notices if records else ()
         return answer
 
@@ -191,10 +191,6 @@ class _Search:
         if not (self._criteria.scope or where.projects or question.checkout.is_outside_projects):
             request = replace(request, callers_projects=self._pairs(question.checkout.is_of))
         store = stores.own if where == NOTHING else stores.store_for(where)
-
-        def is_claimed(key: str, text: str) -> bool:
-            episodes = store.get([key]).values() if self._filter else ()
-            return any(self._filter.hides_episode(episode, text) for episode in episodes)
-
-        search = Search(store, request, question.projects, records, is_claimed)
+        hides = self._filter.hides_episode if self._filter else None
+        search = Search(store, request, question.projects, records, hides)
         return search.hits(None if where == NOTHING else stores.settings)

@@ -14,17 +14,17 @@ from khipumaq.config import Settings
 from khipumaq.errors import UsageError
 from khipumaq.model import Episode
 from khipumaq.notices import Notice
-from khipumaq.search import sequels, weights
+from khipumaq.search import weights
 from khipumaq.search.counts import Counts, with_every_word
 from khipumaq.search.hits import Hit, Hits
-from khipumaq.search.passages import Ranked, Ranker, Source, sources_of
+from khipumaq.search.passages import Found, Ranked, Ranker, Source, sources_of
 from khipumaq.search.plan import ANYTHING_SAID, Plan, Planner
-from khipumaq.search.presenting import Found, Searchable, as_shown, episode_hit
+from khipumaq.search.presenting import Hides, Presenter, Searchable
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import named_period, parse
 from khipumaq.search.ranking import POOL, Candidate, Pool
 from khipumaq.search.wanted import Wanted
-from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Scored, Sequel
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Scored
 from khipumaq.store.terms import LEAD, Analyzer
 from khipumaq.text import ends, one_line
 
@@ -38,8 +38,6 @@ ORDERS = ("best", "newest")
 # A hit has further passages only within so many points of the best of all.
 _NEAR = 5.0
 _NEWEST_AMONG = 10
-# So many of the best hits are checked for later changes.
-_CHECKED = 3
 _SAID_LENGTH = 20_000
 
 
@@ -86,7 +84,7 @@ class Records(Protocol):
 
 
 class Search:
-    """One search. `hides` tells the episodes that must not be shown, given the text that would."""
+    """One search, which asks for its plan when it is made."""
 
     def __init__(
         self,
@@ -94,7 +92,7 @@ class Search:
         request: Request,
         projects: Projects,
         records: Records | None = None,
-        hides: Callable[[str, str], bool] = lambda key, text: False,
+        hides: Hides | None = None,
     ) -> None:
         self._store, self._request, self._projects = store, request, projects
         self._records, self._hides = records, hides
@@ -206,55 +204,27 @@ class Search:
         return [[p._replace(score=p.score - some[0].score + score) for p in some] for some in found]
 
     def _presented(self, ranked: Sequence[list[Ranked]], best: float) -> list[Hit]:
-        needs_word = bool(self._request.text) and not self._has_meaning
-        shown = {
-            key: found
+        request, records, wanted = self._request, self._records, self._plan.wanted
+        presenter = Presenter(self._store, self._ranker, self._projects, self._hides)
+        found = [
+            Found(*self._read[key], passages)
             for passages in ranked
             if (key := passages[0].source.key) in self._read
-            and (
-                found := as_shown(
-                    self._store, Found(*self._read[key], passages), self._ranker, needs_word
-                )
-            )
-            and not self._hides(key, "\n".join(each.text for each in found.passages))
-        }
-        after = dict(
-            zip(shown, self._store.sequels([self._read[k][0] for k in shown]), strict=True)
-        )
+        ]
+        is_best = request.text and request.order != "newest" and not request.page.start
+        needs_word = bool(request.text) and not self._has_meaning
+        episodes = presenter.hits(found, best, needs_word, self._ranked_episodes if is_best else [])
         hits = []
         for passages in ranked:
-            if (key := passages[0].source.key) in shown:
-                hits.append(self._episode_hit(shown[key], after[key], best))
-            elif self._records and key not in self._read:
-                hits.append(self._records.hit(passages, best))
-        self._add_changes([(hit, shown[hit.key]) for hit in hits[:_CHECKED] if hit.key in shown])
-        for hit in hits if self._request.with_highlights else ():
-            is_record = self._records and hit.kind != "episode"
-            wanted = self._records.wanted if self._records and is_record else self._plan.wanted
+            if (key := passages[0].source.key) in episodes:
+                hits.append(episodes[key])
+            elif records and key not in self._read:
+                hits.append(records.hit(passages, best))
+        for hit in hits if request.with_highlights else ():
+            sought = records.wanted if records and hit.kind != "episode" else wanted
             for passage in hit.passages:
-                passage.highlights = wanted.stretches(passage.text)
+                passage.highlights = sought.stretches(passage.text)
         return hits
-
-    def _add_changes(self, best: Sequence[tuple[Hit, Found]]) -> None:
-        """Tell of the best hits whether another of the episodes that were read has changed that."""
-        if self._request.page.start or self._request.order == "newest" or not self._request.text:
-            return
-        changes = sequels.Changes(self._ranked_episodes, self._plan.wanted)
-        for hit, found in best:
-            if change := changes.after(found):
-                episode, then = change
-                shown = self._store.masked(structs.replace(episode, steps=(), reasoning=""))
-                is_unmasked = then.text in shown.response or then.text in shown.user_message
-                is_new = all(each.key != then.key for each in hit.then)
-                if is_unmasked and is_new and not self._hides(then.key, then.text):
-                    hit.then.append(then)
-
-    def _episode_hit(self, found: Found, sequel: Sequel, best: float) -> Hit:
-        title = sequel.session.title if sequel.session else ""
-        hit = episode_hit(found, title, best, self._plan.wanted, self._projects)
-        followed = sequels.followed(found, sequel, self._analyzer)
-        hit.then = [each for each in followed if not self._hides(each.key, each.text)]
-        return hit
 
 
 def _by_hit(ranked: Iterable[Ranked], needed: int) -> list[list[Ranked]]:

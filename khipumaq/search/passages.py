@@ -64,6 +64,14 @@ class Ranked(NamedTuple):
         return self.source.text.text[self.span.start : self.span.end]
 
 
+class Found(NamedTuple):
+    """An episode with its passages, the best first."""
+
+    episode: Episode
+    ends_turn: bool
+    passages: list[Ranked]
+
+
 def sources_of(episode: Episode, points: float, ends_turn: bool) -> Iterator[Source]:
     for text in texts_of(episode):
         if not text.text or text.column == ECHO:

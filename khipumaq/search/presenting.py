@@ -1,20 +1,21 @@
 """Turns ranked passages into hits. Nothing is shown before it is masked."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from msgspec import structs
 
 from khipumaq.marks import MARK_START
 from khipumaq.model import Episode, Step
 from khipumaq.search import cutting
-from khipumaq.search.hits import Hit, Passage
-from khipumaq.search.passages import Ranked, Ranker, sources_of
+from khipumaq.search.followed import Changes, followed, speaker
+from khipumaq.search.hits import Followed, Hit, Passage
+from khipumaq.search.passages import Found, Ranked, Ranker, sources_of
 from khipumaq.search.projects import Projects
 from khipumaq.search.wanted import Wanted
 from khipumaq.store.protocol import LENS_WEIGHTS, Readable
-from khipumaq.store.terms import lens_of, texts_of
+from khipumaq.store.terms import Analyzer, lens_of, texts_of
 from khipumaq.text import one_line, without_escapes
 
 SNIPPET_LENGTH = 200
@@ -23,6 +24,8 @@ _ABOUT_LENGTH = 80
 # So many points less give a score of 1/e.
 _SCALE = 8.0
 _NO_STEP = Step("")
+# So many of the best hits are checked for later changes.
+_CHECKED = 3
 
 
 class Searchable(Readable, Protocol):
@@ -30,39 +33,72 @@ class Searchable(Readable, Protocol):
     def masked(self, episode: Episode) -> Episode: ...
 
 
-class Found(NamedTuple):
-    """An episode with its passages, the best first."""
-
-    episode: Episode
-    ends_turn: bool
-    passages: list[Ranked]
+# Whether an episode must not be shown, given the text that would be.
+Hides = Callable[[Episode, str], bool]
 
 
-def as_shown(store: Searchable, found: Found, ranker: Ranker, needs_word: bool) -> Found | None:
-    """Mask what was found, and see to it that a passage has a word of the query if any can.
+class Presenter:
+    def __init__(
+        self, store: Searchable, ranker: Ranker, projects: Projects, hides: Hides | None
+    ) -> None:
+        self._store, self._ranker, self._projects, self._hides = store, ranker, projects, hides
+        self._analyzer = Analyzer()
 
-    Returns None if only masked text matches. To list that would confirm a guess at the text.
-    """
-    episode, passages = found.episode, found.passages
-    used = {passage.source.text.step for passage in passages}
-    steps = (step if n in used else _NO_STEP for n, step in enumerate(episode.steps, 1))
-    is_reasoned = any(passage.source.kind == "reasoning" for passage in passages)
-    reasoning = episode.reasoning if is_reasoned else ""
-    quoted = structs.replace(episode, steps=tuple(steps), reasoning=reasoning)
-    shown = store.masked(quoted)
-    is_unchanged = shown.said == quoted.said
-    if is_unchanged and (not needs_word or any(passage.words for passage in passages)):
-        return found._replace(episode=shown)
-    shown = store.masked(episode)
-    again = list(ranker.ranked(sources_of(shown, passages[0].source.points, found.ends_turn)))
-    worded = [passage for passage in again if passage.words]
-    if needs_word and not worded and any(MARK_START in each.text for each in texts_of(shown)):
-        return None
-    kept = passages[:1] + worded[:1] if is_unchanged else worded[:1] or again[:1]
-    lowered = [each._replace(score=min(each.score, passages[0].score)) for each in kept]
-    return Found(
-        shown, found.ends_turn, [lowered[0]._replace(score=passages[0].score), *lowered[1:]]
-    )
+    def hits(
+        self, ranked: Sequence[Found], best: float, needs_word: bool, others: Sequence[Episode]
+    ) -> dict[str, Hit]:
+        """Return the hits that may be shown. Later changes to them are sought among `others`."""
+        masked = (self._as_shown(found, needs_word) for found in ranked)
+        shown = [found for found in masked if found and not self._is_hidden(found)]
+        as_stored = {found.episode.key: found.episode for found in ranked}
+        sequels = self._store.sequels([as_stored[found.episode.key] for found in shown])
+        changes, hits = Changes(others, self._ranker.wanted), {}
+        for place, (found, sequel) in enumerate(zip(shown, sequels, strict=True)):
+            title = sequel.session.title if sequel.session else ""
+            hit = episode_hit(found, title, best, self._ranker.wanted, self._projects)
+            then = list(followed(found, sequel, self._analyzer))
+            if place < _CHECKED and (change := self._masked(changes.after(found))):
+                then += [change] * all(episode.key != change[0].key for episode, _ in then)
+            hit.then = [said for e, said in then if not (self._hides and self._hides(e, said.text))]
+            hits[hit.key] = hit
+        return hits
+
+    def _is_hidden(self, found: Found) -> bool:
+        if not self._hides:
+            return False
+        text = "\n".join(passage.text for passage in found.passages)
+        return any(self._hides(e, text) for e in self._store.get([found.episode.key]).values())
+
+    def _masked(self, change: tuple[Episode, Followed] | None) -> tuple[Episode, Followed] | None:
+        """Return the change, unless something of its sentence is masked."""
+        if not change:
+            return None
+        shown, said = self._store.masked(structs.replace(change[0], steps=())), change[1]
+        return (shown, said) if said.text in f"{shown.user_message}\n{shown.response}" else None
+
+    def _as_shown(self, found: Found, needs_word: bool) -> Found | None:
+        """Mask what was found, and see to it that a passage has a word of the query if any can.
+
+        Returns None if only masked text matches. To list that would confirm a guess at the text.
+        """
+        episode, passages = found.episode, found.passages
+        used = {passage.source.text.step for passage in passages}
+        steps = (step if n in used else _NO_STEP for n, step in enumerate(episode.steps, 1))
+        is_reasoned = any(passage.source.kind == "reasoning" for passage in passages)
+        quoted = structs.replace(
+            episode, steps=tuple(steps), reasoning=episode.reasoning if is_reasoned else ""
+        )
+        shown = self._store.masked(quoted)
+        is_unchanged = shown.said == quoted.said
+        if is_unchanged and (not needs_word or any(passage.words for passage in passages)):
+            return found._replace(episode=shown)
+        shown, first = self._store.masked(episode), passages[0]
+        again = list(self._ranker.ranked(sources_of(shown, first.source.points, found.ends_turn)))
+        worded = [passage for passage in again if passage.words]
+        if needs_word and not worded and any(MARK_START in each.text for each in texts_of(shown)):
+            return None
+        kept = [first, *worded[:1]] if is_unchanged else worded[:1] or again[:1]
+        return Found(shown, found.ends_turn, [each._replace(score=first.score) for each in kept])
 
 
 def relative(score: float, best: float) -> float:
@@ -108,12 +144,6 @@ def passage_of(ranked: Ranked, best: float, episode: Episode | None = None) -> P
         repeats=ranked.is_repeat,
         score=relative(ranked.score, best),
     )
-
-
-def speaker(episode: Episode, name: str) -> str:
-    if name == "prompt":
-        return "person"
-    return "subagent" if episode.subagent and name != "brief" else "assistant"
 
 
 def fullest(passages: Sequence[Ranked], wanted: Wanted) -> Ranked:

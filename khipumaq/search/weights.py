@@ -8,13 +8,13 @@ from typing import NamedTuple
 from khipumaq.text import regex
 
 # For its episode. A match is from 0 to 1, as a share of the best.
-MATCH = 1.5
-SAID = 1.5
+MATCH = 2.0
+SAID = 3.0
 TURN = 1.5
-SESSION = 3.5
-PREVIOUS = 1.5
-NAMED_DAY = 4.5
-CALLERS_PROJECT = 2.0
+SESSION = 6.0
+PREVIOUS = 2.0
+NAMED_DAY = 7.0
+CALLERS_PROJECT = 3.0
 MEANING = 5.0
 # For the match of a rule, decision, commit, note or claim, which stands for all of those.
 ENTRY = 7.0
@@ -24,7 +24,7 @@ ENTRY = 7.0
 WORDS = 5.5
 RARE_WORDS = 1.5
 CONTEXT = 3.5
-SEQUENCE = 3.0
+SEQUENCE = 6.0
 FIRST = 0.9
 # For each doubling of a lens's weight, and of its text's length.
 LENS = 2.0
@@ -36,7 +36,7 @@ REPEAT = -3.0
 
 KINDS = {
     "conclusion": 2.3,
-    "prompt": 1.2,
+    "prompt": 1.6,
     "response": 0.0,
     "report": 2.3,
     "document": 0.0,
@@ -78,7 +78,7 @@ FORMS = {
         r"(?<!how )\b(?:did|do|had|have) (?:I|the (?:user|person))\b(?! (?:get|see|run))"
         r"|\b(?:I|user|person) (?:asked|told|said|wanted|prefers?)"
         r"|\b(?:my|user's) (?:\w+ )?(?:rule|instruction|preference|feedback|objection|request)",
-        {"prompt": 3.3},
+        {"prompt": 3.0},
     ),
     "why": Form(
         r"\bwhy\b|\breason\b|\bcause",

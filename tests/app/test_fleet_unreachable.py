@@ -77,7 +77,7 @@ def test_a_failure_at_any_point_of_a_search_leaves_it_to_the_local_store(standin
         if not answer["notices"]:
             break
         assert (answer["total"], LOCAL_ONLY in answer["notices"][0]) == (1, True)
-    assert (number > 5, answer["total"]) == (True, 2)
+    assert (number, answer["total"]) == (4, 2)
 
 
 @pytest.fixture
@@ -114,7 +114,8 @@ def test_a_verdict_on_the_database_gives_it_the_time_that_a_sweep_does(
     standin.server.fault = lambda request: None
     laptop.run(*command, code=code)
     laptop.search("walrus")
-    assert [timeouts.silence for timeouts in waits] == [1.2, 5, 1.2]
+    first, verdict, *later = (timeouts.silence for timeouts in waits)
+    assert (first, verdict, set(later)) == (1.2, 5, {1.2})
 
 
 def test_a_server_that_hangs_on_searches_alone_is_given_up_on(standin, laptop, waits, monkeypatch):

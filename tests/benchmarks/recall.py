@@ -1,9 +1,9 @@
 """Recall and MRR through the MCP server, beside plain BM25 on the same episodes.
 
-    python -m tests.benchmarks.recall DATA_FOLDER [MODEL]... [--only SET]
+    python -m tests.benchmarks.recall DATA_FOLDER [MODEL]... [--only SET] [--command KHIPUMAQ]
 
-The folder holds locomo.tar.xz, bugs.tar.xz and public-home.tar.xz. Semantic search is measured
-with each model, given by its name or folder.
+The folder holds locomo.tar.xz and bugs.tar.xz. Only the half of each that the ranking was not tuned
+on is asked. Semantic search is measured with each model, given by its name or folder.
 """
 
 import argparse
@@ -17,13 +17,13 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
+from tests.support import home as homes
 from tests.support.client_homes import unpack
-from tests.support.home import Home
 from tests.support.isolation import hub_variables
 from tests.support.mcp_client import Mcp
 
-PUBLIC_QUESTIONS = Path(__file__).with_name("public_questions.jsonl")
-SETS = ("locomo", "bugs", "public-home")
+SETS = ("locomo", "bugs")
+UNTOUCHED_CONVERSATIONS = ("locomo42", "locomo43")
 
 
 def labelled(folder, episodes):
@@ -37,12 +37,10 @@ def labelled(folder, episodes):
         found = (e for e in by_session[turn["session_id"]] if turn["text"].strip() in e[field])
         return frozenset(episode["key"] for episode in found)
 
-    own = folder / "questions.jsonl"
-    for line in (own if own.exists() else PUBLIC_QUESTIONS).read_bytes().splitlines():
+    for number, line in enumerate((folder / "questions.jsonl").read_bytes().splitlines()):
         question = json.loads(line)
-        if "turn" in question:
-            yield question, [{e["key"] for e in episodes if e["turn"] == question["turn"]}]
-        else:
+        is_bug = "ignore_session" in question
+        if number % 2 if is_bug else question["project"] in UNTOUCHED_CONVERSATIONS:
             yield question, {holding(turn) for turn in question["evidence"]["turns"]}
 
 
@@ -87,9 +85,9 @@ def through_mcp(home, questions):
 
 def measure(archive, folder, models):
     unpack(archive, folder)
-    home = Home(folder / "home" if (folder / "home").exists() else folder)
-    home.sweep()
-    episodes = home.dump()
+    home = homes.Home(folder / "home")
+    home.start("sweep").communicate()
+    episodes = list(map(json.loads, home.start("dump").communicate()[0].splitlines()))
     questions = list(labelled(folder, episodes))
     print(f"{archive.name}, {len(questions)} questions")
     print(f"  plain BM25  {score(plain_bm25(episodes), questions)}")
@@ -107,7 +105,10 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("models", nargs="*")
     parser.add_argument("--only", choices=SETS)
+    parser.add_argument("--command", help="another khipumaq to measure, without a model")
     given = parser.parse_args()
+    if given.command:
+        homes.COMMAND[:] = [given.command]
     for variable in os.environ.keys() - hub_variables(os.environ).keys():
         del os.environ[variable]
     for name in [given.only] if given.only else SETS:

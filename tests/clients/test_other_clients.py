@@ -251,9 +251,10 @@ def test_an_edit_knows_its_path_and_its_lines(home, kind, tool, arguments):
 @pytest.mark.parametrize(
     ("kind", "tool"), [(Gemini, "read_file"), (OpenCode, "read"), (Copilot, "view")]
 )
-def test_a_file_that_was_read_is_found_by_its_path_and_not_its_text(home, kind, tool):
+def test_a_file_that_was_read_is_found_by_its_path_and_its_text(home, kind, tool):
     home.swept(kind().user("look").tool(tool, "narwhal", path="beluga.py"))
-    assert (home.search("narwhal")["total"], home.search("beluga.py")["total"]) == (0, 1)
+    found = [home.search(query)["hits"][0]["found_in"] for query in ("narwhal", "beluga.py")]
+    assert found == ["file", "path"]
 
 
 @every

@@ -200,7 +200,7 @@ def test_a_search_asks_the_fleet_store_three_times(standin, query):
     assert desk.search(query)["hits"]
     # A slow answer makes the client ask on another connection whether the server is alive.
     asked = [each for each in standin.server.requests[before:] if b'RETURN 1"' not in each.body]
-    assert len(asked) == 3, [each.body[:200] for each in asked]
+    assert len(asked) == 3
 
 
 PIECES = st.sampled_from(

@@ -33,12 +33,12 @@ def every_query() -> Iterator[Aql]:
     yield queries.episodes_after("", 1)
     yield from (queries.keys_from(prefix, 1) for prefix in ("", "a"))
     yield queries.count_indexed(["digest"])
-    yield from (queries.term_counts(["one"], prefix, "two") for prefix in ("", "a"))
     yield search.sequels([])
     yield joined([schema.VERSION_QUERY, schema.IS_UNLINKED])
     yield queries.tokens("one", schema.ANALYZER)
     for where, prefix, limit in ((EVERYTHING, "", None), (_EVERY_TEST, "a", 1)):
         yield queries.sessions(where, 1, 0, prefix)
+        yield queries.term_counts(["one"], prefix, "two")
         yield queries.count_sessions(where)
         yield queries.activity_counts(where)
         yield queries.tally(where)

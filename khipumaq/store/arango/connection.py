@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -189,10 +189,13 @@ class Connection:
                     wanted[msgspec.json.encode(stop.query)] = stop.query
         finally:
             self._is_rehearsing = False
-        # The query at fault fails again when it is asked, where its caller expects that.
-        with suppress(failures.ServerError):
+        try:
             answers = self.one(joined(list(wanted.values())), list[list[object]]) if wanted else []
             self._answers |= zip(wanted, answers, strict=True)
+        except failures.ServerError as error:
+            # The query at fault fails again when it is asked, where its caller expects that.
+            if error.number != failures.NO_COLLECTION:
+                raise
 
     def rows(self, query: Aql, row: type[Row]) -> list[Row]:
         """Run a query and fetch its whole result, so that no cursor can expire while the caller

@@ -9,7 +9,7 @@ from functools import lru_cache
 from khipumaq.model import Episode
 from khipumaq.search.gist import gist, run_on
 from khipumaq.search.hits import Followed
-from khipumaq.search.presenting import Found, speaker
+from khipumaq.search.passages import Found
 from khipumaq.search.query import STOP_WORDS
 from khipumaq.search.wanted import Wanted
 from khipumaq.store.protocol import SEQUEL_LENGTH, Sequel
@@ -46,19 +46,22 @@ _NAMES_NOTHING = 3
 _SHARED = 2
 
 
-def followed(found: Found, sequel: Sequel, analyzer: Analyzer) -> Iterator[Followed]:
+def followed(
+    found: Found, sequel: Sequel, analyzer: Analyzer
+) -> Iterator[tuple[Episode, Followed]]:
+    """Yield what followed a hit, each with the episode that it is from."""
     episode = found.episode
     kinds = {passage.source.kind for passage in found.passages}
     if "prompt" in kinds and "conclusion" not in kinds:
         answer = next((e for e in (sequel.conclusion, episode) if e and e.response), None)
         if answer:
-            yield _reply("answer", answer)
+            yield answer, _reply("answer", answer)
     subject = " ".join(passage.text for passage in found.passages)
     for turn in _objections(subject, sequel.turns, analyzer, is_conclusion="conclusion" in kinds):
         words = _opening(turn.user_message, _PROMPT_LENGTH)
-        yield Followed("objection", turn.key, "person", turn.ts, words)
+        yield turn, Followed("objection", turn.key, "person", turn.ts, words)
         if turn.response and _UNDOES.search(words):
-            yield _reply("outcome", turn)
+            yield turn, _reply("outcome", turn)
 
 
 def _objections(
@@ -118,6 +121,13 @@ def _spoken(episode: Episode) -> Iterator[tuple[str, str]]:
 
 def _names(text: str) -> set[str]:
     return {found[1] or found[2] for found in _NAME.finditer(text)}
+
+
+def speaker(episode: Episode, name: str) -> str:
+    """Return who said the episode's text of this name."""
+    if name == "prompt":
+        return "person"
+    return "subagent" if episode.subagent and name != "brief" else "assistant"
 
 
 def _reply(kind: str, episode: Episode) -> Followed:
