@@ -199,6 +199,7 @@ class Ranker:
             + weights.RARE_WORDS * by_rarity
             + weights.CONTEXT * self.wanted.shares(context & ~words)[0]
             + weights.SEQUENCE * bool(words & self.wanted.sequence)
+            + weights.VERBATIM * bool(words & self.wanted.verbatim)
             + weights.FIRST * is_first
         )
 

@@ -86,6 +86,9 @@ class Planner:
         self._typed = _at_the_ends([*query.words, *self._unquoted(query.phrases)])
         self._endings = dict(islice(self._paths(), _MAX_PATHS))
         self._parts = dict(self._compounds())
+        # One word is its own sequence.
+        is_whole = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
+        self._sequence = (Phrase(tuple(query.sequence)),) if is_whole else ()
 
     def asks(self) -> Iterator[Callable[[], object]]:
         """Yield whatever `plan` may ask of the store."""
@@ -95,7 +98,9 @@ class Planner:
         for word in (*self._typed, *query.phrases[:MAX_WORDS], *flags, *derived):
             yield partial(self._holders, word.clause)
             yield partial(self._occurs, word)
-        yield partial(self._holders, ANYTHING_SAID)
+        yield from (
+            partial(self._holders, each) for each in (ANYTHING_SAID, self._sequence) if each
+        )
         for speller in self._spellers.values():
             yield from speller.asks()
         for word in flags:
@@ -119,9 +124,7 @@ class Planner:
             optional, required = optional + required, ()
         self._explain(flags, unquoted)
         incomplete = bool(self._absent or self._split)
-        # One word is its own sequence.
-        is_whole = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
-        sequence = (Phrase(tuple(query.sequence)),) if is_whole and not incomplete else ()
+        sequence = self._sequence if self._sequence and self._holders(self._sequence) else ()
         compounds = [word for word in typed if word in self._parts] if words[1:] else []
         parts = clauses_of(part for word in compounds for part in self._parts[word])
         parts = tuple(part for part in parts if part not in optional + required)
@@ -129,7 +132,9 @@ class Planner:
         match = Match(optional, required, clauses_of(query.excluded), weights, hints, self._columns)
         sought = [self._weighed(clause, 1.0) for clause in optional + required]
         sought += (self._weighed(part, _PART_WEIGHT) for part in parts)
-        return Plan(match, Wanted(sought, sequence), incomplete, self._notices, self._respelled)
+        return Plan(
+            match, Wanted(sought, sequence, query.text), incomplete, self._notices, self._respelled
+        )
 
     @property
     def _none(self) -> str:

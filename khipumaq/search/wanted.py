@@ -57,18 +57,18 @@ class _QueryAnalyzer(Analyzer):
 class Wanted:
     """A query's words. A set of them is an int, with a bit for each."""
 
-    def __init__(self, words: Sequence[Word], sequence: Clause = ()) -> None:
+    def __init__(self, words: Sequence[Word], sequence: Clause = (), typed: str = "") -> None:
         self._clauses = [*(word.clause for word in words), sequence]
         self._analyzer = _QueryAnalyzer(self._clauses)
-        # The bit of the whole query, in order.
-        self.sequence = 1 << len(words)
+        # The bits of the whole query: its terms in order, and every character as it was typed.
+        self.sequence, self.verbatim, self._typed = 1 << len(words), 2 << len(words), typed
         self._all = self.sequence - 1
         self._needles = [
             (needle, 1 << number)
             for number, word in enumerate(words)
             for needle in _needles(word.clause)
         ]
-        self.everything = self._all | self.sequence * bool(sequence)
+        self.everything = self._all | (self.sequence | self.verbatim) * bool(sequence)
         # Those of several terms, which may stand apart: the start of each term, and the bit.
         self._phrases = [
             (tuple(map(written_start, phrase.terms)), 1 << number)
@@ -122,11 +122,12 @@ class Wanted:
 
     def _analysed(self, text: str) -> int:
         terms = self._analyzer.indexed(text)
-        return sum(
+        found = sum(
             1 << number
             for number, clause in enumerate(self._clauses)
             if any(phrase.spelled in terms for phrase in clause)
         )
+        return found | self.verbatim if found & self.sequence and self._typed in text else found
 
     def shares(self, words: int) -> tuple[float, float]:
         """Return how much of the query these words are: by their number, and by their rarity."""

@@ -20,11 +20,13 @@ MEANING = 5.0
 ENTRY = 7.0
 
 # For the share of the query that it holds, by number and by rarity, or that its step's command or
-# path or its heading adds; for all of the query in order; and for opening its text.
+# path or its heading adds; for all of the query in order, and as it was typed; and for opening
+# its text.
 WORDS = 5.5
 RARE_WORDS = 1.5
 CONTEXT = 3.5
-SEQUENCE = 6.0
+SEQUENCE = 4.0
+VERBATIM = 6.0
 FIRST = 0.9
 # For each doubling of a lens's weight, and of its text's length.
 LENS = 2.0

@@ -39,7 +39,7 @@ ASCII_BREAKS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte 
 
 # In characters; of longer text the start and the end are indexed.
 MESSAGE_LIMIT = 1_000_000
-ECHO_LIMIT = 2_000
+ECHO_LIMIT = 400
 
 # The person's prompt, in the episode that it leads. `content` has what the assistant said.
 LEAD = "lead"

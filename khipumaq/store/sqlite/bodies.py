@@ -28,7 +28,7 @@ _UUID = regex(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 Block = dict[int, msgspec.Raw]
 
 # Of plain bytes. All of a block is unpacked to read one episode.
-BLOCK_BYTES = 128 * 1024
+BLOCK_BYTES = 192 * 1024
 _BLOCKS_KEPT = 8
 _FIRST_FROM = "FROM bodies WHERE bodies.seq >= {} ORDER BY bodies.seq LIMIT 1"
 # For a query of `episodes`.
