@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -70,35 +70,37 @@ class ProjectRecords:
 
     def asks(self, wanted: EntryQuery, in_scope: InScope) -> list[Callable[[], object]]:
         """Return what `gather` asks of the fleet store."""
-        is_here = in_scope(self.checkout.project)
         return [
             partial(self.notes.matching, wanted, self._is_private(in_scope)),
-            partial(self.notes.known, self._exported(self.repository.documents.entries * is_here)),
+            partial(self.notes.known, self._exported()),
         ]
 
-    def gather(self, wanted: EntryQuery, in_scope: InScope) -> list[RankedEntry]:
-        """Return the entries on the subject, best first, before any claim is applied."""
+    def gather(
+        self, wanted: EntryQuery, in_scope: InScope, period: tuple[str, str] = ("", "")
+    ) -> list[RankedEntry]:
+        """Return the entries on the subject, best first, before any claim is applied.
+
+        The repository's are among them if it has been read, and are only those of the period.
+        """
         cards = self.notes.matching(wanted, self._is_private(in_scope))
-        entries = [notes.as_entry(card, wanted.analyzer) for card in cards]
-        entries += map(self._claim_entry, self.claims.live)
-        entries = [entry for entry in entries if in_scope(entry.project)]
-        if in_scope(self.checkout.project):
-            entries += self.repository.documents.entries
-            entries += self.repository.history.mentioning(wanted)
-        found = wanted.rank(entries)
+        entries = [*map(notes.as_entry, cards), *map(self._claim_entry, self.claims.live)]
+        found = wanted.among([entry for entry in entries if in_scope(entry.project)])
+        found += self.repository.matching(wanted, period)
+        found.sort(key=lambda each: (round(each.score, 1), each.entry.ts), reverse=True)
         # The store knows better than an exported file what still stands.
-        known = self.notes.known(self._exported(entries))
-        known |= self.claims.ids
+        known = self.notes.known(self._exported()) | self.claims.ids
         return [each for each in found if each.entry.exported not in known]
 
-    @staticmethod
-    def _exported(entries: Iterable[Entry]) -> list[str]:
-        return [entry.exported for entry in entries if entry.exported]
+    def _exported(self) -> list[str]:
+        return [each for file in self.repository.files.values() for each in file.exported]
 
     def notices(self, is_about_files: bool) -> list[Notice]:
         """Say what the repository lacks."""
-        problems = self.repository.documents.problems.items()
-        told = (text for path, text in problems if not self._is_hidden(posixpath.dirname(path)))
+        told = (
+            file.problem
+            for path, file in self.repository.files.items()
+            if file.problem and not self._is_hidden(posixpath.dirname(path))
+        )
         unread = (Notice("incomplete", text) for text in islice(told, _MAX_PROBLEMS))
         return [*unread, *self.repository.notices(is_about_files)]
 
@@ -110,24 +112,24 @@ class ProjectRecords:
         text = f"{entry.title}\n{entry.text}"
         if entry.origin:
             text = without_top(text, entry.origin, self.checkout)
-        return not self.claim_filter.hides_entry(entry.project, text, self._files_of(entry))
+        return not self.claim_filter.hides_entry(entry.project, text, entry.paths)
 
     def entry(self, key: str) -> tuple[Entry, list[Notice]]:
         """Return the entry with this key from a search, and any notices."""
         kind, _, name = key.partition(":")
-        analyzer, found = self.claims.analyzer, []
+        found = []
         if kind == "note":
             card = self.notes.named(name)
             if card.version == notes.FORGOTTEN:
                 raise NotFoundError(f"Note {card.id} has been forgotten.")
             newer = notes.body(card).superseded_by
             notices = [Notice("note", f"This note is superseded by note:{newer}.")] if newer else []
-            return notes.as_entry(card, analyzer), notices
+            return notes.as_entry(card), notices
         if kind == "claim":
             found = [self._claim_entry(c) for c in self.claims.live if c.id.startswith(name)]
         elif kind == "commit" and len(name) > 3:
             self.read_repository()
-            found = self.repository.history.named(name, analyzer)
+            found = self.repository.commits_named(name)
         elif kind == "file":
             self.read_repository()
             found = self._passage_at(*name.rpartition(":")[::2])
@@ -143,20 +145,19 @@ class ProjectRecords:
         """
         if not self._stores.visibility.hides_any:
             return False
-        return any(self._is_hidden(posixpath.dirname(path)) for path in self._files_of(entry))
+        return any(self._is_hidden(posixpath.dirname(path)) for path in entry.paths)
 
     def _is_hidden(self, folder: str) -> bool:
         return self._stores.visibility.hides_folder(self.checkout.top / folder)
-
-    def _files_of(self, entry: Entry) -> Sequence[str]:
-        return self.repository.history.paths_of(entry) if entry.kind == "commit" else entry.paths
 
     def _passage_at(self, path: str, line: str) -> list[Entry]:
         with suppress(ValueError):
             return [
                 entry
-                for entry in self.repository.documents.entries
-                if entry.paths == (path,) and 0 <= int(line) - entry.line <= entry.text.count("\n")
+                for name, file in self.repository.files.items()
+                if file.shown == path
+                for entry in self.repository.passages_of(name)
+                if 0 <= int(line) - entry.line <= entry.text.count("\n")
             ]
         return []
 
@@ -181,7 +182,6 @@ class ProjectRecords:
             project=claim.project,
             text=claim.subject,
             ts=claim.since,
-            terms=self.claims.analyzer.indexed(claim.subject),
             origin=Origin(holder.client, holder.person, holder.host, "", ""),
         )
 
@@ -268,13 +268,14 @@ def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 def _rules_above(records: ProjectRecords, paths: list[str]) -> list[Entry]:
     """Return the rules of the folders that hold these paths, the nearest first."""
-    rules = [entry for entry in records.repository.documents.entries if entry.kind == "rule"]
+    rules = sorted(name for name, file in records.repository.files.items() if file.kind == "rule")
     return [
         entry
         for path in paths
         for folder in folders_of(path)
-        for entry in rules
-        if entry.paths[0].rpartition("/")[0] == folder
+        for name in rules
+        if posixpath.dirname(name) == folder
+        for entry in records.repository.passages_of(name)
     ]
 
 
@@ -282,10 +283,9 @@ def _with_changes(
     records: ProjectRecords, wanted: EntryQuery, paths: list[str], mentioning: list[Entry]
 ) -> list[Entry]:
     """Put the commits that changed the paths before those that only mention them."""
-    history = records.repository.history
-    changes = [e for path in paths for e in history.changing(path, 5 * _EACH, wanted.analyzer)]
+    changes = [e for path in paths for e in records.repository.commits_changing(path, 5 * _EACH)]
     if len(wanted.clauses) > len(paths):
-        changes.sort(key=lambda entry: -sum(wanted.held(entry.terms)))
+        changes.sort(key=lambda entry: -wanted.held(entry.text))
     return changes + mentioning
 
 
@@ -321,5 +321,4 @@ def _episodes(
 
 
 def _is_on_subject(episode: Episode, wanted: EntryQuery) -> bool:
-    terms = wanted.analyzer.indexed("\n".join(each.text for each in texts_of(episode)))
-    return wanted.is_enough(sum(wanted.held(terms)))
+    return wanted.is_enough(wanted.held("\n".join(each.text for each in texts_of(episode))))

@@ -112,7 +112,7 @@ class _Records:
     def _found(self) -> dict[str, RankedEntry]:
         passing = (
             each
-            for each in self._records.gather(self._query, self._in_scope)
+            for each in self._records.gather(self._query, self._in_scope, self._period)
             if passes(each.entry, self._criteria, self._period)
             and self._records.is_shown(each.entry)
         )

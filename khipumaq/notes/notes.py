@@ -97,7 +97,7 @@ def redacted_note(card: Card, redactor: Redactor) -> Card:
     return replace(masked, tags=_all_tags(Project.of(masked.origin), text))
 
 
-def as_entry(card: Card, analyzer: Analyzer) -> Entry:
+def as_entry(card: Card) -> Entry:
     text, origin = body(card).text, card.origin
     return Entry(
         kind=NOTE,
@@ -106,7 +106,6 @@ def as_entry(card: Card, analyzer: Analyzer) -> Entry:
         project=Project.of(origin),
         text=text,
         ts=card.ts,
-        terms=analyzer.indexed(text),
         origin=origin,
     )
 

@@ -1,4 +1,4 @@
-"""A checkout's rules and decisions, as they are on disk now."""
+"""Keeps a checkout's rules and decisions in the index, as they are on disk now."""
 
 import os
 import posixpath
@@ -6,15 +6,15 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from khipumaq.notices import Notice
 from khipumaq.repo import decisions, locations, passages
-from khipumaq.repo.cache import Cache, signature
+from khipumaq.repo.cache import signature
 from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.git import Git, listed_paths
 from khipumaq.search.entries import Entry
-from khipumaq.store.terms import Analyzer
+from khipumaq.store.sqlite.entry_index import EntryIndex
 from khipumaq.text import decode_prose, encodable, one_line, regex
 
 MAX_FILES = 2_000
@@ -27,10 +27,15 @@ _AT_LEAST = 20
 _OUTDATED = regex(r"superseded|deprecated|rejected|obsolete|withdrawn", re.IGNORECASE)
 
 
-class _File(Struct):
+class File(Struct):
     signature: tuple[int, ...]
-    entries: list[Entry]
+    kind: str
+    # Its path, redacted.
+    shown: str
+    # Why it was not read.
     problem: str = ""
+    # The ids of the notes and claims that it holds.
+    exported: list[str] = []
 
 
 class _Listing(Struct):
@@ -38,17 +43,17 @@ class _Listing(Struct):
     # When git listed them, and its index then.
     listed: float = 0.0
     index: tuple[int, ...] = ()
-    files: dict[str, _File] = {}
 
 
 class Documents:
-    def __init__(self, checkout: Checkout, git: Git, cache: Cache) -> None:
-        self._checkout, self._git, self._cache = checkout, git, cache
-        self._analyzer = Analyzer()
-        self.entries: list[Entry] = []
+    def __init__(
+        self, checkout: Checkout, git: Git, index: EntryIndex[Entry], worktree: str
+    ) -> None:
+        self._checkout, self._git, self._index = checkout, git, index
+        self._worktree = worktree
+        # Those that are in the index as they are now, by path.
+        self.files: dict[str, File] = {}
         self.notices: list[Notice] = []
-        # Why a file was not read whole, by its path.
-        self.problems: dict[str, str] = {}
         # Time ran out, or the list of a large checkout is due to be made again.
         self.has_work_left = False
 
@@ -57,28 +62,37 @@ class Documents:
 
         A new file is seen at once in the folders of the `near` paths.
         """
-        name = f"documents-{self._cache.worktree}"
-        old = self._cache.read(name, _Listing) or _Listing()
-        new = self._listed(old, deadline, thorough)
-        unread = fresh = 0
-        for path, kind in self._visible(new.paths, near).items():
-            shown = encodable(path)
-            file, now = old.files.get(shown), signature(f"{self._checkout.top}/{path}")
-            if not file or file.signature != now:
-                if (fresh := fresh + 1) > _AT_LEAST and time.monotonic() > deadline:
-                    unread += 1
-                    continue
-                file = self._file(path, kind, now)
-            new.files[shown] = file
-            self.entries += file.entries
-        self.problems = {path: file.problem for path, file in new.files.items() if file.problem}
-        if unread:
-            self.has_work_left = True
-            self.notices.append(
-                Notice("incomplete", f"{unread:,} of the rules and decisions are still being read.")
-            )
-        if new != old:
-            self._cache.write(name, new)
+        index, worktree, top = self._index, self._worktree, self._checkout.top
+        visible = self._visible(self._paths(deadline, thorough), near)
+        now = {encodable(path): signature(f"{top}/{path}") for path in visible}
+        known = index.states(worktree, "file", File)
+        self.files = {name: file for name, file in known.items() if file.signature == now.get(name)}
+        if outdated := list(known.keys() - self.files.keys()):
+            with index.writing():
+                index.remove_files(worktree, outdated)
+        unread = [path for path in visible if encodable(path) not in self.files]
+        for done, path in enumerate(unread):
+            if done >= _AT_LEAST and time.monotonic() > deadline:
+                self.has_work_left = True
+                text = f"{len(unread) - done:,} of the rules and decisions are still being read."
+                self.notices.append(Notice("incomplete", text))
+                break
+            name = encodable(path)
+            self.files[name] = file = File(now[name], visible[path], self._checkout.redacted(path))
+            entries = self._entries_of(path, file)
+            file.exported = [entry.exported for entry in entries if entry.exported]
+            with index.writing():
+                # Another question may have read it meanwhile.
+                index.remove_files(worktree, [name])
+                index.add(((None, entry) for entry in entries), worktree, name)
+                index.note(worktree, "file", name, file)
+
+    def _paths(self, deadline: float, thorough: bool) -> list[str]:
+        index, worktree = self._index, self._worktree
+        old = index.states(worktree, "listing", _Listing).get("")
+        if (new := self._listed(old or _Listing(), deadline, thorough)) != old:
+            index.note(worktree, "listing", "", new)
+        return new.paths
 
     def _listed(self, old: _Listing, deadline: float, thorough: bool) -> _Listing:
         if not self._checkout.is_repository:
@@ -88,7 +102,7 @@ class Documents:
         if is_large and old.listed and not thorough:
             is_old = abs(time.time() - old.listed) > _LISTING_LASTS_SECONDS
             self.has_work_left = is_old or index != old.index
-            return _Listing(old.paths, old.listed, old.index)
+            return old
         # Walking a large checkout for files that git does not know yet is left for later.
         others = ("--others", "--exclude-standard") if thorough or not is_large else ()
         output = self._git.until(deadline, "ls-files", "-z", "--cached", *others)
@@ -139,68 +153,51 @@ class Documents:
         ]
         return [*links, *filter(None, reals.values())]
 
-    def _file(self, path: str, kind: str, now: tuple[int, ...]) -> _File:
-        shown = self._checkout.redacted(path)
+    def _entries_of(self, path: str, file: File) -> list[Entry]:
+        """Return the file's passages, or note in `file` why there are none."""
         try:
-            with open(self._checkout.top / path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
+            with open(self._checkout.top / path, "rb") as opened:
+                data = opened.read(MAX_BYTES + 1)
         except OSError as error:
-            return _File(now, [], f"{shown} cannot be read: {error.strerror}.")
+            file.problem = f"{file.shown} cannot be read: {error.strerror}."
+            return []
         if len(data) > MAX_BYTES and path != locations.EXPORTED:
-            return _File(now, [], f"{shown} is over 1 MiB, so it is not read. Split it.")
+            file.problem = f"{file.shown} is over 1 MiB, so it is not read. Split it."
+            return []
         text = decisions.text_in(self._checkout.top) if data[MAX_BYTES:] else decode_prose(data)
         lines = passages.numbered(text, self._checkout.redacted)
         if path == locations.EXPORTED and decisions.is_ours(text):
-            return _File(now, list(self._exported(lines)))
-        return _File(now, list(self._entries(shown, kind, list(passages.split(lines)))))
+            items, others = decisions.parse(lines)
+            return [*(_exported(file, item) for item in items), *_passages(file, others)]
+        return list(_passages(file, lines))
 
-    def _entries(self, path: str, kind: str, found: list[passages.FilePassage]) -> Iterator[Entry]:
-        status = one_line(passages.status(found), 80) if kind == "decision" else ""
-        # A record's file name is often its only title.
-        name = posixpath.basename(path).rpartition(".")[0] if kind == "decision" else ""
-        for line, headings, text in found:
-            title = " › ".join(headings[:1] + headings[1:][-1:])
-            is_verdict = len(headings) > 1 and headings[-1].lower().startswith("decision")
-            weight = (1.3 if is_verdict else 1.0) * (0.7 if _OUTDATED.match(status) else 1.0)
-            shown = one_line(title, 120) + (f" (status: {status})" if status else "")
-            yield self._entry(kind, path, line, text, shown.strip(), [name, *headings], weight)
 
-    def _exported(self, lines: list[tuple[int, str]]) -> Iterator[Entry]:
-        items, others = decisions.parse(lines)
-        for item in items:
-            what = "Claimed" if item.kind == "claim" else "Noted"
-            title = f"{what} by {item.person} on {item.day}"
-            title += "; it stood when this file was exported" if item.kind == "claim" else ""
-            yield self._entry(
-                "decision", locations.EXPORTED, item.line, item.text, title, [], 1.0, item.id
-            )
-        yield from self._entries(locations.EXPORTED, "decision", list(passages.split(others)))
-
-    def _entry(
-        self,
-        kind: str,
-        path: str,
-        line: int,
-        text: str,
-        title: str,
-        headings: list[str],
-        weight: float,
-        exported: str = "",
-    ) -> Entry:
-        return Entry(
-            kind=kind,
-            key=f"file:{path}:{line}",
-            source=f"{path}:{line}",
-            project=self._checkout.project,
-            text=text,
-            title=title,
-            terms=self._analyzer.indexed(text),
-            title_terms=self._analyzer.indexed("\n".join(headings)),
-            weight=weight,
-            paths=(path,),
-            line=line,
-            exported=exported,
+def _passages(file: File, lines: list[tuple[int, str]]) -> Iterator[Entry]:
+    found, is_decision = list(passages.split(lines)), file.kind == "decision"
+    status = one_line(passages.status(found), 80) if is_decision else ""
+    # A record's file name is often its only title.
+    name = posixpath.basename(file.shown).rpartition(".")[0] if is_decision else ""
+    for line, headings, text in found:
+        title = one_line(" › ".join(headings[:1] + headings[1:][-1:]), 120)
+        is_verdict = len(headings) > 1 and headings[-1].lower().startswith("decision")
+        yield structs.replace(
+            _entry(file, line, text),
+            title=f"{title} (status: {status})".strip() if status else title,
+            headings="\n".join([name, *headings]),
+            weight=(1.3 if is_verdict else 1.0) * (0.7 if _OUTDATED.match(status) else 1.0),
         )
+
+
+def _exported(file: File, item: decisions.Item) -> Entry:
+    title = f"Noted by {item.person} on {item.day}"
+    if item.kind == "claim":
+        title = f"Claimed by {item.person} on {item.day}; it stood when this file was exported"
+    return structs.replace(_entry(file, item.line, item.text), title=title, exported=item.id)
+
+
+def _entry(file: File, line: int, text: str) -> Entry:
+    source = f"{file.shown}:{line}"
+    return Entry(file.kind, f"file:{source}", text, source=source, paths=(file.shown,), line=line)
 
 
 def folders_of(path: str) -> list[str]:

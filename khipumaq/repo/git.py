@@ -1,25 +1,17 @@
-"""Asks git and reads its log. A repository's settings run nothing, and nothing is fetched.
-
-The log stays one run of bytes, since taking 100,000 commits apart would cost more than git does.
-Each record is NUL, the commit's hash, FIELD and the rest; the newest comes first.
-"""
+"""Asks git and reads its log. A repository's settings run nothing, and nothing is fetched."""
 
 import os
 import subprocess
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.redaction import Redactor
 from khipumaq.repo.checkout import Checkout
-from khipumaq.store.terms import fold
 from khipumaq.text import printable_line
 
-# In a record of the log, these come between its fields and before its copy in folded letters.
-FIELD, FOLDED = b"\x1f", b"\x1e"
 # For a question whose answer does not grow with the repository.
 _QUICK_SECONDS = 10.0
 _OPTIONS = (
@@ -30,10 +22,11 @@ _OPTIONS = (
 _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1", "GIT_FLUSH": "0"}
 
 _LOG = ("log", "--no-color", "--no-notes", "--no-mailmap", "--encoding=UTF-8")
-_MESSAGES = "--format=%x00%H%x1f%ct%x1f%an%x1f%B"
-_PATHS = ("--format=%x00%H%x1f", "--name-only", "--no-renames", "--no-ext-diff", "--no-relative")
-_BLOCK_BYTES = 2**18
-_REDACTING_SECONDS = 0.2
+# Each commit's record starts with NUL, and `_FIELD` comes between its fields.
+MESSAGES = ("--format=%x00%H%x1f%ct%x1f%an%x1f%B",)
+PATHS = ("--format=%x00%H%x1f", "--name-only", "--no-renames", "--no-ext-diff", "--no-relative")
+_FIELD = "\x1f"
+_BLOCK_BYTES = 2**17
 
 
 class GitError(KhipumaqError):
@@ -88,6 +81,16 @@ class Git:
             raise GitError(f"`git {words[0]}` did not answer. Check that `git status` does.")
         return output.data
 
+    def commits(self, revisions: Sequence[str]) -> list[str]:
+        return self.ask("rev-list", "--stdin", given=_lines(revisions)).decode().split()
+
+    def log(
+        self, deadline: float, form: Sequence[str], revisions: Sequence[str], most: int
+    ) -> Output:
+        """Return the log as `MESSAGES` or `PATHS`, the newest commit first."""
+        words = (*_LOG, *form, f"--max-count={most}", "--stdin", "--")
+        return self.until(deadline, *words, given=_lines(revisions))
+
     def ignored(self, paths: list[str]) -> set[str]:
         """Return the paths that git's ignore rules match, tracked ones too."""
         if not paths:
@@ -102,55 +105,24 @@ def listed_paths(data: bytes) -> list[str]:
     return [os.fsdecode(path) for path in data.split(b"\0")[:-1]]
 
 
-def read_log(
-    git: Git, settings: Settings, revisions: str, most: int, most_bytes: int, deadline: float
-) -> tuple[Output, Output]:
-    """Return the commits' messages and the paths that they changed, as far as there was
-    time for.
-    """
-    limits = (f"--max-count={most}", revisions, "--")
-    with ThreadPoolExecutor(2) as pool:
-        messages = pool.submit(git.until, deadline, *_LOG, _MESSAGES, *limits)
-        # Git is far slower at these, and only a question about a file needs them.
-        paths = pool.submit(git.until, deadline, *_LOG, *_PATHS, *limits)
-        scrubber = _Scrubber(settings, most_bytes, deadline + _REDACTING_SECONDS)
-        return scrubber.scrubbed(messages.result()), scrubber.scrubbed(paths.result())
-
-
-class _Scrubber:
-    def __init__(self, settings: Settings, most_bytes: int, deadline: float) -> None:
-        self._redactor, self._most_bytes, self._deadline = Redactor(settings), most_bytes, deadline
-
-    def scrubbed(self, output: Output) -> Output:
-        data = output.data
-        if not output.whole or len(data) > self._most_bytes:
-            data = data[: max(0, data.rfind(b"\0", 0, self._most_bytes))]
-        done: list[bytes] = []
-        for block in _blocks(data):
-            if done and time.monotonic() > self._deadline:
-                return Output(b"".join(done), whole=False)
-            done.append(self._block(block.decode(errors="replace").encode()))
-        return Output(b"".join(done), output.whole)
-
-    def _block(self, block: bytes) -> bytes:
-        if block.isascii() and not self._is_suspect(block):
-            return block
-        return b"\0".join(map(self._record, block.split(b"\0")))
-
-    def _record(self, record: bytes) -> bytes:
-        if record and self._is_suspect(record):
+def redacted_records(log: Output, most_bytes: int, settings: Settings) -> Iterator[list[list[str]]]:
+    """Yield the fields of the log's whole records, some hundreds of records at a time."""
+    data, redactor = log.data, Redactor(settings)
+    if not log.whole or len(data) > most_bytes:
+        data = data[: max(0, data.rfind(b"\0", 0, most_bytes))]
+    for block in _blocks(data):
+        text = block.decode(errors="replace")
+        records = [record.split(_FIELD, 3) for record in text.split("\0")[1:]]
+        for fields in records if redactor.may_change(text) else ():
             # A person's own pattern must not take a hash or a time for a secret.
-            fields = record.split(FIELD, 3)
             fixed = len(fields) // 2
-            fields[fixed:] = (self._redactor.text(f.decode()).encode() for f in fields[fixed:])
-            record = FIELD.join(fields)
-        if not record.isascii() and (folded := fold(record.decode()).encode()) != record.lower():
-            # Lowering bytes leaves `É` as it is, so a search needs this copy.
-            record += FOLDED + folded.replace(FOLDED, b" ")
-        return record
+            if redactor.may_change(_FIELD.join(fields)):
+                fields[fixed:] = map(redactor.text, fields[fixed:])
+        yield records
 
-    def _is_suspect(self, data: bytes) -> bool:
-        return self._redactor.may_change(data.decode())
+
+def _lines(revisions: Sequence[str]) -> bytes:
+    return "".join(f"{each}\n" for each in revisions).encode()
 
 
 def _blocks(data: bytes) -> Iterator[bytes]:

@@ -1,221 +1,154 @@
-"""The commits that lead to a checkout's HEAD."""
+"""Adds the commits that lead to a checkout's HEAD to the index, which its worktrees share.
 
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple
+No commit is taken out. Each worktree hides those that do not lead to its own HEAD.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
 from khipumaq import times
 from khipumaq.notices import Notice
-from khipumaq.repo.cache import Blob, Cache, signature
 from khipumaq.repo.checkout import Checkout
-from khipumaq.repo.git import FIELD, FOLDED, Git, GitError
-from khipumaq.search.entries import Entry, EntryQuery
-from khipumaq.store.terms import Analyzer
+from khipumaq.repo.git import MESSAGES, PATHS, Git, GitError, Output, redacted_records
+from khipumaq.search.entries import Entry
+from khipumaq.store.sqlite.entry_index import EntryIndex, UnusableIndexError
 from khipumaq.text import one_line
 
 MAX_COMMITS = 200_000
 MAX_BYTES = 64 * 2**20
-_BASE = "commits"
-# With more than this on top of the base, the base is read again.
-_MAX_NEWS = 1_000
-# For each word the newest commits that have it are ranked, out of so many that are looked at.
-_RANKED, _LOOKED_AT = 60, 3_000
-_RANKED_ALONE = 300
-_MAX_NEEDLES = 6
-_MESSAGE_RANKED = 2_000
+_HASH_LENGTH = 12
+_IDS_OF_A_RANGE = 2**20
+# Git lists paths until the deadline, and what it has listed by then is worth keeping.
+_GRACE_SECONDS = 0.1
 
 
-class _Extent(Struct):
-    """The commits that lead to `tip` and not to `since`."""
+class _Range(Struct):
+    """The commits that a new HEAD brought. Any process gives each of them the same id."""
 
-    tip: str
-    since: str
-    # Of the file that says where a shallow clone ends.
-    depth: tuple[int, ...]
-    count: int
-    has_messages: bool
-    has_paths: bool
-
-    @property
-    def is_whole(self) -> bool:
-        return self.has_messages and self.has_paths
+    revisions: list[str]
+    is_tried: bool = False
+    has_messages: bool = False
 
 
-class _Stretch(NamedTuple):
-    """A run of commits, in the form that `read_log` in `git.py` gives."""
-
-    extent: _Extent
-    messages: Blob
-    # The messages in lower case, byte for byte.
-    lowered: Blob
-    paths: Blob
-    # The hashes that lead to `since` and not to `tip`, as after a rebase.
-    gone: Blob
+class _Log(Struct):
+    # Every commit that leads to one of these is in the index, or in an unfinished range.
+    tips: list[str] = []
+    last_id: int = 0
+    # By the id of the newest commit, from which the others count down.
+    unfinished: dict[int, _Range] = {}
+    is_cut: bool = False
 
 
 class CommitHistory:
-    """A base that the worktrees share, and for each of them what has happened since."""
+    def __init__(
+        self, checkout: Checkout, git: Git, index: EntryIndex[Entry], worktree: str
+    ) -> None:
+        self._checkout, self._git, self._index = checkout, git, index
+        self._worktree = worktree
+        self._log = _Log()
+        # Of a commit with a higher id, it is not known whether it leads to this HEAD.
+        self.last_id = 0
 
-    def __init__(self, checkout: Checkout, git: Git, cache: Cache) -> None:
-        self._checkout, self._git, self._cache = checkout, git, cache
-        self._depth = signature(cache.git_folder / "shallow")
-        self._stretches: list[_Stretch] = []
-        self._gone: set[bytes] = set()
-        self.has_work_left = False
+    @property
+    def has_work_left(self) -> bool:
+        return bool(self._log.unfinished)
 
     def read(self, deadline: float, thorough: bool = False) -> None:
         if not (head := self._git.ask("rev-parse", "--quiet", "--verify", "HEAD").decode().strip()):
             return
-
-        def kept(name: str) -> _Stretch | None:
-            found = self._cache.read_blobs(name, _Extent)
-            if found and found[0].depth == self._depth and (found[0].is_whole or not thorough):
-                return _Stretch(found[0], *found[1])
-            return None
-
-        base, news = kept(_BASE), None
-        if base and (since := base.extent.tip) != head:
-            name = f"{_BASE}-{self._cache.worktree}"
-            news = kept(name)
-            if not (news and (news.extent.tip, news.extent.since) == (head, since)):
-                try:
-                    news = self._read(name, head, since, deadline)
-                except GitError:
-                    # The base's tip has been pruned.
-                    base = news = None
-        is_far_behind = bool(news and news.extent.count > _MAX_NEWS and not news.gone)
-        if not base or (thorough and is_far_behind):
-            base, news, is_far_behind = self._read(_BASE, head, "", deadline), None, False
-        self._stretches = [news, base] if news else [base]
-        self._gone = set(news.gone[:].split()) if news else set()
-        self.has_work_left = is_far_behind or not all(s.extent.is_whole for s in self._stretches)
+        self._log = self._stored()
+        seen = self._index.states(self._worktree, "head", tuple[str, int]).get("")
+        if seen != (head, self._log.last_id):
+            self._follow(head, has_moved=not seen or seen[0] != head)
+        self.last_id = self._log.last_id
+        for newest_id, commits in reversed(self._log.unfinished.items()):
+            if thorough or not commits.is_tried:
+                self._read_range(newest_id, commits, deadline)
 
     def notices(self, is_about_files: bool) -> list[Notice]:
-        extents = [stretch.extent for stretch in self._stretches]
-        count = sum(extent.count for extent in extents)
         again = "The rest is being read; ask again in a minute."
-        if not all(extent.has_messages for extent in extents):
-            return [
-                Notice(
-                    "incomplete", f"Only {count:,} of the commits have been read so far. {again}"
-                )
-            ]
-        if is_about_files and not all(extent.has_paths for extent in extents):
-            return [
-                Notice(
-                    "incomplete",
-                    f"Which files they changed is known only for the newest commits. {again}",
-                )
-            ]
-        is_cut = any(
-            stretch.extent.count >= MAX_COMMITS or len(stretch.messages) > 0.99 * MAX_BYTES
-            for stretch in self._stretches
-        )
-        return (
-            [Notice("incomplete", f"Only the newest {count:,} commits are searched.")]
-            if is_cut
-            else []
-        )
+        if not all(commits.has_messages for commits in self._log.unfinished.values()):
+            count = self._index.commit_count()
+            text = f"Only {count:,} of the commits have been read so far. {again}"
+        elif is_about_files and self._log.unfinished:
+            text = f"Which files they changed is known only for the newest commits. {again}"
+        elif self._log.is_cut:
+            text = f"Only the newest {self._index.commit_count():,} commits are searched."
+        else:
+            return []
+        return [Notice("incomplete", text)]
 
-    def mentioning(self, wanted: EntryQuery) -> list[Entry]:
-        """Return candidate commits: the newest that have each word, and the newest that have the
-        most.
-        """
-        needles = [n.encode() for n in sorted(wanted.needles, key=len)[-_MAX_NEEDLES:]]
-        records = dict.fromkeys(
-            stretch.messages[start:end]
-            for stretch in self._stretches
-            for needle in needles
-            for start, end in _fullest(stretch.lowered, needle, needles)
-        )
-        return self._entries(list(records), wanted.analyzer)
+    def _stored(self) -> _Log:
+        return self._index.states("", "log", _Log).get("", _Log())
 
-    def changing(self, path: str, limit: int, analyzer: Analyzer) -> list[Entry]:
-        """Return the newest commits that changed a file, or something in a folder.
+    def _follow(self, head: str, has_moved: bool) -> None:
+        """Note the commits that HEAD brings as still to be read, and hide those that it lacks."""
+        index, worktree = self._index, self._worktree
+        with index.writing():
+            self._log = log = self._stored()
+            if has_moved and head not in log.tips:
+                log.last_id += _IDS_OF_A_RANGE
+                log.unfinished[log.last_id] = _Range([head, *(f"^{tip}" for tip in log.tips)])
+                log.tips.append(head)
+                index.note("", "log", "", log)
+        others = set(log.tips) - {head}
+        try:
+            lacking = self._git.commits([*others, f"^{head}"]) if others else []
+        except GitError as error:
+            # A tip has been pruned, so git cannot say which commits came with it.
+            raise UnusableIndexError(is_lasting=True) from error
+        with index.writing():
+            latest, behind = self._stored(), others.difference(lacking)
+            latest.tips = [tip for tip in latest.tips if tip not in behind]
+            index.note("", "log", "", latest)
+            index.hide(worktree, map(commit_key, lacking))
+            index.note(worktree, "head", "", (head, log.last_id))
 
-        A bare name is looked for in every folder.
-        """
-        name = path.encode()
-        needles = [b"\n" + name + b"\n", b"\n" + name + b"/"]
-        needles += [] if "/" in path else [b"/" + name + b"\n"]
-        records = []
-        for stretch in self._stretches:
-            spans = {s for n in needles for s in islice(_spans(stretch.paths, n), limit * 10)}
-            hashes = [stretch.paths[start:end].partition(FIELD)[0] for start, end in sorted(spans)]
-            present = [each for each in hashes if each not in self._gone][:limit]
-            records += [_record(stretch.messages, each) for each in present]
-        return self._entries(list(filter(None, records)), analyzer)[:limit]
+    def _read_range(self, newest_id: int, commits: _Range, deadline: float) -> None:
+        # Indexing the messages takes longer than git takes to list them.
+        halfway = (time.monotonic() + deadline) / 2
+        with ThreadPoolExecutor(1) as pool:
+            # Git is far slower at these, and only a question about a file needs them.
+            paths = pool.submit(self._git.log, deadline, PATHS, commits.revisions, MAX_COMMITS)
+            messages = self._git.log(halfway, MESSAGES, commits.revisions, MAX_COMMITS)
+            has_messages = self._add(messages, newest_id, deadline)
+            has_paths = self._add(paths.result(), newest_id, deadline + _GRACE_SECONDS)
+        with self._index.writing():
+            self._log = log = self._stored()
+            log.is_cut |= messages.data.count(0) >= MAX_COMMITS or len(messages.data) > MAX_BYTES
+            if has_messages and has_paths:
+                log.unfinished.pop(newest_id, None)
+            elif left := log.unfinished.get(newest_id):
+                left.is_tried, left.has_messages = True, left.has_messages or has_messages
+            self._index.note("", "log", "", log)
 
-    def named(self, start: str, analyzer: Analyzer) -> list[Entry]:
-        records = (_record(stretch.messages, start.encode()) for stretch in self._stretches)
-        return self._entries(list(filter(None, records)), analyzer)
-
-    def paths_of(self, entry: Entry) -> list[str]:
-        name = entry.key.partition(":")[2].encode()
-        records = (_record(stretch.paths, name) for stretch in self._stretches)
-        changed = next(filter(None, records), b"").partition(FOLDED)[0].partition(FIELD)[2]
-        return list(filter(None, changed.decode().split("\n")))
-
-    def _read(self, name: str, tip: str, since: str, deadline: float) -> _Stretch:
-        # It loads the redaction rules, which an answer from the cache does without.
-        from khipumaq.repo.git import read_log
-
-        revisions = f"{since}..{tip}" if since else tip
-        gone = self._git.ask("rev-list", f"{tip}..{since}", "--") if since else b""
-        messages, paths = read_log(
-            self._git, self._checkout.settings, revisions, MAX_COMMITS, MAX_BYTES, deadline
-        )
-        count = messages.data.count(b"\0")
-        extent = _Extent(tip, since, self._depth, count, messages.whole, paths.whole)
-        blobs = (messages.data, messages.data.lower(), paths.data, gone)
-        self._cache.write_blobs(name, extent, blobs)
-        return _Stretch(extent, *blobs)
-
-    def _entries(self, records: list[bytes], analyzer: Analyzer) -> list[Entry]:
-        entries = []
-        for record in records:
-            name, seconds, author, message = record.split(FIELD, 3)
-            if name in self._gone:
-                continue
-            text = message.partition(FOLDED)[0].decode().strip()
-            entries.append(
-                Entry(
-                    kind="commit",
-                    key=f"commit:{name[:12].decode()}",
-                    source=f"{name[:12].decode()} by {one_line(author.decode(), 60)}",
-                    project=self._checkout.project,
-                    text=text,
-                    ts=times.read_time(int(seconds)) if seconds.isdigit() else "",
-                    terms=analyzer.indexed(text[:_MESSAGE_RANKED]),
-                    weight=0.6 if text.startswith("Merge ") else 0.9,
-                )
-            )
-        return entries
+    def _add(self, output: Output, newest_id: int, deadline: float) -> bool:
+        """Add messages or paths, the newest first. Returns whether that was all of them."""
+        next_id = newest_id
+        for records in redacted_records(output, MAX_BYTES, self._checkout.settings):
+            if next_id < newest_id and time.monotonic() > deadline:
+                return False
+            rows = sorted((next_id - place, fields) for place, fields in enumerate(records))
+            entries = [(row, _entry(*fields)) for row, fields in rows if fields[2:]]
+            with self._index.writing():
+                self._index.add(entries)
+                self._index.add_changes({row: fields[1] for row, fields in rows if not fields[2:]})
+            next_id -= len(records)
+        return output.whole
 
 
-def _fullest(log: Blob, needle: bytes, needles: list[bytes]) -> list[tuple[int, int]]:
-    """Return those of the newest records with this word that have the most of the others."""
-    if len(needles) == 1:
-        return list(islice(_spans(log, needle), _RANKED_ALONE))
-    by_missing: list[list[tuple[int, int]]] = [[] for _ in needles]
-    for start, end in islice(_spans(log, needle), _LOOKED_AT):
-        by_missing[-sum(map(log[start:end].__contains__, needles))].append((start, end))
-        if len(by_missing[0]) == _RANKED:
-            break
-    return [span for spans in by_missing for span in spans][:_RANKED]
+def commit_key(name: str) -> str:
+    return f"commit:{name[:_HASH_LENGTH]}"
 
 
-def _spans(log: Blob, needle: bytes) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of each record that holds it."""
-    at = log.find(needle)
-    while at >= 0:
-        end = log.find(b"\0", at + 1)
-        end = len(log) if end < 0 else end
-        yield log.rfind(b"\0", 0, at + 1) + 1, end
-        at = log.find(needle, end)
-
-
-def _record(log: Blob, name: bytes) -> bytes:
-    return next((log[start:end] for start, end in _spans(log, b"\0" + name)), b"")
+def _entry(name: str, seconds: str, author: str, message: str) -> Entry:
+    return Entry(
+        kind="commit",
+        key=commit_key(name),
+        source=f"{name[:_HASH_LENGTH]} by {one_line(author, 60)}",
+        text=message.strip(),
+        ts=times.read_time(int(seconds)) if seconds.isdigit() else "",
+        weight=0.6 if message.startswith("Merge ") else 0.9,
+    )

@@ -1,20 +1,19 @@
-"""Rules, decisions, commits, notes and claims as things to be found, and how they are ranked."""
+"""Rules, decisions, commits, notes and claims as things to be found, and the query for them."""
 
 import math
 import posixpath
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
 from typing import NamedTuple
 
-from khipumaq.model import Origin, Record
+from khipumaq.model import Origin
 from khipumaq.search import wanted
 from khipumaq.search.projects import Project
-from khipumaq.search.query import STOP_WORDS, Word, parse, read_word
+from khipumaq.search.query import MAX_PHRASE_TERMS, STOP_WORDS, Word, parse, read_word
 from khipumaq.search.wanted import Wanted
-from khipumaq.store.protocol import Clause, Phrase
-from khipumaq.store.terms import WORD, Analyzer, fold, split_humps
+from khipumaq.store.protocol import Clause, Match, Phrase
+from khipumaq.store.sqlite.entry_index import EntryIndex, Indexable, View
+from khipumaq.store.terms import WORD, Analyzer
 from khipumaq.text import regex
 
 # These say that there is work, and not on what.
@@ -39,9 +38,8 @@ _POSSESSIVE = regex(r"['’]s\b")
 _MAX_WORDS = 32
 # So many words of a long question are enough to be on its subject.
 _ENOUGH = 3
-_TITLE_SHARE = 0.8
-_EXACT_BONUS = 0.25
-_USUAL_LENGTH = 400
+# BM25 compares only the entries of one kind, so it decides no more than this share of a score.
+_BM25_SHARE = 0.25
 
 
 class Term(NamedTuple):
@@ -117,22 +115,14 @@ def own_name(path: str, analyzer: Analyzer) -> tuple[Term, ...]:
     return ()
 
 
-class Entry(Record, frozen=True):
-    kind: str
-    key: str
+class Entry(Indexable, frozen=True):
     # Where to find it, for a person: `path:line`, a commit's hash, a note's author.
-    source: str
-    project: Project
-    text: str
-    # The headings above it.
+    source: str = ""
+    project: Project = Project("")
+    # The headings above it, as they are shown.
     title: str = ""
-    ts: str = ""
-    # As `Analyzer.indexed` makes them.
-    terms: str = ""
-    title_terms: str = ""
     weight: float = 1.0
-    # The files that it is in or that it changed, and its first line in the former.
-    paths: tuple[str, ...] = ()
+    # Its first line in its file.
     line: int = 0
     origin: Origin | None = None
     # Of an exported note or claim, the id that a store may know better.
@@ -157,47 +147,41 @@ class EntryQuery:
         telling = [word for word in query.words if not vague.issuperset(word.terms)]
         chosen = (query.phrases + (telling or query.words * (not query.phrases)))[:_MAX_WORDS]
         self.clauses = list(dict.fromkeys(map(self._with_names, chosen)))
-        self.text, self.wanted = query.text, Wanted([wanted.Word(each) for each in self.clauses])
-        self._forms = list(map(_spelled, self.clauses))
-        self._required = [_spelled(word.clause) for word in query.phrases]
-        self._excluded = [_spelled(word.clause) for word in query.excluded]
-        self._exact = f" {' '.join(query.sequence)} "
-        self._chosen = chosen
+        required = tuple(word.clause for word in query.phrases[:_MAX_WORDS])
+        self.match = Match(tuple(self.clauses), required, tuple(w.clause for w in query.excluded))
+        is_whole = len(query.text.split()) > 1 and 1 < len(query.sequence) <= MAX_PHRASE_TERMS
+        sequence = (Phrase(tuple(query.sequence)),) if is_whole else ()
+        self.text = query.text
+        self.wanted = Wanted([wanted.Word(each) for each in self.clauses], sequence)
         self._enough = min(_ENOUGH, max(1, math.ceil(len(self.clauses) / 2)))
 
-    @property
-    def needles(self) -> list[str]:
-        """For each word, lower-case letters that any text with that word contains."""
-        return list(dict.fromkeys(filter(None, map(self._needle, self._chosen))))
-
-    def held(self, terms: str) -> list[bool]:
-        return [any(map(terms.__contains__, forms)) for forms in self._forms]
+    def held(self, text: str) -> int:
+        """Count the words that the text holds."""
+        return (self.wanted.held(text) & ~self.wanted.sequence).bit_count()
 
     def is_enough(self, held: int) -> bool:
         return held >= self._enough
 
-    def rank(self, entries: Sequence[Entry]) -> list[RankedEntry]:
-        """Return the entries that are on the subject, best first. A rarer word counts for more."""
-        texts = [entry.terms + entry.title_terms for entry in entries]
-        columns = [_holding(texts, forms) for forms in self._forms]
-        rarity = [math.log(2 + len(texts) / (1 + len(column))) for column in columns]
-        counts = Counter(chain.from_iterable(columns))
-        rows = {row for row, count in counts.items() if self.is_enough(count)}
-        rows = rows.intersection(*(_holding(texts, forms) for forms in self._required))
-        rows = rows.difference(*(_holding(texts, forms) for forms in self._excluded))
-        shares, bodies = dict.fromkeys(sorted(rows), 0.0), [entry.terms for entry in entries]
-        for forms, column, rare in zip(self._forms, columns, rarity, strict=True):
-            own = _holding(bodies, forms) if column else column
-            for row in column & rows:
-                shares[row] += rare * (1 if row in own else _TITLE_SHARE)
-        found, total = [], sum(rarity)
-        for row, share in shares.items():
-            entry, bonus = entries[row], _EXACT_BONUS * (self._exact in texts[row])
-            # A long text holds many words by chance.
-            length = max(1.0, len(entry.text) / _USUAL_LENGTH) ** 0.1
-            score = entry.weight * (share / total + bonus) / length
-            found.append(RankedEntry(entry, score, counts[row] / len(columns)))
-        return sorted(found, key=lambda each: (round(each.score, 1), each.entry.ts), reverse=True)
+    def among(self, entries: Sequence[Entry]) -> list[RankedEntry]:
+        """Return those on the subject, of entries that are in no index."""
+        if not entries:
+            return []
+        kinds = sorted({entry.kind for entry in entries})
+        index = EntryIndex(Entry, kinds)
+        with index.writing():
+            index.add((None, entry) for entry in entries)
+        matches = (index.best(kind, self.match, View(), len(entries)) for kind in kinds)
+        return [each for of_kind in matches for each in self.rated(of_kind)]
+
+    def rated(self, matches: Sequence[tuple[Entry, float]]) -> list[RankedEntry]:
+        """Return those that are on the subject, of one kind's matches with their BM25 scores."""
+        found = []
+        for entry, bm25 in matches:
+            if self.is_enough(held := self.held(f"{entry.text}\n{entry.headings}")):
+                share, behind = held / len(self.clauses), 1 - bm25 / matches[0][1]
+                score = entry.weight * share * (1 - _BM25_SHARE * behind)
+                found.append(RankedEntry(entry, score, share))
+        return found
 
     def _with_names(self, word: Word) -> Clause:
         if not (path := as_path(word.text)):
@@ -206,27 +190,3 @@ class EntryQuery:
         name = tuple(term.whole for term in own_name(path, self.analyzer))
         shorter = (*(base.clause if base else ()), *([Phrase(name)] if name else ()))
         return tuple(dict.fromkeys(word.clause + shorter))
-
-    def _needle(self, word: Word) -> str:
-        text = word.text
-        if (path := as_path(text)) and (name := own_name(path, self.analyzer)):
-            text = " ".join(part for term in name for part in term.parts)
-        pieces = (found[0] for found in WORD.finditer(split_humps(text)))
-        # `retry` and `retries` have the stem `retri`, and only `retr` in common with it.
-        starts = (_common_start(fold(piece), self.analyzer.stem(piece)) for piece in pieces)
-        longest = max(starts, key=len, default="")
-        return longest[:-1] if len(longest) > 3 and longest[-1] in "ie" else longest
-
-
-def _holding(texts: Sequence[str], forms: Sequence[str]) -> set[int]:
-    return {row for form in forms for row, text in enumerate(texts) if form in text}
-
-
-def _common_start(word: str, stem: str) -> str:
-    while not word.startswith(stem):
-        stem = stem[:-1]
-    return stem
-
-
-def _spelled(clause: Clause) -> list[str]:
-    return [phrase.spelled for phrase in clause]

@@ -82,7 +82,7 @@ def _citation(entry: Entry, query: EntryQuery) -> str:
     """Cite an entry. For a passage of a file, that is the line that matches best."""
     if not entry.line:
         return entry.source
-    held = [query.wanted.held(line).bit_count() for line in entry.text.split("\n")]
+    held = [query.held(line) for line in entry.text.split("\n")]
     return f"{entry.paths[0]}:{entry.line + held.index(max(held))}"
 
 

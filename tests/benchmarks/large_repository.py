@@ -1,4 +1,4 @@
-"""Time `about` in a repository of 100,000 files and as many commits.
+"""Time `about` and `search` in a repository of 100,000 files and as many commits.
 
     python -m tests.benchmarks.large_repository
 
@@ -23,6 +23,11 @@ from tests.support.home import Home
 VERBS = ("Fix", "Cache", "Validate", "Retry", "Log", "Remove", "Batch", "Document")
 NOUNS = ("invoice", "refund", "token", "session", "upload", "export", "price", "webhook", "queue")
 RECORDS = 200
+QUERIES = {
+    "topic": "refund invoice",
+    "long question": "why do we retry the upload of an invoice when the session token expires?",
+    "oldest commit": "walrus",
+}
 
 
 def source(number):
@@ -90,6 +95,10 @@ def measure(checkout, count, runs):
                     assert answer["commits"], answer
                     assert not answer["notices"], answer
                     times.setdefault(f"{way}, {name}", []).append(took)
+            for name, query in QUERIES.items():
+                took, answer = timed(lambda query: server.call("search", query=query), query)
+                assert answer["hits"], answer
+                times.setdefault(f"search tool, {name}", []).append(took)
             start_up = timed(lambda flag: checkout.start(flag).communicate(), "--version")
             times.setdefault("khipumaq --version", []).append(start_up[0])
     settle()

@@ -1,6 +1,8 @@
 import codecs
+import json
 import os
-import time
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -152,7 +154,7 @@ def test_what_is_ignored_or_secret_or_outside_is_invisible(bare):
     brief = bare.about("walrus")
     assert sources(brief["rules"] + brief["decisions"]) == ["docs/adr/1.md:1"]
     assert sources(bare.json("search", "walrus")["hits"]) == ["docs/adr/1.md:1"]
-    assert bare.home.everything_stored().count(b"walrus in") == 2  # Its text, and its terms.
+    assert bare.home.everything_stored().count(b"walrus in") == 1
     bare.run("recall", "file:.env:1", code=1)
     for path in (".env", "tmp/AGENTS.md"):
         assert bare.about(path)["commits"] == []
@@ -244,6 +246,87 @@ def test_a_damaged_cache_is_read_again(shop, kept):
     assert shop.about("payment retries") == before
 
 
+def cache_of(clone):
+    (file,) = (clone.home.path / ".local/state/khipumaq/repositories").glob("*/index.db")
+    return file
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE commits SET body = 'x'",
+        "UPDATE state SET body = '7'",
+        "UPDATE decision_terms_data SET block = x'ffffffffffff' WHERE id > 10",
+        "DROP TABLE changes",
+    ],
+)
+def test_damage_inside_the_cache_fails_no_question(shop, damage):
+    before = shop.about("payment retries")
+    with closing(sqlite3.connect(cache_of(shop), isolation_level=None)) as db:
+        db.execute(damage)
+    assert [shop.about("payment retries") for _ in range(2)] == [before, before]
+
+
+def test_a_locked_cache_fails_no_question_and_is_kept(bare):
+    bare.commit("Feed the walrus")
+    bare.about("walrus")
+    bare.commit("Wash the walrus", {"CLAUDE.md": "No walrus."})
+    with closing(sqlite3.connect(file := cache_of(bare), isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        brief = bare.about("walrus")
+        assert file.exists()
+    assert (len(brief["commits"]), len(brief["rules"]), brief["notices"]) == (2, 1, [])
+
+
+def test_a_question_is_answered_where_no_cache_can_be_written(bare):
+    bare.commit("Feed the walrus")
+    bare.home.write(".local/state/khipumaq/repositories", "a file")
+    assert texts(bare.about("walrus")["commits"]) == ["Feed the walrus"]
+
+
+def test_first_questions_at_the_same_time_are_all_answered(bare):
+    bare.commit("Feed the walrus", {"CLAUDE.md": "No walrus."})
+    asking = [bare.start("about", "walrus", "--json") for _ in range(4)]
+    for brief in [*(json.loads(each.communicate()[0]) for each in asking), bare.about("walrus")]:
+        assert texts(brief["rules"] + brief["commits"]) == ["No walrus.", "Feed the walrus"]
+    assert cache_of(bare).stat().st_mode & 0o777 == 0o600
+
+
+def test_the_cache_keeps_no_word_of_an_edited_file_or_a_removed_worktree(bare):
+    bare.commit("Start")
+    worktree = Clone(bare.home, bare.home.path / "elsewhere")
+    bare.git("worktree", "add", "--detach", worktree.path)
+    for clone, word in ((bare, "zebu"), (worktree, "quokka")):
+        clone.write("CLAUDE.md", f"No {word}.")
+        assert clone.about(word)["rules"]
+    bare.write("CLAUDE.md", "Yes.")
+    bare.git("worktree", "remove", "--force", worktree.path)
+    bare.about("yes")
+    stored = bare.home.everything_stored()
+    assert (b"zebu" in stored, b"quokka" in stored) == (False, False)
+
+
+def test_commits_follow_a_reset_and_a_shallow_clone_that_is_deepened(bare):
+    names = [bare.commit(f"walrus {number}", {"a.py": str(number)}) for number in range(3)]
+    shallow = Clone(bare.home, bare.home.path / "code/shallow")
+    bare.git("clone", "--depth=1", f"file://{bare.path}", shallow.path)
+    assert texts(shallow.about("walrus")["commits"]) == ["walrus 2"]
+    shallow.git("fetch", "--unshallow")
+    for number in (2, 0, 1, 2):
+        shallow.git("reset", "--hard", names[number])
+        expected = [f"walrus {each}" for each in range(number, -1, -1)]
+        assert texts(shallow.about("a.py")["commits"]) == expected
+        assert sorted(texts(shallow.about("walrus")["commits"])) == sorted(expected)
+        shallow.run("recall", f"commit:{names[2]}", code=int(number < 2))
+
+
+def test_an_old_commit_with_every_word_is_found_among_newer_ones_with_one(bare, monkeypatch):
+    monkeypatch.setattr("khipumaq.repo.repository._NEWEST_COMMITS", 2)
+    for message in ("walrus seal", *3 * ("walrus", "seal")):
+        bare.commit(message)
+    assert texts(bare.about("seal walrus")["commits"])[0] == "walrus seal"
+
+
 def test_a_read_that_runs_out_of_time_says_so_and_is_finished_in_the_background(bare):
     bare.commit("Feed the walrus", {f"docs/adr/{n:02}.md": f"Seal number {n}." for n in range(60)})
 
@@ -272,7 +355,7 @@ def test_a_log_that_is_cut_off_keeps_only_whole_commits(bare):
     stalling.chmod(0o755)
     settings = load_settings(bare.home.env | {"PATH": f"{stalling.parent}:{os.environ['PATH']}"})
     repository = Repository(Checkout.at(bare.path, settings))
-    repository.history.read(time.monotonic() + 3)
+    repository.read(3)
     assert "Only 1 of the commits" in repository.notices(is_about_files=False)[0].text
     Repository(Checkout.at(bare.path, load_settings(bare.home.env))).finish()
     assert sorted(texts(bare.about("walrus")["commits"])) == [

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from khipumaq.claims.subjects import Subject, from_top
 from khipumaq.repo import passages
 from khipumaq.search.entries import Entry, EntryQuery
-from khipumaq.search.projects import Project
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import decode_prose
 
@@ -45,8 +44,8 @@ def test_an_overlap_is_the_same_either_way_round_and_a_subject_has_one_with_itse
 def test_any_subject_can_be_asked_from_a_subfolder(text):
     top = Path.home()
     wanted = EntryQuery(from_top(text, top / "src", top), Analyzer())
-    assert wanted.rank([]) == []
-    assert wanted.rank([Entry("note", "k", "", Project("shop"), "", terms="  ")]) == []
+    assert wanted.among([]) == []
+    assert wanted.among([Entry("note", "k", "")]) == []
 
 
 @pytest.mark.parametrize(

@@ -74,13 +74,13 @@ def _bodies(origins: Sequence[Origin]) -> str:
 def matching(match: Match, where: Filter) -> Sql:
     """Build the query for the `seq` of each matching episode."""
     columns = match.columns or [column for column in COLUMNS if column != ECHO]
-    parts = [_within(columns, _any_of(match.wanted + match.required))]
+    parts = [_within(columns, any_of(match.wanted + match.required))]
     # Each mention of a phrase is a pass over its episodes, and a lone clause has had one.
     if len(match.wanted + match.required) > 1:
-        parts += (_within(match.columns, _any_of([clause])) for clause in match.required)
+        parts += (_within(match.columns, any_of([clause])) for clause in match.required)
     expression = " AND ".join(parts)
     if match.excluded:
-        expression = f"({expression}) NOT {_any_of(match.excluded)}"
+        expression = f"({expression}) NOT {any_of(match.excluded)}"
     if where == Filter(without=where.without):
         # Looking up each match's episode takes longer than finding the matches.
         is_stored = f"(NOT EXISTS ({_HAS_ORPHANS}) OR +rowid IN (SELECT seq FROM episodes))"
@@ -138,9 +138,9 @@ def _scoring(match: Match) -> str:
     """
     phrases = [phrase for clause in match.required for phrase in clause]
     if match.wanted or match.hints or len(set(phrases)) < len(phrases):
-        return _any_of(match.wanted + match.required + match.hints)
+        return any_of(match.wanted + match.required + match.hints)
     # This scores as the other does, and passes over far fewer episodes.
-    return " AND ".join(_any_of([clause]) for clause in match.required)
+    return " AND ".join(any_of([clause]) for clause in match.required)
 
 
 def card_versions(kind: str, where: Filter, tags: Sequence[str]) -> Sql:
@@ -157,7 +157,7 @@ def _within(columns: Sequence[str], expression: str) -> str:
     return f"({{{' '.join(columns)}}} : ({expression}))" if columns else expression
 
 
-def _any_of(clauses: Iterable[Clause]) -> str:
+def any_of(clauses: Iterable[Clause]) -> str:
     phrases = dict.fromkeys(phrase for clause in clauses for phrase in clause)
     return f"({' OR '.join(map(_quoted, phrases))})"
 
