@@ -22,14 +22,24 @@ _WHOLE_LENGTH = 400
 def ranked_passages(
     found: Sequence[RankedEntry], query: EntryQuery, lenses: Mapping[str, float] = LENS_WEIGHTS
 ) -> Iterator[Ranked]:
-    # An entry has no turn or session, so it stands for those itself.
-    sources = (_source_of(each.entry, weights.ENTRY * each.score) for each in found)
+    """Rank the passages of entries, which are given best first."""
+    # Where the query is one word, no episode holds only some of it.
+    complete = [each for each in found if each.share == 1 and query.clauses[1:]]
+    leading = {each.entry.key for each in complete[: weights.LEADING_ENTRIES]}
+    sources = (
+        _source_of(
+            entry,
+            weights.ENTRY * min(score, 1) + weights.ENTRY_WITH_EVERY_WORD * (entry.key in leading),
+        )
+        for entry, score, _ in found
+    )
     return Ranker(query.wanted, weights.forms_of(query.text), lenses).ranked(sources)
 
 
 def _source_of(entry: Entry, points: float) -> Source:
     text = Text("content", entry.kind, entry.text)
-    return Source(entry.key, entry.kind, text, entry.kind, entry.title, points)
+    # They are one group, so that all kinds together do not fill a page.
+    return Source(entry.key, "entries", text, entry.kind, entry.title, points)
 
 
 def entry_hit(entry: Entry, ranked: Sequence[Ranked], best: float, query: EntryQuery) -> Hit:

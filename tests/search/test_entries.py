@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.checkout import sources
 from tests.support.transcripts import Claude
 
@@ -18,7 +20,8 @@ def test_a_search_finds_every_kind_with_the_fields_of_an_episode(shop):
         "note",
         "claim",
     }
-    assert all(hit.keys() >= hits[0].keys() for hit in hits)
+    episode = next(hit for hit in hits if hit["kind"] == "episode")
+    assert all(hit.keys() >= episode.keys() for hit in hits)
     assert [hit["score"] for hit in hits] == sorted((hit["score"] for hit in hits), reverse=True)
     for hit in hits:
         assert shop.json("recall", hit["key"])["key"] == hit["key"]
@@ -34,7 +37,8 @@ def test_episodes_keep_their_order_and_pages_join_up(bare):
     for number in range(5):
         bare.commit(f"walrus {number}")
     whole = bare.json("search", "walrus", "--limit", 50)
-    assert kinds(whole) == 7 * ["episode"] + 3 * ["commit"] + 5 * ["episode"] + 2 * ["commit"]
+    assert (kinds(whole)[0], kinds(whole).count("commit")) == ("episode", 5)
+    assert kinds(whole)[:10].count("commit") <= 3
     assert [hit for hit in whole["hits"] if hit["kind"] == "episode"] == alone
     keys, offset = [], 0
     while offset is not None:
@@ -47,6 +51,34 @@ def test_episodes_keep_their_order_and_pages_join_up(bare):
 def test_what_holds_every_word_comes_before_episodes_that_hold_some(shop):
     answer = shop.json("search", "refunds card")
     assert kinds(answer)[:2] == ["rule", "episode"]
+
+
+def sessions_about(bare, *turns):
+    bare.home.swept(*(Claude(str(bare.path)).turn(*turn) for turn in turns))
+
+
+@pytest.mark.parametrize("query", ["walrus herring", "why does the walrus get herring?"])
+def test_a_note_with_every_word_leads_though_no_episode_has_one_of_them(bare, query):
+    sessions_about(bare, ("Where is the walrus?", "The walrus left, because the walrus was bored."))
+    bare.json("remember", "Herring is all that our walrus gets.")
+    assert kinds(bare.json("search", query)) == ["note", "episode"]
+
+
+def test_commits_do_not_flood_a_page(bare):
+    animals = ["seal", "otter", "orca", "puffin", "tern", "narwhal", "beluga", "skua", "eider"]
+    sessions_about(
+        bare, *((f"And the {a}?", f"The {a} took the walrus's herring.") for a in animals)
+    )
+    for animal in animals:
+        bare.commit(f"Keep herring for the walrus from each {animal}")
+    assert 1 <= kinds(bare.json("search", "herring walrus")).count("commit") <= 4
+
+
+def test_a_few_words_of_a_long_question_do_not_push_out_a_good_episode(bare):
+    sessions_about(bare, ("It hangs.", "The nightly upload stalls when the proxy drops its token."))
+    bare.write("CLAUDE.md", "Never commit a proxy token in an upload.\n\nThe nightly is slow.")
+    answer = bare.json("search", "why does the nightly upload stall behind the proxy token cache?")
+    assert kinds(answer) == ["episode", "rule"]
 
 
 def test_filters_and_operators_apply(shop):
