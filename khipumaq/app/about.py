@@ -308,7 +308,8 @@ def _episodes(
         # A search relaxes until it finds something; a brief would rather say nothing.
         if not (episode and _is_on_subject(episode, wanted)):
             continue
-        text = " ".join(hit.passages[0].text.split())
+        said = [each for each in hit.passages if each.said_by != "person"] or hit.passages
+        text = " ".join(said[0].text.split())
         if not question.claim_filter.hides_episode(episode, text):
             yield Excerpt(
                 kind="episode",

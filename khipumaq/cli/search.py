@@ -26,7 +26,7 @@ from khipumaq.search.filters import Criteria
 from khipumaq.search.find import ORDERS, SPEAKERS
 from khipumaq.search.hits import Hit, Hits, Passage
 from khipumaq.search.lookup import short_key, short_session
-from khipumaq.text import printable
+from khipumaq.text import counted, printable
 from khipumaq.times import local_time
 
 _MARGIN = "    "
@@ -34,7 +34,8 @@ _MARGIN = "    "
 
 def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
     yield from notices(answer.notices)
-    for items in digest.by_session([some for _, some in digest.offers(answer.hits)]):
+    sessions = digest.by_session([some for _, some in digest.offers(answer.hits)])
+    for items in sessions:
         yield _heading(items[0].hit)
         for before, item in zip([None, *items], items, strict=False):
             if (gap := digest.gap_between(before, item) if before else None) is None:
@@ -47,7 +48,9 @@ def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
     if shown := len(answer.hits):
         more = f" Next: --offset {answer.next_offset}." if answer.next_offset else ""
         first = label(shlex.quote(short_key(answer.hits[0].key)))
-        summary = f"{offset + 1}–{offset + shown} of {answer.total:,}.{more}"
+        repeats = shown - len({item.hit.key for items in sessions for item in items})
+        without = f", without {counted(repeats, 'repeat')}" if repeats else ""
+        summary = f"{offset + 1}–{offset + shown} of {answer.total:,}{without}.{more}"
         yield style(f"{summary} Read one with: khipumaq recall {first}", dim=True)
 
 

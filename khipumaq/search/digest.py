@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from khipumaq.search.hits import Followed, Hit, Passage
 from khipumaq.search.lookup import short_key, split_step
+from khipumaq.text import regex
 
 # A shorter text may be within another by chance.
 _TELLING_LETTERS = 30
 # So many characters between two passages are only line breaks, or a fence.
 _ADJACENT = 12
+_AGAIN = "(the same as in another hit)"
+_NO_LETTER = regex(r"\W+")
 _STEPS = {"command": "ran", "edit": "edited", "path": "used", "tool": "called"}
 _OUTPUTS = {"output": "output of", "error": "error of", "file": "read"}
 _THEN = {"answer": "answer of", "objection": "then", "outcome": "then", "change": "later"}
@@ -49,16 +54,22 @@ def offers(hits: Sequence[Hit]) -> Iterator[tuple[int, list[Item]]]:
     shown, told = "", set[tuple[str, str]]()
     ranked = [(at, passage) for at, hit in enumerate(hits) for passage in hit.passages]
     for at, passage in sorted(ranked, key=lambda each: -each[1].score):
-        items = []
-        for said in () if passage.repeats else _with_companions(hits[at], passage):
+        hit, items = hits[at], []
+        if (passage.key, passage.text) in told:
+            continue
+        is_known = _is_within(passage.text, shown) or (
+            passage.repeats and _is_telling(passage.text)
+        )
+        for said in _with_companions(hit, passage):
             is_news = isinstance(said, Followed) and said.kind != "answer"
-            name = (said.key, said.text)
-            if name not in told and (is_news or not _is_within(said.text, shown)):
-                told.add(name)
+            is_new = is_news or not (is_known if said is passage else _is_within(said.text, shown))
+            if is_new and (said.key, said.text) not in told:
+                told.add((said.key, said.text))
                 shown += _letters(said.text)
-                items.append(Item(hits[at], said))
-            elif said is passage:
-                break
+                items.append(Item(hit, said))
+        if is_known and items:
+            # It went on differently this time.
+            items.insert(0, Item(hit, structs.replace(passage, text=_AGAIN, highlights=[])))
         yield at, items
 
 
@@ -105,9 +116,12 @@ def _place(item: Item) -> tuple[int, ...]:
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
+    return _NO_LETTER.sub("", text)
+
+
+def _is_telling(text: str) -> bool:
+    return len(_letters(text)) > _TELLING_LETTERS
 
 
 def _is_within(text: str, shown: str) -> bool:
-    letters = _letters(text)
-    return len(letters) > _TELLING_LETTERS and letters in shown
+    return _is_telling(text) and _letters(text) in shown

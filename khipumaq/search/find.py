@@ -115,23 +115,24 @@ class Search:
         by_time = request.order == "newest" or not request.text
         asks = [*counts.asks(), *self._asks_of_records(), *(pool.asks() if request.text else ())]
         self._store.together([*asks, self._newest] if by_time else asks)
-        total, total_all, lacks = counts.total, counts.with_every_word, list[Notice]()
-        if by_time and (total_all or not request.text):
-            ranked, total = self._alone(self._newest()[page], 0.0), total_all
-            best = 0.0
-        elif by_time:
-            # What holds one word of a question is not worth listing only for being new.
-            ranked = self._best(pool.candidates(self._forms, None), _NEWEST_AMONG)
-            best, total = max((each[0].score for each in ranked), default=0.0), len(ranked)
-            ranked.sort(key=lambda each: self._read[each[0].source.key][0].ts, reverse=True)
-            ranked = ranked[page]
-        else:
+        total_all, lacks = counts.with_every_word, list[Notice]()
+        if not by_time:
             meaning, lacks = self._meaning(settings)
             ranked = self._best(pool.candidates(self._forms, meaning), page.stop)
-            best, total = ranked[0][0].score if ranked else 0.0, max(total, len(self._read))
             others, full = self._records.count() if self._records else (0, 0)
-            ranked, total = ranked[page] + self._rest(pool, ranked), total + others
-            total_all += full
+            total = max(_as_listed(counts.total, pool.matches, POOL), len(self._read)) + others
+            best, total_all = ranked[0][0].score if ranked else 0.0, total_all + full
+            ranked = ranked[page] + self._rest(pool, ranked)
+        elif total_all or not request.text:
+            newest = self._newest()
+            total, best = _as_listed(total_all, newest, page.stop), 0.0
+            ranked = self._alone(newest[page], best)
+        else:
+            # What holds one word of a question is not worth listing only for being new.
+            ranked = self._best(pool.candidates(self._forms, None), _NEWEST_AMONG)
+            total, best = len(ranked), ranked[0][0].score if ranked else 0.0
+            ranked.sort(key=lambda each: self._read[each[0].source.key][0].ts, reverse=True)
+            ranked = ranked[page]
         hits = self._presented(ranked, best)
         next_offset, total = (
             page.stop if page.stop < total else None,
@@ -225,6 +226,11 @@ class Search:
             for passage in hit.passages:
                 passage.highlights = sought.stretches(passage.text)
         return hits
+
+
+def _as_listed(count: int, matches: Sequence[Scored], limit: int) -> int:
+    """Correct a count by the list, if that is whole. The fleet store counts some hidden ones."""
+    return len(matches) if count <= limit else count
 
 
 def _by_hit(ranked: Iterable[Ranked], needed: int) -> list[list[Ranked]]:

@@ -150,7 +150,7 @@ def test_the_text_form_groups_by_session_and_says_a_thing_once(home):
         text = server.text("search", query="index garbage worktree")
     lines = text.splitlines()
     assert lines[1].startswith('shop · "Why is the index broken?" · 2026-03-01 · claude-code')
-    assert text.count(ADVICE) == 1
+    assert (text.count(ADVICE), text.count("then person: no don't")) == (1, 2)
     assert lines[lines.index(next(e for e in lines if ADVICE in e)) + 1].endswith(
         "then person: no don't set it"
     )
