@@ -54,7 +54,8 @@ class Counts:
             closest = "No episode holds these words, so these are the closest in meaning."
             return [Notice("query", closest)] * has_meaning + self._own_session()
         notices = [*self._plan.notices, *self._spellings(hits), *self._exclusions()]
-        if not (total_all or notices):
+        # A whole question hardly ever is held word for word.
+        if not (total_all or notices or self._query.words[SENTENCE_FROM:]):
             held = "what is in quotes" if self._plan.match.required else "some"
             relaxed = f"No match holds every word; relaxed to those that hold {held}."
             notices.append(Notice("no-full-match", relaxed))

@@ -52,7 +52,13 @@ def passages(text: str, block: Span, is_prose: bool) -> Iterator[Span]:
     leads_on, is_first = False, block.is_first
     for unit_start, unit_end in _units(text, block):
         unit = text[unit_start:unit_end]
-        title = _HEADING.match(unit) if is_prose else None
+        title = _HEADING.match(unit) if is_prose and unit[0] in "#*" else None
+        # In code, such a line is a comment.
+        if title and (
+            text[unit_start - 1 : unit_start] in (" ", "\t")
+            or text.count("```", block.start, unit_start) % 2
+        ):
+            title = None
         is_paragraph = is_prose and text.count("\n", end, unit_start) > 1
         if length + len(unit) > _LONGEST:
             is_break = length >= _SHORTEST

@@ -112,7 +112,8 @@ def _place(item: Item) -> tuple[int, ...]:
     if isinstance(item.said, Followed):
         return (3,)
     stage = {"prompt": 0, "brief": 0, "response": 2}.get(item.said.found_in, 1)
-    return stage, split_step(item.said.key)[1] or 0, item.said.start
+    is_result = item.said.found_in in _OUTPUTS
+    return stage, split_step(item.said.key)[1] or 0, is_result, item.said.start
 
 
 def _letters(text: str) -> str:
