@@ -79,6 +79,9 @@ class ClaimFilter:
     def has_withheld(self) -> bool:
         return bool(self._met) and not self.may_bypass
 
+    def has_claims_in(self, project: Project) -> bool:
+        return any(claim.project.same_as(project, self._joins) for claim in self._subjects)
+
     def is_asked(self, project: Project) -> bool:
         """Whether the question itself is on a subject that is claimed in this project."""
         return any(claim.project.same_as(project, self._joins) for claim in self._asked)

@@ -14,8 +14,9 @@ from khipumaq.app.context import Context
 from khipumaq.claims.subjects import from_top
 from khipumaq.errors import UsageError
 from khipumaq.events import EventLog
-from khipumaq.notices import without
-from khipumaq.search import lookup
+from khipumaq.model import REVISION
+from khipumaq.notices import Notice, without
+from khipumaq.search import lookup, weights
 from khipumaq.search.entries import EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import MAX_ENTRIES, entry_hit, passes, ranked_passages
 from khipumaq.search.filters import ALL, Criteria, UnknownNameError, page_of, read_period
@@ -23,10 +24,17 @@ from khipumaq.search.find import ORDERS, SPEAKERS, Request, Search, lens_weights
 from khipumaq.search.hits import Hit, Hits
 from khipumaq.search.overview import EMPTY
 from khipumaq.search.passages import Ranked
-from khipumaq.search.projects import Project
+from khipumaq.search.projects import Project, without_project
 from khipumaq.search.staleness import stale_notices
+from khipumaq.store.local import PARSED_BY
 from khipumaq.store.protocol import EVERYTHING, NOTHING, Filter
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import encodable, one_line
+
+_OLD_INDEX = Notice(
+    "incomplete",
+    "An earlier khipumaq made the index, which cannot tell who said what. Run `khipumaq sweep`.",
+)
 
 
 def search(
@@ -62,7 +70,7 @@ def search(
     searches: list[_Search] = []
 
     def answer_to(question: Question) -> Hits:
-        searches.append(_Search(question, request, criteria, session or ""))
+        searches.append(_Search(question, request, criteria, encodable(session or "").strip()))
         return searches[-1].hits()
 
     answer = ask(context, answer_to, text, criteria.scope)
@@ -77,6 +85,11 @@ def _one_of(name: str, value: str | None, choices: Sequence[str]) -> str:
             f"`{name}` cannot be {one_line(chosen, 30)!r}. Use {' or '.join(choices)}."
         )
     return chosen
+
+
+def _is_outdated(local: SqliteStore) -> bool:
+    is_upgraded = local.value(PARSED_BY) == str(REVISION)
+    return not is_upgraded and any(chain.revision < REVISION for chain in local.chains())
 
 
 class _Records:
@@ -125,7 +138,7 @@ class _Search:
     ) -> None:
         self._question, self._request, self._criteria = question, request, criteria
         self._session, self._filter = session, question.claim_filter
-        self.scope_to_log = criteria.scope or ALL
+        self.scope_to_log, self._stays_here = criteria.scope or ALL, False
 
     def hits(self) -> Hits:
         question, request, stores = self._question, self._request, self._question.stores
@@ -143,13 +156,15 @@ class _Search:
             # Only names that the store knows go into the log; others could be anything.
             self.scope_to_log, lacks = "", [error.notice]
         words, notices = stores.fit_to_send(request.text)
-        request = replace(request, text=words, where=where)
+        request = self._favouring(replace(request, text=words, where=where))
         answer = self._unclaimed(request, records)
         if lacks and not answer.hits:
             answer.notices = lacks
         answer.notices += notices + stores.gap_notices(question.now)
         if not lacks:
             answer.notices += stale_notices(stores.own, question.context.dirs, question.now)
+        if (request.said_by or not request.text) and _is_outdated(stores.local):
+            answer.notices.append(_OLD_INDEX)
         answer.notices += records.notices if records else ()
         return answer
 
@@ -157,11 +172,28 @@ class _Search:
         question, where = self._question, self._question.filter_for(self._criteria)
         if not self._session:
             return where
-        # A whole id that this machine has needs no request to the fleet store.
-        is_here = question.stores.own.count_sessions(Filter(session_id=self._session))
-        store = question.stores.own if is_here else question.store
-        session, _ = lookup.session_by_id(store, self._session)
+        # The fleet store must not hear of a local-only session, so this machine is asked first.
+        stores = question.stores
+        is_here = stores.own.sessions(EVERYTHING, 1, prefix=self._session)
+        session, _ = lookup.session_by_id(stores.own if is_here else stores.store, self._session)
+        own = stores.local.session(session.session_id)
+        self._stays_here = bool(own and stores.stays_here(own.origin))
         return structs.replace(where, session_id=session.session_id, without="")
+
+    def _favouring(self, request: Request) -> Request:
+        """Favour the project that the question names, or else the caller's if it has no scope."""
+        question, scope = self._question, request.where.projects
+        rest, named = without_project(request.text, question.projects)
+        if named and set(named).issuperset(scope):
+            return replace(
+                request,
+                text=rest,
+                favoured_projects=() if scope else named,
+                favour=weights.NAMED_PROJECT,
+            )
+        if self._criteria.scope or question.checkout.is_outside_projects:
+            return request
+        return replace(request, favoured_projects=self._pairs(question.checkout.is_of))
 
     def _unclaimed(self, request: Request, records: _Records | None) -> Hits:
         """Search what is not claimed. For a claimed subject, other projects fill the page."""
@@ -178,9 +210,9 @@ class _Search:
     def _only(self, request: Request, test: Callable[[Project], bool]) -> Request:
         pairs = self._pairs(test)
         left = tuple(pair for pair in pairs if pair in (request.where.projects or pairs))
-        return replace(
-            request, where=structs.replace(request.where, projects=left) if left else NOTHING
-        )
+        favoured = tuple(pair for pair in request.favoured_projects if pair in left)
+        where = structs.replace(request.where, projects=left) if left else NOTHING
+        return replace(request, where=where, favoured_projects=favoured)
 
     def _pairs(self, test: Callable[[Project], bool]) -> tuple[tuple[str, str], ...]:
         projects = {Project.of(origin) for origin in self._question.origins}
@@ -188,9 +220,6 @@ class _Search:
 
     def _found(self, request: Request, records: _Records | None) -> Hits:
         question, stores, where = self._question, self._question.stores, request.where
-        if not (self._criteria.scope or where.projects or question.checkout.is_outside_projects):
-            request = replace(request, callers_projects=self._pairs(question.checkout.is_of))
-        store = stores.own if where == NOTHING else stores.store_for(where)
-        hides = self._filter.hides_episode if self._filter else None
-        search = Search(store, request, question.projects, records, hides)
+        store = stores.own if where == NOTHING or self._stays_here else stores.store_for(where)
+        search = Search(store, request, question.projects, self._filter, records)
         return search.hits(None if where == NOTHING else stores.settings)

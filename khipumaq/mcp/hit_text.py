@@ -16,7 +16,7 @@ _DAY = len("2026-01-31")
 _GAP = regex(r"(?<=\S)[ \t]{2,}")
 
 
-def hits(answer: Hits, budget: int, offset: int = 0) -> str:
+def hits(answer: Hits, budget: int) -> str:
     offered: list[list[Item]] = []
     room, taken, headed = budget - size([record(answer, []), _ending(answer, 0)]), 0, set[str]()
     for at, items in digest.offers(answer.hits):
@@ -34,19 +34,21 @@ def hits(answer: Hits, budget: int, offset: int = 0) -> str:
         taken = max(taken, at + 1)
     sessions = digest.by_session(offered)
     lines = [row for some in sessions for row in (_heading(some[0].hit), *_rows(some, some[0].hit))]
-    return record(answer, [*lines, _ending(answer, offset + taken)] if lines else [])
+    return record(answer, [*lines, _ending(answer, taken)] if lines or answer.next_offset else [])
 
 
-def _ending(answer: Hits, next_offset: int) -> str:
-    more = f"{answer.total - next_offset:,} more: offset={next_offset}. "
+def _ending(answer: Hits, taken: int) -> str:
     how = "recall(key) gives one in full, recall(session) an outline."
-    return more * (answer.total > next_offset) + how
+    left = answer.hits[taken:]
+    if (offset := left[0].offset if left else answer.next_offset) is None:
+        return how
+    return f"{max(answer.total - offset, len(left), 1):,} more: offset={offset}. {how}"
 
 
 def _heading(hit: Hit) -> str:
     where = session(hit.session_id) if hit.session_id else hit.source or None
     name = title(line(hit.title or "", _TITLE_LENGTH))
-    return facts(hit.project, name, when(hit.ts)[:_DAY], hit.client, where)
+    return "# " + facts(hit.project, name, when(hit.ts)[:_DAY], hit.client, where)
 
 
 def _rows(items: Sequence[Item], first: Hit) -> Iterator[str]:

@@ -122,7 +122,7 @@ class Tools(Toolset):
             lambda: searching.search(
                 asking, query, criteria, *page, lens, session=session, said_by=said_by, order=order
             ),
-            lambda answer: hit_text.hits(answer, budget_for(limit, _HITS), offset),
+            lambda answer: hit_text.hits(answer, budget_for(limit, _HITS)),
             lambda answer: fitting.fit_page(answer, answer.hits, offset),
         )
 

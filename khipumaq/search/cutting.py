@@ -88,6 +88,11 @@ def tidied(text: str) -> str:
     return "\n".join(lines).strip()
 
 
+def is_old_side(passage: str) -> bool:
+    """Whether a passage of an edit has only lines from before it."""
+    return passage.startswith("-") and "\n+" not in passage
+
+
 def _units(text: str, block: Span) -> Iterator[tuple[int, int]]:
     """Yield the lines that have a word, and of a long line its sentences."""
     for line in _LINE.finditer(text, block.start, block.end):

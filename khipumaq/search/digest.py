@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from khipumaq.search.cutting import is_old_side
 from khipumaq.search.hits import Followed, Hit, Passage
 from khipumaq.search.lookup import short_key, split_step
 from khipumaq.text import regex
@@ -46,7 +47,8 @@ class Item(NamedTuple):
             under = f' under "{said.about}"' if said.about else ""
             return f"{said.said_by}{', concluding' if said.concludes else doing}{under}"
         verb = _STEPS.get(said.found_in) or _OUTPUTS.get(said.found_in, said.found_in)
-        return f"{verb} `{said.about}`" if said.about else verb
+        is_old = said.found_in == "edit" and is_old_side(said.text)
+        return (f"{verb} `{said.about}`" if said.about else verb) + ", the old text" * is_old
 
 
 def offers(hits: Sequence[Hit]) -> Iterator[tuple[int, list[Item]]]:
@@ -103,7 +105,8 @@ def gap_between(before: Item, item: Item) -> str | None:
         return None
     if (one.key, one.found_in) != (other.key, other.found_in):
         return None
-    heading = f"{other.about}: " if other.about and other.about != one.about else ""
+    is_new = other.about and other.about != one.about and other.about not in one.text
+    heading = f'(under "{other.about}") ' if is_new else ""
     return "" if other.start - one.end <= _ADJACENT else f"… {heading}"
 
 

@@ -19,7 +19,7 @@ from khipumaq.search.counts import Counts, with_every_word
 from khipumaq.search.hits import Hit, Hits
 from khipumaq.search.passages import Found, Ranked, Ranker, Source, sources_of
 from khipumaq.search.plan import ANYTHING_SAID, Plan, Planner
-from khipumaq.search.presenting import Hides, Presenter, Searchable
+from khipumaq.search.presenting import Presenter, Searchable, Withholder
 from khipumaq.search.projects import Projects
 from khipumaq.search.query import named_period, parse
 from khipumaq.search.ranking import POOL, Candidate, Pool
@@ -65,8 +65,9 @@ class Request:
     lenses: Mapping[str, float] = field(default_factory=lambda: LENS_WEIGHTS)
     said_by: str = ""
     order: str = "best"
-    # Pairs of project and repository, which are favoured.
-    callers_projects: tuple[tuple[str, str], ...] = ()
+    # Pairs of project and repository, and the points that they get.
+    favoured_projects: tuple[tuple[str, str], ...] = ()
+    favour: float = weights.CALLERS_PROJECT
     with_highlights: bool = False
 
 
@@ -91,11 +92,11 @@ class Search:
         store: Searchable,
         request: Request,
         projects: Projects,
+        claims: Withholder,
         records: Records | None = None,
-        hides: Hides | None = None,
     ) -> None:
         self._store, self._request, self._projects = store, request, projects
-        self._records, self._hides = records, hides
+        self._records, self._claims = records, claims
         self._analyzer, self._where = Analyzer(), request.where
         self._query = parse(request.text, self._analyzer)
         self._forms = weights.forms_of(self._query.text)
@@ -110,8 +111,8 @@ class Search:
         """Return the page. With the settings, meanings are compared too if they ask for that."""
         request, page, counts = self._request, self._request.page, self._counts
         period = named_period(self._query.text, request.today)
-        favoured = request.callers_projects
-        pool = Pool(self._store, self._plan.match, self._where, page.stop, period, favoured)
+        favoured = (request.favoured_projects, request.favour)
+        pool = Pool(self._store, self._plan.match, self._where, page.stop, period, *favoured)
         by_time = request.order == "newest" or not request.text
         asks = [*counts.asks(), *self._asks_of_records(), *(pool.asks() if request.text else ())]
         self._store.together([*asks, self._newest] if by_time else asks)
@@ -206,7 +207,7 @@ class Search:
 
     def _presented(self, ranked: Sequence[list[Ranked]], best: float) -> list[Hit]:
         request, records, wanted = self._request, self._records, self._plan.wanted
-        presenter = Presenter(self._store, self._ranker, self._projects, self._hides)
+        presenter = Presenter(self._store, self._ranker, self._projects, self._claims)
         found = [
             Found(*self._read[key], passages)
             for passages in ranked
@@ -216,11 +217,11 @@ class Search:
         needs_word = bool(request.text) and not self._has_meaning
         episodes = presenter.hits(found, best, needs_word, self._ranked_episodes if is_best else [])
         hits = []
-        for passages in ranked:
+        for offset, passages in enumerate(ranked, request.page.start):
             if (key := passages[0].source.key) in episodes:
-                hits.append(episodes[key])
+                hits.append(structs.replace(episodes[key], offset=offset))
             elif records and key not in self._read:
-                hits.append(records.hit(passages, best))
+                hits.append(structs.replace(records.hit(passages, best), offset=offset))
         for hit in hits if request.with_highlights else ():
             sought = records.wanted if records and hit.kind != "episode" else wanted
             for passage in hit.passages:

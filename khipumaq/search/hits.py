@@ -65,6 +65,8 @@ class Hit(Result, kw_only=True):
     # The best first.
     passages: list[Passage]
     then: list[Followed]
+    # Of the page that would start with it. Hits that are withheld have a place too.
+    offset: int = 0
 
 
 class Hits(Quoting):

@@ -175,6 +175,8 @@ class Ranker:
         if stage is _Stage.PASSAGE:
             parts, words_of = iter([span]), self.wanted.held
             points += sum(p for cue, p in self._cues if cue.search(text, span.start, span.end))
+            if source.text.name == "edit" and cutting.is_old_side(text[span.start : span.end]):
+                points += weights.OLD_TEXT
         elif stage is _Stage.BLOCK:
             parts = cutting.passages(text, span, source.kind not in CODE)
             points += self._most_for_cues

@@ -1,8 +1,8 @@
 """Turns ranked passages into hits. Nothing is shown before it is masked."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
 
 from msgspec import structs
 
@@ -12,7 +12,7 @@ from khipumaq.search import cutting
 from khipumaq.search.followed import Changes, followed, speaker
 from khipumaq.search.hits import Followed, Hit, Passage
 from khipumaq.search.passages import Found, Ranked, Ranker, sources_of
-from khipumaq.search.projects import Projects
+from khipumaq.search.projects import Project, Projects
 from khipumaq.search.wanted import Wanted
 from khipumaq.store.protocol import LENS_WEIGHTS, Readable
 from khipumaq.store.terms import Analyzer, lens_of, texts_of
@@ -24,6 +24,7 @@ _ABOUT_LENGTH = 80
 # So many points less give a score of 1/e.
 _SCALE = 8.0
 _NO_STEP = Step("")
+_Item = TypeVar("_Item")
 # So many of the best hits are checked for later changes.
 _CHECKED = 3
 
@@ -33,41 +34,59 @@ class Searchable(Readable, Protocol):
     def masked(self, episode: Episode) -> Episode: ...
 
 
-# Whether an episode must not be shown, given the text that would be.
-Hides = Callable[[Episode, str], bool]
+class Withholder(Protocol):
+    """Tells what is on a subject that another agent has claimed."""
+
+    def has_claims_in(self, project: Project) -> bool: ...
+    def hides(self, project: Project, text: str) -> bool: ...
+    def hides_episode(self, episode: Episode, shown: str = "") -> bool: ...
 
 
 class Presenter:
     def __init__(
-        self, store: Searchable, ranker: Ranker, projects: Projects, hides: Hides | None
+        self, store: Searchable, ranker: Ranker, projects: Projects, claims: Withholder
     ) -> None:
-        self._store, self._ranker, self._projects, self._hides = store, ranker, projects, hides
+        self._store, self._ranker, self._projects = store, ranker, projects
+        self._claims = claims
         self._analyzer = Analyzer()
 
     def hits(
         self, ranked: Sequence[Found], best: float, needs_word: bool, others: Sequence[Episode]
     ) -> dict[str, Hit]:
         """Return the hits that may be shown. Later changes to them are sought among `others`."""
-        masked = (self._as_shown(found, needs_word) for found in ranked)
-        shown = [found for found in masked if found and not self._is_hidden(found)]
+        masked = filter(None, (self._as_shown(found, needs_word) for found in ranked))
+        shown = self._unclaimed(
+            [(f, f.episode, "\n".join(p.text for p in f.passages)) for f in masked]
+        )
         as_stored = {found.episode.key: found.episode for found in ranked}
         sequels = self._store.sequels([as_stored[found.episode.key] for found in shown])
-        changes, hits = Changes(others, self._ranker.wanted), {}
+        changes, hits = Changes(others, self._ranker.wanted), dict[str, Hit]()
+        later: list[tuple[tuple[Hit, Followed], Episode, str]] = []
         for place, (found, sequel) in enumerate(zip(shown, sequels, strict=True)):
             title = sequel.session.title if sequel.session else ""
+            if self._claims.hides(Project.of(found.episode.origin), title):
+                title = ""
             hit = episode_hit(found, title, best, self._ranker.wanted, self._projects)
             then = list(followed(found, sequel, self._analyzer))
             if place < _CHECKED and (change := self._masked(changes.after(found))):
                 then += [change] * all(episode.key != change[0].key for episode, _ in then)
-            hit.then = [said for e, said in then if not (self._hides and self._hides(e, said.text))]
+            later += (((hit, said), episode, said.text) for episode, said in then)
             hits[hit.key] = hit
+        for hit, said in self._unclaimed(later):
+            hit.then.append(said)
         return hits
 
-    def _is_hidden(self, found: Found) -> bool:
-        if not self._hides:
-            return False
-        text = "\n".join(passage.text for passage in found.passages)
-        return any(self._hides(e, text) for e in self._store.get([found.episode.key]).values())
+    def _unclaimed(self, items: Sequence[tuple[_Item, Episode, str]]) -> list[_Item]:
+        """Keep the items whose episode and text are not claimed. Episodes are judged whole."""
+        claims = self._claims
+        doubtful = {e.key for _, e, _ in items if claims.has_claims_in(Project.of(e.origin))}
+        whole = self._store.get(sorted(doubtful))
+        return [
+            item
+            for item, episode, text in items
+            if episode.key not in doubtful
+            or not claims.hides_episode(whole.get(episode.key, episode), text)
+        ]
 
     def _masked(self, change: tuple[Episode, Followed] | None) -> tuple[Episode, Followed] | None:
         """Return the change, unless something of its sentence is masked."""

@@ -9,8 +9,13 @@ from typing import NamedTuple
 from khipumaq.config.entries import folded
 from khipumaq.config.joins import Joins
 from khipumaq.model import Origin
+from khipumaq.text import regex
 
 _Pair = tuple[str, str]
+
+_FEW_WORDS = 4
+# A name of one word may be an ordinary word, unless the question ends with "in" and it.
+_MAY_BE_NAME = regex(r"(?<!\S)(\w+(?:-\w+)+)(?=[,?]?(?:\s|$))|\bin (\w+)(?=\??$)")
 
 
 class Project(NamedTuple):
@@ -99,6 +104,18 @@ class Projects:
     @property
     def names(self) -> set[str]:
         return set(self._labels.values())
+
+
+def without_project(question: str, projects: Projects) -> tuple[str, tuple[_Pair, ...]]:
+    """Take the name of a project out of a question, and return that project too.
+
+    The name is in every path of the project, and so would only favour text that has paths.
+    """
+    is_sentence = len(question.split()) > _FEW_WORDS and not {'"', "\n"}.intersection(question)
+    for found in _MAY_BE_NAME.finditer(question) if is_sentence else ():
+        if named := projects.named(found[1] or found[2]):
+            return question[: found.start()] + question[found.end() :], named
+    return question, ()
 
 
 def _same_repositories(origins: list[Origin]) -> list[set[str]]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 POOL = 200
 _CLOSE = 80
 READ = 40
-# The same for the matches in the caller's project, and for those of the days that are named.
+# The same for the matches in a favoured project, and for those of the days that are named.
 _CLOSE_IF_FAVOURED = 30
 # What makes an episode worth reading, beside its points: its match, which stands for its passages;
 # ending its turn; and each better one of that turn and of its session.
@@ -48,7 +48,8 @@ class Pool:
         where: Filter,
         needed: int,
         period: Period | None,
-        callers_projects: tuple[tuple[str, str], ...],
+        favoured_projects: tuple[tuple[str, str], ...],
+        favour: float,
     ) -> None:
         self._search = partial(store.match, match)
         self._where, self._needed = where, needed
@@ -56,9 +57,9 @@ class Pool:
         self._favoured: list[tuple[Filter, float]] = []
         if period:
             self._favoured.append((_within(where, period), weights.NAMED_DAY))
-        if callers_projects:
-            at_home = structs.replace(where, projects=callers_projects)
-            self._favoured.append((at_home, weights.CALLERS_PROJECT))
+        if favoured_projects:
+            at_home = structs.replace(where, projects=favoured_projects)
+            self._favoured.append((at_home, favour))
         # Every match that was fetched, best first.
         self.matches: list[Scored] = []
 

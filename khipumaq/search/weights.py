@@ -14,6 +14,7 @@ TURN = 1.5
 SESSION = 6.0
 PREVIOUS = 2.0
 NAMED_DAY = 7.0
+NAMED_PROJECT = 10.0
 CALLERS_PROJECT = 3.0
 MEANING = 5.0
 # For the match of a rule, decision, commit, note or claim, which stands for all of those. The best
@@ -33,6 +34,8 @@ FIRST = 0.9
 # For each doubling of a lens's weight, and of its text's length.
 LENS = 2.0
 LONG_TEXT = -0.4
+# For being what an edit took out or wrote anew.
+OLD_TEXT = -1.5
 
 # For each episode of its turn that is ahead of it but the first, and for repeating a passage.
 SAME_GROUP, FREE_OF_GROUP = -10.0, 1

@@ -11,6 +11,8 @@ from khipumaq.search import cutting
 from khipumaq.search.query import parse
 from khipumaq.search.wanted import Wanted, Word
 from khipumaq.store.terms import Analyzer
+from tests.release.machines import Release
+from tests.support.local_only import including_local_only
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
@@ -149,7 +151,7 @@ def test_the_text_form_groups_by_session_and_says_a_thing_once(home):
     with Mcp(home, "serve", "--text") as server:
         text = server.text("search", query="index garbage worktree")
     lines = text.splitlines()
-    assert lines[1].startswith('shop · "Why is the index broken?" · 2026-03-01 · claude-code')
+    assert lines[1].startswith('# shop · "Why is the index broken?" · 2026-03-01 · claude-code')
     assert (text.count(ADVICE), text.count("then person: no don't")) == (1, 2)
     assert lines[lines.index(next(e for e in lines if ADVICE in e)) + 1].endswith(
         "then person: no don't set it"
@@ -171,6 +173,68 @@ def test_the_text_form_keeps_to_its_size_and_its_pages_leave_nothing_out(home):
         assert len(server.text("search", query="walrus", limit=40)) > 8_000
     assert max(map(len, pages)) < 4_400
     assert sorted(map(int, re.findall(r"mark(\d+)y", "".join(pages)))) == list(range(40))
+
+
+def test_a_projects_name_in_a_question_favours_it_and_matches_no_path(home):
+    listing = (
+        Claude("/srv/fish-shop").user("Look").bash("ls /srv/fish-shop/tests /srv/fish-shop/run")
+    )
+    told = [
+        Claude(f"/srv/{name}").turn("Go", "Run the tests by make.") for name in ("fish-shop", "api")
+    ]
+    home.swept(listing, *told)
+    best = home.search("what runs the tests in fish-shop")["hits"][0]
+    assert (best["project"], texts(best)[0]) == ("fish-shop", "Run the tests by make.")
+
+
+def test_what_an_edit_took_out_is_called_so_and_ranks_below_what_it_wrote(home):
+    old, new = (f"The walrus eats {food}.\n" + "filler line\n" * 30 for food in ("krill", "clams"))
+    home.swept(
+        Claude()
+        .user("Go")
+        .tool("Edit", file_path="a.py", old_string=old * 2, new_string=old[25:] + new)
+    )
+    assert "clams" in texts(home.search("walrus eats")["hits"][0])[0]
+    assert "edited `a.py`, the old text" in home.run("search", "krill").stdout
+
+
+def test_a_local_only_session_is_searched_without_the_fleet_store(standin):
+    laptop = including_local_only(standin.join("laptop"))
+    laptop.add_settings("[sources]\nlocal_only = diary")
+    laptop.swept(diary := Claude("/srv/diary").turn("A quokka", "Noted."), Claude().turn("A", "B"))
+    before = len(standin.server.requests)
+    assert laptop.search("quokka", "--session", diary.id[:8])["total"] == 1
+    sent = b"".join(each.body for each in standin.server.requests[before:])
+    assert (b"quokka" in sent, diary.id[:8].encode() in sent) == (False, False)
+
+
+def test_a_claim_withholds_what_followed_and_a_title_and_pages_still_join_up(bare):
+    def worked(number):
+        session = Claude(str(bare.path)).user(f"Rework src/tax.py {number}").reply("Begun.")
+        session.turn("And the cache", f"The walrus is mark{number}y.").user("revert that")
+        return session.tool("Edit", file_path=f"{bare.path}/src/tax.py", new_string="19").reply(
+            "Reverted the rate of the walrus walrus."
+        )
+
+    bare.home.swept(*map(worked, range(6)))
+    bare.json("claim", "src/tax.py")
+    pages, offset = [], 0
+    bare.home.variables["CLAUDE_PROJECT_DIR"] = str(bare.path)
+    with Mcp(bare.home, "serve", "--text") as server:
+        while offset is not None:
+            pages.append(server.text("search", query="walrus", limit=3, offset=offset))
+            more = re.search(r"more: offset=(\d+)", pages[-1])
+            offset = more and int(more[1])
+    text = "".join(pages)
+    assert sorted(re.findall(r"mark(\d)y", text)) == list("012345")
+    assert ("Rework" in text, "Reverted" in text) == (False, False)
+
+
+def test_an_index_of_the_release_says_that_it_needs_a_sweep(tmp_path):
+    solo = Release(tmp_path).machine("solo")
+    assert "earlier khipumaq" in " ".join(solo.json("search", "--said-by", "person")["notices"])
+    solo.run("sweep")
+    assert solo.json("search", "--said-by", "person")["hits"]
 
 
 def test_the_command_line_shows_the_same_passages(home):
