@@ -19,8 +19,8 @@ CALLERS_PROJECT = 3.0
 MEANING = 5.0
 # For the match of a rule, decision, commit, note or claim, which stands for all of those. The best
 # episode has most of them however little it holds, so a few entries with every word get more.
-ENTRY = 9.0
-ENTRY_WITH_EVERY_WORD, LEADING_ENTRIES = 5.0, 3
+ENTRY = 13.5
+ENTRY_WITH_EVERY_WORD, LEADING_ENTRIES = 8.0, 3
 
 # For the share of the query that it holds, by number and by rarity, or that its step's command or
 # path or its heading adds; for all of the query in order, and as it was typed; and for opening
