@@ -23,7 +23,7 @@ from khipumaq.notices import Notice, distinct
 from khipumaq.progress import Progress
 from khipumaq.results import Answer, Result, Upload
 from khipumaq.semantic import VectorsMade
-from khipumaq.store.cards import DERIVED, changes_since
+from khipumaq.store.cards import DERIVED, changes_since, is_outdated
 from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.connection import damage_mark
@@ -232,7 +232,7 @@ def _take_in_backup(context: Context, folder: Path) -> None:
 def _derive(settings: Settings) -> None:
     """Derive what is quick to, and leave the vectors to a process in the background."""
     with open_store(settings.dirs.store) as store:
-        is_behind = bool(changes_since(store, DERIVED, 1))
+        is_behind = is_outdated(store) or bool(changes_since(store, DERIVED, 1))
     if is_behind:
         from khipumaq.insight import derive, tool_hook
 

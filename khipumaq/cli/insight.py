@@ -1,6 +1,7 @@
 """The commands that compare failures and sessions."""
 
 import sys
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,10 @@ from khipumaq.cli.context import context, local_only_option, with_progress
 from khipumaq.cli.options import criteria_options, filters, lens_option, session_ids
 from khipumaq.cli.output import id_column, json_option, label, notices, print_answer, width
 from khipumaq.insight.results import (
+    GOING_BY,
     Bridge,
     Cluster,
+    FailureMatch,
     FailureMatches,
     Predictions,
     ProjectGap,
@@ -30,7 +33,7 @@ from khipumaq.times import local_day
 
 _MAX_INPUT_BYTES = 16 * 2**20
 
-_ERROR_LINES, _EDIT_LINES = 4, 6
+_ERROR_LINES, _EDIT_LINES, _SAID_LINES = 4, 6, 6
 _LISTED = 15
 
 
@@ -148,25 +151,45 @@ def _render_matches(answer: FailureMatches) -> Iterator[str]:
         yield f"{id_column(match.key)}  {label(local_day(match.ts), dim=True)}  {where}"
         if match.matched_by == "meaning":
             yield style("  Matched by meaning, not by its words.", fg="yellow")
-        yield f"  $ {label(match.command, room)}"
+        if match.pasted:
+            yield style("  Pasted into a prompt:", dim=True)
+        if match.command:
+            yield f"  $ {label(match.command, room)}"
         for line in _cause(match.error):
             yield f"    {label(line, room, fg='red')}"
-        if match.fix:
-            yield style("  It succeeded after:", fg="green")
-        else:
-            outcome = "succeeded with nothing done" if match.fixed else "was not seen to succeed"
-            yield style(f"  It {outcome}.", dim=True)
-        for step in match.fix:
-            mark = "(failed) " if step.failed else ""
-            yield f"    {label(mark + _step(step), room)}"
-            for line in (step.edit or "").splitlines()[:_EDIT_LINES]:
-                yield f"      {label(line, room - 2, dim=True)}"
+        yield from _outcome(match, room)
         yield ""
     if answer.matches:
         shown = f"{len(answer.matches):,} of {counted(answer.total, 'failure')}"
         yield style(f"{shown}. `khipumaq recall KEY --context 2` shows more of one.", dim=True)
     elif not answer.notices:
         yield "No stored failure is close to this one."
+
+
+def _outcome(match: FailureMatch, room: int) -> Iterator[str]:
+    if match.explanation:
+        yield style("  The assistant said:", dim=True)
+        words = " ".join(match.explanation.split())
+        for line in textwrap.wrap(words, max(20, room), max_lines=_SAID_LINES, placeholder=" …"):
+            yield f"    {label(line, room)}"
+    if match.fix:
+        how = GOING_BY.get(match.evidence or "", "")
+        legend = " (* marks what mattered)" * any(step.mattered for step in match.fix)
+        yield style(f"  It succeeded{how and how + ','} after{legend}:", fg="green")
+    elif match.fixed:
+        yield style("  It succeeded with nothing done.", dim=True)
+    else:
+        yield style(f"  It was not seen to succeed.{' Then:' * bool(match.followed)}", dim=True)
+    for step in match.fix:
+        yield from _step_lines(step, "*" if step.mattered else " ", room)
+    for later in match.followed:
+        yield from _step_lines(later, " ", room)
+
+
+def _step_lines(step: StepView, mark: str, room: int) -> Iterator[str]:
+    yield f"  {mark} {label('(failed) ' * step.failed + _step(step), room)}"
+    for line in (step.edit or "").splitlines()[:_EDIT_LINES]:
+        yield f"      {label(line, room - 2, dim=True)}"
 
 
 def _cause(error: str) -> list[str]:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from khipumaq.text import regex
 
 _MAX_LENGTH = 2000
+# The end of a line decides its exit status, so for that more of it is read.
+_MAX_RUN_LENGTH = 20_000
 _TOKEN = regex(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])+|\|\||&&|[;&|\n]""", re.S)
 _SEPARATORS = ("||", "&&", ";", "&", "|", "\n")
 _ASSIGNMENT = regex(r"\w+=")
@@ -29,7 +32,10 @@ _LOOKING = """
     tr tree true type uname uniq wc which whoami }
 """
 _LOOKERS = frozenset(_LOOKING.split())
-_GIT_LOOKING = "blame cat-file diff grep log ls-files ls-remote rev-list rev-parse show status"
+_GIT_LOOKING = """
+    blame cat-file count-objects diff diff-index diff-tree for-each-ref fsck grep log ls-files
+    ls-remote ls-tree merge-base rev-list rev-parse show show-ref status
+"""
 _LOOKING_SUBCOMMANDS = frozenset([*_GIT_LOOKING.split(), "doc", "help", "list", "ps", "view"])
 _WITH_SUBCOMMANDS = """
     apt apt-get brew bun cargo composer conda docker dotnet gh git go gradle helm just khipumaq
@@ -42,7 +48,53 @@ _WITH_SECOND_SUBCOMMANDS = (
 )
 _OPTIONS_WITH_VALUES = ("-C", "-c", "--filter", "--prefix", "--with", "--project", "-u")
 
+# Filters that let an error through, or at least one end of it.
+_PASSING_ON = regex(r"(?:cat|tee|head|tail|grep -\w*v\w*)(?: |$)")
+
 Words = tuple[str, ...]
+
+
+class Run(NamedTuple):
+    """One command of a line, and what the line lets be known of how it went."""
+
+    words: Words
+    # The name of the folder that the line went to before it, if any.
+    folder: str
+    # The line succeeds only if this command does.
+    is_checked: bool
+    # What it prints is neither discarded nor picked from.
+    is_shown: bool
+    # The variables set before it that are no paths, such as one that turns some tests on.
+    switches: frozenset[str] = frozenset()
+
+
+def runs(line: str) -> list[Run]:
+    """Return the line's `parts`, each with what can be known of it."""
+    pipelines = list(_pipelines(line[:_MAX_RUN_LENGTH]))
+    joins = ("&&", ";", "\n") if re.search(r"\bset -[a-z]*e", line) else ("&&",)
+    last = len(pipelines) - 1
+    breaks = [
+        n for n, (_, end) in enumerate(pipelines) if end == "&" or (n < last and end not in joins)
+    ]
+    checked_from = len(pipelines) if line[_MAX_RUN_LENGTH:] else max(breaks, default=-1) + 1
+    found, folder, has_pipefail = [], "", "pipefail" in line
+    for number, (pipeline, _) in enumerate(pipelines):
+        may_be_skipped = number > 0 and pipelines[number - 1][1] == "||"
+        for place, written in enumerate(pipeline):
+            words = _unwrapped([word for word in written if not _SILENCER.fullmatch(word)])
+            if words[:1] == ("cd",):
+                folder = words[-1].strip("'\"").rstrip("/").rpartition("/")[2]
+            if not words or words[0] in _PREPARING or (place and is_looking(words)):
+                continue
+            filters = [" ".join(each) for each in pipeline[place + 1 :]]
+            decides = number >= checked_from and (has_pipefail or not filters)
+            is_checked = decides and not may_be_skipped and written[0] not in ("!", "if")
+            is_sent_away = any(re.match(r"[12&]?>(?!&)", word) for word in written)
+            is_shown = not (is_sent_away or may_be_skipped) and all(map(_PASSING_ON.match, filters))
+            variables = filter(_ASSIGNMENT.match, written[: -len(words)])
+            switches = frozenset(each for each in variables if "/" not in each)
+            found.append(Run(words, folder, is_checked, is_shown, switches))
+    return found
 
 
 def parts(line: str) -> list[Words]:
@@ -59,31 +111,45 @@ def as_written(line: str) -> list[Words]:
 def work(line: str) -> list[Words]:
     """Return the parts that do more than look, or all of them if none does."""
     every = parts(line)
-    return [words for words in every if not _only_looks(words)] or every
+    return [words for words in every if not is_looking(words)] or every
 
 
 def only_looks(line: str) -> bool:
-    return all(map(_only_looks, parts(line)))
+    return all(map(is_looking, parts(line)))
 
 
 def action(line: str) -> str:
     """Name what the line does, such as `pytest` or `git commit`. Empty if it does nothing."""
-    words = next(iter(work(line)), ("",))
+    return name(next(iter(work(line)), ("",)))
+
+
+def name(words: Words) -> str:
     named = [words[0], *_subcommands(words)]
     return " ".join(word for word in named if _NAME.fullmatch(word))
 
 
 def _commands(line: str) -> Iterator[Words]:
     """Yield the line's commands, without what only trims or silences their output."""
-    command: list[str] = []
-    is_fed = False
-    for token in [*_TOKEN.findall(_HERE_DOCUMENT.sub(r"\3", line[:_MAX_LENGTH])), ";"]:
-        if token in _SEPARATORS:
-            if command and not (is_fed and _only_looks(tuple(command))):
-                yield tuple(command)
-            command, is_fed = [], token == "|"
-        elif not _SILENCER.fullmatch(token) and token != "\\\n":
-            command.append(token)
+    for pipeline, _ in _pipelines(line[:_MAX_LENGTH]):
+        for place, written in enumerate(pipeline):
+            command = tuple(word for word in written if not _SILENCER.fullmatch(word))
+            if command and not (place and is_looking(command)):
+                yield command
+
+
+def _pipelines(line: str) -> Iterator[tuple[list[list[str]], str]]:
+    """Yield each pipeline's commands as they were written, and the separator that ends it."""
+    pipeline: list[list[str]] = [[]]
+    for token in _TOKEN.findall(_HERE_DOCUMENT.sub(r"\3", line)):
+        if token not in _SEPARATORS:
+            pipeline[-1] += [token] * (token != "\\\n")
+        elif pipeline[-1] and token == "|":
+            pipeline.append([])
+        elif pipeline[-1]:
+            yield pipeline, token
+            pipeline = [[]]
+    if pipeline[0]:
+        yield list(filter(None, pipeline)), ";"
 
 
 def _unwrapped(words: list[str]) -> Words:
@@ -115,7 +181,7 @@ def _subcommands(words: Words) -> list[str]:
     return plain[: 1 + has_two]
 
 
-def _only_looks(words: Words) -> bool:
+def is_looking(words: Words) -> bool:
     if any(word.startswith(">") or word in ("-delete", "-exec") for word in words):
         return False
     if words[0] == "sed":

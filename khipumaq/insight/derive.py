@@ -21,11 +21,14 @@ from khipumaq.search.query import STOP_WORDS
 from khipumaq.slices import slices
 from khipumaq.store.cards import (
     DERIVED,
+    DERIVED_BY,
+    DERIVED_REVISION,
     FAILURE,
     HINTED,
     PROFILE,
     changed_sessions,
     changes_since,
+    is_outdated,
     revised,
     unpacked,
 )
@@ -105,7 +108,8 @@ def _words(texts: list[str], characters: int, analyzer: Analyzer) -> Counter[str
 
 
 def derive(dirs: Dirs, anew: bool = False) -> None:
-    """Derive the cards for the episodes written since the last run, or for all.
+    """Derive the cards for the episodes written since the last run, or for all if asked
+    or if earlier rules made them.
 
     It can be killed and repeated.
 
@@ -115,7 +119,7 @@ def derive(dirs: Dirs, anew: bool = False) -> None:
         return
     with locked(dirs.store.with_name("derive.lock")):
         with open_store(dirs.store) as store:
-            if anew:
+            if anew or is_outdated(store):
                 _start_over(store)
             behind = changes_since(store, DERIVED, _SHARED_FROM)
         with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(dirs.store) as store:
@@ -156,6 +160,7 @@ def _start_over(store: SqliteStore) -> None:
         cards = store.cards(FAILURE, some)
         emptied = [msgspec.structs.replace(card, data=b"", tags=()) for card in cards]
         store.put(Batch(cards=[new for card in emptied for new in revised(store, card)]))
+    store.swap(DERIVED_BY, store.value(DERIVED_BY), str(DERIVED_REVISION))
 
 
 class _Found(NamedTuple):
@@ -163,7 +168,7 @@ class _Found(NamedTuple):
     origin: Origin
 
     def worth(self) -> tuple[bool, bool, str]:
-        return bool(self.failure.remedy), bool(self.failure.success), self.failure.ts
+        return self.failure.is_worth_a_hint, bool(self.failure.success), self.failure.ts
 
 
 class _Session:
@@ -185,7 +190,7 @@ class _Session:
             PROFILE, session.session_id, summary, session.origin, session.started
         )
         for card_id, (failure, origin) in self._failures(changed).items():
-            tags = (*failure.signature.tags(), *[HINTED] * bool(failure.remedy))
+            tags = (*failure.signature.tags(), *[HINTED] * failure.is_worth_a_hint)
             yield from self._revised(FAILURE, card_id, failure, origin, failure.ts, tags)
 
     def _origin(self, episode: Episode) -> Origin:

@@ -1,26 +1,40 @@
-"""Finds the failures in a run of episodes, each with the steps up to its command's success."""
+"""Finds the failures in a run of episodes, each with its fix or else with what followed it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import structs
 
 from khipumaq.insight import commands
+from khipumaq.insight.commands import Run
+from khipumaq.insight.pasted import PASTED, pasted_failure
+from khipumaq.insight.reruns import Attempt, Evidence, only_builds, only_checks, runs_of
 from khipumaq.insight.signature import Signature, error_lines, shared, signature_of
 from khipumaq.model import Episode, Record, Step
-from khipumaq.text import ends
+from khipumaq.text import ends, regex
 
 EDIT = "Edit"
 
 # A success that comes more steps or episodes later than this says little about the failure.
 REACH = 80
+# A file that is there any later than this was not made because it was missed.
+_MISSED_REACH = 6
 _MAX_FIX_STEPS = 30
+_MAX_FOLLOWED = 6
 # Among more changes than this, the one that mattered cannot be told.
 _MAX_CHANGES = 6
-_NO_PROGRAM = "command not found"
+_FEW_CAUSES = 3
 _ERROR_LENGTH = 800
 _INPUT_LENGTH = 500
 _OUTPUT_LENGTH = 200
+_EXPLANATION_LENGTH = 700
+# Without a fix to lead up to, later replies than these are about something else.
+_NEAR_REPLIES = 4
+_GIVES_CAUSE = regex(
+    r"\b(?:because|caused?|due to|found it|the (?:\w+ )?(?:problem|issue|bug|reason|fix))\b", re.I
+)
 
 
 def action_of(step: Step) -> str:
@@ -42,144 +56,201 @@ class Failure(Record, frozen=True):
     fix: tuple[Step, ...] = ()
     # Of those steps, the ones that changed something before this error was gone.
     remedy: tuple[int, ...] = ()
+    evidence: Evidence | None = None
+    # The fix is proven, all of it is in `remedy`, and it would be news to another session.
+    is_worth_a_hint: bool = False
+    is_pasted: bool = False
+    # Where no fix is claimed, the first steps after it.
+    followed: tuple[Step, ...] = ()
+    # What the assistant said of it, and the key of that episode.
+    explanation: str = ""
+    explanation_key: str = ""
 
     @property
     def signature(self) -> Signature:
         return Signature(self.lines, self.labels)
 
 
+class _Reply(NamedTuple):
+    # How many steps lie between the failure and it.
+    after: int
+    episode: Episode
+
+
 @dataclass
 class _Open:
-    failure: Failure
+    attempt: Attempt
+    episode: Episode
     # Which episode of the run it is in.
     number: int
-    work: list[commands.Words]
-    # False for history that a fork copied.
-    is_own: bool
     steps: list[Step] = field(default_factory=list)
-    # After how many of them the command ran without this error, though not yet with success.
+    # Which of them changed something.
+    changes: list[int] = field(default_factory=list)
+    replies: list[_Reply] = field(default_factory=list)
+    # After how many steps the command ran without this error, though not yet with success.
     gone_after: int | None = None
 
 
 def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
     """Yield the failures in one agent's episodes, in order.
 
-    An error that repeats counts from its last time.
+    An error that repeats counts from its last time. What a fork copied is not its own.
     """
     waiting: list[_Open] = []
     for number, episode in enumerate(episodes):
-        is_own = episode.session_id == session_id
-        for step in episode.steps:
+        pasted = pasted_failure(episode)
+        for step in (pasted, *episode.steps) if pasted else episode.steps:
             if not step.failed and not waiting:
                 continue
-            work = _work_of(step)
-            signature = signature_of(step.output) if work and step.failed else Signature()
+            runs = runs_of(step)
+            has_error = step.failed and (runs or step is pasted)
+            signature = signature_of(step.output) if has_error else Signature()
             before, waiting = waiting, []
             for each in before:
-                if len(each.steps) >= REACH or number - each.number >= REACH:
-                    yield from [each.failure] * each.is_own
-                elif _succeeds(each, step, work):
-                    yield from [_fixed(each, step, episode)] * is_own
-                elif signature.telling != each.failure.signature.telling:
-                    _note(each, step, work, signature)
+                reach = _MISSED_REACH if each.attempt.only_missed else REACH
+                if len(each.steps) >= reach or number - each.number >= REACH:
+                    yield from [_unfixed(each)] * (each.episode.session_id == session_id)
+                elif signature.telling == each.attempt.signature.telling:
+                    continue
+                elif step is not pasted and (fixed := _follow(each, step, runs, episode)):
+                    yield from [fixed] * (episode.session_id == session_id)
+                else:
                     waiting.append(each)
             if signature.telling:
-                waiting.append(_Open(_failure(episode, step, signature), number, work, is_own))
-    yield from (each.failure for each in waiting if each.is_own)
+                waiting.append(_Open(Attempt(step), episode, number))
+        for each in waiting if episode.response else ():
+            each.replies.append(_Reply(len(each.steps), episode))
+    yield from (_unfixed(each) for each in waiting if each.episode.session_id == session_id)
 
 
-def _work_of(step: Step) -> list[commands.Words]:
-    """Return the commands that the step ran.
-
-    The client's own tools have none: they fail only when misused.
-    """
-    if step.recalled or step.edit:
-        return []
-    if step.command:
-        return commands.work(step.command)
-    return [(step.tool, step.input)] if step.tool.startswith("mcp__") else []
-
-
-def _repeats(each: _Open, work: list[commands.Words]) -> bool:
-    """Whether the command repeats the work. It may add options, but no argument."""
-
-    def covers(now: commands.Words, then: commands.Words) -> bool:
-        added = [word for word in now if word not in then]
-        return now[0] == then[0] and set(then) <= set(now) and all(w[0] == "-" for w in added)
-
-    return all(any(covers(now, then) for now in work) for then in each.work)
-
-
-def _succeeds(each: _Open, step: Step, work: list[commands.Words]) -> bool:
-    if step.failed or not _repeats(each, work):
-        return False
-    # A pipe into `tail` hides the exit code.
-    return not shared(each.failure.signature, signature_of(step.output, has_failed=False))
-
-
-def _note(each: _Open, step: Step, work: list[commands.Words], signature: Signature) -> None:
-    if signature.telling and _repeats(each, work):
-        if shared(each.failure.signature, signature):
-            each.gone_after = None
-        elif each.gone_after is None:
-            each.gone_after = len(each.steps)
+def _follow(each: _Open, step: Step, runs: list[Run], episode: Episode) -> Failure | None:
+    """Note a later step. Returns the failure with its fix if the step shows that it is fixed."""
+    attempt, place = each.attempt, len(each.steps)
     each.steps.append(step)
-
-
-def _failure(episode: Episode, step: Step, signature: Signature) -> Failure:
-    error = step.output
-    if len(error) > _ERROR_LENGTH:
-        error = "\n".join(dict.fromkeys(error_lines(error)))
-    return Failure(
-        episode.key,
-        episode.ts,
-        signature.lines,
-        signature.labels,
-        ends(step.command or step.tool, _INPUT_LENGTH),
-        ends(error, _ERROR_LENGTH),
-    )
-
-
-def _fixed(each: _Open, success: Step, episode: Episode) -> Failure:
-    steps = each.steps
-    if success.command and _is_reworded(each.failure.command, success.command):
-        steps = [*steps, success]
-    changes = [
-        n for n, step in enumerate(steps[: each.gone_after]) if _changes(step, each, success)
-    ]
-    # Nobody needs telling how a file that was looked for came to be there.
-    is_trivial = commands.only_looks(each.failure.command) and _NO_PROGRAM not in each.failure.error
-    # Where there are too many, what only looked goes first.
-    by_worth = sorted(range(len(steps)), key=lambda n: (n not in changes, not steps[n].edit, -n))
-    kept = sorted(by_worth[:_MAX_FIX_STEPS])
-    return structs.replace(
-        each.failure,
-        success=ends(success.command or success.tool, _INPUT_LENGTH),
-        success_key=episode.key,
-        fix=tuple(_shortened(steps[n]) for n in kept),
-        remedy=tuple(map(kept.index, changes))
-        if not (is_trivial or changes[_MAX_CHANGES:])
-        else (),
-    )
+    if not (rerun := attempt.rerun(runs, place)):
+        each.changes += [place] * (not step.failed and _changes(step, runs))
+        return None
+    likeness, again = rerun
+    prepared = runs[: runs.index(again[0])]
+    tried = {run.words for run in attempt.runs}
+    does_more = _changes(step, [run for run in prepared if run.words not in tried])
+    is_reworded = likeness == "same" and _is_reworded(attempt.step.command, step.command)
+    is_altered = is_reworded or likeness == "corrected"
+    reply = episode.response if step is episode.steps[-1] else ""
+    evidence = attempt.evidence(step, likeness, again, reply)
+    # With nothing changed, only the very command's own status can show that the error has gone.
+    is_plain = likeness == "same" and evidence == "status" and attempt.step.tool != PASTED
+    is_caused = each.changes or does_more or likeness == "corrected"
+    if evidence and (is_plain or is_caused):
+        if does_more or is_altered:
+            each.changes.append(place)
+        else:
+            each.steps.pop()
+        return _fixed(each, step, episode, evidence)
+    printed = signature_of(step.output, step.failed)
+    if shared(attempt.signature, printed):
+        each.gone_after = None
+        return None
+    is_other_error = step.failed and bool(printed.telling) and all(r.is_checked for r in again)
+    each.changes += [place] * (does_more or (is_altered and is_other_error))
+    if is_other_error and each.gone_after is None:
+        each.gone_after = place + 1
+    return None
 
 
 def _is_reworded(then: str, now: str) -> bool:
-    """Whether the command came back with a variable, wrapper, option or command added, which is
-    then the fix.
+    """Whether the command came back with a word added or a variable dropped, which is then a part
+    of the fix.
     """
-    before, after = (commands.as_written(ends(line, _INPUT_LENGTH)) for line in (then, now))
-    return not set().union(*after) <= set().union(*before)
+    before, after = _words_of(then), _words_of(now)
+    return not after <= before or any(re.match(r"\w+=", word) for word in before - after)
 
 
-def _changes(step: Step, each: _Open, success: Step) -> bool:
-    if step.failed or step.recalled:
-        return False
-    if step.edit or step is success:
-        return True
-    if not step.command or commands.only_looks(step.command):
-        return False
-    # Running a part of the same tests again is a way of looking.
-    return commands.action(step.command) != commands.action(each.failure.command)
+def _words_of(line: str) -> set[str]:
+    written = commands.as_written(line)
+    return {word for words in written if not commands.is_looking(words) for word in words}
+
+
+def _changes(step: Step, runs: list[Run]) -> bool:
+    if step.edit:
+        return not step.recalled
+    idle = (commands.is_looking(run.words) or only_checks(run.words) for run in runs)
+    return bool(step.command) and not all(idle)
+
+
+def _failure(each: _Open, reply: Episode | None) -> Failure:
+    step, signature = each.attempt.step, each.attempt.signature
+    error = step.output
+    if len(error) > _ERROR_LENGTH:
+        error = "\n".join(dict.fromkeys(error_lines(error)))
+    is_pasted = step.tool == PASTED
+    return Failure(
+        each.episode.key,
+        each.episode.ts,
+        signature.lines,
+        signature.labels,
+        ends(step.command or ("" if is_pasted else step.tool), _INPUT_LENGTH),
+        ends(error, _ERROR_LENGTH),
+        is_pasted=is_pasted,
+        explanation=ends(reply.response, _EXPLANATION_LENGTH) if reply else "",
+        explanation_key=reply.key if reply else "",
+    )
+
+
+def _unfixed(each: _Open) -> Failure:
+    said = [reply.episode for reply in each.replies if reply.episode.turn == each.episode.turn]
+    # A pasted error is what the whole turn is about, and its last reply sums that up.
+    said = said[::-1] if each.attempt.step.tool == PASTED else said[:_NEAR_REPLIES]
+    near = range(min(len(each.steps), _MAX_FIX_STEPS))
+    kept = sorted(sorted(near, key=lambda n: n not in each.changes)[:_MAX_FOLLOWED])
+    followed = tuple(_shortened(each.steps[n]) for n in kept)
+    return structs.replace(_failure(each, _explaining(said)), followed=followed)
+
+
+def _fixed(each: _Open, success: Step, episode: Episode, evidence: Evidence) -> Failure:
+    steps, changes = each.steps, _changes_that_count(each)
+    remedy = [n for n in changes if not changes[_MAX_CHANGES:] or _is_named(steps[n], each.attempt)]
+    remedy = [] if remedy[_MAX_CHANGES:] else remedy
+    is_proven = evidence == "status" and bool(remedy) and remedy == changes
+    # Where there are too many, what only looked goes first.
+    by_worth = sorted(range(len(steps)), key=lambda n: (n not in remedy, n not in each.changes, -n))
+    kept = sorted(by_worth[:_MAX_FIX_STEPS])
+    # The cause is most often told just before the change, or else once it has worked.
+    first = remedy[0] if remedy else len(steps)
+    before = [reply.episode for reply in each.replies if reply.after <= first]
+    later = [reply.episode for reply in each.replies if reply.after > first]
+    said = [*before[::-1][:_NEAR_REPLIES], *later[:1]]
+    # A reply that ends in a colon announces the next piece of work.
+    said += [episode] * (episode.response.rstrip()[-1:] not in ("", ":"))
+    return structs.replace(
+        _failure(each, _explaining(said)),
+        success=ends(success.command or success.tool, _INPUT_LENGTH),
+        success_key=episode.key,
+        fix=tuple(_shortened(steps[n]) for n in kept),
+        remedy=tuple(map(kept.index, remedy)),
+        evidence=evidence,
+        is_worth_a_hint=is_proven and not each.attempt.only_missed,
+    )
+
+
+def _changes_that_count(each: _Open) -> list[int]:
+    """Return the changes made before the error was gone. A build after an edit only tries it."""
+    changes = [n for n in each.changes if each.gone_after is None or n < each.gone_after]
+    has_edit = any(each.steps[n].edit for n in changes)
+    return [n for n in changes if not (has_edit and only_builds(each.steps[n]))]
+
+
+def _is_named(change: Step, attempt: Attempt) -> bool:
+    """Whether it changed the file of an error that has only a few causes."""
+    names = (re.split(r"[/\\]", path)[-1] for path in change.paths)
+    has_few = len(attempt.signature.lines) <= _FEW_CAUSES
+    return has_few and any(name in attempt.step.output for name in names)
+
+
+def _explaining(replies: list[Episode]) -> Episode | None:
+    """Return the first reply that gives a cause, or else the first."""
+    giving = (each for each in replies if _GIVES_CAUSE.search(each.response[:_EXPLANATION_LENGTH]))
+    return next(giving, replies[0] if replies else None)
 
 
 def _shortened(step: Step) -> Step:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from msgspec import UNSET, UnsetType, field, structs
 
 from khipumaq.insight.predict import Prediction
+from khipumaq.insight.reruns import Evidence
 from khipumaq.insight.seen import Seen
 from khipumaq.model import Step
 from khipumaq.notices import Notice
@@ -26,8 +27,15 @@ NO_CAUSE = Notice(
 NOTHING_COMPARABLE = Notice(
     "no-match", "No other session has a comparable point that a step followed."
 )
+# What to add to a success whose exit status the shell hid.
+GOING_BY = {"output": ", going by its output", "reply": ", going by what the assistant said"}
 _SOURCES = 3
 _TEXT_LENGTH = 500
+
+
+class FixStep(StepView):
+    # It changed something before the error was gone, and few other steps did.
+    mattered: bool
 
 
 class FailureMatch(Result):
@@ -42,10 +50,15 @@ class FailureMatch(Result):
     command: str
     error: str
     fixed: bool
-    fix: list[StepView]
+    fix: list[FixStep]
     success: str | None
     success_key: str | None
-    # Set where the first steps of the fix did not fit into a tool's answer.
+    evidence: Evidence | None
+    pasted: bool
+    followed: list[StepView]
+    explanation: str | None
+    explanation_key: str | None
+    # Set where some steps of the fix did not fit into a tool's answer.
     shortened: bool | UnsetType = UNSET
 
 
@@ -163,9 +176,17 @@ def match_view(seen: "Seen | Reworded", projects: Projects) -> FailureMatch:
         command=failure.command,
         error=failure.error,
         fixed=bool(failure.success),
-        fix=list(map(_short_step, failure.fix)),
+        fix=[
+            FixStep(**structs.asdict(_short_step(step)), mattered=number in failure.remedy)
+            for number, step in enumerate(failure.fix)
+        ],
         success=failure.success or None,
         success_key=failure.success_key or None,
+        evidence=failure.evidence,
+        pasted=failure.is_pasted,
+        followed=list(map(_short_step, failure.followed)),
+        explanation=failure.explanation or None,
+        explanation_key=failure.explanation_key or None,
     )
 
 

@@ -95,7 +95,7 @@ def hint_for(store: Readable, person: str, failed: Failed) -> Hint | None:
         return None
     best = max(found, key=lambda each: (each.closeness, each.failure.ts))
     text = (
-        "khipumaq: an earlier session met this error, and its command then succeeded after these"
+        "khipumaq: an earlier session met this error, and that work then succeeded after these"
         f" steps, quoted: {_quotation(best.failure)} For all of it, recall the key"
         f" {best.failure.key}. {RECORD_NOTE}"
     )
@@ -113,7 +113,7 @@ def _close(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
 def _suits(found: Seen, failed: Failed) -> bool:
     failure = found.failure
     # The name of a test that fails again does not say that it fails for the same reason.
-    if not (failure.remedy and failure.lines and _KEY.fullmatch(failure.key)):
+    if not (failure.is_worth_a_hint and failure.lines and _KEY.fullmatch(failure.key)):
         return False
     programs = {
         commands.action(each).partition(" ")[0] for each in (failed.command, failure.command)

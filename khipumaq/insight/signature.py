@@ -1,6 +1,7 @@
 """What makes two failures the same: their telling lines, without what differs between runs.
 
-A hook uses this, so it is light. Signatures are stored, so changing them needs a `reindex`.
+A hook uses this, so it is light. Signatures are stored, so a change needs a new
+`DERIVED_REVISION`.
 """
 
 import re
@@ -15,6 +16,8 @@ _MAX_TEXT = 16_384
 _MAX_LINE = 400
 # A failure's output of so few lines is all message, whatever its words.
 _SHORT_OUTPUT = 2
+# So many words can stand for a part of a line that ends in them.
+_ENDING = 4
 
 # What a client or the person said in the place of running the call, or about a call made wrongly.
 _NOT_RUN = regex(
@@ -115,7 +118,8 @@ class Signature(NamedTuple):
     def tags(self) -> list[str]:
         """The tags to look it up by. Two signatures that can match have one in common."""
         parts = (part for line in self.lines + self.labels for part in line.split(" : "))
-        telling = dict.fromkeys(part for part in parts if _tells(part.split()))
+        endings = (each for part in parts for each in (part, " ".join(part.split()[-_ENDING:])))
+        telling = dict.fromkeys(each for each in endings if _tells(each.split()))
         return [f"{zlib.crc32(part.encode(errors='replace')):08x}" for part in telling]
 
 
@@ -152,13 +156,19 @@ def _error_lines(output: str, has_failed: bool) -> tuple[str, ...]:
         text = re.sub(r"\\+t?", "", text)
         text = re.split(r'", (?:truncated_after_lines|network_policy)|" }', text)[0]
     text = _LOGGED.sub("", _FRAME.sub("\n", _WRAPPING.sub("", text)))
-    lines = [line.strip()[:_MAX_LINE] for line in text.splitlines() if line.strip()]
+    lines = [_cut(line.strip()) for line in text.splitlines() if line.strip()]
     if has_failed and len(lines) <= _SHORT_OUTPUT:
         return tuple(lines)
     if any(line.startswith("E   ") for line in lines):
         # The rest of pytest's report is the tests' own source.
         return tuple(line for line in lines if line.startswith(("E   ", "FAILED ", "ERROR ")))
     return tuple(line for line in lines if _sounds_wrong(line.lower()))
+
+
+def _cut(line: str) -> str:
+    """Keep both ends of a long line, since a chain of wrapped errors ends in its cause."""
+    half = _MAX_LINE // 2
+    return f"{line[:half]} … {line[-half:]}" if line[_MAX_LINE:] else line
 
 
 def _sounds_wrong(line: str) -> bool:
@@ -210,7 +220,7 @@ def _overlap(one: str, other: str) -> bool:
     """
     shorter, longer = sorted((one, other), key=len)
     return f" : {shorter} : " in f" : {longer} : " or (
-        shorter.count(" ") > 2 and longer.endswith(f" {shorter}")
+        shorter.count(" ") >= _ENDING - 1 and f" {shorter} : " in f"{longer} : "
     )
 
 

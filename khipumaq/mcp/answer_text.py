@@ -6,6 +6,7 @@ from khipumaq.app.about import About
 from khipumaq.claims.claims import Claimed, Released
 from khipumaq.fleet.status import FleetState
 from khipumaq.insight.results import (
+    GOING_BY,
     FailureMatch,
     FailureMatches,
     Predictions,
@@ -101,20 +102,27 @@ def seen_error(answer: FailureMatches, budget: int) -> str:
 def _match(match: FailureMatch, length: int) -> Iterator[str]:
     how = "matched by meaning, not by its words" if match.matched_by == "meaning" else None
     yield facts(match.project, when(match.ts), match.host, session(match.session_id), how)
-    yield f"  {key(match.key)} failed: {line(match.command, length)}"
+    met = "pasted by the person" if match.pasted else "failed"
+    yield f"  {key(match.key)} {met}: {line(match.command, length)}".rstrip()
     yield from quoted(ends(match.error, length))
-    # The steps nearest to the success are the likeliest to have mattered.
-    steps = match.fix[-max(1, length // 30) :]
-    if (earlier := len(match.fix) - len(steps)) or match.shortened:
-        yield f"  then {earlier or 'some'} more, which recall({key(match.key)}, context=3) leads to"
+    if match.explanation and match.explanation_key:
+        yield f"  {key(match.explanation_key)} the assistant said:"
+        yield from quoted(ends(match.explanation, length))
+    room = max(1, length // 30)
+    # Where none is marked, the steps nearest to the success are the likeliest to have mattered.
+    steps = ([step for step in match.fix if step.mattered] or match.fix)[-room:]
     for step in steps:
-        yield f"  then {step_line(step, min(length, 200))}"
+        yield f"  {'fix:' if step.mattered else 'then'} {step_line(step, min(length, 200))}"
         yield from quoted(ends(step.edit or "", length // 2))
+    if (others := len(match.fix) - len(steps)) or match.shortened:
+        yield f"  and {others or 'some'} more, which recall({key(match.key)}, context=3) leads to"
     if match.success and match.success_key:
-        retry = "" if match.fix else ", with no change between"
-        yield f"  {key(match.success_key)} passed{retry}: {line(match.success, length)}"
+        how = GOING_BY.get(match.evidence or "", "") if match.fix else ", with no change between"
+        yield f"  {key(match.success_key)} passed{how}: {line(match.success, length)}"
     else:
         yield "  No fix is on record."
+    for later in match.followed[:room]:
+        yield f"  then {step_line(later, min(length, 200))}"
 
 
 def predictions(answer: Predictions, budget: int) -> str:

@@ -128,8 +128,10 @@ def fit_list(answer: _Answer, items: list[Any], name: str) -> _Answer:
 def fit_matches(answer: FailureMatches) -> FailureMatches:
     for match in fit_list(answer, answer.matches, "matches").matches:
         while _size(answer) > ANSWER_BYTES and match.fix:
-            del match.fix[0]
+            match.fix.remove(min(match.fix, key=lambda step: step.mattered))
             match.shortened = True
+        while _size(answer) > ANSWER_BYTES and match.followed:
+            del match.followed[-1]
     return answer
 
 

@@ -16,7 +16,8 @@ _Record = TypeVar("_Record", bound=msgspec.Struct)
 
 _OF_EPISODE = ("user_message", "response", "reasoning", "branch")
 _OF_PLACE = ("project", "repository", "cwd", "checkout")
-_OF_FAILURE = ("lines", "labels", "command", "error", "success")
+_OF_FAILURE = ("lines", "labels", "command", "error", "success", "explanation")
+_STEPS_OF_FAILURE = ("fix", "followed")
 
 
 def masked_episode(episode: Episode, redactor: Redactor) -> Episode:
@@ -85,13 +86,16 @@ def masked_note(note: Card, redactor: Redactor) -> Card:
 def _masked_failure(data: bytes, redactor: Redactor) -> bytes:
     try:
         failure = msgspec.msgpack.decode(data, type=dict)
-        steps = msgspec.convert(failure.get("fix", []), list[Step])
+        lists = {
+            name: msgspec.convert(failure.get(name, []), list[Step]) for name in _STEPS_OF_FAILURE
+        }
     except msgspec.DecodeError:
         return data
     texts = {name: failure[name] for name in _OF_FAILURE if name in failure}
     masked = failure | _masked_values(texts, redactor)
-    if (masked_steps := [_masked_step(step, redactor) for step in steps]) != steps:
-        masked["fix"] = masked_steps
+    for name, steps in lists.items():
+        if (masked_steps := [_masked_step(step, redactor) for step in steps]) != steps:
+            masked[name] = masked_steps
     return data if masked == failure else msgspec.msgpack.encode(masked)
 
 

@@ -17,8 +17,16 @@ FAILURE = "failure"
 HINTED = "hinted"
 # The named value that holds how far profiles and failures have been derived.
 DERIVED = "derived"
+# The named value that holds the revision of the rules that derived them.
+DERIVED_BY = "derived_by"
+# Raise it when the same episodes would give other cards. Each store then derives its own anew.
+DERIVED_REVISION = 1
 
 Data = TypeVar("Data")
+
+
+def is_outdated(store: SqliteStore) -> bool:
+    return int(store.value(DERIVED_BY) or 0) < DERIVED_REVISION
 
 
 def changes_since(store: SqliteStore, cursor: str, limit: int) -> list[tuple[int, str, str]]:

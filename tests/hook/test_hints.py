@@ -71,6 +71,13 @@ def test_it_is_silent_unless_another_session_has_a_close_error_with_a_fix(home):
     assert hint(home)
 
 
+def test_a_fix_is_told_only_if_an_exit_status_proved_it(home):
+    session = Claude().user("Go").bash(LOAD, missing(), True).bash(FIX)
+    home.swept(session.bash(f"{LOAD} | tail", "12 prices").reply("It works."))
+    assert home.json("seen-error", missing())["matches"][0]["fixed"]
+    assert hint(home) == ""
+
+
 def test_a_setting_turns_it_off_but_the_failure_is_still_stored(home):
     home.swept(fixed())
     home.configure("[khipumaq]\nhints = no\n")

@@ -197,4 +197,4 @@ def test_the_terminal_marks_the_steps_of_a_fix_that_failed(home):
     session = failing().bash("pip install yaml", "ERROR: No matching distribution", failed=True)
     home.swept(session.bash(FIX, "Installed").bash(LOAD, "12 prices").reply("Loaded."))
     shown = home.run("seen-error", input=missing()).stdout
-    assert f"    (failed) $ pip install yaml\n    $ {FIX}\n" in shown
+    assert f"    (failed) $ pip install yaml\n  * $ {FIX}\n" in shown

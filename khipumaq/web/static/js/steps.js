@@ -85,6 +85,7 @@ function body(step, session) {
 
 export function terminal(command, output) {
   const typed = h("span.typed", {}, h("i", {}, "$ "), highlighted([command], "sh"));
+  if (!command) return h("pre.code.terminal", {}, h("span.output", {}, output));
   return h("pre.code.terminal", {}, typed, output && h("span.output", {}, `\n${output}`));
 }
 

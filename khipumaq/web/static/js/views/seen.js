@@ -10,6 +10,8 @@ import { empty, loader, notices, quiet } from "../states.js";
 import { stepFold, terminal } from "../steps.js";
 import { ends, episodeUrl } from "../urls.js";
 
+const GOING_BY = { output: ", going by its output", reply: ", going by what the assistant said" };
+
 export async function seen({ root, signal, entitle }) {
   entitle("Seen before");
   await record(signal);
@@ -57,11 +59,14 @@ function match(found, rank) {
     timeTag(found.ts),
     `${percent(found.score)} alike${found.matched_by === "meaning" ? " in meaning" : ""}`,
   );
-  const isOpen = (step) => rank === 0 && Boolean(step.edit);
-  const fix = found.fix.map((step) => stepFold(step, found, isOpen(step)));
+  const fold = (step) => stepFold(step, found, rank === 0 && Boolean(step.edit));
+  const isMarked = found.fix.some((step) => step.mattered);
+  const fix = found.fix.filter((step) => step.mattered || !isMarked).map(fold);
+  const others = found.fix.filter((step) => isMarked && !step.mattered).map(fold);
+  const followed = found.followed.map((step) => stepFold(step, found));
   const [tone, verdict] = found.fixed
     ? ["good", fix.length ? "fixed" : "passed on a retry"]
-    : ["warn", "not fixed"];
+    : ["warn", "no fix seen"];
   return h(
     "article.panel.match",
     {},
@@ -72,14 +77,19 @@ function match(found, rank) {
       about,
       h("a", { href: episodeUrl(found.key) }, "Go to the turn"),
     ),
+    found.pasted && quiet("Pasted into a prompt."),
     terminal(found.command, found.error),
+    found.explanation && [h("h3", {}, "The assistant said"), h("p", {}, found.explanation)],
     fix.length > 0 && [h("h3", {}, "The fix"), fix],
+    others.length > 0 && [h("h3", {}, "Other steps on the way"), others],
+    followed.length > 0 && [h("h3", {}, "What followed"), followed],
     found.fixed &&
       h(
         "p.quiet",
         {},
         "Then ",
         h("a", { href: episodeUrl(found.success_key) }, "it succeeded"),
+        GOING_BY[found.evidence] ?? "",
         ".",
       ),
   );

@@ -1,0 +1,171 @@
+"""Whether a failure is called fixed, and by which step."""
+
+import secrets
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from khipumaq.insight.fixes import Failure
+from khipumaq.model import Batch
+from khipumaq.store.cards import DERIVED_BY, FAILURE, unpacked
+from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.sqlite import open_store
+from tests.support.failures import FIX, fixed, missing
+from tests.support.transcripts import Claude
+
+ERROR = "prices.go:9:14: undefined: rounding\n--- FAIL: TestRounds (0.00s)\nFAIL"
+PASTE = "error: push target refs: too many ref-update commands: 55006 (limit 25000)"
+CAUSE = "The problem is that the package is not imported."
+
+
+def verdict(home, error=ERROR):
+    (match,) = home.json("seen-error", input=error)["matches"]
+    return match
+
+
+def failing(command="go test ./shop", error=ERROR):
+    return Claude().user("Test it").bash(command, error, failed=True)
+
+
+def edited(session, path="/srv/shop/prices.go"):
+    return session.tool("Edit", file_path=path, old_string="a", new_string="b")
+
+
+def marked(match):
+    return [step["command"] or step["paths"][0] for step in match["fix"] if step["mattered"]]
+
+
+def change_the_card(home, **fields):
+    with open_store(home.store) as store:
+        ids = list(store.card_versions(FAILURE, EVERYTHING))
+        ((card, failure),) = unpacked(store.cards(FAILURE, ids), Failure)
+        data = msgspec.msgpack.encode(replace(failure, **fields))
+        store.put(Batch(cards=[replace(card, version=card.version + 1, data=data)]))
+
+
+@pytest.mark.parametrize(
+    ("failed", "again", "output", "evidence"),
+    [
+        ("go test ./shop", "go test ./shop | grep -oP x", "grep: invalid option -- P", None),
+        ("go test ./shop", "go test ./shop | grep ok", "ok  shop/a", None),
+        ("go test ./shop", "go test ./shop | wc -l", "1047", None),
+        ("go test ./shop", "go test ./shop || true", "", None),
+        ("go test ./shop", "go test ./shop; echo PASS", "PASS", None),
+        ("go test ./shop", "go test ./shop &", "", None),
+        ("go test ./shop", "go test ./shop", "Command running in background with ID: b1", None),
+        ("go test ./shop", "go test ./shop | tail -2", "3 passed, 2 failed", None),
+        ("go test ./shop", "go test ./blog", "ok", None),
+        ("go test ./shop", "go vet ./shop", "", None),
+        ("go test ./...", "go test ./blog", "ok", None),
+        ("go test ./shop", "go test ./shop -run=TestOther", "ok", None),
+        ("E2E=1 go test ./shop", "go test ./shop", "ok", None),
+        ("cd shop && make", "cd blog && make", "", None),
+        ("make test:e2e", "go test ./...", "ok", None),
+        ("pytest", "npm test", "ok", None),
+        ("go test ./shop", "go test ./shop 2>&1 | tail", "ok  shop 0.1s", "output"),
+        ("go test ./shop", "set -o pipefail; go test ./shop | wc -l", "1", "status"),
+        ("go test ./shop -v -count 1", "go test ./shop -race", "", "status"),
+        ("go test ./shop -run TestRounds", "go test ./...", "", "status"),
+        ("go test ./...", "go test ./shop -run TestRounds", "", "status"),
+        ("go test ./shop", "make test", "", "status"),
+        ("go build ./... && go test ./a | tail", "go build ./... && go vet | wc", "", "status"),
+    ],
+)
+def test_a_run_after_an_edit_is_a_fix_only_on_evidence(home, failed, again, output, evidence):
+    home.swept(edited(failing(failed)).bash(again, output).reply("Next."))
+    match = verdict(home)
+    assert (match["fixed"], match["evidence"]) == (bool(evidence), evidence)
+    assert marked(match)[:1] == ["/srv/shop/prices.go"] * bool(evidence)
+    assert [step["tool"] for step in match["followed"]] == ["Edit", "Bash"] * (not evidence)
+
+
+@pytest.mark.parametrize("again", ["go test ./shop | tail", "go test ./..."])
+def test_with_nothing_changed_only_the_commands_own_status_counts(home, again):
+    home.swept(failing().bash(again, "ok  shop").reply("It passes."))
+    assert not verdict(home)["fixed"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "evidence"), [("Fixed: no errors.", "reply"), ("It is still not fixed.", None)]
+)
+def test_a_silent_run_behind_a_pipe_needs_the_assistants_word(home, reply, evidence):
+    error = "fatal: unable to read the cache tree"
+    session = failing("git status", error).bash("git fsck").bash("git read-tree HEAD")
+    home.swept(session.bash("git status --short | head", "").reply(reply))
+    match = verdict(home, error)
+    assert (match["evidence"], marked(match)) == (evidence, ["git read-tree HEAD"] * bool(evidence))
+
+
+@pytest.mark.parametrize(
+    ("failed", "error", "again", "is_fixed"),
+    [
+        ("git remote -v && ls .rel*", "zsh: no matches found: .rel*", "git remote -v", False),
+        ("cat a/tax.go", "cat: a/tax.go: No such file or directory", "cat a/vat.go", False),
+        ("cat a/tax.go", "cat: a/tax.go: No such file or directory", "cat b/tax.go", True),
+        ("git -C a/b gc --dry", "error: unknown option '--dry'", "git -C a/b fetch", False),
+        ("npm run gen:api", 'Missing script: "gen:api"', "npm run lint", False),
+        ("npm run gen:api", 'Missing script: "gen:api"', "npm run docs:api", True),
+    ],
+)
+def test_a_refused_line_is_fixed_only_by_its_correction(home, failed, error, again, is_fixed):
+    home.swept(failing(failed, error).bash(again, "Some text").reply("Done."))
+    match = verdict(home, error)
+    assert (match["fixed"], marked(match)) == (is_fixed, [again] * is_fixed)
+
+
+def test_the_change_is_marked_and_the_cause_is_quoted(home):
+    session = failing().reply("Let me look.").bash("cat prices.go").reply(CAUSE)
+    for number in range(7):
+        edited(session, f"/srv/shop/docs/{number}.md")
+    home.swept(edited(session).bash("go test ./shop").reply("Done."))
+    match = verdict(home)
+    assert (marked(match), match["explanation"]) == (["/srv/shop/prices.go"], CAUSE)
+    assert home.json("recall", match["explanation_key"])["response"] == CAUSE
+    shown = home.run("seen-error", input=ERROR).stdout
+    assert CAUSE in shown
+    assert "  * Edit /srv/shop/prices.go" in shown
+
+
+def test_a_pasted_error_is_found_with_the_answer_to_it(pair):
+    long = PASTE.replace("refs:", f"refs: {'post the stream: ' * 30}[text/plain]")
+    session = edited(Claude().user(f"What is this?\n{long}")).reply("Because of a limit.")
+    pair[0].swept(session)
+    match = verdict(pair[1], "too many ref-update commands")
+    assert (match["pasted"], match["fixed"], match["command"]) == (True, False, "")
+    assert (match["explanation"], len(match["followed"])) == ("Because of a limit.", 1)
+
+
+def test_a_pasted_command_that_passes_after_a_change_is_fixed(home):
+    session = edited(Claude().user(f"$ mirror push\n{PASTE}\nHelp"))
+    home.swept(session.bash("mirror push").reply("Batched."))
+    assert marked(verdict(home, PASTE)) == ["/srv/shop/prices.go"]
+
+
+def test_a_prompt_that_speaks_of_an_error_is_none(home):
+    prompt = "The walrus import cannot find its prices, so fix the error"
+    home.swept(Claude().turn(prompt, "Done."))
+    assert home.json("seen-error", prompt)["matches"] == []
+
+
+def test_a_secret_in_the_explanation_or_in_what_followed_is_masked(home):
+    home.swept(failing().bash(FIX).reply("Stuck."))
+    token = f"ghp_{secrets.token_hex(18)}"
+    change_the_card(home, explanation=token, followed=({"tool": "Bash", "command": token},))
+    match = verdict(home)
+    assert match["explanation"]
+    assert match["followed"]
+    assert token not in str(match)
+
+
+def test_cards_of_earlier_rules_are_derived_anew_by_a_sweep(pair):
+    home = pair[0]
+    home.swept(fixed())
+    before = verdict(pair[1], missing())
+    change_the_card(home, ts="2099", error="Misread.")
+    home.sweep()
+    assert verdict(pair[1], missing())["error"] == "Misread."
+    with open_store(home.store) as store:
+        store.swap(DERIVED_BY, store.value(DERIVED_BY), "0")
+    home.sweep()
+    assert verdict(pair[1], missing()) == before
