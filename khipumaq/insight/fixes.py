@@ -162,8 +162,12 @@ def _is_reworded(then: str, now: str) -> bool:
     """Whether the command came back with a word added or a variable dropped, which is then a part
     of the fix.
     """
-    before, after = _words_of(then), _words_of(now)
-    return not after <= before or any(re.match(r"\w+=", word) for word in before - after)
+    return not _words_of(now) <= _words_of(then) or _drops_a_variable(then, now)
+
+
+def _drops_a_variable(then: str, now: str) -> bool:
+    before, after = (set(re.findall(r"(?<!\S)(\w+)=", line)) for line in (then, now))
+    return not before <= after
 
 
 def _words_of(line: str) -> set[str]:
@@ -212,6 +216,10 @@ def _fixed(each: _Open, success: Step, episode: Episode, evidence: Evidence) -> 
     remedy = [n for n in changes if not changes[_MAX_CHANGES:] or _is_named(steps[n], each.attempt)]
     remedy = [] if remedy[_MAX_CHANGES:] else remedy
     is_proven = evidence == "status" and bool(remedy) and remedy == changes
+    # A hint quotes what was run, which does not show what was left out.
+    is_untold = each.attempt.only_missed or (
+        steps[-1:] == [success] and _drops_a_variable(each.attempt.step.command, success.command)
+    )
     # Where there are too many, what only looked goes first.
     by_worth = sorted(range(len(steps)), key=lambda n: (n not in remedy, n not in each.changes, -n))
     kept = sorted(by_worth[:_MAX_FIX_STEPS])
@@ -229,7 +237,7 @@ def _fixed(each: _Open, success: Step, episode: Episode, evidence: Evidence) -> 
         fix=tuple(_shortened(steps[n]) for n in kept),
         remedy=tuple(map(kept.index, remedy)),
         evidence=evidence,
-        is_worth_a_hint=is_proven and not each.attempt.only_missed,
+        is_worth_a_hint=is_proven and not is_untold,
     )
 
 

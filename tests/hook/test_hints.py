@@ -78,6 +78,13 @@ def test_a_fix_is_told_only_if_an_exit_status_proved_it(home):
     assert hint(home) == ""
 
 
+def test_a_fix_that_left_a_variable_out_is_not_told(home):
+    session = Claude().user("Go").bash(f"PYTHONHOME=/old {LOAD}", missing(), True)
+    home.swept(session.bash(LOAD).reply("Loaded."))
+    assert home.json("seen-error", missing())["matches"][0]["fix"][0]["mattered"]
+    assert hint(home) == ""
+
+
 def test_a_setting_turns_it_off_but_the_failure_is_still_stored(home):
     home.swept(fixed())
     home.configure("[khipumaq]\nhints = no\n")
