@@ -301,11 +301,7 @@ def _episodes(
         stores.own if scope(checkout.project) and checkout.is_private else stores.store_for(where)
     )
     page, today = slice(0, _EPISODES_LOOKED_AT), times.today(question.now)
-    hits = (
-        Search(store, Request(words, where, today, page), question.projects, question.claim_filter)
-        .hits()
-        .hits
-    )
+    hits = Search(store, Request(words, where, today, page), question.projects).hits().hits
     episodes = store.get([hit.key for hit in hits])
     for hit in hits:
         episode = episodes.get(hit.key)

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from khipumaq.forget import purge
 from khipumaq.ingest.replay import Replay
-from khipumaq.model import Chain, Episode, derived_key
+from khipumaq.model import REVISION, Chain, Episode, derived_key
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
 from khipumaq.slices import slices
@@ -57,7 +57,13 @@ def keep_outlines(dirs: Dirs) -> list[Notice]:
             chunks = list(_as_chunks(episodes))
             chain_id = derived_key("outlines", *(episode.key for episode in episodes))
             chain = Chain(
-                chain_id, origin, episodes[0].ts, (session_id,), len(chunks), of_outlines=True
+                chain_id,
+                origin,
+                episodes[0].ts,
+                (session_id,),
+                len(chunks),
+                of_outlines=True,
+                revision=REVISION,
             )
             replay.read(chain, chunks, keep=True)
         replay.finish()

@@ -23,7 +23,7 @@ from khipumaq.clients.scrub import Line, Scrubber
 from khipumaq.clients.table import main_source, new_parser
 from khipumaq.config import Database, Settings
 from khipumaq.ingest.files import CHUNK_BYTES
-from khipumaq.model import Chain, Json, Origin, derived_key
+from khipumaq.model import REVISION, Chain, Json, Origin, derived_key
 from khipumaq.privacy import Privacy
 from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
@@ -101,7 +101,10 @@ class _Importer:
         label = label or identify(cwd, "", self._settings.dirs.home).name
         origin = self._origin(client, file._asdict(), label, cwd)
         if not self._privacy.exclude.covers(origin):
-            self._store(Chain(derived_key("0.1", *file), origin, _NO_TIME), chained(start, lines))
+            self._store(
+                Chain(derived_key("0.1", *file), origin, _NO_TIME, revision=REVISION),
+                chained(start, lines),
+            )
             self._result.files += 1
 
     def _raw_lines(self, file: legacy.RawFile) -> Iterator[Line]:
@@ -128,7 +131,9 @@ class _Importer:
             session_id = derived_key(UNKNOWN, origin.host, origin.source_file, origin.project)
         records = (_as_record(document, session_id) for document in chained([first], documents))
         modified = next(filter(None, (times.read_time(row.ts) for row in rows)), _NO_TIME)
-        chain = Chain(derived_key("0.1", *keys), origin, modified, of_outlines=True)
+        chain = Chain(
+            derived_key("0.1", *keys), origin, modified, of_outlines=True, revision=REVISION
+        )
         self._store(chain, (self._scrubber.added(0, record) for record in records))
         self._result.episodes += len(rows)
         self._result.local_only += len(rows) if self._privacy.is_local_only(origin) else 0

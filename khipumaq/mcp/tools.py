@@ -88,7 +88,7 @@ class Tools(Toolset):
         scope: Annotated[
             str | None,
             Field(description="A project, . for this one, or all. Default: all, this first."),
-        ] = None,
+        ] = "",
         session: Annotated[str | None, Field(description="Only this session.")] = None,
         said_by: Annotated[str | None, Field(description="person or assistant.")] = None,
         order: Annotated[str | None, Field(description="best or newest.")] = None,

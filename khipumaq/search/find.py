@@ -92,7 +92,7 @@ class Search:
         store: Searchable,
         request: Request,
         projects: Projects,
-        claims: Withholder,
+        claims: Withholder | None = None,
         records: Records | None = None,
     ) -> None:
         self._store, self._request, self._projects = store, request, projects

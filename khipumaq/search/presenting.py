@@ -44,7 +44,7 @@ class Withholder(Protocol):
 
 class Presenter:
     def __init__(
-        self, store: Searchable, ranker: Ranker, projects: Projects, claims: Withholder
+        self, store: Searchable, ranker: Ranker, projects: Projects, claims: Withholder | None
     ) -> None:
         self._store, self._ranker, self._projects = store, ranker, projects
         self._claims = claims
@@ -64,7 +64,7 @@ class Presenter:
         later: list[tuple[tuple[Hit, Followed], Episode, str]] = []
         for place, (found, sequel) in enumerate(zip(shown, sequels, strict=True)):
             title = sequel.session.title if sequel.session else ""
-            if self._claims.hides(Project.of(found.episode.origin), title):
+            if self._claims and self._claims.hides(Project.of(found.episode.origin), title):
                 title = ""
             hit = episode_hit(found, title, best, self._ranker.wanted, self._projects)
             then = list(followed(found, sequel, self._analyzer))
@@ -78,7 +78,8 @@ class Presenter:
 
     def _unclaimed(self, items: Sequence[tuple[_Item, Episode, str]]) -> list[_Item]:
         """Keep the items whose episode and text are not claimed. Episodes are judged whole."""
-        claims = self._claims
+        if not (claims := self._claims):
+            return [item for item, _, _ in items]
         doubtful = {e.key for _, e, _ in items if claims.has_claims_in(Project.of(e.origin))}
         whole = self._store.get(sorted(doubtful))
         return [

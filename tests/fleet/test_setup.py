@@ -108,7 +108,7 @@ def test_an_init_that_is_cut_off_anywhere_is_finished_by_the_next(bare, laptop):
         bare.server.fault = lambda request: None
         bare.init()
         with bare.connected() as connection:
-            assert (schema.version(connection), schema.is_linked(connection)) == (1, True)
+            assert (schema.version(connection), schema.is_linked(connection)) == (2, True)
         if cut.returncode == 0:
             break
         bare.drop()

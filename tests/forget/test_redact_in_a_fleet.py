@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.model import Batch
 from khipumaq.store import archive
 from khipumaq.store.arango import schema
@@ -186,7 +187,7 @@ def test_a_new_pattern_makes_what_was_sent_no_problem_and_no_second_chain(standi
 def test_a_secret_that_was_stored_cut_short_goes_out_masked(standin, pair):
     laptop, _ = pair
     standin.server.stop()
-    output = f"{'a' * 589} {PHRASE} {'b' * 9000}"
+    output = f"{'a' * (TEXT_LIMIT // 2 - 11)} {PHRASE} {'b' * TEXT_LIMIT}"
     session = Claude().user(f"{'t' * 88} {PHRASE}").bash("cat", output).reply("Read.")
     assert f"{PHRASE[:10]}\n[" in laptop.swept(session)[0]["steps"][0]["output"]
     laptop.add_settings(BADGE)
