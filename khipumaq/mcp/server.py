@@ -71,7 +71,7 @@ class _StrictServer(MCPServer):
         for tool in tools:
             for schema in (tool.input_schema, *tool.input_schema["properties"].values()):
                 schema.pop("title", None)
-                if "anyOf" in schema and schema["default"] is None:
+                if "anyOf" in schema and schema.get("default", "") is None:
                     schema |= schema.pop("anyOf")[0]
                 if not schema.get("default"):
                     schema.pop("default", None)

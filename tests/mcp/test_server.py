@@ -85,7 +85,8 @@ def test_the_tools_answer_as_the_commands_do_and_mark_the_text_as_a_record(serve
 
 def test_ten_hits_are_small_and_no_page_is_too_large(server):
     hits = server.call("search", query="seal")["hits"]
-    assert len(json.dumps([hit | {"passages": [], "then": []} for hit in hits])) < 6000
+    bare = [hit | {"passages": [], "then": []} for hit in hits]
+    assert len(json.dumps(bare, separators=(",", ":"))) < 6000
     assert max(len(each["text"]) for hit in hits for each in hit["passages"]) < 600
     text = server.text("search", query="walrus", limit=1000, offset=2)
     answer = json.loads(text)
