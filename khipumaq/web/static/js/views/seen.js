@@ -79,7 +79,7 @@ function match(found, rank) {
     ),
     found.pasted && quiet("Pasted into a prompt."),
     terminal(found.command, found.error),
-    found.explanation && [h("h3", {}, "The assistant said"), h("p", {}, found.explanation)],
+    found.explanation && [h("h3", {}, "The assistant said"), h("p.prose", {}, found.explanation)],
     fix.length > 0 && [h("h3", {}, "The fix"), fix],
     others.length > 0 && [h("h3", {}, "Other steps on the way"), others],
     followed.length > 0 && [h("h3", {}, "What followed"), followed],
