@@ -1,0 +1,310 @@
+"""Finds the standing instructions that a person typed, by their wording and form.
+
+An instruction stands if an agent on another task should still obey it, and can understand it alone.
+A wrong one misleads every later session, so a sentence is left out when in doubt. The rules know
+only English.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from khipumaq.model import Episode, Record
+from khipumaq.text import regex
+
+MAX_LENGTH = 200
+# Of one session, the newest so many instructions are kept, and as many changes of mind.
+MAX_KEPT = 30
+# A prompt with more prose was prepared elsewhere, as a template, a plan or another model's brief.
+_MAX_TYPED = 1200
+# Of a long prompt only the ends are read, since the person's words stand around what they paste.
+_END = 8000
+_MAX_CONSTRAINT = 600
+
+
+class Instruction(Record, frozen=True):
+    """A sentence as the person typed it, with the key and the time of its episode."""
+
+    key: str
+    ts: str
+    text: str
+
+
+class Told(Record, frozen=True):
+    """What the person laid down in one session."""
+
+    instructions: tuple[Instruction, ...] = ()
+    # Other sentences, which may reverse an instruction of any session.
+    changes: tuple[Instruction, ...] = ()
+
+
+def told_in(episodes: Iterable[Episode]) -> Told:
+    """Collect the instructions and the changes of mind in one session's prompts."""
+    rules, changes = [], []
+    for episode in episodes:
+        if episode.opens_turn and not episode.subagent:
+            for sentence, is_surely_typed in _sentences(episode.user_message):
+                if len(sentence) > MAX_LENGTH:
+                    continue
+                said = Instruction(episode.key, episode.ts, sentence)
+                if is_surely_typed and _is_standing(sentence):
+                    rules.append(said)
+                elif _may_reverse(sentence):
+                    changes.append(said)
+    kept = standing([Told(tuple(rules), tuple(changes))])[:MAX_KEPT]
+    others = _newest_once(changes + [rule for rule in rules if rule not in kept])
+    return Told(tuple(kept), tuple(others[:MAX_KEPT]))
+
+
+def standing(told: Iterable[Told]) -> list[Instruction]:
+    """Return the instructions that no later prompt reverses, each once, the newest first."""
+    told = list(told)
+    rules = _newest_once(rule for each in told for rule in each.instructions)
+    said = [*rules, *(change for each in told for change in each.changes)] if rules else []
+    later = [(each.ts, clause) for each in said for clause in _clauses(each.text)]
+    return [
+        rule
+        for rule in rules
+        if not any(
+            ts > rule.ts and _reverses(new, old) for old in _clauses(rule.text) for ts, new in later
+        )
+    ]
+
+
+def constraints(prompt: str) -> list[str]:
+    """Return the typed sentences that forbid, require or limit something, if only for this task."""
+    sentences = dict.fromkeys(sentence for sentence, _ in _sentences(prompt))
+    return [
+        sentence
+        for sentence in sentences
+        if len(sentence) <= _MAX_CONSTRAINT and _CONSTRAINT.search(_wording(sentence))
+    ]
+
+
+def _newest_once(said: Iterable[Instruction]) -> list[Instruction]:
+    once: dict[object, Instruction] = {}
+    for each in sorted(said, key=lambda each: (each.ts, each.key, each.text), reverse=True):
+        once.setdefault(_clauses(each.text) or each.text, each)
+    return list(once.values())
+
+
+def _either(words: str) -> str:
+    """Make a pattern of words that are set apart by spaces. An underscore is a space in one."""
+    return rf"\b(?:{'|'.join(words.split()).replace('_', ' ')})\b"
+
+
+# What was typed
+
+_FENCE = regex(r"\s*(?:```|~~~)")
+# Markdown, markup or a role for the model: no one types these in a chat.
+_DOCUMENT = regex(
+    r"(?m)^#{1,6} [^\n]*\n|^\s{0,8}(?:[-*] |\d+\. )?\*\*\w|^</?[A-Za-z][\w-]*[ >]|^(?:---|===|\|)"
+    r"|^(?:You are|You're|Act as) (?:an?|the) |^Your (?:task|job|role|goal) is|^diff --git"
+)
+# A quotation, a shell's line, a log's, or code.
+_NOT_PROSE = regex(
+    r"^(?:\s{4}|\t|\s*(?:[>$❯➜⏺●⎿│!\[{}<+@\"“]|//|/\*|\d+[:|]|\S+:\d+))|[{};]$|\S {3,}\S"
+    r"|^\s*(?i:\w*error|warning|fatal|hint|npm \w+)\b[:!]"
+)
+_ITEM = regex(r"\s*(?:[-*•#]|\d{1,2}[.)]) +")
+_SENTENCE_END = regex(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\betc\.)(?<!\.\.) +")
+_QUOTED = regex(r"`[^`]*`|\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']*'(?!\w)")
+_ANNOUNCES_RULES = regex(_either("rules? constraints? requirements? remember from_now_on notes?"))
+
+
+def _sentences(prompt: str) -> Iterator[tuple[str, bool]]:
+    """Yield the sentences that may have been typed, and for each whether it surely was."""
+    is_sure = not prompt.startswith("/")
+    if len(prompt) > 2 * _END:
+        prompt = prompt[:_END].rpartition("\n")[0] + "\n---\n" + prompt[-_END:].partition("\n")[2]
+    # Claude Code keeps the backslash with which a line was continued.
+    prompt = prompt.replace("\r\n", "\n").replace("\\\n", "\n").strip()
+    if document := _DOCUMENT.search(prompt):
+        prompt, is_sure = prompt[: document.start()], False
+    lines = list(_prose(prompt))
+    is_sure &= sum(len(line) for line, _ in lines) <= _MAX_TYPED
+    for line, follows_paste in lines:
+        # A full stop within quotes ends no sentence.
+        masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
+        ends = [found.end() for found in _SENTENCE_END.finditer(masked)]
+        for start, end in zip([0, *ends], [*ends, None], strict=True):
+            yield line[start:end].strip(), is_sure and not follows_paste
+
+
+def _prose(prompt: str) -> Iterator[tuple[str, bool]]:
+    """Yield each line of prose, and whether something before it began or announced a paste."""
+    is_fenced = follows_paste = False
+    for line in map(str.rstrip, prompt.split("\n")):
+        if _FENCE.match(line):
+            is_fenced ^= line.count("```") != 2
+        elif line and not is_fenced:
+            if _NOT_PROSE.search(line):
+                follows_paste = True
+                continue
+            item = _ITEM.match(line)
+            yield line[item.end() if item else 0 :].lstrip(), follows_paste
+            follows_paste |= line.endswith(":") and not _ANNOUNCES_RULES.search(line.lower())
+
+
+# What a sentence says
+
+_SHORT_NOT = regex(r"\b(do|does|did|should|must|is|are|ca|wo|would)n'?t\b")
+_FILLER = _either(
+    "ok okay yes yeah no(?=,) nope and but also so oh btw please pls just again note important"
+    " actually hey wait well remember(?:_that|_to)? reminder make_sure(?:_that|_to)? i_told_you"
+    " i_said"
+)
+_OPENING = rf"(?:{_FILLER}\W+)*"
+_FOR_GOOD = _either(
+    "from_now_on from_here_on going_forward in_(?:the_)?future for_future_reference as_a_rule"
+    " in_this_(?:project|repo|repository|codebase)"
+)
+_WORK = _either(
+    "use run commit push pull merge rebase amend squash branch edit touch modify change delete"
+    " remove add write put keep ask check test install deploy publish release create make update"
+    " bump follow prefer mention include skip disable hardcode hard-code mock import log name"
+    " format lint sign call read answer reply respond speak work start open stage build verify"
+    " document store leave force force-push assume guess kill restart bypass suppress pin wrap"
+)
+_ADVERB = r"(?:(?:\w+ly|ever|just|only|please|git|force)[ ,]+)*"
+_ADDRESS = r"(?:(?:you|we) (?:should|must|need to|have to) |let'?s |i want you to )"
+_ALWAYS = rf"(?:{_ADDRESS}|we )?(?:always|never|(?:do )?not ever),? {_ADVERB}{_WORK}"
+_DO_NOT = rf"(?:do not|(?:you|we) (?:should|must) not|we do not) {_ADVERB}"
+_ORDER = rf"(?:{_ALWAYS}|{_DO_NOT}{_WORK}|(?:{_ADDRESS}|we )?{_ADVERB}{_WORK})"
+_WHENEVER = r"(?:whenever|every time|each time|any ?time) (?:you|we) [^,]+,"
+# Each of these says by itself that it is meant to last.
+_LASTING = regex(
+    rf"{_OPENING}(?:{_ALWAYS}|(?:{_FOR_GOOD}|{_WHENEVER})\W+{_OPENING}{_ORDER}"
+    rf"|(?:when|before|after) [^,]+, {_OPENING}{_ALWAYS}"
+    rf"|{_ORDER}.*\b(?:from now on|going forward)\b"
+    r"|we (?:should|must) not (?:touch|edit|modify)\b)"
+)
+# Tools and habits of which a project has one or the other.
+_RIVALS = (
+    {"npm", "pnpm", "yarn", "bun"},
+    {"pip", "uv", "poetry", "conda", "pipenv"},
+    {"tab", "space"},
+)
+# A plain order lasts if it is about the way of working.
+_PRACTICE = regex(
+    rf"{_OPENING}(?:{_DO_NOT}(?:(?:push|commit) (?:\w+ly )?(?:to|on) (?:main|master)\b|force.push"
+    rf"|{_WORK}.*"
+    + _either("emojis? em.?dash(?:es)? co-?author\\S* commit_messages by_hand without_asking")
+    + rf")|(?:{_DO_NOT}|we )?use (?:npm|pnpm|yarn|bun|pip|uv|poetry|conda)\b"
+    r"(?:,? (?:not|never|instead of|rather than) \w+)\W*$)"
+)
+_ONLY_NOW = regex(
+    _either(
+        "yet for_now right_now today tonight this_time for_the_moment at_the_moment until"
+        " temporarily for_this in_this_(?:branch|pr|session|task|case) this_once"
+    )
+)
+# These point at something in the conversation, or show that the person has not decided.
+_NOT_ALONE = regex(
+    _either(
+        "this these those that it its them they here there above below such same other"
+        " maybe perhaps probably might i_think i_guess option step phase"
+    )
+    + r"|\[image|[?:,]$|\?"
+)
+_SELF_CONTAINED = regex(rf"{_FOR_GOOD}|\b(?:remember|sure|note) that\b")
+_CONSTRAINT = regex(
+    r"^(?!.*\?$).*?(?:"
+    + _either(
+        "must should_(?:not|never|always|only|stay|remain) make_sure be_sure ensure at_most"
+        " no_more_than instead_of rather_than not_allowed no_need let'?s_(?:not|keep|stick)"
+        " i_do_not_want from_now_on going_forward (?:has|have|needs?)_to_(?:stay|remain|be)"
+        " without_(?:\\w+ing|any)"
+    )
+    + rf"|(?:^|[,;:(–—-] ?|\b(?:and|but|so|please|just|no) ){_OPENING}"
+    + _either("do_not never(?!_mind) always avoid only keep(?!_\\w+ing) leave stick stop use")
+    + r"|^no (?:new|more|other|extra)\b)"
+)
+
+
+def _wording(sentence: str) -> str:
+    """Return the sentence in one spelling, and without the words that it only quotes."""
+    return _QUOTED.sub("x", _spelled_out(sentence))
+
+
+def _spelled_out(sentence: str) -> str:
+    return _SHORT_NOT.sub(r"\1 not", " ".join(sentence.lower().replace("’", "'").split()))
+
+
+def _is_standing(sentence: str) -> bool:
+    wording = _wording(sentence)
+    return bool(
+        (_LASTING.match(wording) or _PRACTICE.match(wording))
+        and not _ONLY_NOW.search(wording)
+        and not _NOT_ALONE.search(_SELF_CONTAINED.sub("", wording))
+        and _clauses(sentence)
+    )
+
+
+# What reverses an instruction
+
+_CHANGE = regex(
+    _either(
+        "instead rather_than any_?more no_longer from_now_on going_forward switch(?:ed|ing)?"
+        " moved? migrated? you_(?:can|may) feel_free (?:ok|okay|fine|allowed)_to is_(?:ok|fine)"
+        " no_need do_not should_not never always stop forget ignore disregard use"
+    )
+)
+_RETRACTS = regex(_either("forget ignore disregard scrap drop") + r".*\b(?:rule|i said|i told)\b")
+_AGAINST = _either(
+    "not never no stop avoid instead_of rather_than (?:switch|move|migrate)\\w*_from"
+)
+_CLAUSE_START = regex(rf"[,;:()]| [-–—]+ |\b(?:but|because|since|and)\b|(?={_AGAINST})")
+_IS_AGAINST = regex(_AGAINST)
+_SCOPE_START = regex(_either("in for when whenever before after unless without"))
+_WORD = regex(r"\w(?:[\w./+-]*\w)?")
+_EMPTY_WORDS = regex(
+    rf"{_FILLER}|{_FOR_GOOD}|{_AGAINST}|"
+    + _either(
+        "a an the any all our my your i you we it it's let'?s is are be do to of on at with into"
+        " should must can may need have want always ever only now more anymore longer instead"
+        " use using prefer switch(?:ed)? feel free fine allowed \\w{4,}ly what about rule"
+        " forget disregard scrap"
+    )
+)
+_ENDING = regex(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:ing|ed)$|(?<=\w{3})(?:es|e|(?<!s)s)$")
+
+
+class _Clause(NamedTuple):
+    """What a part of a sentence is for or against, and where that holds."""
+
+    # None where it takes back whatever was said on the subject.
+    is_for: bool | None
+    subject: tuple[str, ...]
+    scope: frozenset[str]
+
+
+def _may_reverse(sentence: str) -> bool:
+    wording = _wording(sentence)
+    return bool(_CHANGE.search(wording)) and not (_ONLY_NOW.search(wording) or "?" in wording)
+
+
+def _clauses(sentence: str) -> tuple[_Clause, ...]:
+    wording = _spelled_out(sentence)
+    retracts = _RETRACTS.search(wording)
+    clauses = []
+    for part in _CLAUSE_START.split(wording):
+        subject, *scope = _SCOPE_START.split(_EMPTY_WORDS.sub("", part), maxsplit=1)
+        if terms := _terms(subject):
+            is_for = None if retracts else not _IS_AGAINST.match(part)
+            clauses.append(_Clause(is_for, terms, frozenset(_terms("".join(scope)))))
+    return tuple(clauses)
+
+
+def _terms(words: str) -> tuple[str, ...]:
+    return tuple(_ENDING.sub("", word) for word in _WORD.findall(words))
+
+
+def _reverses(new: _Clause, old: _Clause) -> bool:
+    if new.is_for is None:
+        return not set(new.subject).isdisjoint(old.subject)
+    if not (new.scope <= old.scope or old.scope <= new.scope):
+        return False
+    if new.is_for != old.is_for:
+        return set(old.subject[:2]) <= set(new.subject)
+    pair = {new.subject[0], old.subject[0]}
+    return new.is_for and len(pair) == 2 and any(pair <= rivals for rivals in _RIVALS)
