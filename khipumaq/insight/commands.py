@@ -10,6 +10,7 @@ from khipumaq.text import regex
 _MAX_LENGTH = 2000
 # The end of a line decides its exit status, so for that more of it is read.
 _MAX_RUN_LENGTH = 20_000
+_MAX_PREPARED = 20
 _TOKEN = regex(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])+|\|\||&&|[;&|\n]""", re.S)
 _SEPARATORS = ("||", "&&", ";", "&", "|", "\n")
 _ASSIGNMENT = regex(r"\w+=")
@@ -22,7 +23,7 @@ _WRAPPERS = frozenset(
     (
         *("env", "sudo", "time", "timeout", "nohup", "nice", "exec", "npx", "bunx", "uvx"),
         *("uv run", "poetry run", "pipenv run", "bundle exec", "mise exec", "pnpm exec"),
-        *("python -m", "python3 -m", "do", "then", "if", "!", "{"),
+        *("python -m", "python3 -m", "rtk", "do", "then", "if", "!", "{"),
     )
 )
 _PREPARING = frozenset({"cd", "pushd", "source", ".", "export", "set", "unset", "sleep", "for"})
@@ -66,6 +67,11 @@ class Run(NamedTuple):
     is_shown: bool
     # The variables set before it that are no paths, such as one that turns some tests on.
     switches: frozenset[str] = frozenset()
+    # With its variables, wrappers and redirections.
+    written: Words = ()
+    # The `cd` and `source` commands before it, and the commands that it is piped into.
+    after: tuple[Words, ...] = ()
+    filters: tuple[str, ...] = ()
 
 
 def runs(line: str) -> list[Run]:
@@ -78,22 +84,27 @@ def runs(line: str) -> list[Run]:
     ]
     checked_from = len(pipelines) if line[_MAX_RUN_LENGTH:] else max(breaks, default=-1) + 1
     found, folder, has_pipefail = [], "", "pipefail" in line
+    after: tuple[Words, ...] = ()
     for number, (pipeline, _) in enumerate(pipelines):
         may_be_skipped = number > 0 and pipelines[number - 1][1] == "||"
         for place, written in enumerate(pipeline):
             words = _unwrapped([word for word in written if not _SILENCER.fullmatch(word)])
             if words[:1] == ("cd",):
                 folder = words[-1].strip("'\"").rstrip("/").rpartition("/")[2]
+            if words and words[0] in ("cd", "pushd", "source", "."):
+                after = (*after[-_MAX_PREPARED:], words)
             if not words or words[0] in _PREPARING or (place and is_looking(words)):
                 continue
-            filters = [" ".join(each) for each in pipeline[place + 1 :]]
+            filters = tuple(" ".join(each) for each in pipeline[place + 1 :])
             decides = number >= checked_from and (has_pipefail or not filters)
             is_checked = decides and not may_be_skipped and written[0] not in ("!", "if")
             is_sent_away = any(re.match(r"[12&]?>(?!&)", word) for word in written)
             is_shown = not (is_sent_away or may_be_skipped) and all(map(_PASSING_ON.match, filters))
             variables = filter(_ASSIGNMENT.match, written[: -len(words)])
             switches = frozenset(each for each in variables if "/" not in each)
-            found.append(Run(words, folder, is_checked, is_shown, switches))
+            found.append(
+                Run(words, folder, is_checked, is_shown, switches, (*written,), after, filters)
+            )
     return found
 
 

@@ -27,17 +27,17 @@ _REFUSAL = regex(
     re.IGNORECASE,
 )
 _FAILED_TEST = regex(r"^\s*(?:--- FAIL: |FAILED \S+::)(\w+)", re.MULTILINE)
-_PASSED = regex(
+PASSED = regex(
     r"^ok\s.*|^PASS\b.*|\b[1-9]\d* pass(?:ed|ing)?\b|\b(?:0|no) (?:issues|errors|problems)\b"
     r"|all checks passed|build succe\w+|compiled successfully",
     re.MULTILINE | re.IGNORECASE,
 )
-_FAILED = regex(r"\b[1-9]\d* (?:fail|error|issue|problem)|^(?:--- )?FAIL|\bFAILED\b", re.MULTILINE)
+FAILED = regex(r"\b[1-9]\d* (?:fail|error|issue|problem)|^(?:--- )?FAIL|\bFAILED\b", re.MULTILINE)
 _SAYS_PASSED = regex(r"\b(?:fixed|pass(?:es|ed|ing)?|works|succeed(?:s|ed)|clean|green)\b", re.I)
 _HEDGE = regex(r"\b(?:not|still|but|if|should|let me|will|except|fail\w*)\b|n't|'ll|\?", re.I)
-_STILL_RUNNING = "Command running in background"
+STILL_RUNNING = "Command running in background"
 # With one of these added, a command does less than it did, so that it may pass by leaving out.
-_NARROWING = regex(
+NARROWING = regex(
     r"-(?:k|t|run|skip|list)\b|--(?:deselect|ignore|exclude|skip|filter|grep|only|disable|list"
     r"|new-from|collect-only|co\b|dry-run|no-run|exit-zero|issues-exit-code|passWithNoTests|help"
     r"|version)"
@@ -45,11 +45,11 @@ _NARROWING = regex(
 _LEAVES_OUT = regex(r"--deselect|-skip|\bnot |-list|--co\b|--collect-only")
 _PURPOSES = {
     "test": regex(r"\b(?:tests?|pytest|vitest|jest|rspec|unittest)\b"),
-    "lint": regex(r"lint\b|\b(?:ruff|clippy|flake8)\b"),
-    "types": regex(r"\b(?:typecheck|tsc|mypy|pyright)\b"),
+    "lint": regex(r"lint\b|\b(?:ruff(?! format)|clippy|flake8|go vet|shellcheck|rubocop)\b"),
+    "types": regex(r"\b(?:type-?check|tsc|mypy|pyright|cargo check)\b|^ty$"),
     "build": regex(r"\bbuild\b"),
 }
-_REWRITES = regex(r"fix\b|\b(?:go)?fmt\b|\bformat\b|--write\b")
+REWRITES = regex(r"fix\b|\b(?:go)?fmt\b|\bformat\b|--write\b")
 _TASK_RUNNERS = frozenset({"make", "just", "mise", "task"})
 _JAVASCRIPT = frozenset({"npm", "pnpm", "yarn", "bun", "vitest", "jest", "eslint", "tsc"})
 # These stand before the command that matters, and seldom fail.
@@ -72,13 +72,13 @@ def runs_of(step: Step) -> list[Run]:
 
 def only_checks(words: Words) -> bool:
     """Whether it tests or lints, and changes nothing."""
-    is_check = _purpose(words) in ("test", "lint", "types")
-    return is_check and not _REWRITES.search(" ".join(words))
+    is_check = purpose_of(words) in ("test", "lint", "types")
+    return is_check and not REWRITES.search(" ".join(words))
 
 
 def only_builds(step: Step) -> bool:
     work = [run.words for run in runs_of(step) if not commands.is_looking(run.words)]
-    return bool(work) and all(only_checks(words) or _purpose(words) == "build" for words in work)
+    return bool(work) and all(only_checks(words) or purpose_of(words) == "build" for words in work)
 
 
 class Attempt:
@@ -127,7 +127,7 @@ class Attempt:
         self, step: Step, likeness: Likeness, runs: list[Run], reply: str
     ) -> Evidence | None:
         """Return what shows that the rerun passed. `reply` is what was said right after it."""
-        if step.failed or step.output.startswith(_STILL_RUNNING):
+        if step.failed or step.output.startswith(STILL_RUNNING):
             return None
         output = ends(step.output, _READ_LENGTH)
         printed = signature_of(output, has_failed=False)
@@ -135,7 +135,7 @@ class Attempt:
             return None
         if all(run.is_checked for run in runs):
             return "status"
-        if not all(run.is_checked or run.is_shown for run in runs) or _FAILED.search(output):
+        if not all(run.is_checked or run.is_shown for run in runs) or FAILED.search(output):
             return None
         if likeness == "corrected":
             # A refusal comes first, and in the place of any other output.
@@ -143,7 +143,7 @@ class Attempt:
             return "output" if opening and not signature_of(opening, False).telling else None
         if printed.telling:
             return None
-        if any(said not in step.command for said in _PASSED.findall(output)):
+        if any(said not in step.command for said in PASSED.findall(output)):
             return "output"
         sentence = re.split(r"(?<=\.)\s|\n", reply[:300], maxsplit=1)[0]
         return "reply" if _SAYS_PASSED.search(sentence) and not _HEDGE.search(sentence) else None
@@ -175,7 +175,7 @@ class Attempt:
             return False
         # The value of an option goes with it.
         values = {word for before, word in pairwise(then.words) if before in _options(refused)}
-        before, after = (_file_names(_subjects(run.words) - values) for run in (then, now))
+        before, after = (_file_names(subjects(run.words) - values) for run in (then, now))
         is_relocated = _file_names(refused) <= after
         if is_relocated or commands.is_looking(then.words):
             # Another file in the same folder is not the one that was wanted.
@@ -187,7 +187,7 @@ class Attempt:
         """Whether it does at least the work that failed, though its line differs."""
         if _is_set_otherwise(then, now):
             return False
-        purpose, before, after = _purpose(then.words), _subjects(then.words), _subjects(now.words)
+        purpose, before, after = purpose_of(then.words), subjects(then.words), subjects(now.words)
         # A task such as `test:e2e` may be any part of the tests, with settings of its own.
         is_special = any(":" in commands.name(run.words) for run in (then, now))
         if self._names_failed_tests(now) and not is_special:
@@ -199,19 +199,19 @@ class Attempt:
         programs = {then.words[0], now.words[0]}
         is_related = len(programs) == 2 and (programs & _TASK_RUNNERS or programs <= _JAVASCRIPT)
         is_whole = not is_special and _covers(after, set())
-        return bool(purpose and purpose == _purpose(now.words) and is_related and is_whole)
+        return bool(purpose and purpose == purpose_of(now.words) and is_related and is_whole)
 
     def _names_failed_tests(self, run: Run) -> bool:
         line = " ".join(run.words)
         is_named = bool(self._tests) and self._tests <= set(re.findall(r"\w+", line))
-        return is_named and _purpose(run.words) == "test" and not _LEAVES_OUT.search(line)
+        return is_named and purpose_of(run.words) == "test" and not _LEAVES_OUT.search(line)
 
 
 def _is_same(then: Run, now: Run) -> bool:
     """Whether it is the same command. It may have gained options, but no argument."""
     return (
         commands.name(then.words) == commands.name(now.words)
-        and _subjects(then.words) == _subjects(now.words)
+        and subjects(then.words) == subjects(now.words)
         and _options(then.words) <= _options(now.words)
         and not (_narrows(then.words, now.words) or _is_set_otherwise(then, now))
     )
@@ -232,10 +232,10 @@ def _options(words: Iterable[str]) -> set[str]:
 
 
 def _narrows(then: Words, now: Words) -> bool:
-    return any(map(_NARROWING.match, _options(now) - _options(then)))
+    return any(map(NARROWING.match, _options(now) - _options(then)))
 
 
-def _subjects(words: Words) -> set[str]:
+def subjects(words: Words) -> set[str]:
     """Return what the command works on: no options, amounts or message of a commit."""
     named = commands.name(words).split()
     if named == ["git", "commit"]:
@@ -266,6 +266,7 @@ def _covers(now: set[str], then: set[str]) -> bool:
     return bool(paths) and is_held and is_wider
 
 
-def _purpose(words: Words) -> str:
+def purpose_of(words: Words) -> str:
+    """Return `test`, `lint`, `types` or `build`, or nothing for another command."""
     name = commands.name(words)
     return next((purpose for purpose, shape in _PURPOSES.items() if shape.search(name)), "")
