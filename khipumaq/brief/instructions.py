@@ -13,11 +13,11 @@ from khipumaq.text import regex
 
 MAX_LENGTH = 200
 # Of one session, the newest so many instructions are kept, and as many changes of mind.
-MAX_KEPT = 30
+MAX_KEPT = 50
 # A prompt with more prose was prepared elsewhere, as a template, a plan or another model's brief.
 _MAX_TYPED = 1200
-# Of a long prompt only the ends are read, since the person's words stand around what they paste.
-_END = 8000
+# Of a longer prompt only so much is read, and its last line.
+_MAX_READ = 8000
 _MAX_CONSTRAINT = 600
 
 
@@ -95,54 +95,71 @@ def _either(words: str) -> str:
 # What was typed
 
 _FENCE = regex(r"\s*(?:```|~~~)")
-# Markdown, markup or a role for the model: no one types these in a chat.
+# Markdown, markup or a role for the model: people seldom type these in a chat.
 _DOCUMENT = regex(
-    r"(?m)^#{1,6} [^\n]*\n|^\s{0,8}(?:[-*] |\d+\. )?\*\*\w|^</?[A-Za-z][\w-]*[ >]|^(?:---|===|\|)"
+    r"(?m)^#{1,6} [^\n]*\n|^ {0,8}(?:[-*] |\d+\. )?\*\*\w|^</?[A-Za-z][\w-]*[ >]|^(?:---|===|\|)"
     r"|^(?:You are|You're|Act as) (?:an?|the) |^Your (?:task|job|role|goal) is|^diff --git"
 )
-# A quotation, a shell's line, a log's, or code.
+# A quotation, a shell's line, a log's, code, or a review's finding.
 _NOT_PROSE = regex(
-    r"^(?:\s{4}|\t|\s*(?:[>$❯➜⏺●⎿│!\[{}<+@\"“]|//|/\*|\d+[:|]|\S+:\d+))|[{};]$|\S {3,}\S"
-    r"|^\s*(?i:\w*error|warning|fatal|hint|npm \w+)\b[:!]"
+    r"^(?:\s{4}|\t|\s*(?:[>$❯➜⏺●⎿│!\[{}<+\"“]|//|/\*|\d+[:|]|\S+:\d+))|[{};]$|\S {3,}\S"
+    r"|^[\W\d]*(?i:\w*error|warning|fatal|hint|high|medium|low|nit|suggestion):"
+    r"|\b(?:says|said|wrote|writes|reads|suggests):"
 )
+# A long line that goes on in the next was wrapped by the program that it was copied from.
+_LINE = regex(r"(?:[^\n]{60,}[\w,]\n(?= *[a-z]))*[^\n]+")
 _ITEM = regex(r"\s*(?:[-*•#]|\d{1,2}[.)]) +")
-_SENTENCE_END = regex(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\betc\.)(?<!\.\.) +")
-_QUOTED = regex(r"`[^`]*`|\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']*'(?!\w)")
-_ANNOUNCES_RULES = regex(_either("rules? constraints? requirements? remember from_now_on notes?"))
+# An exception stays with its rule.
+_SENTENCE_END = regex(
+    r"(?i)(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!\betc\.)(?<!\.\.) +"
+    r"(?! |except\b|unless\b|only (?:if|when)\b)"
+)
+_QUOTED = regex(r"`[^`]*`|\"[^\"]*\"|“[^“”]*”|(?<!\w)'[^']*'(?!\w)")
+_ANNOUNCES_RULES = regex(_either("rules? constraints? requirements? remember from_now_on"))
+_CHATTY = regex(r"[a-z]|.*" + _either("[Pp]lease [Cc]an_you [Ll]et'?s"))
 
 
 def _sentences(prompt: str) -> Iterator[tuple[str, bool]]:
     """Yield the sentences that may have been typed, and for each whether it surely was."""
-    is_sure = not prompt.startswith("/")
-    if len(prompt) > 2 * _END:
-        prompt = prompt[:_END].rpartition("\n")[0] + "\n---\n" + prompt[-_END:].partition("\n")[2]
-    # Claude Code keeps the backslash with which a line was continued.
-    prompt = prompt.replace("\r\n", "\n").replace("\\\n", "\n").strip()
-    if document := _DOCUMENT.search(prompt):
-        prompt, is_sure = prompt[: document.start()], False
-    lines = list(_prose(prompt))
-    is_sure &= sum(len(line) for line, _ in lines) <= _MAX_TYPED
-    for line, follows_paste in lines:
+    for line, is_sure in _typed_lines(prompt):
         # A full stop within quotes ends no sentence.
         masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
         ends = [found.end() for found in _SENTENCE_END.finditer(masked)]
         for start, end in zip([0, *ends], [*ends, None], strict=True):
-            yield line[start:end].strip(), is_sure and not follows_paste
+            yield line[start:end].strip(), is_sure
+
+
+def _typed_lines(prompt: str) -> list[tuple[str, bool]]:
+    # Claude Code keeps the backslash with which a line was continued.
+    whole = prompt.replace("\r\n", "\n").replace("\\\n", "\n").strip()
+    start = whole if len(whole) <= _MAX_READ else whole[:_MAX_READ].rpartition("\n")[0]
+    if document := _DOCUMENT.search(start):
+        start = start[: document.start()]
+    lines = list(_prose(start))
+    is_long = sum(len(line) for line, _ in lines) > _MAX_TYPED
+    if start == whole and not is_long:
+        return [(line, not (is_late or whole.startswith("/"))) for line, is_late in lines]
+    # Something was pasted. The person's words are before it, and perhaps in one last line.
+    typed = [line for line, is_late in lines if not is_late]
+    last = whole.rpartition("\n\n")[2]
+    if len(last) <= _MAX_TYPED and "\n" not in last and _CHATTY.match(last):
+        typed += [line for line, _ in _prose(last)]
+    return [(line, False) for line in typed]
 
 
 def _prose(prompt: str) -> Iterator[tuple[str, bool]]:
-    """Yield each line of prose, and whether something before it began or announced a paste."""
-    is_fenced = follows_paste = False
-    for line in map(str.rstrip, prompt.split("\n")):
+    """Yield each line of prose, and whether a paste has begun or been announced."""
+    is_fenced = is_late = False
+    for line in map(str.rstrip, _LINE.findall(prompt)):
         if _FENCE.match(line):
             is_fenced ^= line.count("```") != 2
         elif line and not is_fenced:
             if _NOT_PROSE.search(line):
-                follows_paste = True
+                is_late = True
                 continue
             item = _ITEM.match(line)
-            yield line[item.end() if item else 0 :].lstrip(), follows_paste
-            follows_paste |= line.endswith(":") and not _ANNOUNCES_RULES.search(line.lower())
+            yield line[item.end() if item else 0 :].lstrip(), is_late or "\n" in line
+            is_late |= line.endswith(":") and not _ANNOUNCES_RULES.search(line.lower())
 
 
 # What a sentence says
@@ -158,12 +175,13 @@ _FOR_GOOD = _either(
     "from_now_on from_here_on going_forward in_(?:the_)?future for_future_reference as_a_rule"
     " in_this_(?:project|repo|repository|codebase)"
 )
+# What an agent does. "Always show the banner" is about the product.
 _WORK = _either(
     "use run commit push pull merge rebase amend squash branch edit touch modify change delete"
     " remove add write put keep ask check test install deploy publish release create make update"
-    " bump follow prefer mention include skip disable hardcode hard-code mock import log name"
-    " format lint sign call read answer reply respond speak work start open stage build verify"
-    " document store leave force force-push assume guess kill restart bypass suppress pin wrap"
+    " bump follow prefer mention include skip disable hardcode hard-code mock import format lint"
+    " sign read answer reply respond speak work stage build verify document leave force-push"
+    " assume guess kill restart bypass suppress pin"
 )
 _ADVERB = r"(?:(?:\w+ly|ever|just|only|please|git|force)[ ,]+)*"
 _ADDRESS = r"(?:(?:you|we) (?:should|must|need to|have to) |let'?s |i want you to )"
@@ -178,18 +196,15 @@ _LASTING = regex(
     rf"|{_ORDER}.*\b(?:from now on|going forward)\b"
     r"|we (?:should|must) not (?:touch|edit|modify)\b)"
 )
-# Tools and habits of which a project has one or the other.
-_RIVALS = (
-    {"npm", "pnpm", "yarn", "bun"},
-    {"pip", "uv", "poetry", "conda", "pipenv"},
-    {"tab", "space"},
-)
+_INSTALLERS = ("npm pnpm yarn bun", "pip uv poetry conda pipenv")
+# A project uses one of each group, so to ask for one is to give up another.
+_RIVALS = (*_INSTALLERS, "tabs spaces")
 # A plain order lasts if it is about the way of working.
 _PRACTICE = regex(
     rf"{_OPENING}(?:{_DO_NOT}(?:(?:push|commit) (?:\w+ly )?(?:to|on) (?:main|master)\b|force.push"
     rf"|{_WORK}.*"
     + _either("emojis? em.?dash(?:es)? co-?author\\S* commit_messages by_hand without_asking")
-    + rf")|(?:{_DO_NOT}|we )?use (?:npm|pnpm|yarn|bun|pip|uv|poetry|conda)\b"
+    + rf")|(?:{_DO_NOT}|we )?use {_either(' '.join(_INSTALLERS))}"
     r"(?:,? (?:not|never|instead of|rather than) \w+)\W*$)"
 )
 _ONLY_NOW = regex(
@@ -198,15 +213,15 @@ _ONLY_NOW = regex(
         " temporarily for_this in_this_(?:branch|pr|session|task|case) this_once"
     )
 )
-# These point at something in the conversation, or show that the person has not decided.
-_NOT_ALONE = regex(
-    _either(
-        "this these those that it its them they here there above below such same other"
-        " maybe perhaps probably might i_think i_guess option step phase"
-    )
-    + r"|\[image|[?:,]$|\?"
+_UNDECIDED = regex(_either("maybe perhaps probably might i_think i_guess") + r"|\?|[:,]$")
+# These point at something in the conversation.
+_POINTS = regex(
+    _either("this these those that it its them they here there above below such same option step")
+    + r"|\[image"
 )
-_SELF_CONTAINED = regex(rf"{_FOR_GOOD}|\b(?:remember|sure|note) that\b")
+_POINTS_NOWHERE = regex(rf"{_FOR_GOOD}|\b(?:remember|sure|note) that\b")
+# A reason may point back at the rule: "never edit schema.sql, it is generated".
+_REASON = regex(r"(?:[,;:(]| -+| because| since| as) ?(?:it|they)(?:'s|'re| is| are| \w+s)\b.*")
 _CONSTRAINT = regex(
     r"^(?!.*\?$).*?(?:"
     + _either(
@@ -227,7 +242,7 @@ def _wording(sentence: str) -> str:
 
 
 def _spelled_out(sentence: str) -> str:
-    return _SHORT_NOT.sub(r"\1 not", " ".join(sentence.lower().replace("’", "'").split()))
+    return _SHORT_NOT.sub(r"\1 not", " ".join(sentence.lower().replace("\u2019", "'").split()))
 
 
 def _is_standing(sentence: str) -> bool:
@@ -235,7 +250,8 @@ def _is_standing(sentence: str) -> bool:
     return bool(
         (_LASTING.match(wording) or _PRACTICE.match(wording))
         and not _ONLY_NOW.search(wording)
-        and not _NOT_ALONE.search(_SELF_CONTAINED.sub("", wording))
+        and not _UNDECIDED.search(wording)
+        and not _POINTS.search(_POINTS_NOWHERE.sub("", _REASON.sub("", wording)))
         and _clauses(sentence)
     )
 
@@ -244,26 +260,30 @@ def _is_standing(sentence: str) -> bool:
 
 _CHANGE = regex(
     _either(
-        "instead rather_than any_?more no_longer from_now_on going_forward switch(?:ed|ing)?"
-        " moved? migrated? you_(?:can|may) feel_free (?:ok|okay|fine|allowed)_to is_(?:ok|fine)"
-        " no_need do_not should_not never always stop forget ignore disregard use"
+        "instead_of rather_than any_?more no_longer from_now_on going_forward no_need"
+        " (?:switch|move|migrate)d?(?:ed|ing)?_(?:to|from) (?:ok|okay|fine|allowed)_(?:to|now)"
+    )
+    + rf"|(?:^|[,;:] ){_OPENING}(?:now,? )?(?:(?:you|we) |let'?s )?"
+    + _either(
+        "can may feel_free do_not (?:should|must)_not not never always stop avoid use prefer"
+        " forget ignore disregard scrap drop"
     )
 )
 _RETRACTS = regex(_either("forget ignore disregard scrap drop") + r".*\b(?:rule|i said|i told)\b")
-_AGAINST = _either(
-    "not never no stop avoid instead_of rather_than (?:switch|move|migrate)\\w*_from"
-)
-_CLAUSE_START = regex(rf"[,;:()]| [-–—]+ |\b(?:but|because|since|and)\b|(?={_AGAINST})")
+_AGAINST = _either("not never no stop avoid instead_of rather_than")
+_CLAUSE_START = regex(rf"[,;:()]| -+ |\b(?:but|because|since|and)\b|(?={_AGAINST})")
+_FROM_TO = regex(r"\b(?:switch|mov|migrat)\w* (?:from (\S+) )?to (\S+)(?: from (\S+))?")
 _IS_AGAINST = regex(_AGAINST)
 _SCOPE_START = regex(_either("in for when whenever before after unless without"))
+_EXCEPTION = regex(_either("unless without"))
 _WORD = regex(r"\w(?:[\w./+-]*\w)?")
 _EMPTY_WORDS = regex(
     rf"{_FILLER}|{_FOR_GOOD}|{_AGAINST}|"
     + _either(
         "a an the any all our my your i you we it it's let'?s is are be do to of on at with into"
         " should must can may need have want always ever only now more anymore longer instead"
-        " use using prefer switch(?:ed)? feel free fine allowed \\w{4,}ly what about rule"
-        " forget disregard scrap"
+        " use using prefer feel free fine allowed \\w{4,}ly what about rule"
+        " forget disregard scrap drop ignore"
     )
 )
 _ENDING = regex(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:ing|ed)$|(?<=\w{3})(?:es|e|(?<!s)s)$")
@@ -276,6 +296,8 @@ class _Clause(NamedTuple):
     is_for: bool | None
     subject: tuple[str, ...]
     scope: frozenset[str]
+    # As in "never commit without asking", which a permission to commit fulfils.
+    has_exception: bool
 
 
 def _may_reverse(sentence: str) -> bool:
@@ -284,14 +306,15 @@ def _may_reverse(sentence: str) -> bool:
 
 
 def _clauses(sentence: str) -> tuple[_Clause, ...]:
-    wording = _spelled_out(sentence)
+    wording = _FROM_TO.sub(r", \2, not \1\3,", _REASON.sub("", _spelled_out(sentence)))
     retracts = _RETRACTS.search(wording)
     clauses = []
     for part in _CLAUSE_START.split(wording):
         subject, *scope = _SCOPE_START.split(_EMPTY_WORDS.sub("", part), maxsplit=1)
         if terms := _terms(subject):
             is_for = None if retracts else not _IS_AGAINST.match(part)
-            clauses.append(_Clause(is_for, terms, frozenset(_terms("".join(scope)))))
+            where = frozenset(_terms("".join(scope)))
+            clauses.append(_Clause(is_for, terms, where, bool(_EXCEPTION.search(part))))
     return tuple(clauses)
 
 
@@ -304,7 +327,9 @@ def _reverses(new: _Clause, old: _Clause) -> bool:
         return not set(new.subject).isdisjoint(old.subject)
     if not (new.scope <= old.scope or old.scope <= new.scope):
         return False
+    if old.has_exception and not (new.has_exception or new.scope):
+        return False
     if new.is_for != old.is_for:
         return set(old.subject[:2]) <= set(new.subject)
     pair = {new.subject[0], old.subject[0]}
-    return new.is_for and len(pair) == 2 and any(pair <= rivals for rivals in _RIVALS)
+    return new.is_for and len(pair) == 2 and any(pair <= set(_terms(each)) for each in _RIVALS)
