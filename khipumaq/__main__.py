@@ -5,7 +5,7 @@ import sys
 def main() -> None:
     # A hook has 100 ms, and loading the other commands takes longer than that.
     match sys.argv[1:]:
-        case ["hook", "claude-code" | "codex" as client]:
+        case ["hook", "claude-code" | "codex" | "gemini" | "cursor" as client]:
             _hook(client)
         case ["codex-hook"]:
             _hook("codex")

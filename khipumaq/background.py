@@ -6,9 +6,6 @@ Each task imports the app inside `recorded`, so a damaged installation is on rec
 import os
 import signal
 import sys
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from khipumaq.errors import KhipumaqError
@@ -48,27 +45,23 @@ def _ingest(items: list[str]) -> None:
         client, _, path = item.partition(":")
         if os.path.exists(path):
             with recorded(f"reading {path}"):
-                _read(client, Path(path))
+                _read(client, path)
                 has_read = True
     if has_read:
         _follow_up()
 
 
-def _read(client: str, path: Path) -> None:
+def _read(client: str, path: str) -> None:
     from khipumaq.app.ingesting import read_files
-    from khipumaq.ingest import named
     from khipumaq.ingest.job import Job
+    from khipumaq.ingest.named import session_of_hook
     from khipumaq.system.upkeep import note_hook
 
-    context = _context()
-    job = Job(context.settings, context.machine, event_kind="codex")
-    if client == "codex":
-        read_files(context, job, named.codex_rollout(path))
-    else:
-        # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
-        with suppress(named.OtherFormatError):
-            found = named.claude_session(path)
-            read_files(context, replace(job, event_kind="claude-session"), found)
+    context, found = _context(), session_of_hook(client, path)
+    # The event log knows Claude Code's hook by the name of its `ingest` command.
+    kind = "claude-session" if client == "claude-code" else client
+    if found.transcripts:
+        read_files(context, Job(context.settings, context.machine, event_kind=kind), found)
     note_hook(context.dirs)
 
 

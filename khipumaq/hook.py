@@ -1,10 +1,12 @@
-"""Answers one call of a client's hook: it prints the greeting, or queues an ingest."""
+"""Answers one call of a client's hook: it prints the brief or a hint, or queues an ingest."""
 
 import json
 import os
 import sys
 import time
 
+from khipumaq.clients import hooks
+from khipumaq.clients.hooks import Call, Event
 from khipumaq.errors import KhipumaqError
 from khipumaq.system.spool import INGEST, read_greeting, recorded
 
@@ -12,8 +14,6 @@ from khipumaq.system.spool import INGEST, read_greeting, recorded
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from khipumaq.insight.tool_hook import Failed, Hint
-
-Event = dict[str, object]
 
 
 def answer(client: str) -> None:
@@ -26,22 +26,24 @@ def answer(client: str) -> None:
         print("A client runs this, with its hook's JSON on standard input.", file=sys.stderr)
         return
     with recorded(f"the {client} hook"):
-        event = _event(sys.stdin.buffer.read())
-        if "cursor_version" in event:
-            # Cursor runs Claude Code's hooks too, on transcripts of another form.
-            return
-        name = str(event.get("hook_event_name"))
-        if name == "SessionStart":
-            _add_context(name, read_greeting(time.time(), _has_stopped))
-        elif name.startswith("PostToolUse"):
+        call = hooks.read_call(client, _event(sys.stdin.buffer.read()))
+        if context := _serve(call, began):
+            # Unbuffered, so that a reader who has gone cannot spoil the exit code.
+            os.write(1, json.dumps(call.output(context)).encode() + b"\n")
+
+
+def _serve(call: Call, began: float) -> str:
+    """Do what the call asks for, and return what the agent is to be told."""
+    match call.request():
+        case hooks.NEW | hooks.RESUMED | hooks.COMPACTED:
+            return read_greeting(time.time(), _has_stopped)
+        case hooks.HINT:
             from khipumaq.insight.tool_hook import after_tool
 
-            if hint := after_tool(
-                event, _find_hint, lambda: _queue_transcripts(client, event), began
-            ):
-                _add_context(name, hint)
-        else:
-            _queue_transcripts(client, event)
+            return after_tool(call.event, _find_hint, lambda: _queue_transcripts(call), began)
+        case hooks.STORE:
+            _queue_transcripts(call)
+    return ""
 
 
 def _has_stopped(last_read: str) -> bool:
@@ -68,20 +70,9 @@ def _event(data: bytes) -> Event:
     return event
 
 
-def _add_context(event_name: str, text: str) -> None:
-    output = {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": text}}
-    # Unbuffered, so that a reader who has gone cannot spoil the exit code.
-    os.write(1, json.dumps(output).encode() + b"\n")
-
-
-def _queue_transcripts(client: str, event: Event) -> None:
-    # Claude Code's subagents are read with their session.
-    fields = ["transcript_path", *(["agent_transcript_path"] if client == "codex" else [])]
-    if not any(field in event for field in fields):
-        raise KhipumaqError("Its input had no `transcript_path`.")
-    # A session that is not saved, or that ends before its first prompt, has no file.
-    paths = [path for path in map(event.get, fields) if isinstance(path, str) and path]
+def _queue_transcripts(call: Call) -> None:
+    paths = call.transcripts()
     for path in paths:
-        INGEST.add(f"{client}:{os.path.abspath(path)}")
+        INGEST.add(f"{call.client}:{path}")
     if paths:
         INGEST.start_worker()

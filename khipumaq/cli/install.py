@@ -10,6 +10,7 @@ from click import style
 
 from khipumaq.cli.context import context
 from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
+from khipumaq.clients.hooks import CALLS
 from khipumaq.clients.table import FOLDER_VARIABLES
 from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, printable
@@ -103,7 +104,7 @@ def doctor(as_json: bool) -> None:
 
 # `khipumaq.__main__` answers these two without loading click. Here they get their help.
 @click.command(hidden=True)
-@click.argument("client", type=click.Choice(["claude-code", "codex"]))
+@click.argument("client", type=click.Choice(list(CALLS)))
 def hook(client: str) -> None:
     """Answer the client's hook whose JSON is on standard input."""
     from khipumaq.hook import answer

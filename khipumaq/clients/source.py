@@ -61,6 +61,10 @@ class Source:
         """Yield the transcripts under one root."""
         raise NotImplementedError
 
+    def session_files(self, path: Path, on_error: OnError) -> list[Path]:
+        """Return the transcript that a hook names, and those of its subagents."""
+        return [path]
+
     def owns(self, path: PurePath) -> bool:
         """Whether the file is in this format. Only a client's secondary formats need it."""
         return False

@@ -1,6 +1,7 @@
-"""The transcripts that `khipumaq ingest` is pointed at."""
+"""The transcripts that a hook or `khipumaq ingest` names."""
 
 import os
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +29,22 @@ def from_hook(payload: bytes, *fields: str) -> Path:
         if path := text(given.get(name)):
             return Path(path)
     raise UsageError("Give PATH, or on standard input a hook's JSON with `transcript_path`.")
+
+
+def session_of_hook(client: str, path: str) -> Found:
+    """Find the files of the session whose transcript a hook names. It may have none yet."""
+    found = Found()
+    if not os.path.exists(path):
+        return found
+    if client == "codex":
+        return codex_rollout(Path(path))
+    if client == "claude-code":
+        # A plug-in of OpenCode runs Claude Code's hooks too. The next sweep has its session.
+        with suppress(OtherFormatError):
+            return claude_session(Path(path))
+        return found
+    found.add(client, main_source(client).session_files(_existing(Path(path)), found.on_error))
+    return found
 
 
 def claude_session(path: Path) -> Found:

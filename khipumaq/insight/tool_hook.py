@@ -1,6 +1,5 @@
 """The hook after a tool call. It loads the store only for an error that names a cause."""
 
-import hashlib
 import os
 import threading
 import time
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 from khipumaq.insight import commands
 from khipumaq.insight.signature import signature_of
-from khipumaq.system.spool import recorded, state_folder
+from khipumaq.system import session_marks
+from khipumaq.system.spool import recorded
 
 _USUAL_MILLISECONDS = 300
 # What starting Python and leaving again take of that.
@@ -52,7 +52,7 @@ def after_tool(
     # Only now, since the process that this starts would compete for a core.
     if has_cause or failed.is_certain:
         queue()
-    is_news = hint and all(_mark(failed.session_id, name) for name in hint.names)
+    is_news = hint and all(session_marks.mark(failed.session_id, name) for name in hint.names)
     return hint.text if hint and is_news else ""
 
 
@@ -86,7 +86,7 @@ def _in_time(find: FindHint, failed: Failed, began: float) -> Hint | None:
 
 def tidy(now: float) -> None:
     with suppress(OSError):
-        for entry in os.scandir(_folder()):
+        for entry in os.scandir(session_marks.folder()):
             if now - entry.stat().st_mtime > _REMEMBERED_SECONDS:
                 os.unlink(entry.path)
 
@@ -94,22 +94,3 @@ def tidy(now: float) -> None:
 def _seconds() -> float:
     given = os.environ.get("KHIPUMAQ_HINT_MS", "")
     return (int(given) if given.isdecimal() and len(given) < 7 else _USUAL_MILLISECONDS) / 1000
-
-
-def _folder() -> str:
-    return os.path.join(state_folder(), "hinted")
-
-
-def _mark(session_id: str, subject: str) -> bool:
-    """Mark the hint as given.
-
-    Returns False if this session has had it, even from a concurrent hook.
-    """
-    name = hashlib.sha256(f"{session_id}\n{subject}".encode(errors="replace")).hexdigest()[:32]
-    for folder in (state_folder(), _folder()):
-        os.makedirs(folder, 0o700, exist_ok=True)
-    try:
-        os.close(os.open(os.path.join(_folder(), name), os.O_CREAT | os.O_EXCL, 0o600))
-    except FileExistsError:
-        return False
-    return True

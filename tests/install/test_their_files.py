@@ -171,10 +171,10 @@ def test_what_a_running_client_writes_meanwhile_is_kept(home, monkeypatch):
 
 
 def test_a_full_disk_leaves_the_file_whole(home, monkeypatch):
-    path, sync = home.write(".cursor/mcp.json", "{}"), os.fsync
+    path, sync = home.write(".copilot/mcp-config.json", "{}"), os.fsync
 
     def fail_beside_it(descriptor):
-        if ".cursor" in os.readlink(f"/proc/self/fd/{descriptor}"):
+        if ".copilot" in os.readlink(f"/proc/self/fd/{descriptor}"):
             raise OSError(28, "No space left on device")
         sync(descriptor)
 

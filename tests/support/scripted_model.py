@@ -1,4 +1,4 @@
-"""A model on loopback that speaks both vendors' streaming APIs, and follows a script.
+"""A model on loopback that speaks three vendors' APIs, and follows a script.
 
 To a prompt with `look up: WORDS` it calls khipumaq's `search` for them and replies with the
 result. To any other it replies with `reply`, after `thought` and the `calls` if there are any.
@@ -33,8 +33,10 @@ class ScriptedModel(ThreadingHTTPServer):
         self.thought = ""
         # For Codex: what the thought is encrypted to.
         self.sealed = "c2VhbGVk"
-        # For the clients of Anthropic's API: the tools to call first, each a name and its input.
+        # The tools to call first, each a name and its input.
         self.calls = []
+        # The sizes of the conversation that the next answers report. A large one has it compacted.
+        self.sizes = []
         # If set, every request is refused with this message.
         self.error = ""
         self.requests = []
@@ -44,6 +46,9 @@ class ScriptedModel(ThreadingHTTPServer):
     def __exit__(self, *exception):
         self.shutdown()
         super().__exit__(*exception)
+
+    def next_size(self):
+        return self.sizes.pop(0) if self.sizes else 10
 
     def next_step(self, conversation):
         """The words to search for and None, or None and the reply."""
@@ -108,6 +113,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.requests.append(body.decode())
+        if self.path.startswith("/v1beta/"):
+            answer = json.dumps(_google(self.server, json.loads(body)))
+            if self.path.endswith("alt=sse"):
+                self._answer(200, "text/event-stream", f"data: {answer}\n\n")
+            else:
+                self._answer(200, "application/json", answer)
+            return
         api = {"/v1/messages": _anthropic, "/v1/responses": _openai}.get(self.path.split("?")[0])
         if api is None:
             self.send_error(404)
@@ -149,7 +161,7 @@ def _anthropic(model, request):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
-    usage = {"input_tokens": 10, "output_tokens": 10}
+    usage = {"input_tokens": model.next_size() if tools else 10, "output_tokens": 10}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
     stop = {"stop_reason": "tool_use" if call else "end_turn"}
     blocks = [(block, [delta])]
@@ -177,14 +189,16 @@ def _block_events(index, block, deltas):
 def _openai(model, request):
     number = next(_numbers)
     query, reply = model.next_step(request["input"])
-    if query:
-        call = f"await tools.{SEARCH}({json.dumps({'query': query})})"
+    if query or model.calls:
+        name, given = (SEARCH, {"query": query}) if query else model.calls.pop(0)
+        call = f"await tools.{name}({json.dumps(given)})"
         item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec"}
-        item["input"] = f"text(({call}).content[0].text)"
+        item["input"] = f"text(({call}).content[0].text)" if query else f"text({call})"
     else:
         item = {"type": "message", "id": f"msg_{number}", "role": "assistant"}
         item |= {"phase": "final_answer", "content": [{"type": "output_text", "text": reply}]}
-    usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
+    size = model.next_size()
+    usage = {"input_tokens": size, "output_tokens": 10, "total_tokens": size + 10}
     items = [item]
     if model.thought:
         thought = {"type": "reasoning", "id": f"rs_{number}", "encrypted_content": model.sealed}
@@ -198,3 +212,16 @@ def _openai(model, request):
         ),
         {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
     ]
+
+
+def _google(model, request):
+    part, size = {"text": "<state_snapshot>Some work was done.</state_snapshot>"}, 10
+    if request.get("tools"):
+        part, size = {"text": model.reply}, model.next_size()
+        if model.calls:
+            name, given = model.calls.pop(0)
+            part = {"functionCall": {"name": name, "args": given}}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": size, "candidatesTokenCount": 10},
+    }

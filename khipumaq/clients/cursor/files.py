@@ -149,6 +149,13 @@ class Cursor(Source):
             files = walk(project / TRANSCRIPTS_FOLDER, on_error, _DEPTH)
             yield from (path for path in files if path.suffix.lower() == ".jsonl")
 
+    def session_files(self, path: Path, on_error: OnError) -> list[Path]:
+        if TRANSCRIPTS_FOLDER not in path.parts:
+            return []
+        # Some releases name a transcript in `.txt`, which is not read.
+        files = [path, *walk(path.parent / "subagents", on_error, _DEPTH - 2)]
+        return [file for file in files if file.suffix.lower() == ".jsonl"]
+
     def name(self, path: Path) -> str:
         return f"{path.parent.name}/{path.name}" if path.stem == _FIXED_NAME else path.name
 

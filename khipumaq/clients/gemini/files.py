@@ -26,6 +26,7 @@ from khipumaq.system.paths import Dirs
 from khipumaq.system.wsl import Windows
 from khipumaq.text import regex
 
+_SUFFIXES = (".jsonl", ".json")
 _SIDE_FILE_LIMIT = 2**22
 _WORKSPACE = regex(
     r"\*\*Workspace Directories:\*\*\s+- ([^\n]+)|working in the directory: ([^\n]+)"
@@ -48,8 +49,15 @@ class Gemini(Source):
             # A subagent's file is in a folder named after its parent's session.
             for path in walk(project / "chats", on_error, depth=1):
                 is_session = path.name.startswith("session-") or path.parent.name != "chats"
-                if is_session and path.suffix.lower() in (".jsonl", ".json"):
+                if is_session and path.suffix.lower() in _SUFFIXES:
                     yield path
+
+    def session_files(self, path: Path, on_error: OnError) -> list[Path]:
+        # The file's name ends with the start of the session's id.
+        start = path.stem.rpartition("-")[2]
+        folders = [each for each in children(path.parent, on_error)[0] if each.name[:8] == start]
+        agents = (file for folder in folders for file in walk(folder, on_error, depth=0))
+        return [path, *(file for file in agents if file.suffix.lower() in _SUFFIXES)]
 
     def starting_place(self, path: Path, record: Json) -> StartingPlace | None:
         project = path.parents[2 if path.parent.parent.name == "chats" else 1]

@@ -43,6 +43,8 @@ USER_COMMAND = regex(
     re.DOTALL,
 )
 _UNTRUSTED = regex(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
+# What hooks add to a tool's result. The client escapes each `<` in it.
+_HOOK_CONTEXT = regex(r"\n{0,3}<hook_context>[^<]*</hook_context>\Z")
 _SHELL_START = regex(r"(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): ", re.DOTALL)
 _SHELL_STATUS = regex(r"(Error|Exit Code|Signal|Background PIDs|Process Group PGID): (.*)")
 _FINE = ("0", "(none)")
@@ -82,7 +84,7 @@ def outcome(response: Json, is_shell: bool) -> tuple[str, bool]:
     """Return a `functionResponse`'s text, and whether it tells of a failure."""
     given = mapping(response.get("response"))
     error = text(given.get("error")) or text(mapping(given.get("error")).get("message"))
-    output = _UNTRUSTED.sub("", text(given.get("output")))
+    output = _UNTRUSTED.sub("", _HOOK_CONTEXT.sub("", text(given.get("output"))))
     if error or not is_shell:
         return error or output, bool(error)
     if start := _SHELL_START.match(output):

@@ -1,11 +1,23 @@
-"""Adds the MCP server to Gemini CLI's settings."""
+"""Wires Gemini CLI: its hooks and the MCP server are both in settings.json."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from khipumaq.clients.wiring import setup
-from khipumaq.clients.wiring.documents import JsonWithComments
-from khipumaq.clients.wiring.setup import Target, Wiring, is_present
+from khipumaq.clients.fields import listed
+from khipumaq.clients.wiring import hook_lists
+from khipumaq.clients.wiring.documents import Drafts, JsonWithComments
+from khipumaq.clients.wiring.setup import (
+    MCP_SERVER,
+    SERVER_NAME,
+    Obstacle,
+    Target,
+    Wiring,
+    is_present,
+    usual_server,
+)
+from khipumaq.system.installed import Setup
+
+NAME = "gemini"
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
@@ -14,6 +26,31 @@ def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
         yield folder, folder / "settings.json"
 
 
+def _hooks(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
+    handlers = hook_lists.handlers(wanted.program, NAME, hook_lists.GEMINI_EVENTS) if wanted else {}
+    # It shows the name while a hook runs, or else the whole command.
+    named = {event: {"name": SERVER_NAME} | handler for event, handler in handlers.items()}
+    hook_lists.set_hooks(drafts.open(setup.file, JsonWithComments), named)
+
+
+def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
+    settings = drafts.open(setup.file, JsonWithComments)
+    if settings.get("hooksConfig", "enabled") is False:
+        yield Obstacle(
+            "Gemini CLI runs no hooks while `hooksConfig.enabled` is false.",
+            f"Remove it from {setup.file}.",
+        )
+    if SERVER_NAME in listed(settings.get("hooksConfig", "disabled")):
+        yield Obstacle(
+            "Gemini CLI does not run khipumaq's hooks while `hooksConfig.disabled` lists them.",
+            f"Take `{SERVER_NAME}` out of that list in {setup.file}.",
+        )
+
+
 TARGET = Target(
-    "gemini", "Gemini CLI", _find, {setup.MCP_SERVER: setup.usual_server(JsonWithComments)}
+    NAME,
+    "Gemini CLI",
+    _find,
+    {hook_lists.HOOKS: _hooks, MCP_SERVER: usual_server(JsonWithComments)},
+    _obstacles,
 )

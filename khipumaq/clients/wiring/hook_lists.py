@@ -1,4 +1,4 @@
-"""Our hooks among a person's own, in the form that Claude Code and Codex share."""
+"""Our hooks among a person's own, in the form that Claude Code, Codex and Gemini CLI share."""
 
 import shlex
 from collections.abc import Iterator
@@ -10,13 +10,17 @@ from khipumaq.system.program import Program
 from khipumaq.text import regex
 
 HOOKS = "hooks"
-# Both clients have these, here with their time-outs in seconds. Codex warns at every start of one
+# The first two have these, here with their time-outs in seconds. Codex warns at every start of one
 # over 3 for SessionEnd or Interrupt.
 EVENTS = {"SessionStart": 10, "Stop": 10, "SubagentStop": 10, "SessionEnd": 3, "Interrupt": 3}
 CLAUDE_EVENTS = EVENTS | {"StopFailure": 10, "PostToolUseFailure": 3}
 # Codex has no event for a failed call, so it shows us every shell command.
 CODEX_EVENTS = EVENTS | {"PostToolUse": 3}
-_ALL_EVENTS = tuple(CLAUDE_EVENTS | CODEX_EVENTS)
+# Its time-outs are in milliseconds.
+GEMINI_EVENTS = dict.fromkeys(
+    ("SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"), 10_000
+)
+_ALL_EVENTS = tuple(CLAUDE_EVENTS | CODEX_EVENTS | GEMINI_EVENTS)
 
 # This version's commands and those of 0.1, then those of its forerunner.
 _OURS = regex(r"\bkhipumaq['\"]? (?:hook [a-z-]+|ingest claude-session|codex-hook)\s*\Z")
@@ -34,14 +38,14 @@ class Slot(NamedTuple):
 def handlers(program: Program, client: str, events: dict[str, int]) -> dict[str, dict[str, Any]]:
     command = program.shell_line(program.environment, "hook", client)
     return {
-        event: {"type": "command", "command": command, "timeout": seconds}
-        for event, seconds in events.items()
+        event: {"type": "command", "command": command, "timeout": timeout}
+        for event, timeout in events.items()
     }
 
 
 def slots(document: Json, ours: bool) -> list[Slot]:
     """Return where our hooks are, or where the others are under the same events."""
-    return [slot for slot, handler in _listed(document) if _is_ours(handler) == ours]
+    return [slot for slot, handler in _listed(document) if is_ours(handler) == ours]
 
 
 def groups(document: Json) -> dict[str, dict[str, Any]]:
@@ -57,7 +61,7 @@ def leftovers(document: Json) -> Iterator[Obstacle]:
     """Yield the person's own hooks that run an old khipumaq. Those are theirs to change."""
     for slot, handler in _listed(document):
         command = str(handler.get("command")) if isinstance(handler, dict) else ""
-        if not _is_ours(handler) and (_FORERUNNERS.search(command) or "khipumaq==0.1" in command):
+        if not is_ours(handler) and (_FORERUNNERS.search(command) or "khipumaq==0.1" in command):
             yield Obstacle(
                 f"A {slot.event} hook of your own still runs the old khipumaq, which stores"
                 " sessions without redaction.",
@@ -93,19 +97,23 @@ def _remove(document: Json, slot: Slot) -> None:
         document.remove(*group, HOOKS, slot.number)
 
 
+def under(document: Json, event: str) -> list[Any]:
+    """Return what is listed under an event."""
+    entries = document.table(HOOKS).get(event)
+    if entries is not None and not isinstance(entries, list):
+        raise document.unusable(f"`hooks.{event}` is not a list")
+    return entries or []
+
+
 def _listed(document: Json) -> Iterator[tuple[Slot, object]]:
-    events = document.table(HOOKS)
     for event in _ALL_EVENTS:
-        groups = [] if events.get(event) is None else events[event]
-        if not isinstance(groups, list):
-            raise document.unusable(f"`hooks.{event}` is not a list")
-        for position, group in enumerate(groups):
+        for position, group in enumerate(under(document, event)):
             if isinstance(group, dict) and isinstance(group.get(HOOKS), list):
                 for number, handler in enumerate(group[HOOKS]):
                     yield Slot(event, position, number), handler
 
 
-def _is_ours(handler: object) -> bool:
+def is_ours(handler: object) -> bool:
     command = handler.get("command") if isinstance(handler, dict) else None
     if not isinstance(command, str):
         return False
