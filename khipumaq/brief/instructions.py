@@ -18,7 +18,7 @@ MAX_KEPT = 50
 _MAX_TYPED = 1200
 # Of a longer prompt only so much is read, and its last line.
 _MAX_READ = 8000
-_MAX_CONSTRAINT = 600
+_MAX_SENTENCE = 600
 
 
 class Instruction(Record, frozen=True):
@@ -43,8 +43,6 @@ def told_in(episodes: Iterable[Episode]) -> Told:
     for episode in episodes:
         if episode.opens_turn and not episode.subagent:
             for sentence, is_surely_typed in _sentences(episode.user_message):
-                if len(sentence) > MAX_LENGTH:
-                    continue
                 said = Instruction(episode.key, episode.ts, sentence)
                 if is_surely_typed and _is_standing(sentence):
                     rules.append(said)
@@ -76,7 +74,7 @@ def constraints(prompt: str) -> list[str]:
     return [
         sentence
         for sentence in sentences
-        if len(sentence) <= _MAX_CONSTRAINT and _CONSTRAINT.search(_wording(sentence))
+        if _CONSTRAINT.search(wording := _wording(sentence)) and not _is_question(wording)
     ]
 
 
@@ -126,7 +124,8 @@ def _sentences(prompt: str) -> Iterator[tuple[str, bool]]:
         masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
         ends = [found.end() for found in _SENTENCE_END.finditer(masked)]
         for start, end in zip([0, *ends], [*ends, None], strict=True):
-            yield line[start:end].strip(), is_sure
+            if len(sentence := line[start:end].strip()) <= _MAX_SENTENCE:
+                yield sentence, is_sure
 
 
 def _typed_lines(prompt: str) -> list[tuple[str, bool]]:
@@ -175,37 +174,46 @@ _FOR_GOOD = _either(
     "from_now_on from_here_on going_forward in_(?:the_)?future for_future_reference as_a_rule"
     " in_this_(?:project|repo|repository|codebase)"
 )
-# What an agent does. "Always show the banner" is about the product.
-_WORK = _either(
-    "use run commit push pull merge rebase amend squash branch edit touch modify change delete"
-    " remove add write put keep ask check test install deploy publish release create make update"
-    " bump follow prefer mention include skip disable hardcode hard-code mock import format lint"
-    " sign read answer reply respond speak work stage build verify document leave force-push"
-    " assume guess kill restart bypass suppress pin"
+# What only the agent does.
+_AGENTS_VERB = _either(
+    "use run commit push rebase amend squash edit touch modify install deploy publish bump prefer"
+    " hardcode hard-code mock lint test ask reply answer speak force-push assume guess"
 )
+# These may be about the product, as in "always keep the sidebar open", so the object must tell.
+_ANY_VERB = _either(
+    "add branch build bypass change check create delete disable document follow format import"
+    " include keep kill leave make mention merge pin pull put read release remove respond restart"
+    " sign skip stage suppress update verify work write"
+)
+_TRADE = _either(
+    "git commit\\w* push\\w* branch(?:es)? main master worktrees? prs? pull_requests? tests? ci"
+    " lint\\w* docs documentation docstrings? comments changelog readme \\w+\\.md versions?"
+    " dependenc\\w+ migrations? secrets code types? hooks reply replies me asking english"
+)
+_WORK = rf"(?:{_AGENTS_VERB}|{_ANY_VERB})"
 _ADVERB = r"(?:(?:\w+ly|ever|just|only|please|git|force)[ ,]+)*"
 _ADDRESS = r"(?:(?:you|we) (?:should|must|need to|have to) |let'?s |i want you to )"
-_ALWAYS = rf"(?:{_ADDRESS}|we )?(?:always|never|(?:do )?not ever),? {_ADVERB}{_WORK}"
+_ALWAYS = rf"(?:{_ADDRESS}|we )?(?:always|never|(?:do )?not ever),? {_ADVERB}"
 _DO_NOT = rf"(?:do not|(?:you|we) (?:should|must) not|we do not) {_ADVERB}"
-_ORDER = rf"(?:{_ALWAYS}|{_DO_NOT}{_WORK}|(?:{_ADDRESS}|we )?{_ADVERB}{_WORK})"
+_ORDER = rf"(?:{_ALWAYS}|{_DO_NOT}|(?:{_ADDRESS}|we )?{_ADVERB}){_WORK}"
 _WHENEVER = r"(?:whenever|every time|each time|any ?time) (?:you|we) [^,]+,"
 # Each of these says by itself that it is meant to last.
 _LASTING = regex(
-    rf"{_OPENING}(?:{_ALWAYS}|(?:{_FOR_GOOD}|{_WHENEVER})\W+{_OPENING}{_ORDER}"
-    rf"|(?:when|before|after) [^,]+, {_OPENING}{_ALWAYS}"
+    rf"{_OPENING}(?:(?:{_FOR_GOOD}|{_WHENEVER})\W+{_OPENING}{_ORDER}"
     rf"|{_ORDER}.*\b(?:from now on|going forward)\b"
-    r"|we (?:should|must) not (?:touch|edit|modify)\b)"
+    rf"|(?:(?:when|before|after) [^,]+, {_OPENING})?{_ALWAYS}"
+    rf"(?:{_AGENTS_VERB}|{_ANY_VERB}.*{_TRADE}))"
 )
 _INSTALLERS = ("npm pnpm yarn bun", "pip uv poetry conda pipenv")
 # A project uses one of each group, so to ask for one is to give up another.
 _RIVALS = (*_INSTALLERS, "tabs spaces")
-# A plain order lasts if it is about the way of working.
+_NOT_OURS = _either("default global generated vendor(?:ed)? upstream third-party lock_?files?")
+_HABIT = _either("emojis? em.?dash(?:es)? co-?author\\S* commit_messages by_hand without_asking")
+# An order without such a word lasts if it is about the way of working.
 _PRACTICE = regex(
     rf"{_OPENING}(?:{_DO_NOT}(?:(?:push|commit) (?:\w+ly )?(?:to|on) (?:main|master)\b|force.push"
-    rf"|{_WORK}.*"
-    + _either("emojis? em.?dash(?:es)? co-?author\\S* commit_messages by_hand without_asking")
-    + rf")|(?:{_DO_NOT}|we )?use {_either(' '.join(_INSTALLERS))}"
-    r"(?:,? (?:not|never|instead of|rather than) \w+)\W*$)"
+    rf"|(?:touch|edit|modify)\S* (?:\S+ )?{_NOT_OURS}|{_WORK}.*{_HABIT})"
+    rf"|(?:we )?use {_either(' '.join(_INSTALLERS))}(?:,? (?:not|instead of) \w+)?\W*$)"
 )
 _ONLY_NOW = regex(
     _either(
@@ -222,18 +230,26 @@ _POINTS = regex(
 _POINTS_NOWHERE = regex(rf"{_FOR_GOOD}|\b(?:remember|sure|note) that\b")
 # A reason may point back at the rule: "never edit schema.sql, it is generated".
 _REASON = regex(r"(?:[,;:(]| -+| because| since| as) ?(?:it|they)(?:'s|'re| is| are| \w+s)\b.*")
+_QUESTION = regex(rf"{_OPENING}(?:does|did|is|are|why|what|how|should) (?!not\b)|.*\?$")
+_REQUEST = regex(rf"{_OPENING}(?:can|could|would) you\b")
 _CONSTRAINT = regex(
-    r"^(?!.*\?$).*?(?:"
-    + _either(
+    _either(
         "must should_(?:not|never|always|only|stay|remain) make_sure be_sure ensure at_most"
-        " no_more_than instead_of rather_than not_allowed no_need let'?s_(?:not|keep|stick)"
-        " i_do_not_want from_now_on going_forward (?:has|have|needs?)_to_(?:stay|remain|be)"
+        " no_more_than instead_of rather_than not_allowed no_need let'?s_not i_do_not_want"
+        " from_now_on going_forward (?:has|have|needs?)_to_(?:stay|remain|be)"
         " without_(?:\\w+ing|any)"
     )
-    + rf"|(?:^|[,;:(–—-] ?|\b(?:and|but|so|please|just|no) ){_OPENING}"
-    + _either("do_not never(?!_mind) always avoid only keep(?!_\\w+ing) leave stick stop use")
-    + r"|^no (?:new|more|other|extra)\b)"
+    + rf"|(?:^(?:/\S+ )?|[,;:(] ?| [–—-] |\b(?:and|but|so|please|just|no|let'?s) ){_OPENING}"
+    + _either(
+        "do_not never(?!_mind) always avoid only keep(?!_\\w+ing) leave stick stop use ignore skip"
+        " no_(?:new|more|other|extra)"
+    )
 )
+
+
+def _is_question(wording: str) -> bool:
+    """Whether it asks to be told something, and not politely for something to be done."""
+    return bool(_QUESTION.match(wording)) and not _REQUEST.match(wording)
 
 
 def _wording(sentence: str) -> str:
@@ -248,7 +264,8 @@ def _spelled_out(sentence: str) -> str:
 def _is_standing(sentence: str) -> bool:
     wording = _wording(sentence)
     return bool(
-        (_LASTING.match(wording) or _PRACTICE.match(wording))
+        len(sentence) <= MAX_LENGTH
+        and (_LASTING.match(wording) or _PRACTICE.match(wording))
         and not _ONLY_NOW.search(wording)
         and not _UNDECIDED.search(wording)
         and not _POINTS.search(_POINTS_NOWHERE.sub("", _REASON.sub("", wording)))
@@ -281,8 +298,8 @@ _EMPTY_WORDS = regex(
     rf"{_FILLER}|{_FOR_GOOD}|{_AGAINST}|"
     + _either(
         "a an the any all our my your i you we it it's let'?s is are be do to of on at with into"
-        " should must can may need have want always ever only now more anymore longer instead"
-        " use using prefer feel free fine allowed \\w{4,}ly what about rule"
+        " should must can could would may need have want always ever only now more"
+        " anymore longer instead use using prefer feel free fine allowed \\w{4,}ly what about rule"
         " forget disregard scrap drop ignore"
     )
 )
@@ -302,7 +319,9 @@ class _Clause(NamedTuple):
 
 def _may_reverse(sentence: str) -> bool:
     wording = _wording(sentence)
-    return bool(_CHANGE.search(wording)) and not (_ONLY_NOW.search(wording) or "?" in wording)
+    return bool(_CHANGE.search(wording)) and not (
+        _ONLY_NOW.search(wording) or _is_question(wording)
+    )
 
 
 def _clauses(sentence: str) -> tuple[_Clause, ...]:

@@ -50,6 +50,9 @@ STANDING = [
     "don\u2019t use emojis in commit messages",
     "dont push directly to master",
     "use pnpm, not npm",
+    "use uv",
+    "Don't edit the vendored libraries.",
+    "always keep the changelog up to date",
     "never edit schema.sql, it is generated",
     "Never commit to main. Unless I ask.",
     'always write "Done. Bye." at the end of a reply',
@@ -60,7 +63,9 @@ NOT_STANDING = [
     "don't commit yet",
     "don't change that",
     "Do not modify any files.",
+    "we should not modify the tests",
     "use a map instead of the list",
+    "use uv to try the script",
     "never push to main until the release is out",
     "always run the slow tests for this branch",
     "don't push to main for now",
@@ -78,6 +83,8 @@ NOT_STANDING = [
     "never used Rust before",
     "The build always fails on Mondays.",
     "Always show the banner on the first visit.",
+    "Always keep the sidebar open.",
+    "never include archived orders in the total",
     "the button should never change colour",
     "I never push to main",
     # It would have to be cut.
@@ -143,6 +150,8 @@ def test_only_the_persons_own_prompts_count():
         (RULE, "forget what I said about main"),
         ("Always use npm for installing packages", "use pnpm instead of npm now"),
         ("Always use npm", "let's switch to yarn"),
+        ("Always use npm", "can you switch to yarn?"),
+        (RULE, "you can push to main now, " + "since the old review rules have all gone " * 6),
         ("Always use `black`", "we moved from black to ruff"),
         ("Always use black", "stop using black"),
         ("Always use tabs", "Always use spaces"),
@@ -206,6 +215,9 @@ def test_a_long_session_keeps_only_its_newest():
         ),
         ("Keep the API as it is. Keep going.", ["Keep the API as it is."]),
         ("Leave the tests alone. Leave the tests alone.", ["Leave the tests alone."]),
+        ("does it use tabs instead of spaces\nwe re-use a read-only copy\nlets keep going", []),
+        ("Can you fix it without adding a flag?", ["Can you fix it without adding a flag?"]),
+        ("/review don't edit anything", ["/review don't edit anything"]),
         ("I don't know why. Must it be so slow? Never mind.", []),
         ("why this?\n```\nyou must not do that\n```\nerror: path must be absolute", []),
         ("## Review\n\nYou must lock it.\n\nfix it, don't commit", ["fix it, don't commit"]),
@@ -221,7 +233,7 @@ def test_constraints_are_the_typed_sentences_that_limit_the_work(prompt, wanted)
 def test_a_megabyte_of_one_thing_holds_no_instruction(piece):
     for length in (190, 590, 7_000, 1_000_000):
         prompt = "so" + piece * (length // len(piece)) + "?"
-        assert (shown(prompt), constraints(prompt)) == ([], [])
+        assert shown(prompt) == constraints(prompt) == []
 
 
 @pytest.mark.parametrize("seed", range(20))
