@@ -71,7 +71,7 @@ def _sweep(_: list[str]) -> None:
 
         read_everything(_context())
         _follow_up()
-    # Also after a failure, which the greeting then tells of.
+    # Also after a failure, which the brief then tells of.
     UPLOAD.add()
 
 
@@ -97,10 +97,10 @@ def _upload(_: list[str]) -> None:
         # A laptop that is away from its database is no failure; the outbox waits.
         if (pushed := upload(_context())).needs_repair:
             raise KhipumaqError(pushed.failure)
-    with recorded("describing the store"):
-        from khipumaq.app.status import save_greeting
+    with recorded("preparing the briefs"):
+        from khipumaq.app.briefing import prepare
 
-        save_greeting(_context(), unless_slow=True)
+        prepare(_context(), unless_slow=True)
 
 
 if __name__ == "__main__":

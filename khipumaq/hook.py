@@ -8,7 +8,7 @@ import time
 from khipumaq.clients import hooks
 from khipumaq.clients.hooks import Call, Event
 from khipumaq.errors import KhipumaqError
-from khipumaq.system.spool import INGEST, read_greeting, recorded
+from khipumaq.system.spool import INGEST, recorded
 
 # Not `typing.TYPE_CHECKING`: importing that module takes a tenth of a hook's time.
 TYPE_CHECKING = False
@@ -35,8 +35,16 @@ def answer(client: str) -> None:
 def _serve(call: Call, began: float) -> str:
     """Do what the call asks for, and return what the agent is to be told."""
     match call.request():
-        case hooks.NEW | hooks.RESUMED | hooks.COMPACTED:
-            return read_greeting(time.time(), _has_stopped)
+        case hooks.NEW | hooks.RESUMED as request:
+            from khipumaq.brief.prepared import at_start
+
+            return at_start(call.cwd, call.session_id, is_new=request == hooks.NEW)
+        case hooks.COMPACTED:
+            from khipumaq.app.compacting import after_compaction
+            from khipumaq.ingest.named import session_of_hook
+
+            found = session_of_hook(call.client, call.transcript)
+            return after_compaction(os.environ, found, call.session_id, call.cwd)
         case hooks.HINT:
             from khipumaq.insight.tool_hook import after_tool
 
@@ -44,14 +52,6 @@ def _serve(call: Call, began: float) -> str:
         case hooks.STORE:
             _queue_transcripts(call)
     return ""
-
-
-def _has_stopped(last_read: str) -> bool:
-    from khipumaq import times
-    from khipumaq.system.paths import Dirs
-    from khipumaq.system.upkeep import has_stopped
-
-    return has_stopped(Dirs(os.environ), last_read, times.now())
 
 
 def _find_hint(failed: "Failed") -> "Hint | None":

@@ -32,6 +32,8 @@ _SURROGATE = regex("[\ud800-\udfff]")
 _ESCAPE_SEQUENCE = regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters other than tab and newline, and the marks that reorder a line.
 _CONTROL = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# A model reads these as letters, though a person who checks its transcript sees nothing.
+_INVISIBLE = regex("[\U000e0000-\U000e007f]")
 _LINE_END = regex(r"\r\n?")
 _PROSE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -80,6 +82,11 @@ def one_line(text: str, limit: int) -> str:
 
 def printable_line(text: str, limit: int) -> str:
     return one_line(printable(text), limit)
+
+
+def readable(text: str) -> str:
+    """Return the text as a model may be given it: printable, and with nothing invisible."""
+    return _INVISIBLE.sub("", printable(text))
 
 
 def ends(text: str, limit: int) -> str:

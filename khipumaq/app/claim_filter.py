@@ -38,15 +38,21 @@ class ClaimFilter:
     """
 
     def __init__(
-        self, claims: Claims, question: str, scope: str | None, override_reason: str
+        self,
+        claims: Claims,
+        question: str,
+        scope: str | None,
+        override_reason: str,
+        for_newcomer: bool = False,
     ) -> None:
+        """With `for_newcomer`, answer an agent that holds no claim, whoever the caller is."""
         if len(override_reason) > MAX_REASON:
             raise UsageError(f"`override_reason` is over {MAX_REASON} characters. Shorten it.")
         checkout = claims.checkout
         self._claims, self._reason = claims, override_reason.strip()
         self._joins = checkout.settings.joins
         self._is_agent = bool(checkout.caller.connection)
-        self.may_bypass = not self._is_agent or bool(self._reason)
+        self.may_bypass = not for_newcomer and (not self._is_agent or bool(self._reason))
         others = [c for c in claims.live if not (self._is_agent and claims.is_mine(c))]
         self._subjects = {claim: claims.subject(claim) for claim in others}
         self._asked: list[Claim] = []

@@ -11,6 +11,7 @@ from msgspec import structs
 from khipumaq import backup, semantic, times
 from khipumaq.app.context import Context
 from khipumaq.app.uploading import upload, upload_in_background
+from khipumaq.brief.prepared import read_index
 from khipumaq.check import repair
 from khipumaq.check.repair import with_repair
 from khipumaq.config import Settings
@@ -73,7 +74,7 @@ class AfterIngest(NamedTuple):
 
 
 def after_ingest(context: Context, later: bool = False, compare: bool = False) -> AfterIngest:
-    """Back up what has changed, derive from it, upload it, and refresh the greeting.
+    """Back up what has changed, derive from it, upload it, and prepare the briefs.
 
     With `later`, the last two are only queued, so that the network cannot keep a client waiting.
     With `compare`, the upload sends whatever the fleet store lacks, however old.
@@ -83,16 +84,21 @@ def after_ingest(context: Context, later: bool = False, compare: bool = False) -
     notices = backup.update(settings)
     if later:
         UPLOAD.add()
-    with_repair(settings, Progress(), lambda: _derive(settings))
+    is_changed = with_repair(settings, Progress(), lambda: _derive(settings))
     if later:
         return AfterIngest(notices)
     pushed = upload(context, compare) if settings.database_section else None
-    if installed.file(context.dirs).exists():
-        # Most machines that run a command by hand have no greeting, and its code is slow to load.
-        from khipumaq.app.status import save_greeting
+    # The code is slow to load, and a sweep by hand that found nothing new can do without it.
+    if is_changed or pushed or installed.file(context.dirs).exists() or _lacks_briefs(context):
+        from khipumaq.app.briefing import prepare
 
-        save_greeting(context)
+        prepare(context)
     return AfterIngest(notices, pushed)
+
+
+def _lacks_briefs(context: Context) -> bool:
+    index = read_index(context.dirs.briefs)
+    return not (index and index.is_current and not index.fault)
 
 
 def sweep(context: Context, thorough: bool = False, restored: Path | None = None) -> Ingested:
@@ -169,8 +175,8 @@ def read_files(context: Context, job: Job, found: Found) -> Report:
 
 def reindex(context: Context) -> Reindexed:
     """Make everything that is derived again. It needs no settings, and nothing new is sent."""
+    from khipumaq.app.deriving import derive
     from khipumaq.ingest.upgrading import rebuild_episodes
-    from khipumaq.insight.derive import derive
 
     context.progress.stage("Rebuilding")
     result = Reindexed(*rebuild_episodes(context.dirs, context.progress))
@@ -229,18 +235,23 @@ def _take_in_backup(context: Context, folder: Path) -> None:
         raise BackupError(f"Could not restore {folder}: {error}") from None
 
 
-def _derive(settings: Settings) -> None:
-    """Derive what is quick to, and leave the vectors to a process in the background."""
+def _derive(settings: Settings) -> bool:
+    """Derive what is quick to, and leave the vectors to a process in the background.
+
+    Returns whether there was anything new.
+    """
     with open_store(settings.dirs.store) as store:
         is_behind = is_outdated(store) or bool(changes_since(store, DERIVED, 1))
     if is_behind:
-        from khipumaq.insight import derive, tool_hook
+        from khipumaq.app.deriving import derive
+        from khipumaq.insight import tool_hook
 
-        derive.derive(settings.dirs)
+        derive(settings.dirs)
         tool_hook.tidy(time.time())
     if settings.semantic and not is_timers_sweep():
         EMBED.add()
         EMBED.start_worker()
+    return is_behind
 
 
 def _ingested(context: Context, report: Report, followup: AfterIngest) -> Ingested:

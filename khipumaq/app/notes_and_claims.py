@@ -8,6 +8,7 @@ from khipumaq.app.asking import Request
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
 from khipumaq.app.uploading import upload
+from khipumaq.brief.instructions import told_in
 from khipumaq.claims import ledger
 from khipumaq.claims.claims import (
     AlreadyClaimedError,
@@ -23,14 +24,16 @@ from khipumaq.claims.ledger import Claim
 from khipumaq.claims.subjects import Subject, from_top, required_subject
 from khipumaq.errors import FleetError, KhipumaqError, NotFoundError, UsageError
 from khipumaq.marks import MARK_START
-from khipumaq.model import Card
+from khipumaq.model import NOTE, Card, Origin
 from khipumaq.notes.export import Exported, export
 from khipumaq.notes.notes import (
     CURRENT,
+    FORGOTTEN,
     MAX_NOTE_LENGTH,
     SUPERSEDED,
     NoteList,
     Remembered,
+    dismissal_id,
     note_view,
 )
 from khipumaq.notices import Notice
@@ -38,6 +41,7 @@ from khipumaq.redaction.masking import masked_note
 from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.repository import Repository
 from khipumaq.results import Answer, ClaimView
+from khipumaq.search.lookup import episode_by_key, short_key
 from khipumaq.store.sqlite import open_store
 from khipumaq.system.files import is_locked
 from khipumaq.text import encodable, one_line
@@ -75,7 +79,7 @@ def remember(
             answer.notices.append(Notice("redacted", "A secret in the note was redacted."))
         return answer
 
-    return _caught_up(context, _run(context, work))
+    return _briefed(context, _caught_up(context, _run(context, work)))
 
 
 def forget_note(context: Context, note_id: str) -> Remembered:
@@ -87,7 +91,29 @@ def forget_note(context: Context, note_id: str) -> Remembered:
     # Only now that the request's own connection no longer holds on to the bytes.
     with open_store(context.dirs.store) as store:
         store.purge()
-    return _caught_up(context, answer)
+    return _briefed(context, _caught_up(context, answer))
+
+
+def dismiss_instruction(context: Context, key: str) -> Answer:
+    """Keep the standing instructions of one prompt out of every later brief."""
+    if key.strip().startswith(f"{NOTE}:"):
+        raise UsageError(
+            f"That is a note. Erase it with `khipumaq remember --forget {key.strip()}`."
+        )
+
+    def work(request: Request) -> Answer:
+        episode, machine = episode_by_key(request.store, key), request.checkout.machine
+        if not told_in([episode]).instructions:
+            raise NotFoundError(
+                f"{short_key(episode.key)} has no standing instruction. `khipumaq brief --all`"
+                " lists them with their keys."
+            )
+        origin = Origin(context.caller.client, context.settings.person, *machine, "")
+        card = Card(NOTE, dismissal_id(episode.key), origin, times.stamp(request.now), FORGOTTEN)
+        text = f"Dismissed {short_key(episode.key)}. The session itself keeps those words."
+        return Answer(notices=[Notice("note", text), *_keep(request, [card]).notices])
+
+    return _briefed(context, _run(context, work))
 
 
 def list_notes(context: Context, superseded: bool = False) -> NoteList:
@@ -120,7 +146,7 @@ def claim(context: Context, subject: str) -> Claimed:
         ) + _if_outside_projects(checkout)
         return Claimed(claim_view(made), refusal(made), notices=notices)
 
-    return _run(context, work)
+    return _briefed(context, _run(context, work))
 
 
 def release(context: Context, subject: str = "", force: bool = False) -> Released:
@@ -146,7 +172,7 @@ def release(context: Context, subject: str = "", force: bool = False) -> Release
         is_late = not request.stores.fleet and any(claim.shared for claim in released)
         return Released(list(map(claim_view, released)), notices=[Notice("claim", late)] * is_late)
 
-    return _run(context, work)
+    return _briefed(context, _run(context, work))
 
 
 def list_claims(context: Context, everywhere: bool = False) -> ClaimList:
@@ -182,6 +208,7 @@ def end_connection(context: Context) -> None:
     if ledger.is_registered(context.dirs, context.caller.connection):
         _run(context, work, is_patient=False)
         ledger.unregister(context.dirs, context.caller.connection)
+        _briefed(context, Answer())
 
 
 def end_abandoned_claims(context: Context) -> None:
@@ -214,6 +241,15 @@ def _run(context: Context, work: Callable[[Request], _Answer], is_patient: bool 
     # Unlike a query, this must not go on without the settings that redact and keep out.
     _ = context.settings
     return with_stores(context, lambda stores: work(Request(context, stores)), is_patient)
+
+
+def _briefed(context: Context, answer: _Answer) -> _Answer:
+    """Bring the prepared briefs up to date with what a command changed."""
+    if context.dirs.briefs.exists():
+        from khipumaq.app.briefing import prepare
+
+        prepare(context, with_faults=False)
+    return answer
 
 
 def _read_claims(context: Context) -> Answer:

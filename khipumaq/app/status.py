@@ -1,15 +1,13 @@
 """What the stores hold and how they are. It is only counts and names, which no claim withholds."""
 
-import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import ClassVar
 
 from khipumaq.app.asking import Request
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
-from khipumaq.brief import sentence
+from khipumaq.brief.greeting import sentence
 from khipumaq.caller import TRUSTED
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
@@ -22,13 +20,6 @@ from khipumaq.search.projects import Projects
 from khipumaq.search.staleness import stale_notices
 from khipumaq.search.usage import usage_report
 from khipumaq.store.protocol import NOTHING
-from khipumaq.system.files import replace_private
-from khipumaq.system.spool import greeting_file, recorded
-
-# Describing a store reads an index of every episode. If that takes longer than this, it is too
-# much to do at every turn of every machine.
-_SLOW_SECONDS = 3
-_SLOW_PAUSE_SECONDS = 600
 
 
 def describe(
@@ -88,24 +79,16 @@ def fleet_status(context: Context) -> FleetStatus:
     return FleetStatus(described.fleet, notices=described.notices)
 
 
+def described_or_none(context: Context) -> Description | None:
+    """Describe all that is stored, or return None if the store cannot be read."""
+    with suppress(KhipumaqError, OSError):
+        return describe(replace(context, caller=TRUSTED))
+    return None
+
+
 def greeting(context: Context) -> str:
     """Make the sentence that tells a model about the store. Nothing can keep it from that."""
-    person, held = DEFAULT_PERSON, None
+    person = DEFAULT_PERSON
     with suppress(ConfigError):
         person = context.settings.person
-    with suppress(KhipumaqError, OSError):
-        held = describe(replace(context, caller=TRUSTED))
-    return sentence(held, person, context.clock())
-
-
-def save_greeting(context: Context, unless_slow: bool = False) -> None:
-    """Write the greeting where the next session's hook will read it."""
-    slow_mark = context.dirs.state / "describing-is-slow"
-    with suppress(OSError):
-        if unless_slow and abs(time.time() - slow_mark.stat().st_mtime) < _SLOW_PAUSE_SECONDS:
-            return
-    with recorded("describing the store"):
-        began, text = time.monotonic(), greeting(context)
-        if time.monotonic() - began > _SLOW_SECONDS:
-            slow_mark.touch(0o600)
-        replace_private(Path(greeting_file()), text.encode())
+    return sentence(described_or_none(context), person, context.clock())

@@ -16,6 +16,7 @@ from khipumaq.text import printable
 _MODULES = {
     "install": "install doctor uninstall hook codex-hook serve",
     "search": "search",
+    "brief": "brief",
     "reading": "recall show describe dump audit",
     "insight": "sessions seen-error predict topology embed",
     "notes": "about remember notes claim claims done export pr-comment",

@@ -1,21 +1,22 @@
 """Which project a working directory belongs to.
 
 Git's own files are read, not asked: the folder may be anyone's, and running git there can run
-whatever its configuration says.
+whatever its configuration says. A hook uses this, so it loads little.
 """
 
 import fnmatch
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import structs
-
-from khipumaq.config.entries import below, repository_of
-from khipumaq.model import Origin
+from khipumaq.system.addresses import below, repository_of
 from khipumaq.system.files import read_side_file
 from khipumaq.text import regex
+
+if TYPE_CHECKING:
+    from khipumaq.model import Origin
 
 UNKNOWN = "unknown"
 
@@ -69,8 +70,10 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     return Identity(name or UNKNOWN, "", root)
 
 
-def renamed(origin: Origin) -> Origin:
+def renamed(origin: "Origin") -> "Origin":
     """Return an origin that an earlier revision named by its folder, as it would be named today."""
+    from msgspec import structs
+
     folder = origin.cwd.replace("\\", "/").rstrip("/")
     if origin.repository or origin.checkout or origin.project not in folder.split("/"):
         return origin
@@ -140,6 +143,22 @@ def possible_checkouts(folder: Path, home: Path) -> list[Path]:
     return [folder, *(above for above in folder.parents if not home.is_relative_to(above))]
 
 
+def branch_at(folder: Path, home: Path) -> str:
+    """Return the branch that is checked out where this folder lies, or "" if none is."""
+    for top in possible_checkouts(folder, home):
+        if os.path.exists(top / ".git"):
+            head = read_side_file(_git_folder(top / ".git") / "HEAD", _GIT_FILE_LIMIT)
+            return head.strip().partition("refs/heads/")[2]
+    return ""
+
+
+def _git_folder(dot_git: Path) -> Path:
+    """Return a worktree's own git folder, to which its `.git` may only point."""
+    pointer = read_side_file(dot_git, _GIT_FILE_LIMIT).strip()
+    is_pointer = pointer.startswith("gitdir:")
+    return dot_git.parent / pointer.removeprefix("gitdir:").strip() if is_pointer else dot_git
+
+
 def _checkout(folder: str, home: Path) -> tuple[str, str]:
     """Return the main checkout that holds this folder, and its remote."""
     if not folder.startswith("/"):
@@ -159,10 +178,8 @@ def _checkout(folder: str, home: Path) -> tuple[str, str]:
 def _common_git_folder(dot_git: Path) -> Path | None:
     if dot_git.is_dir():
         return dot_git
-    pointer = read_side_file(dot_git, _GIT_FILE_LIMIT).strip()
-    if not pointer.startswith("gitdir:"):
+    if (git := _git_folder(dot_git)) == dot_git:
         return None
-    git = dot_git.parent / pointer.removeprefix("gitdir:").strip()
     common = read_side_file(git / "commondir", _GIT_FILE_LIMIT).strip()
     git = (git / common).resolve()
     return git if git.is_dir() else None

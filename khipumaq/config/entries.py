@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from khipumaq.config import ini
 from khipumaq.model import Place
+from khipumaq.system.addresses import below, repository_of
 from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
-_URL = regex(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:]{2,})(?::\d+/|[:/])/*(.+?)(?:\.git)?/*")
 _LIKE_URL = regex(r"[\w+]+://|[\w.-]+@[\w.-]+[:/]|[\w.-]{2,}:[^/]|[\w-]+(?:\.[\w-]+)+/")
 # What follows the repository in the address of one of its pages.
 _PAGE = regex(r"(?<=/)([^/]+)/(?:-|tree|blob|pulls?|issues|commits?|src|browse)(?:/.*)?$|[?#].*")
@@ -122,22 +122,11 @@ def _patterns(text: str, dirs: Dirs) -> Iterator[str]:
         yield name if is_whole else f"{host.removeprefix('www.')}/{name}".strip("/")
 
 
-def repository_of(remote: str) -> str:
-    """Return `host/owner/name`, the same for every spelling of the URL, without credentials."""
-    found = None if remote.startswith(("/", ".", "file:")) else _URL.fullmatch(remote)
-    return f"{found[1].lower()}/{found[2]}" if found else ""
-
-
 def folded(name: str) -> str:
     """Return the one spelling in which names and paths are compared."""
     # macOS spells an accented letter as two characters, and a keyboard as one.
     plain = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
     return _DRIVE.sub(r"\1:", _WINDOWS_PREFIX.sub("", plain))
-
-
-def below(home: Path, folder: str) -> str:
-    """Write out the `~` with which a command may have named a folder."""
-    return f"{home}{folder[1:]}" if folder.partition("/")[0] == "~" else folder
 
 
 def names_of(place: Place, home: Path) -> set[str]:

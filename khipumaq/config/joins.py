@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from khipumaq.config import ini
-from khipumaq.config.entries import Entry, folded, matches, repository_of
+from khipumaq.config.entries import Entry, folded, matches
 from khipumaq.errors import ConfigError
+from khipumaq.system.addresses import repository_of
 from khipumaq.text import one_line, regex
 
 _SHOWN = 60

@@ -24,7 +24,7 @@ _LISTS = (*OTHER_LISTS, *LOCAL_ONLY)
 _Keys = dict[str, tuple[str, ...]]
 # The settings of each section. [sources] also has one for each client.
 _KEYS: _Keys = {
-    "khipumaq": ("person", "hints", "semantic", "semantic_model"),
+    "khipumaq": ("person", "brief", "hints", "semantic", "semantic_model"),
     "sources": (*_LISTS, "windows"),
     "redaction": ("enabled",),
     "backup": ("folder",),
@@ -148,6 +148,8 @@ class Settings:
     joins: Joins = field(default_factory=Joins)
     # On WSL, whether the Windows side's transcripts are read too.
     windows: bool = True
+    # Whether an agent is told of its project at the start of a session, and after a compaction.
+    brief: bool = True
     # Whether an agent is told of an earlier fix when a tool call fails.
     hints: bool = True
     # Whether episodes are embedded and searched by meaning, and with which model if not the usual.
@@ -199,6 +201,7 @@ def read_settings(
     return Settings(
         dirs=dirs,
         person=ini.plain(own.get("person", "")) or DEFAULT_PERSON,
+        brief=ini.switch(path, "`brief` under [khipumaq]", own.get("brief", "yes")),
         hints=ini.switch(path, "`hints` under [khipumaq]", own.get("hints", "yes")),
         semantic=ini.switch(path, "`semantic` under [khipumaq]", own.get("semantic", "no")),
         semantic_model=ini.plain(own.get("semantic_model", "")),

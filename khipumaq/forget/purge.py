@@ -129,9 +129,10 @@ def erase_traces(local: SqliteStore, dirs: Dirs, redactor: "Redactor") -> list[N
 def _erase_beside(dirs: Dirs, is_unwanted: Callable[[str], bool]) -> list[Notice]:
     """Drop these lines of the logs, and whatever else beside the store may quote it."""
     EventLog(dirs.event_log).drop(is_unwanted)
-    for path in (*dirs.state.glob("failures.log*"), dirs.state / "sentence"):
+    for path in dirs.state.glob("failures.log*"):
         drop_lines(path, is_unwanted)
-    shutil.rmtree(dirs.repository_cache, ignore_errors=True)
+    for folder in (dirs.repository_cache, dirs.briefs):
+        shutil.rmtree(folder, ignore_errors=True)
     if not any(set_aside(dirs).glob("*/*")):
         return []
     shutil.rmtree(set_aside(dirs))

@@ -1,12 +1,9 @@
-"""Keeps each session's profile and failures up to date, on the machine that has its transcript."""
+"""Derives a session's profile and failures from its episodes."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -15,29 +12,20 @@ from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.insight import fixes
 from khipumaq.insight.fixes import Failure, action_of
 from khipumaq.insight.signature import signature_of
-from khipumaq.model import Batch, Card, Episode, Member, Origin, Session
+from khipumaq.model import Card, Episode, Member, Origin, Session
 from khipumaq.search.lookup import by_agent
 from khipumaq.search.query import STOP_WORDS
 from khipumaq.slices import slices
 from khipumaq.store.cards import (
-    DERIVED,
-    DERIVED_BY,
-    DERIVED_REVISION,
     FAILURE,
     HINTED,
     PROFILE,
-    changed_sessions,
-    changes_since,
-    is_outdated,
     revised,
     unpacked,
 )
-from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Readable
-from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.store.protocol import LENS_WEIGHTS, Readable
+from khipumaq.store.sqlite import SqliteStore
 from khipumaq.store.terms import ASCII_BREAKS, WORD, Analyzer
-from khipumaq.system.files import locked
-from khipumaq.system.paths import Dirs
-from khipumaq.system.processes import forked, usable_cores
 from khipumaq.text import regex
 
 Profile = dict[str, dict[str, int]]
@@ -50,11 +38,7 @@ _STEPS = 100
 _ERRORS = 8
 _SLASH = regex(r"[/\\]")
 
-_CARDS_PER_WRITE = 500
-_SESSIONS_PER_WRITE = 25
 _EPISODES_PER_READ = 200
-# From this many new episodes, the work is spread over the cores.
-_SHARED_FROM = 2000
 
 
 def sample(members: Sequence[Member]) -> list[str]:
@@ -107,62 +91,6 @@ def _words(texts: list[str], characters: int, analyzer: Analyzer) -> Counter[str
     return Counter(words)
 
 
-def derive(dirs: Dirs, anew: bool = False) -> None:
-    """Derive the cards for the episodes written since the last run, or for all if asked
-    or if earlier rules made them.
-
-    It can be killed and repeated.
-
-    It may fork, so no store may be open in this process.
-    """
-    if not dirs.store.exists():
-        return
-    with locked(dirs.store.with_name("derive.lock")):
-        with open_store(dirs.store) as store:
-            if anew or is_outdated(store):
-                _start_over(store)
-            behind = changes_since(store, DERIVED, _SHARED_FROM)
-        with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(dirs.store) as store:
-            for changed in changed_sessions(store, DERIVED):
-                shares = slices(list(changed.items()), _SESSIONS_PER_WRITE)
-                for cards in each(partial(_cards_of, dirs.store), shares):
-                    store.put(Batch(cards=cards))
-
-
-@contextmanager
-def _mapper(is_much: bool) -> Iterator[Callable[..., Iterator[list[Card]]]]:
-    if is_much and usable_cores() > 1:
-        with forked(usable_cores()) as pool:
-            yield pool.map
-    else:
-        yield map
-
-
-def _cards_of(path: Path, changed: list[tuple[str, set[str]]]) -> list[Card]:
-    analyzer = Analyzer()
-    with open_store(path) as store, store.snapshot():
-        return [
-            card
-            for session_id, keys in changed
-            if (session := store.session(session_id))
-            for card in _Session(store, session).cards(keys, analyzer)
-        ]
-
-
-def _start_over(store: SqliteStore) -> None:
-    """Empty the derived cards.
-
-    A failure that is not found again stays empty, in the fleet store too.
-    """
-    store.swap(DERIVED, store.value(DERIVED), "0")
-    ids = sorted(store.card_versions(FAILURE, EVERYTHING).keys() - store.pulled(FAILURE))
-    for some in slices(ids, _CARDS_PER_WRITE):
-        cards = store.cards(FAILURE, some)
-        emptied = [msgspec.structs.replace(card, data=b"", tags=()) for card in cards]
-        store.put(Batch(cards=[new for card in emptied for new in revised(store, card)]))
-    store.swap(DERIVED_BY, store.value(DERIVED_BY), str(DERIVED_REVISION))
-
-
 class _Found(NamedTuple):
     failure: Failure
     origin: Origin
@@ -171,8 +99,8 @@ class _Found(NamedTuple):
         return self.failure.is_worth_a_hint, bool(self.failure.success), self.failure.ts
 
 
-class _Session:
-    """Derives one session's cards.
+class SessionCards:
+    """Derives one session's profile and failures.
 
     No card mixes two folders, since its origin decides whether it is uploaded.
     """

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from khipumaq import __version__
 from khipumaq.clients.table import CLIENTS, FOLDER_VARIABLES, load_settings
@@ -26,7 +25,7 @@ from khipumaq.system import installed, program, timer, wsl
 from khipumaq.system.files import locked
 from khipumaq.system.installed import Installed, Setup
 from khipumaq.system.paths import Dirs
-from khipumaq.system.spool import SWEEP, greeting_file
+from khipumaq.system.spool import SWEEP
 from khipumaq.system.wsl import WindowsError, windows_side
 
 
@@ -226,9 +225,10 @@ def _remove_our_files(dirs: Dirs, record: Installed, report: WiringReport) -> No
     for folder in (*wants, *reversed(record.made_folders)):
         with suppress(OSError):
             folder.rmdir()
-    for file in (installed.file(dirs), wsl.file(dirs), Path(greeting_file())):
+    for file in (installed.file(dirs), wsl.file(dirs)):
         file.unlink(missing_ok=True)
-    shutil.rmtree(copy, ignore_errors=True)
+    for folder in (copy, dirs.briefs):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _say_what_is_left(dirs: Dirs, report: WiringReport) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from khipumaq.errors import NotFoundError, UsageError
-from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Card, Record
+from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Card, Record, derived_key
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
 from khipumaq.repo.checkout import Checkout
@@ -69,6 +69,14 @@ def body(card: Card) -> Body:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(card.data, type=Body)
     return Body()
+
+
+def dismissal_id(key: str) -> str:
+    """Return the id of the forgotten note that stands for a dismissed instruction.
+
+    As a note it is backed up, and reaches the person's other machines.
+    """
+    return derived_key("instruction", key).replace("-", "")[:12]
 
 
 def note_view(card: Card) -> NoteView:

@@ -3,7 +3,7 @@
 Each function returns the record itself if nothing in it changes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,10 +64,11 @@ def _masked_place(place: Place, redactor: Redactor) -> Place:
 
 
 def masked_card(card: Card, redactor: Redactor) -> Card:
-    """Mask the words of a note or a failure, and the origin of any card."""
+    """Mask the words of a note, a failure or a handover, and the origin of any card."""
     if card.kind == "note":
         return masked_note(card, redactor)
-    data = _masked_failure(card.data, redactor) if card.kind == "failure" else card.data
+    mask = {"failure": _masked_failure, "handover": _masked_throughout}.get(card.kind)
+    data = mask(card.data, redactor) if mask else card.data
     return _changed(card, origin=masked_origin(card.origin, redactor), data=data)
 
 
@@ -97,6 +98,34 @@ def _masked_failure(data: bytes, redactor: Redactor) -> bytes:
         if (masked_steps := [_masked_step(step, redactor) for step in steps]) != steps:
             masked[name] = masked_steps
     return data if masked == failure else msgspec.msgpack.encode(masked)
+
+
+def _masked_throughout(data: bytes, redactor: Redactor) -> bytes:
+    """Mask every text in packed data, at whatever depth."""
+    try:
+        value = msgspec.msgpack.decode(data)
+    except msgspec.DecodeError:
+        return data
+    if not redactor.may_change("\n".join(_texts_in(value))):
+        return data
+    masked = _with_texts(value, redactor.text)
+    return data if masked == value else msgspec.msgpack.encode(masked)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
+
+
+def _with_texts(value: object, change: Callable[[str], str]) -> object:
+    if isinstance(value, dict):
+        return {name: _with_texts(each, change) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _masked_fields(record: object, names: Iterable[str], redactor: Redactor) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def gist(text: str, length: int) -> str:
     twice the length is cut. The gist of a gist is that of the text.
     """
     kept, has_more = "", text.endswith(MORE) or len(text) > length * 16
-    for sentence in _sentences(text.removesuffix(MORE)[: length * 16]):
+    for sentence in sentences_of(text.removesuffix(MORE)[: length * 16]):
         says_little = len(kept) < length // 3
         if len(kept + sentence) > length * (2 if says_little else 1):
             if says_little:
@@ -37,7 +37,7 @@ def run_on(text: str) -> str:
     return "".join(line + (" " if line.endswith(_CLOSED) else "; ") for line in lines) + last
 
 
-def _sentences(text: str) -> Iterator[str]:
+def sentences_of(text: str) -> Iterator[str]:
     """Yield each sentence behind the line break or the space that comes before it."""
     for line in text.splitlines():
         line = " ".join(line.split())

@@ -13,9 +13,10 @@ from khipumaq.store.sqlite import SqliteStore
 
 PROFILE = "profile"
 FAILURE = "failure"
+HANDOVER = "handover"
 # The tag of a failure whose fix the hook may tell of.
 HINTED = "hinted"
-# The named value that holds how far profiles and failures have been derived.
+# The named value that holds how far these cards have been derived.
 DERIVED = "derived"
 # The named value that holds the revision of the rules that derived them.
 DERIVED_BY = "derived_by"

@@ -26,7 +26,7 @@ from khipumaq.semantic import failure_kind_of, kind_of, model_name
 from khipumaq.slices import slices
 from khipumaq.store import archive
 from khipumaq.store.arango import ArangoStore, RefusedError
-from khipumaq.store.cards import FAILURE, HINTED
+from khipumaq.store.cards import FAILURE, HANDOVER, HINTED
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.local import STORE_ID, Heartbeat, PushState, Refusal, Token
 from khipumaq.store.protocol import EVERYTHING, Filter
@@ -34,7 +34,7 @@ from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
 from khipumaq.sync import PushOutcome
 from khipumaq.sync.outgoing import Mask, Outgoing
-from khipumaq.sync.pull import pull_cards
+from khipumaq.sync.pull import note_pull, pull_cards
 from khipumaq.system.files import locked
 from khipumaq.system.machine import Machine
 from khipumaq.text import counted
@@ -326,8 +326,11 @@ def _connect_and_push(
         finally:
             pushed.sent = fleet.changed
         CircuitBreaker(settings.dirs).reset()
-        # The hook reads only the local store, and a search must not fetch every vector.
+        # Hooks read only the local store, and a search must not fetch every vector.
         pull_cards(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
+        if settings.brief:
+            pull_cards(local, fleet, HANDOVER, Filter(person=settings.person))
+            note_pull(settings.dirs)
         if settings.semantic:
             pull_cards(local, fleet, kind_of(model_name(settings)), EVERYTHING)
             pull_cards(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
-import msgspec
-
 from khipumaq.text import CUT, decode_unicode
 
 DOCUMENT_LIMIT = 40 * 2**20
@@ -140,6 +138,9 @@ def read_record(path: Path, kind: type[_Kind]) -> _Kind | None:
     """Read a small JSON file, or return None if it is missing or damaged: what it said can be found
     again.
     """
+    # Not at the top, since the hook at a session's start uses this module.
+    import msgspec
+
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=lambda _, at: Path(at))
     except (OSError, ValueError, msgspec.DecodeError):
@@ -148,6 +149,8 @@ def read_record(path: Path, kind: type[_Kind]) -> _Kind | None:
 
 def write_record(path: Path, record: object) -> None:
     """Write a small JSON file, unless it already has this content."""
+    import msgspec
+
     data = msgspec.json.format(msgspec.json.encode(record, enc_hook=str)) + b"\n"
     if not path.is_file() or path.read_bytes() != data:
         replace_private(path, data)

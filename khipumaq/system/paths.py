@@ -55,6 +55,10 @@ class Dirs:
         return self.state / "repositories"
 
     @property
+    def briefs(self) -> Path:
+        return self.state / "briefs"
+
+    @property
     def claim_holders(self) -> Path:
         return self.state / "holders"
 

@@ -1,4 +1,4 @@
-"""The queues, the log of failures and the greeting: all that a hook touches while its client waits.
+"""The queues and the log of failures, which a hook touches while its client waits.
 
 Nothing here opens the store or the network, or imports more than a few standard modules: not
 even pathlib or the settings. The work itself is done by `khipumaq.background`, and the search for
@@ -27,21 +27,16 @@ WORKERS_LOCK = 3
 _TAKEN = ".taken"
 
 
-_HOUR = 3600
-_TWO_DAYS = 48 * _HOUR
-_STALE = "Nothing has been read since, so ingestion looks stale: `khipumaq doctor` says why."
-_UNTIL_WRITTEN = (
-    "khipumaq keeps past coding sessions word for word; search it before asking the user what"
-    " happened or was decided, and before proposing a design or a fix."
-)
-
-
 def state_folder() -> str:
     """Return the same folder as `Dirs.state`, which takes too long to import."""
     base = os.environ.get("XDG_STATE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.expanduser("~/.local/state")
     return os.path.join(base, "khipumaq")
+
+
+def briefs_folder() -> str:
+    return os.path.join(state_folder(), "briefs")
 
 
 def is_timers_sweep() -> bool:
@@ -190,35 +185,3 @@ SWEEP = Queue("sweep")
 UPLOAD = Queue("deliver")
 # Apart from both, since it may take hours.
 EMBED = Queue("embed")
-
-
-def greeting_file() -> str:
-    return os.path.join(state_folder(), "sentence")
-
-
-def read_greeting(now: float, has_stopped: Callable[[str], bool]) -> str:
-    """Return the greeting.
-
-    It tells ages as they were when it was written, so an old one gets a date. `has_stopped` is
-    given the time of one that is days old, and says whether a newer one should have come.
-    """
-    try:
-        with open(greeting_file(), encoding="utf-8", errors="replace") as saved:
-            sentence, age = saved.read(2000).strip(), now - os.fstat(saved.fileno()).st_mtime
-    except OSError:
-        return _UNTIL_WRITTEN
-    if not sentence:
-        return _UNTIL_WRITTEN
-    if age < 60:
-        return sentence
-    dated = f"As of {_in_words(age)} ago, {sentence}"
-    return f"{dated} {_STALE}" if age >= _TWO_DAYS and has_stopped(_stamp(now - age)) else dated
-
-
-def _in_words(seconds: float) -> str:
-    """Spell an age as `times.age` does, which takes too long to import."""
-    size, unit = (60, "minute") if seconds < _HOUR else (_HOUR, "hour")
-    if seconds >= _TWO_DAYS:
-        size, unit = 24 * _HOUR, "day"
-    number = int(seconds // size)
-    return f"{number} {unit}{'' if number == 1 else 's'}"

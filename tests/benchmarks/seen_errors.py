@@ -19,10 +19,10 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from khipumaq.app.deriving import derive
 from khipumaq.app.hints import find_hint
 from khipumaq.clients.table import load_settings
 from khipumaq.insight import reworded
-from khipumaq.insight.derive import derive
 from khipumaq.insight.fixes import Failure
 from khipumaq.insight.tool_hook import Failed
 from khipumaq.model import Batch

@@ -3,14 +3,14 @@
 import os
 import time
 from datetime import timedelta
-from pathlib import Path
 from unittest import mock
 
 from khipumaq import times
+from khipumaq.brief.prepared import at_start
 from khipumaq.store.arango import schema, table
 from khipumaq.system import spool
 from khipumaq.system.files import locked
-from khipumaq.system.spool import UPLOAD, greeting_file
+from khipumaq.system.spool import UPLOAD
 from tests.support.transcripts import Claude
 
 YEAR = timedelta(days=365)
@@ -34,14 +34,15 @@ def test_the_second_comparison_comes_an_hour_after_the_clock_is_set_back(standin
     assert standin.holdings() == laptop.holdings()
 
 
-def test_the_greeting_is_still_renewed(home):
-    home.swept(Claude().turn("walrus", "Done."))
+def test_faults_are_still_looked_for(home):
+    home.swept(Claude(at=times.now() - YEAR).turn("walrus", "Done."))
+    home.sql("UPDATE meta SET value = ? WHERE name = 'last_sweep'", times.stamp(times.now() - YEAR))
     then = time.time() + YEAR.total_seconds()
     os.utime(home.write(".local/state/khipumaq/describing-is-slow", ""), (then, then))
     UPLOAD.add()
     UPLOAD.start_worker()
     with locked(home.path / ".local/state/khipumaq/deliver-worker.lock"):
-        assert "1 episode" in Path(greeting_file()).read_text()
+        assert "looks stale" in at_start("/srv/shop", "new", is_new=True)
 
 
 def test_a_sweep_that_is_dated_ahead_does_not_pass_for_a_fresh_one(home):

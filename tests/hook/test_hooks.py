@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -28,8 +27,8 @@ def wired(home):
     return home
 
 
-def greeting(home, file=".claude/settings.json"):
-    output = json.loads(home.fire("SessionStart", file=file))["hookSpecificOutput"]
+def brief(home, file=".claude/settings.json"):
+    output = json.loads(home.fire("SessionStart", file=file, cwd="/srv/shop"))["hookSpecificOutput"]
     assert output["hookEventName"] == "SessionStart"
     return output["additionalContext"]
 
@@ -105,25 +104,12 @@ def test_a_slow_delivery_holds_up_no_ingest_and_gathers_no_processes(wired):
     os.close(delivering)
 
 
-def test_the_next_session_is_told_what_the_store_holds(wired):
-    wired.configure("[khipumaq]\nperson = Ada\n")
-    assert "is empty" in greeting(wired)
-    wired.fire("Stop", wired.save(Claude().turn("One", "Uno.")))
+def test_the_next_session_is_told_of_the_last_one_in_its_project(wired):
+    assert brief(wired) == "khipumaq knows no earlier session of this project."
+    wired.fire("Stop", wired.save(Claude().turn("Round the tax per line", "It rounds now.")))
     wired.settle()
-    assert greeting(wired).startswith("khipumaq holds 1 episode from 1 past coding session")
-    assert "before asking Ada" in greeting(wired, CODEX_HOOKS)
-    wired.swept(Claude().turn("Two", "Dos."))
-    assert "holds 2 episodes" in greeting(wired)
-
-
-def test_an_old_sentence_says_how_old_it_is(wired):
-    file = wired.state / "sentence"
-    for minutes, age in {14.5: "14 minutes", 90: "1 hour", 4400: "3 days"}.items():
-        os.utime(file, (0, time.time() - minutes * 60))
-        assert greeting(wired).startswith(f"As of {age} ago, khipumaq")
-        assert ("Nothing has been read since" in greeting(wired)) == (age == "3 days")
-    file.unlink()
-    assert "search it before asking the user" in greeting(wired)
+    assert "“Round the tax per line”\n  ended: “It rounds now.”" in brief(wired)
+    assert brief(wired, CODEX_HOOKS) == brief(wired)
 
 
 @pytest.mark.slow
@@ -187,17 +173,22 @@ def test_the_projects_own_modules_cannot_take_over_a_hook(wired):
 
 @pytest.mark.parametrize("event", ["SessionStart", "Stop"])
 def test_a_hook_loads_nothing_that_is_slow_or_could_reach_a_network(home, event):
+    home.swept(Claude().turn("Round the tax per line", "It rounds now."))
     code = (
         "import sys; before = set(sys.modules); from khipumaq.__main__ import main; main();"
         " print(*set(sys.modules) - before, file=sys.stderr)"
     )
-    given = json.dumps({"hook_event_name": event, "transcript_path": "/x"})
+    given = json.dumps({"hook_event_name": event, "transcript_path": "/x", "cwd": "/srv/shop"})
     command = [sys.executable, "-c", code, "hook", "codex"]
-    loaded = subprocess.run(command, input=given, capture_output=True, text=True).stderr.split()
+    done = subprocess.run(command, input=given, capture_output=True, text=True)
+    loaded = done.stderr.split()
     assert "khipumaq.hook" in loaded
+    assert ("It rounds now." in done.stdout) == (event == "SessionStart")
     packages = {name.partition(".")[0] for name in loaded}
     assert packages - sys.stdlib_module_names == {"khipumaq"}
-    assert not packages & {"socket", "sqlite3", "dataclasses", "configparser", "typing", "pathlib"}
+    assert not packages & {"socket", "sqlite3", "dataclasses", "configparser"}
+    # Telling a folder's project takes these two.
+    assert event == "SessionStart" or not packages & {"typing", "pathlib"}
 
 
 @pytest.mark.parametrize("value", ["", "relative", "/some/where"])

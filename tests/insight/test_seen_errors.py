@@ -116,8 +116,8 @@ def test_an_error_with_a_secret_matches_its_redacted_copy(home):
 def test_several_processes_derive_what_one_does(home, monkeypatch):
     home.swept(*(fixed() for _ in range(30)))
     alone = matches(home, None, "--limit", 100), home.json("topology")
-    monkeypatch.setattr("khipumaq.insight.derive._SHARED_FROM", 1)
-    monkeypatch.setattr("khipumaq.insight.derive.usable_cores", lambda: 2)
+    monkeypatch.setattr("khipumaq.app.deriving._SHARED_FROM", 1)
+    monkeypatch.setattr("khipumaq.app.deriving.usable_cores", lambda: 2)
     home.run("reindex")
     assert (matches(home, None, "--limit", 100), home.json("topology")) == alone
     assert len(alone[0]) == 30

@@ -1,15 +1,16 @@
 """Ingestion is called stale when sweeps have stopped, and at no other time."""
 
 import json
-import os
 from datetime import timedelta
 
 import pytest
 
-from khipumaq import hook, times
+from khipumaq import times
 from khipumaq.app.context import Context
 from khipumaq.app.status import greeting
-from khipumaq.system import spool, upkeep
+from khipumaq.brief.prepared import at_start, read_index
+from khipumaq.brief.shelf import Shelf
+from khipumaq.system import upkeep
 from khipumaq.system.paths import Dirs
 from tests.support.transcripts import Claude
 
@@ -32,7 +33,8 @@ def last_swept(home, ago):
     then = times.now() - ago
     home.sql("UPDATE meta SET value = ? WHERE name = 'last_sweep'", times.stamp(then))
     upkeep.note_sweep(Dirs(home.env), times.stamp(then))
-    os.utime(home.state / "sentence", (0, then.timestamp() + 1))
+    folder = Dirs(home.env).briefs
+    Shelf(folder).finish(read_index(folder)._replace(ts=times.stamp(then + timedelta(seconds=1))))
 
 
 def verdicts(home):
@@ -41,7 +43,7 @@ def verdicts(home):
         str(home.json("describe")["notices"]),
         str(home.search("walrus")["notices"]),
         greeting(Context(home.env)),
-        spool.read_greeting(times.now().timestamp(), hook._has_stopped),
+        at_start("/srv/shop", "new", is_new=True),
     ]
     checks = json.loads(home.run("doctor", "--json", code="looks stale" in said[0]).stdout)
     (sweep,) = (check for check in checks["checks"] if check["name"] == "last sweep")

@@ -277,6 +277,15 @@ class Reader(Lookups):
     def card_versions(self, kind: str, where: Filter, tags: Sequence[str] = ()) -> dict[str, int]:
         return dict(self._db.execute(*queries.card_versions(kind, where, tags)))
 
+    def card_heads(self, kind: str) -> list[tuple[str, int, Origin]]:
+        """Return each card's id, version and origin, without reading the cards."""
+        rows = self._db.execute(
+            "SELECT cards.id, version, origins.body FROM cards"
+            " JOIN origins ON origin = origins.id WHERE kind = ?",
+            [kind],
+        )
+        return [(card_id, version, _read_origin(body)) for card_id, version, body in rows]
+
     def cards(self, kind: str, ids: Sequence[str]) -> Iterator[Card]:
         for card_id in ids:
             if row := self._db.execute(

@@ -1,0 +1,34 @@
+"""The command that shows what an agent is told at the start of a session."""
+
+from collections.abc import Iterator
+
+import click
+
+from khipumaq.app import briefing
+from khipumaq.brief.contents import Brief
+from khipumaq.cli.context import context, local_only_option
+from khipumaq.cli.output import json_option, notices, print_answer
+
+
+@click.command()
+@click.option("--scope", metavar="PROJECT", help="Another project than this folder's.")
+@click.option("--all", "is_whole", is_flag=True, help="Show every instruction and note.")
+@click.option("--dismiss", metavar="KEY", help="Never show this instruction again.")
+@local_only_option
+@json_option
+def brief(scope: str | None, is_whole: bool, dismiss: str | None, as_json: bool) -> None:
+    """Print what an agent is told at the start of a session in this project."""
+    if dismiss is None:
+        answer = briefing.brief(context(), scope, is_whole)
+    else:
+        from khipumaq.app.notes_and_claims import dismiss_instruction
+
+        dismissed = dismiss_instruction(context(), dismiss)
+        answer = briefing.brief(context(), scope, is_whole)
+        answer.notices += dismissed.notices
+    print_answer(answer, as_json, _render)
+
+
+def _render(answer: Brief) -> Iterator[str]:
+    yield from answer.text.splitlines()
+    yield from notices(answer.notices)
