@@ -27,12 +27,12 @@ from khipumaq.results import ClaimView, QueryAnswer, Result
 from khipumaq.search import lookup
 from khipumaq.search.filters import Criteria, UnknownNameError, read_filter
 from khipumaq.search.hits import Hits
+from khipumaq.search.markup import Prose, prose
 from khipumaq.search.overview import Description
 from khipumaq.search.projects import Projects
 from khipumaq.search.results import RecalledEpisode, SessionView, session_view
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
 from khipumaq.web.layout import Galaxy, galaxy_of
-from khipumaq.web.markup import Prose, prose
 from khipumaq.web.sessions import (
     ThreadPage,
     episodes_by_day,

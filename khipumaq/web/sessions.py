@@ -19,11 +19,11 @@ from khipumaq.model import Episode, Member, Session
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result
 from khipumaq.search.lookup import by_agent
+from khipumaq.search.markup import Prose, prose
 from khipumaq.search.projects import Projects
 from khipumaq.search.results import EpisodeView, StepView, episode_view, shortened_step
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import one_line
-from khipumaq.web.markup import Prose, prose
 
 PAGE_EPISODES = 200
 # A page ends with the episode that reaches this.

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from khipumaq.web.markup import coloured, diff_lines, prose
+from khipumaq.search.markup import diff_lines, prose
+from khipumaq.web.markup import coloured
 from khipumaq.web.server import STATIC
 
 ELEMENTS = """p h3 h4 h5 h6 hr blockquote ul ol li code strong em s span.link span.target div.wide
