@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -10,7 +12,7 @@ from khipumaq.app.about import KEY_KINDS, ProjectRecords
 from khipumaq.app.asking import Question, ask, ask_within
 from khipumaq.app.context import Context
 from khipumaq.app.stores import open_stores
-from khipumaq.errors import EmptyStoreError, NotFoundError
+from khipumaq.errors import EmptyStoreError, NotFoundError, UsageError
 from khipumaq.events import EventLog
 from khipumaq.model import Episode, Session
 from khipumaq.notices import Notice
@@ -33,13 +35,18 @@ from khipumaq.search.results import (
     Refused,
     Said,
     SessionList,
+    SessionView,
     episode_view,
     said,
     session_view,
 )
 from khipumaq.search.sequel import sequel_of
+from khipumaq.search.standup import DaysWork, StandUp, by_day, work_of
 from khipumaq.store.protocol import Filter
 from khipumaq.text import counted, encodable, one_line
+
+if TYPE_CHECKING:
+    from khipumaq.search.handover import Handover
 
 MAX_CONTEXT = 100
 _TYPE_LENGTH = 100
@@ -87,10 +94,15 @@ def recall(context: Context, key: str, neighbours: int = 0) -> Recalled:
 
 def outline(question: Question, session: Session, count: int) -> Outline:
     """Outline a session, without what the caller may not see or another agent has claimed."""
-    view, claim_filter = session_view(session, count, question.projects), question.claim_filter
-    if claim_filter.hides(Project.of(session.origin), session.title):
+    view, episodes = _unclaimed_view(question, session, count), _episodes_of(question, session)
+    return outline_of(view, episodes, question.claim_filter.hides_episode)
+
+
+def _unclaimed_view(question: Question, session: Session, count: int) -> SessionView:
+    view = session_view(session, count, question.projects)
+    if question.claim_filter.hides(Project.of(session.origin), session.title):
         view.title = ""
-    return outline_of(view, _episodes_of(question, session), claim_filter.hides_episode)
+    return view
 
 
 def _episodes_of(question: Question, session: Session) -> list[Episode]:
@@ -156,6 +168,24 @@ def sessions(context: Context, criteria: Criteria, limit: int = 50, offset: int 
     return ask_within(context, criteria, answer_to, SessionList)
 
 
+def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int = 0) -> StandUp:
+    """Tell what the sessions that `sessions` lists did within the period, by day and project."""
+    page = page_of(limit, offset)
+
+    def answer_to(question: Question, where: Filter) -> StandUp:
+        store, hides = question.store, question.claim_filter.hides_episode
+        total, rows = store.count_sessions(where), store.sessions(where, limit, offset)
+        store.together(partial(store.members, session.session_id) for session, _ in rows)
+        work: list[DaysWork] = []
+        for session, count in rows:
+            view = _unclaimed_view(question, session, count)
+            work += work_of(view, _episodes_of(question, session), where, hides)
+        views = [session_view(*row, question.projects) for row in rows]
+        return StandUp(total, page.stop if page.stop < total else None, views, by_day(work))
+
+    return ask_within(context, criteria, answer_to, StandUp)
+
+
 def show(context: Context, key: str) -> Conversation | RecalledEntry | Refused:
     """Read a whole session, by its id or by the key of one of its episodes, or else an entry."""
     key = encodable(key).strip()
@@ -168,6 +198,34 @@ def show(context: Context, key: str) -> Conversation | RecalledEntry | Refused:
         return Conversation(session_view(session, count, question.projects), views)
 
     return ask(context, answer_to)
+
+
+def show_outline(context: Context, key: str) -> Outline:
+    """Outline a session, by its id or by the key of one of its episodes."""
+    return ask(context, lambda question: outline(question, *_session_of(question, key)))
+
+
+def hand_over(context: Context, key: str, with_steps: bool = True) -> "Handover":
+    """Write a session as Markdown, by its id or by the key of one of its episodes."""
+    # The Markdown parser takes longer to load than most queries take to run.
+    from khipumaq.search.handover import handover
+
+    def answer_to(question: Question) -> "Handover":
+        session, count = _session_of(question, key)
+        episodes, hides = _episodes_of(question, session), question.claim_filter.hides_episode
+        summary = outline_of(_unclaimed_view(question, session, count), episodes, hides)
+        return handover(summary, [each for each in episodes if not hides(each)], with_steps)
+
+    return ask(context, answer_to)
+
+
+def _session_of(question: Question, key: str) -> tuple[Session, int]:
+    if (key := encodable(key).strip()).startswith(KEY_KINDS):
+        raise UsageError(
+            f"{one_line(key, 80)!r} is not of a session. Leave out --outline and --markdown to"
+            " read it."
+        )
+    return lookup.session_of(question.store, key)
 
 
 def audit(context: Context, limit: int) -> Audit:

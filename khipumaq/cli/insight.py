@@ -13,6 +13,7 @@ from khipumaq.cli import reading
 from khipumaq.cli.context import context, local_only_option, with_progress
 from khipumaq.cli.options import criteria_options, filters, lens_option, session_ids
 from khipumaq.cli.output import id_column, json_option, label, notices, print_answer, width
+from khipumaq.cli.render_standup import stand_up
 from khipumaq.insight.results import (
     GOING_BY,
     Bridge,
@@ -40,6 +41,7 @@ _LISTED = 15
 @click.command()
 @click.option("--like", metavar="SESSION", multiple=True, help="Nearest to this one first.")
 @click.option("--unlike", metavar="SESSION", multiple=True, help="Furthest from this one first.")
+@click.option("--long", is_flag=True, help="A stand-up: what was done, by day and project.")
 @filters(default_limit=50)
 @lens_option
 @local_only_option
@@ -47,6 +49,7 @@ _LISTED = 15
 def sessions(
     like: tuple[str, ...],
     unlike: tuple[str, ...],
+    long: bool,
     limit: int,
     offset: int,
     lens: dict[str, float],
@@ -54,11 +57,16 @@ def sessions(
     **criteria: Any,
 ) -> None:
     """List the latest sessions, or those most like some others."""
+    if long and (like or unlike):
+        raise click.UsageError("--long goes by day, and --like and --unlike by likeness. Give one.")
     if like or unlike:
         answer = insight.similar(context(), like, unlike, Criteria(**criteria), limit, offset, lens)
         print_answer(answer, as_json, _render_neighbours)
     elif lens:
         raise click.UsageError("--lens weighs a comparison. Give --like or --unlike too.")
+    elif long:
+        done = queries.stand_up(context(), Criteria(**criteria), limit, offset)
+        print_answer(done, as_json, lambda found: reading.as_record(stand_up(found)))
     else:
         latest = queries.sessions(context(), Criteria(**criteria), limit, offset)
         print_answer(latest, as_json, reading.sessions)

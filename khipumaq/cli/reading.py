@@ -1,7 +1,7 @@
 """The commands that read the record. Stored text is made printable on its way out."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -22,6 +22,7 @@ from khipumaq.cli.output import (
     print_lines,
     width,
 )
+from khipumaq.model import RECORD_NOTE
 from khipumaq.results import encode
 from khipumaq.search.audit import Audit
 from khipumaq.search.filters import Criteria
@@ -59,6 +60,13 @@ def _indented(text: str, margin: str, wrap: bool = False, **styles: Any) -> Iter
     for line in printable(text).rstrip().split("\n") if text.strip() else ():
         for row in folded(line, room) if 0 < room < len(line) else [line]:
             yield margin + (style(row, **styles) if styles else row)
+
+
+def as_record(lines: Iterable[str]) -> Iterator[str]:
+    """Head what goes to a pipe or a file with the note by which ingest knows our own answers."""
+    if not sys.stdout.isatty():
+        yield RECORD_NOTE
+    yield from lines
 
 
 def recalled(answer: queries.Recalled, full: bool = False) -> Iterator[str]:
@@ -261,14 +269,25 @@ def recall(key: str, neighbours: int, full: bool, part: int | None, as_json: boo
 
 @click.command()
 @click.argument("session", shell_complete=session_ids)
+@click.option("--outline", is_flag=True, help="Only the prompts, outcomes, files and commits.")
+@click.option("--markdown", is_flag=True, help="As a document for a colleague, with the diffs.")
 @local_only_option
 @json_option
-def show(session: str, as_json: bool) -> None:
+def show(session: str, outline: bool, markdown: bool, as_json: bool) -> None:
     """Show a session turn by turn.
 
     The start of its id is enough, and so is any key from a search.
     """
-    print_answer(queries.show(context(), session), as_json, conversation)
+    if markdown:
+        document = queries.hand_over(context(), session, with_steps=not outline)
+        if not as_json:
+            print_lines(notices(document.notices), err=True)
+        print_answer(document, as_json, lambda found: [found.markdown.removesuffix("\n")])
+    elif outline:
+        answer = queries.show_outline(context(), session)
+        print_answer(answer, as_json, lambda found: as_record(recalled(found)))
+    else:
+        print_answer(queries.show(context(), session), as_json, conversation)
 
 
 @click.command()

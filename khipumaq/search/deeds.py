@@ -25,6 +25,7 @@ _NOT_COMMITTED = regex(r"(?i)\b(?:failed|fatal|error|aborting)\b|nothing (?:adde
 
 # The tools that write a whole list, without case or underscores.
 _LIST_WRITERS = ("todowrite", "writetodos", "updatetodo", "updateplan")
+_TASK_WRITERS = ("taskcreate", "taskupdate")
 _LIST = regex(r"^(?:todos|plan): (\[.*)", re.MULTILINE)
 _CHECKBOX = regex(r"[-*] \[([ xX])\] (.+)")
 _TASK_NUMBER = regex(r"#(\w+)")
@@ -111,16 +112,25 @@ def open_todos(episodes: Iterable[Episode]) -> list[Todo]:
     listed: dict[str, Todo] = {}
     tasks: dict[str, Todo] = {}
     for done in _steps(episodes):
-        tool = done.step.tool.lower().replace("_", "")
+        tool = plain_name(done.step)
         if done.step.failed:
             continue
         # A subagent has a list of its own, but shares the tasks.
         if tool in _LIST_WRITERS and not done.episode.subagent:
             listed = _list_after(done, listed)
-        elif tool in ("taskcreate", "taskupdate"):
+        elif tool in _TASK_WRITERS:
             _update_task(done, tasks)
     every = (*listed.values(), *tasks.values())
     return [todo for todo in every if todo.text and todo.status not in _CLOSED]
+
+
+def plain_name(step: Step) -> str:
+    """Return the tool's name without case or underscores, in which the clients differ."""
+    return step.tool.lower().replace("_", "")
+
+
+def writes_todos(step: Step) -> bool:
+    return plain_name(step) in (*_LIST_WRITERS, *_TASK_WRITERS)
 
 
 def _list_after(done: _Done, before: dict[str, Todo]) -> dict[str, Todo]:

@@ -1,10 +1,11 @@
 """A session in outline: what was asked, how each turn ended, and what the work came to."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from msgspec import UNSET, UnsetType, structs
 
+from khipumaq.clients.steps import USER_SHELL
 from khipumaq.model import Episode
 from khipumaq.results import Quoting, Result
 from khipumaq.search import deeds
@@ -44,6 +45,43 @@ class Outline(Quoting):
 Item = Turn | ChangedFile | Commit | Todo
 
 
+class WholeTurn(NamedTuple):
+    """The episodes that answer one prompt."""
+
+    # The assistant's own. Where only subagents are on record, one of theirs.
+    own: list[Episode]
+    # With those of the subagents that worked meanwhile.
+    episodes: list[Episode]
+
+    @property
+    def reply(self) -> Episode | None:
+        return next((each for each in reversed(self.own) if each.response), None)
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether it ends with steps of the assistant's that no reply followed."""
+        last = self.own[-1]
+        return not last.response and any(step.tool != USER_SHELL for step in last.steps)
+
+
+def whole_turns(episodes: Sequence[Episode]) -> list[WholeTurn]:
+    """Group a session's episodes, which are in their order, by turn."""
+    has_own = not all(episode.subagent for episode in episodes)
+    turns: dict[str, WholeTurn] = {}
+    # A subagent's episodes come before the one whose step sent it out.
+    waiting: list[Episode] = []
+    for episode in episodes:
+        waiting.append(episode)
+        if not (has_own and episode.subagent):
+            turn = turns.setdefault(episode.turn, WholeTurn([], []))
+            turn.own.append(episode)
+            turn.episodes.extend(waiting)
+            waiting.clear()
+    if waiting:
+        turn.episodes.extend(waiting)
+    return list(turns.values())
+
+
 def outline_of(session: SessionView, episodes: Sequence[Episode], hides: Hides) -> Outline:
     """Outline a session from all its episodes, in their order."""
     by_key = {episode.key: episode for episode in episodes}
@@ -53,20 +91,17 @@ def outline_of(session: SessionView, episodes: Sequence[Episode], hides: Hides) 
 
     return Outline(
         session,
-        _turns([episode for episode in episodes if not episode.subagent] or episodes, hides),
+        _turns(episodes, hides),
         shown(deeds.changed_files(episodes, session.cwd or ""), lambda file: file.path),
         shown(deeds.commits(episodes), lambda commit: commit.subject),
         shown(deeds.open_todos(episodes), lambda todo: todo.text),
     )
 
 
-def _turns(episodes: Iterable[Episode], hides: Hides) -> list[Turn]:
-    grouped: dict[str, list[Episode]] = {}
-    for episode in episodes:
-        grouped.setdefault(episode.turn, []).append(episode)
+def _turns(episodes: Sequence[Episode], hides: Hides) -> list[Turn]:
     turns = []
-    for group in grouped.values():
-        first, last = group[0], next((each for each in reversed(group) if each.response), None)
+    for turn in whole_turns(episodes):
+        first, last = turn.own[0], turn.reply
         if hides(first, ""):
             continue
         prompt = said(first, first.user_message, GIST_LENGTHS[0])
