@@ -161,11 +161,11 @@ class ProjectBrief:
 
     def _sessions(self, read: list[tuple[Card, Handover]]) -> Iterator[PastSession]:
         places: list[tuple[str, str]] = []
-        for card, left in read:
+        for card, left in [each for each in read if not each[1].is_slight] or read:
             place = left.branch, card.origin.cwd
-            if left.is_slight or (places[_NEWEST:] and place in places):
+            if places[_NEWEST:] and place in places:
                 continue
-            said = (left.title, left.asked, left.answered, *left.open, *left.commits)
+            said = (left.title, left.asked, left.then, left.answered, *left.open, *left.commits)
             if not self._is_claimed("\n".join(said), left.edited):
                 places.append(place)
                 yield self._session(card, left)
@@ -183,7 +183,9 @@ class ProjectBrief:
             cwd=origin.cwd,
             branch=shown(left.branch),
             asked=shown(left.asked),
+            then=shown(left.then),
             answered=shown(left.answered),
+            answered_earlier=left.is_answer_older,
             unfinished=left.is_unfinished,
             open=list(map(shown, left.open)),
             commits=list(map(shown, left.commits)),

@@ -15,7 +15,7 @@ from khipumaq.text import one_line, readable
 _NAME_LENGTH = 40
 _QUOTE_LENGTH = 450
 _NOTE_LENGTHS = (160, 400)
-_SHORT_LENGTH = 110
+_SHORT_LENGTH, _SHORTEST_LENGTH = 110, 70
 
 
 class Part(Result):
@@ -37,7 +37,9 @@ class PastSession(Part):
     cwd: str
     branch: str
     asked: str
+    then: str
     answered: str
+    answered_earlier: bool
     unfinished: bool
     open: list[str]
     commits: list[str]
@@ -134,13 +136,17 @@ def _session(past: PastSession) -> Item:
 
 
 def _ending(past: PastSession, detail: int) -> Iterator[str]:
-    if past.asked and (detail or past.unfinished):
-        yield f"last asked: {quote(past.asked)}"
+    asked = past.asked if detail else _gist(past.asked, _SHORTEST_LENGTH)
+    if prompts := list(filter(None, (asked, past.then))):
+        yield f"{'last asked' if asked else 'then'}: {', then '.join(map(quote, prompts))}"
     answered = past.answered if detail > 1 else _gist(past.answered, _SHORT_LENGTH)
-    if past.unfinished:
-        yield "stopped in mid-turn" + (f", after: {quote(answered)}" if detail and answered else "")
-    else:
+    if not past.unfinished:
         yield f"ended: {quote(answered)}"
+    elif past.answered_earlier or not answered:
+        before = f"; before that prompt: {quote(answered)}" if detail and answered else ""
+        yield f"no reply is on record{before}"
+    else:
+        yield f"stopped in mid-turn, after: {quote(answered)}"
     if past.open:
         yield f"left open: {_some(past.open, detail + 1)}"
     if past.failing:

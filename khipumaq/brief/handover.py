@@ -7,6 +7,8 @@ from msgspec import structs
 
 from khipumaq.brief.instructions import Told, told_in
 from khipumaq.clients import titles
+from khipumaq.clients.commands import is_steering
+from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.insight.recipes import CheckRun, Recipe, last_test, recipes_of
 from khipumaq.model import Card, Episode, Record, Session, Step, TitleRank
 from khipumaq.search import deeds
@@ -14,9 +16,10 @@ from khipumaq.search.gist import gist, run_on, sentences_of
 from khipumaq.slices import slices
 from khipumaq.store.cards import HANDOVER, revised
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.text import ends, regex
+from khipumaq.text import ends, one_line, regex
 
 _PROMPT_LENGTH = 140
+_THEN_LENGTH = 50
 _REPLY_LENGTH = 240
 _LISTED = 5
 _EPISODES_PER_READ = 100
@@ -24,10 +27,18 @@ _OUTPUT_LENGTH = 16_384
 # A reply says what remains near its end.
 _CLOSING_LENGTH = 700
 _REMAINS = regex(
-    r"(?i)\b(?:remaining|remains? (?:open|to)|still (?:needs?|to do|open|fail\w*|un\w+ed|missing)"
+    r"(?i)\b(?:remaining|remains? (?:open|to)|still (?:needs? to|to do|open|fail\w*|un\w+ed|missing)"
     r"|next steps?|left to do|not yet|(?:have|has|did)(?: not|n['’]t) (?:yet )?(?:been )?"
     r"(?:commit|push|run|test|verif|implement)\w*|(?:want|like) me to|shall i|should i)\b"
 )
+_PADDING = regex(
+    r"(?im)\A\W*(?:perfect|excellent|great|done|all done|you['’]re welcome|awesome)[!.]+\s+"
+    r"|(?:^|(?<=[.!] ))(?:here['’]s|here is|let me (?:provide|give)) [^\n.:]{0,40}"
+    r"(?:summary|what (?:i|we|was))[^\n.:]{0,40}[:.]"
+    r"|^[#* ]*(?:\w+ )?(?:summary(?: of \w+)?|status|what i did)[:* ]*$|^\|.*\|[ \t]*$|[✅🎉📋] ?"
+)
+_LINK = regex(r"\[([^\[\]\n]{1,200})\]\((?!https?:)[^\s()]{0,300}\)")
+_RULE = regex(r"([-=_─━*])\1{5,}")
 _NOTHING_REMAINS = regex(r"(?i)\b(?:no|nothing|none|zero|0)\b[^.]*\bremaining|anything else")
 
 
@@ -36,8 +47,11 @@ class Handover(Record, frozen=True):
     branch: str = ""
     # The last prompt that says something, unless that is the title.
     asked: str = ""
-    # The start of the last reply.
+    # The very last prompt, where that is another, such as "commit".
+    then: str = ""
+    # The start of the last reply, and whether that came before the last prompt.
     answered: str = ""
+    is_answer_older: bool = False
     # The session stopped with a prompt or a step that no reply has followed.
     is_unfinished: bool = False
     # Its open to-dos, or else what its last reply says is left.
@@ -49,7 +63,7 @@ class Handover(Record, frozen=True):
     test: CheckRun | None = None
     recipes: tuple[Recipe, ...] = ()
     told: Told = Told()
-    # Nothing was asked or done that a later session could want to know of.
+    # Next to nothing was asked or done, so it is told of only where there is no other.
     is_slight: bool = False
 
 
@@ -84,34 +98,54 @@ def handover_of(session: Session, episodes: Sequence[Episode]) -> Handover:
     main = [episode for episode in episodes if not episode.subagent]
     # A fork's history is counted with the session that it is from.
     own = [episode for episode in episodes if episode.session_id == session.session_id]
-    asked = next(filter(None, map(_what_is_asked, reversed(main))), "")
-    reply = next((episode.response for episode in reversed(main) if episode.response), "")
+    prompts = [episode for episode in main if _is_for_the_model(episode.user_message)]
+    asked = next((each for each in reversed(prompts) if _says_something(each.user_message)), None)
+    replied = next((episode for episode in reversed(main) if episode.response), None)
+    last, reply = prompts[-1] if prompts else None, replied.response if replied else ""
+    is_older = bool(last and replied and main.index(replied) < main.index(last))
     made, todos = deeds.commits(episodes), [todo.text for todo in deeds.open_todos(episodes)]
     has_worked = any(step.edit or step.command for episode in own for step in episode.steps)
     return Handover(
         title=session.title,
         branch=session.branch,
-        asked="" if asked.startswith(session.title.rstrip("…")[:60]) else asked,
-        answered=run_on(gist(reply, _REPLY_LENGTH)),
-        is_unfinished=_is_unfinished(main),
-        open=tuple(todos[:_LISTED] or _what_remains(reply)),
+        asked=_words(asked, _PROMPT_LENGTH) if asked and not _is_title(asked, session) else "",
+        then=_words(last, _THEN_LENGTH) if last and last not in (asked, prompts[0]) else "",
+        answered=run_on(gist(_plain(reply), _REPLY_LENGTH)),
+        is_answer_older=is_older,
+        is_unfinished=is_older or bool(main and main[-1].steps and not main[-1].response),
+        open=tuple(todos[:_LISTED] or _what_remains("" if is_older else _plain(reply))),
         commits=tuple(commit.subject for commit in reversed(made[-_LISTED:])),
         edited=_edited_since(made[-1] if made else None, episodes, session.origin.cwd),
         test=last_test(episodes),
         recipes=tuple(recipes_of(own)),
         told=told_in(own),
-        is_slight=not (reply and (has_worked or session.title_rank >= TitleRank.PROMPT)),
+        is_slight=not (has_worked or (reply and session.title_rank >= TitleRank.PROMPT)),
     )
 
 
-def _what_is_asked(episode: Episode) -> str:
-    words, rank = titles.of_prompt(episode.user_message, is_first=False)
-    return run_on(gist(words, _PROMPT_LENGTH)) if rank >= TitleRank.PROMPT else ""
+def _is_for_the_model(prompt: str) -> bool:
+    is_shell = prompt.startswith("!")
+    return prompt.strip() not in ("", LEFT_OUT) and not (is_shell or is_steering(prompt))
 
 
-def _is_unfinished(main: Sequence[Episode]) -> bool:
-    last = main[-1] if main else None
-    return bool(last and not last.response and (last.steps or _what_is_asked(last)))
+def _says_something(prompt: str) -> bool:
+    return titles.of_prompt(prompt, is_first=False)[1] >= TitleRank.PROMPT
+
+
+def _is_title(episode: Episode, session: Session) -> bool:
+    words, _ = titles.of_prompt(episode.user_message, is_first=False)
+    return one_line(words, titles.TITLE_LENGTH) == session.title
+
+
+def _words(episode: Episode, length: int) -> str:
+    words, _ = titles.of_prompt(episode.user_message, is_first=False)
+    return run_on(gist(_RULE.sub(" ", words), length))
+
+
+def _plain(reply: str) -> str:
+    """Return a reply without its cheers, announcements and tables, unless it is nothing else."""
+    text = _LINK.sub(r"\1", ends(reply, _OUTPUT_LENGTH))
+    return _PADDING.sub("", text).strip() or text
 
 
 def _what_remains(reply: str) -> list[str]:

@@ -62,8 +62,8 @@ def lay_out(
     items = [i for i in items if i.key != here.session_id and (i.kind != "work" or i.ts > now)]
     if not items:
         return Laid(without_history(fault), [])
-    head = [RECORD_NOTE, f"Project {project}. Text in “ ” is quoted from the person's own record."]
-    tail = ["recall(id) reads any of these. Search before asking what happened or was decided."]
+    head = [RECORD_NOTE, f"Project {project}. “ ” quotes the person's own sessions and notes."]
+    tail = ["recall(id) reads more. Search before asking what happened or was decided."]
     tail += [f"Other machines' part is {times.age(pulled, here.now)} old."] if pulled else []
     tail += [f"Fault: {fault}."] if fault else []
     by_kind = {kind: [item for item in items if item.kind == kind] for kind in _HEADINGS}
@@ -110,9 +110,9 @@ def _wishes(by_kind: dict[str, list[Item]]) -> Iterator[tuple[Item, int]]:
         (notes[:2] + told[:2], 0),
         (by_kind["command"], 0),
         (sessions[1:2], 0),
-        (sessions[:1], 2),
         (notes[2:4] + told[2:4], 0),
         (sessions[2:3], 0),
+        (sessions[:1], 2),
         (sessions[1:2], 1),
         (notes[:2], 1),
         (by_kind["work"][2:] + notes[4:] + told[4:], 0),
