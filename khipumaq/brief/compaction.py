@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from khipumaq.brief.contents import name, quote
+from khipumaq.brief.handover import says_something
 from khipumaq.brief.instructions import constraints
 from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.insight.recipes import last_test
@@ -35,8 +36,8 @@ def text_of(session_id: str, episodes: Sequence[Episode], folder: str, mask: Mas
     A later episode stands for an earlier one of its key. All stored text goes through `mask`.
     """
     turns = {e.turn: e for e in episodes if e.opens_turn and not e.subagent}.values()
-    said = (each for each in turns if each.user_message.strip() not in ("", LEFT_OUT))
-    if not (prompts := [_Prompt(e.key, readable(mask(e.user_message)).strip()) for e in said]):
+    said = (_Prompt(each.key, readable(mask(each.user_message)).strip()) for each in turns)
+    if not (prompts := [each for each in said if each.text not in ("", LEFT_OUT)]):
         return ""
     head = (
         f"{RECORD_NOTE}\nIt is of this very session, from before its compaction."
@@ -70,60 +71,62 @@ def _listed(texts: list[str], room: int) -> str:
 
 def _fitted(prompts: list[_Prompt], room: int) -> str:
     """Give all the prompts if they fit. Else the constraints come first, then the newest."""
-    last = len(prompts) - 1
-    if len(whole := _written(prompts, {n: len(p.text) for n, p in enumerate(prompts)}, [])) <= room:
+    newest_first = range(len(prompts) - 1, -1, -1)
+    whole = _written(prompts, {n: each.text for n, each in enumerate(prompts)}, {})
+    if len(whole) <= room:
         return whole
-    lengths, limits = {last: _LAST_LENGTH}, list[tuple[int, str]]()
-    newest_first = range(last, -1, -1)
+    shown = {newest_first[0]: _start(prompts[-1].text, _LAST_LENGTH)}
+    # Each with the number of its prompt.
+    limits: dict[str, int] = {}
     # What was laid down at the start was most often meant for the whole session.
     for number in dict.fromkeys([0, *newest_first]):
         for sentence in constraints(prompts[number].text):
-            taken = sum(len(each) + 2 * len(_MARGIN) for _, each in limits)
-            is_new = all(sentence != each for _, each in limits)
-            wished = [*limits, (number, sentence)]
-            fits = taken + len(sentence) <= room * _CONSTRAINTS_SHARE
-            if is_new and fits and len(_written(prompts, lengths, wished)) <= room:
-                limits = wished
-    wishes = [(0, _FIRST_LENGTH), *((number, _OTHER_LENGTH) for number in newest_first)]
-    wishes += [(n, length) for length in (_FIRST_LENGTH, _LAST_LENGTH, room) for n in newest_first]
+            more = {sentence: number} | limits
+            if sum(map(len, map(_indented, more))) <= room * _CONSTRAINTS_SHARE:
+                limits = more if len(_written(prompts, shown, more)) <= room else limits
+    # A bare "yes" or "continue" says least.
+    order = sorted(newest_first, key=lambda number: not says_something(prompts[number].text))
+    wishes = [(0, _FIRST_LENGTH), *((number, _OTHER_LENGTH) for number in order)]
+    wishes += [(n, length) for length in (_FIRST_LENGTH, _LAST_LENGTH, room // 2, room) for n in order]
     for number, length in wishes:
-        had = lengths.get(number, 0)
-        more = lengths | {number: length}
-        is_more = had < min(length, len(prompts[number].text))
-        if is_more and len(_written(prompts, more, limits)) <= room:
-            lengths = more
-    return _written(prompts, lengths, limits)
+        longer = shown | {number: _start(prompts[number].text, length)}
+        is_more = len(longer[number]) > len(shown.get(number, ""))
+        if is_more and len(_written(prompts, longer, limits)) <= room:
+            shown = longer
+    return _written(prompts, shown, limits)
 
 
-def _written(prompts: list[_Prompt], lengths: dict[int, int], limits: list[tuple[int, str]]) -> str:
-    """Write so many characters of the prompts with these numbers, and the constraints they omit."""
-    shown = {n: _start(prompts[n].text, length) for n, length in sorted(lengths.items())}
-    lines = []
-    if apart := [
-        each for n, each in sorted(limits, key=lambda e: e[0]) if each not in shown.get(n, "")
-    ]:
-        lines += ["Constraints from the person's prompts that are cut or left out below:"]
-        lines += map(_indented, apart)
-    left_out = len(prompts) - len(shown)
+def _written(prompts: list[_Prompt], shown: dict[int, str], limits: dict[str, int]) -> str:
+    """Write what is shown of the prompts with these numbers, after the constraints that it omits."""
+    lines, left_out = [], len(prompts) - len(shown)
+    if apart := sorted((n, each) for each, n in limits.items() if each not in shown.get(n, "")):
+        lines += ["Constraints from the prompts that are cut or left out below:"]
+        lines += (_numbered(number, sentence) for number, sentence in apart)
     without = f", without {counted(left_out, 'prompt')}" if left_out else ""
     lines += [f"The person's prompts, word for word and oldest first{without}:"]
-    for number, text in shown.items():
-        is_cut = text != prompts[number].text
-        rest = f" its start; recall({name(short_key(prompts[number].key))}) has all" * is_cut
-        lines += [f"{number + 1}.{rest}", _indented(text)]
+    for number, text in sorted(shown.items()):
+        lines += [_numbered(number, text)]
+        if text != prompts[number].text:
+            lines += [f"  … recall({name(short_key(prompts[number].key))}) has the rest."]
     return "\n".join(lines)
 
 
 def _start(text: str, length: int) -> str:
-    """Return the whole text, or its first whole words. Margins count, since lines may be short."""
-    if len(text) <= length and (length > _LAST_LENGTH or len(_indented(text)) <= 2 * length):
-        return text
+    """Return the text, or as many of its first words as take so much room with their margins."""
     start = text[:length]
-    while len(_indented(start)) > 2 * length:
-        start = start[: len(start) // 2]
+    while (excess := len(_indented(start)) - length) > 0:
+        start = start[: -max(1, excess // (1 + len(_MARGIN)))]
+    if start == text:
+        return text
     words = start.rsplit(maxsplit=1)[0]
-    return f"{words if len(words) > len(start) // 2 else start} …"
+    return words if len(words) > len(start) // 2 else start
+
+
+def _numbered(number: int, text: str) -> str:
+    return f"{number + 1}. {_indented(text)}"
 
 
 def _indented(text: str) -> str:
-    return "\n".join(_MARGIN + line if line else "" for line in text.splitlines())
+    """Set in the lines after the first, so that none can pass for one of ours."""
+    first, *further = text.splitlines()
+    return "\n".join([first, *(_MARGIN + line if line else "" for line in further)])

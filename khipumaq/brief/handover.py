@@ -99,7 +99,7 @@ def handover_of(session: Session, episodes: Sequence[Episode]) -> Handover:
     # A fork's history is counted with the session that it is from.
     own = [episode for episode in episodes if episode.session_id == session.session_id]
     prompts = [episode for episode in main if _is_for_the_model(episode.user_message)]
-    asked = next((each for each in reversed(prompts) if _says_something(each.user_message)), None)
+    asked = next((each for each in reversed(prompts) if says_something(each.user_message)), None)
     replied = next((episode for episode in reversed(main) if episode.response), None)
     last, reply = prompts[-1] if prompts else None, replied.response if replied else ""
     is_older = bool(last and replied and main.index(replied) < main.index(last))
@@ -128,7 +128,7 @@ def _is_for_the_model(prompt: str) -> bool:
     return prompt.strip() not in ("", LEFT_OUT) and not (is_shell or is_steering(prompt))
 
 
-def _says_something(prompt: str) -> bool:
+def says_something(prompt: str) -> bool:
     return titles.of_prompt(prompt, is_first=False)[1] >= TitleRank.PROMPT
 
 

@@ -11,6 +11,7 @@ MAX_LENGTH = 1500
 # For so long after its last turn, a session may still be at work.
 AT_WORK = timedelta(minutes=15)
 _SESSIONS = 4
+_LAST_LINE = "recall(id) reads more. Search before asking what happened or was decided."
 _HEADINGS = {
     "work": "At work here now:",
     "session": "Last sessions:",
@@ -63,8 +64,7 @@ def lay_out(
     if not items:
         return Laid(without_history(fault), [])
     head = [RECORD_NOTE, f"Project {project}. “ ” quotes the person's own sessions and notes."]
-    tail = ["recall(id) reads more. Search before asking what happened or was decided."]
-    tail += [f"Other machines' part is {times.age(pulled, here.now)} old."] if pulled else []
+    tail = [f"Other machines' part is {times.age(pulled, here.now)} old."] if pulled else []
     tail += [f"Fault: {fault}."] if fault else []
     by_kind = {kind: [item for item in items if item.kind == kind] for kind in _HEADINGS}
     by_kind["session"] = _favoured(by_kind["session"], here)[:_SESSIONS]
@@ -76,7 +76,7 @@ def lay_out(
             more = len(listed) - len(shown) if kind in ("instruction", "note") else 0
             lines += [_HEADINGS[kind], *shown] if shown else []
             lines += [f"- {more} more: `khipumaq brief --all`"] if shown and more else []
-        return "\n".join(lines + tail)
+        return "\n".join([*lines, *tail, _LAST_LINE])
 
     forms: dict[str, int] = {}
     for item, form in _wishes(by_kind):

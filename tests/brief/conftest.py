@@ -1,0 +1,3 @@
+from tests.support.workstation import home
+
+__all__ = ["home"]
