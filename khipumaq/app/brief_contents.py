@@ -1,10 +1,10 @@
 """Gathers what a brief may say: this person's own record, less what is private or claimed."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from khipumaq import __version__, times
+from khipumaq import times
 from khipumaq.app.asking import Request
 from khipumaq.app.claim_filter import ClaimFilter
 from khipumaq.app.visibility import Visibility
@@ -13,7 +13,7 @@ from khipumaq.brief.handover import Handover
 from khipumaq.brief.instructions import standing
 from khipumaq.brief.layout import AT_WORK
 from khipumaq.brief.shelf import Shelf
-from khipumaq.claims.ledger import later
+from khipumaq.claims.ledger import Claim, later
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.insight.recipes import usual
 from khipumaq.model import NOTE, Card, Origin, Place, Session
@@ -33,11 +33,10 @@ _HEARD_OF_WITHIN = 2 * AT_WORK
 class BriefSources:
     """What all projects' briefs are made from."""
 
-    def __init__(self, request: Request, shelf: Shelf, keep: bool = False) -> None:
-        """With `keep`, the fleet store's notes are kept on the shelf for when it is away."""
+    def __init__(self, request: Request, shelf: Shelf) -> None:
         self.request, stores = request, request.stores
-        shared = shelf.fleets_notes(stores.fleet, keep) if stores.database else []
-        every = sorted([*shared, *notes_of(stores.local)], key=lambda card: card.version)
+        self.shared_notes = self._shared_notes(shelf) if stores.database else []
+        every = sorted([*self.shared_notes, *notes_of(stores.local)], key=lambda card: card.version)
         latest = {card.id: card for card in every}.values()
         self.forgotten = {card.id for card in latest if card.is_forgotten_note}
         self._notes = [c for c in latest if c.version == notes.CURRENT and self._is_own(c.origin)]
@@ -52,7 +51,8 @@ class BriefSources:
         heads = [h for h in self._heads if not (rules.hides(h[2]) or rules.hides_part_of(h[0]))]
         written = list(rules.cards(self._notes))
         others = [session for session in self._others_at_work if not rules.hides(session.origin)]
-        claimed = [Origin("", "", "", "", "", *claim.project) for claim in self.claims.live]
+        claims = [claim for claim in self.claims.live if not _hides_claim(rules, claim)]
+        claimed = list(map(_origin_of, claims))
         origins = [*(h[2] for h in heads), *(card.origin for card in written), *claimed]
         origins += (session.origin for session in others)
         labels = Projects(list(map(rules.origin, set(origins))), rules.joins)
@@ -69,9 +69,16 @@ class BriefSources:
             of(card.origin).notes.append(card)
         for session in others:
             of(session.origin).others.append(session)
-        for origin in claimed:
-            of(origin)
+        for claim in claims:
+            of(_origin_of(claim)).claims.append(claim)
         return found
+
+    def _shared_notes(self, shelf: Shelf) -> list[Card]:
+        if not (fleet := self.request.stores.fleet):
+            return shelf.kept_notes()
+        people = {self.request.stores.settings.person, DEFAULT_PERSON}
+        ids = {i for each in people for i in fleet.card_versions(NOTE, Filter(person=each))}
+        return [card for card in fleet.cards(NOTE, sorted(ids)) if self._is_own(card.origin)]
 
     def _is_own(self, origin: Origin) -> bool:
         """Whether it is this person's, as also is what was stored here before they had a name."""
@@ -101,9 +108,10 @@ class ProjectBrief:
     versions: dict[str, int] = field(default_factory=dict)
     notes: list[Card] = field(default_factory=list)
     others: list[Session] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
 
     def emptied(self) -> "ProjectBrief":
-        return replace(self, origins=set(), versions={}, notes=[], others=[])
+        return ProjectBrief(self.sources, self.rules, self.label)
 
     @cached_property
     def _projects(self) -> list[Project]:
@@ -135,7 +143,8 @@ class ProjectBrief:
     def made_from(self) -> object:
         """A value that changes whenever the brief may."""
         written = [(card.id, card.data) for card in self.notes]
-        state = __version__, self.rules.redactor.fingerprint, sorted(self.sources.forgotten)
+        claimed = [claim.id for claim in self.sources.claims.live if self.is_of(claim.project)]
+        state = self.rules.redactor.fingerprint, sorted(self.sources.forgotten), claimed
         return state, sorted(self.versions.items()), sorted(written), list(self._at_work())
 
     def brief(self) -> Brief:
@@ -203,13 +212,13 @@ class ProjectBrief:
 
     def _at_work(self) -> Iterator[Worker]:
         person = self.sources.request.stores.settings.person
-        for claim in self.sources.claims.live:
-            if self.is_of(claim.project):
-                by, key = claim.holder, f"claim:{claim.id}"
-                subject = claim.subject if by.person == person else None
-                yield Worker(
-                    key, by.person, by.client, by.host, claim.branch, claim.until, True, subject
-                )
+        for claim in self.claims:
+            by, key = claim.holder, f"claim:{claim.id}"
+            subject, who = (
+                claim.subject if by.person == person else None,
+                (by.person, by.client, by.host),
+            )
+            yield Worker(key, *who, claim.branch, claim.until, True, subject)
         for session in self.others:
             by_whom, until = session.origin, later(session.ended, _HEARD_OF_WITHIN)
             who = by_whom.person, by_whom.client, by_whom.host
@@ -229,6 +238,15 @@ class ProjectBrief:
 
     def _is_here(self, origin: Origin) -> bool:
         return (origin.host, origin.machine_id) == self.sources.request.checkout.machine
+
+
+def _origin_of(claim: Claim) -> Origin:
+    return Origin("", "", "", "", "", *claim.project, cwd=claim.folder)
+
+
+def _hides_claim(rules: Visibility, claim: Claim) -> bool:
+    is_private = claim.private and rules.withholds_local_only
+    return is_private or (rules.hides_any and rules.hides_project(_origin_of(claim)))
 
 
 def _folded(project: Project) -> list[str]:

@@ -3,6 +3,7 @@
 A brief is made from the local store, which has the other machines' handovers as of the last upload.
 """
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -44,13 +45,15 @@ def prepare(context: Context, with_faults: bool = True, unless_slow: bool = Fals
 
     Without `with_faults`, what was last found to be wrong with the store stands.
     """
-    dirs, context = context.dirs, replace(context, caller=UNKNOWN)
+    dirs, context = context.dirs, replace(context, caller=TRUSTED)
     with recorded("preparing the briefs"), locked(dirs.state / "briefs.lock"):
         # Before the settings are read, so that a change in between makes the briefs outdated.
         index = Index(__version__, str(dirs.config_file), mark_of(str(dirs.config_file)))
         index, shelf = index._replace(ts=times.stamp(context.clock())), Shelf(dirs.briefs)
         if (before := read_index(dirs.briefs)) and before.is_current:
             index = index._replace(fault=before.fault, ts=index.ts if with_faults else before.ts)
+        else:
+            shutil.rmtree(dirs.briefs, ignore_errors=True)
         try:
             if not context.settings.brief:
                 shelf.finish(index._replace(is_on=False))
@@ -66,7 +69,9 @@ def prepare(context: Context, with_faults: bool = True, unless_slow: bool = Fals
 
 
 def _write(request: Request, shelf: Shelf, index: Index) -> Answer:
-    sources = BriefSources(request, shelf, keep=True)
+    sources = BriefSources(request, shelf)
+    if request.stores.fleet:
+        shelf.keep_notes(sources.shared_notes)
     entries = list(_entries(request, sources, shelf))
     shelf.finish(index._replace(entries=entries, pulled=_pulled(request.stores)))
     return Answer()

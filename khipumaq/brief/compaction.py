@@ -87,7 +87,9 @@ def _fitted(prompts: list[_Prompt], room: int) -> str:
     # A bare "yes" or "continue" says least.
     order = sorted(newest_first, key=lambda number: not says_something(prompts[number].text))
     wishes = [(0, _FIRST_LENGTH), *((number, _OTHER_LENGTH) for number in order)]
-    wishes += [(n, length) for length in (_FIRST_LENGTH, _LAST_LENGTH, room // 2, room) for n in order]
+    wishes += [
+        (n, length) for length in (_FIRST_LENGTH, _LAST_LENGTH, room // 2, room) for n in order
+    ]
     for number, length in wishes:
         longer = shown | {number: _start(prompts[number].text, length)}
         is_more = len(longer[number]) > len(shown.get(number, ""))
@@ -97,7 +99,7 @@ def _fitted(prompts: list[_Prompt], room: int) -> str:
 
 
 def _written(prompts: list[_Prompt], shown: dict[int, str], limits: dict[str, int]) -> str:
-    """Write what is shown of the prompts with these numbers, after the constraints that it omits."""
+    """Write what is shown of each prompt, after the constraints that this omits."""
     lines, left_out = [], len(prompts) - len(shown)
     if apart := sorted((n, each) for each, n in limits.items() if each not in shown.get(n, "")):
         lines += ["Constraints from the prompts that are cut or left out below:"]

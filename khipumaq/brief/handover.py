@@ -35,7 +35,8 @@ _PADDING = regex(
     r"(?im)\A\W*(?:perfect|excellent|great|done|all done|you['’]re welcome|awesome)[!.]+\s+"
     r"|(?:^|(?<=[.!] ))(?:here['’]s|here is|let me (?:provide|give)) [^\n.:]{0,40}"
     r"(?:summary|what (?:i|we|was))[^\n.:]{0,40}[:.]"
-    r"|^[#* ]*(?:\w+ )?(?:summary(?: of \w+)?|status|what i did)[:* ]*$|^\|.*\|[ \t]*$|[✅🎉📋] ?"
+    r"|^[#* ]*(?:\w+ )?(?:summary(?: of \w+)?|status|what i did)[:* ]*$"
+    r"|^\|.*\|[ \t]*$|[✅🎉📋] ?"
 )
 _LINK = regex(r"\[([^\[\]\n]{1,200})\]\((?!https?:)[^\s()]{0,300}\)")
 _RULE = regex(r"([-=_─━*])\1{5,}")

@@ -81,8 +81,7 @@ def at_start(cwd: str, session_id: str, is_new: bool) -> str:
     """
     folder, now = Path(briefs_folder()), times.now()
     if not (index := read_index(folder)) or not index.is_current:
-        UPLOAD.add()
-        UPLOAD.start_worker()
+        _have_prepared()
         return "" if index else _UNPREPARED
     if not index.is_on:
         return ""
@@ -95,11 +94,19 @@ def at_start(cwd: str, session_id: str, is_new: bool) -> str:
         stored = (folder / (entry.private if is_private and is_new else entry.shared)).read_bytes()
         items = [Item(*item) for item in json.loads(stored)]
     except (OSError, ValueError, TypeError):
+        (folder / INDEX).unlink(missing_ok=True)
+        _have_prepared()
         return _UNPREPARED
     if is_private and not (is_new or items):
         return _UNPREPARED
     here = Here(cwd, branch_at(Path(cwd), home), session_id, now)
     return lay_out(entry.label, items, here, fault, index.pulled).text
+
+
+def _have_prepared() -> None:
+    """Start the worker that uploads, whose last step is to prepare the briefs."""
+    UPLOAD.add()
+    UPLOAD.start_worker()
 
 
 def entry_for(entries: Sequence[Entry], found: Identity) -> Entry | None:

@@ -4,13 +4,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-
 from khipumaq.brief.layout import Item
 from khipumaq.brief.prepared import INDEX, Index
-from khipumaq.model import NOTE, Card, derived_key
-from khipumaq.store.protocol import EVERYTHING, Readable
-from khipumaq.system.files import AtomicFile, read_record, replace_private
+from khipumaq.model import Card, derived_key
+from khipumaq.system.files import read_record, replace_private, write_record
 
 _NOTES = "notes.json"
 
@@ -25,10 +22,7 @@ class Shelf:
         """Write a project's items, unless they were made from the same. Returns the file's name."""
         path = self._folder / f"{derived_key(made_from)}.json"
         if not path.exists():
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with AtomicFile(path) as draft:
-                draft.file.write(json.dumps(items()).encode())
-                draft.commit()
+            replace_private(path, json.dumps(items()).encode())
         return path.name
 
     def finish(self, index: Index) -> None:
@@ -40,14 +34,9 @@ class Shelf:
             if path.name not in kept:
                 path.unlink(missing_ok=True)
 
-    def fleets_notes(self, fleet: Readable | None, keep: bool) -> list[Card]:
-        """Return the fleet store's notes: as they were last kept, if it does not answer."""
-        known = {card.id: card for card in read_record(self._folder / _NOTES, list[Card]) or ()}
-        if not fleet:
-            return list(known.values())
-        versions = fleet.card_versions(NOTE, EVERYTHING)
-        same = [card for card in known.values() if versions.get(card.id) == card.version]
-        notes = [*same, *fleet.cards(NOTE, sorted(versions.keys() - {c.id for c in same}))]
-        if keep and notes != list(known.values()):
-            replace_private(self._folder / _NOTES, msgspec.json.encode(notes))
-        return notes
+    def kept_notes(self) -> list[Card]:
+        """Return the person's notes as the fleet store last gave them, for when it is away."""
+        return read_record(self._folder / _NOTES, list[Card]) or []
+
+    def keep_notes(self, notes: list[Card]) -> None:
+        write_record(self._folder / _NOTES, notes)

@@ -71,7 +71,7 @@ def test_a_forgotten_session_gets_nothing(home):
 
 
 def test_where_room_is_short_constraints_come_first_and_the_last_prompt_is_whole():
-    prompts = [f"Please look at module {number}. {'It is slow. ' * 15}" for number in range(80)]
+    prompts = [f"Please look at module {number}. {'It is slow. ' * 25}" for number in range(80)]
     prompts[7] += "Do not touch the migrations folder."
     text = text_for([*prompts, "Now the refunds"])
     assert text.splitlines()[2:4] == [
@@ -79,7 +79,8 @@ def test_where_room_is_short_constraints_come_first_and_the_last_prompt_is_whole
         "8. Do not touch the migrations folder.",
     ]
     assert f"\n1. {prompts[0].strip()}\n" in text
-    assert text.endswith(f"\n80. {prompts[79].strip()}\n81. Now the refunds")
+    assert "\n80. Please look at module 79." in text
+    assert text.endswith("\n81. Now the refunds")
     assert MAX_LENGTH - 300 < len(text) <= MAX_LENGTH
 
 

@@ -30,7 +30,7 @@ def test_it_has_this_persons_work_from_any_machine_also_while_the_server_is_away
     assert "“Prices are in cents.”" in brief
     assert "Other machines' part is 0 minutes old." in brief
     standin.server.stop()
-    desk.run("sweep", code=1)
+    desk.sweep()
     lines = told(desk).splitlines()
     assert [line for line in lines if line not in brief.splitlines()] == [
         "Fault: the fleet store is unreachable or unusable."
@@ -69,3 +69,15 @@ def test_what_one_machine_forgets_dismisses_or_keeps_is_not_told_on_another(stan
     for machine in (laptop, desk):
         assert "“Agreed.”" in told(machine)
         assert "The person said" not in told(machine)
+
+
+def test_a_claim_holds_in_a_local_only_project(machines):
+    laptop, _, _ = machines
+    laptop.add_settings("[sources]\nlocal_only = shop")
+    shop = Clone.new(laptop)
+    laptop.swept(Claude(str(shop.path)).turn("Export the invoices", "They are exported."))
+    assert "They are exported" in told(laptop, shop.path)
+    shop.run("claim", "invoice export")
+    assert "has claimed “invoice export”" in told(laptop, shop.path)
+    assert "They are exported" not in told(laptop, shop.path)
+    assert "invoice" not in told(laptop, shop.path, "resume")
