@@ -1,5 +1,6 @@
 """The project's records that are not episodes, and `about`, which quotes a few of each kind."""
 
+import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -8,26 +9,29 @@ from functools import partial
 from itertools import islice
 
 from khipumaq import times
+from khipumaq.app.about_commands import WorkingCommand, working_commands
+from khipumaq.app.about_files import FileHistories, FileHistory
+from khipumaq.app.about_said import Remark, Remarks
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
+from khipumaq.app.visibility import Visible
 from khipumaq.claims.claims import claim_view
 from khipumaq.claims.ledger import Claim
 from khipumaq.claims.subjects import Subject, from_top, required_subject, without_top
 from khipumaq.errors import NotFoundError
-from khipumaq.model import Episode, Origin
+from khipumaq.model import Origin
 from khipumaq.notes import notes
 from khipumaq.notices import Notice
+from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.documents import folders_of
 from khipumaq.repo.repository import Repository
 from khipumaq.results import ClaimView, Quoting
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
 from khipumaq.search.filters import ALL, HERE, scope_name
-from khipumaq.search.find import Request, Search
 from khipumaq.search.hits import Excerpt
 from khipumaq.search.projects import Project
 from khipumaq.store.protocol import Filter
-from khipumaq.store.terms import texts_of
 from khipumaq.text import one_line
 
 KEY_KINDS = ("note:", "commit:", "file:", "claim:")
@@ -36,7 +40,6 @@ _MAX_PROBLEMS = 3
 InScope = Callable[[Project], bool]
 
 _EACH = 4
-_EPISODES, _EPISODES_LOOKED_AT = 3, 10
 _PER_RECORD = 2
 _MAX_CLAIMS = 10
 _MAX_PATHS = 4
@@ -67,6 +70,13 @@ class ProjectRecords:
         # Without the settings, what to redact and what to exclude is not known.
         if self._stores.has_settings and not self._is_hidden(""):
             self.repository.read(self._question.context.repository_seconds, list(near))
+
+    def may_read(self, path: str) -> bool:
+        """Whether the checkout may be asked about this file or folder."""
+        checkout = self.checkout
+        if checkout.is_excluded or checkout.is_outside_projects or not self._stores.has_settings:
+            return False
+        return not self._is_hidden(path)
 
     def asks(self, wanted: EntryQuery, in_scope: InScope) -> list[Callable[[], object]]:
         """Return what `gather` asks of the fleet store."""
@@ -194,7 +204,11 @@ class About(Quoting):
     decisions: list[Excerpt]
     notes: list[Excerpt]
     commits: list[Excerpt]
-    episodes: list[Excerpt]
+    episodes: list[Remark]
+    # The newest passage on the subject. It may be among the episodes too.
+    latest: Remark | None
+    histories: list[FileHistory]
+    commands: list[WorkingCommand]
 
 
 def about(context: Context, subject: str, scope: str | None = None) -> About:
@@ -208,7 +222,8 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
         shown = name if name and name != HERE else checkout.project.name
         answer = _gather(question, subject, shown, in_scope)
         groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
-        if not (any(groups) or answer.claims or question.claim_filter.has_withheld):
+        others = (answer.latest, answer.histories, answer.commands, answer.claims)
+        if not (any(groups) or any(others) or question.claim_filter.has_withheld):
             text = "Nothing is on record about it. `search` looks wider."
             answer.notices += [Notice("no-match", text), *question.stores.privacy_notices]
         return answer
@@ -235,6 +250,20 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         shown = islice(filter(records.is_shown, _spread(distinct)), _EACH)
         return [brief_item(entry, wanted) for entry in shown]
 
+    store, where = _sessions_of(question, in_scope)
+    remarks = Remarks(question, store, where, words, wanted)
+    episodes = remarks.best() if where.projects else []
+    files = FileHistories(question, store, where, project, in_scope)
+    of_files = [
+        files.of(path, is_here and path not in invisible and records.may_read(path))
+        for path in _files_named(words, wanted, checkout)
+        if question.stores.fit_to_send(path)[0] == path
+    ]
+    histories = list(filter(None, of_files))
+    latest = remarks.latest() if where.projects else None
+    # What was said of a file before its last change is not the latest word.
+    if latest and any(each.sessions[0].ts > (latest.ts or "") for each in histories):
+        latest = None
     return About(
         subject=subject,
         project=project,
@@ -243,14 +272,37 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         decisions=excerpts(_best(found, "decision")),
         notes=excerpts(_best(found, "note")),
         commits=excerpts(_with_changes(records, wanted, paths, _best(found, "commit"))),
-        episodes=list(islice(_episodes(question, words, wanted, in_scope), _EPISODES)),
-        notices=notices + records.notices(bool(paths)),
+        episodes=episodes,
+        latest=latest,
+        histories=histories,
+        commands=working_commands(question, store, where, words),
+        notices=notices + files.notices + records.notices(bool(paths)),
     )
+
+
+def _sessions_of(question: Question, in_scope: InScope) -> tuple[Visible, Filter]:
+    """Return the store that may be asked about these projects, and the filter for them."""
+    stores, checkout = question.stores, question.checkout
+    pairs = {(o.project, o.repository) for o in question.origins if in_scope(Project.of(o))}
+    where = Filter(projects=tuple(sorted(pairs)))
+    is_private = in_scope(checkout.project) and checkout.is_private
+    return stores.own if is_private else stores.store_for(where), where
+
+
+def _files_named(words: str, wanted: EntryQuery, checkout: Checkout) -> list[str]:
+    """Return the subject's paths. One word, such as `Makefile`, may be a file's name too."""
+    is_name = " " not in words and (words.endswith("file") or os.path.isfile(checkout.top / words))
+    return list(dict.fromkeys(wanted.paths))[:_MAX_PATHS] or [words] * is_name
 
 
 def _best(found: list[RankedEntry], kind: str) -> list[Entry]:
     group = [each for each in found if each.entry.kind == kind]
-    return [each.entry for each in group if each.score >= _FLOOR * group[0].score]
+    best = [each.entry for each in group if each.score >= _FLOOR * group[0].score]
+    if group and kind in ("note", "commit"):
+        # The latest may overrule those that match better.
+        newest = max(group, key=lambda each: (each.share, each.entry.ts)).entry
+        best.insert(_EACH - 1, newest)
+    return best
 
 
 def _spread(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -287,39 +339,3 @@ def _with_changes(
     if len(wanted.clauses) > len(paths):
         changes.sort(key=lambda entry: -wanted.held(entry.text))
     return changes + mentioning
-
-
-def _episodes(
-    question: Question, subject: str, wanted: EntryQuery, scope: InScope
-) -> Iterator[Excerpt]:
-    stores, checkout = question.stores, question.checkout
-    pairs = {(o.project, o.repository) for o in question.origins if scope(Project.of(o))}
-    if not pairs:
-        return
-    where, (words, _) = Filter(projects=tuple(sorted(pairs))), stores.fit_to_send(subject)
-    store = (
-        stores.own if scope(checkout.project) and checkout.is_private else stores.store_for(where)
-    )
-    page, today = slice(0, _EPISODES_LOOKED_AT), times.today(question.now)
-    hits = Search(store, Request(words, where, today, page), question.projects).hits().hits
-    episodes = store.get([hit.key for hit in hits])
-    for hit in hits:
-        episode = episodes.get(hit.key)
-        # A search relaxes until it finds something; a brief would rather say nothing.
-        if not (episode and _is_on_subject(episode, wanted)):
-            continue
-        said = [each for each in hit.passages if each.said_by != "person"] or hit.passages
-        text = " ".join(said[0].text.split())
-        if not question.claim_filter.hides_episode(episode, text):
-            yield Excerpt(
-                kind="episode",
-                key=hit.key,
-                source=f"episode {hit.key[:8]} in {hit.client} on {hit.host}",
-                session_id=episode.session_id,
-                ts=hit.ts,
-                text=text,
-            )
-
-
-def _is_on_subject(episode: Episode, wanted: EntryQuery) -> bool:
-    return wanted.is_enough(wanted.held("\n".join(each.text for each in texts_of(episode))))

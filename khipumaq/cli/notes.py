@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -11,12 +11,17 @@ from click import style
 from khipumaq.app import notes_and_claims
 from khipumaq.app.about import About
 from khipumaq.app.about import about as gather_about
+from khipumaq.app.about_files import FileHistory, facts_of
+from khipumaq.app.about_said import Remark
 from khipumaq.claims.claims import Claimed, ClaimList, Released
 from khipumaq.cli.context import context, local_only_option
 from khipumaq.cli.output import folded, json_option, label, notices, print_answer, width
 from khipumaq.notes.export import Exported
 from khipumaq.notes.notes import NoteList, Remembered
 from khipumaq.results import ClaimView
+from khipumaq.search.gist import run_on
+from khipumaq.search.hits import Excerpt
+from khipumaq.search.lookup import short_key, short_session
 from khipumaq.text import counted, decode_prose, printable
 from khipumaq.times import local_day, local_time
 
@@ -43,7 +48,8 @@ def _joined(words: tuple[str, ...]) -> str:
 def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
     """Give a sourced brief on a topic, file or symbol.
 
-    It comes from this project's rules, decisions, notes, commits, past sessions and claims.
+    It comes from this project's rules, decisions, notes, commits, past sessions and claims. For a
+    file it lists the sessions that changed it, and for `tests` or `build` the commands that worked.
     """
     print_answer(gather_about(context(), _joined(subject), scope), as_json, _render_brief)
 
@@ -159,19 +165,63 @@ def _render_brief(answer: About) -> Iterator[str]:
         yield style("Claims", bold=True)
     for claim in answer.claims:
         yield from _claim(claim, "  ")
-    for title, items in (
-        ("Rules", answer.rules),
-        ("Decisions", answer.decisions),
-        ("Notes", answer.notes),
-        ("Commits", answer.commits),
-        ("Episodes", answer.episodes),
-    ):
+    if answer.commands:
+        yield style("Commands that worked", bold=True)
+    for each in answer.commands:
+        last = f"last {local_day(each.ts)} in {short_key(each.key, each.step)}"
+        project = None if each.project == answer.project else each.project
+        told = " · ".join(filter(None, (project, each.purpose, counted(each.times, "time"), last)))
+        yield f"  {label(each.typed, 500, fg='cyan')}  {label(told, dim=True)}"
+    for history in answer.histories:
+        yield from _history(history)
+    latest = answer.latest
+    groups: dict[str, Sequence[Excerpt]] = {
+        "Rules": answer.rules,
+        "Decisions": answer.decisions,
+        "Notes": answer.notes,
+        "Commits": answer.commits,
+        "Latest word": [latest] if latest else [],
+        "Episodes": [each for each in answer.episodes if not latest or each.key != latest.key],
+    }
+    for title, items in groups.items():
         if items:
             yield style(title, bold=True)
         for item in items:
             aside = item.title or local_day(item.ts or "")
+            aside += f" · {item.said_by}" if isinstance(item, Remark) and item.said_by else ""
             yield f"  {label(item.source, 1000, fg='cyan')}  {label(aside, dim=True)}".rstrip()
             yield from _text(item.text)
+            for later in item.then if isinstance(item, Remark) else ():
+                yield from _text(f"then {later.said_by} ({short_key(later.key)}): {later.text}")
+
+
+def _history(history: FileHistory) -> Iterator[str]:
+    yield label(f"{counted(history.total, 'session')} changed {history.path}", 1000, bold=True)
+    if since := history.since:
+        if since.is_missing:
+            yield style("  It is not in this checkout now.", fg="yellow")
+        if since.modified:
+            when = local_time(since.modified)
+            yield style(f"  It has changed since, on disk at {when}, uncommitted.", fg="yellow")
+        if count := len(since.commits) + since.other_commits:
+            yield style(f"  It has changed since, in {counted(count, 'commit')}:", fg="yellow")
+        for commit in since.commits:
+            yield f"    {commit.hash}  {local_day(commit.ts)}  {label(commit.subject)}"
+    for each in history.sessions:
+        files = None if each.files == [history.path] else ", ".join(each.files)
+        about = (each.branch, each.client, each.host, str(each.size), files)
+        yield f"  {label(short_session(each.session_id), fg='cyan')}  {label(each.title, 100)}"
+        yield f"  {label(' · '.join(filter(None, about)), 1000, dim=True)}"
+        for turn in each.turns:
+            key = label(short_key(turn.key, turn.step), fg="yellow")
+            yield f"    {key}  {label(' · '.join([local_time(turn.ts), *facts_of(turn)]), 1000)}"
+            said = {"asked": turn.prompt, "go-ahead": turn.go_ahead, "outcome": turn.outcome}
+            for name, words in said.items():
+                yield from _text(f"{name}: {run_on(words.text)}", "      ") if words else ()
+        if each.other_turns:
+            yield style(f"    and {counted(each.other_turns, 'smaller turn')}", dim=True)
+    if rest := history.total - len(history.sessions):
+        yield style(f"  and {rest:,} earlier", dim=True)
 
 
 def _render_remembered(answer: Remembered) -> Iterator[str]:

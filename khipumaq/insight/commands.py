@@ -15,6 +15,8 @@ _TOKEN = regex(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])+|\|\||&
 _SEPARATORS = ("||", "&&", ";", "&", "|", "\n")
 _ASSIGNMENT = regex(r"\w+=")
 _SILENCER = regex(r"[12&]?>(?:&[12]|/dev/null)")
+_REDIRECTION = regex(r"[\d&]?(>>|>&|>|<+&?)(.*)", re.S)
+_INTERPRETER = regex(r"(?:python[\d.]*|node|bun|deno|ruby|perl|(?:ba|z)?sh)$")
 _NAME = regex(r"[\w.+:@-]{1,40}")
 _HERE_DOCUMENT = regex(r"""<<-?\s*(['"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\b|\Z)""", re.S)
 
@@ -108,6 +110,18 @@ def runs(line: str) -> list[Run]:
     return found
 
 
+def redirected(words: Words) -> tuple[Words, Words]:
+    """Return the command without its redirections, and the files that they write."""
+    kept, targets, rest = [words[0]], [], iter(words[1:])
+    for word in rest:
+        if found := _REDIRECTION.fullmatch(word):
+            target = found[2] or next(rest, "")
+            targets += [target] * (found[1] in (">", ">>"))
+        else:
+            kept.append(word)
+    return tuple(kept), tuple(targets)
+
+
 def parts(line: str) -> list[Words]:
     """Return each command of the line, without what only prepares for it or starts it."""
     bare = (_unwrapped(list(words)) for words in _commands(line))
@@ -190,6 +204,10 @@ def _subcommands(words: Words) -> list[str]:
     ]
     has_two = words[0] == "gh" or " ".join([words[0], *plain[:1]]) in _WITH_SECOND_SUBCOMMANDS
     return plain[: 1 + has_two]
+
+
+def is_interpreter(words: Words) -> bool:
+    return bool(_INTERPRETER.match(words[0]))
 
 
 def is_looking(words: Words) -> bool:

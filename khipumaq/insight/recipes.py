@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -22,7 +23,14 @@ _SUMMARY_LENGTH = 160
 # A command counts half for each such span between its last success and the newest of any.
 _HALF_LIFE_DAYS = 30
 
-_REDIRECTION = regex(r"[\d&]?(?:>>?|<)&?(.*)")
+# Clients whose shell stays where a `cd` left it; whose transcripts have no results; and which go
+# on while a command runs, so that a step that has not failed may only have no status yet.
+_KEEP_THEIR_FOLDER = ("claude-code",)
+_KEEP_NO_RESULTS = ("cursor",)
+_LEAVE_RUNNING = ("codex",)
+
+_SUBSHELL = regex(r"\(\s*cd [^()]*\)")
+_STAYED = regex(r"(?i)\bcd:.*no such file|doesn't want to proceed|permission .* denied")
 _SCRATCH_VARIABLE = regex(r"\w*(?:CACHE|TMP|TEMP)\w*=['\"]?[/~$.]")
 # What a later shell will not have: variables, scratch files, and what was masked.
 _UNREPEATABLE = regex(r"[$`\n]|/tmp/|/var/folders/|REDACTED")
@@ -32,9 +40,10 @@ _EVERYDAY = """
     read rm rmdir sed shasum tail tar tee touch trap until unzip wait wget while xargs xxd
 """
 _EVERYDAY_PROGRAMS = frozenset(_EVERYDAY.split())
-_INTERPRETER = regex(r"(?:python[\d.]*|node|bun|deno|ruby|perl|(?:ba|z)?sh)$")
 _INLINE_CODE = frozenset({"-", "-c", "-lc", "-e", "-p", "-pi", "-0pi", "--eval"})
-_RUNS_NOTHING = regex(r"--?(?:list|collect-only|co|dry-run|no-run|markers|fixtures|help|h)$")
+_RUNS_NOTHING = regex(
+    r"--?(?:list|collect-only|co|dry-run|no-run|markers|fixtures|help|h)$|version$"
+)
 _RAN_NOTHING = regex(r"\bno tests (?:found|ran|to run)\b", re.IGNORECASE)
 _TESTS_PASSED = regex(r"(?m)^ok\s|^PASS\b|^OK\b|\b[1-9]\d* pass(?:ed|ing)?\b|\b0 fail")
 _TESTS_FAILED = regex(r"(?m)\b[1-9]\d* (?:fail|errors? in \d)|^\s*(?:--- )?FAIL|\bFAILED\b")
@@ -67,19 +76,22 @@ class CheckRun(Record, frozen=True):
     step: int
 
 
+class _Ran(NamedTuple):
+    episode: Episode
+    number: int
+    step: Step
+    run: Run
+    # From the session's folder. None if that is unknown, or outside it.
+    folder: str | None
+
+
 def recipes_of(episodes: Iterable[Episode]) -> list[Recipe]:
     """Return the best few commands of each purpose that are known to have worked."""
-    found = merged(
-        Recipe(reruns.purpose_of(run.words), command, folder, 1, episode.ts, episode.key, number)
-        for episode, number, step, run in _runs(episodes)
-        if (folder := _folder(run, episode.origin)) is not None
-        and _is_worth_repeating(run, command := _runnable(run, episode.origin, folder))
-        and _has_passed(step, run)
-    )
+    found = merged(filter(None, map(_recipe, _runs(episodes))))
     kept = {
         recipe
         for purpose in (*PURPOSES, "")
-        for recipe in _whole_first(found, purpose)[:_EACH_PURPOSE]
+        for recipe in whole_first(found, purpose)[:_EACH_PURPOSE]
     }
     return [recipe for recipe in found if recipe in kept]
 
@@ -102,22 +114,21 @@ def merged(recipes: Iterable[Recipe]) -> list[Recipe]:
 def usual(recipes: Iterable[Recipe]) -> list[Recipe]:
     """Return the best command for each of `PURPOSES` that has one."""
     every = merged(recipes)
-    return [recipe for purpose in PURPOSES for recipe in _whole_first(every, purpose)[:1]]
+    return [recipe for purpose in PURPOSES for recipe in whole_first(every, purpose)[:1]]
 
 
 def last_test(episodes: Iterable[Episode]) -> CheckRun | None:
     """Return the last run of any tests, however it went."""
-    for episode, number, step, run in reversed(list(_runs(episodes))):
-        if reruns.purpose_of(run.words) == "test" and not _was_refused(step):
-            folder = _folder(run, episode.origin)
-            command = _runnable(run, episode.origin, folder or "")
+    for ran in reversed(list(_runs(episodes))):
+        if reruns.purpose_of(ran.run.words) == "test" and not _was_refused(ran.step):
+            command = f"cd {ran.folder} && " * bool(ran.folder) + _runnable(ran)
             return CheckRun(
-                command=one_line(f"cd {folder} && {command}" if folder else command, _MAX_COMMAND),
-                passed=_has_passed(step, run),
-                summary=_summary(step),
-                ts=episode.ts,
-                key=episode.key,
-                step=number,
+                command=one_line(command, _MAX_COMMAND),
+                passed=_has_passed(ran),
+                summary=_summary(ran.step),
+                ts=ran.episode.ts,
+                key=ran.episode.key,
+                step=ran.number,
             )
     return None
 
@@ -128,45 +139,67 @@ def words_of(recipe: Recipe) -> Words:
     return tuple(word.strip("'\"").removeprefix("./").rstrip("/") or "." for word in words)
 
 
-def _runs(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, int, Step, Run]]:
+def _recipe(ran: _Ran) -> Recipe | None:
+    command, episode = _runnable(ran), ran.episode
+    if ran.folder is None or not (_is_worth_repeating(ran.run, command) and _has_passed(ran)):
+        return None
+    purpose = reruns.purpose_of(ran.run.words)
+    return Recipe(purpose, command, ran.folder, 1, episode.ts, episode.key, ran.number)
+
+
+def _runs(episodes: Iterable[Episode]) -> Iterator[_Ran]:
+    # Where the shell stayed after the last step. It is put back if it leaves the project.
+    left_in = ""
     for episode in episodes:
+        origin = episode.origin
+        stays = origin.client in _KEEP_THEIR_FOLDER and not episode.subagent
         for number, step in enumerate(episode.steps, 1):
+            start = left_in * stays
             for run in reruns.runs_of(step) if step.command else ():
                 only_compiles = run.words[:2] == ("go", "test") and "-c" in run.words
                 is_idle = only_compiles or any(map(_RUNS_NOTHING.match, run.words))
                 if not (is_idle or _is_everyday(run.words)):
-                    yield episode, number, step, run
+                    yield _Ran(episode, number, step, run, _folder(run.after, origin, start))
+            if stays and "cd " in step.command and not _STAYED.search(step.output[:500]):
+                line = _SUBSHELL.sub("", step.command[:_READ_LENGTH])
+                ended = commands.runs(f"{line}\npwd")
+                left_in = (_folder(ended[-1].after, origin, start) or "") if ended else start
 
 
 def _is_everyday(words: Words) -> bool:
-    return words[0] in _EVERYDAY_PROGRAMS or commands.is_looking(_without_redirections(words))
+    return words[0] in _EVERYDAY_PROGRAMS or commands.is_looking(commands.redirected(words)[0])
 
 
-def _has_passed(step: Step, run: Run) -> bool | None:
-    """Tell from the exit status, or where the line hid that, from what the output says outright."""
+def _has_passed(ran: _Ran) -> bool | None:
+    """Tell from the exit status, or where that is hidden or lacking, from what the output says."""
+    step, run, episode = ran.step, ran.run, ran.episode
     output, purpose = ends(step.output, _READ_LENGTH), reruns.purpose_of(run.words)
-    if output.startswith(reruns.STILL_RUNNING):
-        return None
     is_test = purpose == "test"
     says_failed = (_TESTS_FAILED if is_test else reruns.FAILED).search(output)
     says_passed = (_TESTS_PASSED if is_test else reruns.PASSED).search(output)
     if step.failed:
-        is_alone = reruns.runs_of(step) == [run]
-        return False if says_failed or is_alone else None
+        return False if says_failed or reruns.runs_of(step) == [run] else None
+    is_unanswered = not output and not episode.response and step is episode.steps[-1]
+    has_not_ended = is_unanswered or output.startswith(reruns.STILL_RUNNING)
+    if has_not_ended or episode.origin.client in _KEEP_NO_RESULTS:
+        return None
     if _RAN_NOTHING.search(output) and not says_passed:
         return None
-    if run.is_checked:
-        # Some clients' transcripts lack the status.
+    if run.is_checked and episode.origin.client not in _LEAVE_RUNNING:
+        # Some old transcripts lack the status.
         return not (is_test and any(map(_TESTS_FAILED.search, _totals(step)[-1:])))
     if says_failed:
         return False
+    has_error = bool(signature_of(output, has_failed=False).telling)
+    if run.is_checked:
+        return True if (says_passed if is_test else not has_error) else None
     if not (purpose and run.is_shown and says_passed) or says_passed[0] in step.command:
         return None
     if is_test and _totals(step):
         return True
     # With no totals, what `head` cut off may have been a failure.
     is_cut = is_test and any(each.startswith("head") for each in run.filters)
-    return None if is_cut or signature_of(output, has_failed=False).telling else True
+    return None if is_cut or has_error else True
 
 
 def _was_refused(step: Step) -> bool:
@@ -192,11 +225,11 @@ def _summary(step: Step) -> str:
     return "\n".join(one_line(line, _SUMMARY_LENGTH) for line in told)
 
 
-def _folder(run: Run, origin: Origin) -> str | None:
-    """Return where it ran, from the session's folder. None if that is unknown or outside."""
+def _folder(after: Iterable[Words], origin: Origin, start: str) -> str | None:
+    """Return where these commands lead from `start`. Both are from the session's folder."""
     top = origin.cwd.replace("\\", "/") or "/."
-    folder = top
-    for words in run.after:
+    folder = posixpath.join(top, start)
+    for words in after:
         if words[0] in ("cd", "pushd"):
             target = words[-1].strip("'\"").replace("\\", "/")
             if len(words) == 1 or target.startswith(("~", "-")) or "$" in target:
@@ -208,8 +241,9 @@ def _folder(run: Run, origin: Origin) -> str | None:
     )
 
 
-def _runnable(run: Run, origin: Origin, folder: str) -> str:
-    words = [w for w in _without_redirections(run.written) if not _SCRATCH_VARIABLE.match(w)]
+def _runnable(ran: _Ran) -> str:
+    run, origin, folder = ran.run, ran.episode.origin, ran.folder or ""
+    words = [w for w in commands.redirected(run.written)[0] if not _SCRATCH_VARIABLE.match(w)]
     while words[0] in ("do", "then", "if", "!", "{", "time") and words[1:]:
         words = words[1:]
     if words[0] == "env" and words[1:] and not words[1].startswith("-"):
@@ -223,25 +257,15 @@ def _runnable(run: Run, origin: Origin, folder: str) -> str:
     return re.sub(rf"(?<![^\s'\"=]){here}/", "./", line)
 
 
-def _without_redirections(words: Words) -> Words:
-    kept, is_target = [words[0]], False
-    for word in words[1:]:
-        found = _REDIRECTION.fullmatch(word)
-        if not (found or is_target):
-            kept.append(word)
-        is_target = bool(found and not found[1])
-    return tuple(kept)
-
-
 def _is_worth_repeating(run: Run, command: str) -> bool:
-    words = _without_redirections(run.words)
+    words = commands.redirected(run.words)[0]
     is_inline = not (words[1:] and _INLINE_CODE.isdisjoint(words[1:3]))
-    has_inline_code = is_inline and _INTERPRETER.match(words[0]) and not reruns.purpose_of(words)
+    has_inline_code = is_inline and commands.is_interpreter(words) and not reruns.purpose_of(words)
     is_repeatable = len(command) <= _MAX_COMMAND and not _UNREPEATABLE.search(command)
     return bool(is_repeatable and commands.name(words) and not has_inline_code)
 
 
-def _whole_first(recipes: list[Recipe], purpose: str) -> list[Recipe]:
+def whole_first(recipes: list[Recipe], purpose: str) -> list[Recipe]:
     """Return those of one purpose, with the ones that check a part, or that rewrite, last."""
 
     def narrowness(recipe: Recipe) -> tuple[bool, ...]:

@@ -1,8 +1,7 @@
-"""The text form of every tool but `search` and `recall`."""
+"""The text form of every tool but `search`, `recall` and `about`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from khipumaq.app.about import About
 from khipumaq.claims.claims import Claimed, Released
 from khipumaq.fleet.status import FleetState
 from khipumaq.insight.results import (
@@ -53,36 +52,6 @@ def sessions(answer: SessionList | SimilarSessions) -> str:
     more = f" offset={answer.next_offset} gives the next." if answer.next_offset else ""
     count = f"{len(rows)} of {counted(answer.total, 'session')}.{more}"
     return record(answer, [*rows, count + " recall(session) gives an outline." * bool(rows)])
-
-
-def about(answer: About) -> str:
-    groups = {
-        "Rules": answer.rules,
-        "Decisions": answer.decisions,
-        "Notes": answer.notes,
-        "Commits": answer.commits,
-        "Sessions": answer.episodes,
-    }
-
-    def lines(length: int) -> Iterator[str]:
-        yield f"About {title(answer.subject)} in {line(answer.project)}"
-        if answer.claims:
-            yield "Claimed now:"
-        yield from (f"  {_claim(claim)}" for claim in answer.claims)
-        for heading, excerpts in groups.items():
-            if excerpts:
-                yield f"{heading}:"
-            for each in excerpts:
-                # The key of a passage names its file and line.
-                source = None if each.key.startswith("file:") else each.source
-                where = session(each.session_id) if each.session_id else source
-                named = None if each.text.startswith(each.title or "") else title(each.title or "")
-                head = " · ".join(filter(None, [key(each.key), facts(named, when(each.ts), where)]))
-                yield f"  {head}: {line(each.text, length)}"
-        if any(groups.values()):
-            yield "recall(key) gives one in full."
-
-    return fitted(answer, lines, _LENGTHS, BUDGET)
 
 
 def seen_error(answer: FailureMatches, budget: int) -> str:
@@ -229,14 +198,14 @@ def remembered(answer: Remembered, is_forgotten: bool) -> str:
 
 def claimed(answer: Claimed | Released) -> str:
     if isinstance(answer, Claimed):
-        return _done(answer, f"Claimed: {_claim(answer.claim)}")
+        return _done(answer, f"Claimed: {claim_line(answer.claim)}")
     rows = [
         f"Released: {title(claim.subject)} in {line(claim.project)}" for claim in answer.released
     ]
     return _done(answer, *rows or ["Nothing was released."])
 
 
-def _claim(claim: ClaimView) -> str:
+def claim_line(claim: ClaimView) -> str:
     holder = f"by {claim.holder} on {claim.host}"
     about = facts(claim.project, holder, claim.branch, f"until {when(claim.until)}")
     return f"{title(claim.subject)} · {about}"

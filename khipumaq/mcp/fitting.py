@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec import UNSET, UnsetType, structs
 
+from khipumaq.app.about import About
 from khipumaq.insight.results import (
     Bridge,
     Cluster,
@@ -122,6 +123,15 @@ def fit_list(answer: _Answer, items: list[Any], name: str) -> _Answer:
         _tell(answer, f"The last {name} did not fit; a shell's `khipumaq` lists all.")
     while _size(answer) > ANSWER_BYTES and len(items) > 1:
         items.pop()
+    return answer
+
+
+def fit_about(answer: About) -> About:
+    """Drop the earliest sessions of the longest history until it fits."""
+    if _size(answer) > ANSWER_BYTES and answer.histories:
+        _tell(answer, "The earliest sessions did not fit; a shell's `khipumaq about` lists more.")
+    while _size(answer) > ANSWER_BYTES and any(each.sessions for each in answer.histories):
+        max((each.sessions for each in answer.histories), key=len).pop()
     return answer
 
 

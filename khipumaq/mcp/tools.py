@@ -15,7 +15,7 @@ from khipumaq.app.context import Context
 from khipumaq.clients.table import asking_session, mcp_client_name
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.insight.results import Predictions, SimilarSessions, Topology
-from khipumaq.mcp import answer_text, fitting, hit_text, recall_text
+from khipumaq.mcp import about_text, answer_text, fitting, hit_text, recall_text
 from khipumaq.mcp.lines import budget_for
 from khipumaq.notes.notes import Remembered
 from khipumaq.results import Result, encode
@@ -200,16 +200,18 @@ class Tools(Toolset):
 
     def about(
         self,
-        subject: Annotated[str, Field(description="A topic, a path or a symbol.")],
+        subject: Annotated[str, Field(description="A path, tests, build, a topic or a symbol.")],
         scope: Annotated[str | None, Field(description="Another project than this one.")] = None,
         override_reason: str | None = None,
         *,
         call: Call,
     ) -> str:
-        """A short, sourced brief from this project's rules, decisions, notes, commits and past
-        sessions, and who has claimed the subject now. Use it before you change something."""
+        """Use it before you change a file (who changed it and why), to learn the commands that
+        test or build here, and for a topic's rules, decisions, notes, claims and latest word."""
         asking = self._context(call, override_reason)
-        return self._answered(lambda: about(asking, subject, scope), answer_text.about)
+        return self._answered(
+            lambda: about(asking, subject, scope), about_text.about, fitting.fit_about
+        )
 
 
 class InsightTools(Toolset):

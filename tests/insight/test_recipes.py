@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec import structs
 
 from khipumaq.insight.recipes import last_test, merged, recipes_of, usual
 from khipumaq.model import Episode, Origin, Step
@@ -9,9 +10,10 @@ ORIGIN = Origin("claude-code", "ana", "laptop", "m", "", project="shop", cwd="/w
 GO_OK = "ok  \tshop/cart\t0.3s"
 
 
-def ran(command, output="", failed=False, day="2026-03-01"):
+def ran(command, output="", failed=False, day="2026-03-01", client="claude-code", reply="Done."):
     step = Step("Bash", command, output, failed, command)
-    return Episode(f"key-{day}", "s", ORIGIN, f"{day}T10:00:00.000Z", "t", "t", steps=(step,))
+    origin, ts = structs.replace(ORIGIN, client=client), f"{day}T10:00:00.000Z"
+    return Episode(f"key-{day}", "s", origin, ts, "t", "t", response=reply, steps=(step,))
 
 
 def commands_of(*episodes):
@@ -54,12 +56,40 @@ def test_a_command_is_kept_as_it_can_be_run_again(line, output, expected):
         ("jest nothing", "No tests found, exiting with code 0"),
         ("cd /work/other && make test", ""),
         ("pytest $FILE", ""),
+        ("golangci-lint version", ""),
         ("python3 - <<EOF\nprint(1)\nEOF", "1"),
         ("test -f .env && git status", ""),
     ],
 )
 def test_what_is_not_known_to_work_here_is_no_recipe(line, output):
     assert commands_of(ran(line, output)) == []
+
+
+@pytest.mark.parametrize(
+    "episode",
+    [
+        ran("make build", client="cursor"),
+        ran("make build", reply=""),
+        ran("go test ./...", "# shop/cart", client="codex"),
+        ran("go build ./...", "cart.go:9:2: undefined: Total", client="codex"),
+    ],
+)
+def test_a_step_that_may_have_no_status_has_not_worked(episode):
+    assert commands_of(episode) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "client", "folder"),
+    [
+        (["cd web", "cd app && ls"], "claude-code", "web/app"),
+        (["cd web && ls", "cd /elsewhere"], "claude-code", ""),
+        (["(cd web && ls)"], "claude-code", ""),
+        (["cd web"], "codex", ""),
+    ],
+)
+def test_a_shell_that_stays_in_a_folder_is_followed(before, client, folder):
+    episodes = [ran(line, client=client) for line in (*before, "make build")]
+    assert commands_of(*episodes) == [("build", folder, "make build")]
 
 
 def test_variants_are_one_and_the_last_spelling_stays():

@@ -1,0 +1,418 @@
+"""A file's history for `about`: the sessions that changed it, why, and what came of that."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import groupby, islice
+from typing import ClassVar
+
+from msgspec import structs
+
+from khipumaq import times
+from khipumaq.app.asking import Question
+from khipumaq.app.visibility import Visible
+from khipumaq.clients import titles
+from khipumaq.insight.file_history import Edit, Made, Sought, commit_after, commits_made
+from khipumaq.marks import MARK_START
+from khipumaq.model import Episode, TitleRank
+from khipumaq.notices import Notice
+from khipumaq.repo.file_log import FileLog, Logged, read_file_log
+from khipumaq.results import Result
+from khipumaq.search import deeds
+from khipumaq.search.plan import ANYTHING_SAID
+from khipumaq.search.projects import Project
+from khipumaq.search.query import MAX_PHRASE_TERMS
+from khipumaq.search.results import Said, said
+from khipumaq.store.protocol import EVERYTHING, Filter, Match, Phrase, Scored
+from khipumaq.store.terms import LEAD
+from khipumaq.text import counted, one_line
+
+MAX_SESSIONS = 50
+# The newest sessions have their largest few turns, and the others one.
+_DETAILED, _TURNS = 5, 4
+# Of the episodes that name the file in a tool's path, and of those that do in a command or output.
+_LOOKED_AT = {"path": 2000, "tool": 500}
+_EPISODES_OF_A_SESSION = 5000
+_COMMITTING = 500
+_PROMPTS_BACK = 5
+_LENGTH = 240
+_MAX_FILES = _MAX_LATER = 5
+_MAX_COMMITS = 3
+# A shorter line, such as a closing bracket, is in any file.
+_TELLING_LINE = 8
+# An episode is dated by its reply, which may come long after its steps.
+_BEFORE_REPLY = timedelta(hours=1)
+# A hook or an editor may format a file once the turn has ended.
+_AFTER_REPLY = timedelta(minutes=2)
+
+
+class Withheld(Result):
+    """It is judged as it is made, while its episodes are at hand."""
+
+    is_claimable: ClassVar[bool] = False
+
+
+class Size(Result):
+    edits: int
+    # So many of them were by commands that do not show their lines.
+    by_command: int
+    added: int
+    removed: int
+
+    def __str__(self) -> str:
+        edits, lines = counted(self.edits, "edit"), f"+{self.added} -{self.removed}"
+        if self.by_command == self.edits:
+            return f"{edits} by command"
+        return f"{edits}, {lines}" + f" and {self.by_command} by command" * bool(self.by_command)
+
+
+class FileCommit(Withheld):
+    # None if git did not print it.
+    hash: str | None
+    subject: str
+    ts: str
+
+
+class ChangingTurn(Withheld):
+    """Its last step that changed the file is `key#step`."""
+
+    key: str
+    step: int
+    ts: str
+    prompt: Said | None
+    # The turn's own prompt, where that only agreed and `prompt` is an earlier one.
+    go_ahead: Said | None
+    outcome: Said | None
+    size: Size
+    # Those that hold its edits, the oldest first.
+    commits: list[FileCommit]
+    # The share of its added lines that the file has now. None if that is not known.
+    kept: float | None
+
+
+class ChangingSession(Withheld):
+    session_id: str
+    title: str
+    project: str
+    branch: str | None
+    client: str
+    host: str
+    ts: str
+    # They differ from the path that was asked about if that is a folder, or shortened.
+    files: list[str]
+    size: Size
+    # The newest first. `other_turns` counts the smaller ones that are left out.
+    turns: list[ChangingTurn]
+    other_turns: int
+
+
+class Since(Withheld):
+    """What happened to the file in this checkout after the last session that changed it."""
+
+    # The newest first.
+    commits: list[FileCommit]
+    other_commits: int
+    # When it was written on disk, if that is not committed.
+    modified: str | None
+    is_missing: bool
+
+
+class FileHistory(Withheld):
+    path: str
+    total: int
+    sessions: list[ChangingSession]
+    # None if it has not changed since, or there is no checkout to tell by.
+    since: Since | None
+
+
+class FileHistories:
+    def __init__(
+        self,
+        question: Question,
+        store: Visible,
+        where: Filter,
+        project: str,
+        in_scope: Callable[[Project], bool],
+    ) -> None:
+        self._question, self._store, self._where = question, store, where
+        self._project, self._in_scope, self._claims = project, in_scope, question.claim_filter
+        self._is_here = in_scope(question.checkout.project)
+        self.notices: list[Notice] = []
+
+    def of(self, path: str, may_read: bool) -> FileHistory | None:
+        """Return the history, or None if no session changed it. `may_read` is for the checkout."""
+        by_session = _grouped(self._edits(path), lambda edit: edit.episode.session_id)
+        if not by_session:
+            return None
+        newest = sorted(by_session, key=lambda edits: edits[-1].episode.ts, reverse=True)
+        shown, log = newest[:MAX_SESSIONS], None
+        files = {edit.path for edits in shown for edit in edits}
+        file = path if len(files) > 1 or self._exists(path) else min(files)
+        if may_read and not file.startswith(("/", "~", "..")):
+            oldest = _moved(min(edits[0].episode.ts for edits in shown), -_BEFORE_REPLY)
+            log = read_file_log(self._question.checkout, file, oldest)
+        readers = [_SessionReader(self._question, self._store, edits, log) for edits in shown]
+        self._store.together(ask for reader in readers for ask in reader.asks)
+        sessions = [
+            reader.session(_TURNS if place < _DETAILED else 1)
+            for place, reader in enumerate(readers)
+        ]
+        is_one = log and (len(files) == 1 or log.exists)
+        since = self._since(log, readers[0]) if log and is_one else None
+        return FileHistory(path, len(newest), sessions, since)
+
+    def _edits(self, path: str) -> list[Edit]:
+        """Return the edits that may be shown, the oldest first."""
+        question, checkout = self._question, self._question.checkout
+        names = {self._project, *(name for name, _ in self._where.projects)}
+        names |= {checkout.project.name, checkout.top.name} if self._is_here else set()
+        sought = Sought(
+            path,
+            lambda origin: self._in_scope(Project.of(question.stores.visibility.origin(origin))),
+            frozenset(filter(None, map(str.casefold, names))),
+            self._exists,
+        )
+        episodes = list(self._store.unmasked(self._naming(path, names)).values())
+        if not (self._exists(path) or any(sought.edits(episodes))):
+            sought = sought._replace(is_shortened=True)
+        # Found again once it is masked, so that nobody can confirm a guess at a masked name.
+        changing = {edit.episode.key: edit.episode for edit in sought.edits(episodes)}
+        masked = sorted(map(self._store.masked, changing.values()), key=lambda e: (e.ts, e.number))
+        if self._is_here and self._claims.hides(checkout.project, "", [path]):
+            return []
+        return list(sought.edits(e for e in masked if not self._claims.hides_episode(e)))
+
+    def _naming(self, path: str, projects: Iterable[str]) -> list[str]:
+        """Return the keys of the episodes that may have changed it, also from other projects."""
+
+        def naming(paths: Iterable[str], column: str, where: Filter) -> "partial[list[Scored]]":
+            terms = (self._question.claims.analyzer.terms(each) for each in paths)
+            clause = tuple(Phrase(each[-MAX_PHRASE_TERMS:]) for each in terms if each)
+            match = Match((clause,), columns=(column,), newest_first=True)
+            return partial(self._store.match, match, where, _LOOKED_AT[column])
+
+        if not self._question.claims.analyzer.terms(name := posixpath.basename(path)):
+            return []
+        # From a folder below the top, a step names only the end of the path.
+        spellings = dict.fromkeys([path, name] if self._where.projects else [])
+        asks = [naming([each], column, self._where) for each in spellings for column in _LOOKED_AT]
+        if elsewhere := [f"{project}/{path}" for project in sorted(projects)]:
+            asks.append(naming(elsewhere, "path", EVERYTHING))
+        self._store.together(asks)
+        found = [ask() for ask in asks]
+        cut = [
+            hits[-1].ts for ask, hits in zip(asks, found, strict=True) if hits[ask.args[2] - 1 :]
+        ]
+        if cut:
+            day = times.local_day(max(cut))
+            text = f"So many episodes name {name} that changes before {day} may be missing."
+            self.notices.append(Notice("incomplete", text))
+        return list(dict.fromkeys(hit.key for hits in found for hit in hits))
+
+    def _exists(self, path: str) -> bool:
+        return self._is_here and os.path.lexists(self._question.checkout.top / path)
+
+    def _since(self, log: FileLog, last: "_SessionReader") -> Since | None:
+        project, own = self._question.checkout.project, last.own_commits()
+        later = [
+            _logged(commit)
+            for commit in reversed(log.commits)
+            if commit.ts > last.changed and _logged(commit) not in own
+            if not self._claims.hides(project, commit.subject)
+        ]
+        is_written = log.modified > _moved(last.ended, _AFTER_REPLY)
+        if not (later or is_written or not log.exists):
+            return None
+        others = len(later[_MAX_LATER:])
+        return Since(
+            later[:_MAX_LATER], others, log.modified if is_written else None, not log.exists
+        )
+
+
+class _SessionReader:
+    """Reads only those episodes of a session that explain its edits."""
+
+    def __init__(
+        self, question: Question, store: Visible, edits: list[Edit], log: FileLog | None
+    ) -> None:
+        self._question, self._store, self._edits, self._log = question, store, edits, log
+        self._turns = _grouped(edits, lambda edit: edit.episode.turn)
+        self._last = last = edits[-1].episode
+        self.changed = self.ended = last.ts
+        where = Filter(session_id=last.session_id)
+        spoken = Match((ANYTHING_SAID,), columns=(LEAD, "content"), newest_first=True)
+        committing = Match(((Phrase(("commit",)),),), columns=("tool",), newest_first=True)
+        self.asks = (
+            partial(store.match, spoken, where, _EPISODES_OF_A_SESSION),
+            partial(
+                store.match,
+                committing,
+                structs.replace(where, since=edits[0].episode.ts),
+                _COMMITTING,
+            ),
+            partial(store.sessions, where, 1),
+        )
+        self._spoken: list[Scored] = []
+        self._made: list[Made] = []
+
+    def session(self, turn_count: int) -> ChangingSession:
+        spoken, committing, listed = self.asks
+        self._spoken = sorted(spoken(), key=lambda hit: (hit.ts, hit.number))
+        found = self._store.unmasked([hit.key for hit in committing()]).values()
+        self._made = commits_made(sorted(found, key=lambda each: (each.ts, each.number)))
+        last, question = self._last, self._question
+        self.ended = max([last.ts, *(hit.ts for hit in self._spoken if hit.turn == last.turn)])
+        title = "".join(session.title for session, _ in listed())
+        largest = sorted(self._turns, key=_weight)[::-1]
+        # The last turn says how the session left the file.
+        chosen = [self._turns[-1]] * (turn_count > 1) + largest
+        kept = list(islice({id(each): each for each in chosen}.values(), turn_count))
+        return ChangingSession(
+            last.session_id,
+            "" if question.claim_filter.hides(Project.of(last.origin), title) else title,
+            question.projects.label(last.origin),
+            last.branch or None,
+            last.origin.client,
+            last.origin.host,
+            last.ts,
+            list(dict.fromkeys(edit.path for edit in reversed(self._edits)))[:_MAX_FILES],
+            _size(self._edits),
+            sorted(map(self._turn, kept), key=lambda turn: turn.ts, reverse=True),
+            len(self._turns) - len(kept),
+        )
+
+    def own_commits(self) -> list[FileCommit]:
+        return [commit for edits in self._turns for commit in self._commits(edits)]
+
+    def _turn(self, edits: list[Edit]) -> ChangingTurn:
+        episode = edits[-1].episode
+        replies = [hit.key for hit in self._spoken if hit.turn == episode.turn]
+        end, (prompt, go_ahead) = self._shown(replies[-1:]), self._prompts(episode)
+        return ChangingTurn(
+            episode.key,
+            edits[-1].step,
+            episode.ts,
+            prompt,
+            go_ahead,
+            said(end[0], end[0].response, _LENGTH) if end else None,
+            _size(edits),
+            self._commits(edits)[-_MAX_COMMITS:],
+            self._kept(edits),
+        )
+
+    def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None]:
+        """Return the last prompt that says something, and the turn's own if that is another."""
+        main = [hit for hit in self._spoken if not hit.agent_id]
+        # A subagent works within the turn that goes on after it.
+        after = (hit.turn for hit in main if hit.ts >= episode.ts)
+        turn = next(after, main[-1].turn) if episode.subagent and main else episode.turn
+        openers = {hit.turn: hit.key for hit in reversed(main)}
+        turns = sorted(openers, key=[hit.turn for hit in main].index)
+        before = turns[: turns.index(turn) + 1][::-1] if turn in openers else []
+        own = None
+        for each in before[:_PROMPTS_BACK]:
+            for asking in self._shown([openers[each]]):
+                prompt = said(asking, asking.user_message, _LENGTH)
+                rank = titles.of_prompt(asking.user_message, is_first=each == turns[0])[1]
+                if rank >= TitleRank.COMMAND:
+                    return prompt, own
+                own = prompt if each == turn else own
+        return own or said(episode, episode.user_message, _LENGTH), None
+
+    def _shown(self, keys: Sequence[str]) -> list[Episode]:
+        """Return the episodes' words, unless a claim withholds them."""
+        claims, store = self._question.claim_filter, self._store
+        whole = store.unmasked(keys).values() if keys else ()
+        shown = (each for each in whole if not claims.hides_episode(each))
+        return [store.masked(structs.replace(each, steps=(), reasoning="")) for each in shown]
+
+    def _commits(self, edits: list[Edit]) -> list[FileCommit]:
+        """Return the commits that hold the edits: as git has them now, or else as recorded."""
+        recorded = [commit_after(edit, self._made) for edit in edits]
+        found = []
+        for made, pairs in groupby(zip(recorded, edits, strict=True), key=lambda pair: pair[0]):
+            shown = self._masked(made) if made else None
+            found.append(self._in_log([edit for _, edit in pairs], shown) or shown)
+        project, claims = Project.of(self._last.origin), self._question.claim_filter
+        distinct = {(each.hash, each.subject): each for each in found if each}.values()
+        return [each for each in distinct if not claims.hides(project, each.subject)]
+
+    def _masked(self, made: Made) -> FileCommit | None:
+        episode = made.episode
+        bare = structs.replace(episode, steps=(episode.steps[made.commit.step - 1],))
+        found = deeds.commits([self._store.masked(bare)])
+        commit = next((each for each in found if each.hash == made.commit.hash), None)
+        return FileCommit(commit.hash, commit.subject, episode.ts) if commit else None
+
+    def _in_log(self, edits: list[Edit], recorded: FileCommit | None) -> FileCommit | None:
+        """Return the commit that has these edits, whoever made it and however it was rebased."""
+        added, removed = _net(edits)
+        earliest = _moved(edits[0].episode.ts, -_BEFORE_REPLY)
+        for commit in self._log.commits if self._log else ():
+            held = len(added & commit.added) + len(removed & commit.removed)
+            has_lines = 2 * held >= max(1, len(added) + len(removed))
+            is_recorded = recorded and _logged(commit).subject == recorded.subject
+            if commit.ts >= earliest and (has_lines or is_recorded):
+                return _logged(commit)
+        return None
+
+    def _kept(self, edits: list[Edit]) -> float | None:
+        added, lines = _net(edits)[0], self._log.lines if self._log else None
+        return round(len(added & lines) / len(added), 2) if added and lines is not None else None
+
+
+def facts_of(turn: ChangingTurn) -> Iterator[str]:
+    """Put the turn's size, its commits and what is left of it into words."""
+    yield str(turn.size)
+    for commit in turn.commits:
+        yield " ".join(filter(None, ("commit", commit.hash, f'"{one_line(commit.subject, 100)}"')))
+    if turn.kept is not None and turn.kept < 1:
+        yield f"{turn.kept:.0%} of its lines are in the file now"
+
+
+def _grouped(edits: Iterable[Edit], by: Callable[[Edit], str]) -> list[list[Edit]]:
+    """Group the edits. The groups are in the order of their last edits."""
+    groups: dict[str, list[Edit]] = {}
+    for edit in edits:
+        group = groups[by(edit)] = groups.pop(by(edit), [])
+        group.append(edit)
+    return list(groups.values())
+
+
+def _size(edits: list[Edit]) -> Size:
+    changes = [edit.change for edit in edits]
+    return Size(
+        edits=len(edits),
+        by_command=sum(each.added is None for each in changes),
+        added=sum(len(each.added or ()) for each in changes),
+        removed=sum(len(each.removed) for each in changes),
+    )
+
+
+def _weight(edits: list[Edit]) -> int:
+    return sum(structs.astuple(_size(edits)))
+
+
+def _net(edits: list[Edit]) -> tuple[set[str], set[str]]:
+    """Return the telling lines that the edits added and removed, when all were done."""
+    added, removed = set[str](), set[str]()
+    for edit in edits:
+        new, old = (
+            {line for line in lines if len(line) >= _TELLING_LINE and MARK_START not in line}
+            for lines in (edit.change.added or (), edit.change.removed)
+        )
+        added, removed = (added - old) | (new - removed), (removed - new) | (old - added)
+    return added, removed
+
+
+def _logged(commit: Logged) -> FileCommit:
+    return FileCommit(commit.hash[:12], one_line(commit.subject, 200), commit.ts)
+
+
+def _moved(ts: str, span: timedelta) -> str:
+    try:
+        return times.stamp(datetime.fromisoformat(ts) + span)
+    except (ValueError, OverflowError):
+        return ts

@@ -1,0 +1,131 @@
+"""Tells which changes were to one file of a project, in whatever clone, and what committed them."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from khipumaq.insight import commands
+from khipumaq.insight.changes import Change, changes_in, unquoted
+from khipumaq.model import Episode, Origin, Step
+from khipumaq.search import deeds
+from khipumaq.text import regex
+
+_ABSOLUTE = regex(r"[/~]|[A-Za-z]:/")
+_WORKTREE = regex(r"(?i)worktrees?/[^/]+$")
+_STAGES_ALL = regex(r"-[a-z]*[Aau][a-z]*$|--all$|--update$")
+
+
+class Edit(NamedTuple):
+    episode: Episode
+    # Its step's number, from 1.
+    step: int
+    change: Change
+    # The file's path from the top of its checkout, as far as that is known.
+    path: str
+
+
+class Sought(NamedTuple):
+    """A file or a folder. A transcript does not say where the top of its checkout was."""
+
+    # From the top, or absolute, or with `is_shortened` only the end of a path.
+    path: str
+    # Whether a session is of the project, and the names that the project's folder may have.
+    is_of_project: Callable[[Origin], bool]
+    names: frozenset[str]
+    # Whether the caller's checkout has this path.
+    exists: Callable[[str], bool]
+    is_shortened: bool = False
+
+    def edits(self, episodes: Iterable[Episode]) -> Iterator[Edit]:
+        name = posixpath.basename(self.path)
+        for episode in episodes:
+            for number, step in enumerate(episode.steps, 1):
+                is_named = name in step.command or any(name in path for path in step.paths)
+                for change in changes_in(step) if is_named else ():
+                    if path := self._located(change.path, episode.origin):
+                        yield Edit(episode, number, change, path)
+
+    def _located(self, written: str, origin: Origin) -> str | None:
+        folder, written = origin.cwd.replace("\\", "/").rstrip("/"), written.replace("\\", "/")
+        whole = posixpath.normpath(written if _ABSOLUTE.match(written) else f"{folder}/{written}")
+        if _ABSOLUTE.match(self.path):
+            return deeds.within(whole, folder) if f"{whole}/".startswith(f"{self.path}/") else None
+        at = -1
+        while (at := f"{whole}/".find(f"/{self.path}/", at + 1)) >= 0:
+            if self._is_top(whole[:at], folder, origin):
+                return whole[at + 1 :]
+            if self.is_shortened and self.is_of_project(origin) and whole.startswith(f"{folder}/"):
+                return whole[len(folder) + 1 :]
+        return None
+
+    def _is_top(self, top: str, folder: str, origin: Origin) -> bool:
+        """Whether a checkout of the project can have begun there."""
+        parts = top.casefold().split("/")
+        is_named = parts[-1] in self.names
+        if not self.is_of_project(origin):
+            return is_named and origin.project.casefold() not in self.names
+        if top.startswith(f"{folder}/"):
+            return bool(_WORKTREE.search(top))
+        if self._is_subfolder(top, is_named):
+            return False
+        if f"{folder}/".startswith(f"{top}/"):
+            below = folder[len(top) :].casefold().split("/")
+            return is_named or self.names.isdisjoint(below)
+        is_visited = any(p.cwd == top and p.project == origin.project for p in origin.current)
+        is_worktree = _WORKTREE.search(top) and any(name in top.casefold() for name in self.names)
+        return bool(is_named or is_visited or is_worktree or top == origin.checkout)
+
+    def _is_subfolder(self, top: str, is_named: bool) -> bool:
+        """Whether it is a folder of the project, so that the file is another of the same name."""
+        parts = top.split("/")
+        # A project often has a folder of its own name, but then stands above it.
+        starts = [n + 1 for n, part in enumerate(parts[:-1]) if part.casefold() in self.names]
+        if any(self.exists("/".join(parts[start:])) for start in starts):
+            return True
+        tails = ("/".join([*parts[start:], self.path]) for start in range(2, len(parts)))
+        return not is_named and any(map(self.exists, tails))
+
+
+class Made(NamedTuple):
+    episode: Episode
+    commit: deeds.Commit
+    # The arguments of each `git add` before it. Empty where none is on record.
+    staged: list[str]
+
+
+def commits_made(episodes: Sequence[Episode]) -> list[Made]:
+    by_key = {episode.key: episode for episode in episodes}
+    found = ((by_key[commit.key], commit) for commit in deeds.commits(episodes))
+    return [Made(each, commit, _staged(each.steps[: commit.step])) for each, commit in found]
+
+
+def commit_after(edit: Edit, commits: Iterable[Made]) -> Made | None:
+    """Return the first commit that follows the edit, and can have held it."""
+    for made in commits:
+        is_same = made.episode.key == edit.episode.key
+        is_later = made.commit.step >= edit.step if is_same else made.episode.ts >= edit.episode.ts
+        if is_later and any(_covers(unquoted(word), edit.path) for word in made.staged or ["."]):
+            return made
+    return None
+
+
+def _staged(steps: Sequence[Step]) -> list[str]:
+    """Return what was added for the commit of the last step."""
+    staged: list[str] = []
+    for step in steps:
+        for run in commands.runs(step.command):
+            name = commands.name(run.words)
+            if name in ("git add", "git rm", "git mv"):
+                staged += run.words[2:]
+            elif name == "git commit" and step is not steps[-1] and not step.failed:
+                staged = []
+            elif name == "git commit":
+                staged += filter(_STAGES_ALL.match, run.words)
+    return staged
+
+
+def _covers(word: str, path: str) -> bool:
+    if word.startswith("-"):
+        return bool(_STAGES_ALL.match(word))
+    word = posixpath.normpath(word.partition("*")[0].rpartition("/")[0] if "*" in word else word)
+    return word == "." or "$" in word or f"/{word}/" in f"/{path}/" or word.endswith(f"/{path}")
