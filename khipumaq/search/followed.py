@@ -21,7 +21,8 @@ _REPLY_LENGTH = 200
 
 _REFUSES = regex(
     r"(?i)\A\W*(?:(?:h+m+|oh|ah|ok|okay|but|well|sorry|please)\W+)*"
-    r"(?:no(?! (?:problem|worries|rush))|nope|nah|not|don'?t|do not|never|stop|wait|wrong|actually"
+    r"(?:no(?! (?:problem|worries|rush))|nope|nah|not|don'?t|do not|never|stop|wrong|actually"
+    r"|wait(?! (?:for|until|till|longer|\d))"
     r"|let'?s not|i (?:don'?t|do not|disagree|'?d rather)|that'?s (?:not|wrong|incorrect))\b"
 )
 _STILL_FAILS = regex(
