@@ -8,7 +8,7 @@ import pytest
 from khipumaq import times
 from khipumaq.app.context import Context
 from khipumaq.app.status import describe
-from khipumaq.brief import sentence
+from khipumaq.brief.greeting import sentence
 from tests.support.home import Home
 from tests.support.mcp_client import Mcp, ProtocolError, ToolError
 from tests.support.transcripts import Claude, Codex
