@@ -3,7 +3,10 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from khipumaq.app import queries
 from khipumaq.model import RECORD_NOTE
+from khipumaq.search.filters import Criteria
+from tests.claims.test_claims import Agent
 from tests.support.checkout import Clone
 from tests.support.local_only import OPTION
 from tests.support.transcripts import Claude, Codex, fork_of
@@ -210,3 +213,17 @@ def test_local_only_work_is_handed_over_only_when_asked_for(standin):
     for command in commands_for(private):
         assert "Unspeakable" not in laptop.run(*command, code=int("show" in command)).output
         assert "Unspeakable" in laptop.run(*command, OPTION).stdout
+
+
+def test_an_agent_is_not_handed_what_another_has_claimed(home):
+    shop = Clone.new(home)
+    session = commit(Claude(str(shop.path)).user("Fix the refunds"), "Secretly").reply("Secretly.")
+    home.swept(session.turn("Round the tax", "Rounded."))
+    shop.json("claim", "refunds")
+    days = Agent(shop).call(queries.stand_up, Criteria())["days"]
+    for told in (str(days), Agent(shop).call(queries.hand_over, session.id)["markdown"]):
+        assert "Rounded." in told
+        assert not re.search("refunds|Secretly", told)
+    printed = shop.run("show", session.id, "--markdown")
+    assert "Secretly" in printed.stdout
+    assert ("no answer" in printed.stderr, "no answer" in printed.stdout) == (True, False)
