@@ -63,3 +63,46 @@ def test_only_the_three_glued_lines_are_reported(public):
 
 def test_the_store_is_sound(public):
     public.assert_sound()
+
+
+def seen(public, text):
+    return public.json("seen-error", input=text)["matches"][0]
+
+
+def seen_at(public, key):
+    (episode,) = (each for name, each in public.episodes.items() if name.startswith(key))
+    return seen(public, episode["steps"][0]["output"])
+
+
+def marked(match):
+    return [step["command"] or step["tool"] for step in match["fix"] if step["mattered"]]
+
+
+def test_a_pasted_error_comes_with_its_cause_and_the_edits_that_followed(public):
+    match = seen(public, "too many ref-update commands")
+    assert (match["pasted"], match["fixed"]) == (True, False)
+    assert "Root cause" in match["explanation"]
+    assert any(step["edit"] for step in match["followed"])
+
+
+def test_a_pasted_error_is_fixed_on_the_persons_word(public):
+    error = "pkt-line 1: cannot read hash, pkt-line too short (# service=git-receive-pack)"
+    match = seen(public, error)
+    assert (match["evidence"], match["success"]) == ("person", "the kubernetes test worked now")
+    assert "apply_patch" in marked(match)
+
+
+def test_no_fix_is_claimed_from_a_piped_retry_or_from_unrelated_steps(public):
+    lint = seen_at(public, "bec6df1f")
+    assert lint["success_key"].startswith("a0599f7e")
+    assert any(step["edit"] for step in lint["fix"])
+    assert not seen(public, "zsh: no matches found: .goreleaser*")["fixed"]
+
+
+def test_the_one_change_that_mended_an_error_is_marked(public):
+    assert marked(seen_at(public, "8abf4fa8")) == ["Edit"]
+    (mended,) = marked(seen(public, "undefined: gitproto"))
+    assert "progress.go" in mended
+    index = seen(public, "fatal: unable to read e53647ba1f1e5203bedff558b482f178db045555")
+    assert marked(index) == ["git read-tree HEAD 2>&1"]
+    assert "corrupted index file" in index["explanation"]

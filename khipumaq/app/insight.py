@@ -18,6 +18,7 @@ from khipumaq.insight import predict
 from khipumaq.insight.results import (
     NO_CAUSE,
     NOTHING_COMPARABLE,
+    FailureMatch,
     FailureMatches,
     Predictions,
     SimilarSessions,
@@ -125,9 +126,20 @@ def seen_error(
             by_words = {each.card.id for each in found}
             found += (each for each in more if each.card.id not in by_words)
         matches = [match_view(each, question.projects) for each in found[:limit]]
+        if question.claim_filter:
+            _withhold_explanations(question, matches)
         return FailureMatches(len(found), matches, notices=notices)
 
     return ask_within(context, criteria, answer_to, FailureMatches, subject=text)
+
+
+def _withhold_explanations(question: Question, matches: Sequence[FailureMatch]) -> None:
+    """Take out each that is from a claimed episode. `ask` judges only the failure's own."""
+    episodes = question.store.get([key for each in matches if (key := each.explanation_key)])
+    for match in matches:
+        episode = episodes.get(match.explanation_key or "")
+        if episode and question.claim_filter.hides_episode(episode):
+            match.explanation = match.explanation_key = None
 
 
 def similar(

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
 from khipumaq.insight import commands
 from khipumaq.insight.commands import Run
-from khipumaq.insight.pasted import PASTED, pasted_failure
+from khipumaq.insight.pasted import PASTED, confirmation, goes_on, pasted_failure
 from khipumaq.insight.reruns import Attempt, Evidence, only_builds, only_checks, runs_of
 from khipumaq.insight.signature import Signature, error_lines, shared, signature_of
 from khipumaq.model import Episode, Record, Step
-from khipumaq.text import ends, regex
+from khipumaq.text import CUT, ends, regex
 
 EDIT = "Edit"
+# What a rerun showed, or else the person's own word.
+Proof = Evidence | Literal["person"]
 
 # A success that comes more steps or episodes later than this says little about the failure.
 REACH = 80
@@ -33,8 +35,13 @@ _EXPLANATION_LENGTH = 700
 # Without a fix to lead up to, later replies than these are about something else.
 _NEAR_REPLIES = 4
 _GIVES_CAUSE = regex(
-    r"\b(?:because|caused?|due to|found it|the (?:\w+ )?(?:problem|issue|bug|reason|fix))\b", re.I
+    r"\b(?:because|caused?|due to|comes from|found it"
+    r"|the (?:\w+ )?(?:problem|issue|bug|reason|fix))\b",
+    re.IGNORECASE,
 )
+_ANNOUNCING = regex(r"(?::|(?:^|[.!] |\n)(?:Let me(?! know)|Now (?:let|I))(?:(?![.!?] ).)*)\Z")
+# A part of a secret could not be masked by a pattern that is added later.
+_CUT_WORDS = regex(rf"[!-~]{{0,200}}{re.escape(CUT)}[!-~]{{0,200}}")
 
 
 def action_of(step: Step) -> str:
@@ -50,13 +57,13 @@ class Failure(Record, frozen=True):
     labels: tuple[str, ...]
     command: str
     error: str
-    # The command as it then succeeded, and the key of that episode.
+    # The command as it then succeeded, or the person's word for it, and the key of that episode.
     success: str = ""
     success_key: str = ""
     fix: tuple[Step, ...] = ()
     # Of those steps, the ones that changed something before this error was gone.
     remedy: tuple[int, ...] = ()
-    evidence: Evidence | None = None
+    evidence: Proof | None = None
     # The fix is proven, all of it is in `remedy`, and it would be news to another session.
     is_worth_a_hint: bool = False
     is_pasted: bool = False
@@ -89,6 +96,20 @@ class _Open:
     replies: list[_Reply] = field(default_factory=list)
     # After how many steps the command ran without this error, though not yet with success.
     gone_after: int | None = None
+    # How many steps and replies there were when the talk first turned to something else.
+    left_after: tuple[int, int] | None = None
+    # The first step of the present turn, if that may be about something else.
+    aside_from: int | None = None
+    # An earlier such turn changed something.
+    has_other_changes: bool = False
+
+    @property
+    def has_changes_aside(self) -> bool:
+        return self.aside_from is not None and max(self.changes, default=-1) >= self.aside_from
+
+    @property
+    def is_pasted(self) -> bool:
+        return self.attempt.step.tool == PASTED
 
 
 def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
@@ -97,8 +118,12 @@ def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
     An error that repeats counts from its last time. What a fork copied is not its own.
     """
     waiting: list[_Open] = []
+    was_interrupted = False
     for number, episode in enumerate(episodes):
         pasted = pasted_failure(episode)
+        confirmed = _hear(waiting, episode, pasted, was_interrupted)
+        yield from [confirmed] if confirmed and episode.session_id == session_id else []
+        was_interrupted = not episode.response or _announces(episode)
         for step in (pasted, *episode.steps) if pasted else episode.steps:
             if not step.failed and not waiting:
                 continue
@@ -123,6 +148,40 @@ def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
     yield from (_unfixed(each) for each in waiting if each.episode.session_id == session_id)
 
 
+def _hear(
+    waiting: list[_Open], episode: Episode, pasted: Step | None, was_interrupted: bool
+) -> Failure | None:
+    """Note the person's prompt, if the episode has a new one. Returns a fix that it confirms."""
+    if not waiting or not episode.opens_turn or episode.subagent:
+        return None
+    confirmed = _confirmed(waiting, episode, pasted)
+    # What is typed into the middle of work steers that work.
+    for each in () if was_interrupted else waiting:
+        each.has_other_changes |= each.has_changes_aside
+        each.aside_from = None if goes_on(episode.user_message) else len(each.steps)
+        if each.aside_from is not None and not each.left_after:
+            each.left_after = len(each.steps), len(each.replies)
+    return confirmed
+
+
+def _confirmed(waiting: list[_Open], episode: Episode, pasted: Step | None) -> Failure | None:
+    """Take the last pasted error out of `waiting` if the prompt says that it works now.
+
+    Returns it with its fix. Nothing may have been changed since for another purpose.
+    """
+    each = next((each for each in reversed(waiting) if each.is_pasted), None)
+    if not (each and each.changes and (words := confirmation(episode.user_message))):
+        return None
+    is_back = pasted and shared(each.attempt.signature, signature_of(pasted.output))
+    # After other talk, `that worked` is about that.
+    is_of_other = each.left_after and "now" not in words.lower().split()
+    if is_back or is_of_other or each.has_other_changes or each.has_changes_aside:
+        return None
+    waiting.remove(each)
+    each.steps = each.steps[: each.aside_from]
+    return _fixed(each, Step(PASTED, command=words), episode, "person")
+
+
 def _follow(each: _Open, step: Step, runs: list[Run], episode: Episode) -> Failure | None:
     """Note a later step. Returns the failure with its fix if the step shows that it is fixed."""
     attempt, place = each.attempt, len(each.steps)
@@ -134,12 +193,14 @@ def _follow(each: _Open, step: Step, runs: list[Run], episode: Episode) -> Failu
     prepared = runs[: runs.index(again[0])]
     tried = {run.words for run in attempt.runs}
     does_more = _changes(step, [run for run in prepared if run.words not in tried])
-    is_reworded = likeness == "same" and _is_reworded(attempt.step.command, step.command)
+    is_reworded = likeness == "same" and (
+        _is_reworded(attempt.step.command, step.command) or _drops_a_wrapper(attempt, again)
+    )
     is_altered = is_reworded or likeness == "corrected"
     reply = episode.response if step is episode.steps[-1] else ""
     evidence = attempt.evidence(step, likeness, again, reply)
     # With nothing changed, only the very command's own status can show that the error has gone.
-    is_plain = likeness == "same" and evidence == "status" and attempt.step.tool != PASTED
+    is_plain = likeness == "same" and evidence == "status" and not each.is_pasted
     is_caused = each.changes or does_more or likeness == "corrected"
     if evidence and (is_plain or is_caused):
         if does_more or is_altered:
@@ -165,6 +226,12 @@ def _is_reworded(then: str, now: str) -> bool:
     return not _words_of(now) <= _words_of(then) or _drops_a_variable(then, now)
 
 
+def _drops_a_wrapper(attempt: Attempt, again: list[Run]) -> bool:
+    """Whether the same command came back without what it was run through, such as `sudo`."""
+    pairs = zip(attempt.suspects, again, strict=True)
+    return any(set(then.written[:1]) - {*now.written, *then.words} for then, now in pairs)
+
+
 def _drops_a_variable(then: str, now: str) -> bool:
     before, after = (set(re.findall(r"(?<!\S)(\w+)=", line)) for line in (then, now))
     return not before <= after
@@ -187,31 +254,35 @@ def _failure(each: _Open, reply: Episode | None) -> Failure:
     error = step.output
     if len(error) > _ERROR_LENGTH:
         error = "\n".join(dict.fromkeys(error_lines(error)))
-    is_pasted = step.tool == PASTED
     return Failure(
         each.episode.key,
         each.episode.ts,
         signature.lines,
         signature.labels,
-        ends(step.command or ("" if is_pasted else step.tool), _INPUT_LENGTH),
-        ends(error, _ERROR_LENGTH),
-        is_pasted=is_pasted,
-        explanation=ends(reply.response, _EXPLANATION_LENGTH) if reply else "",
+        _ends(step.command or ("" if each.is_pasted else step.tool), _INPUT_LENGTH),
+        _ends(error, _ERROR_LENGTH),
+        is_pasted=each.is_pasted,
+        explanation=_start(reply.response) if reply else "",
         explanation_key=reply.key if reply else "",
     )
 
 
 def _unfixed(each: _Open) -> Failure:
-    said = [reply.episode for reply in each.replies if reply.episode.turn == each.episode.turn]
-    # A pasted error is what the whole turn is about, and its last reply sums that up.
-    said = said[::-1] if each.attempt.step.tool == PASTED else said[:_NEAR_REPLIES]
-    near = range(min(len(each.steps), _MAX_FIX_STEPS))
+    if each.is_pasted:
+        # It is what all that talk is about, and the last reply sums that up.
+        steps, replies = each.left_after or (len(each.steps), len(each.replies))
+        said = [reply.episode for reply in each.replies[:replies]][::-1]
+    else:
+        steps = min(len(each.steps), _MAX_FIX_STEPS)
+        in_turn = (r.episode for r in each.replies if r.episode.turn == each.episode.turn)
+        said = list(in_turn)[:_NEAR_REPLIES]
+    near = range(steps)
     kept = sorted(sorted(near, key=lambda n: n not in each.changes)[:_MAX_FOLLOWED])
     followed = tuple(_shortened(each.steps[n]) for n in kept)
     return structs.replace(_failure(each, _explaining(said)), followed=followed)
 
 
-def _fixed(each: _Open, success: Step, episode: Episode, evidence: Evidence) -> Failure:
+def _fixed(each: _Open, success: Step, episode: Episode, evidence: Proof) -> Failure:
     steps, changes = each.steps, _changes_that_count(each)
     remedy = [n for n in changes if not changes[_MAX_CHANGES:] or _is_named(steps[n], each.attempt)]
     remedy = [] if remedy[_MAX_CHANGES:] else remedy
@@ -228,11 +299,13 @@ def _fixed(each: _Open, success: Step, episode: Episode, evidence: Evidence) -> 
     before = [reply.episode for reply in each.replies if reply.after <= first]
     later = [reply.episode for reply in each.replies if reply.after > first]
     said = [*before[::-1][:_NEAR_REPLIES], *later[:1]]
+    # One that announces a single step among many does not explain them.
+    said = [each for each in said if remedy or _gives_cause(each) or not _announces(each)]
     # A reply that ends in a colon announces the next piece of work.
-    said += [episode] * (episode.response.rstrip()[-1:] not in ("", ":"))
+    said += [episode] * (evidence != "person" and episode.response.rstrip()[-1:] not in ("", ":"))
     return structs.replace(
         _failure(each, _explaining(said)),
-        success=ends(success.command or success.tool, _INPUT_LENGTH),
+        success=_ends(success.command or success.tool, _INPUT_LENGTH),
         success_key=episode.key,
         fix=tuple(_shortened(steps[n]) for n in kept),
         remedy=tuple(map(kept.index, remedy)),
@@ -255,21 +328,39 @@ def _is_named(change: Step, attempt: Attempt) -> bool:
     return has_few and any(name in attempt.step.output for name in names)
 
 
+def _announces(reply: Episode) -> bool:
+    """Whether it leads up to the next piece of work."""
+    return bool(_ANNOUNCING.search(reply.response.rstrip()[-_OUTPUT_LENGTH:]))
+
+
 def _explaining(replies: list[Episode]) -> Episode | None:
     """Return the first reply that gives a cause, or else the first."""
-    giving = (each for each in replies if _GIVES_CAUSE.search(each.response[:_EXPLANATION_LENGTH]))
-    return next(giving, replies[0] if replies else None)
+    return next(filter(_gives_cause, replies), replies[0] if replies else None)
+
+
+def _gives_cause(reply: Episode) -> bool:
+    return bool(_GIVES_CAUSE.search(reply.response[:_EXPLANATION_LENGTH]))
+
+
+def _ends(text: str, limit: int) -> str:
+    return _CUT_WORDS.sub(CUT, ends(text, limit)) if text[limit:] else text
+
+
+def _start(reply: str) -> str:
+    if not reply[_EXPLANATION_LENGTH:]:
+        return reply
+    return _CUT_WORDS.sub("", reply[: _EXPLANATION_LENGTH - 1] + CUT) + "…"
 
 
 def _shortened(step: Step) -> Step:
     return Step(
         step.tool,
-        ends(step.input, _INPUT_LENGTH),
-        ends(step.output, _OUTPUT_LENGTH),
+        _ends(step.input, _INPUT_LENGTH),
+        _ends(step.output, _OUTPUT_LENGTH),
         step.failed,
-        ends(step.command, _INPUT_LENGTH),
+        _ends(step.command, _INPUT_LENGTH),
         step.paths[:10],
-        ends(_changed_lines(step.edit), _INPUT_LENGTH),
+        _ends(_changed_lines(step.edit), _INPUT_LENGTH),
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds an error that the person pasted into a prompt."""
+"""Finds an error that the person pasted into a prompt, and what they say of it later."""
 
 import re
 
@@ -18,6 +18,45 @@ _PRINTED = regex(
     r"|: (?i:command not found|no such file or directory|permission denied|connection refused)"
 )
 _SHELL_PROMPT = regex(r"^(?:[❯$>]|\S+@\S+(?: \S+ %|\$)) ([\w./~].*(?:(?<=\\)\n.*)*)", re.M)
+
+_OPENING_LENGTH = 200
+_CLAUSE_END = regex(r"[,;!\n]|\.(?!\w)| but | and ")
+_IT = r"(?:it|that|this|everything|all)"
+_WORKS = regex(
+    r".*\b(?:work(?:s|ed|ing)|pass(?:es|ed|ing)?|fixed|gone) now|.*\bnow it (?:works|passes)"
+    rf"|(?:\w+ )?{_IT} (?:work(?:s|ed)|(?:fixed|solved|did) it|did the trick)",
+    re.IGNORECASE,
+)
+_DOUBT = regex(
+    r"\b(?:not?|nothing|none|never|if|whether|should|would|could|might|may\w*|think|hope\w*|sure"
+    r"|check|verify|confirm|ensure|make|get|test that|see|until|so|almost|only|some|half)\b"
+    r"|n['’]t\b|\b(?:do|does|did|is|was|wo)nt\b",
+    re.IGNORECASE,
+)
+_STILL = regex(
+    r"\b(?:still|same (?:error|problem|thing)|(?:does|did)(?: not|n['’]?t) work)\b", re.I
+)
+_GO_AHEAD = regex(
+    r"(?:(?:yes|yeah|yep|ok|okay|sure|please|go ahead|go on|continue"
+    r"|(?:do|fix|try) (?:it|that|this))\b[ ,.!]*)+",
+    re.IGNORECASE,
+)
+
+
+def goes_on(prompt: str) -> bool:
+    """Whether the prompt only agrees to a proposal, or says that the error is still there."""
+    opening = prompt[:_OPENING_LENGTH].strip()
+    return bool(_GO_AHEAD.fullmatch(opening) or _STILL.search(opening))
+
+
+def confirmation(prompt: str) -> str:
+    """Return the words with which a prompt opens to say outright that it works now, or ""."""
+    opening = prompt[:_OPENING_LENGTH]
+    clauses = [each.strip() for each in _CLAUSE_END.split(opening) if each.strip()]
+    for number, clause in enumerate(clauses[:2]):
+        if _WORKS.fullmatch(clause) and not _DOUBT.search(" ".join(clauses[: number + 1])):
+            return "" if _STILL.search(opening) else clause
+    return ""
 
 
 def pasted_failure(episode: Episode) -> Step | None:

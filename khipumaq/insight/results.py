@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from msgspec import UNSET, UnsetType, field, structs
 
+from khipumaq.insight.fixes import Proof
 from khipumaq.insight.predict import Prediction
-from khipumaq.insight.reruns import Evidence
 from khipumaq.insight.seen import Seen
 from khipumaq.model import Step
 from khipumaq.notices import Notice
@@ -27,8 +27,12 @@ NO_CAUSE = Notice(
 NOTHING_COMPARABLE = Notice(
     "no-match", "No other session has a comparable point that a step followed."
 )
-# What to add to a success whose exit status the shell hid.
-GOING_BY = {"output": ", going by its output", "reply": ", going by what the assistant said"}
+# What to add to a success that no exit status shows.
+GOING_BY = {
+    "output": ", going by its output",
+    "reply": ", going by what the assistant said",
+    "person": ", going by what the person said",
+}
 _SOURCES = 3
 _TEXT_LENGTH = 500
 
@@ -53,7 +57,7 @@ class FailureMatch(Result):
     fix: list[FixStep]
     success: str | None
     success_key: str | None
-    evidence: Evidence | None
+    evidence: Proof | None
     pasted: bool
     followed: list[StepView]
     explanation: str | None

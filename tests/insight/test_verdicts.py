@@ -142,6 +142,83 @@ def test_a_pasted_command_that_passes_after_a_change_is_fixed(home):
     assert marked(verdict(home, PASTE)) == ["/srv/shop/prices.go"]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "is_fixed"),
+    [
+        ("works now, thanks", True),
+        ("Great, that fixed it.", True),
+        ("the mirror worked now, but the docs are old", True),
+        ("it doesn't work now", False),
+        ("it isn't working now", False),
+        ("it works now?", False),
+        ("check that it works now", False),
+        ("if you batch them, it works now", False),
+        ("I think it works now", False),
+        ("Add a flag", False),
+        ("the build works now, but the push still fails", False),
+        (f"the build works now\n{PASTE}", False),
+    ],
+)
+def test_the_persons_plain_word_shows_that_a_pasted_error_is_fixed(home, prompt, is_fixed):
+    session = edited(Claude().user(PASTE)).reply(CAUSE)
+    home.swept(session)
+    home.swept(session.turn(prompt, "Good."))
+    match = verdict(home, PASTE)
+    assert (match["fixed"], match["evidence"] == "person") == (is_fixed, is_fixed)
+    assert marked(match) == ["/srv/shop/prices.go"] * is_fixed
+    assert ("what the person said" in home.run("seen-error", PASTE).stdout) == is_fixed
+
+
+@pytest.mark.parametrize(
+    ("turns", "last", "fix"),
+    [
+        ([("Why?", ""), ("yes, do it", "b.go")], "works now", ["b.go"]),
+        ([("Still broken", "b.go")], "that worked", ["b.go"]),
+        ([("ok", "b.go"), ("What tests are there?", "")], "works now", ["b.go"]),
+        ([("ok", "b.go"), ("How do I log in?", "")], "that worked", []),
+        ([("Add a flag", "b.go")], "works now", []),
+        ([("Add a flag", "b.go"), ("ok", "c.go")], "works now", []),
+        ([], "works now", []),
+    ],
+)
+def test_the_persons_word_counts_only_for_changes_made_for_that_error(home, turns, last, fix):
+    session = Claude().turn(PASTE, CAUSE)
+    for prompt, path in turns:
+        session.user(prompt)
+        (edited(session, path) if path else session).reply("Done.")
+    home.swept(session.turn(last, "Good."))
+    match = verdict(home, PASTE)
+    assert (match["fixed"], marked(match)) == (bool(fix), fix)
+
+
+def test_the_persons_word_is_not_about_a_step_that_failed_on_the_way(home):
+    home.swept(edited(failing()).reply("Done.").turn("works now", "Good."))
+    assert not verdict(home)["fixed"]
+
+
+def test_the_work_on_a_pasted_error_goes_past_an_interruption_and_ends_with_its_turn(home):
+    session = Claude().turn(PASTE, "It is the server. Let me search there.").user("It is in ../db")
+    edited(session).reply(CAUSE)
+    home.swept(edited(session.user("Add a flag"), "flag.go").reply("Added, because you asked."))
+    match = verdict(home, PASTE)
+    assert match["explanation"] == CAUSE
+    assert [step["paths"] for step in match["followed"]] == [["/srv/shop/prices.go"]]
+
+
+def test_a_wrapper_that_was_dropped_is_the_fix(home):
+    error = "sudo: a terminal is required to read the password"
+    home.swept(failing("sudo make install", error).bash("make install").reply("Done."))
+    assert marked(verdict(home, error)) == ["make install"]
+
+
+def test_the_last_of_many_changes_is_not_given_as_the_explanation(home):
+    session = failing()
+    for number in range(8):
+        edited(session.reply(f"Now the file {number}:"), f"{number}.go")
+    home.swept(session.bash("go test ./shop").reply("All are mended."))
+    assert verdict(home)["explanation"] == "All are mended."
+
+
 def test_a_prompt_that_speaks_of_an_error_is_none(home):
     prompt = "The walrus import cannot find its prices, so fix the error"
     home.swept(Claude().turn(prompt, "Done."))

@@ -10,7 +10,11 @@ import { empty, loader, notices, quiet } from "../states.js";
 import { stepFold, terminal } from "../steps.js";
 import { ends, episodeUrl } from "../urls.js";
 
-const GOING_BY = { output: ", going by its output", reply: ", going by what the assistant said" };
+const GOING_BY = {
+  output: ", going by its output",
+  reply: ", going by what the assistant said",
+  person: ", going by what the person said",
+};
 
 export async function seen({ root, signal, entitle }) {
   entitle("Seen before");
