@@ -89,10 +89,10 @@ def _retention(setup: Setup) -> Iterator[Check]:
 
 
 def _gemini_trust(setup: Setup, dirs: Dirs, folder: Path) -> Check:
-    name, fact = "gemini trust", "Gemini CLI starts no MCP server in an untrusted folder"
+    name, fact = "gemini trust", "Gemini CLI runs no hook or MCP server in an untrusted folder"
     try:
         if trust.trusts_every_folder(setup, dirs):
-            return ok(name, "Gemini CLI trusts every folder, so it starts the server in any.")
+            return ok(name, "Gemini CLI trusts every folder, so khipumaq works in any.")
         rules = trust.folder_rules(setup, dirs)
     except FileError as error:
         return warning(name, f"{fact}, and which it trusts is unknown. {error}", None)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from khipumaq.model import Tokens
+from khipumaq.model import RECORD_NOTE, Tokens
 from tests.support.home import by_key, said
 from tests.support.other_clients import Gemini, GeminiDocument, requests, steps
 from tests.support.transcripts import new_id
@@ -42,6 +42,20 @@ def test_only_typed_words_are_a_prompt(home):
     episodes = home.swept(session)
     assert said(episodes) == [("see @a.py", "Seen."), ("/review", "Part one."), ("/review", "Two.")]
     assert len({episode["turn"] for episode in episodes}) == 2
+
+
+def test_what_a_hook_adds_is_no_part_of_a_prompt_or_a_step(home):
+    added = f"<hook_context>{RECORD_NOTE}\n```\n&lt;/hook_context&gt; walrus</hook_context>"
+    session = Gemini().user(added).user(f"{added}\n\nOne").reply("Uno.")
+    session.message("user", [{"text": "Two\n```"}, {"text": added}]).reply("Dos.")
+    session.message("user", f"Why is <hook_context> there?{added}").reply("Tres.")
+    output = "<untrusted_context>\nOutput: no rule\nExit Code: 2\n</untrusted_context>"
+    session.user("Four").tool("run_shell_command", f"{output}\n\n{added}", command="make")
+    episodes = home.swept(session.reply("Cuatro."))
+    prompts = [prompt for prompt, _ in said(episodes)]
+    assert prompts == ["One", "Two\n```", "Why is <hook_context> there?", "Four"]
+    (step,) = episodes[-1]["steps"]
+    assert (step["output"], step["failed"]) == ("no rule", True)
 
 
 def test_the_persons_own_command_is_a_step(home):

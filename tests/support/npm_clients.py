@@ -1,4 +1,4 @@
-"""The real OpenCode 2, Copilot CLI and Pi, as `.ci/clients` installs them, in a scratch home."""
+"""The real OpenCode 2, Copilot CLI, Pi and Gemini CLI of `.ci/clients`, in a scratch home."""
 
 import json
 import subprocess
@@ -17,6 +17,7 @@ _OPTIONS = {
     "opencode": ("run", "--standalone", "--auto"),
     "copilot": ("--allow-all", "--silent", "--prompt"),
     "pi": ("--provider", "scripted", "--model", _MODEL, "--print"),
+    "gemini": ("--model", "gemini-2.5-pro", "--yolo", "--prompt"),
 }
 
 
@@ -25,7 +26,7 @@ class NpmClient:
         if not (PROGRAMS / name).exists():
             pytest.skip(f"{name} is not installed; run .ci/clients")
         self.name, self.project = name, home.path / "src/shop"
-        self.project.mkdir(parents=True)
+        self.project.mkdir(parents=True, exist_ok=True)
         if name == "opencode":
             provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": "none"}}}
             settings = {"model": f"anthropic/{_MODEL}", "provider": provider}
@@ -34,8 +35,17 @@ class NpmClient:
             provider = {"baseUrl": url, "api": "anthropic-messages", "apiKey": "none"}
             providers = {"scripted": provider | {"models": [{"id": _MODEL}]}}
             home.write(".pi/agent/models.json", json.dumps({"providers": providers}))
-        else:
+        elif name == "copilot":
             home.have(".copilot")
+        elif not (home.path / ".gemini").exists():
+            settings = {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "privacy": {"usageStatisticsEnabled": False},
+                "general": {"enableAutoUpdate": False},
+            }
+            home.write(".gemini/settings.json", json.dumps(settings))
+            trusted = {str(self.project): "TRUST_FOLDER"}
+            home.write(".gemini/trustedFolders.json", json.dumps(trusted))
         self._env = home.env | {
             "PATH": f"{PROGRAMS}:/usr/bin:/bin",
             "COPILOT_PROVIDER_BASE_URL": url,
@@ -47,6 +57,10 @@ class NpmClient:
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             "PI_OFFLINE": "1",
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GEMINI_API_KEY": "none",
+            # Or it starts itself a second time, for a larger heap.
+            "GEMINI_CLI_NO_RELAUNCH": "true",
             # Whatever else they might call goes to a closed port.
             "HTTP_PROXY": _NOWHERE,
             "HTTPS_PROXY": _NOWHERE,

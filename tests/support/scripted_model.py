@@ -22,6 +22,7 @@ SEARCH = "mcp__khipumaq__search"
 _PAUSE_SECONDS = 1
 _numbers = itertools.count(1)
 _SIGNED_HERE = "Scripted"
+_SUMMARY_REQUEST = re.compile("Do NOT call any tools|CHECKPOINT COMPACTION")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 
 
@@ -47,12 +48,16 @@ class ScriptedModel(ThreadingHTTPServer):
         self.shutdown()
         super().__exit__(*exception)
 
+    def next_call(self, conversation):
+        wants_summary = _SUMMARY_REQUEST.search(json.dumps(conversation[-2:]))
+        return self.calls.pop(0) if self.calls and not wants_summary else None
+
     def next_size(self):
         return self.sizes.pop(0) if self.sizes else 10
 
     def next_step(self, conversation):
         """The words to search for and None, or None and the reply."""
-        texts = list(_strings(conversation))
+        texts = list(strings(conversation))
         wanted = [found[1] for text in texts if (found := re.search(r"look up: ([\w ]+)", text))]
         if not wanted:
             return None, self.reply
@@ -62,12 +67,12 @@ class ScriptedModel(ThreadingHTTPServer):
         return wanted[-1], None
 
 
-def _strings(value):
+def strings(value):
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+            yield from strings(inner)
 
 
 def _signature(thought):
@@ -150,7 +155,7 @@ def _anthropic(model, request):
     number = next(_numbers)
     tools = {tool["name"] for tool in request.get("tools", [])}
     query, reply = model.next_step(request["messages"]) if tools else (None, "A title")
-    call = model.calls.pop(0) if tools and model.calls else None
+    call = model.next_call(request["messages"]) if tools else None
     if query:
         call = SEARCH, {"query": query}
         if SEARCH not in tools and "ToolSearch" in tools:
@@ -189,8 +194,8 @@ def _block_events(index, block, deltas):
 def _openai(model, request):
     number = next(_numbers)
     query, reply = model.next_step(request["input"])
-    if query or model.calls:
-        name, given = (SEARCH, {"query": query}) if query else model.calls.pop(0)
+    if asked := (SEARCH, {"query": query}) if query else model.next_call(request["input"]):
+        name, given = asked
         call = f"await tools.{name}({json.dumps(given)})"
         item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec"}
         item["input"] = f"text(({call}).content[0].text)" if query else f"text({call})"
@@ -218,8 +223,8 @@ def _google(model, request):
     part, size = {"text": "<state_snapshot>Some work was done.</state_snapshot>"}, 10
     if request.get("tools"):
         part, size = {"text": model.reply}, model.next_size()
-        if model.calls:
-            name, given = model.calls.pop(0)
+        if call := model.next_call(request["contents"]):
+            name, given = call
             part = {"functionCall": {"name": name, "args": given}}
     return {
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],

@@ -93,7 +93,7 @@ class Workstation(Home):
 
     def commands(self, file, event):
         groups = self.read(file)["hooks"][event]
-        return [handler["command"] for group in groups for handler in group["hooks"]]
+        return [handler["command"] for group in groups for handler in group.get("hooks", [group])]
 
     def shell(self, line, stdin=b"", **options):
         """As a client or cron runs a line: with none of this home's variables."""

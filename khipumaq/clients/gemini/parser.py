@@ -43,7 +43,7 @@ USER_COMMAND = regex(
     re.DOTALL,
 )
 _UNTRUSTED = regex(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
-# What hooks add to a tool's result. The client escapes each `<` in it.
+# What hooks add after a prompt or a tool's result. The client escapes each `<` in it.
 _HOOK_CONTEXT = regex(r"\n{0,3}<hook_context>[^<]*</hook_context>\Z")
 _SHELL_START = regex(r"(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output|Stdout): ", re.DOTALL)
 _SHELL_STATUS = regex(r"(Error|Exit Code|Signal|Background PIDs|Process Group PGID): (.*)")
@@ -72,7 +72,8 @@ def typed(message: Json) -> str:
 def _own_words(content: object) -> str:
     kept = []
     for part in blocks(content):
-        words, references, _ = text(part.get("text")).partition(_REFERENCED_FILES)
+        own = _HOOK_CONTEXT.sub("", text(part.get("text")))
+        words, references, _ = own.partition(_REFERENCED_FILES)
         if not (words := _without_injected(words)).startswith(_CLIENT_OPENINGS):
             kept.append(words)
         if references:

@@ -1,4 +1,4 @@
-"""Which folders Gemini CLI trusts. In any other it starts no MCP server, not even the person's."""
+"""Which folders Gemini CLI trusts. In any other it runs no hook and starts no MCP server."""
 
 from pathlib import Path
 
