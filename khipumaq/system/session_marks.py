@@ -3,7 +3,6 @@
 Each function is one step on the disk, so of several hooks that run at once only one succeeds.
 """
 
-import hashlib
 import os
 
 from khipumaq.system.spool import state_folder
@@ -34,5 +33,8 @@ def unmark(session_id: str, subject: str) -> bool:
 
 
 def _file(session_id: str, subject: str) -> str:
+    # Most hooks need no mark, and this takes a tenth of their time to import.
+    import hashlib
+
     digest = hashlib.sha256(f"{session_id}\n{subject}".encode(errors="replace"))
     return os.path.join(folder(), digest.hexdigest()[:32])

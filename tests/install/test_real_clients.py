@@ -30,7 +30,7 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
 
         model.reply = DECISION
         assert DECISION in getattr(clients, first)("How should we store prices?")
-        assert any("holds 1 episode from 1 past" in request for request in model.requests)
+        assert any("An earlier answer." in request for request in model.requests)
         home.settle()
         (stored,) = home.dump()[1:]
         assert (stored["client"], stored["project"]) == (NAMES[first], "shop")
@@ -45,7 +45,7 @@ def test_what_one_client_was_told_the_other_finds(home, first, second):
         note, *lines = said.partition("Found: ")[2].splitlines()
         assert note == RECORD_NOTE
         assert any(stored["key"][:8] in line and "floats drift" in line for line in lines)
-        assert any("holds 2 episodes from 2 past" in request for request in model.requests)
+        assert DECISION in model.requests[0]
     home.settle()
     assert home.dump()[-1]["client"] == NAMES[second]
     assert home.json("describe")["last_sweep"] == last_sweep

@@ -61,7 +61,9 @@ class ScriptedModel(ThreadingHTTPServer):
         wanted = [found[1] for text in texts if (found := re.search(r"look up: ([\w ]+)", text))]
         if not wanted:
             return None, self.reply
-        if results := [text for text in texts if RECORD_NOTE in text]:
+        # The brief has that note too.
+        outputs = strings(list(_tool_results(conversation)))
+        if results := [text for text in outputs if RECORD_NOTE in text]:
             return None, f"Found: {results[-1]}"
         time.sleep(_PAUSE_SECONDS)
         return wanted[-1], None
@@ -73,6 +75,14 @@ def strings(value):
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from strings(inner)
+
+
+def _tool_results(conversation):
+    for item in conversation:
+        blocks = item["content"] if isinstance(item.get("content"), list) else [item]
+        yield from (
+            b for b in blocks if b.get("type") in ("tool_result", "custom_tool_call_output")
+        )
 
 
 def _signature(thought):
