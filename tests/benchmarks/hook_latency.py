@@ -1,6 +1,6 @@
 """Time the installed hooks beside a bare start of the interpreter, in one run.
 
-    python -m tests.benchmarks.hook_latency
+    python -m tests.benchmarks.hook_latency [--sessions N]
 
 Each is run through a shell, as a client does, and timed until its output closes. The cases take
 turns. The store is locked during each Stop, and the worker is left to finish afterwards.
@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 from tests.support.failures import fixed, missing
+from tests.support.transcripts import Claude
 
 
 def milliseconds(line, env, given):
@@ -33,20 +34,35 @@ def wait_for_workers(home):
         time.sleep(0.05)
 
 
-def measure(home, runs):
+def long_session(turns):
+    session = Claude()
+    for number in range(turns):
+        session.user(f"Tidy module {number}. Never push to branch release-{number}.")
+        session.bash("pytest", "a line of output\n" * 300 + "12 passed").reply("It is tidy.")
+    return session
+
+
+def measure(home, runs, sessions):
     env = {"HOME": str(home), "PATH": str(home / "nothing")}
     transcript = home / ".claude/projects/-srv-shop/session.jsonl"
     transcript.parent.mkdir(parents=True)
     subprocess.run([sys.executable, "-m", "khipumaq", "install"], env=env, stdout=sys.stderr)
     hooks = json.loads((home / ".claude/settings.json").read_text())["hooks"]
     hook = hooks["Stop"][0]["hooks"][0]["command"]
+    common = {"transcript_path": str(transcript), "cwd": "/srv/shop"}
     start, stop = (
-        json.dumps({"hook_event_name": event, "transcript_path": str(transcript)}).encode()
+        json.dumps(common | {"hook_event_name": event}).encode()
         for event in ("SessionStart", "Stop")
     )
+    long = long_session(300)
+    for session in (long, *(long_session(1) for _ in range(sessions))):
+        (home / session.name).write_bytes(bytes(session))
+    compacted = {"hook_event_name": "SessionStart", "source": "compact", "session_id": long.id}
+    compacted = json.dumps(common | compacted | {"transcript_path": str(home / long.name)}).encode()
     times = {
         "bare interpreter": [],
         "SessionStart": [],
+        "after a compaction": [],
         "Stop, starting a worker": [],
         "Stop, worker already busy": [],
         "a failure that gets a hint": [],
@@ -64,6 +80,9 @@ def measure(home, runs):
             milliseconds(f"{shlex.quote(sys.executable)} -c ''", env, b"")
         ]
         times["SessionStart"] += [milliseconds(hook, env, start)]
+        (home / long.name).write_bytes(bytes(long.user("Go on")))
+        times["after a compaction"] += [milliseconds(hook, env, compacted)]
+        wait_for_workers(home)
         failed = failure | {"session_id": f"s{number}", "tool_input": {"command": "python a.py"}}
         times["a failure that gets a hint"] += [
             milliseconds(hook, env, json.dumps(failed).encode())
@@ -81,9 +100,10 @@ def measure(home, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--sessions", type=int, default=5000, help="in the project")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        times = measure(Path(scratch), args.runs)
+        times = measure(Path(scratch), args.runs, args.sessions)
     bare = statistics.median(times["bare interpreter"])
     result = {
         case: {
