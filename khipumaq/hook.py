@@ -44,7 +44,11 @@ def _serve(call: Call, began: float) -> str:
             from khipumaq.ingest.named import session_of_hook
 
             found = session_of_hook(call.client, call.transcript)
-            return after_compaction(os.environ, found, call.session_id, call.cwd)
+            text = after_compaction(os.environ, found, call.session_id, call.cwd)
+            if found.transcripts:
+                # So that the next compaction of a long turn has less to read.
+                _queue_transcripts(call)
+            return text
         case hooks.HINT:
             from khipumaq.insight.tool_hook import after_tool
 

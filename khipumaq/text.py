@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any, AnyStr, cast
 
 # Stands where the middle of a text was left out.
@@ -95,6 +96,15 @@ def ends(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return text[:half] + CUT + text[-half:]
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a JSON value with each of its texts changed, at whatever depth."""
+    if isinstance(value, dict):
+        return {name: with_texts(each, change) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_texts(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def counted(number: int, noun: str) -> str:

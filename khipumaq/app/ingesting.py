@@ -73,23 +73,26 @@ class AfterIngest(NamedTuple):
         return self.notices + self.pushed.failure_notices(advice) + self.pushed.notices
 
 
-def after_ingest(context: Context, later: bool = False, compare: bool = False) -> AfterIngest:
+def after_ingest(
+    context: Context, later: bool = False, compare: bool = False, is_idle: bool = False
+) -> AfterIngest:
     """Back up what has changed, derive from it, upload it, and prepare the briefs.
 
     With `later`, the last two are only queued, so that the network cannot keep a client waiting.
     With `compare`, the upload sends whatever the fleet store lacks, however old.
+    `is_idle` says that the caller has changed nothing.
     It may fork, so no store may be open in this process.
     """
     settings = context.settings
     notices = backup.update(settings)
     if later:
         UPLOAD.add()
-    is_changed = with_repair(settings, Progress(), lambda: _derive(settings))
+    is_idle &= not with_repair(settings, Progress(), lambda: _derive(settings))
     if later:
         return AfterIngest(notices)
     pushed = upload(context, compare) if settings.database_section else None
     # The code is slow to load, and a sweep by hand that found nothing new can do without it.
-    if is_changed or pushed or installed.file(context.dirs).exists() or _lacks_briefs(context):
+    if pushed or not is_idle or installed.file(context.dirs).exists() or _lacks_briefs(context):
         from khipumaq.app.briefing import prepare
 
         prepare(context)
@@ -106,7 +109,7 @@ def sweep(context: Context, thorough: bool = False, restored: Path | None = None
     if restored:
         _take_in_backup(context, restored)
     report = read_everything(context, thorough)
-    followup = after_ingest(context, compare=thorough)
+    followup = after_ingest(context, compare=thorough, is_idle=not (restored or report.notices))
     report.notices += _notices_of_settings(context) + backup.take_news(context.dirs)
     report.notices += _notices_of_profiles(context, thorough)
     return _ingested(context, report, followup)

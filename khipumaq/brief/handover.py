@@ -27,7 +27,8 @@ _OUTPUT_LENGTH = 16_384
 # A reply says what remains near its end.
 _CLOSING_LENGTH = 700
 _REMAINS = regex(
-    r"(?i)\b(?:remaining|remains? (?:open|to)|still (?:needs? to|to do|open|fail\w*|un\w+ed|missing)"
+    r"(?i)\b(?:remaining|remains? (?:open|to)"
+    r"|still (?:needs? to|to do|open|fail\w*|un\w+ed|missing)"
     r"|next steps?|left to do|not yet|(?:have|has|did)(?: not|n['’]t) (?:yet )?(?:been )?"
     r"(?:commit|push|run|test|verif|implement)\w*|(?:want|like) me to|shall i|should i)\b"
 )

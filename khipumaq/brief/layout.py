@@ -5,13 +5,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from khipumaq import times
-from khipumaq.marks import RECORD_NOTE
+from khipumaq.marks import BRIEF_END, BRIEF_LEGEND, RECORD_NOTE
 
 MAX_LENGTH = 1500
 # For so long after its last turn, a session may still be at work.
 AT_WORK = timedelta(minutes=15)
 _SESSIONS = 4
-_LAST_LINE = "recall(id) reads more. Search before asking what happened or was decided."
 _HEADINGS = {
     "work": "At work here now:",
     "session": "Last sessions:",
@@ -63,8 +62,8 @@ def lay_out(
     items = [i for i in items if i.key != here.session_id and (i.kind != "work" or i.ts > now)]
     if not items:
         return Laid(without_history(fault), [])
-    head = [RECORD_NOTE, f"Project {project}. “ ” quotes the person's own sessions and notes."]
-    tail = [f"Other machines' part is {times.age(pulled, here.now)} old."] if pulled else []
+    head = [RECORD_NOTE, f"Project {project}. “ ” {BRIEF_LEGEND}"]
+    tail = [f"Other machines' part is {_age(pulled, here)} old."] if pulled else []
     tail += [f"Fault: {fault}."] if fault else []
     by_kind = {kind: [item for item in items if item.kind == kind] for kind in _HEADINGS}
     by_kind["session"] = _favoured(by_kind["session"], here)[:_SESSIONS]
@@ -76,7 +75,7 @@ def lay_out(
             more = len(listed) - len(shown) if kind in ("instruction", "note") else 0
             lines += [_HEADINGS[kind], *shown] if shown else []
             lines += [f"- {more} more: `khipumaq brief --all`"] if shown and more else []
-        return "\n".join([*lines, *tail, _LAST_LINE])
+        return "\n".join([*lines, *tail, BRIEF_END])
 
     forms: dict[str, int] = {}
     for item, form in _wishes(by_kind):
@@ -130,4 +129,8 @@ def _line(item: Item, form: int, here: Here) -> str:
     # One that has just ended in this very folder is most often the one that this follows.
     is_apart = item.is_unfinished or item.folder != here.folder
     state = " and may still be at work" if is_fresh and is_apart else ""
-    return f"- {times.age(item.ts, here.now)} ago{state}, {item.forms[form]}"
+    return f"- {_age(item.ts, here)} ago{state}, {item.forms[form]}"
+
+
+def _age(ts: str, here: Here) -> str:
+    return "moments" if (age := times.age(ts, here.now)) == "0 minutes" else age

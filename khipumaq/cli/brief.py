@@ -17,7 +17,7 @@ from khipumaq.cli.output import json_option, notices, print_answer
 @local_only_option
 @json_option
 def brief(scope: str | None, is_whole: bool, dismiss: str | None, as_json: bool) -> None:
-    """Print what an agent is told at the start of a session in this project."""
+    """Print what an agent is told when it starts in this project."""
     if dismiss is None:
         answer = briefing.brief(context(), scope, is_whole)
     else:

@@ -1,6 +1,7 @@
-"""Turns a file's raw lines into archive lines: whole, without images and without secrets."""
+"""Turns a file's raw lines into archive lines: whole, and without images, secrets or briefs."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +11,20 @@ import msgspec
 from khipumaq.clients import images
 from khipumaq.clients.lines import Block, decode_line
 from khipumaq.clients.parser import DAMAGED_RECORD
+from khipumaq.marks import BRIEF_END, BRIEF_LEGEND, RECORD_NOTE
 from khipumaq.model import Attachment, Json
 from khipumaq.redaction import Redactor
-from khipumaq.text import encodable
+from khipumaq.text import encodable, regex, with_texts
 
 BLANK = b" \t\r\xef\xbb\xbf"
 TOO_DEEP = "a record nested too deeply to read"
+
+_TRIGGER = f"{images.TRIGGER}|{BRIEF_LEGEND}"
+# A brief quotes other sessions, which must stay possible to forget. Clients wrap it in many ways,
+# and also keep it as the JSON that the hook printed.
+_BRIEF_START = rf"{re.escape(RECORD_NOTE)}(?:\n|\\n)Project "
+_BRIEF = regex(rf"(?s){_BRIEF_START}(?:(?!{_BRIEF_START}).){{,10000}}?{re.escape(BRIEF_END)}")
+_BRIEF_LEFT_OUT = f"{RECORD_NOTE} [brief left out]"
 
 
 class Line(NamedTuple):
@@ -38,7 +47,7 @@ class Scrubber:
             return
         lines = block.data.split(b"\n")
         # Few lines need a closer look, and searching the block at once is the cheap way to know.
-        suspects = self.redactor.study(block.data, lambda n: _records_on(lines[n]), images.TRIGGER)
+        suspects = self.redactor.study(block.data, lambda n: _records_on(lines[n]), _TRIGGER)
         for index, data in enumerate(lines):
             if data.startswith(b"{") or data.strip(BLANK):
                 yield from self._line(block.first_line + index, data, index in suspects)
@@ -47,7 +56,10 @@ class Scrubber:
         """Redact a record that we add, and that was not a line of the file."""
         record, attachments, problem = images.detach(record)
         record = self.redactor.record(record)
-        return Line(number, record, msgspec.json.encode(record), problem, attachments)
+        if BRIEF_LEGEND.encode() in (data := msgspec.json.encode(record)):
+            record = with_texts(record, lambda text: _BRIEF.sub(_BRIEF_LEFT_OUT, text))
+            data = msgspec.json.encode(record)
+        return Line(number, record, data, problem, attachments)
 
     def file_name(self, path: Path) -> str:
         return self.redactor.text(encodable(str(path)))

@@ -47,7 +47,8 @@ _OWN_TOOL = regex(
 _OWN_COMMAND = regex(
     r"(?:^|[;&|(])\s*(?:\S*/)?(?:(?:uvx|uv|pipx|python[\d.]*)\s[^;&|\n]{0,200}?)?"
     r"khipumaq\s+"
-    r"(?:search|recall|show|dump|sessions|describe|seen-error|predict|topology|about|claims)\b",
+    r"(?:search|recall|show|dump|sessions|describe|seen-error|predict|topology|about|claims"
+    r"|brief)\b",
     re.MULTILINE,
 )
 

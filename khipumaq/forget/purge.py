@@ -107,6 +107,10 @@ def erase(
     """
     before, batch = _names(local), with_affected_forks(local, batch)
     to_forget = {tombstone.session_id for tombstone in batch.tombstones}
+    is_empty = not (batch.tombstones or batch.cards or holds)
+    if not is_empty:
+        # Also before, since nothing would remove them if this were cut off.
+        shutil.rmtree(dirs.briefs, ignore_errors=True)
     local.put(batch)
     notices = [] if local.purge(READER_SECONDS) else [HELD_NOTICE]
 
@@ -116,7 +120,6 @@ def erase(
     def is_unwanted(line: str) -> bool:
         return any(part in line for part in parts) or bool(holds and holds(line))
 
-    is_empty = not (batch.tombstones or batch.cards or holds)
     return notices if is_empty else notices + _erase_beside(dirs, is_unwanted)
 
 

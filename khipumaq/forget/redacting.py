@@ -231,6 +231,7 @@ class RedactJob:
         local, dirs = self._local, self._settings.dirs
         # First: from here on every answer and upload is masked, wherever this is cut off.
         remember(dirs, self._texts)
+        shutil.rmtree(dirs.briefs, ignore_errors=True)
         redaction = Redaction(self.redactor, times.stamp(times.now()))
         grown = [chain for chain in local.chains() if chain.chunks != self._sizes.get(chain.id)]
         if self._matcher:

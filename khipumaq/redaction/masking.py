@@ -3,7 +3,7 @@
 Each function returns the record itself if nothing in it changes.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from khipumaq.model import Card, Episode, Origin, Place, Session, Step
 from khipumaq.redaction.redactor import Redactor
+from khipumaq.text import with_texts
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 
@@ -108,7 +109,7 @@ def _masked_throughout(data: bytes, redactor: Redactor) -> bytes:
         return data
     if not redactor.may_change("\n".join(_texts_in(value))):
         return data
-    masked = _with_texts(value, redactor.text)
+    masked = with_texts(value, redactor.text)
     return data if masked == value else msgspec.msgpack.encode(masked)
 
 
@@ -118,14 +119,6 @@ def _texts_in(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _texts_in(each)
-
-
-def _with_texts(value: object, change: Callable[[str], str]) -> object:
-    if isinstance(value, dict):
-        return {name: _with_texts(each, change) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_with_texts(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _masked_fields(record: object, names: Iterable[str], redactor: Redactor) -> dict[str, Any]:

@@ -87,6 +87,7 @@ class Scene:
                 *(f"* {session}", f"* {self.key[:8]}#1", f"* note:{self.note}"),
                 *(f"* {session} --outline", f"* {self.wanderer.id} --markdown"),
             ],
+            "brief": ["*", f"* --scope {WORD[:-1].upper()}S"],
             "describe": ["*"],
             "dump": ["*", "* --full"],
             "audit": ["*"],

@@ -263,6 +263,23 @@ def test_the_printed_brief_is_not_indexed_when_an_agent_runs_it(home):
     assert home.search("walrus")["total"] == 1
 
 
+def test_a_forgotten_session_does_not_live_on_in_one_that_was_told_of_it(home):
+    work = session("Rename the “walrusfeed” table", "It is walrusfeed no more.")
+    home.swept(work)
+    brief, later = told(home), Claude()
+    printed = json.dumps({"hookSpecificOutput": {"additionalContext": brief}})
+    later.entry("attachment", attachment={"type": "hook_success", "stdout": printed})
+    later.entry("attachment", attachment={"type": "hook_additional_context", "content": [brief]})
+    other = Codex().message("developer", brief)
+    home.swept(*(each.turn("Round the tax", "It rounds.") for each in (later, other)))
+    home.run("forget", work.id, "--yes")
+    assert not home.has_trace_of("walrusfeed")
+    home.assert_sound()
+    pasted = Claude(at=ago(hours=1)).turn(f"It says: {told(home)} Why is that?", "Because.")
+    asked = home.swept(pasted)[-1]["user_message"]
+    assert asked == f"It says: {RECORD_NOTE} [brief left out] Why is that?"
+
+
 TEXT = st.text(max_size=700) | st.text("“”\n\r\u2028\x1b\U000e0041-: N", max_size=700)
 OWN_LINES = (RECORD_NOTE, "Project ", "Last sessions:", "Notes:", "The person said earlier:")
 

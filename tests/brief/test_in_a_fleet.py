@@ -28,7 +28,7 @@ def test_it_has_this_persons_work_from_any_machine_also_while_the_server_is_away
     assert "codex on laptop" in brief
     assert "“It rounds now.”" in brief
     assert "“Prices are in cents.”" in brief
-    assert "Other machines' part is 0 minutes old." in brief
+    assert "Other machines' part is moments old." in brief
     standin.server.stop()
     desk.sweep()
     lines = told(desk).splitlines()

@@ -101,6 +101,8 @@ def test_one_client_is_briefed_on_the_work_of_another(home, model, say, first, s
     assert TASK in brief
     assert DECISION in brief
     assert_stores_only(home, [(TASK, DECISION), (FIRST, "Noted.")])
+    home.run("forget", home.dump()[0]["session_id"], "--yes")
+    assert not home.has_trace_of(DECISION)
 
 
 @pytest.mark.parametrize("name", SHELL)
