@@ -290,9 +290,11 @@ def _sessions_of(question: Question, in_scope: InScope) -> tuple[Visible, Filter
 
 
 def _files_named(words: str, wanted: EntryQuery, checkout: Checkout) -> list[str]:
-    """Return the subject's paths. One word, such as `Makefile`, may be a file's name too."""
-    is_name = " " not in words and (words.endswith("file") or os.path.isfile(checkout.top / words))
-    return list(dict.fromkeys(wanted.paths))[:_MAX_PATHS] or [words] * is_name
+    """Return the subject's paths. One word, such as `Makefile` or `go.mod`, may be one too."""
+    if wanted.paths or " " in words:
+        return list(dict.fromkeys(wanted.paths))[:_MAX_PATHS]
+    looks_like_one = "." in words.strip(".") or words.endswith("file")
+    return [words] * (looks_like_one or os.path.isfile(checkout.top / words))
 
 
 def _best(found: list[RankedEntry], kind: str) -> list[Entry]:

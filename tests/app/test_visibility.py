@@ -95,7 +95,7 @@ class Scene:
             "seen-error": [f"* {ERROR}"],
             "predict": [f"* {shared}", session],
             "topology": ["*"],
-            "about": ["* clinic", "* clinic --scope all"],
+            "about": ["* clinic", *(f"* {s} --scope all" for s in ("clinic", "a.md", "commands"))],
             "remember": [f"* again --supersedes {self.note}"],
             "notes": [""],
             "claim": ["therapy"],

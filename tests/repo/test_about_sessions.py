@@ -83,7 +83,9 @@ def test_a_name_means_the_file_that_has_it_or_else_any_that_ends_so(bare):
     top, docs = editing(bare.path, path="README.md"), editing(bare.path, path="docs/README.md")
     below, retry = editing(bare.path / "docs", day(1), path="README.md"), editing(bare.path)
     make = editing(bare.path, path="Makefile")
-    bare.home.swept(top, docs, below, retry, make)
+    module = editing(bare.path, path="go.mod")
+    bare.home.swept(top, docs, below, retry, make, module)
+    assert changers(bare, "go.mod") == [module.id]
     assert changers(bare, "README.md") == [top.id]
     assert changers(bare.inside("docs"), "README.md") == [below.id, docs.id]
     assert changers(bare, "Makefile") == [make.id]
