@@ -24,6 +24,7 @@ from khipumaq.notes import notes
 from khipumaq.notices import Notice
 from khipumaq.repo.checkout import Checkout
 from khipumaq.repo.documents import folders_of
+from khipumaq.repo.file_log import FileLog, read_file_log
 from khipumaq.repo.repository import Repository
 from khipumaq.results import ClaimView, Quoting
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
@@ -71,12 +72,23 @@ class ProjectRecords:
         if self._stores.has_settings and not self._is_hidden(""):
             self.repository.read(self._question.context.repository_seconds, list(near))
 
-    def may_read(self, path: str) -> bool:
-        """Whether the checkout may be asked about this file or folder."""
+    def file_log(self, path: str, since: str) -> FileLog | None:
+        """Read a file or a folder of the checkout, unless it may not be read."""
         checkout = self.checkout
         if checkout.is_excluded or checkout.is_outside_projects or not self._stores.has_settings:
-            return False
-        return not self._is_hidden(path)
+            return None
+        if path.startswith(("/", "~", "..")) or self._is_hidden(path):
+            return None
+        if self.repository.is_invisible(path):
+            return None
+        log = read_file_log(checkout, path, since)
+        return log._replace(commits=[each for each in log.commits if self._may_show(each.hash)])
+
+    def _may_show(self, commit: str) -> bool:
+        if not self._stores.visibility.hides_any:
+            return True
+        named = self.repository.commits_named(commit)
+        return bool(named and named[0].paths) and not self._is_of_hidden_folder(named[0])
 
     def asks(self, wanted: EntryQuery, in_scope: InScope) -> list[Callable[[], object]]:
         """Return what `gather` asks of the fleet store."""
@@ -254,8 +266,10 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
     remarks = Remarks(question, store, where, words, wanted)
     episodes = remarks.best() if where.projects else []
     files = FileHistories(question, store, where, project, in_scope)
+    # Other projects have files of the same name.
+    read_log = records.file_log if is_here and scope_name(project) else None
     of_files = [
-        files.of(path, is_here and path not in invisible and records.may_read(path))
+        files.of(path, read_log)
         for path in _files_named(words, wanted, checkout)
         if question.stores.fit_to_send(path)[0] == path
     ]

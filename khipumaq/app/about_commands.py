@@ -2,6 +2,7 @@
 
 import posixpath
 import shlex
+from functools import partial
 
 from msgspec import structs
 
@@ -91,7 +92,13 @@ def _is_named(recipe: Recipe, named: set[str], purposes: list[str], analyzer: An
 def _recipes(question: Question, store: Visible, where: Filter) -> dict[str, list[Recipe]]:
     """Return those of the latest sessions, by project."""
     found: dict[str, list[Recipe]] = {}
-    ids = [session.session_id for session, _ in store.sessions(where, _SESSIONS)]
+    latest, known = (
+        partial(store.sessions, where, _SESSIONS),
+        partial(store.card_versions, HANDOVER, where),
+    )
+    store.together([latest, known])
+    versions = known()
+    ids = [session.session_id for session, _ in latest() if session.session_id in versions]
     for card, handover in unpacked(store.cards(HANDOVER, ids), Handover):
         start = _below_top(card.origin, question)
         found.setdefault(question.projects.label(card.origin), []).extend(

@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby, islice
 from typing import ClassVar
 
@@ -18,9 +18,10 @@ from khipumaq.insight.file_history import Edit, Made, Sought, commit_after, comm
 from khipumaq.marks import MARK_START
 from khipumaq.model import Episode, TitleRank
 from khipumaq.notices import Notice
-from khipumaq.repo.file_log import FileLog, Logged, read_file_log
+from khipumaq.repo.file_log import FileLog, Logged
 from khipumaq.results import Result
 from khipumaq.search import deeds
+from khipumaq.search.filters import scope_name
 from khipumaq.search.plan import ANYTHING_SAID
 from khipumaq.search.projects import Project
 from khipumaq.search.query import MAX_PHRASE_TERMS
@@ -46,6 +47,8 @@ _TELLING_LINE = 8
 _BEFORE_REPLY = timedelta(hours=1)
 # A hook or an editor may format a file once the turn has ended.
 _AFTER_REPLY = timedelta(minutes=2)
+_SPOKEN = Match((ANYTHING_SAID,), columns=(LEAD, "content"), newest_first=True)
+_ON_COMMITS = Match(((Phrase(("commit",)),),), columns=("tool",), newest_first=True)
 
 
 class Withheld(Result):
@@ -141,8 +144,10 @@ class FileHistories:
         self._is_here = in_scope(question.checkout.project)
         self.notices: list[Notice] = []
 
-    def of(self, path: str, may_read: bool) -> FileHistory | None:
-        """Return the history, or None if no session changed it. `may_read` is for the checkout."""
+    def of(
+        self, path: str, read_log: Callable[[str, str], FileLog | None] | None
+    ) -> FileHistory | None:
+        """Return the history, or None if no session changed it."""
         by_session = _grouped(self._edits(path), lambda edit: edit.episode.session_id)
         if not by_session:
             return None
@@ -150,17 +155,17 @@ class FileHistories:
         shown, log = newest[:MAX_SESSIONS], None
         files = {edit.path for edits in shown for edit in edits}
         file = path if len(files) > 1 or self._exists(path) else min(files)
-        if may_read and not file.startswith(("/", "~", "..")):
-            oldest = _moved(min(edits[0].episode.ts for edits in shown), -_BEFORE_REPLY)
-            log = read_file_log(self._question.checkout, file, oldest)
-        readers = [_SessionReader(self._question, self._store, edits, log) for edits in shown]
-        self._store.together(ask for reader in readers for ask in reader.asks)
-        sessions = [
-            reader.session(_TURNS if place < _DETAILED else 1)
-            for place, reader in enumerate(readers)
+        if read_log and (self._exists(file) or files == {path}):
+            log = read_log(file, _moved(min(each[0].episode.ts for each in shown), -_BEFORE_REPLY))
+        episodes = _Episodes(self._store)
+        readers = [
+            _SessionReader(self._question, episodes, edits, log, _TURNS if n < _DETAILED else 1)
+            for n, edits in enumerate(shown)
         ]
-        is_one = log and (len(files) == 1 or log.exists)
-        since = self._since(log, readers[0]) if log and is_one else None
+        self._store.together(ask for reader in readers for ask in reader.asks)
+        episodes.get([key for reader in readers for key in reader.needed_keys()])
+        sessions = [reader.session() for reader in readers]
+        since = self._since(log, readers[0]) if log else None
         return FileHistory(path, len(newest), sessions, since)
 
     def _edits(self, path: str) -> list[Edit]:
@@ -174,7 +179,7 @@ class FileHistories:
             frozenset(filter(None, map(str.casefold, names))),
             self._exists,
         )
-        episodes = list(self._store.unmasked(self._naming(path, names)).values())
+        episodes = list(self._store.unmasked(self._naming(path)).values())
         if not (self._exists(path) or any(sought.edits(episodes))):
             sought = sought._replace(is_shortened=True)
         # Found again once it is masked, so that nobody can confirm a guess at a masked name.
@@ -184,7 +189,7 @@ class FileHistories:
             return []
         return list(sought.edits(e for e in masked if not self._claims.hides_episode(e)))
 
-    def _naming(self, path: str, projects: Iterable[str]) -> list[str]:
+    def _naming(self, path: str) -> list[str]:
         """Return the keys of the episodes that may have changed it, also from other projects."""
 
         def naming(paths: Iterable[str], column: str, where: Filter) -> "partial[list[Scored]]":
@@ -198,8 +203,8 @@ class FileHistories:
         # From a folder below the top, a step names only the end of the path.
         spellings = dict.fromkeys([path, name] if self._where.projects else [])
         asks = [naming([each], column, self._where) for each in spellings for column in _LOOKED_AT]
-        if elsewhere := [f"{project}/{path}" for project in sorted(projects)]:
-            asks.append(naming(elsewhere, "path", EVERYTHING))
+        if folders := self._folder_names():
+            asks.append(naming((f"{each}/{path}" for each in folders), "path", EVERYTHING))
         self._store.together(asks)
         found = [ask() for ask in asks]
         cut = [
@@ -210,6 +215,15 @@ class FileHistories:
             text = f"So many episodes name {name} that changes before {day} may be missing."
             self.notices.append(Notice("incomplete", text))
         return list(dict.fromkeys(hit.key for hits in found for hit in hits))
+
+    def _folder_names(self) -> set[str]:
+        """Return what the paths of another project's session would call this one.
+
+        Only the caller's own names, since the fleet store must not hear of a local-only one.
+        """
+        checkout = self._question.checkout
+        is_asked = self._is_here and scope_name(self._project)
+        return {checkout.project.name, checkout.redacted(checkout.top.name)} if is_asked else set()
 
     def _exists(self, path: str) -> bool:
         return self._is_here and os.path.lexists(self._question.checkout.top / path)
@@ -231,44 +245,72 @@ class FileHistories:
         )
 
 
+class _Episodes:
+    """Keeps what was read, so that the fleet store is asked for most episodes at once."""
+
+    def __init__(self, store: Visible) -> None:
+        self.store = store
+        self._read: dict[str, Episode] = {}
+
+    def get(self, keys: Sequence[str]) -> list[Episode]:
+        """Return the episodes, which are not masked."""
+        if missing := [key for key in keys if key not in self._read]:
+            self._read |= self.store.unmasked(missing)
+        return [self._read[key] for key in keys if key in self._read]
+
+
 class _SessionReader:
     """Reads only those episodes of a session that explain its edits."""
 
     def __init__(
-        self, question: Question, store: Visible, edits: list[Edit], log: FileLog | None
+        self,
+        question: Question,
+        episodes: _Episodes,
+        edits: list[Edit],
+        log: FileLog | None,
+        turn_count: int,
     ) -> None:
-        self._question, self._store, self._edits, self._log = question, store, edits, log
-        self._turns = _grouped(edits, lambda edit: edit.episode.turn)
-        self._last = last = edits[-1].episode
-        self.changed = self.ended = last.ts
-        where = Filter(session_id=last.session_id)
-        spoken = Match((ANYTHING_SAID,), columns=(LEAD, "content"), newest_first=True)
-        committing = Match(((Phrase(("commit",)),),), columns=("tool",), newest_first=True)
+        self._question, self._episodes, self._edits, self._log = question, episodes, edits, log
+        self._turns, self._last = _grouped(edits, lambda edit: edit.episode.turn), edits[-1].episode
+        # The last turn says how the session left the file.
+        chosen = [self._turns[-1]] * (turn_count > 1) + sorted(self._turns, key=_weight)[::-1]
+        self._chosen = list(islice({id(each): each for each in chosen}.values(), turn_count))
+        self.changed, where = self._last.ts, Filter(session_id=self._last.session_id)
+        since = structs.replace(where, since=edits[0].episode.ts)
+        is_private = question.stores.stays_here(self._last.origin)
+        self._store = store = question.stores.own if is_private else episodes.store
         self.asks = (
-            partial(store.match, spoken, where, _EPISODES_OF_A_SESSION),
-            partial(
-                store.match,
-                committing,
-                structs.replace(where, since=edits[0].episode.ts),
-                _COMMITTING,
-            ),
+            partial(store.match, _SPOKEN, where, _EPISODES_OF_A_SESSION),
+            partial(store.match, _ON_COMMITS, since, _COMMITTING),
             partial(store.sessions, where, 1),
         )
-        self._spoken: list[Scored] = []
-        self._made: list[Made] = []
 
-    def session(self, turn_count: int) -> ChangingSession:
-        spoken, committing, listed = self.asks
-        self._spoken = sorted(spoken(), key=lambda hit: (hit.ts, hit.number))
-        found = self._store.unmasked([hit.key for hit in committing()]).values()
-        self._made = commits_made(sorted(found, key=lambda each: (each.ts, each.number)))
+    @cached_property
+    def _spoken(self) -> list[Scored]:
+        return sorted(self.asks[0](), key=lambda hit: (hit.ts, hit.number))
+
+    @cached_property
+    def _committing(self) -> list[str]:
+        return [hit.key for hit in sorted(self.asks[1](), key=lambda hit: (hit.ts, hit.number))]
+
+    @cached_property
+    def _made(self) -> list[Made]:
+        return commits_made(self._episodes.get(self._committing))
+
+    @property
+    def ended(self) -> str:
+        """When its last turn that changed the file ended."""
+        return max([self.changed, *(hit.ts for hit in self._spoken if hit.turn == self._last.turn)])
+
+    def needed_keys(self) -> Iterator[str]:
+        yield from self._committing
+        for edits in self._chosen:
+            yield from self._ending(edits[-1].episode)
+            yield from (hit.key for hit in self._openers(edits[-1].episode)[:2])
+
+    def session(self) -> ChangingSession:
         last, question = self._last, self._question
-        self.ended = max([last.ts, *(hit.ts for hit in self._spoken if hit.turn == last.turn)])
-        title = "".join(session.title for session, _ in listed())
-        largest = sorted(self._turns, key=_weight)[::-1]
-        # The last turn says how the session left the file.
-        chosen = [self._turns[-1]] * (turn_count > 1) + largest
-        kept = list(islice({id(each): each for each in chosen}.values(), turn_count))
+        title = "".join(session.title for session, _ in self.asks[2]())
         return ChangingSession(
             last.session_id,
             "" if question.claim_filter.hides(Project.of(last.origin), title) else title,
@@ -279,8 +321,8 @@ class _SessionReader:
             last.ts,
             list(dict.fromkeys(edit.path for edit in reversed(self._edits)))[:_MAX_FILES],
             _size(self._edits),
-            sorted(map(self._turn, kept), key=lambda turn: turn.ts, reverse=True),
-            len(self._turns) - len(kept),
+            sorted(map(self._turn, self._chosen), key=lambda turn: turn.ts, reverse=True),
+            len(self._turns) - len(self._chosen),
         )
 
     def own_commits(self) -> list[FileCommit]:
@@ -288,8 +330,7 @@ class _SessionReader:
 
     def _turn(self, edits: list[Edit]) -> ChangingTurn:
         episode = edits[-1].episode
-        replies = [hit.key for hit in self._spoken if hit.turn == episode.turn]
-        end, (prompt, go_ahead) = self._shown(replies[-1:]), self._prompts(episode)
+        end, (prompt, go_ahead) = self._shown(self._ending(episode)), self._prompts(episode)
         return ChangingTurn(
             episode.key,
             edits[-1].step,
@@ -302,30 +343,38 @@ class _SessionReader:
             self._kept(edits),
         )
 
-    def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None]:
-        """Return the last prompt that says something, and the turn's own if that is another."""
+    def _ending(self, episode: Episode) -> list[str]:
+        return [hit.key for hit in self._spoken if hit.turn == episode.turn][-1:]
+
+    def _openers(self, episode: Episode) -> list[Scored]:
+        """Return the first episode of the person's turn that holds this one, and of each before."""
         main = [hit for hit in self._spoken if not hit.agent_id]
         # A subagent works within the turn that goes on after it.
         after = (hit.turn for hit in main if hit.ts >= episode.ts)
         turn = next(after, main[-1].turn) if episode.subagent and main else episode.turn
-        openers = {hit.turn: hit.key for hit in reversed(main)}
-        turns = sorted(openers, key=[hit.turn for hit in main].index)
-        before = turns[: turns.index(turn) + 1][::-1] if turn in openers else []
-        own = None
-        for each in before[:_PROMPTS_BACK]:
-            for asking in self._shown([openers[each]]):
-                prompt = said(asking, asking.user_message, _LENGTH)
-                rank = titles.of_prompt(asking.user_message, is_first=each == turns[0])[1]
-                if rank >= TitleRank.COMMAND:
-                    return prompt, own
-                own = prompt if each == turn else own
+        first: dict[str, Scored] = {}
+        for hit in main:
+            first.setdefault(hit.turn, hit)
+            if hit.turn == turn:
+                return list(reversed(first.values()))
+        return []
+
+    def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None]:
+        """Return the last prompt that says something, and the turn's own if that is another."""
+        openers, own = self._openers(episode), None
+        for opener in openers[:_PROMPTS_BACK]:
+            if not (asking := next(iter(self._shown([opener.key])), None)):
+                break
+            prompt = said(asking, asking.user_message, _LENGTH)
+            if titles.of_prompt(asking.user_message, opener is openers[-1])[1] >= TitleRank.COMMAND:
+                return prompt, own
+            own = prompt if opener is openers[0] else own
         return own or said(episode, episode.user_message, _LENGTH), None
 
     def _shown(self, keys: Sequence[str]) -> list[Episode]:
         """Return the episodes' words, unless a claim withholds them."""
         claims, store = self._question.claim_filter, self._store
-        whole = store.unmasked(keys).values() if keys else ()
-        shown = (each for each in whole if not claims.hides_episode(each))
+        shown = (each for each in self._episodes.get(keys) if not claims.hides_episode(each))
         return [store.masked(structs.replace(each, steps=(), reasoning="")) for each in shown]
 
     def _commits(self, edits: list[Edit]) -> list[FileCommit]:

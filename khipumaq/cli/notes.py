@@ -173,7 +173,7 @@ def _render_brief(answer: About) -> Iterator[str]:
         told = " · ".join(filter(None, (project, each.purpose, counted(each.times, "time"), last)))
         yield f"  {label(each.typed, 500, fg='cyan')}  {label(told, dim=True)}"
     for history in answer.histories:
-        yield from _history(history)
+        yield from _history(history, answer.project)
     latest = answer.latest
     groups: dict[str, Sequence[Excerpt]] = {
         "Rules": answer.rules,
@@ -195,7 +195,7 @@ def _render_brief(answer: About) -> Iterator[str]:
                 yield from _text(f"then {later.said_by} ({short_key(later.key)}): {later.text}")
 
 
-def _history(history: FileHistory) -> Iterator[str]:
+def _history(history: FileHistory, project: str) -> Iterator[str]:
     yield label(f"{counted(history.total, 'session')} changed {history.path}", 1000, bold=True)
     if since := history.since:
         if since.is_missing:
@@ -209,7 +209,8 @@ def _history(history: FileHistory) -> Iterator[str]:
             yield f"    {commit.hash}  {local_day(commit.ts)}  {label(commit.subject)}"
     for each in history.sessions:
         files = None if each.files == [history.path] else ", ".join(each.files)
-        about = (each.branch, each.client, each.host, str(each.size), files)
+        other = None if each.project == project else each.project
+        about = (other, each.branch, each.client, each.host, str(each.size), files)
         yield f"  {label(short_session(each.session_id), fg='cyan')}  {label(each.title, 100)}"
         yield f"  {label(' · '.join(filter(None, about)), 1000, dim=True)}"
         for turn in each.turns:

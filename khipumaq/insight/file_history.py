@@ -22,6 +22,7 @@ class Edit(NamedTuple):
     change: Change
     # The file's path from the top of its checkout, as far as that is known.
     path: str
+    top: str
 
 
 class Sought(NamedTuple):
@@ -42,20 +43,21 @@ class Sought(NamedTuple):
             for number, step in enumerate(episode.steps, 1):
                 is_named = name in step.command or any(name in path for path in step.paths)
                 for change in changes_in(step) if is_named else ():
-                    if path := self._located(change.path, episode.origin):
-                        yield Edit(episode, number, change, path)
+                    if located := self._located(change.path, episode.origin):
+                        yield Edit(episode, number, change, *located)
 
-    def _located(self, written: str, origin: Origin) -> str | None:
-        folder, written = origin.cwd.replace("\\", "/").rstrip("/"), written.replace("\\", "/")
-        whole = posixpath.normpath(written if _ABSOLUTE.match(written) else f"{folder}/{written}")
+    def _located(self, written: str, origin: Origin) -> tuple[str, str] | None:
+        """Return the path from the top and that top, if it is what is sought."""
+        folder = origin.cwd.replace("\\", "/").rstrip("/")
+        whole = _joined(folder, written)
         if _ABSOLUTE.match(self.path):
-            return deeds.within(whole, folder) if f"{whole}/".startswith(f"{self.path}/") else None
+            return (deeds.within(whole, folder), folder) if _holds(self.path, whole) else None
         at = -1
         while (at := f"{whole}/".find(f"/{self.path}/", at + 1)) >= 0:
             if self._is_top(whole[:at], folder, origin):
-                return whole[at + 1 :]
+                return whole[at + 1 :], whole[:at]
             if self.is_shortened and self.is_of_project(origin) and whole.startswith(f"{folder}/"):
-                return whole[len(folder) + 1 :]
+                return whole[len(folder) + 1 :], folder
         return None
 
     def _is_top(self, top: str, folder: str, origin: Origin) -> bool:
@@ -91,12 +93,13 @@ class Made(NamedTuple):
     commit: deeds.Commit
     # The arguments of each `git add` before it. Empty where none is on record.
     staged: list[str]
+    folder: str
 
 
 def commits_made(episodes: Sequence[Episode]) -> list[Made]:
     by_key = {episode.key: episode for episode in episodes}
     found = ((by_key[commit.key], commit) for commit in deeds.commits(episodes))
-    return [Made(each, commit, _staged(each.steps[: commit.step])) for each, commit in found]
+    return [Made(e, c, _staged(e.steps[: c.step]), _folder_of(e, c.step)) for e, c in found]
 
 
 def commit_after(edit: Edit, commits: Iterable[Made]) -> Made | None:
@@ -104,9 +107,36 @@ def commit_after(edit: Edit, commits: Iterable[Made]) -> Made | None:
     for made in commits:
         is_same = made.episode.key == edit.episode.key
         is_later = made.commit.step >= edit.step if is_same else made.episode.ts >= edit.episode.ts
-        if is_later and any(_covers(unquoted(word), edit.path) for word in made.staged or ["."]):
+        is_there = _holds(edit.top, made.folder) or _holds(made.folder, edit.top)
+        if (
+            is_later
+            and is_there
+            and any(_covers(unquoted(word), edit.path) for word in made.staged or ["."])
+        ):
             return made
     return None
+
+
+def _folder_of(episode: Episode, number: int) -> str:
+    """Return the folder in which a step committed."""
+    folder = episode.origin.cwd.replace("\\", "/").rstrip("/")
+    runs = commands.runs(episode.steps[number - 1].command)
+    for run in [each for each in runs if commands.name(each.words) == "git commit"][:1]:
+        moves = [each[-1] for each in run.after if each[0] == "cd"]
+        moves += run.words[2:3] if run.words[1] == "-C" else ()
+        # Where `~` or a variable leads is not known.
+        for move in (each for each in map(unquoted, moves) if each[:1] != "~" and "$" not in each):
+            folder = _joined(folder, move)
+    return folder
+
+
+def _joined(folder: str, path: str) -> str:
+    path = path.replace("\\", "/")
+    return posixpath.normpath(path if _ABSOLUTE.match(path) else f"{folder}/{path}")
+
+
+def _holds(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
 
 
 def _staged(steps: Sequence[Step]) -> list[str]:

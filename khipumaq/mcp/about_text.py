@@ -39,7 +39,9 @@ def about(answer: About) -> str:
             )
             yield f"  {key(each.key, each.step)} · {told}: {line(each.typed, 500)}"
         for history in answer.histories:
-            yield from _history(history, length, length // 5 // len(answer.histories) or 1)
+            yield from _history(
+                history, answer.project, length, length // 5 // len(answer.histories) or 1
+            )
         for heading, excerpts in groups.items():
             if excerpts:
                 yield f"{heading}:"
@@ -63,13 +65,13 @@ def _excerpt(each: Excerpt, length: int) -> Iterator[str]:
         yield f"  then {key(later.key)} {later.said_by}: {line(later.text, length)}"
 
 
-def _history(history: FileHistory, length: int, count: int) -> Iterator[str]:
+def _history(history: FileHistory, project: str, length: int, count: int) -> Iterator[str]:
     path = line(history.path, 200)
     yield f"{counted(history.total, 'session')} changed {path}, the newest first:"
     if history.since:
         yield from _since(history.since, length)
     for each in history.sessions[:count]:
-        yield from _session(each, history.path, length)
+        yield from _session(each, history.path, project, length)
     if (rest := history.total - len(history.sessions[:count])) > 0:
         yield f"{rest:,} earlier; `khipumaq about` in a shell lists more."
 
@@ -85,9 +87,10 @@ def _since(since: Since, length: int) -> Iterator[str]:
         yield f"  commit:{commit.hash} · {when(commit.ts)}: {line(commit.subject, length)}"
 
 
-def _session(each: ChangingSession, path: str, length: int) -> Iterator[str]:
+def _session(each: ChangingSession, path: str, project: str, length: int) -> Iterator[str]:
     files = None if each.files == [path] else ", ".join(each.files)
-    about = (title(each.title), each.branch, each.client, each.host, str(each.size), files)
+    other = None if each.project == project else each.project
+    about = (other, title(each.title), each.branch, each.client, each.host, str(each.size), files)
     yield facts(session(each.session_id), *about)
     turns = each.turns[: max(1, length // 50)]
     for turn in turns:

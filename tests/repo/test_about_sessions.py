@@ -118,6 +118,7 @@ def test_the_commit_is_the_next_one_that_can_have_held_the_file(bare):
     )
     session.tool("Write", file_path=FILE, content=NEW).reply("Written.").user("Now commit")
     session.bash("git add docs && git commit", "[main 1111bbb] Docs").bash("git add src/pay")
+    session.bash("cd ../api && git commit -a", "[main 3333ddd] Elsewhere")
     bare.home.swept(session.bash("git commit", "[main 2222ccc] Wait longer").reply("Committed."))
     (commit,) = history(bare)["sessions"][0]["turns"][0]["commits"]
     assert (commit["hash"], commit["subject"]) == ("2222ccc", "Wait longer")
@@ -163,11 +164,20 @@ def test_a_repositorys_drivers_do_not_run_and_an_ignored_file_is_not_read(bare):
     bare.commit("Start", {FILE: NEW, ".gitattributes": "* diff=x filter=x", ".gitignore": "a.py"})
     for name in ("diff.x.textconv", "diff.x.command", "filter.x.clean"):
         bare.git("config", name, f"touch {ran}; cat")
-    bare.write(FILE, OLD), bare.write("a.py", NEW)
-    bare.home.swept(editing(bare.path), editing(bare.path, path="a.py"))
+    bare.write(FILE, OLD), bare.write("lib/a.py", NEW)
+    bare.home.swept(editing(bare.path), editing(bare.path, path="lib/a.py"))
     assert history(bare)["since"]["modified"]
     assert not ran.exists()
     assert history(bare, "a.py")["sessions"][0]["turns"][0]["kept"] is None
+
+
+def test_a_commit_that_touches_an_excluded_folder_is_not_told(bare):
+    bare.commit("Wait", {FILE: NEW})
+    bare.commit("Treat the patient", {FILE: OLD, "clinic/a.md": "a"})
+    bare.commit("Wait less", {FILE: "none"})
+    bare.home.configure(f"[sources]\nexclude = {bare.path}/clinic\n")
+    bare.home.swept(editing(bare.path))
+    assert [each["subject"] for each in history(bare)["since"]["commits"]] == ["Wait less"]
 
 
 def test_a_long_history_fits_each_form_and_says_how_long_it_is(bare):
@@ -324,6 +334,20 @@ def test_what_followed_is_withheld_if_it_is_on_a_claimed_subject(bare):
         one.call("claim", subject="seals")
         latest = other.call("about", subject="walrus")["latest"]
     assert (latest["text"], latest["then"]) == ("The walrus is cached now.", [])
+
+
+def test_the_fleet_store_hears_nothing_of_a_local_only_project(standin):
+    shop = Clone.new(standin.join("laptop"))
+    shop.home.add_settings("[sources]\nlocal_only = diary")
+    private = editing("/srv/diary").bash("go test ./...").reply("Dear me.")
+    shop.home.swept(editing(shop.path).reply("Done."), private)
+    standin.server.requests.clear()
+    everything = ("--scope", "all", "--include-local-only")
+    assert history(shop, FILE, *everything)["total"] == 2
+    assert shop.about("tests", *everything)["commands"][0]["project"] == "diary"
+    heard = [request.body for request in standin.server.requests]
+    assert "retri" in str(heard)
+    assert not re.search(f"diar[yi]|{private.id}", str(heard))
 
 
 def test_another_machines_work_is_told_and_a_local_only_project_is_not(fleet):
