@@ -268,10 +268,9 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
     files = FileHistories(question, store, where, project, in_scope)
     # Other projects have files of the same name.
     read_log = records.file_log if is_here and scope_name(project) else None
+    named = _files_named(words, wanted, checkout)
     of_files = [
-        files.of(path, read_log)
-        for path in _files_named(words, wanted, checkout)
-        if question.stores.fit_to_send(path)[0] == path
+        files.of(path, read_log) for path in named if question.stores.fit_to_send(path)[0] == path
     ]
     histories = list(filter(None, of_files))
     latest = remarks.latest() if where.projects else None
@@ -289,7 +288,7 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         episodes=episodes,
         latest=latest,
         histories=histories,
-        commands=working_commands(question, store, where, words),
+        commands=working_commands(question, store, where, words, named),
         notices=notices + files.notices + records.notices(bool(paths)),
     )
 

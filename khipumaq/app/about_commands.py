@@ -52,9 +52,9 @@ class WorkingCommand(Result):
 
 
 def working_commands(
-    question: Question, store: Visible, where: Filter, subject: str
+    question: Question, store: Visible, where: Filter, subject: str, files: list[str]
 ) -> list[WorkingCommand]:
-    """Return the commands that the subject names, by their purpose or their program."""
+    """Return the commands that the subject names, by their purpose, program or `files`."""
     analyzer = question.claims.analyzer
     said = [found[0] for found in WORD.finditer(subject.lower()) if found[0] not in STOP_WORDS]
     asked = set(analyzer.terms(" ".join(word for word in said if word not in _ASKING)))
@@ -65,6 +65,8 @@ def working_commands(
     groups = []
     for project, recipes in _recipes(question, store, where).items():
         found = [each for each in merged(recipes) if _is_named(each, named, purposes, analyzer)]
+        # `push.go` is not every `go` command with "push".
+        found = [e for e in found if all(posixpath.basename(f) in e.command for f in files)]
         for_each = (whole_first(found, purpose) for purpose in (*PURPOSES, ""))
         groups += [(project, group) for group in for_each if group]
     return [

@@ -68,7 +68,7 @@ class Size(Result):
         edits, lines = counted(self.edits, "edit"), f"+{self.added} -{self.removed}"
         if self.by_command == self.edits:
             return f"{edits} by command"
-        return f"{edits}, {lines}" + f" and {self.by_command} by command" * bool(self.by_command)
+        return edits + f" ({self.by_command} by command)" * bool(self.by_command) + f", {lines}"
 
 
 class FileCommit(Withheld):

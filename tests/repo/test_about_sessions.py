@@ -246,6 +246,8 @@ def running(folder, at=START):
         ("build", ["go build ./..."]),
         ("pytest", ["uv run pytest"]),
         ("seed", ["python3 tools/seed.py"]),
+        ("tools/seed.py", ["python3 tools/seed.py"]),
+        ("cart.go", []),
         ("cart", []),
         ("lint", []),
     ],
