@@ -10,8 +10,6 @@ from typing import Any
 
 from msgspec import Struct, field, structs
 
-from khipumaq.marks import RECORD_NOTE as RECORD_NOTE
-
 Json = dict[str, Any]
 
 # What these tools return is the repository's text, and not the session's own work.
@@ -165,6 +163,8 @@ class Step(Record, frozen=True):
     edit: str = ""
     # A question put to khipumaq itself. Indexing the answer would make the store quote itself.
     recalled: bool = False
+    # A command whose end is not on record, so that it may yet have failed.
+    unfinished: bool = False
     # The client's id of the call.
     id: str = ""
 

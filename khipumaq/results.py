@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from khipumaq.notices import Notice
 
 

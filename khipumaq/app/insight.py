@@ -114,11 +114,11 @@ def seen_error(
 
     def answer_to(question: Question, where: Filter) -> FailureMatches:
         stores = question.stores
-        # What is stored was redacted, and only hashes of parts of this are looked up.
+        # What is stored was redacted, and no secret may be sent to the fleet store.
         redacted, store = stores.visibility.redactor.text(text), stores.store_for(where)
         asked = signature_of(redacted)
-        found: list[Seen | Reworded] = [*seen_before(store, asked, where)]
-        notices = [] if asked.telling else [NO_CAUSE]
+        found: list[Seen | Reworded] = [*seen_before(store, redacted, where)]
+        notices = [] if asked.telling or found else [NO_CAUSE]
         if by_meaning and stores.settings.semantic and asked.lines:
             from khipumaq.insight.reworded import reworded
 

@@ -22,7 +22,7 @@ from khipumaq.cli.output import (
     print_lines,
     width,
 )
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from khipumaq.results import encode
 from khipumaq.search.audit import Audit
 from khipumaq.search.filters import Criteria

@@ -147,12 +147,12 @@ def branch_at(folder: Path, home: Path) -> str:
     """Return the branch that is checked out where this folder lies, or "" if none is."""
     for top in possible_checkouts(folder, home):
         if os.path.exists(top / ".git"):
-            head = read_side_file(_git_folder(top / ".git") / "HEAD", _GIT_FILE_LIMIT)
+            head = read_side_file(git_folder_of(top / ".git") / "HEAD", _GIT_FILE_LIMIT)
             return head.strip().partition("refs/heads/")[2]
     return ""
 
 
-def _git_folder(dot_git: Path) -> Path:
+def git_folder_of(dot_git: Path) -> Path:
     """Return a worktree's own git folder, to which its `.git` may only point."""
     pointer = read_side_file(dot_git, _GIT_FILE_LIMIT).strip()
     is_pointer = pointer.startswith("gitdir:")
@@ -178,7 +178,7 @@ def _checkout(folder: str, home: Path) -> tuple[str, str]:
 def _common_git_folder(dot_git: Path) -> Path | None:
     if dot_git.is_dir():
         return dot_git
-    if (git := _git_folder(dot_git)) == dot_git:
+    if (git := git_folder_of(dot_git)) == dot_git:
         return None
     common = read_side_file(git / "commondir", _GIT_FILE_LIMIT).strip()
     git = (git / common).resolve()

@@ -5,7 +5,8 @@ import re
 import msgspec
 
 from khipumaq.clients.fields import State, listed, mapping, text
-from khipumaq.model import RECORD_NOTE, Json, Step
+from khipumaq.marks import RECORD_NOTE
+from khipumaq.model import Json, Step
 from khipumaq.text import ends, regex, without_escapes
 
 # In characters. Longer text keeps its start and its end.
@@ -96,6 +97,7 @@ class Call(State):
             paths=tuple(ends(path, PATH_LIMIT) for path in self.paths),
             edit=self.edit,
             recalled=self.recalled,
+            unfinished=bool(self.command) and not self.done,
             id=self.id[:NAME_LIMIT],
         )
 

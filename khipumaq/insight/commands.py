@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -76,6 +77,8 @@ class Run(NamedTuple):
     filters: tuple[str, ...] = ()
 
 
+# Failures, recipes and the last test each read the same lines.
+@lru_cache(maxsize=2048)
 def runs(line: str) -> list[Run]:
     """Return the line's `parts`, each with what can be known of it."""
     pipelines = list(_pipelines(line[:_MAX_RUN_LENGTH]))
@@ -215,6 +218,8 @@ def is_looking(words: Words) -> bool:
         return False
     if words[0] == "sed":
         return not any(word.startswith(("-i", "--in-place")) for word in words)
+    if words[:2] == ("go", "env"):
+        return "-w" not in words
     if words[0] in _LOOKERS or words[-1] in ("--help", "--version"):
         return True
     return not _LOOKING_SUBCOMMANDS.isdisjoint(_subcommands(words))

@@ -179,9 +179,7 @@ def _has_passed(ran: _Ran) -> bool | None:
     says_passed = (_TESTS_PASSED if is_test else reruns.PASSED).search(output)
     if step.failed:
         return False if says_failed or reruns.runs_of(step) == [run] else None
-    is_unanswered = not output and not episode.response and step is episode.steps[-1]
-    has_not_ended = is_unanswered or output.startswith(reruns.STILL_RUNNING)
-    if has_not_ended or episode.origin.client in _KEEP_NO_RESULTS:
+    if reruns.has_not_ended(step) or episode.origin.client in _KEEP_NO_RESULTS:
         return None
     if _RAN_NOTHING.search(output) and not says_passed:
         return None

@@ -35,7 +35,7 @@ PASSED = regex(
 FAILED = regex(r"\b[1-9]\d* (?:fail|error|issue|problem)|^(?:--- )?FAIL|\bFAILED\b", re.MULTILINE)
 _SAYS_PASSED = regex(r"\b(?:fixed|pass(?:es|ed|ing)?|works|succeed(?:s|ed)|clean|green)\b", re.I)
 _HEDGE = regex(r"\b(?:not|still|but|if|should|let me|will|except|fail\w*)\b|n't|'ll|\?", re.I)
-STILL_RUNNING = "Command running in background"
+_STILL_RUNNING = "Command running in background"
 # With one of these added, a command does less than it did, so that it may pass by leaving out.
 NARROWING = regex(
     r"-(?:k|t|run|skip|list)\b|--(?:deselect|ignore|exclude|skip|filter|grep|only|disable|list"
@@ -68,6 +68,10 @@ def runs_of(step: Step) -> list[Run]:
         return commands.runs(step.command)
     is_server = step.tool.startswith("mcp__")
     return [Run((step.tool, *step.input[:_READ_LENGTH].split()), "", True, True)] * is_server
+
+
+def has_not_ended(step: Step) -> bool:
+    return step.unfinished or step.output.startswith(_STILL_RUNNING)
 
 
 def only_checks(words: Words) -> bool:
@@ -127,7 +131,7 @@ class Attempt:
         self, step: Step, likeness: Likeness, runs: list[Run], reply: str
     ) -> Evidence | None:
         """Return what shows that the rerun passed. `reply` is what was said right after it."""
-        if step.failed or step.output.startswith(STILL_RUNNING):
+        if step.failed or has_not_ended(step):
             return None
         output = ends(step.output, _READ_LENGTH)
         printed = signature_of(output, has_failed=False)

@@ -3,19 +3,27 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from khipumaq.insight import commands, fixes
 from khipumaq.insight.fixes import Failure
 from khipumaq.insight.signature import Signature, shared, signature_of
 from khipumaq.insight.tool_hook import Failed, Hint
-from khipumaq.model import RECORD_NOTE, Card, Step
+from khipumaq.marks import RECORD_NOTE
+from khipumaq.model import Card, Step
 from khipumaq.store.cards import FAILURE, HINTED, unpacked
-from khipumaq.store.protocol import Filter, Readable
+from khipumaq.store.protocol import Filter, Match, Phrase, Readable
+from khipumaq.store.terms import Analyzer
 from khipumaq.text import ends, printable_line, regex
 
 # Of the failures that share a part of a line with an error, the latest so many are compared.
 _CANDIDATES = 2000
+
+_FRAGMENT_WORDS = range(3, 20)
+_FRAGMENT_HITS, _FRAGMENT_SESSIONS = 200, 20
 
 QUOTE_LENGTH = 500
 # Each of the two failures must have this share of its lines in the other.
@@ -63,15 +71,31 @@ def compared(store: Readable, asked: Signature, ids: list[str]) -> Iterator[Seen
             yield Seen(card, failure, lines / len(asked.telling), min(1, lines / theirs), is_exact)
 
 
-def seen_before(store: Readable, asked: Signature, where: Filter) -> list[Seen]:
+def _holding(store: Readable, fragment: str, where: Filter) -> Iterator[Seen]:
+    """Yield the failures that have these few words in a line, wherever in it they stand."""
+    analyzer = Analyzer()
+    if "\n" in fragment or len(terms := analyzer.terms(fragment)) not in _FRAGMENT_WORDS:
+        return
+    phrase = Phrase(terms)
+    hits = store.match(Match(required=((phrase,),)), where, _FRAGMENT_HITS)
+    sessions = list(dict.fromkeys(hit.session_id for hit in hits))[:_FRAGMENT_SESSIONS]
+    asks = [partial(store.card_versions, FAILURE, replace(where, session_id=s)) for s in sessions]
+    store.together(asks)
+    for card, failure in unpacked(store.cards(FAILURE, [i for a in asks for i in a()]), Failure):
+        if phrase.spelled in analyzer.indexed(failure.error):
+            yield Seen(card, failure, 1, 0, is_exact=False)
+
+
+def seen_before(store: Readable, text: str, where: Filter) -> list[Seen]:
     """Find earlier failures like this one: those with a fix first, then the closest, then the
     latest.
     """
+    asked = signature_of(text)
     found = compared(store, asked, candidates(store, asked, where))
     # One line may have been pasted of many, or a whole log around one.
-    close = (seen for seen in found if max(seen.covered, seen.covering) > 0.5)
+    close = [seen for seen in found if max(seen.covered, seen.covering) > 0.5]
     return sorted(
-        close,
+        close or _holding(store, text.strip(), where),
         key=lambda seen: (
             bool(seen.failure.fix),
             round(seen.closeness, 1),

@@ -6,13 +6,13 @@ Our own lines start at the margin or two spaces in. Stored text either stays wit
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from khipumaq.marks import RECORD_NOTE
 from khipumaq.mcp.fitting import ANSWER_BYTES
-from khipumaq.model import RECORD_NOTE
 from khipumaq.results import Answer
 from khipumaq.search.gist import gist, run_on
 from khipumaq.search.lookup import short_key, short_session
 from khipumaq.search.parts import chosen, packed, part_with, position
-from khipumaq.text import one_line, printable, regex
+from khipumaq.text import one_line, readable
 from khipumaq.times import local_time
 
 # In bytes: what an answer takes unless more is asked for, and a part of what is asked for whole.
@@ -26,8 +26,6 @@ _PIECE_LENGTH = 200
 # For the line that says which part this is.
 _POSITION_BYTES = 220
 _PLACES_TOLD = 8
-# A model reads these as letters, though a person who checks its transcript sees nothing.
-_INVISIBLE = regex("[\U000e0000-\U000e007f]")
 
 
 def size(lines: Iterable[str]) -> int:
@@ -41,12 +39,12 @@ def budget_for(limit: int, default: int) -> int:
 
 def line(text: str, limit: int = _NAME_LENGTH) -> str:
     """Return stored text for use within a line."""
-    return one_line(_clean(text.lstrip()[: limit * 8]), limit)
+    return one_line(readable(text.lstrip()[: limit * 8]), limit)
 
 
 def last_words(text: str, limit: int) -> str:
     """Return the end of stored text, for use within a line."""
-    words = " ".join(_clean(text.rstrip()[-limit * 8 :]).split())
+    words = " ".join(readable(text.rstrip()[-limit * 8 :]).split())
     return words if len(words) <= limit else f"…{words[1 - limit :]}"
 
 
@@ -57,7 +55,7 @@ def sentences(text: str, length: int) -> str:
 
 def quoted(text: str) -> list[str]:
     """Return stored text as lines of its own."""
-    return [MARGIN + row if row else "" for row in _clean(text).strip("\n").splitlines()]
+    return [MARGIN + row if row else "" for row in readable(text).strip("\n").splitlines()]
 
 
 def key(value: str, step: int | None = None) -> str:
@@ -135,7 +133,3 @@ def _pieces(row: str) -> Iterator[str]:
     row = f"\n{row}"
     length = _PIECE_LENGTH if row.startswith(MARGIN, 1) else len(row)
     return (row[start : start + length] for start in range(0, len(row), length))
-
-
-def _clean(text: str) -> str:
-    return _INVISIBLE.sub("", printable(text))

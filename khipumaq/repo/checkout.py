@@ -5,13 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from khipumaq.caller import Caller
-from khipumaq.clients.projects import identify, possible_checkouts
+from khipumaq.clients.projects import branch_at, git_folder_of, identify, possible_checkouts
 from khipumaq.config import Settings
 from khipumaq.model import Origin, Place
 from khipumaq.privacy import Privacy
 from khipumaq.redaction import Redactor
 from khipumaq.search.projects import Project
-from khipumaq.system.files import read_side_file
 from khipumaq.system.machine import Machine
 from khipumaq.text import encodable, one_line, printable
 
@@ -92,13 +91,11 @@ class Checkout:
     @cached_property
     def git_folder(self) -> Path:
         """This worktree's own git folder."""
-        pointer = read_side_file(self.top / ".git", 4096).strip()
-        return self.top / (pointer.removeprefix("gitdir:").strip() or ".git")
+        return git_folder_of(self.top / ".git")
 
     @property
     def branch(self) -> str:
-        head = read_side_file(self.git_folder / "HEAD", 4096).strip()
-        return one_line(self.cleaned(head.partition("refs/heads/")[2]), _MAX_NAME)
+        return one_line(self.cleaned(branch_at(self.top, self.settings.dirs.home)), _MAX_NAME)
 
 
 def _checkout(folder: Path, home: Path) -> Path | None:

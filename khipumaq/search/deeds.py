@@ -15,6 +15,7 @@ _TEXT_LENGTH = 200
 
 _GIT = r"(?:^|[;&|(])\s*(?:\w+=\S* +)*(?:\w+ +)?git +(?:-[Cc] +\S+ +|--[\w-]+ +)*"
 _COMMITTING = regex(rf"{_GIT}(commit|cherry-pick|revert)(?![\w-])", re.MULTILINE)
+_AMENDING = regex(r"\bcommit\b[^\n;&|'\"]* --amend\b")
 _COMMITTED = regex(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _MESSAGE = regex(
     r"""<<-? *['"]?\w+['"]?[^\n]*\n\s*(.+)"""
@@ -86,12 +87,14 @@ def within(path: str, folder: str) -> str:
 
 
 def commits(episodes: Iterable[Episode]) -> list[Commit]:
-    """Return the commits that commands made, oldest first."""
-    return [
-        Commit(name, one_line(subject, _TEXT_LENGTH), key=episode.key, step=number)
-        for episode, number, step in _steps(episodes)
-        for name, subject in _committed(step)
-    ]
+    """Return the commits that commands made, oldest first. An amended one is there once."""
+    made: list[Commit] = []
+    for episode, number, step in _steps(episodes):
+        for place, (name, subject) in enumerate(_committed(step)):
+            if not place and _AMENDING.search(step.command):
+                del made[-1:]
+            made.append(Commit(name, one_line(subject, _TEXT_LENGTH), key=episode.key, step=number))
+    return made
 
 
 def _committed(step: Step) -> list[tuple[str | None, str]]:

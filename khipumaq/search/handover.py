@@ -6,7 +6,8 @@ from itertools import filterfalse, groupby
 from typing import ClassVar
 
 from khipumaq.clients.steps import USER_SHELL
-from khipumaq.model import FILE_READERS, RECORD_NOTE, Episode, Step
+from khipumaq.marks import RECORD_NOTE
+from khipumaq.model import FILE_READERS, Episode, Step
 from khipumaq.results import Quoting
 from khipumaq.search import deeds
 from khipumaq.search.markdown import code, diff_text, escaped, fenced, item, quoted

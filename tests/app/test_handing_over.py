@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from khipumaq.app import queries
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from khipumaq.search.filters import Criteria
 from tests.claims.test_claims import Agent
 from tests.support.checkout import Clone
@@ -227,3 +227,11 @@ def test_an_agent_is_not_handed_what_another_has_claimed(home):
     printed = shop.run("show", session.id, "--markdown")
     assert "Secretly" in printed.stdout
     assert ("no answer" in printed.stderr, "no answer" in printed.stdout) == (True, False)
+
+
+def test_an_amended_commit_is_listed_once(home):
+    session = commit(commit(Claude().user("Round the tax"), "Add tax"), "Round")
+    session.bash("git commit --amend -m x", "[main 5d6e7f8] Round once")
+    home.swept(session.bash('git commit -m "Explain --amend"', "[main 9a8b7c6] Explain"))
+    listed = home.json("show", session.id, "--outline")["commits"]
+    assert [each["subject"] for each in listed] == ["Add tax", "Round once", "Explain"]

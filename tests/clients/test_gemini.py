@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from khipumaq.model import RECORD_NOTE, Tokens
+from khipumaq.marks import RECORD_NOTE
+from khipumaq.model import Tokens
 from tests.support.home import by_key, said
 from tests.support.other_clients import Gemini, GeminiDocument, requests, steps
 from tests.support.transcripts import new_id

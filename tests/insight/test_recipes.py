@@ -10,10 +10,10 @@ ORIGIN = Origin("claude-code", "ana", "laptop", "m", "", project="shop", cwd="/w
 GO_OK = "ok  \tshop/cart\t0.3s"
 
 
-def ran(command, output="", failed=False, day="2026-03-01", client="claude-code", reply="Done."):
-    step = Step("Bash", command, output, failed, command)
+def ran(command, output="", failed=False, day="2026-03-01", client="claude-code", **fields):
+    step = Step("Bash", command, output, failed, command, **fields)
     origin, ts = structs.replace(ORIGIN, client=client), f"{day}T10:00:00.000Z"
-    return Episode(f"key-{day}", "s", origin, ts, "t", "t", response=reply, steps=(step,))
+    return Episode(f"key-{day}", "s", origin, ts, "t", "t", response="Done.", steps=(step,))
 
 
 def commands_of(*episodes):
@@ -69,7 +69,7 @@ def test_what_is_not_known_to_work_here_is_no_recipe(line, output):
     "episode",
     [
         ran("make build", client="cursor"),
-        ran("make build", reply=""),
+        ran("make build", unfinished=True),
         ran("go test ./...", "# shop/cart", client="codex"),
         ran("go build ./...", "cart.go:9:2: undefined: Total", client="codex"),
     ],

@@ -12,7 +12,7 @@ from khipumaq.store.cards import DERIVED_BY, FAILURE, unpacked
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import open_store
 from tests.support.failures import FIX, fixed, missing
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, Codex
 
 ERROR = "prices.go:9:14: undefined: rounding\n--- FAIL: TestRounds (0.00s)\nFAIL"
 PASTE = "error: push target refs: too many ref-update commands: 55006 (limit 25000)"
@@ -246,3 +246,25 @@ def test_cards_of_earlier_rules_are_derived_anew_by_a_sweep(pair):
         store.swap(DERIVED_BY, store.value(DERIVED_BY), "0")
     home.sweep()
     assert verdict(pair[1], missing()) == before
+
+
+@pytest.mark.parametrize(
+    ("status", "is_fixed"), [("exited with code 0", True), ("running with session ID 7", False)]
+)
+def test_a_command_that_is_still_running_has_not_passed(home, status, is_fixed):
+    error = "error: the walrus table is missing"
+    work = Codex().user("Build it").bash("make all", error, failed=True).bash("make schema")
+    work.call("again", "exec_command", cmd="make all")
+    work.result("again", f"Chunk ID: 1\nWall time: 10 seconds\nProcess {status}\nOutput:\n")
+    home.swept(work.reply("We shall see."))
+    (seen,) = home.json("seen-error", error)["matches"]
+    assert seen["fixed"] == is_fixed
+
+
+def test_a_few_words_from_the_middle_of_an_error_find_it(pair):
+    writer, asker = pair
+    error = "error: reading refs: pkt-line too short for a walrus header (3 bytes)"
+    talk = Claude().turn("Is the pkt-line too short?", "No.").bash("make", "error: no tusks", True)
+    writer.swept(failing(error=error), talk)
+    assert verdict(asker, "pkt-line too short")["error"] == error
+    assert asker.json("seen-error", "pkt-line too long")["matches"] == []

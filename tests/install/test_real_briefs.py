@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from khipumaq.system import spool
 from tests.support.home import said
 from tests.support.npm_clients import NpmClient

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from tests.support.real_clients import RealClients
 from tests.support.scripted_model import ScriptedModel
 from tests.support.transcripts import Claude

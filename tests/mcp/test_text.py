@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 from tests.support.checkout import Clone
 from tests.support.failures import fixed
 from tests.support.home import Home

@@ -15,7 +15,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from khipumaq.model import RECORD_NOTE
+from khipumaq.marks import RECORD_NOTE
 
 SEARCH = "mcp__khipumaq__search"
 # A client asks the model before a slow server has started, so the model has to try again.
