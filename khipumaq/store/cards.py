@@ -6,7 +6,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
+from khipumaq import times
 from khipumaq.model import NOTE, Card
 from khipumaq.store.protocol import EVERYTHING, Store
 from khipumaq.store.sqlite import SqliteStore
@@ -56,10 +58,13 @@ def revised(store: SqliteStore, card: Card) -> list[Card]:
     The version is the time, so that it also wins in the fleet after this store was lost.
     """
     stored = next(store.cards(card.kind, [card.id]), None)
-    if stored and msgspec.structs.replace(card, version=stored.version) == stored:
-        return []
     version = max(time.time_ns() // 10**6, stored.version + 1 if stored else 0)
-    return [msgspec.structs.replace(card, version=version)]
+    if not stored:
+        # `redact` drops a session's cards. The stamp has other machines wipe their old copies.
+        redacted = times.stamp(times.now()) if store.is_redacted(card.session_id) else ""
+        return [replace(card, version=version, redacted=redacted)]
+    card = replace(card, version=stored.version, redacted=stored.redacted)
+    return [] if card == stored else [replace(card, version=version)]
 
 
 def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Data]]:

@@ -189,7 +189,8 @@ def test_a_forks_words_leave_its_parent_in_the_fleet_too(standin):
     laptop.run("forget", fork.id, "--yes")
     desktop.sweep()
     assert (standin.has_trace_of(PHRASE), laptop.dump()) == (False, before)
-    assert (desktop.has_trace_of(PHRASE), cards(desktop)) == (False, {("failure", parent.id, True)})
+    assert not desktop.has_trace_of(PHRASE)
+    assert cards(desktop) == {("failure", parent.id, True), ("handover", parent.id, True)}
     laptop.sweep("--all")
     assert standin.holdings() == laptop.holdings()
 

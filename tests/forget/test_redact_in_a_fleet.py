@@ -205,3 +205,15 @@ def test_a_repair_does_not_send_again_a_note_that_its_writer_has_redacted(standi
     laptop.run("redact", PHRASE, "--yes")
     assert desktop.json("check", "--repair")["repaired"] == []
     assert not standin.has_trace_of(PHRASE)
+
+
+def test_a_borrowed_card_that_is_only_replaced_leaves_nothing_behind(standin, pair):
+    laptop, desktop = pair
+    desktop.add_settings("[khipumaq]\nbrief = no\n")
+    laptop.swept(fixing(Claude(f"/srv/{PHRASE}").user("Fix it"), "yaml"))
+    desktop.sweep()
+    assert desktop.has_trace_of(PHRASE)
+    laptop.run("redact", PHRASE, "--yes")
+    desktop.sweep()
+    assert cards(desktop)
+    assert not desktop.has_trace_of(PHRASE)

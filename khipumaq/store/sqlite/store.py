@@ -107,6 +107,10 @@ class SqliteStore(Reader):
         rows = self._db.execute("SELECT old, new FROM replaced")
         return [(unpacked_key(old), unpacked_key(new)) for old, new in rows]
 
+    def is_redacted(self, session_id: str) -> bool:
+        rows = self._db.execute("SELECT 1 FROM redactions WHERE session_id = ?", [session_id])
+        return bool(rows.fetchone())
+
     def redacted_sessions(self, after: int = 0) -> list[str]:
         """Return the sessions that were overwritten since this sequence number.
 
@@ -231,6 +235,8 @@ class SqliteStore(Reader):
             for card_id in given_back:
                 if not writer.card(kind, card_id):
                     writer.remove_card(kind, card_id)
+            stamps = {card.id: card.redacted for card in cards if card.redacted}
+            is_redacted = any(c.redacted != stamps[c.id] for c in self.cards(kind, list(stamps)))
             elsewhere = self.forgotten_elsewhere()
             for card in cards:
                 is_forgotten = card.session_id in elsewhere or writer.is_forgotten(card.session_id)
@@ -238,9 +244,10 @@ class SqliteStore(Reader):
                     writer.set_card(card, is_pulled=True)
             # Single cards come and go as a session grows. When its last goes, it was forgotten.
             still_pulled = "SELECT 1 FROM cards WHERE session_id = ? AND seq IS NULL LIMIT 1"
-            if is_gone := any(not self._db.execute(still_pulled, [s]).fetchone() for s in sessions):
+            is_gone = any(not self._db.execute(still_pulled, [s]).fetchone() for s in sessions)
+            if is_gone or is_redacted:
                 note_residue(self._db, Residue.PAGES)
-        if is_gone:
+        if is_gone or is_redacted:
             self.purge(_READER_SECONDS)
 
     def pulled(self, kind: str) -> set[str]:

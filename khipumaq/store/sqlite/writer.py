@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from khipumaq.model import (
+    NOTE,
     Attachment,
     Batch,
     Card,
@@ -348,7 +349,7 @@ class Writer(Lookups):
     def set_card(self, card: Card, is_pulled: bool = False) -> None:
         if card.is_forgotten_note and self.card(card.kind, card.id):
             note_residue(self._db, Residue.PAGES)
-        if card.redacted:
+        if card.kind == NOTE and card.redacted:
             self._note_redacted([""])
         self.remove_card(card.kind, card.id)
         seq, origin = None if is_pulled else self._next(), self._origin(card.origin)
