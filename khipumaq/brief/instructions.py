@@ -58,12 +58,14 @@ def standing(told: Iterable[Told]) -> list[Instruction]:
     told = list(told)
     rules = _newest_once(rule for each in told for rule in each.instructions)
     said = [*rules, *(change for each in told for change in each.changes)] if rules else []
-    later = [(each.ts, clause) for each in said for clause in _clauses(each.text)]
+    later = [(each.ts, *reversal) for each in said for reversal in _reversals(each.text)]
     return [
         rule
         for rule in rules
         if not any(
-            ts > rule.ts and _reverses(new, old) for old in _clauses(rule.text) for ts, new in later
+            ts > rule.ts and _reverses(new, is_firm, old)
+            for old in _clauses(rule.text)
+            for ts, new, is_firm in later
         )
     ]
 
@@ -114,18 +116,38 @@ _SENTENCE_END = regex(
 )
 _QUOTED = regex(r"`[^`]*`|\"[^\"]*\"|“[^“”]*”|(?<!\w)'[^']*'(?!\w)")
 _ANNOUNCES_RULES = regex(_either("rules? constraints? requirements? remember from_now_on"))
+# What follows is another's words, or the wording of a text that is asked for.
+_ANNOUNCES_TEXT = regex(
+    r"(?<!\bi )(?<!\bwe )"
+    + _either(
+        "wrote writes said says posted replied commented told_(?:me|us) sent_(?:me|us|this)"
+        " according_to translate proofread rephrase reword"
+    )
+    + r"|(?:^from|\b(?:write|rewrite|draft|compose|create|generate|improve|here is|here's)) .*"
+    + _either(
+        "prompts? instructions guide(?:lines)? policy persona handbook e-?mail (?:chat)?bot wiki"
+    )
+    + r"|\b(?:this|these|the following)(?: \w+){0,3}$"
+)
+# The prompt's sentences are put up for discussion.
+_NOT_MEANT = regex(
+    r"(?i)\bthoughts\?|" + _either("what_do_you_think do_you_agree just_(?:kidding|joking)")
+)
 _CHATTY = regex(r"[a-z]|.*" + _either("[Pp]lease [Cc]an_you [Ll]et'?s"))
 
 
 def _sentences(prompt: str) -> Iterator[tuple[str, bool]]:
     """Yield the sentences that may have been typed, and for each whether it surely was."""
-    for line, is_sure in _typed_lines(prompt):
+    lines = _typed_lines(prompt)
+    is_own = any(is_sure for _, is_sure in lines) and not _NOT_MEANT.search(prompt)
+    for line, is_sure in lines:
         # A full stop within quotes ends no sentence.
         masked = _QUOTED.sub(lambda quoted: "x" * len(quoted[0]), line)
         ends = [found.end() for found in _SENTENCE_END.finditer(masked)]
         for start, end in zip([0, *ends], [*ends, None], strict=True):
             if len(sentence := line[start:end].strip()) <= _MAX_SENTENCE:
-                yield sentence, is_sure
+                yield sentence, is_sure and is_own
+                is_own = is_own and not _ANNOUNCES_TEXT.search(_wording(sentence))
 
 
 def _typed_lines(prompt: str) -> list[tuple[str, bool]]:
@@ -275,18 +297,25 @@ def _is_standing(sentence: str) -> bool:
 
 # What reverses an instruction
 
-_CHANGE = regex(
+_ADDRESSED = rf"(?:^|[,;:] ){_OPENING}(?:now,? )?(?:(?:you|we) |let'?s )?"
+_TAKE_BACK = _either("forget ignore disregard scrap drop")
+_RETRACTS = regex(rf"{_TAKE_BACK}.*\b(?:rule|i said|i told)\b")
+_REMINDS = regex(rf"\b(?:not|never|why) (?:\w+ ){{,2}}{_TAKE_BACK}")
+# These say that things are different from now on.
+_FIRM = regex(
     _either(
-        "instead_of rather_than any_?more no_longer from_now_on going_forward no_need"
-        " (?:switch|move|migrate)d?(?:ed|ing)?_(?:to|from) (?:ok|okay|fine|allowed)_(?:to|now)"
+        "instead_of rather_than any_?more no_longer from_now_on going_forward changed_my_mind"
+        " (?:switch|move|migrate)d?(?:ed|ing)?_(?:to|from) now,?_(?:you|we)_(?:can|may)"
+        " (?:can|may|free|ok|okay|fine|allowed)_(?:[^,]*_)?now use_\\S+_not"
     )
-    + rf"|(?:^|[,;:] ){_OPENING}(?:now,? )?(?:(?:you|we) |let'?s )?"
-    + _either(
-        "can may feel_free do_not (?:should|must)_not not never always stop avoid use prefer"
-        " forget ignore disregard scrap drop"
-    )
+    + rf"|{_ADDRESSED}(?:never|always|stop)\b|{_RETRACTS.pattern}"
 )
-_RETRACTS = regex(_either("forget ignore disregard scrap drop") + r".*\b(?:rule|i said|i told)\b")
+# These may be meant only for the task at hand.
+_WEAK = regex(
+    _either("no_need (?:ok|okay|fine|allowed)_to")
+    + rf"|{_ADDRESSED}"
+    + _either("can may feel_free do_not (?:should|must)_not not avoid use prefer")
+)
 _AGAINST = _either("not never no stop avoid instead_of rather_than")
 _CLAUSE_START = regex(rf"[,;:()]| -+ |\b(?:but|because|since|and)\b|(?={_AGAINST})")
 _FROM_TO = regex(r"\b(?:switch|mov|migrat)\w* (?:from (\S+) )?to (\S+)(?: from (\S+))?")
@@ -295,12 +324,12 @@ _SCOPE_START = regex(_either("in for when whenever before after unless without")
 _EXCEPTION = regex(_either("unless without"))
 _WORD = regex(r"\w(?:[\w./+-]*\w)?")
 _EMPTY_WORDS = regex(
-    rf"{_FILLER}|{_FOR_GOOD}|{_AGAINST}|"
+    rf"{_FILLER}|{_FOR_GOOD}|{_AGAINST}|'(?:s|re|ve|ll|m|d)\b|"
     + _either(
-        "a an the any all our my your i you we it it's let'?s is are be do to of on at with into"
+        "a an the any all our my your i you we it let'?s is are be do to of on at with into"
         " should must can could would may need have want always ever only now more"
         " anymore longer instead use using prefer feel free fine allowed \\w{4,}ly what about rule"
-        " forget disregard scrap drop ignore"
+        " that think earlier everywhere forget disregard scrap drop ignore"
     )
 )
 _ENDING = regex(r"(?<=\w{3})(?:(?<=(\w))\1)?(?:ing|ed)$|(?<=\w{3})(?:es|e|(?<!s)s)$")
@@ -319,21 +348,31 @@ class _Clause(NamedTuple):
 
 def _may_reverse(sentence: str) -> bool:
     wording = _wording(sentence)
-    return bool(_CHANGE.search(wording)) and not (
-        _ONLY_NOW.search(wording) or _is_question(wording)
+    return bool(_FIRM.search(wording) or _WEAK.search(wording)) and not (
+        _ONLY_NOW.search(wording) or _REMINDS.search(wording) or _is_question(wording)
     )
+
+
+def _reversals(sentence: str) -> list[tuple[_Clause, bool]]:
+    """Return the clauses that may reverse an instruction, and whether they are meant to last."""
+    clauses = _clauses(sentence)
+    is_firm = bool(_FIRM.search(_wording(sentence))) or _is_standing(sentence)
+    # "Don't run the tests, just fix the typo" is about the typo.
+    return [(clause, is_firm) for clause in clauses if is_firm or len(clauses) == 1]
 
 
 def _clauses(sentence: str) -> tuple[_Clause, ...]:
     wording = _FROM_TO.sub(r", \2, not \1\3,", _REASON.sub("", _spelled_out(sentence)))
-    retracts = _RETRACTS.search(wording)
-    clauses = []
+    clauses, retracts = [], False
     for part in _CLAUSE_START.split(wording):
+        # What is taken back may be in the next part, as in "forget the rule: never push".
+        retracts = retracts or bool(_RETRACTS.search(part))
         subject, *scope = _SCOPE_START.split(_EMPTY_WORDS.sub("", part), maxsplit=1)
         if terms := _terms(subject):
             is_for = None if retracts else not _IS_AGAINST.match(part)
             where = frozenset(_terms("".join(scope)))
             clauses.append(_Clause(is_for, terms, where, bool(_EXCEPTION.search(part))))
+            retracts = False
     return tuple(clauses)
 
 
@@ -341,14 +380,16 @@ def _terms(words: str) -> tuple[str, ...]:
     return tuple(_ENDING.sub("", word) for word in _WORD.findall(words))
 
 
-def _reverses(new: _Clause, old: _Clause) -> bool:
+def _reverses(new: _Clause, is_firm: bool, old: _Clause) -> bool:
     if new.is_for is None:
-        return not set(new.subject).isdisjoint(old.subject)
+        return {*new.subject, *new.scope} <= {*old.subject, *old.scope}
+    if not is_firm:
+        return new.is_for != old.is_for and (new.subject, new.scope) == (old.subject, old.scope)
     if not (new.scope <= old.scope or old.scope <= new.scope):
         return False
     if old.has_exception and not (new.has_exception or new.scope):
         return False
     if new.is_for != old.is_for:
-        return set(old.subject[:2]) <= set(new.subject)
-    pair = {new.subject[0], old.subject[0]}
+        return set(old.subject[:2]) == set(new.subject[:2])
+    pair = {*new.subject, old.subject[0]}
     return new.is_for and len(pair) == 2 and any(pair <= set(_terms(each)) for each in _RIVALS)
