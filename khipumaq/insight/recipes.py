@@ -30,7 +30,7 @@ _KEEP_NO_RESULTS = ("cursor",)
 _LEAVE_RUNNING = ("codex",)
 
 _SUBSHELL = regex(r"\(\s*cd [^()]*\)")
-_STAYED = regex(r"(?i)\bcd:.*no such file|doesn't want to proceed|permission .* denied")
+_STAYED = regex(r"(?i)\bcd:.*(?:no such file|permission denied)")
 _SCRATCH_VARIABLE = regex(r"\w*(?:CACHE|TMP|TEMP)\w*=['\"]?[/~$.]")
 # What a later shell will not have: variables, scratch files, and what was masked.
 _UNREPEATABLE = regex(r"[$`\n]|/tmp/|/var/folders/|REDACTED")
@@ -160,7 +160,9 @@ def _runs(episodes: Iterable[Episode]) -> Iterator[_Ran]:
                 is_idle = only_compiles or any(map(_RUNS_NOTHING.match, run.words))
                 if not (is_idle or _is_everyday(run.words)):
                     yield _Ran(episode, number, step, run, _folder(run.after, origin, start))
-            if stays and "cd " in step.command and not _STAYED.search(step.output[:500]):
+            # The shell keeps its new folder only if the whole line succeeds.
+            may_move = stays and "cd " in step.command and not step.failed
+            if may_move and not _STAYED.search(step.output[:500]):
                 line = _SUBSHELL.sub("", step.command[:_READ_LENGTH])
                 ended = commands.runs(f"{line}\npwd")
                 left_in = (_folder(ended[-1].after, origin, start) or "") if ended else start
@@ -201,7 +203,9 @@ def _has_passed(ran: _Ran) -> bool | None:
 
 
 def _was_refused(step: Step) -> bool:
-    return step.failed and bool(step.output) and not (error_lines(step.output) or _totals(step))
+    """Whether the client or the person answered in the command's place."""
+    # A command may fail without a word. Only after a refusal does not even an error count.
+    return step.failed and not (_totals(step) or error_lines(f"{step.output[:2500]}\nerror: any"))
 
 
 def _totals(step: Step) -> list[str]:
@@ -232,7 +236,10 @@ def _folder(after: Iterable[Words], origin: Origin, start: str) -> str | None:
             target = words[-1].strip("'\"").replace("\\", "/")
             if len(words) == 1 or target.startswith(("~", "-")) or "$" in target:
                 return None
-            folder = target if target[1:2] == ":" else posixpath.join(folder, target)
+            # To go where the shell was left shows that it was put back, as by a restart.
+            if not f"/{start}".endswith(f"/{posixpath.normpath(target)}"):
+                folder = target if target[1:2] == ":" else posixpath.join(folder, target)
+            start = ""
     folder, top = posixpath.normpath(folder), posixpath.normpath(top)
     return (
         folder[len(top) :].lstrip("/") if f"{folder}/".startswith(f"{top.rstrip('/')}/") else None

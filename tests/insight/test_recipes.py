@@ -84,12 +84,19 @@ def test_a_step_that_may_have_no_status_has_not_worked(episode):
         (["cd web", "cd app && ls"], "claude-code", "web/app"),
         (["cd web && ls", "cd /elsewhere"], "claude-code", ""),
         (["(cd web && ls)"], "claude-code", ""),
+        (["cd web && ls", "cd ./web/ && ls", "cd web"], "claude-code", "web"),
+        (["cd web && cd web"], "claude-code", "web/web"),
         (["cd web"], "codex", ""),
     ],
 )
 def test_a_shell_that_stays_in_a_folder_is_followed(before, client, folder):
     episodes = [ran(line, client=client) for line in (*before, "make build")]
     assert commands_of(*episodes) == [("build", folder, "make build")]
+
+
+def test_a_line_that_fails_leaves_the_shell_where_it_was():
+    episodes = ran("cd web && ./seed.sh", "Exit code 1", failed=True), ran("make build")
+    assert commands_of(*episodes) == [("build", "", "make build")]
 
 
 def test_variants_are_one_and_the_last_spelling_stays():
@@ -139,6 +146,9 @@ def test_many_narrow_runs_do_not_push_out_the_whole_suite():
             False,
             "FAILED a.py::test_b\n1 failed, 2 passed",
         ),
+        ("pytest -q > /tmp/t.log 2>&1", "Exit code 1", True, False, "Exit code 1"),
+        ("pytest -q > t.log", "failed in sandbox: ", True, False, "failed in sandbox:"),
+        ("pytest -q", "Exit code 137\n....\n....\n..", True, False, ".."),
         ("pytest && git push", "= 3 passed =\nfatal: no remote", True, None, "3 passed"),
         ("go test ./... | grep cart", GO_OK, False, None, "ok shop/cart 0.3s"),
     ],
