@@ -20,6 +20,8 @@ _FILES_LENGTH = _TODOS_LENGTH = 600
 _LAST_LENGTH, _FIRST_LENGTH, _OTHER_LENGTH = 1500, 600, 250
 # Of the room, so that many constraints cannot crowd out the task.
 _CONSTRAINTS_SHARE = 0.6
+# The prompts that are cut share what room is left, in turns of so much.
+_SHARE_LENGTH = 50
 _MARGIN = "    "
 
 Mask = Callable[[str], str]
@@ -87,14 +89,20 @@ def _fitted(prompts: list[_Prompt], room: int) -> str:
     # A bare "yes" or "continue" says least.
     order = sorted(newest_first, key=lambda number: not says_something(prompts[number].text))
     wishes = [(0, _FIRST_LENGTH), *((number, _OTHER_LENGTH) for number in order)]
-    wishes += [
-        (n, length) for length in (_FIRST_LENGTH, _LAST_LENGTH, room // 2, room) for n in order
-    ]
+
+    def lengthen(number: int, length: int) -> bool:
+        """Show at least so much of a prompt, or return False if there is no room."""
+        if len(start := _start(prompts[number].text, length)) > len(shown.get(number, "")):
+            if len(_written(prompts, shown | {number: start}, limits)) > room:
+                return False
+            shown[number] = start
+        return True
+
     for number, length in wishes:
-        longer = shown | {number: _start(prompts[number].text, length)}
-        is_more = len(longer[number]) > len(shown.get(number, ""))
-        if is_more and len(_written(prompts, longer, limits)) <= room:
-            shown = longer
+        lengthen(number, length)
+    cut = [n for n in order if n in shown and shown[n] != prompts[n].text]
+    for length in range(_OTHER_LENGTH, room, _SHARE_LENGTH):
+        cut = [number for number in cut if lengthen(number, length)]
     return _written(prompts, shown, limits)
 
 

@@ -87,7 +87,13 @@ def test_where_room_is_short_constraints_come_first_and_the_last_prompt_is_whole
 def test_a_prompt_that_is_cut_says_where_the_rest_is():
     text = text_for(["Read this log: " + "line of the log\n" * 9000])
     assert text.endswith("\n  … recall(k0) has the rest.")
-    assert MAX_LENGTH / 2 < len(text) <= MAX_LENGTH
+    assert MAX_LENGTH - 100 < len(text) <= MAX_LENGTH
+
+
+@pytest.mark.parametrize("lengths", [[5900], [12_000], [4000, 4000], [9000, 30, 2500]])
+def test_prompts_that_are_cut_fill_the_room(lengths):
+    text = text_for([("Build the cart so that it shows things. " * 400)[:n] for n in lengths])
+    assert MAX_LENGTH - 100 < len(text) <= MAX_LENGTH
 
 
 PIECES = st.sampled_from(["\n", "\u2028", " ", "x", "Never do it. ", "Last tests: ", "7. ", "é"])
