@@ -1,5 +1,6 @@
 """Gathers what a brief may say: this person's own record, less what is private or claimed."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,7 @@ from khipumaq.brief.instructions import standing
 from khipumaq.brief.layout import AT_WORK
 from khipumaq.brief.shelf import Shelf
 from khipumaq.claims.ledger import Claim, later
+from khipumaq.claims.subjects import without_top
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.insight.recipes import usual
 from khipumaq.model import NOTE, Card, Origin, Place, Session
@@ -175,11 +177,16 @@ class ProjectBrief:
             if places[_NEWEST:] and place in places:
                 continue
             said = (left.title, left.asked, left.then, left.answered, *left.open, *left.commits)
-            if not self._is_claimed("\n".join(said), left.edited):
+            said += (left.test.command,) if left.test and left.test.passed is False else ()
+            if not self._is_claimed("\n".join(said), self._changed(card.origin, left)):
                 places.append(place)
                 yield self._session(card, left)
             if len(places) >= _NEWEST + _PLACES:
                 break
+
+    def _changed(self, origin: Origin, left: Handover) -> Iterator[str]:
+        checkout = self.sources.request.checkout
+        return (without_top(posixpath.join(origin.cwd, p), origin, checkout) for p in left.changed)
 
     def _session(self, card: Card, left: Handover) -> PastSession:
         shown, origin = self._shown, self.rules.origin(card.origin)

@@ -20,7 +20,7 @@ from khipumaq.app.visibility import Visibility
 from khipumaq.brief.contents import Brief, items_of, keep_only, name
 from khipumaq.brief.greeting import BAD_SETTINGS, UNREADABLE, fault_of
 from khipumaq.brief.layout import MAX_LENGTH, Here, lay_out, without_history
-from khipumaq.brief.prepared import Entry, Index, entry_for, mark_of, read_index
+from khipumaq.brief.prepared import Entry, Index, entry_for, label_at, mark_of, read_index
 from khipumaq.brief.shelf import Shelf
 from khipumaq.caller import TRUSTED, UNKNOWN
 from khipumaq.clients.projects import Identity
@@ -61,7 +61,7 @@ def prepare(context: Context, with_faults: bool = True, unless_slow: bool = Fals
             with_stores(context, lambda stores: _write(Request(context, stores), shelf, index))
         except KhipumaqError as error:
             fault = BAD_SETTINGS if isinstance(error, ConfigError) else UNREADABLE
-            shelf.finish(index._replace(fault=fault))
+            shelf.finish(index._replace(fault=fault, has_failed=True))
             return
         # Last, since the next session may be starting and this takes the longest.
         if with_faults and not (unless_slow and _was_slow(context)):
@@ -125,7 +125,9 @@ def brief(context: Context, scope: str | None = None, is_whole: bool = False) ->
         answer, is_here = project.brief(), project.is_of(checkout.project)
         here = Here(str(checkout.folder), checkout.branch * is_here, "", request.now)
         room, items = _WHOLE if is_whole else MAX_LENGTH, items_of(answer)
-        answer.text, keys = lay_out(name(answer.project), items, here, fault, _pulled(stores), room)
+        names = project.names if is_here else ()
+        label = label_at(name(answer.project), names, checkout.project.repository)
+        answer.text, keys = lay_out(label, items, here, fault, _pulled(stores), room)
         keep_only(answer, keys)
         if not stores.settings.brief:
             answer.notices = [Notice("settings", "Agents get none of this, since `brief = no`.")]
@@ -137,7 +139,8 @@ def brief(context: Context, scope: str | None = None, is_whole: bool = False) ->
 def project_brief(request: Request, scope: str | None) -> ProjectBrief | None:
     """Return what is known of the project that a scope names, or else of the caller's."""
     sources = BriefSources(request, Shelf(request.context.dirs.briefs))
-    projects = sources.projects(request.stores.visibility)
+    stores, caller = request.stores, request.context.caller
+    projects = sources.projects(Visibility(stores.settings, caller, stores.local, as_in_fleet=True))
     if scope is None or scope.strip() == HERE:
         entries = [Entry(label, each.names, "", "", (), ()) for label, each in projects.items()]
         entry = entry_for(entries, Identity(*request.checkout.project))

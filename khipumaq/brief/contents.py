@@ -129,7 +129,8 @@ def _gist(text: str, length: int) -> str:
 def _session(past: PastSession) -> Item:
     client = name(past.client) + (f" on {name(past.host)}" if past.host else "")
     where = ", ".join(filter(None, [client, past.branch and f"branch {name(past.branch)}"]))
-    head = f"{where}, id {name(short_session(past.session_id))}: {quote(past.title)}"
+    title = f": {quote(past.title)}" if past.title else ""
+    head = f"{where}, id {name(short_session(past.session_id))}{title}"
     forms = ["\n  ".join([head, *_ending(past, detail)]) for detail in range(3)]
     folder = "" if past.host else past.cwd
     return Item("session", past.session_id, forms, past.ts, past.branch, folder, past.unfinished)
@@ -141,7 +142,8 @@ def _ending(past: PastSession, detail: int) -> Iterator[str]:
         yield f"{'last asked' if asked else 'then'}: {', then '.join(map(quote, prompts))}"
     answered = past.answered if detail > 1 else _gist(past.answered, _SHORT_LENGTH)
     if not past.unfinished:
-        yield f"ended: {quote(answered)}"
+        # Of some sessions only a subagent's work is on record.
+        yield from [f"ended: {quote(answered)}"] if answered else []
     elif past.answered_earlier or not answered:
         before = f"; before that prompt: {quote(answered)}" if detail and answered else ""
         yield f"no reply is on record{before}"

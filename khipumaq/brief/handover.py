@@ -27,10 +27,17 @@ _OUTPUT_LENGTH = 16_384
 # A reply says what remains near its end.
 _CLOSING_LENGTH = 700
 _REMAINS = regex(
-    r"(?i)\b(?:remaining|remains? (?:open|to)"
+    # As the subject or a heading, and not as in "fixed the remaining errors".
+    r"(?i)^[\W\d]*(?:(?:the|only|one|two|three|a|few|some|my|your|suggested|recommended) )*"
+    r"(?:remaining|next steps?)\b|\b(?:remaining(?: \w+)?:|remaining\W*$|next steps?(?::| is\b))"
+    r"|\b(?:remains? (?:open|to)"
     r"|still (?:needs? to|to do|open|fail\w*|un\w+ed|missing)"
-    r"|next steps?|left to do|not yet|(?:have|has|did)(?: not|n['’]t) (?:yet )?(?:been )?"
+    r"|left to do|not yet|(?:have|has|did)(?: not|n['’]t) (?:yet )?(?:been )?"
     r"(?:commit|push|run|test|verif|implement)\w*|(?:want|like) me to|shall i|should i)\b"
+)
+# A list of what some other text has.
+_DESCRIBED = regex(
+    r"(?im)\b(?:includes|contains|covers|describes|lists|says):\**\n+(?:^ *(?:[-*•]|\d+\.) .*\n?)+"
 )
 _PADDING = regex(
     r"(?im)\A\W*(?:perfect|excellent|great|done|all done|you['’]re welcome|awesome)[!.]+\s+"
@@ -62,6 +69,8 @@ class Handover(Record, frozen=True):
     commits: tuple[str, ...] = ()
     # The files that it edited after its last commit.
     edited: tuple[str, ...] = ()
+    # All that it edited, by which a claim on a path withholds it.
+    changed: tuple[str, ...] = ()
     test: CheckRun | None = None
     recipes: tuple[Recipe, ...] = ()
     told: Told = Told()
@@ -105,6 +114,7 @@ def handover_of(session: Session, episodes: Sequence[Episode]) -> Handover:
     replied = next((episode for episode in reversed(main) if episode.response), None)
     last, reply = prompts[-1] if prompts else None, replied.response if replied else ""
     is_older = bool(last and replied and main.index(replied) < main.index(last))
+    is_unanswered = is_older or bool(last and not replied)
     made, todos = deeds.commits(episodes), [todo.text for todo in deeds.open_todos(episodes)]
     has_worked = any(step.edit or step.command for episode in own for step in episode.steps)
     return Handover(
@@ -114,10 +124,11 @@ def handover_of(session: Session, episodes: Sequence[Episode]) -> Handover:
         then=_words(last, _THEN_LENGTH) if last and last not in (asked, prompts[0]) else "",
         answered=run_on(gist(_plain(reply), _REPLY_LENGTH)),
         is_answer_older=is_older,
-        is_unfinished=is_older or bool(main and main[-1].steps and not main[-1].response),
+        is_unfinished=is_unanswered or bool(main and main[-1].steps and not main[-1].response),
         open=tuple(todos[:_LISTED] or _what_remains("" if is_older else _plain(reply))),
         commits=tuple(commit.subject for commit in reversed(made[-_LISTED:])),
         edited=_edited_since(made[-1] if made else None, episodes, session.origin.cwd),
+        changed=tuple(file.path for file in deeds.changed_files(episodes, session.origin.cwd)),
         test=last_test(episodes),
         recipes=tuple(recipes_of(own)),
         told=told_in(own),
@@ -152,7 +163,8 @@ def _plain(reply: str) -> str:
 
 def _what_remains(reply: str) -> list[str]:
     """Return the reply's last sentence on what is left, unless its gist has that."""
-    said = [each.strip() for each in sentences_of(reply[-8 * _CLOSING_LENGTH :])]
+    closing = _DESCRIBED.sub("\n", reply[-8 * _CLOSING_LENGTH :])
+    said = [each.strip() for each in sentences_of(closing)]
     opening, after = gist(reply, _REPLY_LENGTH), 0
     for number, sentence in reversed(list(enumerate(said))):
         if after > _CLOSING_LENGTH or sentence in opening:

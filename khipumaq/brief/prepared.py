@@ -1,7 +1,7 @@
 """The briefs as they lie ready in the state folder, and the hook that reads one.
 
-The hook has 100 ms, so it opens neither the store nor the settings. What those allow was decided
-when the briefs were prepared, and it says nothing if the settings have changed since.
+The hook has 100 ms, so it opens neither the store nor, as a rule, the settings. What those allow
+was decided when the briefs were prepared, and it says nothing if the settings have changed since.
 """
 
 import json
@@ -51,6 +51,8 @@ class Index(NamedTuple):
     # When this was written after reading transcripts.
     ts: str = ""
     entries: Sequence[Entry] = ()
+    # The fault kept the briefs from being made.
+    has_failed: bool = False
 
     @property
     def is_current(self) -> bool:
@@ -82,9 +84,11 @@ def at_start(cwd: str, session_id: str, is_new: bool) -> str:
     folder, now = Path(briefs_folder()), times.now()
     if not (index := read_index(folder)) or not index.is_current:
         _have_prepared()
-        return "" if index else _UNPREPARED
+        return "" if index or not _is_turned_on() else _UNPREPARED
     if not index.is_on:
         return ""
+    if index.has_failed:
+        return f"khipumaq has no brief, since {index.fault}."
     fault, home = _stopped(index.ts, now) or index.fault, Path.home()
     found = identify(cwd, "", home)
     if not (cwd and (entry := entry_for(index.entries, found))):
@@ -100,7 +104,30 @@ def at_start(cwd: str, session_id: str, is_new: bool) -> str:
     if is_private and not (is_new or items):
         return _UNPREPARED
     here = Here(cwd, branch_at(Path(cwd), home), session_id, now)
-    return lay_out(entry.label, items, here, fault, index.pulled).text
+    return lay_out(
+        label_at(entry.label, entry.names, found.repository), items, here, fault, index.pulled
+    ).text
+
+
+def _is_turned_on() -> bool:
+    """Ask the settings, which takes too long to do at every start."""
+    from khipumaq.config import ini
+    from khipumaq.config.settings import SECTIONS
+    from khipumaq.errors import ConfigError
+    from khipumaq.system.paths import Dirs
+
+    path = Dirs(os.environ).config_file
+    try:
+        sections = ini.read_sections(path, ini.read_text(path) or "", SECTIONS)
+        return ini.switch(path, "brief", sections.get("khipumaq", {}).get("brief", "yes"))
+    except ConfigError:
+        return False
+
+
+def label_at(label: str, names: Sequence[Sequence[str]], remote: str) -> str:
+    """Name the project, with a warning where this folder may be only its namesake."""
+    is_unsure = not remote and any(repository for _, repository in names)
+    return label + " (by name alone: this folder has no remote, so it may be another)" * is_unsure
 
 
 def _have_prepared() -> None:

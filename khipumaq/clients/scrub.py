@@ -23,7 +23,12 @@ _TRIGGER = f"{images.TRIGGER}|{BRIEF_LEGEND}"
 # A brief quotes other sessions, which must stay possible to forget. Clients wrap it in many ways,
 # and also keep it as the JSON that the hook printed.
 _BRIEF_START = rf"{re.escape(RECORD_NOTE)}(?:\n|\\n)Project "
-_BRIEF = regex(rf"(?s){_BRIEF_START}(?:(?!{_BRIEF_START}).){{,10000}}?{re.escape(BRIEF_END)}")
+_BRIEF = regex(
+    # The line that `brief --json` prints; a whole brief; one that is cut off, as by `head`.
+    rf'\{{"note":"{re.escape(RECORD_NOTE)}","project":"[^"\n]*","text":"{_BRIEF_START}.*'
+    rf"|(?s:{_BRIEF_START}(?:(?!{_BRIEF_START}).){{,10000}}?{re.escape(BRIEF_END)})"
+    rf"|{_BRIEF_START}.*{re.escape(BRIEF_LEGEND)}(?:\n[A-Z][a-z ]+:(?:\n(?:- |  ).*)+)*"
+)
 _BRIEF_LEFT_OUT = f"{RECORD_NOTE} [brief left out]"
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from khipumaq import times
 from khipumaq.brief.contents import Brief, PastSession, Words, items_of
+from khipumaq.brief.greeting import BAD_SETTINGS
 from khipumaq.brief.layout import MAX_LENGTH, Here, lay_out
 from khipumaq.marks import RECORD_NOTE
 from tests.support.briefs import told
@@ -82,6 +83,10 @@ def test_it_tells_where_the_last_session_stopped_and_how_the_project_is_run(home
             lambda s: s.reply(f"{'It rounds each line. ' * 20}Want me to open a pull request?"),
             ["left open: “Want me to open a pull request?”"],
         ),
+        (
+            lambda s: s.reply(f"{'It rounds each line. ' * 20}\n\nRemaining work:\n- refunds"),
+            ["left open: “Remaining work: refunds”"],
+        ),
         (lambda s: s.command("/model opus", prints="Set model"), ["ended: “It is in place.”"]),
     ],
 )
@@ -89,6 +94,29 @@ def test_how_a_session_ended(home, goes_on, lines):
     home.swept(goes_on(session("Round the tax per line")))
     shown = [line.strip() for line in home.run("brief", "--scope", "shop").stdout.splitlines()]
     assert shown[-1 - len(lines) : -1] == lines
+
+
+@pytest.mark.parametrize(
+    "closing",
+    [
+        "I also fixed the remaining lint errors.",
+        "- Honest disclosure of remaining gaps",
+        "The README has a next steps section now.",
+        "The comment includes:\n- What was tested\n- What is not yet covered",
+    ],
+)
+def test_what_only_speaks_of_remaining_work_leaves_nothing_open(home, closing):
+    home.swept(session("Round the tax per line", f"{'It rounds each line. ' * 20}\n\n{closing}"))
+    assert home.json("brief", "--scope", "shop")["sessions"][0]["open"] == []
+
+
+def test_a_session_without_a_reply_of_its_own_quotes_none(home):
+    home.swept(Claude(agent="a1").turn("Review the tax module", '{"findings": []}'))
+    assert "Last sessions:" in told(home)
+    assert "ended" not in told(home)
+    assert "“”" not in told(home)
+    home.swept(Claude("/srv/books").user("Export the invoices"))
+    assert "\n  no reply is on record\n" in told(home, "/srv/books")
 
 
 def test_this_branch_leads_in_a_worktree_that_has_had_no_session(home):
@@ -110,6 +138,16 @@ def test_another_repository_of_the_same_name_is_another_project(home):
     home.swept(session("Round the tax per line", cwd=str(Clone.new(home).path)))
     stranger = Clone.new(home, "theirs", "git@git.example:rival/shop.git")
     assert told(home, stranger.path) == stranger.json("brief")["text"] == NOTHING
+
+
+def test_a_namesake_without_a_remote_is_told_that_only_the_name_matches(home):
+    shop = Clone.new(home)
+    home.swept(session("Round the tax per line", cwd=str(shop.path)))
+    (copy := home.path / "side/shop").mkdir(parents=True)
+    assert "Project shop (by name alone: this folder has no remote" in told(home, copy)
+    assert told(home, copy) == Clone(home, copy).json("brief")["text"]
+    assert "Project shop. " in told(home, shop.path)
+    assert "Project shop. " in home.run("brief", "--scope", "shop").stdout
 
 
 def test_joined_names_share_a_brief(home):
@@ -194,6 +232,19 @@ def test_a_claim_is_told_of_and_withholds_its_subject_until_it_is_released(home)
     assert "claimed" not in told(home, shop.path)
 
 
+@pytest.mark.parametrize(("claimed", "folder"), [("src/billing.py", ""), ("src/", "/src")])
+def test_a_claimed_path_withholds_a_session_that_has_committed_it(home, claimed, folder):
+    shop = Clone.new(home)
+    work = Claude(f"{shop.path}{folder}", ago(hours=3)).user("Round the tax per line")
+    work.tool("Edit", file_path=str(shop.write("src/billing.py", "b")), old_string="a")
+    work.bash("git commit -m Round", "[main 1a2b3c4] Round").reply("It rounds.")
+    home.swept(work, session("Export the invoices", cwd=str(shop.path)))
+    assert "Round the tax" in told(home, shop.path)
+    shop.run("claim", claimed)
+    assert "Round the tax" not in told(home, shop.path)
+    assert "Export the invoices" in told(home, shop.path)
+
+
 @pytest.mark.parametrize("command", ["forget", "redact"])
 def test_what_is_forgotten_or_redacted_leaves_the_prepared_files(home, command):
     work = session("Rename the walrusfeed table", "It is walrusfeed no more.")
@@ -222,6 +273,20 @@ def test_a_changed_setting_holds_at_once(home, setting, then):
     assert not any(b"SEC-4411" in file.read_bytes() for file in (home.state / "briefs").iterdir())
 
 
+def test_turned_off_it_is_silent_before_any_brief_is_prepared(home):
+    home.configure("[khipumaq]\nbrief = no\n")
+    assert told(home) is None
+    home.settle()
+
+
+def test_with_a_misspelt_setting_it_tells_only_of_that(home):
+    home.swept(session("Round the tax per line"))
+    home.configure("[khipumaq]\nbrif = no\n")
+    assert told(home) is None
+    home.settle()
+    assert told(home) == f"khipumaq has no brief, since {BAD_SETTINGS}."
+
+
 def test_local_only_text_goes_only_to_a_new_session_that_is_local_only(home):
     shop = Clone.new(home)
     private = shop.write("payroll/README", "").parent
@@ -237,6 +302,8 @@ def test_local_only_text_goes_only_to_a_new_session_that_is_local_only(home):
     for text in (told(home, shop.path), told(home, private, "resume")):
         assert "Round the tax" in text
         assert "salaries" not in text
+    assert shop.json("brief")["text"] == told(home, shop.path)
+    assert "salaries" in shop.json("brief", "--include-local-only")["text"]
     assert "Raise the salaries" in told(home, private)
     assert "bad day" in told(home, "/srv/another/diary")
     assert "bad day" not in told(home, "/srv/diary", "resume")
@@ -270,6 +337,8 @@ def test_a_forgotten_session_does_not_live_on_in_one_that_was_told_of_it(home):
     printed = json.dumps({"hookSpecificOutput": {"additionalContext": brief}})
     later.entry("attachment", attachment={"type": "hook_success", "stdout": printed})
     later.entry("attachment", attachment={"type": "hook_additional_context", "content": [brief]})
+    later.bash("khipumaq brief --json", home.run("brief", "--scope", "shop", "--json").stdout)
+    later.bash("khipumaq brief | head -5", "\n".join(brief.splitlines()[:5]))
     other = Codex().message("developer", brief)
     home.swept(*(each.turn("Round the tax", "It rounds.") for each in (later, other)))
     home.run("forget", work.id, "--yes")
