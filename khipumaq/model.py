@@ -167,6 +167,12 @@ class Step(Record, frozen=True):
     unfinished: bool = False
     # The client's id of the call.
     id: str = ""
+    # Where the command was told to start, if the call says so. It may be relative to the session's.
+    folder: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return not (self.unfinished or self.output.startswith("Command running in background"))
 
 
 class Episode(Record, frozen=True):

@@ -33,12 +33,14 @@ from khipumaq.search.filters import ALL, HERE, scope_name
 from khipumaq.search.hits import Excerpt
 from khipumaq.search.projects import Project
 from khipumaq.store.protocol import Filter
-from khipumaq.text import one_line
+from khipumaq.text import one_line, regex
 
 KEY_KINDS = ("note:", "commit:", "file:", "claim:")
 _MAX_PROBLEMS = 3
 
 InScope = Callable[[Project], bool]
+
+_TILDE = regex(r"""(?<![^\s"])~(?=/)""")
 
 _EACH = 4
 _PER_RECORD = 2
@@ -226,13 +228,15 @@ class About(Quoting):
 def about(context: Context, subject: str, scope: str | None = None) -> About:
     """Gather what is on record about a topic, a path or a symbol."""
     subject = required_subject(subject)
+    expanded = _TILDE.sub(lambda _: str(context.dirs.home), subject)
 
     def answer_to(question: Question) -> About:
         checkout = question.checkout
         name = scope or (ALL if checkout.is_outside_projects else None)
         in_scope = scope_test(name, question) if name else checkout.is_of
         shown = name if name and name != HERE else checkout.project.name
-        answer = _gather(question, subject, shown, in_scope)
+        answer = _gather(question, expanded, shown, in_scope)
+        answer.subject = subject
         groups = (answer.rules, answer.decisions, answer.notes, answer.commits, answer.episodes)
         others = (answer.latest, answer.histories, answer.commands, answer.claims)
         if not (any(groups) or any(others) or question.claim_filter.has_withheld):
@@ -240,7 +244,7 @@ def about(context: Context, subject: str, scope: str | None = None) -> About:
             answer.notices += [Notice("no-match", text), *question.stores.privacy_notices]
         return answer
 
-    return ask(context, answer_to, subject, scope)
+    return ask(context, answer_to, expanded, scope)
 
 
 def _gather(question: Question, subject: str, project: str, in_scope: InScope) -> About:
@@ -253,6 +257,9 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
     if invisible := [path for path in paths if records.repository.is_invisible(path)]:
         text = f"{invisible[0]} is ignored by git or may hold secrets, so it is not read."
         notices.append(Notice("private", text))
+    if pattern := next((path for path in wanted.paths if "*" in path), None):
+        text = f"Patterns such as {one_line(pattern, 80)} are not read. Name a file or a folder."
+        notices.append(Notice("note", text))
     paths = [path for path in paths if path not in invisible]
     found, asked = records.gather(wanted, in_scope), Subject(words, wanted.analyzer)
     claimed = (c for c in claims.live if in_scope(c.project) and claims.subject(c).overlaps(asked))

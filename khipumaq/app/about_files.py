@@ -5,16 +5,18 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise, takewhile
 from typing import ClassVar
 
 from msgspec import structs
 
 from khipumaq import times
+from khipumaq.app.about_said import announces
 from khipumaq.app.asking import Question
 from khipumaq.app.visibility import Visible
 from khipumaq.clients import titles
 from khipumaq.insight.file_history import Edit, Made, Sought, commit_after, commits_made
+from khipumaq.insight.fixes import leaves_work_open
 from khipumaq.marks import MARK_START
 from khipumaq.model import Episode, TitleRank
 from khipumaq.notices import Notice
@@ -22,6 +24,7 @@ from khipumaq.repo.file_log import FileLog, Logged
 from khipumaq.results import Result
 from khipumaq.search import deeds
 from khipumaq.search.filters import scope_name
+from khipumaq.search.outline import WholeTurn
 from khipumaq.search.plan import ANYTHING_SAID
 from khipumaq.search.projects import Project
 from khipumaq.search.query import MAX_PHRASE_TERMS
@@ -87,7 +90,11 @@ class ChangingTurn(Withheld):
     prompt: Said | None
     # The turn's own prompt, where that only agreed and `prompt` is an earlier one.
     go_ahead: Said | None
+    # The turn's own prompt, where that was a question put while the work was under way.
+    meanwhile: Said | None
     outcome: Said | None
+    # The work stopped with steps that no reply followed, so `outcome` may be a remark on the way.
+    unfinished: bool
     size: Size
     # Those that hold its edits, the oldest first.
     commits: list[FileCommit]
@@ -283,6 +290,7 @@ class _SessionReader:
             partial(store.match, _SPOKEN, where, _EPISODES_OF_A_SESSION),
             partial(store.match, _ON_COMMITS, since, _COMMITTING),
             partial(store.sessions, where, 1),
+            partial(store.members, self._last.session_id),
         )
 
     @cached_property
@@ -305,8 +313,10 @@ class _SessionReader:
     def needed_keys(self) -> Iterator[str]:
         yield from self._committing
         for edits in self._chosen:
-            yield from self._ending(edits[-1].episode)
-            yield from (hit.key for hit in self._openers(edits[-1].episode)[:2])
+            episode = edits[-1].episode
+            yield from (*self._ending(episode.turn), *self._after_ending(episode))
+            for opener in self._openers(episode)[:3]:
+                yield from (opener.key, *self._ending(opener.turn))
 
     def session(self) -> ChangingSession:
         last, question = self._last, self._question
@@ -330,21 +340,43 @@ class _SessionReader:
 
     def _turn(self, edits: list[Edit]) -> ChangingTurn:
         episode = edits[-1].episode
-        end, (prompt, go_ahead) = self._shown(self._ending(episode)), self._prompts(episode)
+        end = self._shown(self._ending(episode.turn))
         return ChangingTurn(
             episode.key,
             edits[-1].step,
             episode.ts,
-            prompt,
-            go_ahead,
+            *self._prompts(episode),
             said(end[0], end[0].response, _LENGTH) if end else None,
+            self._has_stopped(episode),
             _size(edits),
             self._commits(edits)[-_MAX_COMMITS:],
             self._kept(edits),
         )
 
-    def _ending(self, episode: Episode) -> list[str]:
-        return [hit.key for hit in self._spoken if hit.turn == episode.turn][-1:]
+    def _ending(self, turn: str) -> list[str]:
+        return [hit.key for hit in self._spoken if hit.turn == turn][-1:]
+
+    def _after_ending(self, episode: Episode) -> list[str]:
+        """Return the key of the agent's episode that follows the last words of this one's turn."""
+        thread = [each.key for each in self.asks[3]() if each.agent_id == episode.agent_id]
+        ending = self._ending(episode.turn)
+        return [after for key, after in pairwise(thread) if key in ending]
+
+    def _has_stopped(self, episode: Episode) -> bool:
+        """Whether its turn, or the session right after it, ends with steps and no reply."""
+        ending = self._episodes.get([*self._ending(episode.turn), *self._after_ending(episode)])
+        is_last = not any(
+            hit.ts > each.ts for each in ending[-1:] for hit in self._spoken if not hit.agent_id
+        )
+        last = [episode, *(each for each in ending if is_last or each.turn == episode.turn)]
+        return WholeTurn(last, last).is_unfinished
+
+    def _was_under_way(self, opener: Scored) -> bool:
+        """Whether the turn's last words led up to more work, or steps followed them."""
+        ending = self._episodes.get(self._ending(opener.turn))
+        later = self._episodes.get([key for each in ending for key in self._after_ending(each)])
+        last = [each for each in ending + later if each.turn == opener.turn][-1:]
+        return any(announces(each.response) or leaves_work_open(each) for each in last)
 
     def _openers(self, episode: Episode) -> list[Scored]:
         """Return the first episode of the person's turn that holds this one, and of each before."""
@@ -359,17 +391,24 @@ class _SessionReader:
                 return list(reversed(first.values()))
         return []
 
-    def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None]:
-        """Return the last prompt that says something, and the turn's own if that is another."""
-        openers, own = self._openers(episode), None
+    def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None, Said | None]:
+        """Return the last prompt that says something, the go-ahead, and a question meanwhile."""
+        openers, own, aside = self._openers(episode), None, None
+        if openers[1:] and (asking := next(iter(self._shown([openers[0].key])), None)):
+            is_question = asking.user_message.rstrip().endswith("?")
+            earlier = openers[1:_PROMPTS_BACK] if is_question else []
+            if count := len(list(takewhile(self._was_under_way, earlier))):
+                aside, openers = said(asking, asking.user_message, _LENGTH), openers[count:]
         for opener in openers[:_PROMPTS_BACK]:
             if not (asking := next(iter(self._shown([opener.key])), None)):
                 break
             prompt = said(asking, asking.user_message, _LENGTH)
             if titles.of_prompt(asking.user_message, opener is openers[-1])[1] >= TitleRank.COMMAND:
-                return prompt, own
+                return prompt, own, aside
             own = prompt if opener is openers[0] else own
-        return own or said(episode, episode.user_message, _LENGTH), None
+        if own:
+            return own, None, aside
+        return said(episode, episode.user_message, _LENGTH), None, None
 
     def _shown(self, keys: Sequence[str]) -> list[Episode]:
         """Return the episodes' words, unless a claim withholds them."""
@@ -419,6 +458,14 @@ def facts_of(turn: ChangingTurn) -> Iterator[str]:
         yield " ".join(filter(None, ("commit", commit.hash, f'"{one_line(commit.subject, 100)}"')))
     if turn.kept is not None and turn.kept < 1:
         yield f"{turn.kept:.0%} of its lines are in the file now"
+
+
+def words_of(turn: ChangingTurn) -> Iterator[tuple[str, str]]:
+    """Yield what was said in the turn, each with its label."""
+    told = {"asked": turn.prompt, "go-ahead": turn.go_ahead, "asked meanwhile": turn.meanwhile}
+    yield from ((name, w.text) for name, w in (told | {"outcome": turn.outcome}).items() if w)
+    if turn.unfinished:
+        yield "stopped", "In the middle of work: no reply followed the last steps."
 
 
 def _grouped(edits: Iterable[Edit], by: Callable[[Edit], str]) -> list[list[Edit]]:

@@ -20,8 +20,12 @@ from khipumaq.store.protocol import Filter
 from khipumaq.store.terms import texts_of
 from khipumaq.text import one_line, regex
 
-_BEST, _LOOKED_AT = 3, 20
+_BEST, _LOOKED_AT, _LOOKED_FURTHER = 3, 20, 80
 _PASSAGE_LENGTH, _PROMPT_LENGTH, _STEP_LENGTH = 1000, 140, 100
+_OPENING_WORDS, _REPLY_LENGTH = 12, 4000
+_SENTENCE_END = regex(r"(?<=[.!?;])\s+|\n+")
+# A name with a slash, a quoted command or title, and what stands in brackets.
+_ASIDE = regex(r"`[^`\s]*[ /][^`]*`|\([^()]*\)|(?<!\S)[^\s/]*/[^\s/]*[-_./]\w\S*")
 _DIFF = regex(r"(?m)^(?:@@ .*@@|diff --git |```(?:diff|patch)|[+-]{3} [ab]/|-.*\n\+|\+\s{2})")
 _LINE_OF_DIFF = regex(r"(?m)^(?:[-+ \t]|@@|diff --git |index \w+\.\.)")
 # It says what is about to be done, and nothing of the subject.
@@ -72,17 +76,34 @@ class Remarks:
         """
         own = self._question.context.caller.session_ids
         where = structs.replace(self._where, without=own[0] if own else "")
-        found = [
-            remark
-            for speaker in reversed(SPEAKERS)
-            for remark in self._spoken(self._hits(where, said_by=speaker, order="newest"))
-        ]
 
-        def rank(each: Remark) -> tuple[bool, int, bool, str]:
-            is_direct = each.said_by != "subagent"
-            return not _announces(each), self._wanted.held(each.text), is_direct, each.ts or ""
+        def rank(each: Remark) -> tuple[bool, bool, int, bool, bool, str]:
+            held, is_direct = self._wanted.held(self._prose(each.text)), each.said_by != "subagent"
+            is_all, dwells = held == len(self._wanted.clauses), self._dwells(each, held)
+            return is_all, not _announces(each), held, dwells, is_direct, each.ts or ""
 
+        # Many late mentions must not crowd out the last statement.
+        for count in (_LOOKED_AT, _LOOKED_FURTHER):
+            pages = [self._hits(where, each, "newest", count) for each in reversed(SPEAKERS)]
+            found = [remark for hits in pages for remark in self._spoken(hits)]
+            ideal = (True, True, len(self._wanted.clauses), True)
+            if any(rank(each)[:4] == ideal for each in found) or max(map(len, pages)) < count:
+                break
         return next(self._unclaimed(sorted(found, key=rank, reverse=True)), None)
+
+    def _prose(self, text: str) -> str:
+        """Return the text without its asides, unless a path is sought, which would be one."""
+        return text if self._wanted.paths else _ASIDE.sub(" ", text)
+
+    def _dwells(self, remark: Remark, held: int) -> bool:
+        """Whether the subject is more than mentioned: a sentence opens with it, or it recurs."""
+        if remark.said_by == "person":
+            return True
+        sentences = _SENTENCE_END.split(self._prose(remark.text))
+        if any(self._wanted.held(" ".join(s.split()[:_OPENING_WORDS])) >= held for s in sentences):
+            return True
+        reply = self._prose(self._stored[remark.key].response[:_REPLY_LENGTH])
+        return sum(self._wanted.held(each) >= held for each in _SENTENCE_END.split(reply)) > 2
 
     def _unclaimed(self, remarks: Iterable[Remark]) -> Iterator[Remark]:
         """Judge each only when it is wanted, since the answer tells of every claim that is met."""
@@ -95,8 +116,10 @@ class Remarks:
         for remark in filter(is_shown, remarks):
             yield structs.replace(remark, then=list(filter(is_shown, remark.then)))
 
-    def _hits(self, where: Filter, said_by: str = "", order: str = "best") -> list[Hit]:
-        question, page = self._question, slice(0, _LOOKED_AT)
+    def _hits(
+        self, where: Filter, said_by: str = "", order: str = "best", count: int = _LOOKED_AT
+    ) -> list[Hit]:
+        question, page = self._question, slice(0, count)
         today = times.today(question.now)
         request = Request(self._words, where, today, page, said_by=said_by, order=order)
         hits = Search(self._store, request, question.projects).hits().hits
@@ -136,8 +159,12 @@ class Remarks:
         return is_named and self._wanted.is_enough(self._wanted.held(text))
 
 
+def announces(reply: str) -> bool:
+    return bool(_ANNOUNCES.search(reply))
+
+
 def _announces(remark: Remark) -> bool:
-    return remark.said_by != "person" and bool(_ANNOUNCES.search(remark.text))
+    return remark.said_by != "person" and announces(remark.text)
 
 
 def _is_prose(passage: Passage, episode: Episode) -> bool:

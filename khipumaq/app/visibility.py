@@ -62,6 +62,7 @@ def without_cut_words_in(episode: Episode) -> Episode:
             command=_without_cut_words(step.command),
             edit=_without_cut_words(step.edit),
             paths=tuple(map(_without_cut_words, step.paths)),
+            folder=_without_cut_words(step.folder),
         )
         for step in episode.steps
     )

@@ -1,5 +1,6 @@
 """The commands that compare failures and sessions."""
 
+import re
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -87,7 +88,7 @@ def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any
     """
     given = " ".join(text) if text not in ((), ("-",)) else _standard_input()
     answer = insight.seen_error(context(), given, Criteria(**criteria), limit)
-    print_answer(answer, as_json, _render_matches)
+    print_answer(answer, as_json, lambda found: _render_matches(found, given))
 
 
 def _standard_input() -> str:
@@ -151,7 +152,7 @@ def embed(as_json: bool) -> None:
     print_answer(answer, as_json, _render_embedded)
 
 
-def _render_matches(answer: FailureMatches) -> Iterator[str]:
+def _render_matches(answer: FailureMatches, asked: str) -> Iterator[str]:
     yield from notices(answer.notices)
     room = width() - 6
     for match in answer.matches:
@@ -163,7 +164,7 @@ def _render_matches(answer: FailureMatches) -> Iterator[str]:
             yield style("  Pasted into a prompt:", dim=True)
         if match.command:
             yield f"  $ {label(match.command, room)}"
-        for line in _cause(match.error):
+        for line in _cause(match.error, asked, room):
             yield f"    {label(line, room, fg='red')}"
         yield from _outcome(match, room)
         yield ""
@@ -200,14 +201,24 @@ def _step_lines(step: StepView, mark: str, room: int) -> Iterator[str]:
         yield f"      {label(line, room - 2, dim=True)}"
 
 
-def _cause(error: str) -> list[str]:
-    """Return the lines of an error that name its cause, without the advice or summary
-    after them.
+def _cause(error: str, asked: str, room: int) -> Iterator[str]:
+    """Yield the lines of an error that name its cause, without the advice or summary after them.
+
+    The one that is most like what was asked is among them, and whole.
     """
     lines = [line for line in error.splitlines() if line.strip()]
+    shown = lines[-_ERROR_LINES:]
     if len(lines) > _ERROR_LINES and (telling := error_lines(error)):
-        return list(telling[:_ERROR_LINES])
-    return lines[-_ERROR_LINES:]
+        shown = list(telling[:_ERROR_LINES])
+    words = set(re.findall(r"\w+", asked.lower()))
+    best = max(
+        [*shown, *lines],
+        key=lambda line: len(words & {*re.findall(r"\w+", line.lower())}),
+        default="",
+    )
+    for line in shown if best in shown else [*shown[:-1], best]:
+        is_best, best = line == best, "" if line == best else best
+        yield from textwrap.wrap(line, max(20, room), break_on_hyphens=False) if is_best else [line]
 
 
 def _step(step: StepView) -> str:

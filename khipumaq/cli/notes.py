@@ -11,7 +11,7 @@ from click import style
 from khipumaq.app import notes_and_claims
 from khipumaq.app.about import About
 from khipumaq.app.about import about as gather_about
-from khipumaq.app.about_files import FileHistory, facts_of
+from khipumaq.app.about_files import FileHistory, facts_of, words_of
 from khipumaq.app.about_said import Remark
 from khipumaq.claims.claims import Claimed, ClaimList, Released
 from khipumaq.cli.context import context, local_only_option
@@ -216,9 +216,8 @@ def _history(history: FileHistory, project: str) -> Iterator[str]:
         for turn in each.turns:
             key = label(short_key(turn.key, turn.step), fg="yellow")
             yield f"    {key}  {label(' · '.join([local_time(turn.ts), *facts_of(turn)]), 1000)}"
-            said = {"asked": turn.prompt, "go-ahead": turn.go_ahead, "outcome": turn.outcome}
-            for name, words in said.items():
-                yield from _text(f"{name}: {run_on(words.text)}", "      ") if words else ()
+            for name, words in words_of(turn):
+                yield from _text(f"{name}: {run_on(words)}", "      ")
         if each.other_turns:
             yield style(f"    and {counted(each.other_turns, 'smaller turn')}", dim=True)
     if rest := history.total - len(history.sessions):

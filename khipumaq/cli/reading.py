@@ -159,6 +159,7 @@ def _turns(episodes: list[EpisodeView], in_full: str = "", shorten: bool = False
 
 def _step(step: StepView, margin: str, whole: bool) -> Iterator[str]:
     sign = style("✗", fg="red", bold=True) if step.failed else style("✓", fg="green")
+    sign = style("?", fg="yellow") if step.unfinished else sign
     room = max(20, width() - len(step.tool) - 12)
     if step.edit or (step.paths and step.input.startswith("file_path")):
         subject = " ".join(step.paths)
@@ -177,6 +178,8 @@ def _step(step: StepView, margin: str, whole: bool) -> Iterator[str]:
     for line in _indented(step.edit or "", ""):
         yield margin + style(line, fg={"+": "green", "-": "red"}.get(line[:1]))
     yield from _indented(step.output, margin, **({"fg": "red"} if step.failed else {"dim": True}))
+    if step.unfinished:
+        yield margin + style("Its end is not on record.", fg="yellow")
 
 
 def sessions(answer: SessionList) -> Iterator[str]:

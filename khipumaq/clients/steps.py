@@ -65,6 +65,7 @@ class Call(State):
     failed: bool = False
     done: bool = False
     recalled: bool = False
+    folder: str = ""
 
     def answer(self, output: str, failed: bool, done: bool = True) -> None:
         self.recalled = self.recalled or RECORD_NOTE in output[:2000]
@@ -99,6 +100,7 @@ class Call(State):
             recalled=self.recalled,
             unfinished=bool(self.command) and not self.done,
             id=self.id[:NAME_LIMIT],
+            folder=ends(self.folder.removeprefix("file://"), PATH_LIMIT) if self.command else "",
         )
 
 
@@ -106,10 +108,13 @@ def is_own_tool(name: str) -> bool:
     return ("khipumaq" in name or "memory" in name) and _OWN_TOOL.search(name) is not None
 
 
-def new_call(call_id: str, tool: str, arguments: Json, command: str = "") -> Call:
-    """Return a call whose `input` is its command, or else a line for each argument but the edit."""
+def new_call(call_id: str, tool: str, arguments: Json, command: str = "", folder: str = "") -> Call:
+    """Return a call whose `input` is its command, or else a line for each argument but the edit.
+
+    The parser's `folders` must name the `folder` too, so that a private one is kept private.
+    """
     script = text(arguments.get("code")) if tool in _SCRIPT_RUNNERS else ""
-    call = Call(call_id, tool, recalled=is_own_tool(tool) or is_own_tool(script))
+    call = Call(call_id, tool, recalled=is_own_tool(tool) or is_own_tool(script), folder=folder)
     call.paths = tuple(path for name in _PATH_ARGUMENTS if (path := text(arguments.get(name))))
     if tool in _EDITORS:
         call.edit = ends(_edit(arguments), TEXT_LIMIT)

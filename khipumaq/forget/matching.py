@@ -118,7 +118,7 @@ class TextMatcher:
     def is_in_episode(self, episode: Episode, as_words: bool = False) -> bool:
         texts = [episode.user_message, episode.response, episode.reasoning]
         for step in episode.steps:
-            texts += (step.input, step.output, step.command, step.edit, *step.paths)
+            texts += (step.input, step.output, step.command, step.edit, step.folder, *step.paths)
         return self._may_be_in("\n".join(texts)) and any(self.spellings(t, as_words) for t in texts)
 
     def is_in_origin(self, origin: Origin) -> bool:

@@ -43,7 +43,7 @@ def changes_in(step: Step) -> list[Change]:
         for path in _written_by(run, step.command) if _has_run(step, run, runs) else ():
             if not (path.startswith(("/dev/", "-")) or "$" in path or not path):
                 folders = (unquoted(each[-1]) for each in run.after if each[0] == "cd")
-                whole = posixpath.join(*folders, path)
+                whole = posixpath.join(step.folder, *folders, path)
                 found[whole] = Change(whole, _here_text(run, path, step.command))
     return list(found.values())
 

@@ -119,8 +119,11 @@ def commit_after(edit: Edit, commits: Iterable[Made]) -> Made | None:
 
 def _folder_of(episode: Episode, number: int) -> str:
     """Return the folder in which a step committed."""
-    folder = episode.origin.cwd.replace("\\", "/").rstrip("/")
-    runs = commands.runs(episode.steps[number - 1].command)
+    folder, step = episode.origin.cwd.replace("\\", "/").rstrip("/"), episode.steps[number - 1]
+    folder, runs = (
+        _joined(folder, step.folder) if step.folder else folder,
+        commands.runs(step.command),
+    )
     for run in [each for each in runs if commands.name(each.words) == "git commit"][:1]:
         moves = [each[-1] for each in run.after if each[0] == "cd"]
         moves += run.words[2:3] if run.words[1] == "-C" else ()

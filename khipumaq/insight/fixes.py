@@ -8,10 +8,18 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from khipumaq.insight import commands
+from khipumaq.insight.checkouts import Checkout
 from khipumaq.insight.commands import Run
-from khipumaq.insight.pasted import PASTED, confirmation, goes_on, pasted_failure
-from khipumaq.insight.reruns import Attempt, Evidence, only_builds, only_checks, runs_of
-from khipumaq.insight.signature import Signature, error_lines, shared, signature_of
+from khipumaq.insight.pasted import PASTED, confirmation, goes_on, is_refusal, pasted_failure
+from khipumaq.insight.reruns import (
+    Attempt,
+    Evidence,
+    only_builds,
+    only_checks,
+    only_reports,
+    runs_of,
+)
+from khipumaq.insight.signature import Signature, error_lines, is_telling, shared, signature_of
 from khipumaq.model import Episode, Record, Step
 from khipumaq.text import CUT, ends, regex
 
@@ -34,11 +42,21 @@ _OUTPUT_LENGTH = 200
 _EXPLANATION_LENGTH = 700
 # Without a fix to lead up to, later replies than these are about something else.
 _NEAR_REPLIES = 4
+_NEAR_STEPS = 6
+_ENOUGH_CLUES = 3
+_SENTENCE_END = regex(r"(?<=[.!?])\s+|\n+")
 _GIVES_CAUSE = regex(
     r"\b(?:because|caused?|due to|comes from|found it"
     r"|the (?:\w+ )?(?:problem|issue|bug|reason|fix))\b",
     re.IGNORECASE,
 )
+_TELLS_OF_FAILURE = regex(r"\b(?:fail\w*|error\w*|crash\w*|broke\w*|blocked|bug|issues?)\b")
+# Words are compared by their start, so that `resolve` is found in `resolution`.
+_STEM = regex(r"([a-z]{4,5})[a-z]*")
+_COMMON_STEMS = frozenset(
+    {"does", "only", "that", "when", "which", "shoul", "must", "into", "inter", "user", "users"}
+)
+_DEFINES_TASKS = regex(r"(?i)(?:make|just|task)file|\bmise\b|package\.json$|\.mk$")
 _ANNOUNCING = regex(r"(?::|(?:^|[.!] |\n)(?:Let me(?! know)|Now (?:let|I))(?:(?![.!?] ).)*)\Z")
 # A part of a secret could not be masked by a pattern that is added later.
 _CUT_WORDS = regex(rf"[!-~]{{0,200}}{re.escape(CUT)}[!-~]{{0,200}}")
@@ -82,6 +100,8 @@ class _Reply(NamedTuple):
     # How many steps lie between the failure and it.
     after: int
     episode: Episode
+    # It comes right after the failure or leads to its cure, so "the problem" means this one.
+    is_direct: bool
 
 
 @dataclass
@@ -90,9 +110,13 @@ class _Open:
     episode: Episode
     # Which episode of the run it is in.
     number: int
+    checkout: Checkout
     steps: list[Step] = field(default_factory=list)
     # Which of them changed something.
     changes: list[int] = field(default_factory=list)
+    # The reruns that were started otherwise, which can be a cure in itself.
+    restarts: list[int] = field(default_factory=list)
+    has_other_errors: bool = False
     replies: list[_Reply] = field(default_factory=list)
     # After how many steps the command ran without this error, though not yet with success.
     gone_after: int | None = None
@@ -123,12 +147,12 @@ def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
         pasted = pasted_failure(episode)
         confirmed = _hear(waiting, episode, pasted, was_interrupted)
         yield from [confirmed] if confirmed and episode.session_id == session_id else []
-        was_interrupted = not episode.response or _announces(episode)
+        was_interrupted = leaves_work_open(episode)
         for step in (pasted, *episode.steps) if pasted else episode.steps:
             if not step.failed and not waiting:
                 continue
             runs = runs_of(step)
-            has_error = step.failed and (runs or step is pasted)
+            has_error = step.failed and (runs or step is pasted) and not is_refusal(step)
             signature = signature_of(step.output) if has_error else Signature()
             before, waiting = waiting, []
             for each in before:
@@ -140,12 +164,19 @@ def failures(episodes: Iterable[Episode], session_id: str) -> Iterator[Failure]:
                 elif step is not pasted and (fixed := _follow(each, step, runs, episode)):
                     yield from [fixed] * (episode.session_id == session_id)
                 else:
+                    each.has_other_errors |= bool(signature.telling)
                     waiting.append(each)
             if signature.telling:
-                waiting.append(_Open(Attempt(step), episode, number))
+                waiting.append(_opened(step, episode, number))
         for each in waiting if episode.response else ():
-            each.replies.append(_Reply(len(each.steps), episode))
+            is_direct = episode.turn == each.episode.turn and not each.has_other_errors
+            is_direct &= each.is_pasted or len(each.steps) <= _NEAR_STEPS
+            each.replies.append(_Reply(len(each.steps), episode, is_direct))
     yield from (_unfixed(each) for each in waiting if each.episode.session_id == session_id)
+
+
+def _opened(step: Step, episode: Episode, number: int) -> _Open:
+    return _Open(Attempt(step, episode.origin.cwd), episode, number, Checkout(episode.branch))
 
 
 def _hear(
@@ -186,21 +217,24 @@ def _follow(each: _Open, step: Step, runs: list[Run], episode: Episode) -> Failu
     """Note a later step. Returns the failure with its fix if the step shows that it is fixed."""
     attempt, place = each.attempt, len(each.steps)
     each.steps.append(step)
-    if not (rerun := attempt.rerun(runs, place)):
-        each.changes += [place] * (not step.failed and _changes(step, runs))
+    runs = _on_same_code(each, step, runs)
+    if not (rerun := attempt.rerun(step, runs, place)) or _is_redefined(each, rerun[1]):
+        is_change = not (step.failed or each.checkout.is_other) and _changes(step, runs)
+        each.changes += [place] * is_change
         return None
     likeness, again = rerun
     prepared = runs[: runs.index(again[0])]
     tried = {run.words for run in attempt.runs}
     does_more = _changes(step, [run for run in prepared if run.words not in tried])
-    is_reworded = likeness == "same" and (
-        _is_reworded(attempt.step.command, step.command) or _drops_a_wrapper(attempt, again)
-    )
-    is_altered = is_reworded or likeness == "corrected"
+    is_restarted = likeness == "same" and _is_started_otherwise(each, step, again)
+    each.restarts += [place] * is_restarted
+    has_new_words = not _words_of(step.command) <= _words_of(attempt.step.command)
+    is_altered = is_restarted or likeness == "corrected" or (likeness == "same" and has_new_words)
     reply = episode.response if step is episode.steps[-1] else ""
     evidence = attempt.evidence(step, likeness, again, reply)
     # With nothing changed, only the very command's own status can show that the error has gone.
     is_plain = likeness == "same" and evidence == "status" and not each.is_pasted
+    is_plain &= not each.checkout.has_moved
     is_caused = each.changes or does_more or likeness == "corrected"
     if evidence and (is_plain or is_caused):
         if does_more or is_altered:
@@ -219,22 +253,43 @@ def _follow(each: _Open, step: Step, runs: list[Run], episode: Episode) -> Failu
     return None
 
 
-def _is_reworded(then: str, now: str) -> bool:
-    """Whether the command came back with a word added or a variable dropped, which is then a part
-    of the fix.
+def _on_same_code(each: _Open, step: Step, runs: list[Run]) -> list[Run]:
+    """Return the commands that ran on the code that had failed, and not under a stash, say."""
+    # Where git itself had failed, a stash or another branch may be the cure.
+    if all(run.words[0] in ("git", "gh") for run in each.attempt.suspects):
+        return runs
+    kept = []
+    for run in runs:
+        has_failed = step.failed and run is runs[-1]
+        if (has_failed or not each.checkout.follow(run.words)) and not each.checkout.is_other:
+            kept.append(run)
+    return kept
+
+
+def _is_redefined(each: _Open, again: list[Run]) -> bool:
+    """Whether the work came back as a task that was edited since, and so may do anything."""
+    programs = {run.words[0] for run in each.attempt.suspects}
+    edited = (path for step in each.steps if step.edit for path in step.paths)
+    is_task = any(run.words[0] not in programs for run in again)
+    return is_task and any(map(_DEFINES_TASKS.search, edited))
+
+
+def _is_started_otherwise(each: _Open, step: Step, again: list[Run]) -> bool:
+    """Whether the same command came back with other variables, without a wrapper such as `sudo`,
+    or after a `cd` that can have mattered.
     """
-    return not _words_of(now) <= _words_of(then) or _drops_a_variable(then, now)
+    attempt = each.attempt
+    pairs = list(zip(attempt.suspects, again, strict=True))
+    is_moved = any(now.folder and not then.folder for then, now in pairs)
+    return (
+        _variables(attempt.step.command) != _variables(step.command)
+        or any(set(then.written[:1]) - {*now.written, *then.words} for then, now in pairs)
+        or (is_moved and bool(attempt.refused or not each.changes))
+    )
 
 
-def _drops_a_wrapper(attempt: Attempt, again: list[Run]) -> bool:
-    """Whether the same command came back without what it was run through, such as `sudo`."""
-    pairs = zip(attempt.suspects, again, strict=True)
-    return any(set(then.written[:1]) - {*now.written, *then.words} for then, now in pairs)
-
-
-def _drops_a_variable(then: str, now: str) -> bool:
-    before, after = (set(re.findall(r"(?<!\S)(\w+)=", line)) for line in (then, now))
-    return not before <= after
+def _variables(line: str) -> set[str]:
+    return set(re.findall(r"(?<!\S)(\w+)=", line))
 
 
 def _words_of(line: str) -> set[str]:
@@ -245,7 +300,7 @@ def _words_of(line: str) -> set[str]:
 def _changes(step: Step, runs: list[Run]) -> bool:
     if step.edit:
         return not step.recalled
-    idle = (commands.is_looking(run.words) or only_checks(run.words) for run in runs)
+    idle = (only_reports(run.words) or only_checks(run.words) for run in runs)
     return bool(step.command) and not all(idle)
 
 
@@ -274,8 +329,8 @@ def _unfixed(each: _Open) -> Failure:
         said = [reply.episode for reply in each.replies[:replies]][::-1]
     else:
         steps = min(len(each.steps), _MAX_FIX_STEPS)
-        in_turn = (r.episode for r in each.replies if r.episode.turn == each.episode.turn)
-        said = list(in_turn)[:_NEAR_REPLIES]
+        in_turn = [r for r in each.replies if r.episode.turn == each.episode.turn]
+        said = _on_the_error(each, in_turn[:_NEAR_REPLIES])
     near = range(steps)
     kept = sorted(sorted(near, key=lambda n: n not in each.changes)[:_MAX_FOLLOWED])
     followed = tuple(_shortened(each.steps[n]) for n in kept)
@@ -284,27 +339,36 @@ def _unfixed(each: _Open) -> Failure:
 
 def _fixed(each: _Open, success: Step, episode: Episode, evidence: Proof) -> Failure:
     steps, changes = each.steps, _changes_that_count(each)
-    remedy = [n for n in changes if not changes[_MAX_CHANGES:] or _is_named(steps[n], each.attempt)]
+    likely = [n for n in changes if n in each.restarts or _is_named(steps[n], each.attempt)]
+    remedy = likely if changes[_MAX_CHANGES:] else changes
     remedy = [] if remedy[_MAX_CHANGES:] else remedy
     is_proven = evidence == "status" and bool(remedy) and remedy == changes
     # A hint quotes what was run, which does not show what was left out.
-    is_untold = each.attempt.only_missed or (
-        steps[-1:] == [success] and _drops_a_variable(each.attempt.step.command, success.command)
+    is_untold = each.attempt.only_missed or any(
+        _variables(each.attempt.step.command) - _variables(steps[n].command)
+        for n in remedy
+        if n in each.restarts or steps[n] is success
     )
     # Where there are too many, what only looked goes first.
     by_worth = sorted(range(len(steps)), key=lambda n: (n not in remedy, n not in each.changes, -n))
     kept = sorted(by_worth[:_MAX_FIX_STEPS])
     # The cause is most often told just before the change, or else once it has worked.
     first = remedy[0] if remedy else len(steps)
-    before = [reply.episode for reply in each.replies if reply.after <= first]
-    later = [reply.episode for reply in each.replies if reply.after > first]
-    said = [*before[::-1][:_NEAR_REPLIES], *later[:1]]
-    # One that announces a single step among many does not explain them.
-    said = [each for each in said if remedy or _gives_cause(each) or not _announces(each)]
+    before = [reply for reply in each.replies if reply.after <= first]
+    later = [reply for reply in each.replies if reply.after > first]
+    if remedy:
+        # The person may have been asked for a go-ahead in between.
+        leading = before[-2:]
+        before[-2:] = [
+            r._replace(is_direct=r.is_direct or _gives_cause(r.episode)) for r in leading
+        ]
+    near = [*before[::-1][:_NEAR_REPLIES], *later[:1], *before[:1]]
     # A reply that ends in a colon announces the next piece of work.
-    said += [episode] * (evidence != "person" and episode.response.rstrip()[-1:] not in ("", ":"))
+    sums_up = evidence != "person" and episode.response.rstrip()[-1:] not in ("", ":")
+    if sums_up and steps[-1:] != [success]:
+        near.append(_Reply(len(steps) + 1, episode, is_direct=False))
     return structs.replace(
-        _failure(each, _explaining(said)),
+        _failure(each, _explaining(_on_the_error(each, near))),
         success=_ends(success.command or success.tool, _INPUT_LENGTH),
         success_key=episode.key,
         fix=tuple(_shortened(steps[n]) for n in kept),
@@ -318,7 +382,8 @@ def _changes_that_count(each: _Open) -> list[int]:
     """Return the changes made before the error was gone. A build after an edit only tries it."""
     changes = [n for n in each.changes if each.gone_after is None or n < each.gone_after]
     has_edit = any(each.steps[n].edit for n in changes)
-    return [n for n in changes if not (has_edit and only_builds(each.steps[n]))]
+    tries = {n for n in changes if has_edit and only_builds(each.steps[n])}
+    return [n for n in changes if n in each.restarts or n not in tries]
 
 
 def _is_named(change: Step, attempt: Attempt) -> bool:
@@ -328,9 +393,35 @@ def _is_named(change: Step, attempt: Attempt) -> bool:
     return has_few and any(name in attempt.step.output for name in names)
 
 
-def _announces(reply: Episode) -> bool:
-    """Whether it leads up to the next piece of work."""
-    return bool(_ANNOUNCING.search(reply.response.rstrip()[-_OUTPUT_LENGTH:]))
+def leaves_work_open(episode: Episode) -> bool:
+    """Whether it has no reply, or one that leads up to the next piece of work."""
+    reply = episode.response.rstrip()
+    return not reply or bool(_ANNOUNCING.search(reply[-_OUTPUT_LENGTH:]))
+
+
+def _on_the_error(each: _Open, replies: list[_Reply]) -> list[Episode]:
+    """Return the replies from before the error was gone that can be told to speak of it.
+
+    A sentence's clues are the error's words, talk of a fault, and that it comes right after it.
+    """
+    attempt = each.attempt
+    words = " ".join(attempt.signature.telling).split()
+    stems = set(_STEM.findall(" ".join(filter(is_telling, words)))) - _COMMON_STEMS
+
+    def is_on_it(reply: _Reply) -> bool:
+        sentences = _SENTENCE_END.split(reply.episode.response[:_EXPLANATION_LENGTH].lower())
+        # A slip in a line is put right without a word.
+        is_next = reply.is_direct and (each.is_pasted or not attempt.refused)
+        for number, sentence in enumerate(sentences):
+            named = len(stems.intersection(_STEM.findall(sentence)))
+            is_on_a_fault = _GIVES_CAUSE.search(sentence) or _TELLS_OF_FAILURE.search(sentence)
+            clues = named + bool(is_on_a_fault) + (is_next and number < 2) * 2
+            if clues >= _ENOUGH_CLUES:
+                return True
+        return False
+
+    timely = (r for r in replies if each.gone_after is None or r.after < each.gone_after)
+    return [reply.episode for reply in timely if is_on_it(reply)]
 
 
 def _explaining(replies: list[Episode]) -> Episode | None:
@@ -361,6 +452,7 @@ def _shortened(step: Step) -> Step:
         _ends(step.command, _INPUT_LENGTH),
         step.paths[:10],
         _ends(_changed_lines(step.edit), _INPUT_LENGTH),
+        unfinished=not step.has_ended,
     )
 
 

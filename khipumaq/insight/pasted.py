@@ -18,6 +18,7 @@ _PRINTED = regex(
     r"|: (?i:command not found|no such file or directory|permission denied|connection refused)"
 )
 _SHELL_PROMPT = regex(r"^(?:[❯$>]|\S+@\S+(?: \S+ %|\$)) ([\w./~].*(?:(?<=\\)\n.*)*)", re.M)
+_PERSONAL = regex(r"\b(?:I|[Ww]e|[Ll]et['’]?s|[Dd]on['’]?t)\b|\?$")
 
 _OPENING_LENGTH = 200
 _CLAUSE_END = regex(r"[,;!\n]|\.(?!\w)| but | and ")
@@ -57,6 +58,17 @@ def confirmation(prompt: str) -> str:
         if _WORKS.fullmatch(clause) and not _DOUBT.search(" ".join(clauses[: number + 1])):
             return "" if _STILL.search(opening) else clause
     return ""
+
+
+def is_refusal(step: Step) -> bool:
+    """Whether the person's words stand in the place of a command's output.
+
+    Claude Code 2.0.5 marks them in no way, but they have no exit code and no program's shape.
+    """
+    words = step.output.strip()
+    if step.tool != "Bash" or words.startswith("Exit code") or ": " in words or "\n" in words:
+        return False
+    return bool(_PERSONAL.search(words)) or not error_lines(words, has_failed=False)
 
 
 def pasted_failure(episode: Episode) -> Step | None:

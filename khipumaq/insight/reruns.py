@@ -1,5 +1,6 @@
 """Tells whether a later step ran what had failed, and what shows that it then passed."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -35,7 +36,6 @@ PASSED = regex(
 FAILED = regex(r"\b[1-9]\d* (?:fail|error|issue|problem)|^(?:--- )?FAIL|\bFAILED\b", re.MULTILINE)
 _SAYS_PASSED = regex(r"\b(?:fixed|pass(?:es|ed|ing)?|works|succeed(?:s|ed)|clean|green)\b", re.I)
 _HEDGE = regex(r"\b(?:not|still|but|if|should|let me|will|except|fail\w*)\b|n't|'ll|\?", re.I)
-_STILL_RUNNING = "Command running in background"
 # With one of these added, a command does less than it did, so that it may pass by leaving out.
 NARROWING = regex(
     r"-(?:k|t|run|skip|list)\b|--(?:deselect|ignore|exclude|skip|filter|grep|only|disable|list"
@@ -54,6 +54,12 @@ _TASK_RUNNERS = frozenset({"make", "just", "mise", "task"})
 _JAVASCRIPT = frozenset({"npm", "pnpm", "yarn", "bun", "vitest", "jest", "eslint", "tsc"})
 # These stand before the command that matters, and seldom fail.
 _CHORES = regex(r"(?:git add|gofmt|mkdir|rm|cp|mv|touch|chmod)$")
+# What a program of any name is asked when it is only to report.
+_REPORTS = regex(
+    r"\S+ (?:[a-z]+ )?(?:status|list(?:-\w+)?|ls|show|info|logs?|ps|view|inspect|graph|version)"
+    r"(?: |$)|git (?:branch|remote|tag)(?: (?:-[avrl]+|--show-current|--list))*$"
+)
+_CHOOSES_RULES = regex(r"--(?:no-)?config")
 _PIECE = regex(r"[^\W_]+")
 
 
@@ -71,13 +77,18 @@ def runs_of(step: Step) -> list[Run]:
 
 
 def has_not_ended(step: Step) -> bool:
-    return step.unfinished or step.output.startswith(_STILL_RUNNING)
+    return not step.has_ended
 
 
 def only_checks(words: Words) -> bool:
     """Whether it tests or lints, and changes nothing."""
     is_check = purpose_of(words) in ("test", "lint", "types")
     return is_check and not REWRITES.search(" ".join(words))
+
+
+def only_reports(words: Words) -> bool:
+    is_plain = not (commands.redirected(words)[1] or _CHORES.match(commands.name(words)))
+    return commands.is_looking(words) or (is_plain and bool(_REPORTS.match(" ".join(words))))
 
 
 def only_builds(step: Step) -> bool:
@@ -88,8 +99,8 @@ def only_builds(step: Step) -> bool:
 class Attempt:
     """A step that failed, to compare later ones with."""
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.runs = step, runs_of(step)
+    def __init__(self, step: Step, session_folder: str) -> None:
+        self.step, self.runs, self._session_folder = step, runs_of(step), session_folder
         self.signature = signature_of(step.output)
         self._refusals = [line for line in error_lines(step.output) if _REFUSAL.search(line)]
         self._tests = set(_FAILED_TEST.findall(ends(step.output, _READ_LENGTH)))
@@ -115,8 +126,12 @@ class Attempt:
         )
         return is_look and bool(self._refusals) and "command not found" not in self.step.output
 
-    def rerun(self, runs: list[Run], steps_since: int) -> tuple[Likeness, list[Run]] | None:
-        """Return how these commands repeat the failed ones, and which of them do."""
+    def rerun(
+        self, step: Step, runs: list[Run], steps_since: int
+    ) -> tuple[Likeness, list[Run]] | None:
+        """Return how the step's commands repeat the failed ones, and which of them do."""
+        if self.step.folder or step.folder:
+            runs = [now for now in runs if self._is_in_same_folder(step, now)]
         ways: list[tuple[Likeness, Callable[[Run, Run], bool]]] = [("same", _is_same)]
         if self.refused and steps_since < _CORRECTED_WITHIN:
             ways.append(("corrected", self._corrects))
@@ -151,6 +166,13 @@ class Attempt:
             return "output"
         sentence = re.split(r"(?<=\.)\s|\n", reply[:300], maxsplit=1)[0]
         return "reply" if _SAYS_PASSED.search(sentence) and not _HEDGE.search(sentence) else None
+
+    def _is_in_same_folder(self, step: Step, now: Run) -> bool:
+        def folder(step: Step, run: Run) -> str:
+            moves = (each[-1].strip("'\"") for each in run.after if each[0] == "cd")
+            return posixpath.normpath(posixpath.join(self._session_folder, step.folder, *moves))
+
+        return any(folder(self.step, then) == folder(step, now) for then in self.suspects)
 
     def _objects_to(self, word: str) -> bool:
         names = (name for name in re.split(r"[\s,=]+", word) if len(name) > 1)
@@ -236,7 +258,11 @@ def _options(words: Iterable[str]) -> set[str]:
 
 
 def _narrows(then: Words, now: Words) -> bool:
-    return any(map(NARROWING.match, _options(now) - _options(then)))
+    """Whether it leaves something out, or checks by other rules."""
+    has_other_rules = only_checks(then) and any(
+        map(_CHOOSES_RULES.match, _options(then) - _options(now))
+    )
+    return has_other_rules or any(map(NARROWING.match, _options(now) - _options(then)))
 
 
 def subjects(words: Words) -> set[str]:

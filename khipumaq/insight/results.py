@@ -230,4 +230,5 @@ def _short_step(step: Step) -> StepView:
         command=ends(step.command, _TEXT_LENGTH) or None,
         paths=list(step.paths[:10]),
         edit=ends(step.edit, _TEXT_LENGTH) or None,
+        unfinished=not step.has_ended,
     )

@@ -231,7 +231,9 @@ def _left_of(name: str, keeps_last: bool) -> str:
 
 
 def _tells(words: list[str]) -> bool:
-    return any(
-        word != ":" and word not in _GENERIC_WORDS and not _CAMEL_ERROR.fullmatch(word)
-        for word in words
-    )
+    return any(map(is_telling, words))
+
+
+def is_telling(word: str) -> bool:
+    """Whether it is a word that only some errors have."""
+    return word != ":" and word not in _GENERIC_WORDS and not _CAMEL_ERROR.fullmatch(word)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from khipumaq.app.about import About
-from khipumaq.app.about_files import ChangingSession, FileHistory, Since, facts_of
+from khipumaq.app.about_files import ChangingSession, FileHistory, Since, facts_of, words_of
 from khipumaq.app.about_said import Remark
 from khipumaq.mcp.answer_text import claim_line
 from khipumaq.mcp.lines import BUDGET, facts, fitted, key, line, sentences, session, title, when
@@ -95,9 +95,7 @@ def _session(each: ChangingSession, path: str, project: str, length: int) -> Ite
     turns = each.turns[: max(1, length // 50)]
     for turn in turns:
         yield f"  {key(turn.key, turn.step)} · {facts(when(turn.ts), *facts_of(turn))}"
-        said = {"asked": turn.prompt, "go-ahead": turn.go_ahead, "outcome": turn.outcome}
-        for name, words in said.items():
-            if words:
-                yield f"  - {name}: {sentences(words.text, length)}"
+        for name, words in words_of(turn):
+            yield f"  - {name}: {sentences(words, length)}"
     if others := each.other_turns + len(each.turns) - len(turns):
         yield f"  and {counted(others, 'more turn')}"

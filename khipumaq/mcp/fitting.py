@@ -295,7 +295,7 @@ def _pieces(episode: EpisodeView) -> Iterator[tuple[int | None, str, str | list[
 
 
 def _empty_step(step: StepView, number: int) -> StepPart:
-    return StepPart(step.tool, "", "", step.failed, None, [], None, number)
+    return StepPart(step.tool, "", "", step.failed, None, [], None, step.unfinished, number)
 
 
 def _cut(text: str) -> Iterator[str]:

@@ -76,7 +76,7 @@ def step_line(step: StepView, length: int = _STEP_LENGTH) -> str:
     else:
         deed = f"{line(step.tool)} {line(step.input, length)}"
     failure = f" FAILED: {last_words(step.output, _FAILURE_LENGTH)}" if step.failed else ""
-    return deed.rstrip() + failure
+    return deed.rstrip() + failure + " (end not on record)" * step.unfinished
 
 
 def _episode(answer: RecalledEpisode, budget: int, part: int, full: bool, find: str) -> str:
@@ -143,7 +143,8 @@ def _in_full(episode: EpisodeView) -> Iterator[str]:
 
 
 def _whole_step(step: StepView, number: int) -> Iterator[str]:
-    yield f"#{number} {line(step.tool, 200)}{', FAILED' * step.failed}:"
+    how = ", FAILED" * step.failed + ", end not on record" * step.unfinished
+    yield f"#{number} {line(step.tool, 200)}{how}:"
     given = step.command or step.input
     yield from quoted("\n".join([given, *(path for path in step.paths if path not in given)]))
     if step.edit and step.edit not in given:

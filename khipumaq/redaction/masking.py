@@ -16,6 +16,7 @@ from khipumaq.text import with_texts
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 
 _OF_EPISODE = ("user_message", "response", "reasoning", "branch")
+_OF_STEP = ("input", "output", "command", "edit", "paths", "folder")
 _OF_PLACE = ("project", "repository", "cwd", "checkout")
 _OF_FAILURE = ("lines", "labels", "command", "error", "success", "explanation")
 _STEPS_OF_FAILURE = ("fix", "followed")
@@ -31,7 +32,7 @@ def masked_episode(episode: Episode, redactor: Redactor) -> Episode:
 
 
 def _masked_step(step: Step, redactor: Redactor) -> Step:
-    fields = _masked_fields(step, ("input", "output", "command", "edit", "paths"), redactor)
+    fields = _masked_fields(step, _OF_STEP, redactor)
     # A step with no command that names one file has read it, or printed nothing of note.
     command = step.command or (f"cat {step.paths[0]}" if len(step.paths) == 1 else "")
     fields["output"] = redactor.printed(command, fields.get("output", step.output))

@@ -15,6 +15,8 @@ _TEXT_LENGTH = 200
 
 _GIT = r"(?:^|[;&|(])\s*(?:\w+=\S* +)*(?:\w+ +)?git +(?:-[Cc] +\S+ +|--[\w-]+ +)*"
 _COMMITTING = regex(rf"{_GIT}(commit|cherry-pick|revert)(?![\w-])", re.MULTILINE)
+_PUSHING = regex(rf"{_GIT}push\b", re.MULTILINE)
+_TEMPORARY = regex(r"""\b(\w+)="?(?:\$\(|`)mktemp\b""")
 _AMENDING = regex(r"\bcommit\b[^\n;&|'\"]* --amend\b")
 _COMMITTED = regex(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _MESSAGE = regex(
@@ -100,14 +102,28 @@ def commits(episodes: Iterable[Episode]) -> list[Commit]:
 def _committed(step: Step) -> list[tuple[str | None, str]]:
     if "git" not in step.command or not (command := _COMMITTING.search(step.command)):
         return []
+    before, rest = step.command[: command.end()], step.command[command.end() :]
+    if _is_in_scratch(before) and not _PUSHING.search(rest):
+        return []
     # Git's own word holds even where a later command of the step failed, such as a push.
     if printed := _COMMITTED.findall(step.output):
         return printed
-    rest = step.command[command.end() :]
-    if step.failed or "--dry-run" in rest or _NOT_COMMITTED.search(step.output):
+    if (
+        step.failed
+        or not step.has_ended
+        or "--dry-run" in rest
+        or _NOT_COMMITTED.search(step.output)
+    ):
         return []
     message = _MESSAGE.search(rest) if command[1] == "commit" else None
     return [(None, next(filter(None, message.groups())))] if message else []
+
+
+def _is_in_scratch(script: str) -> bool:
+    """Whether it went into a temporary folder of its own making, from which no branch leads."""
+    names = _TEMPORARY.findall(script)
+    is_entered = any(re.search(rf'(?:\bcd|-C) +"?\$\{{?{name}\b', script) for name in names)
+    return is_entered and ("worktree add" not in script or "--detach" in script)
 
 
 def open_todos(episodes: Iterable[Episode]) -> list[Todo]:

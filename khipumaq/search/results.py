@@ -45,6 +45,8 @@ class StepView(Result):
     command: str | None
     paths: list[str]
     edit: str | None
+    # A command whose end is not on record.
+    unfinished: bool
 
 
 class EpisodeView(Result):
@@ -172,6 +174,7 @@ def step_view(step: Step) -> StepView:
         command=step.command or None,
         paths=list(step.paths),
         edit=step.edit or None,
+        unfinished=not step.has_ended,
     )
 
 

@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from khipumaq.app import queries
 from khipumaq.marks import RECORD_NOTE
 from khipumaq.search.filters import Criteria
@@ -235,3 +237,21 @@ def test_an_amended_commit_is_listed_once(home):
     home.swept(session.bash('git commit -m "Explain --amend"', "[main 9a8b7c6] Explain"))
     listed = home.json("show", session.id, "--outline")["commits"]
     assert [each["subject"] for each in listed] == ["Add tax", "Round once", "Explain"]
+
+
+def test_a_commit_whose_end_is_not_on_record_is_not_made(home):
+    session = Claude().user("Commit it").call("c", "Bash", command='git commit -m "Round"')
+    home.swept(session)
+    assert home.json("show", session.id, "--outline")["commits"] == []
+    (episode,) = home.json("show", session.id)["episodes"]
+    assert episode["steps"][0]["unfinished"]
+    shown = home.run("recall", f"{episode['key']}#1").stdout
+    assert ("✓" in shown, "not on record" in shown) == (False, True)
+
+
+@pytest.mark.parametrize(("then", "subjects"), [("", []), (" && git push", ["Try"])])
+def test_a_commit_in_a_temporary_folder_counts_only_if_it_is_pushed(home, then, subjects):
+    script = 'T=$(mktemp -d)\ngit worktree add --detach "$T"\ncd "$T"\ngit commit -qm "Try"'
+    home.swept(session := Claude().user("Try it").bash(script + then).reply("Tried."))
+    listed = home.json("show", session.id, "--outline")["commits"]
+    assert [each["subject"] for each in listed] == subjects

@@ -1,14 +1,22 @@
 """Every part of a failure's card follows `forget`, `redact`, new patterns, claims and privacy."""
 
+import secrets
+
 import pytest
 
 from khipumaq.app.insight import seen_error
+from khipumaq.config.settings import Settings
+from khipumaq.model import Episode, Origin, Step
+from khipumaq.redaction.masking import masked_episode
+from khipumaq.redaction.redactor import Redactor
 from khipumaq.search.filters import Criteria
+from khipumaq.store.sqlite import open_store
+from khipumaq.system.paths import Dirs
 from tests.claims.test_claims import Agent
 from tests.support.checkout import Clone
 from tests.support.forgetting import PHRASE
 from tests.support.local_only import OPTION
-from tests.support.transcripts import Claude
+from tests.support.transcripts import Claude, Codex
 
 ERROR = "fatal: unable to read the price list"
 
@@ -134,3 +142,34 @@ def test_an_explanation_is_withheld_with_the_episode_that_it_is_from(home):
     assert [match["explanation"] for match in answer["matches"]] == [None]
     assert answer["withheld"]
     assert PHRASE in shop.run("seen-error", ERROR).stdout
+
+
+def in_folder(folder):
+    work = Codex("/srv/shop").user("Load it").call("c", "exec_command", cmd="load", workdir=folder)
+    return work.result("c", "Process exited with code 0\nOutput:\n").reply("Loaded.")
+
+
+def folders(home):
+    with open_store(home.store) as store:
+        return [step.folder for episode in store.episodes() for step in episode.steps]
+
+
+def test_a_steps_folder_is_redacted(home):
+    home.swept(in_folder(f"/srv/shop/{PHRASE}"))
+    assert folders(home) == [f"/srv/shop/{PHRASE}"]
+    home.json("redact", PHRASE, "--yes")
+    assert not home.has_trace_of(PHRASE)
+
+
+def test_a_steps_folder_is_masked_by_later_rules(tmp_path):
+    token = f"ghp_{secrets.token_hex(18)}"
+    step = Step("Bash", command="ls", folder=f"/tmp/{token}")
+    episode = Episode("k", "s", Origin("codex", "", "", "", ""), "", "t", "t", steps=(step,))
+    redactor = Redactor(Settings(Dirs({"HOME": str(tmp_path)})))
+    assert token not in masked_episode(episode, redactor).steps[0].folder
+
+
+def test_an_excluded_folder_is_on_no_step(home):
+    home.configure("[sources]\nexclude = diary")
+    home.swept(in_folder("/srv/diary"), in_folder("/srv/shop/a"))
+    assert folders(home) == ["/srv/shop/a"]

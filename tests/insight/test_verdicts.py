@@ -212,11 +212,11 @@ def test_a_wrapper_that_was_dropped_is_the_fix(home):
 
 
 def test_the_last_of_many_changes_is_not_given_as_the_explanation(home):
-    session = failing()
+    session, summary = failing(), "The rounding was undefined because of a rename."
     for number in range(8):
         edited(session.reply(f"Now the file {number}:"), f"{number}.go")
-    home.swept(session.bash("go test ./shop").reply("All are mended."))
-    assert verdict(home)["explanation"] == "All are mended."
+    home.swept(session.bash("go test ./shop").reply(summary))
+    assert verdict(home)["explanation"] == summary
 
 
 def test_a_prompt_that_speaks_of_an_error_is_none(home):
@@ -268,3 +268,113 @@ def test_a_few_words_from_the_middle_of_an_error_find_it(pair):
     writer.swept(failing(error=error), talk)
     assert verdict(asker, "pkt-line too short")["error"] == error
     assert asker.json("seen-error", "pkt-line too long")["matches"] == []
+
+
+@pytest.mark.parametrize(
+    ("commands", "fix"),
+    [
+        (["git stash", "PASS", "git stash pop"], None),
+        (["git stash -u && go test ./shop && git stash pop"], None),
+        (["git checkout v1.2", "PASS", "git checkout -"], None),
+        (["EDIT", "git switch other", "PASS"], None),
+        (["git checkout -b new origin/other", "PASS"], None),
+        (["git worktree add /tmp/w HEAD~", "cd /tmp/w && go test ./shop"], None),
+        (["git stash", "PASS", "git stash pop", "EDIT", "PASS"], ["/srv/shop/prices.go"]),
+        (["git switch other", "PASS", "git switch -", "EDIT", "PASS"], ["/srv/shop/prices.go"]),
+        (["git checkout prices.go", "PASS"], ["git checkout prices.go"]),
+        (["git stash list", "EDIT", "PASS"], ["/srv/shop/prices.go"]),
+    ],
+)
+def test_a_pass_on_other_code_is_no_fix(home, commands, fix):
+    session = failing()
+    for each in commands:
+        edited(session) if each == "EDIT" else session.bash(each.replace("PASS", "go test ./shop"))
+    home.swept(session.reply("Done."))
+    match = verdict(home)
+    assert (match["fixed"], marked(match)) == (bool(fix), fix or [])
+
+
+def test_a_stash_can_cure_a_failure_of_git(home):
+    error = "error: Your local changes would be overwritten by merge"
+    home.swept(failing("git pull", error).bash("git stash").bash("git pull").reply("Done."))
+    assert marked(verdict(home, error)) == ["git stash"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_fixed"),
+    [("/srv/a", "/srv/b", False), ("a", "", False), ("a", "/srv/shop/a", True)],
+)
+def test_a_pass_in_another_workdir_is_no_fix(home, first, second, is_fixed):
+    work = Codex("/srv/shop").user("Test it")
+    for code, folder, output in ((1, first, ERROR), (0, second, "ok")):
+        work.call(f"call{code}", "exec_command", cmd="go test", workdir=folder)
+        work.result(f"call{code}", f"Process exited with code {code}\nOutput:\n{output}")
+    home.swept(work.reply("Done."))
+    assert verdict(home)["fixed"] == is_fixed
+
+
+@pytest.mark.parametrize(
+    ("failed", "error", "cured"),
+    [
+        ("CACHE=/tmp/c go test", "dial tcp: lookup proxy: no such host", "go test"),
+        ("bun run lint", 'error: Script not found "lint"', "cd /srv/shop && bun run lint"),
+    ],
+)
+def test_a_cure_in_the_line_is_marked_and_no_later_reply_explains_it(home, failed, error, cured):
+    session = edited(failing(failed, error)).bash(cured, ERROR, True)
+    session.reply(f"The problem is not {error}.")
+    home.swept(edited(session, "later.go").bash(cured).reply("Done."))
+    match = verdict(home, error)
+    assert (marked(match), match["explanation"]) == (["/srv/shop/prices.go", cured], None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_shown"),
+    [
+        ("Now let me update the changelog.", False),
+        ("The docs are behind, because nobody reads them.", False),
+        ("The wrapper fails on that argument, which is unsupported.", True),
+    ],
+)
+def test_only_a_reply_on_the_error_explains_it(home, reply, is_shown):
+    error = "error: unsupported argument '-C' not found"
+    home.swept(failing("git -C a status", error).reply(reply).bash("git status").reply("Clean."))
+    assert verdict(home, error)["explanation"] == (reply if is_shown else None)
+
+
+@pytest.mark.parametrize(
+    ("failed", "path", "is_fixed"),
+    [
+        ("golangci-lint run", "prices.go", True),
+        ("golangci-lint run", "mise-tasks/lint/go", False),
+        ("golangci-lint run --no-config", "prices.go", False),
+    ],
+)
+def test_a_task_that_checks_by_other_rules_proves_nothing(home, failed, path, is_fixed):
+    home.swept(edited(failing(failed), path).bash("mise run lint").reply("Done."))
+    assert verdict(home)["fixed"] == is_fixed
+
+
+def test_what_only_reports_is_not_marked(home):
+    session = failing().bash("workmux status").bash("tmux list-windows -a").bash("mkdir logs")
+    home.swept(session.bash("go test ./shop").reply("Done."))
+    assert marked(verdict(home)) == ["mkdir logs"]
+
+
+@pytest.mark.parametrize("words", ["please add walrus.js too first", "Wait, I fear that will fail"])
+def test_the_persons_refusal_is_no_error(home, words):
+    home.swept(failing("git commit", words).bash("cp a b").bash("git commit").reply("Done."))
+    assert home.json("seen-error", words)["matches"] == []
+
+
+def test_the_words_that_were_asked_for_are_shown(home):
+    error = PASTE.replace("refs:", f"refs: {'post the stream: ' * 12}")
+    home.swept(failing(error=error).reply("Stuck."))
+    shown = home.run("seen-error", "too many ref-update commands").stdout
+    assert "too many ref-update commands" in " ".join(shown.split())
+
+
+def test_the_cause_that_led_to_the_cure_explains_it_though_other_errors_came(home):
+    session = failing().bash("cat a", "cat: a: No such file or directory", True).reply(CAUSE)
+    home.swept(edited(session.turn("Go", "Will do.")).bash("go test ./shop").reply("Done."))
+    assert verdict(home)["explanation"] == CAUSE

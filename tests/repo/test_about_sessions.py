@@ -366,3 +366,53 @@ def test_another_machines_work_is_told_and_a_local_only_project_is_not(fleet):
     assert turn["prompt"]["text"] == "Wait longer between retries"
     assert desktop.about("tests")["commands"][0]["command"] == "go test ./..."
     assert desktop.about("ceiling")["latest"]["text"] == "The ceiling is eight seconds."
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_aside"), [("I'm adding the wait now.", True), ("It waits longer.", False)]
+)
+def test_a_question_in_the_middle_of_work_is_not_what_the_work_was_for(bare, reply, is_aside):
+    asked, question = "Wait longer between retries", "could we also check the oldest ref?"
+    session = Claude(str(bare.path)).turn(asked, reply).user(question)
+    bare.home.swept(session.tool("Write", file_path=FILE, content=NEW).reply("Done."))
+    (turn,) = history(bare)["sessions"][0]["turns"]
+    told = texts(filter(None, (turn["prompt"], turn["meanwhile"])))
+    assert told == [asked] * is_aside + [question]
+
+
+@pytest.mark.parametrize(
+    ("go_on", "has_stopped"),
+    [
+        (lambda s: s.bash("ls"), True),
+        (lambda s: s.user("Only this folder").bash("ls"), True),
+        (lambda s: s.user("List them").bash("ls").reply("None."), False),
+        (lambda s: s, False),
+    ],
+)
+def test_a_history_says_that_the_work_stopped(bare, go_on, has_stopped):
+    bare.home.swept(go_on(editing(bare.path).reply("Waiting for the review.")))
+    assert history(bare)["sessions"][0]["turns"][0]["unfinished"] == has_stopped
+    assert ("In the middle of work" in bare.run("about", FILE).stdout) == has_stopped
+
+
+def test_a_tilde_is_the_home_folder(bare):
+    bare.home.swept(session := editing(bare.path).reply("Done."))
+    assert changers(bare, f"~/{os.path.relpath(bare.path / FILE, bare.home.path)}") == [session.id]
+
+
+def test_a_pattern_is_said_not_to_be_read(bare):
+    assert "Patterns such as src/*.py are not read" in str(bare.about("src/*.py")["notices"])
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "The branch `ada/walrus-cache` is pushed.",
+        "Tell me what the call prints and I can say more, but that will do for your walrus cache.",
+    ],
+)
+def test_a_passing_mention_is_not_the_latest_word(bare, mention):
+    word = "The walrus cache is off for good."
+    later = [Claude(str(bare.path), day(1, hours=n)).turn("Go on", mention) for n in range(25)]
+    bare.home.swept(Claude(str(bare.path)).turn("Decide", word), *later)
+    assert bare.about("walrus cache")["latest"]["text"] == word

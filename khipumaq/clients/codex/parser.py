@@ -26,7 +26,7 @@ from khipumaq.clients.codex.prompts import (
     typed,
     typed_in_item,
 )
-from khipumaq.clients.codex.tools import ToolCalls, commands_of, read_output
+from khipumaq.clients.codex.tools import ToolCalls, commands_of, read_output, workdirs_in
 from khipumaq.clients.fields import (
     BadRecordError,
     between,
@@ -56,8 +56,6 @@ _REMEMBERED_THOUGHTS = 32
 _HOUSEKEEPING = ("guardian", "guardian_review", "memory_consolidation", "compact")
 _TOKENS = ("input", "cached_input", "cache_write_input", "output")
 _CWD = regex(r"<cwd>([^<\n]+)</cwd>|Current working directory: ([^\n]+)")
-# In a call's JSON, or in the script that makes the call.
-_WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
 _OPENINGS = ("user_message", "UserMessage")
 TURN_STARTS = ("task_started", "turn_started")
 _LEAD_INS = ("session_meta", "turn_context", *TURN_STARTS)
@@ -125,7 +123,7 @@ class CodexParser(Parser):
             return Folders(found[1] or found[2]) if found else NOWHERE
         call = text(payload.get("arguments") or payload.get("input"))
         is_named = "workdir" in call and payload.get("name") != "apply_patch"
-        named = [f.replace("\\\\", "\\") for _, f in _WORKDIR.findall(call)] if is_named else []
+        named = workdirs_in(call) if is_named else []
         start = named[0] if named else ""
         named += (folder for each in commands_of(payload) for folder in folders_in(each, start))
         if payload.get("role") == "assistant":

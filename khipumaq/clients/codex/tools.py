@@ -41,6 +41,8 @@ _POLLS = {"write_stdin": "session_id", "wait": "cell_id"}
 _LITERAL = r'("(?:[^"\\\n]|\\.)*")'
 _SCRIPT_COMMAND = regex(rf'tools\.exec_command\(\s*\{{\s*"?cmd"?\s*:\s*{_LITERAL}')
 _SCRIPT_PATCH = regex(rf"tools\.apply_patch\(\s*{_LITERAL}")
+# In a call's JSON, or in the script that makes the call.
+_WORKDIR = regex(r"""(?<![\w\\])workdir["']?\s*:\s*(["'`])([^\n]{1,4096}?)\1""")
 _FAILED = ("failed", "declined")
 
 Value = TypeVar("Value")
@@ -140,7 +142,7 @@ class ToolCalls(State):
                 # The output came first, and is what the model saw.
                 ran.output = call.output if call.failed or not ran.failed else ran.output
                 ran.failed = ran.failed or call.failed
-            call.command = ran.command or call.command
+            call.command, call.folder = ran.command or call.command, ran.folder or call.folder
             call.edit, call.paths = call.edit or ran.edit, ran.paths or call.paths
             call.recalled = call.recalled or ran.recalled
             call.answer(ran.output, ran.failed)
@@ -188,6 +190,10 @@ def commands_of(item: Json) -> list[str]:
     return [_command(arguments.get("cmd") or arguments.get("command"))]
 
 
+def workdirs_in(call: str) -> list[str]:
+    return [folder.replace("\\\\", "\\") for _, folder in _WORKDIR.findall(call)]
+
+
 def _remember(table: dict[str, Value], key: str, value: Value) -> None:
     table[key] = value
     if len(table) > MAX_REMEMBERED:
@@ -201,7 +207,7 @@ def _new_call(call_id: str, item: Json) -> Call:
     given = item.get("arguments") or item.get("input") or item.get("action")
     arguments = mapping(given) or (embedded_json(text(given)) if "arguments" in item else {})
     command = _command(arguments.get("cmd") or arguments.get("command")) if tool in _SHELLS else ""
-    call = new_call(call_id, tool, arguments, command)
+    call = new_call(call_id, tool, arguments, command, text(arguments.get("workdir")))
     if tool == "apply_patch":
         call.set_patch(text(arguments.get("input") or given))
         call.input = " ".join(call.paths)
@@ -211,6 +217,8 @@ def _new_call(call_id: str, item: Json) -> Call:
         call.recalled = is_own_tool(call.input)
         if found := _SCRIPT_COMMAND.search(call.input):
             call.set_command(_unquoted(found[1]))
+            rest = call.input[found.end() :].partition("tools.")[0]
+            call.folder = next(iter(workdirs_in(rest)), "")
         elif found := _SCRIPT_PATCH.search(call.input):
             call.set_patch(_unquoted(found[1]))
     return call
@@ -225,6 +233,7 @@ def _finished_call(kind: str, item: Json) -> Call:
     )
     if kind in ("CommandExecution", "exec_command_end"):
         call = new_call(call_id, "exec_command", {}, _command(item.get("command")))
+        call.folder = text(item.get("cwd"))
         failed = failed or item.get("exit_code") not in (0, None)
     elif kind in ("FileChange", "patch_apply_end"):
         changes = mapping(item.get("changes"))

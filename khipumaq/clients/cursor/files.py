@@ -208,7 +208,8 @@ def _new_call(part: Json) -> Call:
         tool = f"mcp__{server}__{text(arguments.get('toolName'))}"
         arguments = mapping(arguments.get("arguments"))
     command = text(arguments.get("command")) if tool in _SHELLS else ""
-    return new_call(identifier(part.get("id")), tool, arguments if given else {}, command)
+    folder = text(arguments.get("working_directory"))
+    return new_call(identifier(part.get("id")), tool, arguments if given else {}, command, folder)
 
 
 def _read_time(spelled: str) -> str:

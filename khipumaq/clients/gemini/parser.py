@@ -133,7 +133,7 @@ class GeminiParser(Dialogue):
         for message in map(mapping, (record, *listed(mapping(record.get("$set")).get("messages")))):
             for call in map(mapping, listed(message.get("toolCalls"))):
                 arguments = mapping(call.get("args")) if call.get("name") == SHELL else {}
-                workdir = text(arguments.get("dir_path") or arguments.get("directory"))
+                workdir = _workdir(arguments)
                 found += filter(
                     None, (workdir, *folders_in(text(arguments.get("command")), workdir))
                 )
@@ -263,7 +263,7 @@ class GeminiParser(Dialogue):
         if self._is_new("call", message_key, call_id):
             tool, arguments = text(asked.get("name")), mapping(asked.get("args"))
             command = text(arguments.get("command")) if tool == SHELL else ""
-            call = new_call(call_id, tool, arguments, command)
+            call = new_call(call_id, tool, arguments, command, _workdir(arguments))
             # Earlier releases call a server's tool by its bare name.
             call.recalled |= text(asked.get("displayName")).endswith("(khipumaq MCP Server)")
             self.thread.call(derived_key(message_key, call_id), call, self.moment())
@@ -285,3 +285,7 @@ class GeminiParser(Dialogue):
         digest = derived_key(*parts)[:18]
         is_new, self.met[digest] = digest not in self.met, True
         return is_new
+
+
+def _workdir(arguments: Json) -> str:
+    return text(arguments.get("dir_path") or arguments.get("directory"))

@@ -53,7 +53,7 @@ class Mirrored(Dialogue):
 
     def make_call(self, tool: str, arguments: Json) -> Call:
         command = text(arguments.get("command")) if tool.lower() in ("bash", "shell") else ""
-        call = new_call("", tool, arguments, command)
+        call = new_call("", tool, arguments, command, text(arguments.get("workdir")))
         deed = derived_key(self.echo, tool.lower(), call.command or call.paths or call.input)
         self.repeats[deed[:13]] = self.repeats.get(deed[:13], 0) + 1
         call.id = derived_key(deed, self.repeats[deed[:13]])

@@ -216,7 +216,8 @@ class PiParser(Dialogue):
                 tool, arguments = text(part.get("name")), mapping(part.get("arguments"))
                 command = text(arguments.get("command")) if tool == "bash" else ""
                 # Some providers' ids run to hundreds of characters.
-                call = new_call(derived_key(text(part.get("id"))), tool, arguments, command)
+                call_id = derived_key(text(part.get("id")))
+                call = new_call(call_id, tool, arguments, command, text(arguments.get("cwd")))
                 self.thread.call(derived_key(key, place), call, self.moment())
 
     def _run(self, key: str, message: Json, sign: str, field: str) -> None:

@@ -20,7 +20,11 @@ function kindOf(step) {
 
 /** `session` has the `cwd` that paths are shown from, and the `session_id`. */
 export function stepFold(step, session, open = false) {
-  const summary = [stepLine(step, session.cwd), step.failed && h("span.badge.bad", {}, "failed")];
+  const summary = [
+    stepLine(step, session.cwd),
+    step.failed && h("span.badge.bad", {}, "failed"),
+    step.unfinished && h("span.badge", {}, "end not on record"),
+  ];
   const name = step.failed ? "details.step.failed" : "details.step";
   return fold(name, summary, () => body(step, session), open);
 }
