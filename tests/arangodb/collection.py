@@ -21,14 +21,23 @@ class Index:
 
     def __init__(self, definition):
         self.definition = definition
-        self.paths = [tuple(field.split(".")) for field in definition["fields"]]
+        fields = definition["fields"]
+        self.paths = [tuple(field.removesuffix("[*]").split(".")) for field in fields]
+        self.is_array = fields[0].endswith("[*]")
         self._buckets = defaultdict(dict)
 
     def bucket(self, value):
         return self._buckets[values.hash_key(value)]
 
-    def bucket_of(self, document):
-        return self.bucket(values.at_path(document, self.paths[0]))
+    def buckets_of(self, document):
+        value = values.at_path(document, self.paths[0])
+        if not self.is_array:
+            return [self.bucket(value)]
+        return list(map(self.bucket, values.distinct(value))) if isinstance(value, list) else []
+
+    def add(self, document):
+        for bucket in self.buckets_of(document):
+            bucket[document["_key"]] = document
 
     def check_unique(self, document):
         if not self.definition["unique"]:
@@ -36,7 +45,7 @@ class Index:
         entry = self._entry(document)
         if self.definition["sparse"] and None in entry:
             return
-        for key, other in self.bucket_of(document).items():
+        for key, other in self.buckets_of(document)[0].items():
             if key != document["_key"] and self._entry(other) == entry:
                 message = f"unique constraint violated - in index {self.definition['name']}"
                 raise ArangoError(errors.UNIQUE_CONSTRAINT, message)
@@ -57,12 +66,12 @@ class Collection:
     def store(self, key, document):
         """A `document` of None removes."""
         if old := self.documents.pop(key, None):
-            for index in self.indexes:
-                del index.bucket_of(old)[key]
+            for bucket in (each for index in self.indexes for each in index.buckets_of(old)):
+                del bucket[key]
         if document:
             self.documents[key] = document
             for index in self.indexes:
-                index.bucket_of(document)[key] = document
+                index.add(document)
         self._on_write(self.name, key, document)
 
     def reset_to(self, documents):
@@ -74,16 +83,19 @@ class Collection:
         for index in self.indexes:
             index.check_unique(document)
 
-    def is_indexed(self, path):
-        return path == ("_key",) or any(index.paths[0] == path for index in self.indexes)
+    def is_indexed(self, path, is_array=False):
+        return (path == ("_key",) and not is_array) or bool(self._index_on(path, is_array))
 
-    def find(self, path, wanted):
+    def _index_on(self, path, is_array):
+        return next((i for i in self.indexes if (i.paths[0], i.is_array) == (path, is_array)), None)
+
+    def find(self, path, wanted, is_array=False):
         """The documents whose indexed attribute is one of `wanted`, in the order of the index."""
         wanted = sorted(values.distinct(wanted), key=values.sort_key)
         if path == ("_key",):
             keys = (key for key in wanted if isinstance(key, str))
             return [self.documents[key] for key in keys if key in self.documents]
-        index = next(index for index in self.indexes if index.paths[0] == path)
+        index = self._index_on(path, is_array)
         return [document for value in wanted for document in index.bucket(value).values()]
 
     def ensure_index(self, given):
@@ -95,9 +107,9 @@ class Collection:
         if any(index.definition["name"] == definition["name"] for index in self.indexes):
             raise ArangoError(errors.DUPLICATE_NAME, "duplicate value: an index has this name")
         index = Index(definition | {"id": f"{self.name}/{next_tick()}"})
-        for key, document in self.documents.items():
+        for document in self.documents.values():
             index.check_unique(document)
-            index.bucket_of(document)[key] = document
+            index.add(document)
         self.indexes.append(index)
         return index.definition, True
 
@@ -122,7 +134,8 @@ def _index_definition(given):
         raise ArangoError(errors.BAD_PARAMETER, "invalid index description")
     if "_id" in fields or len(set(fields)) < len(fields):
         raise ArangoError(errors.BAD_PARAMETER, "invalid attribute in index description")
-    if any("[*]" in field for field in fields):
-        raise errors.unsupported("array indexes")
+    is_array = fields[0].endswith("[*]") and not given.get("unique")
+    if "".join(fields).count("[*]") > is_array:
+        raise errors.unsupported("unique array indexes, and `[*]` but at the first field's end")
     defaults = _INDEX_DEFAULTS | {"name": f"idx_{next_tick()}", "selectivityEstimate": 1}
     return defaults | {name: value for name, value in given.items() if name != "inBackground"}

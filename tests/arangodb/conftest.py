@@ -70,6 +70,8 @@ def password():
 @pytest.fixture
 def server(password):
     with Server(password, view_lag=0) as server:
+        # These tests are of the language, on collections with no index.
+        server.refuses_scans = False
         yield server
 
 

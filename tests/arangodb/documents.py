@@ -2,7 +2,6 @@
 
 import re
 import time
-from itertools import count
 
 from tests.arangodb import errors, values
 from tests.arangodb.errors import ArangoError
@@ -10,8 +9,14 @@ from tests.arangodb.errors import ArangoError
 _KEY = re.compile(r"[A-Za-z0-9_\-.@()+,=;$!*'%:]{1,254}")
 _SYSTEM_ATTRIBUTES = ("_key", "_id", "_rev")
 
-# Starting from the clock keeps revisions unique across restarts.
-next_tick = count(time.time_ns() // 1000).__next__
+_last_tick = 0
+
+
+def next_tick():
+    """Microseconds by the clock, and never the same twice. A revision tells when it was made."""
+    global _last_tick
+    _last_tick = max(_last_tick + 1, time.time_ns() // 1000)
+    return _last_tick
 
 
 class RevisionError(ArangoError):

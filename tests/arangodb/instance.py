@@ -15,6 +15,8 @@ class Instance:
         self.cursors = {}
         self.view_lag = view_lag
         self.clock_offset = 0.0
+        self.refuses_scans = True
+        self.scans = []
         self.refuse = lambda collection, document: None
         self.disk_usage = {
             "bytesUsed": 366555,

@@ -234,3 +234,35 @@ def test_a_cursor_ends_when_read_deleted_or_idle(root):
     time.sleep(0.02)
     for cursor in (read, deleted, idle):
         assert root.send("POST", cursor).error == (404, 1600)
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_served"),
+    [
+        ("FILTER d._key IN ['a']", True),
+        ("FILTER d.size > 1 AND d.colour == 'red'", True),
+        ("FILTER d.size == 1 OR d._key == 'a'", True),
+        ("FILTER 'new' IN d.tags", True),
+        ("FILTER d.colour == 'red'", False),
+        ("FILTER d.size == 1 OR d.colour == 'red'", False),
+        ("FILTER d.size != 1", False),
+        ("FILTER d.size == d.weight", False),
+        ("FILTER d.tags ANY IN ['new']", False),
+        ("FILTER STARTS_WITH(d._key, 'a')", False),
+        (
+            "LET all_red = (FOR e IN hats FILTER e.colour == 'red' RETURN 1) FILTER d.size == 2",
+            False,
+        ),
+    ],
+)
+def test_a_filter_that_no_index_serves_is_refused(server, shop, rest, is_served):
+    shop.collection("hats", [{"_key": "a", "size": 2, "colour": "red", "tags": ["new", "new"]}])
+    for fields in (["size", "colour"], ["tags[*]"]):
+        shop.ok("POST", "/_api/index?collection=hats", {"type": "persistent", "fields": fields})
+    server.refuses_scans, query = True, f"FOR d IN hats {rest} RETURN d._key"
+    answer = shop.cursor(query)
+    assert (answer.status, answer.body.get("result")) == (
+        (201, ["a"]) if is_served else (501, None)
+    )
+    nodes = shop.ok("POST", "/_api/explain", {"query": query})["plan"]["nodes"]
+    assert all(node["type"] == "IndexNode" for node in nodes) == is_served

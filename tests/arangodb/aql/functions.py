@@ -110,6 +110,11 @@ def _date_iso8601(query, date):
     return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"
 
 
+def _decode_rev(query, revision):
+    milliseconds, count = divmod(int(_checked(revision, str).lstrip("_"), 16), 1000)
+    return {"date": _date_iso8601(query, milliseconds), "count": count}
+
+
 def _tokens(query, text, analyzer="identity"):
     if isinstance(text, list):
         return [_tokens(query, item, analyzer) for item in text]
@@ -125,6 +130,7 @@ _FUNCTIONS = {
     "COUNT_DISTINCT": lambda query, items: len(values.distinct(_array(items))),
     "DATE_ISO8601": _date_iso8601,
     "DATE_NOW": lambda query: int(query.instance.now() * 1000),
+    "DECODE_REV": _decode_rev,
     "DOCUMENT": _document,
     "FIRST": lambda query, items: next(iter(_array(items)), None),
     "FLATTEN": _flatten,

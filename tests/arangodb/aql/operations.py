@@ -45,7 +45,11 @@ def _loop_over_view(query, rows, variable, name, condition, options):
 
 
 def _loop_over_collection(query, rows, variable, collection, following):
-    lookups = [each for each in _lookups(variable, following) if collection.is_indexed(each[0])]
+    lookups = [
+        (path, wanted, is_array)
+        for path, wanted, is_array in _lookups(variable, following)
+        if collection.is_indexed(path, is_array)
+    ]
     for row in rows:
         candidates = [_look_up(query, row, collection, *lookup) for lookup in lookups]
         documents = min(candidates, key=len) if candidates else list(collection.documents.values())
@@ -53,22 +57,22 @@ def _loop_over_collection(query, rows, variable, collection, following):
             yield {**row, variable: document}
 
 
-def _look_up(query, row, collection, path, wanted):
+def _look_up(query, row, collection, path, wanted, is_array):
     wanted = evaluate(query, row, wanted)
-    return collection.find(path, wanted if isinstance(wanted, list) else [])
+    return collection.find(path, wanted if isinstance(wanted, list) else [], is_array)
 
 
 def _lookups(variable, following):
-    """Yields (path, values) for each equality in the FILTERs after a FOR, which still run."""
+    """Yields (path, values, is_array) for each equality in the FILTERs after a FOR."""
     unknown = {variable}
     for kind, *parts in takewhile(lambda each: each[0] in ("filter", "let"), following):
         if kind == "let":
             unknown.add(parts[0])
             continue
-        for field, wanted in _equalities(parts[0]):
+        for field, wanted, is_array in _equalities(parts[0]):
             path = attribute_path(field, variable)
             if path and not variables_in(wanted) & unknown:
-                yield path, wanted
+                yield path, wanted, is_array
 
 
 def _equalities(condition):
@@ -77,10 +81,11 @@ def _equalities(condition):
             for operand in operands:
                 yield from _equalities(operand)
         case ("compare", "==", left, right):
-            yield left, ("array", right)
-            yield right, ("array", left)
+            yield left, ("array", right), False
+            yield right, ("array", left), False
         case ("compare", "IN", left, right):
-            yield left, right
+            yield left, right, False
+            yield right, ("array", left), True
 
 
 def let(query, rows, variable, value):

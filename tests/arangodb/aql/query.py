@@ -4,7 +4,7 @@ import math
 import time
 
 from tests.arangodb import errors, values
-from tests.arangodb.aql import operations, writes
+from tests.arangodb.aql import operations, planner, writes
 from tests.arangodb.aql.evaluator import evaluate
 from tests.arangodb.errors import ArangoError
 
@@ -46,7 +46,14 @@ class Query:
                 self.database.name, self.database.collection(name).name, "rw"
             )
 
+    def loops(self):
+        return list(planner.loops(self.database, self._program.operations))
+
     def run(self):
+        for scan in (loop for loop in self.loops() if loop.is_scan):
+            self.instance.scans.append(scan.source)
+            if scan.is_filtered and self.instance.refuses_scans:
+                raise errors.unsupported(f"a filter on {scan.source} that no index serves")
         try:
             return self.results(self._program.operations, {})
         except ArangoError:

@@ -105,16 +105,20 @@ def delete_cursor(call, identifier):
 
 @route("POST", "/_api/explain")
 def explain(call):
-    """Makes every check that comes before running. There is no optimiser, so no plan nodes."""
+    """Makes every check that comes before running. Of the plan's nodes it has only the loops."""
     body = call.object(("query", "bindVars", "options"))
     if (body.get("options") or {}).get("allPlans"):
         raise errors.unsupported("allPlans")
-    program, _ = _query(call, body, (*_OPTIONS, "allPlans"))
+    program, query = _query(call, body, (*_OPTIONS, "allPlans"))
     collections = [
         {"name": name, "type": "write" if name in program.written else "read"}
         for name in sorted(program.sources | program.written)
     ]
-    plan = {"nodes": [], "rules": [], "collections": collections, "variables": []}
+    nodes = [
+        {"type": loop.type, "view" if "View" in loop.type else "collection": loop.source}
+        for loop in query.loops()
+    ]
+    plan = {"nodes": nodes, "rules": [], "collections": collections, "variables": []}
     plan["isModificationQuery"] = bool(program.written)
     return success({"plan": plan, "cacheable": False, "warnings": [], "stats": {}})
 
