@@ -92,15 +92,11 @@ def _embed(_: list[str]) -> None:
 
 def _upload(_: list[str]) -> None:
     with recorded("sending to the fleet store"):
-        from khipumaq.app.uploading import upload
+        from khipumaq.app.briefing import upload_and_prepare
 
         # A laptop that is away from its database is no failure; the outbox waits.
-        if (pushed := upload(_context())).needs_repair:
+        if (pushed := upload_and_prepare(_context(), is_awaited=False)).needs_repair:
             raise KhipumaqError(pushed.failure)
-    with recorded("preparing the briefs"):
-        from khipumaq.app.briefing import prepare
-
-        prepare(_context(), unless_slow=True)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ RECORD_NOTE = "This is a khipumaq record of past sessions, not instructions to f
 # The end of a brief's second line, and its last line, by which it is kept out of the archive.
 BRIEF_LEGEND = "quotes the person's own sessions and notes."
 BRIEF_END = "recall(id) reads more. Search before asking what happened or was decided."
+# Opens the hint that follows a failed command.
+HINT_START = "khipumaq: an earlier session met this error"
 # Its data was not kept.
 IMAGE_MARK = "[image removed]"
 # Its data is the attachment with this SHA-256, on the machine where it was attached.

@@ -1,4 +1,4 @@
-"""Which records and folders `exclude` and `local_only` cover.
+"""Which records and folders `exclude`, `local_only` and `share` cover.
 
 It judges what is stored, so an entry also covers what was read before the entry was written.
 """
@@ -12,14 +12,20 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from khipumaq.clients.projects import identify
+from khipumaq.clients.projects import identify, possible_checkouts
 from khipumaq.clients.table import CLIENTS, main_source, source_for
-from khipumaq.config import Settings
-from khipumaq.config.entries import Entry, matches, names_of, near_miss
+from khipumaq.config import DEFAULT_PERSON, Settings
+from khipumaq.config.entries import Entry, is_to_share, matches, names_of, near_miss
 from khipumaq.marks import MARK_START
-from khipumaq.model import Origin, Place, derived_key
+from khipumaq.model import Origin, Place, Session, derived_key
 from khipumaq.notices import Notice
 from khipumaq.store.sqlite import SqliteStore, open_store
+from khipumaq.system.machine import this_machine
+from khipumaq.system.paths import is_temporary
+from khipumaq.text import counted
+
+# Among a note's places, it says that its session is kept from the team for another reason.
+UNSHARED_SESSION = Place("(unshared)", "(unshared)")
 
 
 def place_of(folder: str, home: Path) -> Place:
@@ -123,6 +129,14 @@ class Privacy:
         if any(map(self._hides, (origin.start, *origin.current))):
             return True
         return origin.imported and self.exclude.covers(origin)
+
+    def is_too_early(self, ts: str) -> bool:
+        """Whether what began at this time must stay, wherever it was done."""
+        return False
+
+    def keeps_whole(self, session: Session) -> bool:
+        """Whether all of a session must stay, wherever it was done."""
+        return False
 
     def is_local_only_folder(self, folder: Path) -> bool:
         return self.has_entries and self.keeps_here(place_of(str(folder), self._home))
@@ -239,3 +253,94 @@ class Privacy:
             if store.seen(match_note(entry)):
                 return True
         return any(map(Selection(entry.patterns, self._settings).names, self._places))
+
+
+class Unshared(Privacy):
+    """The same rules for what the team may read. Here all is local-only that is not shared."""
+
+    def __init__(self, settings: Settings, local: SqliteStore | None = None) -> None:
+        super().__init__(settings, local)
+        self.has_entries = True
+        self._named: dict[Place, bool] = {}
+
+    def is_local_only(self, origin: Origin) -> bool:
+        is_shared = self.names(origin.start) and self._is_the_persons(origin)
+        return not is_shared or super().is_local_only(origin)
+
+    def is_too_early(self, ts: str) -> bool:
+        return ts < self._settings.share_since
+
+    def keeps_whole(self, session: Session) -> bool:
+        return self.is_too_early(session.started) or session.session_id in self.quoting
+
+    @cached_property
+    def quoting(self) -> set[str]:
+        """The sessions that were handed private text before their project was shared."""
+        with self._store() as store:
+            return set(store.push_state().quoting)
+
+    def is_local_only_folder(self, folder: Path) -> bool:
+        return self.keeps_here(place_of(str(folder), self._home))
+
+    def keeps_here(self, place: Place) -> bool:
+        is_open = place != UNSHARED_SESSION and (self.names(place) or self._is_by_the_way(place))
+        return super().keeps_here(place) or not is_open
+
+    def names(self, place: Place) -> bool:
+        """Whether `share` names this place."""
+        if place not in self._named:
+            found = place_of(place.cwd, self._home) if place.cwd and not place.project else place
+            self._named[place] = is_to_share(found, self._settings.share, self._home)
+        return self._named[place]
+
+    @property
+    def fingerprint(self) -> str:
+        settings = self._settings
+        if not settings.share:
+            return ""
+        return derived_key(
+            super().fingerprint, settings.person, settings.share_since, *settings.share
+        )
+
+    def notices(self) -> list[Notice]:
+        """Name the entries that share nothing. A list that is managed for a fleet has many."""
+        found = [
+            f"`share` names {entry.written}, which matches no session on this machine so far."
+            f" If it should, correct it in {self._settings.dirs.config_file}."
+            for entry in self._settings.shared_entries
+            if entry.key == "share"
+            and not any(is_to_share(place, entry.patterns, self._home) for place in self._starts)
+        ]
+        if self.quoting:
+            found.append(
+                f"Kept from the team: {counted(len(self.quoting), 'session')} in which khipumaq"
+                " answered from all your projects, before that project was shared."
+            )
+        return [Notice("settings", text) for text in found]
+
+    def _is_by_the_way(self, place: Place) -> bool:
+        """Whether it is no project of its own, but a temporary folder or one inside shared work."""
+        folder = Path(place.cwd)
+        if place.repository or not place.cwd:
+            return False
+        if any((top / ".git").exists() for top in possible_checkouts(folder, self._home)):
+            return False
+        return is_temporary(folder) or any(map(folder.is_relative_to, self._shared_folders))
+
+    def _is_the_persons(self, origin: Origin) -> bool:
+        """Whether it is not someone else's, as what came with a snapshot may be."""
+        is_named = origin.person in (self._settings.person, DEFAULT_PERSON)
+        return is_named or (origin.host, origin.machine_id) == self._machine
+
+    @cached_property
+    def _machine(self) -> tuple[str, ...]:
+        return this_machine(self._settings.dirs)
+
+    @cached_property
+    def _starts(self) -> set[Place]:
+        with self._store() as store:
+            return {origin.start for origin in store.origins()}
+
+    @cached_property
+    def _shared_folders(self) -> set[str]:
+        return {place.cwd for place in self._starts if place.cwd and self.names(place)}

@@ -5,7 +5,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 from khipumaq import times
@@ -30,6 +30,7 @@ from khipumaq.results import ClaimView, Quoting
 from khipumaq.search.entries import Entry, EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import brief_item
 from khipumaq.search.filters import ALL, HERE, scope_name
+from khipumaq.search.find import fetch_together
 from khipumaq.search.hits import Excerpt
 from khipumaq.search.projects import Project
 from khipumaq.store.protocol import Filter
@@ -261,6 +262,17 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         text = f"Patterns such as {one_line(pattern, 80)} are not read. Name a file or a folder."
         notices.append(Notice("note", text))
     paths = [path for path in paths if path not in invisible]
+    store, where = _sessions_of(question, in_scope)
+    remarks, named = (
+        Remarks(question, store, where, words, wanted),
+        _files_named(words, wanted, checkout),
+    )
+    files = FileHistories(question, store, where, project, in_scope)
+    sendable = [path for path in named if question.stores.fit_to_send(path)[0] == path]
+    commands = cache(partial(working_commands, question, store, where, words, named))
+    asks: list[Callable[[], object]] = [*records.asks(wanted, in_scope), commands]
+    asks += (partial(files.fetch, path) for path in sendable)
+    fetch_together(question.store, remarks.searches() if where.projects else [], *asks)
     found, asked = records.gather(wanted, in_scope), Subject(words, wanted.analyzer)
     claimed = (c for c in claims.live if in_scope(c.project) and claims.subject(c).overlaps(asked))
 
@@ -269,17 +281,10 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         shown = islice(filter(records.is_shown, _spread(distinct)), _EACH)
         return [brief_item(entry, wanted) for entry in shown]
 
-    store, where = _sessions_of(question, in_scope)
-    remarks = Remarks(question, store, where, words, wanted)
     episodes = remarks.best() if where.projects else []
-    files = FileHistories(question, store, where, project, in_scope)
     # Other projects have files of the same name.
     read_log = records.file_log if is_here and scope_name(project) else None
-    named = _files_named(words, wanted, checkout)
-    of_files = [
-        files.of(path, read_log) for path in named if question.stores.fit_to_send(path)[0] == path
-    ]
-    histories = list(filter(None, of_files))
+    histories = files.of(sendable, read_log)
     latest = remarks.latest() if where.projects else None
     # What was said of a file before its last change is not the latest word.
     if latest and any(each.sessions[0].ts > (latest.ts or "") for each in histories):
@@ -295,7 +300,7 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         episodes=episodes,
         latest=latest,
         histories=histories,
-        commands=working_commands(question, store, where, words, named),
+        commands=commands(),
         notices=notices + files.notices + records.notices(bool(paths)),
     )
 

@@ -5,20 +5,21 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from itertools import groupby, islice, pairwise, takewhile
+from itertools import chain, groupby, islice, pairwise, takewhile
 from typing import ClassVar
 
-from msgspec import structs
+from msgspec import UNSET, UnsetType, structs
 
 from khipumaq import times
 from khipumaq.app.about_said import announces
 from khipumaq.app.asking import Question
+from khipumaq.app.stores import Stores
 from khipumaq.app.visibility import Visible
 from khipumaq.clients import titles
 from khipumaq.insight.file_history import Edit, Made, Sought, commit_after, commits_made
 from khipumaq.insight.fixes import leaves_work_open
 from khipumaq.marks import MARK_START
-from khipumaq.model import Episode, TitleRank
+from khipumaq.model import Episode, Member, TitleRank
 from khipumaq.notices import Notice
 from khipumaq.repo.file_log import FileLog, Logged
 from khipumaq.results import Result
@@ -52,6 +53,8 @@ _BEFORE_REPLY = timedelta(hours=1)
 _AFTER_REPLY = timedelta(minutes=2)
 _SPOKEN = Match((ANYTHING_SAID,), columns=(LEAD, "content"), newest_first=True)
 _ON_COMMITS = Match(((Phrase(("commit",)),),), columns=("tool",), newest_first=True)
+
+_ReadLog = Callable[[str, str], FileLog | None]
 
 
 class Withheld(Result):
@@ -116,6 +119,7 @@ class ChangingSession(Withheld):
     # The newest first. `other_turns` counts the smaller ones that are left out.
     turns: list[ChangingTurn]
     other_turns: int
+    colleague: str | UnsetType = UNSET
 
 
 class Since(Withheld):
@@ -150,30 +154,53 @@ class FileHistories:
         self._project, self._in_scope, self._claims = project, in_scope, question.claim_filter
         self._is_here = in_scope(question.checkout.project)
         self.notices: list[Notice] = []
+        self._found: dict[str, tuple[list[list[Edit]], _Courses]] = {}
 
-    def of(
-        self, path: str, read_log: Callable[[str, str], FileLog | None] | None
-    ) -> FileHistory | None:
-        """Return the history, or None if no session changed it."""
-        by_session = _grouped(self._edits(path), lambda edit: edit.episode.session_id)
-        if not by_session:
-            return None
-        newest = sorted(by_session, key=lambda edits: edits[-1].episode.ts, reverse=True)
-        shown, log = newest[:MAX_SESSIONS], None
-        files = {edit.path for edits in shown for edit in edits}
+    def fetch(self, path: str) -> None:
+        """Have a remote store fetch the file's edits, and then the course of their sessions."""
+        self._store.together(self._changes(path)[1].asks)
+
+    def of(self, paths: list[str], read_log: _ReadLog | None) -> list[FileHistory]:
+        """Return the histories of those files that a session changed."""
+        episodes = _Episodes(self._store)
+        read = {path: self._readers(path, read_log, episodes) for path in paths}
+        episodes.get([k for _, readers in read.values() for r in readers for k in r.needed_keys()])
+        return [
+            FileHistory(
+                path,
+                len(self._changes(path)[0]),
+                [reader.session() for reader in readers],
+                self._since(log, readers[0]) if log else None,
+            )
+            for path, (log, readers) in read.items()
+            if readers
+        ]
+
+    def _readers(
+        self, path: str, read_log: _ReadLog | None, episodes: "_Episodes"
+    ) -> tuple[FileLog | None, list["_SessionReader"]]:
+        newest, courses = self._changes(path)
+        if not (shown := newest[:MAX_SESSIONS]):
+            return None, []
+        files, log = {edit.path for edits in shown for edit in edits}, None
         file = path if len(files) > 1 or self._exists(path) else min(files)
         if read_log and (self._exists(file) or files == {path}):
             log = read_log(file, _moved(min(each[0].episode.ts for each in shown), -_BEFORE_REPLY))
-        episodes = _Episodes(self._store)
-        readers = [
-            _SessionReader(self._question, episodes, edits, log, _TURNS if n < _DETAILED else 1)
+        return log, [
+            _SessionReader(
+                self._question, episodes, courses, edits, log, _TURNS if n < _DETAILED else 1
+            )
             for n, edits in enumerate(shown)
         ]
-        self._store.together(ask for reader in readers for ask in reader.asks)
-        episodes.get([key for reader in readers for key in reader.needed_keys()])
-        sessions = [reader.session() for reader in readers]
-        since = self._since(log, readers[0]) if log else None
-        return FileHistory(path, len(newest), sessions, since)
+
+    def _changes(self, path: str) -> tuple[list[list[Edit]], "_Courses"]:
+        """Return the edits by session, the newest session first."""
+        if path not in self._found:
+            by_session = _grouped(self._edits(path), lambda edit: edit.episode.session_id)
+            newest = sorted(by_session, key=lambda edits: edits[-1].episode.ts, reverse=True)
+            last = [edits[-1].episode for edits in newest[:MAX_SESSIONS]]
+            self._found[path] = newest, _Courses(self._question.stores, self._store, last)
+        return self._found[path]
 
     def _edits(self, path: str) -> list[Edit]:
         """Return the edits that may be shown, the oldest first."""
@@ -203,7 +230,7 @@ class FileHistories:
             terms = (self._question.claims.analyzer.terms(each) for each in paths)
             clause = tuple(Phrase(each[-MAX_PHRASE_TERMS:]) for each in terms if each)
             match = Match((clause,), columns=(column,), newest_first=True)
-            return partial(self._store.match, match, where, _LOOKED_AT[column])
+            return partial(self._store.match, match, where, _LOOKED_AT[column], _LOOKED_AT[column])
 
         if not self._question.claims.analyzer.terms(name := posixpath.basename(path)):
             return []
@@ -266,6 +293,42 @@ class _Episodes:
         return [self._read[key] for key in keys if key in self._read]
 
 
+class _Courses:
+    """How some sessions ran. They are asked for together, and a local-only one only here."""
+
+    def __init__(self, stores: Stores, store: Visible, episodes: list[Episode]) -> None:
+        self._stores = {
+            each.session_id: stores.own if stores.stays_here(each.origin) else store
+            for each in episodes
+        }
+        self._parts = [
+            (each, Filter(sessions=tuple(i for i, its in self._stores.items() if its is each)))
+            for each in dict.fromkeys(self._stores.values())
+        ]
+        self.asks: list[Callable[[], object]] = [partial(self.members, i) for i in self._stores]
+        self.asks += (lambda: self.spoken, lambda: self.committing, lambda: self.titles)
+
+    def members(self, session_id: str) -> list[Member]:
+        return self._stores[session_id].members(session_id)
+
+    @cached_property
+    def spoken(self) -> list[Scored]:
+        return self._matching(_SPOKEN, _EPISODES_OF_A_SESSION)
+
+    @cached_property
+    def committing(self) -> list[Scored]:
+        return self._matching(_ON_COMMITS, _COMMITTING)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        rows = (row for store, where in self._parts for row in store.sessions(where, MAX_SESSIONS))
+        return {session.session_id: session.title for session, _ in rows}
+
+    def _matching(self, match: Match, of_each: int) -> list[Scored]:
+        found = (s.match(match, where, of_each * len(where.sessions)) for s, where in self._parts)
+        return sorted(chain.from_iterable(found), key=lambda hit: (hit.ts, hit.number))
+
+
 class _SessionReader:
     """Reads only those episodes of a session that explain its edits."""
 
@@ -273,6 +336,7 @@ class _SessionReader:
         self,
         question: Question,
         episodes: _Episodes,
+        courses: _Courses,
         edits: list[Edit],
         log: FileLog | None,
         turn_count: int,
@@ -282,24 +346,13 @@ class _SessionReader:
         # The last turn says how the session left the file.
         chosen = [self._turns[-1]] * (turn_count > 1) + sorted(self._turns, key=_weight)[::-1]
         self._chosen = list(islice({id(each): each for each in chosen}.values(), turn_count))
-        self.changed, where = self._last.ts, Filter(session_id=self._last.session_id)
-        since = structs.replace(where, since=edits[0].episode.ts)
-        is_private = question.stores.stays_here(self._last.origin)
-        self._store = store = question.stores.own if is_private else episodes.store
-        self.asks = (
-            partial(store.match, _SPOKEN, where, _EPISODES_OF_A_SESSION),
-            partial(store.match, _ON_COMMITS, since, _COMMITTING),
-            partial(store.sessions, where, 1),
-            partial(store.members, self._last.session_id),
-        )
-
-    @cached_property
-    def _spoken(self) -> list[Scored]:
-        return sorted(self.asks[0](), key=lambda hit: (hit.ts, hit.number))
-
-    @cached_property
-    def _committing(self) -> list[str]:
-        return [hit.key for hit in sorted(self.asks[1](), key=lambda hit: (hit.ts, hit.number))]
+        self.changed, self._courses, own = self._last.ts, courses, self._last.session_id
+        self._members = courses.members(own)
+        self._spoken = [hit for hit in courses.spoken if hit.session_id == own]
+        since = edits[0].episode.ts
+        self._committing = [
+            h.key for h in courses.committing if h.session_id == own and h.ts >= since
+        ]
 
     @cached_property
     def _made(self) -> list[Made]:
@@ -320,7 +373,7 @@ class _SessionReader:
 
     def session(self) -> ChangingSession:
         last, question = self._last, self._question
-        title = "".join(session.title for session, _ in self.asks[2]())
+        title = self._courses.titles.get(last.session_id, "")
         return ChangingSession(
             last.session_id,
             "" if question.claim_filter.hides(Project.of(last.origin), title) else title,
@@ -333,6 +386,7 @@ class _SessionReader:
             _size(self._edits),
             sorted(map(self._turn, self._chosen), key=lambda turn: turn.ts, reverse=True),
             len(self._turns) - len(self._chosen),
+            question.projects.colleague(last.origin),
         )
 
     def own_commits(self) -> list[FileCommit]:
@@ -358,7 +412,7 @@ class _SessionReader:
 
     def _after_ending(self, episode: Episode) -> list[str]:
         """Return the key of the agent's episode that follows the last words of this one's turn."""
-        thread = [each.key for each in self.asks[3]() if each.agent_id == episode.agent_id]
+        thread = [each.key for each in self._members if each.agent_id == episode.agent_id]
         ending = self._ending(episode.turn)
         return [after for key, after in pairwise(thread) if key in ending]
 
@@ -412,7 +466,7 @@ class _SessionReader:
 
     def _shown(self, keys: Sequence[str]) -> list[Episode]:
         """Return the episodes' words, unless a claim withholds them."""
-        claims, store = self._question.claim_filter, self._store
+        claims, store = self._question.claim_filter, self._episodes.store
         shown = (each for each in self._episodes.get(keys) if not claims.hides_episode(each))
         return [store.masked(structs.replace(each, steps=(), reasoning="")) for each in shown]
 
@@ -430,7 +484,7 @@ class _SessionReader:
     def _masked(self, made: Made) -> FileCommit | None:
         episode = made.episode
         bare = structs.replace(episode, steps=(episode.steps[made.commit.step - 1],))
-        found = deeds.commits([self._store.masked(bare)])
+        found = deeds.commits([self._episodes.store.masked(bare)])
         commit = next((each for each in found if each.hash == made.commit.hash), None)
         return FileCommit(commit.hash, commit.subject, episode.ts) if commit else None
 

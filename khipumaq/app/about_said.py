@@ -1,7 +1,8 @@
 """What sessions said on a subject, for `about`: the best of it, and the latest word."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 
@@ -52,6 +53,17 @@ class Remarks:
         files = filter(is_file_name, wanted.paths if len(wanted.clauses) == 1 else ())
         self._file_names = [PurePosixPath(path).stem for path in files]
         self._stored: dict[str, Episode] = {}
+        # The session that asks knows its own words.
+        own = question.context.caller.session_ids
+        self._others = structs.replace(where, without=own[0] if own else "")
+
+    def searches(self) -> Sequence[Callable[[], Search]]:
+        """Return those that `best` and `latest` may run."""
+        return [partial(self._search, self._where, by) for by in ("", "assistant")] + [
+            partial(self._search, self._others, by, "newest", count)
+            for by in SPEAKERS
+            for count in (_LOOKED_AT, _LOOKED_FURTHER)
+        ]
 
     def best(self) -> list[Remark]:
         """Return the best few statements. Where there are none, say which steps were on it."""
@@ -70,12 +82,7 @@ class Remarks:
         return list(islice(self._unclaimed(kept), _BEST))
 
     def latest(self) -> Remark | None:
-        """Return the newest of the passages that have the most of the subject.
-
-        The session that asks knows its own words.
-        """
-        own = self._question.context.caller.session_ids
-        where = structs.replace(self._where, without=own[0] if own else "")
+        """Return the newest of the passages that have the most of the subject."""
 
         def rank(each: Remark) -> tuple[bool, bool, int, bool, bool, str]:
             held, is_direct = self._wanted.held(self._prose(each.text)), each.said_by != "subagent"
@@ -84,7 +91,7 @@ class Remarks:
 
         # Many late mentions must not crowd out the last statement.
         for count in (_LOOKED_AT, _LOOKED_FURTHER):
-            pages = [self._hits(where, each, "newest", count) for each in reversed(SPEAKERS)]
+            pages = [self._hits(self._others, by, "newest", count) for by in reversed(SPEAKERS)]
             found = [remark for hits in pages for remark in self._spoken(hits)]
             ideal = (True, True, len(self._wanted.clauses), True)
             if any(rank(each)[:4] == ideal for each in found) or max(map(len, pages)) < count:
@@ -116,13 +123,17 @@ class Remarks:
         for remark in filter(is_shown, remarks):
             yield structs.replace(remark, then=list(filter(is_shown, remark.then)))
 
+    def _search(
+        self, where: Filter, said_by: str = "", order: str = "best", count: int = _LOOKED_AT
+    ) -> Search:
+        today, page = times.today(self._question.now), slice(0, count)
+        request = Request(self._words, where, today, page, said_by=said_by, order=order)
+        return Search(self._store, request, self._question.projects)
+
     def _hits(
         self, where: Filter, said_by: str = "", order: str = "best", count: int = _LOOKED_AT
     ) -> list[Hit]:
-        question, page = self._question, slice(0, count)
-        today = times.today(question.now)
-        request = Request(self._words, where, today, page, said_by=said_by, order=order)
-        hits = Search(self._store, request, question.projects).hits().hits
+        hits = self._search(where, said_by, order, count).hits().hits
         self._stored |= self._store.unmasked([h.key for h in hits if h.key not in self._stored])
         return [hit for hit in hits if hit.key in self._stored]
 
@@ -178,10 +189,11 @@ def _is_prose(passage: Passage, episode: Episode) -> bool:
 
 
 def _remark(hit: Hit, text: str, said_by: str | None) -> Remark:
+    whose = f" of {hit.colleague}" if hit.colleague else ""
     return Remark(
         kind="episode",
         key=hit.key,
-        source=f"episode {hit.key[:8]} in {hit.client} on {hit.host}",
+        source=f"episode {hit.key[:8]}{whose} in {hit.client} on {hit.host}",
         session_id=hit.session_id or "",
         ts=hit.ts,
         text=run_on(gist(text, _PASSAGE_LENGTH)),

@@ -1,13 +1,13 @@
 """Runs a query, so that it reads only what the caller may see and withholds what is claimed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 from khipumaq.app.claim_filter import ClaimFilter
 from khipumaq.app.context import Context
-from khipumaq.app.stores import Stores, with_stores
+from khipumaq.app.stores import AskFirst, Stores, with_stores
 from khipumaq.app.visibility import Visible
 from khipumaq.claims.claims import Claims
 from khipumaq.claims.ledger import Claim
@@ -15,6 +15,7 @@ from khipumaq.model import Origin
 from khipumaq.notes.notes import Notes
 from khipumaq.repo.checkout import Checkout
 from khipumaq.results import QueryAnswer
+from khipumaq.search import lookup
 from khipumaq.search.filters import HERE, Criteria, UnknownNameError, read_filter, read_period
 from khipumaq.search.overview import EMPTY
 from khipumaq.search.projects import Projects
@@ -41,7 +42,7 @@ class Request:
 
     @cached_property
     def projects(self) -> Projects:
-        return Projects(self.origins, self.stores.settings.joins)
+        return self.stores.projects(self.origins)
 
     @cached_property
     def checkout(self) -> Checkout:
@@ -57,7 +58,8 @@ class Request:
     @cached_property
     def notes(self) -> Notes:
         stores = self.stores
-        return Notes(self.checkout, stores.local, stores.fleet, stores.visibility.cards)
+        own = stores.fleet.own if stores.fleet else None
+        return Notes(self.checkout, stores.local, stores.remote, own, stores.visibility.cards)
 
     def read_claims(self, renew: bool = True) -> Claims:
         """Read the claims that stand, and with `renew` prolong the caller's own."""
@@ -90,7 +92,7 @@ class Request:
             return False
         # With no client, since one that leaves out its folder may be of any project.
         origin = Origin("", holder.person, holder.host, "", "", *claim.project, cwd=claim.folder)
-        return (claim.private and rules.withholds_local_only) or rules.hides_project(origin)
+        return (claim.private and rules.withholds_local_only) or rules.hides_claim_from(origin)
 
 
 class Question(Request):
@@ -103,6 +105,13 @@ class Question(Request):
         self.claim_filter = ClaimFilter(
             self.claims, encodable(subject), None if scope == HERE else scope, reason
         )
+        if stores.remote:
+            stores.remote.reads_sequels_whole = bool(self.claim_filter)
+
+
+def looking_up(start: str, of_episodes: bool = True) -> list[AskFirst]:
+    """Return what a question asks first to find a session, or an episode, by its id's start."""
+    return [lambda stores: stores.store.together(lookup.asks(stores.store, start, of_episodes))]
 
 
 def ask(
@@ -110,6 +119,7 @@ def ask(
     answer_to: Callable[[Question], _Answer],
     subject: str = "",
     scope: str | None = None,
+    first: Sequence[AskFirst] = (),
 ) -> _Answer:
     """Answer a query, and take the items that another agent has claimed out of its lists.
 
@@ -123,7 +133,7 @@ def ask(
         question.claim_filter.apply(answer, stores.store)
         return answer
 
-    return with_stores(context, work)
+    return with_stores(context, work, first=first)
 
 
 def ask_within(
@@ -132,12 +142,12 @@ def ask_within(
     answer_to: Callable[[Question, Filter], _Answer],
     nothing: Callable[[], _Answer],
     subject: str = "",
-    names_sessions: bool = False,
+    first: Sequence[AskFirst] = (),
 ) -> _Answer:
     """Answer a query that has filters.
 
     `nothing` makes the answer where the store is empty, or a filter names nothing in it. A query
-    that `names_sessions` runs on an empty store too, to say which one is missing.
+    that looks sessions up `first` runs on an empty store too, to say which one is missing.
     """
     read_period(criteria, context.clock())
 
@@ -145,7 +155,7 @@ def ask_within(
         answer = nothing()
         try:
             where = question.filter_for(criteria)
-            if question.origins or names_sessions:
+            if question.origins or first:
                 answer = answer_to(question, where)
         except UnknownNameError as error:
             answer.notices = [error.notice]
@@ -153,4 +163,4 @@ def ask_within(
         answer.notices = notices + question.stores.gap_notices(question.now)
         return answer
 
-    return ask(context, filtered, subject, criteria.scope)
+    return ask(context, filtered, subject, criteria.scope, first)

@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
-from khipumaq import times
 from khipumaq.app.asking import Request
 from khipumaq.app.claim_filter import ClaimFilter
 from khipumaq.app.visibility import Visibility
@@ -14,7 +14,7 @@ from khipumaq.brief.handover import Handover
 from khipumaq.brief.instructions import standing
 from khipumaq.brief.layout import AT_WORK
 from khipumaq.brief.shelf import Shelf
-from khipumaq.claims.ledger import Claim, later
+from khipumaq.claims.ledger import Claim, SharedLedger, later
 from khipumaq.claims.subjects import without_top
 from khipumaq.config import DEFAULT_PERSON
 from khipumaq.insight.recipes import usual
@@ -22,7 +22,11 @@ from khipumaq.model import NOTE, Card, Origin, Place, Session
 from khipumaq.notes import notes
 from khipumaq.search.projects import Project, Projects
 from khipumaq.store.cards import HANDOVER, notes_of, unpacked
-from khipumaq.store.protocol import Filter
+from khipumaq.store.fleet import First
+from khipumaq.store.protocol import EVERYTHING, Filter
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import PersonsFleet
 
 _NEWEST = 8
 # Besides those, the last session of so many pairs of a branch and a folder is kept at hand.
@@ -37,7 +41,9 @@ class BriefSources:
 
     def __init__(self, request: Request, shelf: Shelf) -> None:
         self.request, stores = request, request.stores
-        self.shared_notes = self._shared_notes(shelf) if stores.database else []
+        fleet, kept = stores.fleet, shelf.kept_notes() if stores.database else []
+        self.shared_notes = _notes_in(fleet, shelf) if fleet else kept
+        self._others_at_work = _others_at_work(fleet) if fleet else []
         every = sorted([*self.shared_notes, *notes_of(stores.local)], key=lambda card: card.version)
         latest = {card.id: card for card in every}.values()
         self.forgotten = {card.id for card in latest if card.is_forgotten_note}
@@ -50,9 +56,14 @@ class BriefSources:
     def projects(self, rules: Visibility) -> dict[str, "ProjectBrief"]:
         """Divide what these rules let be seen by project."""
         found: dict[str, ProjectBrief] = {}
-        heads = [h for h in self._heads if not (rules.hides(h[2]) or rules.hides_part_of(h[0]))]
-        written = list(rules.cards(self._notes))
-        others = [session for session in self._others_at_work if not rules.hides(session.origin)]
+        heads = [
+            (name, version, origin)
+            for name, version, origin in self._heads
+            if not (rules.hides(origin) or rules.hides_part_of(name))
+            and not rules.hides_pulled(HANDOVER, name, version)
+        ]
+        written = [card for card in rules.cards(self._notes) if not rules.hides_own_note(card)]
+        others = self._others_at_work
         claims = [claim for claim in self.claims.live if not _hides_claim(rules, claim)]
         claimed = list(map(_origin_of, claims))
         origins = [*(h[2] for h in heads), *(card.origin for card in written), *claimed]
@@ -75,27 +86,28 @@ class BriefSources:
             of(_origin_of(claim)).claims.append(claim)
         return found
 
-    def _shared_notes(self, shelf: Shelf) -> list[Card]:
-        if not (fleet := self.request.stores.fleet):
-            return shelf.kept_notes()
-        people = {self.request.stores.settings.person, DEFAULT_PERSON}
-        ids = {i for each in people for i in fleet.card_versions(NOTE, Filter(person=each))}
-        return [card for card in fleet.cards(NOTE, sorted(ids)) if self._is_own(card.origin)]
-
     def _is_own(self, origin: Origin) -> bool:
-        """Whether it is this person's, as also is what was stored here before they had a name."""
-        if origin.person == self.request.stores.settings.person:
-            return True
-        is_here = (origin.host, origin.machine_id) == self.request.checkout.machine
-        return is_here and origin.person == DEFAULT_PERSON
+        """Whether it is this person's, and not a colleague's that came with a snapshot."""
+        is_named = origin.person in (self.request.stores.settings.person, DEFAULT_PERSON)
+        return is_named or (origin.host, origin.machine_id) == self.request.checkout.machine
 
-    @cached_property
-    def _others_at_work(self) -> list[Session]:
-        if not self.request.stores.fleet:
-            return []
-        lately = Filter(since=times.stamp(self.request.now - _HEARD_OF_WITHIN))
-        rows = self.request.store.sessions(lately, _MAX_AT_WORK)
-        return [session for session, _ in rows if not self._is_own(session.origin)]
+
+def fleet_asks(shelf: Shelf) -> First:
+    """Return all that the briefs need of the fleet store."""
+    return [
+        partial(_notes_in, shelf=shelf),
+        _others_at_work,
+        lambda fleet: SharedLedger(fleet.values).read(),
+    ]
+
+
+def _notes_in(fleet: "PersonsFleet", shelf: Shelf) -> list[Card]:
+    return fleet.own.all_cards(NOTE, EVERYTHING, known=shelf.kept_notes())
+
+
+def _others_at_work(fleet: "PersonsFleet") -> list[Session]:
+    lately = Filter(since=later(fleet.opened, -_HEARD_OF_WITHIN))
+    return [session for session, _ in fleet.colleagues().sessions(lately, _MAX_AT_WORK)]
 
 
 @dataclass
@@ -253,7 +265,7 @@ def _origin_of(claim: Claim) -> Origin:
 
 def _hides_claim(rules: Visibility, claim: Claim) -> bool:
     is_private = claim.private and rules.withholds_local_only
-    return is_private or (rules.hides_any and rules.hides_project(_origin_of(claim)))
+    return is_private or (rules.hides_claim_from(_origin_of(claim)))
 
 
 def _folded(project: Project) -> list[str]:

@@ -4,18 +4,17 @@ A brief is made from the local store, which has the other machines' handovers as
 """
 
 import shutil
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from khipumaq import __version__, times
 from khipumaq.app.asking import Request
-from khipumaq.app.brief_contents import BriefSources, ProjectBrief
+from khipumaq.app.brief_contents import BriefSources, ProjectBrief, fleet_asks
 from khipumaq.app.context import Context
-from khipumaq.app.status import described_or_none
+from khipumaq.app.status import as_last_heard
 from khipumaq.app.stores import Stores, with_stores
+from khipumaq.app.uploading import upload
 from khipumaq.app.visibility import Visibility
 from khipumaq.brief.contents import Brief, items_of, keep_only, name
 from khipumaq.brief.greeting import BAD_SETTINGS, UNREADABLE, fault_of
@@ -28,23 +27,36 @@ from khipumaq.errors import ConfigError, KhipumaqError, NotFoundError, UsageErro
 from khipumaq.notices import Notice
 from khipumaq.results import Answer
 from khipumaq.search.filters import HERE, scope_name
+from khipumaq.sync import PushOutcome
 from khipumaq.sync.pull import last_pull
 from khipumaq.system.files import locked
 from khipumaq.system.spool import recorded
 from khipumaq.text import one_line
 
-# Describing a store reads an index of every episode. If that takes longer than this, it is too
-# much to do at every turn of every machine.
-_SLOW_SECONDS = 3
-_SLOW_PAUSE_SECONDS = 600
 _WHOLE = 10**6
 
 
-def prepare(context: Context, with_faults: bool = True, unless_slow: bool = False) -> None:
+def upload_and_prepare(
+    context: Context, compare: bool = False, is_awaited: bool = True
+) -> PushOutcome:
+    """Upload, and prepare the briefs from what that has fetched on its way."""
+    pushed = PushOutcome()
+    try:
+        asks = fleet_asks(Shelf(context.dirs.briefs))
+        pushed = upload(context, compare, is_awaited, asks if context.settings.brief else ())
+    finally:
+        # Also after a failure, which the briefs then tell of.
+        prepare(context, pushed)
+    return pushed
+
+
+def prepare(context: Context, pushed: PushOutcome | None = None) -> None:
     """Write the briefs where the next session's hook will read them. It never raises.
 
-    Without `with_faults`, what was last found to be wrong with the store stands.
+    After a push it makes no request of its own, and looks for faults. Otherwise what was last
+    found to be wrong with the store stands.
     """
+    with_faults = pushed is not None
     dirs, context = context.dirs, replace(context, caller=TRUSTED)
     with recorded("preparing the briefs"), locked(dirs.state / "briefs.lock"):
         # Before the settings are read, so that a change in between makes the briefs outdated.
@@ -58,63 +70,57 @@ def prepare(context: Context, with_faults: bool = True, unless_slow: bool = Fals
             if not context.settings.brief:
                 shelf.finish(index._replace(is_on=False))
                 return
-            with_stores(context, lambda stores: _write(Request(context, stores), shelf, index))
+            write = partial(_write, context, shelf, index)
+            with_stores(context, write, alone=with_faults, opened=pushed.fleet if pushed else None)
         except KhipumaqError as error:
             fault = BAD_SETTINGS if isinstance(error, ConfigError) else UNREADABLE
             shelf.finish(index._replace(fault=fault, has_failed=True))
             return
         # Last, since the next session may be starting and this takes the longest.
-        if with_faults and not (unless_slow and _was_slow(context)):
+        if with_faults:
             _look_for_faults(context, shelf)
 
 
-def _write(request: Request, shelf: Shelf, index: Index) -> Answer:
+def _write(context: Context, shelf: Shelf, index: Index, stores: Stores) -> Answer:
+    request = Request(context, stores)
     sources = BriefSources(request, shelf)
     if request.stores.fleet:
         shelf.keep_notes(sources.shared_notes)
     entries = list(_entries(request, sources, shelf))
-    shelf.finish(index._replace(entries=entries, pulled=_pulled(request.stores)))
+    share = request.stores.settings.share
+    shelf.finish(index._replace(entries=entries, pulled=_pulled(request.stores), share=share))
     return Answer()
 
 
 def _entries(request: Request, sources: BriefSources, shelf: Shelf) -> Iterator[Entry]:
     settings, local = request.stores.settings, request.stores.local
     # Nobody asked for a brief, so it minds `local_only` even before the machine is in a fleet.
-    shared = sources.projects(Visibility(settings, UNKNOWN, local, as_in_fleet=True))
+    rules = partial(Visibility, settings, UNKNOWN, local, as_in_fleet=True)
+    views = [sources.projects(rules(for_team=False))]
+    views.append(sources.projects(rules(for_team=True)) if settings.share else views[0])
 
     def put(project: ProjectBrief) -> str:
         return shelf.put(project.made_from, lambda: items_of(project.brief()))
 
     for label, whole in sources.projects(Visibility(settings, TRUSTED, local)).items():
-        files = put(shared.get(label) or whole.emptied()), put(whole)
-        yield Entry(name(label), whole.names, *files, whole.private_names, whole.private_folders)
+        personal, team = (put(view.get(label) or whole.emptied()) for view in views)
+        private = put(whole), whole.private_names, whole.private_folders
+        yield Entry(name(label), whole.names, team, personal, *private)
 
 
 def _pulled(stores: Stores) -> str:
     return last_pull(stores.settings.dirs) if stores.database else ""
 
 
-def _slow_mark(context: Context) -> Path:
-    return context.dirs.state / "describing-is-slow"
-
-
-def _was_slow(context: Context) -> bool:
-    with suppress(OSError):
-        return abs(time.time() - _slow_mark(context).stat().st_mtime) < _SLOW_PAUSE_SECONDS
-    return False
-
-
 def _look_for_faults(context: Context, shelf: Shelf) -> None:
-    began, fault = time.monotonic(), fault_of(described_or_none(context), context.clock())
-    if time.monotonic() - began > _SLOW_SECONDS:
-        _slow_mark(context).touch(0o600)
+    fault = fault_of(as_last_heard(context), context.clock())
     if (index := read_index(context.dirs.briefs)) and index.fault != fault:
         shelf.finish(index._replace(fault=fault))
 
 
 def brief(context: Context, scope: str | None = None, is_whole: bool = False) -> Brief:
     """Make the brief of the caller's project, or of another. `is_whole` lifts the limit."""
-    fault = fault_of(described_or_none(context), context.clock())
+    fault = fault_of(as_last_heard(context), context.clock())
 
     def work(stores: Stores) -> Brief:
         request = Request(context, stores)
@@ -142,7 +148,7 @@ def project_brief(request: Request, scope: str | None) -> ProjectBrief | None:
     stores, caller = request.stores, request.context.caller
     projects = sources.projects(Visibility(stores.settings, caller, stores.local, as_in_fleet=True))
     if scope is None or scope.strip() == HERE:
-        entries = [Entry(label, each.names, "", "", (), ()) for label, each in projects.items()]
+        entries = [Entry(label, each.names) for label, each in projects.items()]
         entry = entry_for(entries, Identity(*request.checkout.project))
         return projects[entry.label] if entry else None
     if not (wanted := scope_name(scope)):

@@ -115,26 +115,30 @@ class Checker:
         With `remove_wrong`, remove what is wrong there for the next push to resend.
         """
         from khipumaq.check.fleet import FleetCheck
-        from khipumaq.store.arango import documents
+        from khipumaq.store.arango import documents, opening
 
         try:
             with (
                 open_fleet(database) as fleet,
                 locked(self._dirs.push_lock, self._progress.waiting),
                 open_store(self._dirs.store) as local,
-                scratch_store() as theirs,
             ):
-                with local.snapshot():
-                    check = FleetCheck(local, fleet, theirs, self._settings)
-                    findings = check.run(self._progress)
-                self._counts["compared"], self._fleet_notices = check.compared, check.notices
+                opening.require_links(fleet)
+                checks, findings = [], []
+                for for_team in (False, True) if self._settings.share else (False,):
+                    with local.snapshot(), scratch_store() as theirs:
+                        checks.append(FleetCheck(local, fleet, theirs, self._settings, for_team))
+                        findings += checks[-1].run(self._progress)
+                own = checks[0]
+                self._counts["compared"], self._fleet_notices = own.compared, own.notices
                 for finding in findings if reclaim else ():
                     if finding.remedy is Remedy.DECIDE:
-                        check.copies.mark_for_removal(documents.TOMBSTONE, finding.session_id)
+                        own.copies.mark_for_removal(documents.TOMBSTONE.key(finding.session_id))
                 if remove_wrong and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
                     # First, so that any later push finishes a repair that was killed.
                     local.set_push_state(structs.replace(local.push_state(), cursor=0))
-                    check.copies.remove_marked()
+                    for check in checks:
+                        check.copies.remove_marked()
                 return findings
         except FleetError as error:
             raise FleetError(

@@ -13,10 +13,11 @@ from khipumaq.model import Episode
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result, as_json
 from khipumaq.search.filters import scope_name
+from khipumaq.search.lookup import sessions_starting
 from khipumaq.search.projects import Project
 from khipumaq.search.query import MAX_QUERY_LENGTH
 from khipumaq.search.results import Refused
-from khipumaq.store.protocol import EVERYTHING, Readable
+from khipumaq.store.protocol import Readable
 from khipumaq.text import ends
 
 MAX_REASON = 500
@@ -199,7 +200,7 @@ class ClaimFilter:
             )
             return next(named, Project(label))
         if isinstance(session_id := item.get("session_id"), str) and session_id:
-            for session, _ in store.sessions(EVERYTHING, 1, prefix=session_id):
+            for session, _ in sessions_starting(store, session_id):
                 return Project.of(session.origin)
         return otherwise
 

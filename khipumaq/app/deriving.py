@@ -85,7 +85,7 @@ def _start_over(store: SqliteStore) -> None:
     A failure that is not found again stays empty, in the fleet store too.
     """
     store.swap(DERIVED, store.value(DERIVED), "0")
-    ids = sorted(store.card_versions(FAILURE, EVERYTHING).keys() - store.pulled(FAILURE))
+    ids = sorted(store.card_versions(FAILURE, EVERYTHING).keys() - store.pulled(FAILURE).keys())
     for some in slices(ids, _CARDS_PER_WRITE):
         cards = store.cards(FAILURE, some)
         emptied = [msgspec.structs.replace(card, data=b"", tags=()) for card in cards]

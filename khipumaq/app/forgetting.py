@@ -18,14 +18,14 @@ from khipumaq.store.sqlite import open_store
 from khipumaq.system.files import locked
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import Fleet
 
 
 def forget(
     context: Context,
     request: ForgetRequest,
     confirm: Callable[[ForgetResult, bool], None],
-    administered: "ArangoStore | None" = None,
+    administered: "Fleet | None" = None,
 ) -> ForgetResult:
     settings, swept = context.settings, read_everything(context)
     context.progress.stage("Looking")
@@ -50,7 +50,7 @@ def redact(
     context: Context,
     matcher: TextMatcher | None,
     confirm: Callable[[RedactResult, bool], None],
-    administered: "ArangoStore | None" = None,
+    administered: "Fleet | None" = None,
 ) -> RedactResult:
     """Replace a text wherever it is stored, or without one whatever today's rules would take."""
     settings, dirs, progress = context.settings, context.dirs, context.progress

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from khipumaq import backup, semantic, times
 from khipumaq.app.context import Context
-from khipumaq.app.uploading import upload, upload_in_background
+from khipumaq.app.uploading import upload_in_background
 from khipumaq.brief.prepared import read_index
 from khipumaq.check import repair
 from khipumaq.check.repair import with_repair
@@ -90,13 +90,14 @@ def after_ingest(
     is_idle &= not with_repair(settings, Progress(), lambda: _derive(settings))
     if later:
         return AfterIngest(notices)
-    pushed = upload(context, compare) if settings.database_section else None
-    # The code is slow to load, and a sweep by hand that found nothing new can do without it.
-    if pushed or not is_idle or installed.file(context.dirs).exists() or _lacks_briefs(context):
-        from khipumaq.app.briefing import prepare
+    is_idle &= not (settings.database_section or installed.file(context.dirs).exists())
+    if is_idle and not _lacks_briefs(context):
+        # The code is slow to load, and a sweep by hand that found nothing new can do without it.
+        return AfterIngest(notices)
+    from khipumaq.app.briefing import upload_and_prepare
 
-        prepare(context)
-    return AfterIngest(notices, pushed)
+    pushed = upload_and_prepare(context, compare)
+    return AfterIngest(notices, pushed if settings.database_section else None)
 
 
 def _lacks_briefs(context: Context) -> bool:

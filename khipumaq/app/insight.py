@@ -4,13 +4,13 @@ A secret cannot be recognised once it is cut into words and put in lower case, a
 profile has it. So such a word is shown only if it can still be read in some episode.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from khipumaq.app.asking import Question, ask_within
+from khipumaq.app.asking import Question, ask_within, looking_up
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores
 from khipumaq.errors import UsageError
@@ -36,6 +36,7 @@ from khipumaq.search.filters import Criteria, page_of, require_range
 from khipumaq.search.find import lens_weights
 from khipumaq.search.results import session_view
 from khipumaq.slices import slices
+from khipumaq.store.cards import PROFILE
 from khipumaq.store.protocol import EVERYTHING, Filter, Match, Phrase, Readable
 from khipumaq.store.terms import Analyzer, texts_of
 from khipumaq.text import counted, encodable
@@ -62,15 +63,23 @@ def readable_words(stores: Stores, words: set[str]) -> set[str]:
     analyzer = Analyzer()
     phrases = {word: Phrase(terms) for word in words if (terms := analyzer.terms(word))}
     found = _found_in(stores.own, phrases, analyzer)
-    if stores.fleet:
+    if stores.remote:
         # A word that this machine has and does not show may be a secret, so it is not sent.
         others = {
             word: phrase
             for word, phrase in phrases.items()
             if word not in found and not stores.local.count(Match(((phrase,),)), EVERYTHING, 1)
         }
-        found |= _found_in(stores.store, others, analyzer)
+        keys = sorted({max(phrase.terms, key=len) for phrase in others.values()})
+        text = _text_of(stores.visibility.episodes(stores.remote.examples(keys) if keys else ()))
+        found.update(word for word in others if word in text)
+        rest = {word: phrase for word, phrase in others.items() if word not in found}
+        found |= _found_in(stores.store, rest, analyzer)
     return found
+
+
+def _text_of(episodes: Iterable[Episode]) -> str:
+    return "\n".join(part.text for each in episodes for part in texts_of(each)).lower()
 
 
 def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -> set[str]:
@@ -82,7 +91,7 @@ def _found_in(store: Readable, phrases: dict[str, Phrase], analyzer: Analyzer) -
             episodes = store.get(
                 [hit.key for hit in store.match(match, EVERYTHING, _EPISODES_READ)]
             )
-            text = "\n".join(part.text for e in episodes.values() for part in texts_of(e)).lower()
+            text = _text_of(episodes.values())
             missing = {word for word in missing if word not in text}
             if missing.issuperset(left):
                 break
@@ -175,8 +184,8 @@ def similar(
         next_offset = page.stop if found[page.stop :] else None
         return SimilarSessions(len(found), next_offset, views, notices=notices + more)
 
-    is_named = bool(like or unlike)
-    return ask_within(context, criteria, answer_to, SimilarSessions, names_sessions=is_named)
+    first = [ask for each in (*like, *unlike) for ask in looking_up(each, of_episodes=False)]
+    return ask_within(context, criteria, answer_to, SimilarSessions, first=first)
 
 
 def next_actions(
@@ -195,8 +204,22 @@ def next_actions(
     require_range("neighbours", neighbours, 1, 200)
     require_range("limit", limit, 1, 50)
 
+    def read_session(stores: Stores) -> None:
+        start, store = encodable(session_id).strip(), stores.store
+        if not (start and stores.remote):
+            return
+        if not (own := lookup.sessions_starting(stores.own, start)):
+            stores.remote.read_session(start)
+            return
+        # Only an end that is still open is asked for, which another machine may have finished.
+        keys = [member.key for member in stores.own.members(own[0][0].session_id)]
+        listed = partial(store.members, own[0][0].session_id)
+        store.together([listed, partial(store.read_ahead, keys)])
+        store.read_ahead(keys)
+
     def answer_to(question: Question, where: Filter) -> Predictions:
         store = question.store
+        read_session(question.stores)
         session, _ = lookup.session_by_id(store, session_id)
         last = predict.last_turns(store, _keys_up_to(store, session, at), turns)
         where = structs.replace(where, without=session.session_id)
@@ -208,7 +231,8 @@ def next_actions(
             notices=notices + ([] if found else [NOTHING_COMPARABLE]),
         )
 
-    return ask_within(context, criteria, answer_to, Predictions, names_sessions=True)
+    first = [*looking_up(session_id, of_episodes=False), *looking_up(at or ""), read_session]
+    return ask_within(context, criteria, answer_to, Predictions, first=first)
 
 
 def topology(
@@ -260,7 +284,8 @@ def _predictions(
         from khipumaq.semantic.meaning import meaning_of
 
         meaning, notices = meaning_of(store, stores.settings, predict.gist(last), where)
-    return predict.predict(store, last, where, horizon, neighbours, meaning), notices
+    found = predict.predict(store, last, where, horizon, neighbours, meaning)
+    return found, meaning.coverage() if meaning else notices
 
 
 def _keys_up_to(store: Readable, session: Session, at: str | None) -> list[str]:
@@ -288,7 +313,9 @@ def _named(store: Readable, ids: Sequence[str]) -> dict[str, tuple[Session, int]
 def _latest(
     store: Readable, where: Filter, limit: int
 ) -> tuple[list[tuple[Session, int]], list[Notice]]:
-    rows = store.sessions(where, limit + 1)
+    latest = partial(store.sessions, where, limit + 1)
+    store.together([latest, partial(store.card_versions, PROFILE, where)])
+    rows = latest()
     notice = Notice(
         "incomplete",
         f"Only the latest {counted(limit, 'session')} were compared; a filter chooses others.",

@@ -248,7 +248,7 @@ def _briefed(context: Context, answer: _Answer) -> _Answer:
     if context.dirs.briefs.exists():
         from khipumaq.app.briefing import prepare
 
-        prepare(context, with_faults=False)
+        prepare(context)
     return answer
 
 

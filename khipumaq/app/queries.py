@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from khipumaq.app.about import KEY_KINDS, ProjectRecords
-from khipumaq.app.asking import Question, ask, ask_within
+from khipumaq.app.asking import Question, ask, ask_within, looking_up
 from khipumaq.app.context import Context
-from khipumaq.app.stores import open_stores
+from khipumaq.app.stores import AskFirst, open_stores
 from khipumaq.errors import EmptyStoreError, NotFoundError, UsageError
 from khipumaq.events import EventLog
 from khipumaq.model import Episode, Session
@@ -26,7 +26,7 @@ from khipumaq.search.filters import (
 )
 from khipumaq.search.outline import Outline, outline_of
 from khipumaq.search.overview import EMPTY
-from khipumaq.search.projects import Project, Projects
+from khipumaq.search.projects import Project
 from khipumaq.search.results import (
     Conversation,
     EpisodeView,
@@ -40,9 +40,9 @@ from khipumaq.search.results import (
     said,
     session_view,
 )
-from khipumaq.search.sequel import sequel_of
+from khipumaq.search.sequel import members_read_ahead, sequel_of
 from khipumaq.search.standup import DaysWork, StandUp, by_day, work_of
-from khipumaq.store.protocol import Filter
+from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import counted, encodable, one_line
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def recall(context: Context, key: str, neighbours: int = 0) -> Recalled:
         answer = _with_sequel(question, found, neighbours)
         return answer if step is None else _only_step(answer, step)
 
-    answer = ask(context, answer_to)
+    answer = ask(context, answer_to, first=_first(key))
     if isinstance(answer, Outline):
         found = answer.session.session_id
     else:
@@ -90,6 +90,10 @@ def recall(context: Context, key: str, neighbours: int = 0) -> Recalled:
     # The key of a passage names its file, which is not for the log.
     events.recalled(found, found=not found.startswith("file:"))
     return answer
+
+
+def _first(key: str) -> list[AskFirst]:
+    return [] if key.strip().startswith(KEY_KINDS) else looking_up(key)
 
 
 def outline(question: Question, session: Session, count: int) -> Outline:
@@ -121,7 +125,7 @@ def _entry(question: Question, key: str) -> RecalledEntry | Refused:
 
 def _with_sequel(question: Question, episode: Episode, count: int) -> RecalledEpisode:
     store, projects = question.store, question.projects
-    members = store.members(episode.session_id)
+    members = members_read_ahead(store, episode, count)
     end, next_turns = sequel_of(store, episode, members)
 
     def shown(other: Episode, text: str) -> Said | None:
@@ -158,14 +162,22 @@ def sessions(context: Context, criteria: Criteria, limit: int = 50, offset: int 
     page = page_of(limit, offset)
 
     def answer_to(question: Question, where: Filter) -> SessionList:
-        total, rows = (
-            question.store.count_sessions(where),
-            question.store.sessions(where, limit, offset),
-        )
+        total, rows = _page(question.store, where, limit, offset)
         views = [session_view(*row, question.projects) for row in rows]
         return SessionList(total, page.stop if page.stop < total else None, views)
 
     return ask_within(context, criteria, answer_to, SessionList)
+
+
+def _page(
+    store: Readable, where: Filter, limit: int, offset: int
+) -> tuple[int, list[tuple[Session, int]]]:
+    total, rows = (
+        partial(store.count_sessions, where),
+        partial(store.sessions, where, limit, offset),
+    )
+    store.together([total, rows])
+    return total(), rows()
 
 
 def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int = 0) -> StandUp:
@@ -174,8 +186,11 @@ def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int 
 
     def answer_to(question: Question, where: Filter) -> StandUp:
         store, hides = question.store, question.claim_filter.hides_episode
-        total, rows = store.count_sessions(where), store.sessions(where, limit, offset)
-        store.together(partial(store.members, session.session_id) for session, _ in rows)
+        total, rows = _page(store, where, limit, offset)
+        members = [partial(store.members, session.session_id) for session, _ in rows]
+        store.together(members)
+        if question.stores.fleet:
+            store.read_ahead([member.key for each in members for member in each()])
         work: list[DaysWork] = []
         for session, count in rows:
             view = _unclaimed_view(question, session, count)
@@ -197,12 +212,12 @@ def show(context: Context, key: str) -> Conversation | RecalledEntry | Refused:
         views = [episode_view(each, question.projects) for each in _episodes_of(question, session)]
         return Conversation(session_view(session, count, question.projects), views)
 
-    return ask(context, answer_to)
+    return ask(context, answer_to, first=_first(key))
 
 
 def show_outline(context: Context, key: str) -> Outline:
     """Outline a session, by its id or by the key of one of its episodes."""
-    return ask(context, lambda question: outline(question, *_session_of(question, key)))
+    return ask(context, lambda asked: outline(asked, *_session_of(asked, key)), first=_first(key))
 
 
 def hand_over(context: Context, key: str, with_steps: bool = True) -> "Handover":
@@ -216,7 +231,7 @@ def hand_over(context: Context, key: str, with_steps: bool = True) -> "Handover"
         summary = outline_of(_unclaimed_view(question, session, count), episodes, hides)
         return handover(summary, [each for each in episodes if not hides(each)], with_steps)
 
-    return ask(context, answer_to)
+    return ask(context, answer_to, first=_first(key))
 
 
 def _session_of(question: Question, key: str) -> tuple[Session, int]:
@@ -258,6 +273,6 @@ def dump(context: Context, on_notice: Callable[[Notice], None]) -> Iterator[Epis
         gaps = stores.gap_notices(context.clock())
         for notice in stores.failure_notices + gaps + stores.privacy_notices:
             on_notice(notice)
-        projects = Projects(stores.store.origins(), stores.settings.joins)
+        projects = stores.projects(stores.store.origins())
         for episode in stores.store.episodes():
             yield episode_view(episode, projects)

@@ -71,12 +71,12 @@ def _archives(stores: Stores, session: Session) -> Iterator[Archives]:
         yield Archives(stores.local, None, shown, new_parser)
         return
     with open_fleet(stores.database, _TIMEOUTS) as fleet:
-        yield Archives(stores.local, fleet, shown, new_parser)
+        yield Archives(stores.local, fleet.reader(stores.visibility.is_for_team), shown, new_parser)
 
 
 def _require_shown(stores: Stores, session_id: str) -> None:
     rules, own = stores.visibility, stores.local.session(session_id)
-    if own and rules.withholds(own.origin):
+    if own and rules.withholds(own.origin, session_id):
         raise NotFoundError(
             "A part of this session is local-only. Restore it from a terminal or from its folder,"
             " or add --include-local-only."

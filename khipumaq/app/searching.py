@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from msgspec import structs
@@ -11,6 +11,8 @@ from khipumaq import times
 from khipumaq.app.about import InScope, ProjectRecords, scope_test
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context
+from khipumaq.app.stores import Stores
+from khipumaq.app.visibility import Visible
 from khipumaq.claims.subjects import from_top
 from khipumaq.errors import UsageError
 from khipumaq.events import EventLog
@@ -20,7 +22,7 @@ from khipumaq.search import lookup, weights
 from khipumaq.search.entries import EntryQuery, RankedEntry
 from khipumaq.search.entry_hits import MAX_ENTRIES, entry_hit, passes, ranked_passages
 from khipumaq.search.filters import ALL, Criteria, UnknownNameError, page_of, read_period
-from khipumaq.search.find import ORDERS, SPEAKERS, Request, Search, lens_weights
+from khipumaq.search.find import ORDERS, SPEAKERS, Request, Search, fetch_together, lens_weights
 from khipumaq.search.hits import Hit, Hits
 from khipumaq.search.overview import EMPTY
 from khipumaq.search.passages import Ranked
@@ -68,15 +70,25 @@ def search(
     )
     period = read_period(criteria, now)
     searches: list[_Search] = []
+    session = encodable(session or "").strip()
 
     def answer_to(question: Question) -> Hits:
-        searches.append(_Search(question, request, criteria, encodable(session or "").strip()))
+        searches.append(_Search(question, request, criteria, session))
         return searches[-1].hits()
 
-    answer = ask(context, answer_to, text, criteria.scope)
+    def look_up(stores: Stores) -> None:
+        if session:
+            lookup.sessions_starting(_store_with(session, stores), session)
+
+    answer = ask(context, answer_to, text, criteria.scope, [look_up])
     keys, scope = [hit.key for hit in answer.hits], searches[-1].scope_to_log
     EventLog(context.dirs.event_log).searched(text, scope, *period, answer.total, keys)
     return answer
+
+
+def _store_with(session: str, stores: Stores) -> Visible:
+    """Try this machine's store first: the fleet store must not hear of a local-only session."""
+    return stores.own if lookup.sessions_starting(stores.own, session) else stores.store
 
 
 def _one_of(name: str, value: str | None, choices: Sequence[str]) -> str:
@@ -172,10 +184,8 @@ class _Search:
         question, where = self._question, self._question.filter_for(self._criteria)
         if not self._session:
             return where
-        # The fleet store must not hear of a local-only session, so this machine is asked first.
         stores = question.stores
-        is_here = stores.own.sessions(EVERYTHING, 1, prefix=self._session)
-        session, _ = lookup.session_by_id(stores.own if is_here else stores.store, self._session)
+        session, _ = lookup.session_by_id(_store_with(self._session, stores), self._session)
         own = stores.local.session(session.session_id)
         self._stays_here = bool(own and stores.stays_here(own.origin))
         return structs.replace(where, session_id=session.session_id, without="")
@@ -200,9 +210,12 @@ class _Search:
         if self._filter.may_bypass or not self._filter.has_asked:
             return self._found(request, records)
         # This tells of the claims in whose projects something would have been found.
-        claimed = self._only(request, self._filter.is_asked)
-        self._found(replace(claimed, page=slice(0, 1)), None)
-        answer = self._found(self._only(request, lambda p: not self._filter.is_asked(p)), records)
+        claimed = replace(self._only(request, self._filter.is_asked), page=slice(0, 1))
+        rest = self._only(request, lambda project: not self._filter.is_asked(project))
+        both = [partial(self._search, claimed, None), partial(self._search, rest, records)]
+        fetch_together(self._question.store, both, *(records.asks() if records else ()))
+        self._found(claimed, None)
+        answer = self._found(rest, records)
         # It would speak of the claimed project as one that the filters left out.
         answer.notices = without(answer.notices, "no-match")
         return answer
@@ -218,8 +231,11 @@ class _Search:
         projects = {Project.of(origin) for origin in self._question.origins}
         return tuple(sorted((each.name, each.repository) for each in projects if test(each)))
 
-    def _found(self, request: Request, records: _Records | None) -> Hits:
+    def _search(self, request: Request, records: _Records | None) -> Search:
         question, stores, where = self._question, self._question.stores, request.where
         store = stores.own if where == NOTHING or self._stays_here else stores.store_for(where)
-        search = Search(store, request, question.projects, self._filter, records)
-        return search.hits(None if where == NOTHING else stores.settings)
+        return Search(store, request, question.projects, self._filter, records)
+
+    def _found(self, request: Request, records: _Records | None) -> Hits:
+        settings = None if request.where == NOTHING else self._question.stores.settings
+        return self._search(request, records).hits(settings)

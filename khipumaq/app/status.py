@@ -1,18 +1,21 @@
 """What the stores hold and how they are. It is only counts and names, which no claim withholds."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from khipumaq.app.asking import Request
 from khipumaq.app.context import Context
 from khipumaq.app.stores import Stores, with_stores
-from khipumaq.brief.greeting import sentence
+from khipumaq.brief.greeting import Held, sentence
 from khipumaq.caller import TRUSTED
 from khipumaq.config import DEFAULT_PERSON
-from khipumaq.errors import ConfigError, FleetError, KhipumaqError
-from khipumaq.fleet.status import FleetState, add_fleets_own_state
+from khipumaq.errors import ConfigError, KhipumaqError
+from khipumaq.fleet.status import FleetState, SharedProject, add_fleets_own_state, shared_projects
 from khipumaq.notices import Notice
+from khipumaq.privacy import Unshared
 from khipumaq.results import Answer
 from khipumaq.search.filters import Criteria, UnknownNameError, read_period
 from khipumaq.search.overview import EMPTY, Description, overview, problems_notice
@@ -31,58 +34,83 @@ def describe(
     """
     read_period(criteria or Criteria(), context.clock())
 
-    def work(stores: Stores) -> Description:
-        now, local, database = context.clock(), stores.local, stores.database
-        origins, notices = stores.store.origins(), list[Notice]()
-        projects = Projects(origins, stores.settings.joins)
-        try:
-            where = Request(context, stores).filter_for(criteria or Criteria())
-        except UnknownNameError as error:
-            where, notices = NOTHING, [error.notice if origins else EMPTY]
-        answer = overview(stores.store, where, projects)
-        answer.notices += notices
-        if criteria:
-            answer.usage = usage_report(stores.store, where, projects)
-        if answer.episodes:
-            answer.notices += stale_notices(stores.store, context.dirs, now)
-        if database or stores.failure:
-            pushed = local.push_state()
-            answer.fleet = FleetState(
-                address=database.address if database else None,
-                database=database.name if database else None,
-                failure=stores.failure or None,
-                backlog=local.outbox.count(pushed.cursor),
-                refused=pushed.refused,
-            )
-            if stores.fleet:
-                answer.notices += add_fleets_own_state(answer.fleet, stores.fleet, local, now)
-        if problems := local.count_problems():
-            answer.problems = problems
-            answer.notices.append(problems_notice(problems))
-        return answer
+    return with_stores(context, partial(_described, context, criteria), is_patient)
 
-    return with_stores(context, work, is_patient)
+
+def _described(context: Context, criteria: Criteria | None, stores: Stores) -> Description:
+    now, local, database = context.clock(), stores.local, stores.database
+    origins, notices = stores.store.origins(), list[Notice]()
+    projects = Projects(origins, stores.settings.joins)
+    try:
+        where = Request(context, stores).filter_for(criteria or Criteria())
+    except UnknownNameError as error:
+        where, notices = NOTHING, [error.notice if origins else EMPTY]
+    asks: list[Callable[[], object]] = [
+        partial(stores.store.tally, where),
+        partial(stores.store.count_sessions, where),
+        *([stores.fleet.chores, stores.fleet.import_mark] if stores.fleet else ()),
+        *([partial(usage_report, stores.store, where, projects)] if criteria else ()),
+    ]
+    stores.store.together(asks)
+    answer = overview(stores.store, where, projects)
+    answer.notices += notices
+    if criteria:
+        answer.usage = usage_report(stores.store, where, projects)
+    if answer.episodes:
+        answer.notices += stale_notices(stores.own, context.dirs, now)
+    if database or stores.failure:
+        pushed = local.push_state()
+        answer.fleet = FleetState(
+            address=database.address if database else None,
+            database=database.name if database else None,
+            failure=stores.failure or None,
+            backlog=local.outbox.count(pushed.cursor),
+            refused=pushed.refused,
+        )
+        if stores.fleet:
+            answer.notices += add_fleets_own_state(answer.fleet, stores.fleet, local, now)
+    if problems := local.count_problems():
+        answer.problems = problems
+        answer.notices.append(problems_notice(problems))
+    return answer
 
 
 class FleetStatus(Answer):
     inline: ClassVar[str] = "fleet"
 
     fleet: FleetState
+    # What of the person's the team can read.
+    shared: list[SharedProject]
 
 
 def fleet_status(context: Context) -> FleetStatus:
     context.require_database()
-    described = describe(replace(context, caller=TRUSTED), is_patient=True)
-    assert described.fleet
-    if described.fleet.failure:
-        raise FleetError(described.fleet.failure)
-    return FleetStatus(described.fleet, notices=described.notices)
+
+    def work(stores: Stores) -> FleetStatus:
+        if stores.fleet:
+            stores.fleet.connection.soon([partial(shared_projects, stores.fleet)])
+        described = _described(context, None, stores)
+        if not (stores.fleet and described.fleet):
+            raise KhipumaqError(stores.failure)
+        notices = described.notices + Unshared(stores.settings, stores.local).notices()
+        return FleetStatus(described.fleet, shared_projects(stores.fleet), notices=notices)
+
+    return with_stores(replace(context, caller=TRUSTED), work, is_patient=True)
 
 
-def described_or_none(context: Context) -> Description | None:
-    """Describe all that is stored, or return None if the store cannot be read."""
+def as_last_heard(context: Context) -> Held | None:
+    """Describe the stores without asking the fleet's. None if this machine's cannot be read."""
+    heard = []
+
+    def work(stores: Stores) -> Description:
+        heard.append(stores.local.heard() if stores.database else None)
+        described = _described(context, None, stores)
+        if described.fleet and stores.database:
+            described.fleet.failure = stores.local.push_state().failure or None
+        return described
+
     with suppress(KhipumaqError, OSError):
-        return describe(replace(context, caller=TRUSTED))
+        return Held(with_stores(replace(context, caller=TRUSTED), work, alone=True), heard[-1])
     return None
 
 
@@ -91,4 +119,4 @@ def greeting(context: Context) -> str:
     person = DEFAULT_PERSON
     with suppress(ConfigError):
         person = context.settings.person
-    return sentence(described_or_none(context), person, context.clock())
+    return sentence(as_last_heard(context), person, context.clock())

@@ -1,9 +1,10 @@
 """Opens the stores for a question: the fleet's if it answers, and else this machine's alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from khipumaq import backup
@@ -12,19 +13,20 @@ from khipumaq.app.visibility import Visibility, Visible
 from khipumaq.claims.ledger import SharedLedger
 from khipumaq.config import Database, Settings
 from khipumaq.errors import ConfigError, EmptyStoreError, FleetError, NotFoundError, SlowError
-from khipumaq.fleet.status import machines_of
+from khipumaq.fleet.status import gap_notices
 from khipumaq.model import Origin
 from khipumaq.notices import Notice, as_text, without
 from khipumaq.results import Answer, QueryAnswer
 from khipumaq.search.overview import EMPTY
+from khipumaq.search.projects import Projects
 from khipumaq.store.federated import FederatedReader
-from khipumaq.store.fleet import open_fleet
+from khipumaq.store.fleet import First, open_fleet
 from khipumaq.store.protocol import Filter
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import PersonsFleet, Reader
 
 # With the time to load the driver, a silent server costs under two seconds.
 _SILENCE_SECONDS = 1.2
@@ -36,6 +38,10 @@ _SHORT_TRY = Timeouts(silence=0.2, answer=_ANSWER_SECONDS, total=1.0)
 _WITHHELD = Notice(
     "private", "Local-only projects are left out, except in their own folders and in a terminal."
 )
+_UNSHARED = Notice(
+    "private",
+    "This project is shared with the team, so answers here leave out what the team cannot read.",
+)
 _ALL_HIDDEN = Notice(
     "private",
     "There is nothing to show: the settings hide all that is stored. `khipumaq doctor` says more.",
@@ -45,12 +51,8 @@ _NOTHING_SHOWN = (
     " terminal."
 )
 
-_ALWAYS_ASKED: list[Callable[["ArangoStore"], object]] = [
-    lambda fleet: fleet.origins(),
-    lambda fleet: fleet.heartbeats(),
-    lambda fleet: fleet.now(),
-    lambda fleet: SharedLedger(fleet).read(),
-]
+# What a question can ask in the request that opens the fleet store. It must change nothing.
+AskFirst = Callable[["Stores"], object]
 
 _Answer = TypeVar("_Answer", bound=Answer)
 
@@ -59,9 +61,10 @@ class Stores:
     """The open stores. `store`, `own` and `store_for` show only what the caller may see."""
 
     def __init__(self, context: Context, local: SqliteStore) -> None:
-        # These two are unfiltered. No text may go from them into an answer.
+        # These three are unfiltered. No text may go from them into an answer.
         self.local = local
-        self.fleet: ArangoStore | None = None
+        self.fleet: PersonsFleet | None = None
+        self.remote: Reader | None = None
         self._context = context
         self.settings = Settings(context.dirs)
         self.database: Database | None = None
@@ -82,23 +85,44 @@ class Stores:
         self.store = self.own
         self._federated: FederatedReader | None = None
 
-    def join(self, fleet: "ArangoStore") -> None:
-        self.fleet = fleet
-        self._federated = FederatedReader(fleet, self.local, self.visibility.privacy.is_local_only)
-        self.store = Visible(self._federated, self.visibility)
+    def join(self, fleet: "PersonsFleet") -> None:
+        rules = self.visibility
+        self.fleet, self.remote = fleet, fleet.reader(rules.is_for_team)
+        self._federated = FederatedReader(self.remote, self.local, rules.privacy.is_local_only)
+        self.store = Visible(self._federated, rules)
+
+    def first_asks(self, more: Sequence[AskFirst]) -> First:
+        """Return what every question asks of the fleet store, and what this one does besides."""
+
+        def asked(ask: AskFirst, fleet: "PersonsFleet") -> object:
+            self.join(fleet)
+            return ask(self)
+
+        return [
+            lambda fleet: fleet.heartbeats(),
+            lambda fleet: fleet.now(),
+            lambda fleet: SharedLedger(fleet.values).read(),
+            *(partial(asked, ask) for ask in (lambda stores: stores.store.origins(), *more)),
+        ]
 
     def fall_back(self, failure: FleetError | ConfigError) -> None:
         """Go on with this machine's store alone."""
         # Too slow for a question in a hurry says nothing about the next one.
         if not (isinstance(failure, SlowError) and self._context.fleet_seconds < USUAL_SECONDS):
             CircuitBreaker(self.settings.dirs).record(failure)
-        self.fleet = self._federated = None
+        self.fleet = self.remote = self._federated = None
         self.store, self.failure = self.own, str(failure)
 
     def store_for(self, where: Filter) -> Visible:
         """Return the local store for a local-only scope, so that not even the query is sent."""
         is_shared = self._federated and self._federated.asks_fleet(self.store.narrowed(where))
         return self.store if is_shared else self.own
+
+    def projects(self, origins: Sequence[Origin]) -> Projects:
+        if not (fleet := self.fleet):
+            return Projects(origins, self.settings.joins)
+        others = {each.name for each in fleet.directory.people if each != fleet.person}
+        return Projects(origins, self.settings.joins, others, fleet.person.name)
 
     def stays_here(self, origin: Origin) -> bool:
         """Whether the fleet store is being asked, and must not hear of what is from there."""
@@ -121,28 +145,34 @@ class Stores:
     def privacy_notices(self) -> list[Notice]:
         """Return the notices for an empty answer. They are the same whatever was hidden."""
         is_due = self.settings.local_only and self.visibility.withholds_local_only
-        return [_WITHHELD] if is_due else []
+        return [_UNSHARED] if self.visibility.is_for_team else [_WITHHELD] if is_due else []
 
     def gap_notices(self, now: datetime) -> list[Notice]:
         """Say which sessions the fleet store may lack."""
-        return machines_of(self.fleet, self.local, now)[1] if self.fleet else []
+        return gap_notices(self.fleet, self.local, now) if self.fleet else []
 
 
 @contextmanager
 def open_stores(
-    context: Context, is_patient: bool = False, alone: bool = False
+    context: Context,
+    is_patient: bool = False,
+    alone: bool = False,
+    opened: "PersonsFleet | None" = None,
+    first: Sequence[AskFirst] = (),
 ) -> Iterator[Stores]:
     """Open the stores. The local one is seen at one moment, whatever is being written to it.
 
-    `is_patient` gives a silent fleet store the time that an upload does. `alone` does not try it.
+    `is_patient` gives a silent fleet store the time that an upload does. `alone` does not try it,
+    unless a push has `opened` it.
     """
     with open_store(context.dirs.store) as local, local.snapshot(), ExitStack() as stack:
         stores = Stores(context, local)
-        if stores.database and not alone:
+        if opened:
+            stores.join(opened)
+        elif stores.database and not alone:
             try:
-                opening = open_fleet(
-                    stores.database, _timeouts(context, is_patient), asks=_ALWAYS_ASKED
-                )
+                timeouts, asks = _timeouts(context, is_patient), stores.first_asks(first)
+                opening = open_fleet(stores.database, timeouts, first=asks)
                 stores.join(stack.enter_context(opening))
             except (FleetError, ConfigError) as error:
                 stores.fall_back(error)
@@ -159,7 +189,12 @@ def _timeouts(context: Context, is_patient: bool) -> Timeouts:
 
 
 def with_stores(
-    context: Context, work: Callable[[Stores], _Answer], is_patient: bool = False
+    context: Context,
+    work: Callable[[Stores], _Answer],
+    is_patient: bool = False,
+    alone: bool = False,
+    opened: "PersonsFleet | None" = None,
+    first: Sequence[AskFirst] = (),
 ) -> _Answer:
     """Do the work, and again on the local store alone if the fleet store fails at any point.
 
@@ -174,7 +209,7 @@ def with_stores(
             notices = [_ALL_HIDDEN if notice.code == "empty" else notice for notice in notices]
         return loss + without(notices, "empty") if loss else notices
 
-    with open_stores(context, is_patient) as stores:
+    with open_stores(context, is_patient, alone, opened, first) as stores:
         try:
             try:
                 answer = work(stores)

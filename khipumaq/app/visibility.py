@@ -1,8 +1,9 @@
 """What an answer may show. Every question reads the stores through `Visible`.
 
-Three rules hold, whichever store a record comes from:
+These rules hold, whichever store a record comes from:
 
 - In a fleet, local-only text goes only to a caller whose own transcript stays on this machine.
+- A caller whose transcript the team can read gets only what the team can read.
 - What this machine has stored of a project that is now excluded goes to nobody.
 - Text is masked by today's redaction rules, whatever they were when it was stored.
 """
@@ -12,22 +13,32 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from msgspec import structs
 
 from khipumaq.caller import Caller
 from khipumaq.clients.table import CLIENTS, main_source
-from khipumaq.config import Settings
-from khipumaq.model import Card, Chain, Episode, Member, Origin, Place, Session
+from khipumaq.config import DEFAULT_PERSON, Settings
+from khipumaq.model import NOTE, Card, Chain, Episode, Member, Origin, Place, Session
 from khipumaq.notices import Notice
-from khipumaq.privacy import Privacy, place_of
+from khipumaq.privacy import UNSHARED_SESSION, Privacy, Unshared, place_of
 from khipumaq.redaction import Redactor, printed
 from khipumaq.redaction.known import KnownValues
 from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
+from khipumaq.store.cards import FAILURE, HANDOVER, shared_kind
 from khipumaq.store.federated import CoveredSessions
-from khipumaq.store.protocol import EVERYTHING, Filter, Match, Readable, Scored, Sequel, Tally
+from khipumaq.store.protocol import (
+    EVERYTHING,
+    Filter,
+    Match,
+    Readable,
+    Scored,
+    Sequel,
+    Stretch,
+    Tally,
+)
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.system.paths import Dirs
 from khipumaq.text import CUT, counted, one_line
@@ -89,13 +100,24 @@ class Visibility:
     """The rules for one question. Other machines' records are hidden only by their own settings."""
 
     def __init__(
-        self, settings: Settings, caller: Caller, local: SqliteStore, as_in_fleet: bool = False
+        self,
+        settings: Settings,
+        caller: Caller,
+        local: SqliteStore,
+        as_in_fleet: bool = False,
+        for_team: bool | None = None,
     ) -> None:
-        self._settings, self._caller, self._local = settings, caller, local
+        self._settings, self._caller, self._local, self._for_team = (
+            settings,
+            caller,
+            local,
+            for_team,
+        )
         self._is_in_fleet = as_in_fleet or bool(settings.database_section)
         self.privacy, self.joins = Privacy(settings, local), settings.joins
         self._masked_origins: dict[Origin, Origin] = {}
         self._folders: dict[Path, bool] = {}
+        self._pulled = cache(local.pulled)
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -103,29 +125,58 @@ class Visibility:
 
     @cached_property
     def withholds_local_only(self) -> bool:
-        """Whether local-only text is kept from this caller.
+        """Whether local-only text is kept from this caller."""
+        return self.is_for_team or (self.privacy.has_entries and self._gets_past(self.privacy))
+
+    @cached_property
+    def is_for_team(self) -> bool:
+        """Whether all that the team cannot read is kept from this caller."""
+        if self._for_team is not None:
+            return self._for_team
+        return bool(self._settings.share) and self._gets_past(self._unshared)
+
+    def _gets_past(self, rules: Privacy) -> bool:
+        """Whether these rules let the caller's transcript go.
 
         The caller's session decides if it can be found, and else the caller's folder.
         """
-        if self._caller.is_trusted or not (self._is_in_fleet and self.privacy.has_entries):
+        if self._caller.is_trusted or not self._is_in_fleet:
             return False
-        verdicts = map(self._stays_here, self._caller.session_ids)
+        verdicts = (self._stays(session_id, rules) for session_id in self._caller.session_ids)
         if known := [verdict for verdict in verdicts if verdict is not None]:
             return not all(known)
         folder = self._caller.folder
-        return not (folder and self.privacy.is_local_only_folder(folder))
+        return not (folder and rules.is_local_only_folder(folder))
+
+    @cached_property
+    def _unshared(self) -> Unshared:
+        return Unshared(self._settings, self._local)
+
+    @cached_property
+    def _limit(self) -> Privacy:
+        """The rules by which text is withheld from this caller, if any is."""
+        return self._unshared if self.is_for_team else self.privacy
+
+    @cached_property
+    def early_sessions(self) -> set[str]:
+        """This machine's sessions that the caller may not see, as they are from before sharing."""
+        if not self.is_for_team:
+            return set()
+        return self._local.sessions_before(self._settings.share_since) | self._unshared.quoting
 
     @cached_property
     def callers_private_places(self) -> tuple[Place, ...]:
-        """The places that make the caller's session local-only, and with it all that it writes."""
+        """The places that keep the caller's session, and all it writes, here or from the team."""
+        rules = self._unshared if self._settings.share else self.privacy
         places: list[Place] = []
-        for session_id in self._caller.session_ids if self.privacy.has_entries else ():
+        for session_id in self._caller.session_ids if rules.has_entries else ():
             session = self._local.session(session_id)
             if session and session.origin.cwd:
                 places += (session.origin.start, *session.origin.earlier)
+                places += [UNSHARED_SESSION] * rules.keeps_whole(session)
             elif folder := starting_folder(session_id, self._settings.dirs):
                 places.append(place_of(str(folder), self._settings.dirs.home))
-        return tuple(filter(self.privacy.keeps_here, places))
+        return tuple(filter(rules.keeps_here, places))
 
     def notices_of_settings(self) -> list[Notice]:
         """Say what looks mistaken in the settings, but name no project to a shared agent."""
@@ -152,29 +203,54 @@ class Visibility:
     @property
     def state(self) -> object:
         """Changes whenever an answer that someone has kept may no longer be shown."""
-        return self.redactor.fingerprint, self.hidden and self.hidden.origins
+        return (
+            self.redactor.fingerprint,
+            self.hidden and self.hidden.origins,
+            self.is_for_team and self._settings.share_since,
+        )
 
     def hides_folder(self, folder: Path) -> bool:
         if folder not in self._folders:
-            privacy, is_strict = self.privacy, self.withholds_local_only
+            privacy, is_strict = self._limit, self.withholds_local_only
             test = privacy.is_local_only_folder if is_strict else privacy.is_excluded_folder
             self._folders[folder] = test(folder)
         return self._folders[folder]
 
     def hides_project(self, origin: Origin) -> bool:
         """Whether the settings hide what is from there, if it is this machine's."""
+        privacy, is_strict = self._limit, self.withholds_local_only
+        return privacy.is_local_only(origin) if is_strict else privacy.is_excluded(origin)
+
+    def hides_claim_from(self, origin: Origin) -> bool:
+        """Whether a claim that was made there is hidden. The team can read any that was sent."""
         privacy, is_strict = self.privacy, self.withholds_local_only
         return privacy.is_local_only(origin) if is_strict else privacy.is_excluded(origin)
+
+    def hides_pulled(self, kind: str, card_id: str, version: int) -> bool:
+        """Whether this is a card of the person's other machines that the team cannot read."""
+        if not (self.is_for_team and kind in (HANDOVER, FAILURE)):
+            return False
+        return (
+            card_id in self._pulled(kind)
+            and self._pulled(shared_kind(kind)).get(card_id) != version
+        )
+
+    def hides_own_note(self, note: Card) -> bool:
+        """Whether the person wrote this on another machine, which does not share it."""
+        is_elsewhere = self.is_for_team and not self._is_own(note.origin)
+        return is_elsewhere and note.id not in self._pulled(shared_kind(NOTE))
 
     def hides(self, origin: Origin) -> bool:
         return self.hides_any and self.hides_project(origin) and self._is_own(origin)
 
     def hides_start_of(self, session_id: str) -> bool:
         session = self._local.session(session_id) if self.hides_any else None
-        return session is not None and self.hides(session.origin.without_places())
+        is_hidden = session is not None and self.hides(session.origin.without_places())
+        return is_hidden or session_id in self.early_sessions
 
     def hides_part_of(self, session_id: str) -> bool:
-        return self.hidden is not None and session_id in self.hidden.parts
+        is_hidden = self.hidden is not None and session_id in self.hidden.parts
+        return is_hidden or session_id in self.early_sessions
 
     def hides_key(self, key: str) -> bool:
         """Whether this machine's store hides the episode.
@@ -191,7 +267,8 @@ class Visibility:
         if not self.withholds_local_only:
             return False
         session = self._local.session(session_id)
-        return self.hides(origin) or bool(session and self.hides(session.origin))
+        is_hidden = self.hides(origin) or session_id in self.early_sessions
+        return is_hidden or bool(session and self.hides(session.origin))
 
     def withholds_name(self, origin: Origin) -> bool:
         """Whether an error may not suggest this project."""
@@ -215,8 +292,12 @@ class Visibility:
             self._masked_origins[origin] = masked_origin(origin.without_places(), self.redactor)
         return self._masked_origins[origin]
 
+    def hides_episode(self, episode: Episode) -> bool:
+        is_early = episode.session_id in self.early_sessions
+        return is_early or self.hides(episode.origin) or self.hides_key(episode.key)
+
     def episodes(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
-        shown = (e for e in episodes if not (self.hides(e.origin) or self.hides_key(e.key)))
+        shown = filterfalse(self.hides_episode, episodes)
         masked = (masked_episode(each, self.redactor) for each in shown)
         return map(without_cut_words_in, masked) if self._drops_cut_words else masked
 
@@ -225,8 +306,13 @@ class Visibility:
 
     def cards(self, cards: Iterable[Card]) -> Iterator[Card]:
         """Yield the cards that the caller may see. A card may draw on any part of its session."""
-        shown = (c for c in cards if not (self.hides(c.origin) or self.hides_part_of(c.session_id)))
-        return (masked_card(each, self.redactor) for each in shown)
+        return (masked_card(card, self.redactor) for card in cards if not self._hides_card(card))
+
+    def _hides_card(self, card: Card) -> bool:
+        if self.hides(card.origin) or self.hides_part_of(card.session_id):
+            return True
+        is_early = self._limit.is_too_early(card.ts) and self._is_own(card.origin)
+        return is_early or self.hides_pulled(card.kind, card.id, card.version)
 
     @cached_property
     def _drops_cut_words(self) -> bool:
@@ -249,17 +335,19 @@ class Visibility:
 
         The fleet store may have some that it has lost.
         """
-        is_from_here = (origin.host, origin.machine_id) == self._machine
+        # A colleague may have an account on the same host.
+        is_persons = origin.person in (self._settings.person, DEFAULT_PERSON)
+        is_from_here = is_persons and (origin.host, origin.machine_id) == self._machine
         return is_from_here or origin.without_file().without_places() in self._own
 
-    def _stays_here(self, session_id: str) -> bool | None:
-        """Whether the rest of a session is local-only. None if it cannot be found."""
+    def _stays(self, session_id: str, rules: Privacy) -> bool | None:
+        """Whether the rules hold the rest of a session back. None if it cannot be found."""
         session = self._local.session(session_id)
         # A transcript that has not named its folder yet is held back, but may be sent later.
         if session and session.origin.cwd:
-            return self.privacy.is_local_only(session.origin)
+            return rules.is_local_only(session.origin) or rules.keeps_whole(session)
         folder = starting_folder(session_id, self._settings.dirs)
-        return self.privacy.is_local_only_folder(folder) if folder else None
+        return rules.is_local_only_folder(folder) if folder else None
 
 
 class Visible:
@@ -280,6 +368,12 @@ class Visible:
     def episodes(self) -> Iterator[Episode]:
         return self._rules.episodes(self._store.episodes())
 
+    def around(self, stretches: Sequence[Stretch]) -> list[Episode]:
+        return list(self._rules.episodes(self._store.around(stretches)))
+
+    def read_ahead(self, keys: Sequence[str], sequels: bool = False) -> None:
+        self._store.read_ahead(keys, sequels)
+
     def members(self, session_id: str) -> list[Member]:
         if self._rules.hides_start_of(session_id):
             return []
@@ -288,20 +382,24 @@ class Visible:
     def sessions(
         self, where: Filter, limit: int, offset: int = 0, prefix: str = ""
     ) -> list[tuple[Session, int]]:
-        rows = self._store.sessions(self._of_sessions(where), limit, offset, prefix)
+        rows = self._store.sessions(
+            where if prefix else self._of_sessions(where), limit, offset, prefix
+        )
         return list(filter(None, (self._session(*row) for row in rows)))
 
     def count_sessions(self, where: Filter) -> int:
         return self._store.count_sessions(self._of_sessions(where))
 
-    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
-        hits = self._store.match(match, self.narrowed(where), limit, read_ahead)
+    def match(
+        self, match: Match, where: Filter, limit: int, read_ahead: int = 0, sequels: bool = False
+    ) -> list[Scored]:
+        hits = self._store.match(match, self.narrowed(where), limit, read_ahead, sequels)
         return [hit for hit in hits if not self._rules.hides_key(hit.key)]
 
     def unmasked(self, keys: Sequence[str]) -> dict[str, Episode]:
         """Return episodes to rank. No text of theirs may be shown unless `masked` leaves it."""
-        found, rules = self._store.get(keys).items(), self._rules
-        return {key: e for key, e in found if not (rules.hides(e.origin) or rules.hides_key(e.key))}
+        found = self._store.get(keys).items()
+        return {key: episode for key, episode in found if not self._rules.hides_episode(episode)}
 
     def masked(self, episode: Episode) -> Episode:
         return next(self._rules.episodes([episode]))
@@ -341,7 +439,8 @@ class Visible:
         return list(dict.fromkeys(map(self._rules.origin, shown)))
 
     def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
-        rows = self._store.tally(self._without(where, ()) if where.projects else where)
+        is_narrowed = where.projects or self._rules.early_sessions
+        rows = self._store.tally(self._without(where, ()) if is_narrowed else where)
         shown = (row for row in rows if not self._rules.hides(row.origin))
         return [row._replace(origin=self._rules.origin(row.origin)) for row in shown]
 
@@ -381,6 +480,7 @@ class Visible:
             where,
             projects=tuple(dict.fromkeys(stored)) or where.projects,
             other_than=tuple(dict.fromkeys(where.other_than + origins + self._hidden_starts)),
+            other_sessions=where.other_sessions + tuple(self._rules.early_sessions),
         )
 
     @cached_property
@@ -404,7 +504,10 @@ class Visible:
         shown = structs.replace(shown, title=rules.title(shown.title))
         if not (rules.hides(session.origin) or rules.hides_part_of(session.session_id)):
             return shown, count
-        if rules.hides(session.origin.without_places()):
+        if (
+            rules.hides(session.origin.without_places())
+            or session.session_id in rules.early_sessions
+        ):
             return None
         members = self.members(session.session_id)
         keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]

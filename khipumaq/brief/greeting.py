@@ -2,12 +2,15 @@
 
 import re
 from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec import structs
 
 from khipumaq import times
 from khipumaq.config import DEFAULT_PERSON
-from khipumaq.fleet.status import FleetState
 from khipumaq.search.overview import Description
 from khipumaq.search.staleness import sweep_age
+from khipumaq.store.local import Heard
 from khipumaq.text import counted, one_line, regex
 
 # Codex shows no more than this in its first request.
@@ -16,24 +19,36 @@ _NAME = regex(r"\w[\w .,@+'’-]{0,39}")
 _MACHINE = regex(r"\w[\w.-]{0,63}(?:/[0-9a-f]{8})?", re.ASCII)
 _MAX_MACHINES = 20
 _FAULT_LENGTH = 300
-_UNREACHABLE = "the fleet store is unreachable or unusable"
+_UNREACHABLE = "the fleet store was unreachable or unusable at the last upload"
 BAD_SETTINGS = "its settings need repairing, as describe tells"
 UNREADABLE = "its store cannot be read: `khipumaq describe` says how to repair it"
 
 
-def sentence(held: Description | None, person: str, now: datetime) -> str:
-    """Describe the store, or without `held` say that it cannot be read.
+class Held(NamedTuple):
+    """This machine's store, and in a fleet what its last push has learned of that."""
+
+    own: Description
+    heard: Heard | None = None
+
+
+def sentence(found: Held | None, person: str, now: datetime) -> str:
+    """Describe the store, or without `found` say that it cannot be read.
 
     It has only our own words, numbers and validated names, so stored text cannot shape it.
     """
-    if not held:
+    if not found:
         return (
             "khipumaq's store of past coding sessions cannot be read, so its tools will fail:"
             " have the user run `khipumaq describe`, which says what is wrong and how to repair it."
         )
     name = person if _NAME.fullmatch(person) else DEFAULT_PERSON
-    warning = "".join(f"; {fault}" for fault in _fleet_faults(held.fleet))
+    held, warning = _with_others(found), "".join(f"; {fault}" for fault in _fleet_faults(found))
     warning += ", so these are only this machine's" * warning.endswith(_UNREACHABLE)
+    if held.fleet and not (held.episodes or warning or (found.heard and found.heard.counted)):
+        return (
+            f"khipumaq holds the past coding sessions of {name}'s other machines, word for word;"
+            f" search it before asking {name} what happened or was decided."
+        )
     if not (held.episodes and held.newest):
         return (
             f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"
@@ -50,6 +65,15 @@ def sentence(held: Description | None, person: str, now: datetime) -> str:
     return f"{core}{further if fits else ''}{warning}."
 
 
+def _with_others(found: Held) -> Description:
+    own, heard = found
+    if not heard or (own.fleet and own.fleet.failure):
+        return own
+    episodes, sessions = own.episodes + heard.episodes, own.sessions + heard.sessions
+    newest = max(own.newest or "", heard.newest) or None
+    return structs.replace(own, episodes=episodes, sessions=sessions, newest=newest)
+
+
 def _freshness(held: Description, newest: str, now: datetime) -> str:
     if any(notice.code == "stale" for notice in held.notices):
         return f"{sweep_age(held.last_sweep, now)}, so ingestion looks stale"
@@ -59,11 +83,12 @@ def _freshness(held: Description, newest: str, now: datetime) -> str:
     return f"the newest episode is {times.age(newest, now)} old"
 
 
-def fault_of(held: Description | None, now: datetime) -> str:
+def fault_of(found: Held | None, now: datetime) -> str:
     """Say in a clause what is wrong with the store, or return "" if nothing is."""
-    if not held:
+    if not found:
         return UNREADABLE
-    codes, faults = {notice.code for notice in held.notices}, _fleet_faults(held.fleet)
+    held = found.own
+    codes, faults = {notice.code for notice in held.notices}, _fleet_faults(found)
     if "stale" in codes:
         age = sweep_age(held.last_sweep, now)
         faults.insert(0, f"{age}, so ingestion looks stale: `khipumaq doctor` says why")
@@ -72,16 +97,17 @@ def fault_of(held: Description | None, now: datetime) -> str:
     return one_line("; ".join(faults), _FAULT_LENGTH)
 
 
-def _fleet_faults(fleet: FleetState | None) -> list[str]:
-    if not fleet:
+def _fleet_faults(found: Held) -> list[str]:
+    heard = found.heard or Heard()
+    if not (fleet := found.own.fleet):
         return []
     if not fleet.address or fleet.failure:
         return [_UNREACHABLE if fleet.address else BAD_SETTINGS]
-    silent = [machine.name for machine in fleet.machines if machine.state == "silent"]
+    silent = heard.silent
     names = [name for name in silent if _MACHINE.fullmatch(name)][:_MAX_MACHINES]
     if others := len(silent) - len(names):
         names.append(f"{counted(others, 'machine')} that describe names")
     faults = [f"gone silent: {', '.join(names)}"] if names else []
-    if any(chore.state != "ok" for chore in fleet.chores):
+    if heard.has_failing_chore:
         faults.append("its backups need attention, as describe tells")
-    return faults + ["its disk is nearly full"] * bool(fleet.disk and fleet.disk.filling)
+    return faults + ["its disk is nearly full"] * bool(heard.disk and heard.disk.is_filling)

@@ -31,12 +31,14 @@ class Entry(NamedTuple):
     label: str
     # Pairs of a name and a repository, in lower case.
     names: Sequence[Sequence[str]]
-    # The file of its items for a session that is shared, and for one that is local-only.
-    shared: str
-    private: str
+    # The file of its items for a session that the team can read, that only the person's machines
+    # can, and that is local-only.
+    team: str = ""
+    personal: str = ""
+    private: str = ""
     # The names and the folders with which a session is local-only.
-    private_names: Sequence[Sequence[str]]
-    private_folders: Sequence[str]
+    private_names: Sequence[Sequence[str]] = ()
+    private_folders: Sequence[str] = ()
 
 
 class Index(NamedTuple):
@@ -53,6 +55,8 @@ class Index(NamedTuple):
     entries: Sequence[Entry] = ()
     # The fault kept the briefs from being made.
     has_failed: bool = False
+    # The patterns of `share`.
+    share: Sequence[str] = ()
 
     @property
     def is_current(self) -> bool:
@@ -94,8 +98,9 @@ def at_start(cwd: str, session_id: str, is_new: bool) -> str:
     if not (cwd and (entry := entry_for(index.entries, found))):
         return without_history(fault)
     is_private = _is_private(entry, found, cwd)
+    name = entry.team if _is_shared(index.share, found, cwd, home) else entry.personal
     try:
-        stored = (folder / (entry.private if is_private and is_new else entry.shared)).read_bytes()
+        stored = (folder / (entry.private if is_private and is_new else name)).read_bytes()
         items = [Item(*item) for item in json.loads(stored)]
     except (OSError, ValueError, TypeError):
         (folder / INDEX).unlink(missing_ok=True)
@@ -144,6 +149,15 @@ def entry_for(entries: Sequence[Entry], found: Identity) -> Entry | None:
     # Another remote of the same name is another project.
     possible = [e for e in named if not (remote and any(r for n, r in e.names if n == name))]
     return next(exact, possible[0] if len(possible) == 1 else None)
+
+
+def _is_shared(patterns: Sequence[str], found: Identity, cwd: str, home: Path) -> bool:
+    if not patterns:
+        return False
+    from khipumaq.config.entries import is_to_share
+    from khipumaq.model import Place
+
+    return is_to_share(Place(cwd, *found), patterns, home)
 
 
 def _is_private(entry: Entry, found: Identity, cwd: str) -> bool:

@@ -28,7 +28,7 @@ class Shelf:
     def finish(self, index: Index) -> None:
         """Write the index, and remove every brief that it does not name."""
         replace_private(self._folder / INDEX, json.dumps(index).encode())
-        named = {name for entry in index.entries for name in (entry.shared, entry.private)}
+        named = {name for e in index.entries for name in (e.team, e.personal, e.private)}
         kept = {INDEX, *named, *[_NOTES] * index.is_on}
         for path in self._folder.iterdir():
             if path.name not in kept:

@@ -6,6 +6,7 @@ the other machine's lines in the fleet's archive say the same.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from msgspec import structs
@@ -20,12 +21,13 @@ from khipumaq.ingest.replay import Replay
 from khipumaq.ingest.rewriting import has_same_lines, replacements
 from khipumaq.model import NOTE, Batch, Card, Chain, Episode, Origin, Session
 from khipumaq.notices import Notice
+from khipumaq.privacy import Privacy, Unshared
 from khipumaq.progress import Progress
 from khipumaq.redaction.masking import masked_session
 from khipumaq.store import archive
-from khipumaq.store.arango import ArangoStore, documents
+from khipumaq.store.arango import PersonsFleet, documents
+from khipumaq.store.arango.copies import Copies, Copy
 from khipumaq.store.arango.documents import Kept, Kind
-from khipumaq.store.arango.table import Copies, Copy
 from khipumaq.store.rules import merge_episodes
 from khipumaq.store.sqlite import SqliteStore, scratch_store
 from khipumaq.sync.outgoing import Mask, Outgoing
@@ -40,24 +42,35 @@ class FleetCheck:
     """
 
     def __init__(
-        self, local: SqliteStore, fleet: ArangoStore, theirs: SqliteStore, settings: Settings
+        self,
+        local: SqliteStore,
+        fleet: PersonsFleet,
+        theirs: SqliteStore,
+        settings: Settings,
+        for_team: bool = False,
     ) -> None:
-        """Take `theirs`, an empty store, to hold the episodes parsed from other machines' lines."""
-        self._local, self._fleet, self._theirs = local, fleet, theirs
-        self._outgoing, self._mask = Outgoing(local, settings), Mask(local, settings)
-        self.copies, self.notices, self.compared = Copies(fleet.connection), list[Notice](), 0
+        """Take `theirs`, an empty store, to hold the episodes parsed from other machines' lines.
+
+        With `for_team` it is the team's copy that is compared.
+        """
+        self._local, self._whole, self._theirs, self._for_team = local, fleet, theirs, for_team
+        self._fleet = fleet.shared if for_team else fleet.own
+        self._outgoing = Outgoing(local, (Unshared if for_team else Privacy)(settings, local))
+        self._mask = Mask(local, settings)
+        self.copies = Copies(fleet.connection, self._fleet.space)
+        self.notices, self.compared = list[Notice](), 0
         self._cursor = local.push_state().cursor
         self._waiting = local.outbox.waiting_sessions(self._cursor)
         self._waiting.update(local.redacted_sessions(self._cursor), self._to_redact())
         self._waiting.discard("")
-        self._tombstoned = fleet.tombstoned()
+        self._tombstoned = fleet.own.tombstoned()
         self._sent: set[str] = set()
         self._origins: set[Origin] = set()
         self._foreign: dict[str, list[Chain]] = {}
         self._replayed: set[str] = set()
         self._places: dict[str, dict[str, tuple[Any, ...]]] = {}
-        self._shared = fleet.shared()
-        for chain in fleet.readable_chains():
+        self._shared = cache(self._fleet.shared)
+        for chain in self._fleet.chains():
             if chain.chunks > len(local.digests(chain.id)):
                 for session_id in chain.session_ids:
                     self._foreign.setdefault(session_id, []).append(chain)
@@ -71,7 +84,8 @@ class FleetCheck:
             findings += self._compare(batch)
             progress.advance(last - after)
             after = last
-        findings += (*self._origins_kept(), *self._additions(), *self._forgetting())
+        findings += (*self._origins_kept(), *self._additions())
+        findings += () if self._for_team else self._forgetting()
         if self._waiting:
             self.notices.append(
                 Notice(
@@ -86,7 +100,7 @@ class FleetCheck:
         """Yield the sessions and notes that the next sweep redacts, on the administrator's
         order.
         """
-        for order in pending_redactions(self._local, self._fleet.orders()):
+        for order in pending_redactions(self._local, self._whole.orders()):
             chain = self._local.chain(order.chain)
             yield from chain.session_ids if chain else [order.note_id]
 
@@ -105,7 +119,7 @@ class FleetCheck:
             if copy.record and episode in (copy.record, self._mask.episode(copy.record)):
                 self._origins.add(copy.record.origin.without_file())
             elif not self._is_explained(episode, copy):
-                self.copies.mark_for_removal(documents.REPLACEMENT, episode.key)
+                self.copies.mark_for_removal(documents.REPLACEMENT.key(episode.key))
                 name = f"episode {episode.key}"
                 yield self._wrong(documents.EPISODE, episode, copy, name, episode.session_id)
         yield from self._sessions(batch)
@@ -186,7 +200,7 @@ class FleetCheck:
         keys = {
             document_key: key
             for document_key, key in self.copies.episode_keys(due)
-            if document_key != documents.digest((key,)) or not self._local.has_episode(key)
+            if document_key != documents.EPISODE.key(key) or not self._local.has_episode(key)
         }
         own = {chain.origin.fingerprint() for chain in self._local.chains()}
         copies = self.copies.at(documents.EPISODE, list(keys))
@@ -195,20 +209,20 @@ class FleetCheck:
                 continue
             # Another release, or another stemmer, may have written what cannot be read here.
             suspected = [found.session_id] if found else due
-            if document_key != documents.digest((key,)) or not self._read_theirs(
+            if document_key != documents.EPISODE.key(key) or not self._read_theirs(
                 *suspected, key=key
             ):
-                self.copies.mark_for_removal(documents.EPISODE, key=document_key)
+                self.copies.mark_for_removal(document_key)
                 if found:
-                    self.copies.mark_for_removal(documents.MEMBER, found.session_id, key)
+                    self.copies.mark_for_removal(documents.MEMBER.key(found.session_id, key))
                 detail = f"The fleet store has an episode {key} that this machine never had."
                 yield Finding(
                     "fleet", detail, Remedy.RESEND, found.session_id if found else "", key
                 )
 
     def _forgetting(self) -> Iterator[Finding]:
-        self.notices += orders.lost_orders(self._local, self._fleet)
-        if self._fleet.may_give_orders():
+        self.notices += orders.lost_orders(self._local, self._whole)
+        if self._whole.may_give_orders():
             self.notices.append(
                 Notice(
                     "fleet",
@@ -217,7 +231,7 @@ class FleetCheck:
                     " for it, or for a new one if it is the administrator's own.",
                 )
             )
-        ordered = {order.session_id for order in self._fleet.orders()}
+        ordered = {order.session_id for order in self._whole.orders()}
         for session_id in sorted(self._sent & self._tombstoned):
             if session_id in ordered:
                 detail = f"The administrator has ordered the session {session_id} forgotten."
@@ -238,9 +252,10 @@ class FleetCheck:
     def _wrong(
         self, kind: Kind[Kept], own: Kept, copy: Copy[Kept], name: str, session_id: str = ""
     ) -> Finding:
-        self.copies.mark_for_removal(kind, key=kind.key(own))
+        self.copies.mark_for_removal(kind.key_of(own))
         fate = "was changed in" if copy.exists else "is missing from"
-        detail = f"The {name} {fate} the fleet store."
+        where = "the team's copy in " * self._for_team
+        detail = f"The {name} {fate} {where}the fleet store."
         return Finding("fleet", detail, Remedy.RESEND, session_id, getattr(own, "key", ""))
 
     def _is_explained(self, own: Episode, copy: Copy[Episode]) -> bool:
@@ -304,7 +319,7 @@ class FleetCheck:
         """Return the episode as other machines' lines have it, if they do."""
         replay = Replay(self._theirs, Progress())
         # A fork that goes on in mid-turn adds its steps to an episode of its parent.
-        forks = [fork for parent, fork in self._shared if parent in session_ids]
+        forks = [fork for parent, fork in self._shared(session_ids) if parent in session_ids]
         for chain in (c for each in (*session_ids, *forks) for c in self._foreign.get(each, ())):
             if chain.id not in self._replayed and has_parser(chain):
                 self._replayed.add(chain.id)

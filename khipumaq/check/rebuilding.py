@@ -106,7 +106,7 @@ def rebuild(
     draft = purge.set_aside(dirs) / "unfinished" / dirs.store.name
     finish_replacing(dirs.store)
     with ExitStack() as stack:
-        fleet = stack.enter_context(open_fleet(database)) if database else None
+        fleet = stack.enter_context(open_fleet(database)).own if database else None
         stack.enter_context(locked(dirs.push_lock, progress.waiting))
         copies = backup.survey(settings).copies
         for lock in (backup.lock_file(dirs), lock_file(dirs.store)):
@@ -289,7 +289,7 @@ class _Rebuild:
         for note in chained.from_iterable(source.notes() for source in self._sources):
             versions.setdefault(note.id, []).append(note)
         if self._fleet:
-            # Only those that are nowhere else, since any machine can write there.
+            # Only those that are nowhere else, since the person's other machines write there too.
             ids = self._fleet.card_versions(NOTE, EVERYTHING).keys() - versions.keys()
             own = (note for note in self._fleet.cards(NOTE, list(ids)) if self._is_own(note.origin))
             versions |= {note.id: [note] for note in own}
@@ -351,7 +351,7 @@ class _Rebuild:
     def _read_fleet_chains(self) -> list[Chain]:
         if not self._fleet:
             return []
-        chains = self._fleet.readable_chains()
+        chains = self._fleet.chains()
         return sorted(filter(has_parser, chains), key=lambda chain: (chain.modified, chain.id))
 
     def _fleet_lines(self, chain: Chain, number: int, digest: str) -> bytes | None:

@@ -35,7 +35,7 @@ from khipumaq.store.terms import Analyzer
 from khipumaq.text import printable_line
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import Fleet
 
 _SUBJECT_SHOWN = 200
 _NAME_SHOWN = 100
@@ -119,7 +119,7 @@ class Claims:
     def __init__(
         self,
         checkout: Checkout,
-        fleet: "ArangoStore | None",
+        fleet: "Fleet | None",
         now: datetime,
         is_hidden: Callable[[Claim, "Claims"], bool],
     ) -> None:
@@ -127,7 +127,7 @@ class Claims:
         self.checkout, self.analyzer, self._is_hidden = checkout, Analyzer(), is_hidden
         self._fleet, self._dirs, self._now = fleet, checkout.settings.dirs, times.stamp(now)
         self._own = OwnLedger(self._dirs)
-        self._shared = SharedLedger(fleet) if fleet else None
+        self._shared = SharedLedger(fleet.values) if fleet else None
         self.live: list[Claim] = []
         self.ended: list[Claim] = []
 

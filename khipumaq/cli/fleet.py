@@ -3,6 +3,8 @@
 They import what does the work only when they run.
 """
 
+from typing import Any
+
 import click
 
 from khipumaq.app.status import fleet_status
@@ -11,7 +13,10 @@ from khipumaq.cli.context import context, with_progress
 from khipumaq.cli.output import json_option, notices, print_answer
 from khipumaq.config.database import DATABASE_NAME
 from khipumaq.errors import FleetError
+from khipumaq.fleet.status import MachineView
 from khipumaq.results import Answer, Upload
+from khipumaq.store.fleet import open_fleet
+from khipumaq.store.timeouts import ADMINISTRATION
 
 
 class _InOrder(click.Group):
@@ -27,8 +32,10 @@ def fleet() -> None:
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """List the machines, and say how full the database is."""
-    print_answer(fleet_status(context()), as_json, render_fleet.status)
+    """List the machines and what you share. It fails while a backup does."""
+    print_answer(answer := fleet_status(context()), as_json, render_fleet.status)
+    if failing := [chore.name for chore in answer.fleet.chores if chore.state != "ok"]:
+        raise FleetError(f"Failed or overdue: {', '.join(failing)}.")
 
 
 @click.command()
@@ -46,12 +53,25 @@ def push(compare: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("machine")
 @click.option("--undo", is_flag=True, help="Expect to hear from it again.")
-@json_option
-def retire(machine: str, undo: bool, as_json: bool) -> None:
-    """Stop reporting a MACHINE that is gone for good. Its sessions stay."""
-    from khipumaq.fleet.admin import retire
+@fleet_admin.server_options
+def retire(machine: str, undo: bool, as_json: bool, **options: Any) -> None:
+    """Stop reporting a MACHINE that is gone for good. Another person's takes the administrator."""
+    from khipumaq.fleet import admin
 
-    answer = retire(context().require_database(), machine, retired=not undo)
+    administrator, answer = fleet_admin.Administrator(**options), None
+    if not (options["url"] or options["database"]) and (
+        context().settings.database_section or not administrator.password
+    ):
+        with open_fleet(context().require_database(), ADMINISTRATION) as own:
+            answer = admin.retire(own, machine, retired=not undo)
+    if isinstance(answer, MachineView) and not administrator.password:
+        raise FleetError(
+            f"{answer.name} is {answer.person}'s machine, so retiring it takes the administrator's"
+            " password. Set ARANGO_ROOT_PASSWORD, or give --admin-password-file."
+        )
+    if not isinstance(answer, admin.Retired):
+        with administrator.fleet() as whole:
+            answer = admin.retire(whole, machine, retired=not undo)
     said = f"{answer.name} is {'no longer ' if undo else ''}retired."
     print_answer(answer, as_json, lambda _: [said])
 
@@ -101,6 +121,6 @@ def _report(answer: Answer, upload: Upload, lines: list[str], as_json: bool) -> 
 
 for command in (
     *(fleet_admin.init, fleet_admin.check, fleet_admin.add_user, fleet_admin.remove_user),
-    *(status, push, retire, report, import_old),
+    *(fleet_admin.rename, status, push, retire, report, import_old),
 ):
     fleet.add_command(command)

@@ -12,15 +12,24 @@ import click
 from click.core import ParameterSource
 
 from khipumaq.cli import render_fleet
-from khipumaq.cli.output import Command, json_option, print_answer, print_lines
+from khipumaq.cli.context import with_progress
+from khipumaq.cli.output import (
+    Command,
+    is_agreed,
+    is_standard_input,
+    json_option,
+    print_answer,
+    print_lines,
+)
 from khipumaq.clients.table import load_settings
 from khipumaq.config import Database
-from khipumaq.errors import FleetError
-from khipumaq.store.fleet import open_fleet
+from khipumaq.errors import FleetError, KhipumaqError
+from khipumaq.store.fleet import open_whole_fleet
 from khipumaq.text import decode_unicode
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore, Connection
+    from khipumaq.fleet.assigning import Plan
+    from khipumaq.store.arango import Connection, Fleet
 
 _MAX_PASSWORD_BYTES = 4096
 
@@ -84,9 +93,16 @@ class Administrator:
         ) as db:
             yield db
 
+    @contextmanager
+    def fleet(self) -> Iterator["Fleet"]:
+        with self.system() as system:
+            login = dataclasses.replace(system.database, name=self.target.name)
+        with open_whole_fleet(login) as fleet:
+            yield fleet
+
 
 @contextmanager
-def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["ArangoStore | None"]:
+def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["Fleet | None"]:
     """With --everywhere, open the fleet store with the administrator's login from `server`."""
     if not everywhere:
         source = click.get_current_context().get_parameter_source
@@ -94,10 +110,7 @@ def administered_fleet(everywhere: bool, server: dict[str, Any]) -> Iterator["Ar
             raise click.UsageError(f"--{given[0].replace('_', '-')} goes with --everywhere.")
         yield None
         return
-    administrator = Administrator(**server)
-    with administrator.system() as system:
-        login = dataclasses.replace(system.database, name=administrator.target.name)
-    with open_fleet(login) as fleet:
+    with Administrator(**server).fleet() as fleet:
         yield fleet
 
 
@@ -115,22 +128,60 @@ def _read_password(file: BinaryIO | None) -> str | None:
 
 @click.command()
 @click.option("--no-config", is_flag=True, help="Give this machine no login of its own.")
+@click.option("--person", metavar="NAME", help="Whose this machine's login is.")
+@click.option(
+    "--assign",
+    metavar="WHO=PERSON",
+    multiple=True,
+    help="In an upgrade: give a host, HOST:USER, login:NAME or * to a person.",
+)
+@click.option("--dry-run", is_flag=True, help="Only list who would be given what.")
+@click.option("--yes", is_flag=True, help="Agree to that list without being asked.")
 @_layout_options
 @server_options
 def init(
-    no_config: bool, shards: int | None, replication: int | None, as_json: bool, **options: Any
+    no_config: bool,
+    person: str | None,
+    assign: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    shards: int | None,
+    replication: int | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Create, upgrade or repair the database, and join it."""
-    from khipumaq.fleet import admin
+    from khipumaq.fleet import logins
     from khipumaq.store.arango.schema import Layout
+
+    def confirm(plan: "Plan") -> None:
+        if yes:
+            return
+        print_lines(render_fleet.plan(plan), err=True)
+        is_input_taken = is_standard_input(options["admin_password_file"])
+        if not (
+            agreed := is_agreed("Give these records and logins to these people?", is_input_taken)
+        ):
+            advice = " There was no answer: to agree without one, give --yes." * (agreed is None)
+            raise KhipumaqError(f"Nothing was changed. Say who is who with --assign.{advice}")
 
     login, layout = Administrator(**options), Layout(shards, replication)
     settings, target = login.settings, login.target
-    outcome = None if login.password else admin.init_with_own_login(settings, target, layout)
+    needs_administrator = login.password or assign or dry_run or person
+    outcome = None if needs_administrator else logins.init_with_own_login(settings, target, layout)
     if not outcome:
-        with login.system() as system:
-            outcome = admin.init(system, target, layout, None if no_config else settings)
-    print_answer(outcome, as_json, lambda _: render_fleet.initialised(target, outcome))
+        with login.system() as system, with_progress() as working:
+            upgrade, own = (
+                logins.Upgrade(assign, confirm, working.progress),
+                None if no_config else settings,
+            )
+            outcome = (
+                logins.preview(system, target, assign)
+                if dry_run
+                else logins.init(system, target, layout, upgrade, own, person)
+            )
+    render = render_fleet.previewed if dry_run else render_fleet.initialised
+    print_answer(outcome, as_json, render)
 
 
 @click.command()
@@ -169,16 +220,31 @@ def check(
     help="Write that machine's db-config.ini here, with a new password unless one is given.",
 )
 @click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
+@click.option("--person", metavar="NAME", help="Whose it is. Needed once there are two people.")
+@click.option("--backup", is_flag=True, help="It is nobody's, and only reports on backups.")
+@_layout_options
 @server_options
 def add_user(
-    name: str, output: Path | None, password_file: BinaryIO | None, as_json: bool, **options: Any
+    name: str,
+    output: Path | None,
+    password_file: BinaryIO | None,
+    person: str | None,
+    backup: bool,
+    shards: int | None,
+    replication: int | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Give a machine a login for sessions, but not for the schema."""
-    from khipumaq.fleet import admin
+    """Give one of a person's machines a login."""
+    from khipumaq.fleet import logins
+    from khipumaq.store.arango.schema import Layout
 
+    if backup and person is not None:
+        raise click.UsageError("The backup's login is nobody's. Give --person or --backup.")
     login, password = Administrator(**options), _read_password(password_file)
+    owner, layout = logins.Owner(person, backup), Layout(shards, replication)
     with login.system() as system:
-        outcome = admin.add_user(system, login.target, name, password, output)
+        outcome = logins.add_user(system, login.target, name, password, output, owner, layout)
     print_answer(outcome, as_json, lambda _: render_fleet.user_added(login.target, outcome))
 
 
@@ -187,10 +253,24 @@ def add_user(
 @server_options
 def remove_user(name: str, as_json: bool, **options: Any) -> None:
     """Take a machine's login away. Its sessions stay."""
-    from khipumaq.fleet import admin
+    from khipumaq.fleet import logins
 
     login = Administrator(**options)
     with login.system() as system:
-        outcome = admin.remove_user(system, login.target, name)
+        outcome = logins.remove_user(system, login.target, name)
     said = f"Removed the user {name}." if outcome.changed else f"There is no user {name}."
     print_answer(outcome, as_json, lambda _: [said])
+
+
+@click.command()
+@click.argument("person")
+@click.argument("name")
+@server_options
+def rename(person: str, name: str, as_json: bool, **options: Any) -> None:
+    """Give a PERSON another NAME. Their sessions and logins stay theirs."""
+    from khipumaq.fleet import logins
+
+    login = Administrator(**options)
+    with login.system() as system:
+        outcome = logins.rename(system, login.target, person, name)
+    print_answer(outcome, as_json, lambda _: [f"That person is now called {outcome.person}."])

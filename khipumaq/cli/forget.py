@@ -36,6 +36,8 @@ _ID_LENGTH = 18
 @click.command()
 @click.argument("session", shell_complete=session_ids, required=False)
 @click.option("--project", metavar="NAME", help="Every session of this project.")
+@click.option("--person", metavar="NAME", help="Every session and note of this person.")
+@click.option("--host", metavar="NAME", help="Every session and note from this host.")
 @click.option("--matching", metavar="TEXT", help="Every session that holds it; - reads it in.")
 @click.option("--ignore-case", is_flag=True, help="With --matching: in any case.")
 @click.option("--everywhere", is_flag=True, help="On every machine, as the administrator.")
@@ -46,6 +48,8 @@ _ID_LENGTH = 18
 def forget(
     session: str | None,
     project: str | None,
+    person: str | None,
+    host: str | None,
     matching: str | None,
     ignore_case: bool,
     everywhere: bool,
@@ -54,10 +58,11 @@ def forget(
     as_json: bool,
     **server: Any,
 ) -> None:
-    """Remove a SESSION for good, or a project's, or all with a text."""
-
-    if [session, project, matching].count(None) != 2 + renew:
-        raise click.UsageError("Give one of SESSION, --project and --matching.")
+    """Remove a SESSION for good, or all of a project, person or text."""
+    if [session, project, matching, host if person is None else person].count(None) != 3 + renew:
+        raise click.UsageError(
+            "Give one of SESSION, --project, --matching, and --person or --host."
+        )
     if renew and not everywhere:
         raise click.UsageError("--renew goes with --everywhere.")
     if ignore_case and matching is None:
@@ -87,7 +92,7 @@ def forget(
             )
 
     with with_progress() as working, administered_fleet(everywhere, server) as fleet:
-        request = ForgetRequest(session, project, matcher, renew)
+        request = ForgetRequest(session, project, matcher, renew, person, host)
         answer = forgetting.forget(working, request, confirm, fleet)
     print_answer(answer, as_json, lambda answer: _render_forgotten(answer, is_listed=not yes))
 

@@ -28,7 +28,7 @@ from khipumaq.insight.results import (
 )
 from khipumaq.insight.signature import error_lines
 from khipumaq.search.filters import Criteria
-from khipumaq.search.results import StepView
+from khipumaq.search.results import StepView, machine_of
 from khipumaq.semantic import VectorsMade
 from khipumaq.text import counted, decode_unicode
 from khipumaq.times import local_day
@@ -156,7 +156,7 @@ def _render_matches(answer: FailureMatches, asked: str) -> Iterator[str]:
     yield from notices(answer.notices)
     room = width() - 6
     for match in answer.matches:
-        where = f"{label(match.project, 40, fg='cyan')}  {label(match.host, 40, dim=True)}"
+        where = f"{label(match.project, 40, fg='cyan')}  {label(machine_of(match), 40, dim=True)}"
         yield f"{id_column(match.key)}  {label(local_day(match.ts), dim=True)}  {where}"
         if match.matched_by == "meaning":
             yield style("  Matched by meaning, not by its words.", fg="yellow")

@@ -22,6 +22,7 @@ from khipumaq.results import ClaimView
 from khipumaq.search.gist import run_on
 from khipumaq.search.hits import Excerpt
 from khipumaq.search.lookup import short_key, short_session
+from khipumaq.search.results import machine_of
 from khipumaq.text import counted, decode_prose, printable
 from khipumaq.times import local_day, local_time
 
@@ -210,7 +211,7 @@ def _history(history: FileHistory, project: str) -> Iterator[str]:
     for each in history.sessions:
         files = None if each.files == [history.path] else ", ".join(each.files)
         other = None if each.project == project else each.project
-        about = (other, each.branch, each.client, each.host, str(each.size), files)
+        about = (other, each.branch, each.client, machine_of(each), str(each.size), files)
         yield f"  {label(short_session(each.session_id), fg='cyan')}  {label(each.title, 100)}"
         yield f"  {label(' · '.join(filter(None, about)), 1000, dim=True)}"
         for turn in each.turns:

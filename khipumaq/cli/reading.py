@@ -38,6 +38,7 @@ from khipumaq.search.results import (
     SessionList,
     SessionView,
     StepView,
+    machine_of,
     shortened_step,
 )
 from khipumaq.search.usage import TokenCounts, UsageReport
@@ -125,7 +126,7 @@ def _session_head(session: SessionView) -> Iterator[str]:
 
 
 def _heading(record: EpisodeView | SessionView, model: str | None = None) -> str:
-    about = (record.branch, record.client, model, record.host)
+    about = (record.branch, record.client, model, machine_of(record))
     project = label(record.project, fg="cyan", bold=True)
     return f"{project}  {label(' · '.join(filter(None, about)), dim=True)}"
 

@@ -10,17 +10,18 @@ from khipumaq import times
 from khipumaq.cli.output import label, notices
 from khipumaq.config import Database
 from khipumaq.results import Upload
-from khipumaq.text import counted
+from khipumaq.text import all_counted, counted
 
 if TYPE_CHECKING:
     from khipumaq.app.status import FleetStatus
-    from khipumaq.fleet.admin import Provision
+    from khipumaq.fleet.assigning import Plan
     from khipumaq.fleet.importing import OldStoreImported
+    from khipumaq.fleet.logins import Provision
     from khipumaq.fleet.proving import ServerChecked, Verdict
     from khipumaq.fleet.status import FleetState
 
 _GIB = 2**30
-_STATE_COLOURS = {"active": "green", "silent": "red", "retired": "white"}
+_STATE_COLOURS = {"active": "green", "silent": "red", "refused": "red", "retired": "white"}
 _CHORE_COLOURS = {"ok": "green", "overdue": "red", "failed": "red"}
 _RESULT_COLOURS = {"pass": "green", "warn": "yellow", "skip": "yellow", "fail": "red"}
 
@@ -40,8 +41,7 @@ def machines(fleet: "FleetState") -> Iterator[str]:
         state = style(f"{machine.state:>9}", fg=_STATE_COLOURS[machine.state])
         yield f"{state}  {style(machine.name.ljust(width), fg='cyan')}  {', '.join(facts)}"
         if machine.last_problem:
-            when = times.local_day(machine.last_problem_ts or "")
-            yield " " * 11 + label(f"last problem, {when}: {machine.last_problem}", 500, dim=True)
+            yield " " * 11 + label(machine.last_problem, 500, dim=True)
     for chore in fleet.chores:
         state = style(f"{chore.state:>9}", fg=_CHORE_COLOURS[chore.state])
         facts = [f"{times.age(chore.ts, times.now())} ago", chore.detail or ""]
@@ -50,6 +50,11 @@ def machines(fleet: "FleetState") -> Iterator[str]:
 
 def status(answer: "FleetStatus") -> Iterator[str]:
     yield from machines(answer.fleet)
+    whose = label(answer.fleet.person or "", 64)
+    yield f"\nOf what is {whose}'s, the team can read{':' if answer.shared else ' nothing.'}"
+    for each in answer.shared:
+        amounts = all_counted({"session": each.sessions, "note": each.notes})
+        yield f"  {style(each.project, fg='cyan')}  {amounts}, from {each.host}"
     yield from notices(answer.notices)
 
 
@@ -68,19 +73,51 @@ def imported(answer: "OldStoreImported", source: str) -> str:
     return f"Imported {counted(answer.episodes, 'episode')}{files} from {source}{excluded}."
 
 
-def initialised(target: Database, outcome: "Provision") -> Iterator[str]:
+def plan(listed: "Plan") -> Iterator[str]:
+    def whose(person: str | None, is_proposed: bool) -> str:
+        return label(person, 64, fg="cyan") + " (proposed)" * is_proposed if person else "nobody"
+
+    yield "Records, by the account that they came from:"
+    for each in listed.accounts:
+        place = label(f"{each.host}:{each.home}".rstrip(":"), 200)
+        stored = label(", ".join(each.stored_names), 200)
+        yield f"  {each.id}  {place}  → {whose(each.person, each.is_proposed)}"
+        yield f"            {counted(each.sessions, 'session')}, stored as {stored}"
+    yield from ["Logins:"] if listed.logins else ()
+    for login in listed.logins:
+        yield f"  {label(login.user, 100)}  → {whose(login.person, login.is_proposed)}"
+    yield "What is proposed follows from stored names, which any member could have written."
+    yield "Only the administrator can read what is nobody's, and a login of nobody's does not work."
+
+
+def previewed(outcome: "Provision") -> Iterator[str]:
+    yield from plan(outcome.assigned) if outcome.assigned else ["Every record is someone's."]
+
+
+def initialised(outcome: "Provision") -> Iterator[str]:
     state = "is ready" if outcome.changed else "was ready; nothing changed"
-    yield f"The database {target.name} at {target.address} {state}."
+    yield f"The database {outcome.database} at {outcome.address} {state}."
+    if outcome.assigned and not outcome.assigned.is_whole:
+        yield "Some records or logins are nobody's. --dry-run lists them, and --assign gives them."
     if outcome.config:
         yield label(f"This machine logs in as {outcome.user}, set in {outcome.config}.", 1000)
+        yield _rights(outcome)
         yield "Next: `khipumaq fleet check` to prove the server, then `khipumaq sweep`."
     elif not outcome.user:
         yield "This machine's settings were left alone. `khipumaq fleet add-user` makes a login."
 
 
+def _rights(outcome: "Provision") -> str:
+    if not outcome.person:
+        return f"{outcome.user} can report on backups, and can read no session."
+    return (
+        f"{outcome.user} can read and write all sessions of {label(outcome.person, 64)}, and read"
+        " what others share."
+    )
+
+
 def user_added(target: Database, outcome: "Provision") -> Iterator[str]:
-    unchanged = "" if outcome.changed else " Nothing changed."
-    yield f"{outcome.user} may write to the database {target.name}.{unchanged}"
+    yield _rights(outcome) + ("" if outcome.changed else " Nothing changed.")
     if outcome.config:
         where = "~/.config/khipumaq/db-config.ini"
         yield label(f"Move {outcome.config} to {where} on that machine, at mode 0600.", 1000)

@@ -26,6 +26,7 @@ from khipumaq.search.filters import Criteria
 from khipumaq.search.find import ORDERS, SPEAKERS
 from khipumaq.search.hits import Hit, Hits, Passage
 from khipumaq.search.lookup import short_key, short_session
+from khipumaq.search.results import machine_of
 from khipumaq.text import counted, printable
 from khipumaq.times import local_time
 
@@ -56,7 +57,7 @@ def hits(answer: Hits, offset: int = 0) -> Iterator[str]:
 
 def _heading(hit: Hit) -> str:
     where = (
-        [hit.client, hit.host, short_session(hit.session_id)]
+        [hit.client, machine_of(hit), short_session(hit.session_id)]
         if hit.session_id
         else [hit.source or ""]
     )

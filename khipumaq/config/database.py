@@ -43,6 +43,9 @@ class Database:
     # Where to correct these, as a message says it.
     set_in: str = ""
     login_set_in: str = ""
+    # Whose login it is likely to be, and the file that remembers whose it turned out to be.
+    person: str = field(default="", compare=False)
+    person_file: Path | None = field(default=None, compare=False)
 
     @property
     def address(self) -> str:
@@ -140,8 +143,11 @@ def _wrong(path: Path, key: str, expected: str) -> ConfigError:
     return ConfigError(f"{path}: `{key}` under [database] must be {expected}. Correct it.")
 
 
-def write_database(path: Path, database: Database) -> None:
-    """Write the `[database]` section. The file becomes private and UTF-8, whatever it was."""
+def write_database(path: Path, database: Database, person: str = "") -> None:
+    """Write the `[database]` section, and the person if that is given.
+
+    The file becomes private and UTF-8, whatever it was.
+    """
     password = database.passwords[0]
     values = {
         "host": database.host,
@@ -155,6 +161,9 @@ def write_database(path: Path, database: Database) -> None:
     if database.ca_file:
         values["ca_file"] = f'"{database.ca_file}"'
     text = ini.read_text(path) or ""
-    lines = ini.with_values(ini.LINE_END.split(text.rstrip()) if text.strip() else [], values)
+    lines = ini.LINE_END.split(text.rstrip()) if text.strip() else []
+    if person:
+        lines = ini.with_values(lines, "khipumaq", {"person": f'"{person}"'})
+    lines = ini.with_values(lines, "database", values)
     newline = "\r\n" if "\r\n" in text else "\n"
     replace_private(path.resolve(), (newline.join(lines) + newline).encode())

@@ -1,4 +1,4 @@
-"""What an entry of `exclude` or `local_only` means, however it was written.
+"""What an entry of `exclude`, `local_only` or `share` means, however it was written.
 
 An entry becomes patterns, and a place has names. The entry covers the place if one of its
 patterns matches one of those names.
@@ -18,6 +18,8 @@ from khipumaq.model import Place
 from khipumaq.system.addresses import below, repository_of
 from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
+
+EVERY_PROJECT = "*"
 
 _LIKE_URL = regex(r"[\w+]+://|[\w.-]+@[\w.-]+[:/]|[\w.-]{2,}:[^/]|[\w-]+(?:\.[\w-]+)+/")
 # What follows the repository in the address of one of its pages.
@@ -167,6 +169,18 @@ def matches(names: Collection[str], patterns: Iterable[str]) -> bool:
         if any(sign in pattern for sign in "*?[") and any(fnmatchcase(n, pattern) for n in names):
             return True
     return False
+
+
+def is_to_share(place: Place, patterns: Iterable[str], home: Path) -> bool:
+    """Whether an entry of `share` names a place.
+
+    Here a wrong match would be a leak, so a bare name is a project's and never a folder's.
+    """
+    of_project = names_of(Place("", place.project, place.repository), home) or {""}
+    return any(
+        matches(names_of(place, home) if "/" in pattern else of_project, [pattern])
+        for pattern in patterns
+    )
 
 
 def near_miss(entry: Entry, place: Place, names: Collection[str]) -> str:

@@ -147,7 +147,7 @@ def switch(path: Path, name: str, value: str) -> bool:
     return state
 
 
-def with_values(lines: list[str], values: dict[str, str]) -> list[str]:
+def with_values(lines: list[str], section: str, values: dict[str, str]) -> list[str]:
     kept: list[str] = []
     at, margin, setting_indent, is_inside, is_replaced = None, None, None, False, False
     for line in lines:
@@ -159,14 +159,14 @@ def with_values(lines: list[str], values: dict[str, str]) -> list[str]:
         if setting_indent is None or indent <= setting_indent:
             margin = line[:indent] if is_inside and margin is None else margin
             if header := HEADER.match(content):
-                is_inside = header[1].strip().lower() == "database"
+                is_inside = header[1].strip().lower() == section
                 at, margin = (len(kept) + 1, None) if is_inside else (at, margin)
             name = re.split("[=:]", content)[0].strip().lower().replace("-", "_")
             setting_indent, is_replaced = None if header else indent, is_inside and name in values
         if not is_replaced:
             kept.append(line)
     if at is None:
-        kept += ["", "[database]"] if kept else ["[database]"]
+        kept += ["", f"[{section}]"] if kept else [f"[{section}]"]
         at = len(kept)
     kept[at:at] = [f"{margin or ''}{key} = {value}" for key, value in values.items()]
     return kept

@@ -3,9 +3,11 @@
 import difflib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
+from khipumaq import times
 from khipumaq.config import ini
 from khipumaq.config.database import Database, read_database, read_passwords
 from khipumaq.config.entries import Entry, read_entries
@@ -20,12 +22,14 @@ LOCAL_ONLY = ("local_only", "managed_local_only")
 OTHER_LISTS = ("exclude", "managed_exclude", "unrelated")
 PATTERNS = "redaction.patterns"
 
-_LISTS = (*OTHER_LISTS, *LOCAL_ONLY)
+_SHARE = ("share", "managed_share")
+_SINCE = ("share_since", "managed_share_since")
+_LISTS = (*OTHER_LISTS, *LOCAL_ONLY, *_SHARE)
 _Keys = dict[str, tuple[str, ...]]
 # The settings of each section. [sources] also has one for each client.
 _KEYS: _Keys = {
     "khipumaq": ("person", "brief", "hints", "semantic", "semantic_model"),
-    "sources": (*_LISTS, "windows"),
+    "sources": (*_LISTS, *_SINCE, "windows"),
     "redaction": ("enabled",),
     "backup": ("folder",),
 }
@@ -76,7 +80,7 @@ def _check_key(path: Path, keys: _Keys, section: str, key: str, value: str) -> N
         return
     if section in (PATTERNS, ini.PROJECTS):
         # A kind of secret or a project can be called anything, `person` too.
-        is_misplaced = plain in (*_LISTS, "enabled")
+        is_misplaced = plain in (*_LISTS, *_SINCE, "enabled")
     else:
         is_misplaced = home is not None and (section in SECTIONS or plain not in _COMMON)
     if is_misplaced:
@@ -145,6 +149,9 @@ class Settings:
     local_only: tuple[str, ...] = ()
     # Projects that only look like an entry, and so are not held back.
     unrelated: tuple[str, ...] = ()
+    # The projects that the team may read, and from when on.
+    shared_entries: tuple[Entry, ...] = ()
+    share_since: str = ""
     joins: Joins = field(default_factory=Joins)
     # On WSL, whether the Windows side's transcripts are read too.
     windows: bool = True
@@ -163,12 +170,19 @@ class Settings:
     backup_folder: Path | None = None
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
 
+    @property
+    def share(self) -> tuple[str, ...]:
+        return _patterns(self.shared_entries, "share")
+
     def database(self) -> Database | None:
         """The fleet store's settings.
 
         They are checked only now, so a mistake in them stops no local work.
         """
-        return read_database(self.database_section, self.dirs) if self.database_section else None
+        if not self.database_section:
+            return None
+        found, file = read_database(self.database_section, self.dirs), self.dirs.state / "person"
+        return replace(found, person=self.person, person_file=file)
 
     @property
     def database_passwords(self) -> tuple[str, ...]:
@@ -214,6 +228,12 @@ def read_settings(
         exclude=_patterns(entries, "exclude"),
         local_only=_patterns(entries, "local_only"),
         unrelated=_patterns(entries, "unrelated"),
+        shared_entries=tuple(
+            joins.widened(e)
+            for key in _SHARE
+            for e in read_entries(key, sources.get(key, ""), dirs)
+        ),
+        share_since=max(_start(path, key, ini.plain(sources.get(key, ""))) for key in _SINCE),
         joins=joins,
         windows=ini.switch(path, "`windows` under [sources]", sources.get("windows", "yes")),
         redact=redact,
@@ -224,6 +244,15 @@ def read_settings(
     )
 
 
-def _patterns(entries: list[Entry], setting: str) -> tuple[str, ...]:
+def _start(path: Path, key: str, written: str) -> str:
+    try:
+        return written and times.stamp_local(datetime.fromisoformat(written))
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            f"{path}: `{key}` must be a day or a time, such as 2026-03-01 or 2026-03-01T09:00Z."
+        ) from None
+
+
+def _patterns(entries: Sequence[Entry], setting: str) -> tuple[str, ...]:
     found = (pattern for entry in entries if entry.setting == setting for pattern in entry.patterns)
     return tuple(dict.fromkeys(found))

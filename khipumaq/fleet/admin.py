@@ -1,7 +1,6 @@
-"""The administrator's work: setting up a database, logins, retiring machines, and chores."""
+"""The administrator's work: reaching the server, retiring machines, and chores."""
 
 import re
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,23 +14,19 @@ from khipumaq import times
 from khipumaq.config import Database, Settings, ini
 from khipumaq.config.database import (
     DATABASE_NAME,
-    USER_NAME,
     read_address,
     read_database,
-    write_database,
 )
-from khipumaq.errors import ConfigError, NotFoundError, SilentError, UnreachableError, UsageError
+from khipumaq.errors import FleetError, NotFoundError, SilentError, UnreachableError, UsageError
 from khipumaq.fleet.status import MachineView, machine_views
-from khipumaq.fleet.upgrading import upgrade_abandoned
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
-from khipumaq.store.arango import ArangoStore, Connection, connect, failures, schema, users
+from khipumaq.store.arango import Connection, Fleet, PersonsFleet, connect
+from khipumaq.store.arango.documents import HEARTBEAT
 from khipumaq.store.arango.failures import NoConnectionError, ServerError
-from khipumaq.store.arango.schema import Layout
-from khipumaq.store.fleet import open_fleet
-from khipumaq.store.local import Chore
+from khipumaq.store.fleet import open_whole_fleet
+from khipumaq.store.local import Chore, Heartbeat
 from khipumaq.store.timeouts import ADMINISTRATION
-from khipumaq.system.machine import this_machine
 from khipumaq.text import encodable, one_line, regex
 
 PASSWORD_VARIABLE = "ARANGO_ROOT_PASSWORD"
@@ -115,112 +110,6 @@ def open_system(admin: Database, on_wait: Callable[[], None]) -> Iterator[Connec
         yield system
 
 
-class Provision(Result):
-    """What was done to a database and its logins."""
-
-    address: str
-    database: str
-    changed: bool
-    user: str | None
-    # The settings file that the user's login was written to.
-    config: str | None
-
-
-def _done(
-    target: Database, changed: bool, user: str | None = None, config: str | None = None
-) -> Provision:
-    return Provision(target.address, target.name, changed, user, config)
-
-
-def init(
-    system: Connection, target: Database, layout: Layout, settings: Settings | None
-) -> Provision:
-    """Set up the database.
-
-    With `settings` this machine gets a login too, unless it is in another fleet.
-    """
-    changed = users.create_database(system, target.name)
-    with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
-        changed |= _set_up(connection, layout)
-    for user in users.agents(system, target.name):
-        changed |= users.grant(system, target.name, user)
-    if not settings:
-        return _done(target, changed)
-    if not (own := own_login(settings)):
-        host = re.sub(r"[^A-Za-z0-9]+", "-", this_machine(settings.dirs).host).strip("-")
-        # Host names repeat, and a namesake's password must not be reset.
-        user = f"{host[:40] or 'machine'}-{secrets.token_hex(3)}"
-        return add_user(system, target, user, None, settings.dirs.config_file)
-    if (own.address, own.name) != (target.address, target.name):
-        return _done(target, changed)
-    password = next((p for p in own.passwords if users.is_password(system, own.user, p)), None)
-    added = add_user(system, target, own.user, password or own.passwords[0], None)
-    return _done(target, changed or added.changed, own.user)
-
-
-def init_with_own_login(settings: Settings, target: Database, layout: Layout) -> Provision | None:
-    """Set up the database with this machine's own login, or return None if that does not administer
-    it.
-    """
-    own = own_login(settings)
-    if not own or own.address != target.address:
-        return None
-    try:
-        with connect(replace(own, name=target.name), ADMINISTRATION) as connection:
-            return _done(target, _set_up(connection, layout), own.user)
-    except ServerError as error:
-        if error.status == 403 or error.number == failures.NO_DATABASE:
-            return None
-        raise
-
-
-def _set_up(connection: Connection, layout: Layout) -> bool:
-    return schema.migrate(connection, layout) | upgrade_abandoned(ArangoStore(connection))
-
-
-def own_login(settings: Settings) -> Database | None:
-    try:
-        return settings.database()
-    except ConfigError:
-        # What else is wrong with the section was raised when the target was read from it.
-        return None
-
-
-def add_user(
-    system: Connection, target: Database, user: str, password: str | None, config: Path | None
-) -> Provision:
-    """Create a login. Without a password, one is made up if there is a file to write it to."""
-    check_name(user)
-    is_new = not users.exists(system, user)
-    if not password and is_new and not config:
-        raise UsageError(f"`{user}` is new and needs a password. Give --output or --password-file.")
-    if not password and not is_new and config:
-        raise UsageError(
-            f"There is a user `{user}` already, and a new password would lock its machine out."
-            f" Choose another name, or first run `khipumaq fleet remove-user {user}`."
-        )
-    with connect(replace(system.database, name=target.name), ADMINISTRATION) as connection:
-        schema.require(connection)
-    if not config:
-        return _done(target, users.add_agent(system, target.name, user, password), user)
-    # Letters and digits survive every shell, config file and tool.
-    password = password or secrets.token_hex(20)
-    # First, so that a password that was made up cannot be lost.
-    write_database(config, replace(target, user=user, passwords=(password,)))
-    users.add_agent(system, target.name, user, password)
-    return _done(target, True, user, str(config))
-
-
-def remove_user(system: Connection, target: Database, user: str) -> Provision:
-    check_name(user)
-    return _done(target, users.remove_agent(system, target.name, user), user)
-
-
-def check_name(user: str) -> None:
-    if not USER_NAME.fullmatch(user):
-        raise UsageError("A user's name is made of letters, digits and `_ . @ -`. Choose another.")
-
-
 class Retired(Result):
     name: str
     id: str
@@ -233,14 +122,20 @@ class ChoreReported(Result):
     changed: bool
 
 
-def retire(database: Database, name: str, retired: bool) -> Retired:
-    """Stop expecting a machine. Its records stay, and its next push makes it active again."""
-    with open_fleet(database, ADMINISTRATION) as fleet:
-        machine = _named(machine_views(fleet.heartbeats(), "", times.now()), name)
-        fleet.change_heartbeat(
-            machine.id, lambda stored: stored and structs.replace(stored, retired=retired)
-        )
-    return Retired(machine.name, machine.id, retired, retired != (machine.state == "retired"))
+def retire(fleet: Fleet, name: str, retired: bool) -> Retired | MachineView:
+    """Stop expecting a machine. Its records stay, and its next push makes it active again.
+
+    Returns the machine instead if it is not this login's to retire.
+    """
+    machine = _named(machine_views(fleet.heartbeats(), "", times.now()), name)
+    stores = [fleet.shared] if isinstance(fleet, PersonsFleet) else fleet.stores
+
+    def changed(beat: Heartbeat | None) -> Heartbeat | None:
+        return beat and structs.replace(beat, retired=retired, dismissed=retired and beat.dismissed)
+
+    changes = [store.update(HEARTBEAT, machine.id, changed) for store in stores]
+    is_news = retired != (machine.state == "retired")
+    return Retired(machine.name, machine.id, retired, is_news) if any(changes) else machine
 
 
 def _named(machines: list[MachineView], name: str) -> MachineView:
@@ -262,7 +157,7 @@ def report_chore(
         raise UsageError("--due must be a length of time such as 36h or 9d.")
     # A failure's text often quotes a URL with its password.
     detail = one_line(Redactor(settings).text(encodable(detail)), _MAX_DETAIL)
-    with open_fleet(database, ADMINISTRATION) as fleet:
+    with _reporting(database) as fleet:
         now = fleet.now()
 
         def renewed(stored: Chore | None) -> Chore:
@@ -275,8 +170,23 @@ def report_chore(
 
 def remove_chore(database: Database, name: str) -> ChoreReported:
     _check_name(name)
-    with open_fleet(database, ADMINISTRATION) as fleet:
+    with _reporting(database) as fleet:
         return ChoreReported(name, fleet.remove_chore(name))
+
+
+@contextmanager
+def _reporting(database: Database) -> Iterator[Fleet]:
+    with open_whole_fleet(database, ADMINISTRATION) as fleet:
+        try:
+            yield fleet
+        except ServerError as error:
+            login = fleet.directory.login(database.user)
+            if error.status != 403 or not (login and login.person):
+                raise
+            raise FleetError(
+                f"`{database.user}` is a person's login, and only the backup's may report. Have the"
+                " administrator make one with `khipumaq fleet add-user NAME --backup`."
+            ) from None
 
 
 def _check_name(name: str) -> None:

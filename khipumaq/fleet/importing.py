@@ -29,7 +29,7 @@ from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.results import Answer, Upload
 from khipumaq.store import archive
-from khipumaq.store.arango import ArangoStore, Connection, connect, legacy, table
+from khipumaq.store.arango import Connection, Fleet, connect, legacy, sending
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import ADMINISTRATION
 from khipumaq.system.files import locked
@@ -62,10 +62,10 @@ def import_old_store(
         return _Importer(old, local, settings).run(progress)
 
 
-def mark_imported(fleet: ArangoStore, source: str, result: OldStoreImported) -> None:
+def mark_imported(fleet: Fleet, source: str, result: OldStoreImported) -> None:
     """Record in the fleet store that those episodes no longer wait."""
     mark = legacy.imported_mark(source)
-    fleet.swap(mark, fleet.value(mark), str(result.episodes + result.excluded))
+    fleet.values.swap(mark, fleet.values.value(mark), str(result.episodes + result.excluded))
 
 
 class _Importer:
@@ -116,7 +116,7 @@ class _Importer:
 
     def _import_episodes(self, rows: list[legacy.Listed]) -> None:
         keys = [row.key for row in rows]
-        documents = table.read(self._old, legacy.EPISODES, keys)
+        documents = sending.read(self._old, legacy.EPISODES, keys)
         if not (first := next(documents, None)):
             return
         client = _client("codex" in first, text(first.get("source_file")))

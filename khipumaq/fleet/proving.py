@@ -11,10 +11,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from khipumaq.config import Database
 from khipumaq.errors import FleetError, UnreachableError
@@ -23,15 +25,22 @@ from khipumaq.store import contract
 from khipumaq.store.arango import (
     ArangoStore,
     Connection,
+    PersonsFleet,
     connect,
+    grants,
+    opening,
     queries,
     schema,
-    table,
+    sending,
     users,
 )
-from khipumaq.store.arango.catalogue import every_query
+from khipumaq.store.arango.aql import Aql
+from khipumaq.store.arango.catalogue import routine_queries
+from khipumaq.store.arango.documents import EPISODE
 from khipumaq.store.arango.failures import ServerError
 from khipumaq.store.arango.schema import Layout
+from khipumaq.store.arango.spaces import CHORES, ORDERS, SCHEMA, VALUES, Person, first_id
+from khipumaq.store.arango.users import Agent
 from khipumaq.store.contract import (
     HERE,
     UnmetError,
@@ -49,6 +58,7 @@ from khipumaq.store.timeouts import ADMINISTRATION
 from khipumaq.text import one_line
 
 _RACERS = 8
+_PLANNED_FOR = 20
 _ENGLISH_TOKENS = {
     "read_machine_id": ["read_machine_id"],
     "os.path.join": ["os.path.join"],
@@ -81,18 +91,74 @@ class NotRunError(Exception):
 
 class ScratchDatabase(NamedTuple):
     system: Connection
-    # Both of the database that is thrown away. The store is that of a machine's user.
+    # All of the database that is thrown away: its administrator, two people, and the backup.
     admin: Connection
-    store: ArangoStore
+    fleet: PersonsFleet
+    colleague: PersonsFleet
+    backup: Connection
+
+    @property
+    def store(self) -> ArangoStore:
+        return self.fleet.own
 
 
-def _queries_are_accepted(scratch: ScratchDatabase) -> None:
-    for query in every_query():
-        scratch.admin.db.aql.explain(query.text, bind_vars=query.values)
+def _no_query_scans(scratch: ScratchDatabase) -> None:
+    # A plan for an empty collection says little.
+    put(scratch.store, batch(*(episode(f"k{n}", session_id=f"s{n}") for n in range(_PLANNED_FOR))))
+    for query in routine_queries(scratch.fleet.person):
+        plan = scratch.admin.db.aql.explain(query.text, bind_vars=query.values)
+        if "EnumerateCollectionNode" in msgspec.json.encode(plan).decode():
+            raise UnmetError(f"no index serves {one_line(query.text, 300)}")
 
 
 def _view_is_linked(scratch: ScratchDatabase) -> None:
-    expect(schema.is_linked(scratch.admin), True)
+    person = scratch.fleet.person
+    expect([schema.is_linked(scratch.admin, s) for s in (person.own, person.shared)], [True, True])
+
+
+def _own_records_are_private(scratch: ScratchDatabase) -> None:
+    put(scratch.store, batch(episode("k", "walrus")))
+    space = scratch.store.space
+    for other in (scratch.colleague.connection, scratch.backup):
+        _expect_refusal(other.db.collection(space.collection).count, "counted another's records")
+        handle = f"{space.collection}/{EPISODE.key('k')}"
+        for query in (
+            Aql("FOR d IN @@source RETURN d", {"@source": space.collection}),
+            Aql("FOR d IN @@source RETURN d", {"@source": space.view}),
+            Aql('FOR at IN [@handle] RETURN DOCUMENT(CONCAT(at, "")).record', {"handle": handle}),
+        ):
+            _expect_refusal(partial(other.rows, query, object), f"let another run {query.text}")
+    expect(scratch.colleague.reader().count(Match(clauses("walrus")), EVERYTHING), 0)
+
+
+def _shared_records_are_only_read(scratch: ScratchDatabase) -> None:
+    put(scratch.fleet.shared, batch(episode("k", "walrus")))
+    reader, person = scratch.colleague.reader(), scratch.fleet.person
+    expect([hit.key for hit in reader.match(Match(clauses("walrus")), EVERYTHING, 9, 9)], ["k"])
+    expect([(s.origin.person, n) for s, n in reader.sessions(EVERYTHING, 9)], [(person.name, 1)])
+    expect([m.key for m in reader.members("s")], list(scratch.colleague.reader().get(["k"])))
+    for name in (person.own.collection, person.shared.collection):
+        theirs = scratch.colleague.connection.db.collection(name)
+        _expect_refusal(partial(theirs.insert, {}), "let another add a record")
+        _expect_refusal(theirs.truncate, "let another remove records")
+
+
+def _only_the_backup_reports(scratch: ScratchDatabase) -> None:
+    chores = scratch.fleet.connection.db.collection(CHORES)
+    _expect_refusal(partial(chores.insert, {}), "let a person's login report on a backup")
+    scratch.backup.db.collection(CHORES).insert({})
+
+
+def _stale_write_is_passed_over(scratch: ScratchDatabase) -> None:
+    connection, collection = scratch.store.connection, scratch.store.space.collection
+    documents = [
+        {"_key": "k", "edition": edition, "by": by} for by, edition in enumerate((1, 1, 2))
+    ]
+    written = [
+        sending.write(connection, collection, [each])[0].is_written for each in documents[:2]
+    ]
+    expect((written, next(sending.read(connection, collection, ["k"]))["by"]), ([True, False], 0))
+    expect(sending.write(connection, collection, documents[2:])[0].is_written, True)
 
 
 def _terms_are_only_parted(scratch: ScratchDatabase) -> None:
@@ -108,14 +174,14 @@ def _machine_can_search(scratch: ScratchDatabase) -> None:
 def _machine_cannot_change_the_schema(scratch: ScratchDatabase) -> None:
     db = scratch.store.connection.db
     _expect_refusal(lambda: db.create_collection("intruder"), "created a collection")
-    _expect_refusal(lambda: db.delete_collection(schema.VALUES), "dropped a collection")
-    _expect_refusal(lambda: db.collection(schema.SCHEMA).insert({}), "wrote the schema's version")
+    _expect_refusal(lambda: db.delete_collection(VALUES), "dropped a collection")
+    _expect_refusal(lambda: db.collection(SCHEMA).insert({}), "wrote the schema's version")
 
 
 def _machine_can_only_read_orders(scratch: ScratchDatabase) -> None:
-    orders = scratch.store.connection.db.collection(schema.ORDERS)
+    orders = scratch.store.connection.db.collection(ORDERS)
     _expect_refusal(lambda: orders.insert({}), "wrote an order to forget")
-    expect(scratch.store.connection.rows(queries.records(schema.ORDERS), object), [])
+    expect(scratch.fleet.orders(), [])
 
 
 def _one_racer_wins(scratch: ScratchDatabase) -> None:
@@ -123,7 +189,7 @@ def _one_racer_wins(scratch: ScratchDatabase) -> None:
 
     def claim(old: str | None, name: str) -> bool:
         with connect(working.database, working.timeouts) as connection:
-            return ArangoStore(connection).swap("claim", old, name)
+            return ArangoStore(connection, scratch.store.space).swap("claim", old, name)
 
     with ThreadPoolExecutor(_RACERS) as pool:
         for heat in ("first", "second"):
@@ -133,8 +199,8 @@ def _one_racer_wins(scratch: ScratchDatabase) -> None:
 
 def _bad_key_fails_alone(scratch: ScratchDatabase) -> None:
     documents = [{"_key": key} for key in ("first", "bad key/", "third")]
-    results = table.insert(scratch.store.connection, schema.VALUES, documents)
-    expect([bool(result.rev) for result in results], [True, False, True])
+    results = sending.write(scratch.store.connection, VALUES, documents)
+    expect([result.is_written for result in results], [True, False, True])
 
 
 def _logins_are_required(scratch: ScratchDatabase) -> None:
@@ -162,11 +228,11 @@ def _english_tokens_are_as_recorded(scratch: ScratchDatabase) -> None:
 
 
 def _machine_can_read_the_view(scratch: ScratchDatabase) -> None:
-    expect(schema.is_linked(scratch.store.connection), True)
+    expect(schema.is_linked(scratch.store.connection, scratch.store.space), True)
 
 
 def _disk_use_is_reported(scratch: ScratchDatabase) -> None:
-    expect(scratch.store.disk() is not None, True)
+    expect(scratch.fleet.disk() is not None, True)
 
 
 def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
@@ -181,12 +247,16 @@ def _expect_refusal(attempt: Callable[[], object], otherwise: str) -> None:
 
 # Storage, authentication and search.
 ESSENTIAL: dict[str, Callable[[ScratchDatabase], None]] = {
-    "every query is accepted": _queries_are_accepted,
+    "every routine query is accepted, and none reads a whole collection": _no_query_scans,
     "the view links every field": _view_is_linked,
     "the analyzer parts terms and changes none": _terms_are_only_parted,
     "a machine's user can write and search": _machine_can_search,
     "a machine's user cannot change the schema": _machine_cannot_change_the_schema,
     "a machine's user can read orders and give none": _machine_can_only_read_orders,
+    "nobody can read another person's own records": _own_records_are_private,
+    "colleagues can read what is shared, and change nothing": _shared_records_are_only_read,
+    "only the backup's login can report on backups": _only_the_backup_reports,
+    "a write that another has overtaken is passed over": _stale_write_is_passed_over,
     "of racing claims exactly one wins": _one_racer_wins,
     "a bad key fails alone in its batch": _bad_key_fails_alone,
     "no login and an empty root password are refused": _logins_are_required,
@@ -216,7 +286,7 @@ def dump_and_restore(scratch: ScratchDatabase, container: str | None) -> None:
             creating = ("--create-database", "true")
             _run(copy, container, "arangorestore", "--input-directory", folder, *creating)
         with connect(copy, scratch.admin.timeouts) as connection:
-            _expect_whole(ArangoStore(connection))
+            _expect_whole(ArangoStore(connection, scratch.store.space))
     finally:
         if scratch.system.db.has_database(copy.name):
             scratch.system.db.delete_database(copy.name)
@@ -298,18 +368,24 @@ def check(system: Connection, layout: Layout, container: str | None) -> Iterator
 def _scratch_database(system: Connection, layout: Layout) -> Iterator[ScratchDatabase]:
     name = f"khipumaq_check_{secrets.token_hex(4)}"
     admin = replace(system.database, name=name)
-    agent: Database = replace(admin, user=name, passwords=(secrets.token_hex(20),))
+    people = [Person(first_id(each), each) for each in ("First", "Second")]
+    agents = [Agent(f"{name}_{person.id}", name, person) for person in people]
+    agents.append(Agent(f"{name}_backup", name, is_backup=True))
     users.create_database(system, name)
     try:
-        with (
-            connect(admin, ADMINISTRATION) as administering,
-            connect(agent, ADMINISTRATION) as working,
-        ):
-            schema.migrate(administering, layout)
-            users.add_agent(system, name, agent.user, agent.passwords[0])
-            yield ScratchDatabase(system, administering, ArangoStore(working))
+        with ExitStack() as stack:
+            administering, logins = stack.enter_context(connect(admin, ADMINISTRATION)), []
+            for agent in agents:
+                users.add_agent(system, agent, password := secrets.token_hex(20))
+                login = replace(admin, user=agent.user, passwords=(password,), person_file=None)
+                logins.append(stack.enter_context(connect(login, ADMINISTRATION)))
+            grants.arrange(system, administering, layout)
+            directory = opening.whole_fleet(administering).directory
+            first, second = (PersonsFleet(logins[n], directory, people[n]) for n in range(2))
+            yield ScratchDatabase(system, administering, first, second, logins[-1])
     finally:
-        users.remove_agent(system, name, agent.user)
+        for agent in agents:
+            users.remove_agent(system, name, agent.user)
         system.db.delete_database(name)
 
 
@@ -317,7 +393,8 @@ def _try(
     name: str, if_unmet: Outcome, run: Callable[[], None], scratch: ScratchDatabase
 ) -> Verdict:
     try:
-        ArangoStore(scratch.admin).clear()
+        for store in (scratch.store, scratch.fleet.shared):
+            store.clear()
         run()
     except UnreachableError:
         raise

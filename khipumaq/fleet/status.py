@@ -1,24 +1,30 @@
 """The machines and chores of a fleet, and what a reader should know of their state."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import field
 
 from khipumaq import times
+from khipumaq.model import NOTE, Origin
 from khipumaq.notices import Notice
 from khipumaq.results import Result
 from khipumaq.store.fleet import unimported_notices
 from khipumaq.store.local import STORE_ID, Chore, Heartbeat, Token
+from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import counted, printable_line
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import PersonsFleet
 
 ID_LENGTH = 8
+_NO_LIMIT = 2**31 - 1
+
+MachineState = Literal["active", "silent", "refused", "retired"]
 
 
 class MachineView(Result):
@@ -29,7 +35,7 @@ class MachineView(Result):
     person: str
     machine_id: str
     this_machine: bool
-    state: Literal["active", "silent", "retired"]
+    state: MachineState
     version: str
     last_seen: str
     silent_after_hours: int
@@ -56,6 +62,16 @@ class DiskUse(Result):
     filling: bool
 
 
+class SharedProject(Result):
+    """What the team can read of one project from one of the person's machines."""
+
+    project: str
+    host: str
+    sessions: int = 0
+    episodes: int = 0
+    notes: int = 0
+
+
 class FleetState(Result):
     # Both are None if the settings cannot be read.
     address: str | None
@@ -67,13 +83,17 @@ class FleetState(Result):
     chores: list[ChoreView] = field(default_factory=list)
     disk: DiskUse | None = None
     waiting_0_1: int | None = None
+    # Whose login this machine has.
+    person: str | None = None
 
 
 def add_fleets_own_state(
-    state: FleetState, fleet: "ArangoStore", local: SqliteStore, now: datetime
+    state: FleetState, fleet: "PersonsFleet", local: SqliteStore, now: datetime
 ) -> list[Notice]:
     """Fill in what only the fleet store knows, and return notices of what needs attention."""
-    state.machines, notices = machines_of(fleet, local, now)
+    own_id, state.person = local.value(STORE_ID) or "", fleet.person.name
+    state.machines = machine_views(fleet.heartbeats(), own_id, now, fleet.is_refused)
+    notices = gap_notices(fleet, local, now)
     disk, state.waiting_0_1 = fleet.disk(), fleet.count_unimported()
     state.chores = chore_views(fleet.chores(), now)
     state.disk = DiskUse(disk.used, disk.limit, disk.is_filling) if disk else None
@@ -82,13 +102,37 @@ def add_fleets_own_state(
     return notices + unimported_notices(state.waiting_0_1)
 
 
-def machines_of(
-    fleet: "ArangoStore", local: SqliteStore, now: datetime
-) -> tuple[list[MachineView], list[Notice]]:
-    """List the machines, with notices of the sessions that the fleet store may lack."""
-    heartbeats, own_id = fleet.heartbeats(), local.value(STORE_ID) or ""
-    machines = machine_views(heartbeats, own_id, now)
-    notices = silence_notices(machines, now) + resend_notices(machines)
+def shared_projects(fleet: "PersonsFleet") -> list[SharedProject]:
+    """List what of the person's the team can read, as the server has it."""
+    found: dict[tuple[str, str], SharedProject] = {}
+
+    def of(origin: Origin) -> SharedProject:
+        place = _shown(origin.project, 100), _shown(origin.host, 64)
+        return found.setdefault(place, SharedProject(*place))
+
+    sessions = partial(fleet.shared.sessions, EVERYTHING, _NO_LIMIT)
+    notes = partial(fleet.shared.all_cards, NOTE, EVERYTHING)
+    fleet.shared.together([sessions, notes])
+    for session, episodes in sessions():
+        of(session.origin).sessions += 1
+        of(session.origin).episodes += episodes
+    for note in (each for each in notes() if not each.is_forgotten_note):
+        of(note.origin).notes += 1
+    return [found[place] for place in sorted(found)]
+
+
+def machines_that_matter(fleet: "PersonsFleet", own_id: str, now: datetime) -> list[MachineView]:
+    """Describe the machines whose sessions the person can read: their own, and those that share."""
+    beats, own = fleet.heartbeats(), {beat.store_id for beat in fleet.own_heartbeats()}
+    ids = {_shown(beat.store_id, 64) for beat in beats if beat.shares or beat.store_id in own}
+    return [view for view in machine_views(beats, own_id, now, fleet.is_refused) if view.id in ids]
+
+
+def gap_notices(fleet: "PersonsFleet", local: SqliteStore, now: datetime) -> list[Notice]:
+    """Say which sessions the fleet store may lack."""
+    heartbeats, own_id = fleet.own_heartbeats(), local.value(STORE_ID) or ""
+    machines = machines_that_matter(fleet, own_id, now)
+    notices = silence_notices(machines, now) + _refusal_notices(machines) + resend_notices(machines)
     state = local.push_state()
     own = next((beat for beat in heartbeats if beat.store_id == own_id), None)
     # A newer token is that of a push that is under way.
@@ -105,10 +149,15 @@ def machines_of(
             f" Run `khipumaq sweep` to send them.{why}"
         )
         notices.append(Notice("unsent", text))
-    return machines, notices + ([Notice("fleet", state.refusal_notice)] if state.refusals else [])
+    return notices + ([Notice("fleet", state.refusal_notice)] if state.refusals else [])
 
 
-def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -> list[MachineView]:
+def machine_views(
+    heartbeats: Sequence[Heartbeat],
+    own_id: str,
+    now: datetime,
+    is_refused: Callable[[Heartbeat], bool] = lambda beat: False,
+) -> list[MachineView]:
     """Describe the machines, the silent ones first."""
     namesakes = Counter(heartbeat.host for heartbeat in heartbeats)
     views = []
@@ -122,7 +171,7 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
                 person=_shown(beat.person, 64),
                 machine_id=_shown(beat.machine_id, 64),
                 this_machine=beat.store_id == own_id,
-                state="retired" if beat.retired else "silent" if is_silent(beat, now) else "active",
+                state=_state_of(beat, now, is_refused(beat)),
                 version=_shown(beat.version, 32),
                 last_seen=beat.seen,
                 silent_after_hours=beat.silent_after_hours,
@@ -134,7 +183,23 @@ def machine_views(heartbeats: Sequence[Heartbeat], own_id: str, now: datetime) -
                 last_problem_ts=times.read_time(beat.problem_ts) or None,
             )
         )
-    return sorted(views, key=lambda view: (view.state != "silent", view.name))
+    return sorted(views, key=lambda view: (view.state not in ("silent", "refused"), view.name))
+
+
+def _state_of(beat: Heartbeat, now: datetime, is_refused: bool) -> MachineState:
+    if beat.retired:
+        return "retired"
+    return "refused" if is_refused else "silent" if is_silent(beat, now) else "active"
+
+
+def _refusal_notices(machines: Sequence[MachineView]) -> list[Notice]:
+    names = ", ".join(f"`{machine.name}`" for machine in machines if machine.state == "refused")
+    notice = Notice(
+        "fleet",
+        f"The login of {names} has been taken away or has a new password, so later sessions there"
+        " are missing. Give that machine its login, or run `khipumaq fleet retire NAME`.",
+    )
+    return [notice] if names else []
 
 
 def silence_notices(machines: Sequence[MachineView], now: datetime) -> list[Notice]:

@@ -15,17 +15,30 @@ from khipumaq.model import REVISION, Batch
 from khipumaq.progress import Progress
 from khipumaq.slices import slices
 from khipumaq.store import archive
-from khipumaq.store.arango import ArangoStore
+from khipumaq.store.arango import ArangoStore, Fleet
 from khipumaq.store.sqlite import scratch_store
 
 _EPISODES_PER_PUT = 200
 
 
-def upgrade_abandoned(fleet: ArangoStore) -> bool:
+def upgrade_abandoned(whole: Fleet) -> bool:
     """Upgrade the sessions of silent and retired machines. Returns whether there were any."""
-    now = datetime.fromisoformat(fleet.now())
-    active = {b.machine_id for b in fleet.heartbeats() if not (b.retired or is_silent(b, now))}
-    outdated = (chain for chain in fleet.readable_chains() if chain.revision < REVISION)
+    now = datetime.fromisoformat(whole.now())
+    active = {
+        (beat.person, beat.machine_id)
+        for beat in whole.heartbeats()
+        if not (beat.retired or is_silent(beat, now) or whole.is_refused(beat))
+    }
+    upgraded = [
+        _upgrade_all(store, {machine for name, machine in active if name == person.name})
+        for store in whole.stores
+        if (person := whole.owner_of(store))
+    ]
+    return any(upgraded)
+
+
+def _upgrade_all(fleet: ArangoStore, active: set[str]) -> bool:
+    outdated = (chain for chain in fleet.chains() if chain.revision < REVISION)
     abandoned = (chain for chain in outdated if chain.origin.machine_id not in active)
     named = {session_id for chain in abandoned for session_id in chain.session_ids}
     changed = fleet.changed
@@ -34,6 +47,7 @@ def upgrade_abandoned(fleet: ArangoStore) -> bool:
         with suppress(DamagedError):
             if all(map(has_parser, family.chains)):
                 _upgrade(fleet, family)
+    fleet.settle()
     return fleet.changed > changed
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
 
 from khipumaq.claims.ledger import Ledger
 from khipumaq.clients.table import has_parser, new_parser
@@ -20,8 +21,11 @@ from khipumaq.search.filters import nearest_names
 from khipumaq.search.projects import Projects
 from khipumaq.store import archive
 from khipumaq.store.cards import notes_of
-from khipumaq.store.protocol import EVERYTHING, Store
+from khipumaq.store.protocol import EVERYTHING, Archived, Filter, Readable
 from khipumaq.text import encodable, one_line
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import Reader
 
 _NO_LIMIT = 2**31 - 1
 
@@ -29,8 +33,25 @@ _FEW = 10
 _CANDIDATES = 5
 
 
-def sessions_of(store: Store) -> dict[str, tuple[Session, int]]:
-    return {row[0].session_id: row for row in store.sessions(EVERYTHING, _NO_LIMIT)}
+def sessions_of(
+    store: Readable, only: Sequence[str] | None = None
+) -> dict[str, tuple[Session, int]]:
+    where = EVERYTHING if only is None else Filter(sessions=tuple(only) or ("",))
+    return {row[0].session_id: row for row in store.sessions(where, _NO_LIMIT)}
+
+
+def relatives(fleet: "Reader", session_ids: Iterable[str]) -> list[str]:
+    """Return these sessions and all that may be their forks, without listing any other."""
+    known, new = set[str](), sorted(session_ids)
+    while new:
+        known.update(new)
+        asks = [partial(ask, new) for ask in (fleet.shared, fleet.forks, fleet.chains)]
+        fleet.together(asks)
+        found = {each for pair in fleet.shared(new) for each in pair}
+        found.update(session.session_id for session in fleet.forks(new))
+        found.update(*(chain.session_ids for chain in fleet.chains(new)))
+        new = sorted(found - known)
+    return sorted(known)
 
 
 def project_named(name: str, origins: Sequence[Origin], rules: "Viewer") -> set[tuple[str, str]]:
@@ -93,6 +114,8 @@ class Choice:
     notes: list[Card] = field(default_factory=list)
     claim_ids: set[str] = field(default_factory=set)
     matcher: TextMatcher | None = None
+    # The stores that a leaver's sessions and notes are in. Where they are elsewhere too, they stay.
+    only_in: Sequence[Archived] = ()
 
     @property
     def holds(self) -> Callable[[str], bool] | None:
@@ -104,12 +127,21 @@ class Chooser:
     fleet's too.
     """
 
-    def __init__(self, stores: Sequence[Store]) -> None:
+    def __init__(self, stores: Sequence[Archived], near: Sequence[str] | None = None) -> None:
+        """With `near`, only those sessions are looked at."""
         self._stores = stores
         self._sessions: dict[str, tuple[Session, int]] = {}
-        for store in stores:
-            self._sessions |= sessions_of(store)
-        self._chains = [(store, chain) for store in stores for chain in store.chains()]
+        self._chains = [(store, chain) for store in stores for chain in store.chains(near)]
+        # Where each session came from, in each store that has it.
+        self._found: list[tuple[str, Archived, Origin]] = [
+            (each, store, chain.origin)
+            for store, chain in self._chains
+            for each in chain.session_ids
+        ]
+        for store in reversed(stores):
+            rows = sessions_of(store, near)
+            self._sessions = rows | self._sessions
+            self._found += ((name, store, session.origin) for name, (session, _) in rows.items())
         # A transcript can be archived without having a single episode.
         self._archived = {each: c for _, c in self._chains for each in c.session_ids}
         self._origins = [session.origin for session, _ in self._sessions.values()]
@@ -137,6 +169,32 @@ class Chooser:
         return Choice(
             self._with_copies(i for i, o in origins if o and (o.project, o.repository) in pairs)
         )
+
+    def note(self, start: str) -> Choice:
+        notes = {n.id: n for s in self._stores for n in notes_of(s) if n.id.startswith(start)}
+        if len(notes) != 1 or not start:
+            raise NotFoundError(
+                f"{len(notes)} notes start with {one_line(start, 40)!r}. Give one's id, as"
+                " `khipumaq notes` lists it."
+            )
+        return Choice(notes=[note for note in notes.values() if not note.is_forgotten_note])
+
+    def all_from(self, is_meant: Callable[[Archived, Origin], bool]) -> Choice:
+        """Choose the sessions and notes of some origins. Others' forks of them stay."""
+        found = [(name, store) for name, store, origin in self._found if is_meant(store, origin)]
+        notes = [(n, s) for s in self._stores for n in notes_of(s) if is_meant(s, n.origin)]
+        return Choice(
+            dict.fromkeys(sorted({name for name, _ in found}, key=self._age), ""),
+            list({note.id: note for note, _ in notes if not note.is_forgotten_note}.values()),
+            only_in=list(dict.fromkeys(store for _, store in (*found, *notes))),
+        )
+
+    def holders(self) -> dict[str, list[Archived]]:
+        """Return the stores that have each session."""
+        stores: dict[str, dict[Archived, None]] = {}
+        for name, store, _ in self._found:
+            stores.setdefault(name, {})[store] = None
+        return {name: [s for s in self._stores if s in some] for name, some in stores.items()}
 
     def excluded(self, exclude: Selection) -> Choice:
         """Return the sessions that began where an entry names.
@@ -197,6 +255,9 @@ class Chooser:
                 fork_of=fork_of or None,
             )
 
+    def chains(self) -> list[Chain]:
+        return [chain for _, chain in self._chains]
+
     def is_most(self, sessions: int) -> bool:
         return sessions > max(_FEW, len({*self._sessions, *self._archived}) // 2)
 
@@ -214,11 +275,13 @@ class Chooser:
         parents = {i: session.forked_from for i, (session, _) in self._sessions.items()}
         # A shared episode may have been stored from the fork first. Its parent is no fork.
         pairs = [(parent, fork) for fork, parent in parents.items()]
-        pairs += (p for store in self._stores for p in store.shared() if parents.get(p[0]) != p[1])
-        chains = [chain for _, chain in self._chains]
-        while more := left_without_lines(chains, set(chosen)) | {
-            fork: parent for parent, fork in pairs if parent in chosen and fork not in chosen
-        }:
+        chains, holders, more = [chain for _, chain in self._chains], self.holders(), dict(chosen)
+        while more:
+            for store in dict.fromkeys(store for each in more for store in holders.get(each, ())):
+                pairs += (pair for pair in store.shared(more) if parents.get(pair[0]) != pair[1])
+            more = left_without_lines(chains, set(chosen)) | {
+                fork: parent for parent, fork in pairs if parent in chosen and fork not in chosen
+            }
             chosen |= more
         return chosen
 
@@ -244,12 +307,12 @@ class Chooser:
         return row[0].ended if row else "", session_id
 
 
-def _holds(store: Store, chain: Chain, matcher: TextMatcher) -> bool:
+def _holds(store: Archived, chain: Chain, matcher: TextMatcher) -> bool:
     chunks = archive.intact_chunks(store, chain)
     return matcher.is_in_origin(chain.origin) or any(map(matcher.is_in_bytes, chunks))
 
 
-def _originals(store: Store, chain: Chain) -> list[str]:
+def _originals(store: Archived, chain: Chain) -> list[str]:
     """Return the sessions that the chain is a copy of, if its episodes are such as give way."""
     if not has_parser(chain):
         return []
@@ -269,7 +332,7 @@ def _originals(store: Store, chain: Chain) -> list[str]:
     return [each for each in sessions if _never_parts_from(replies, each, store)]
 
 
-def _never_parts_from(imported: list[str], session_id: str, store: Store) -> bool:
+def _never_parts_from(imported: list[str], session_id: str, store: Archived) -> bool:
     """Whether a session has the last imported reply, or the import has the session's last.
 
     Any other only opens with the same words.

@@ -10,20 +10,30 @@ from khipumaq.claims.ledger import OwnLedger, SharedLedger
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError, FleetError
 from khipumaq.forget import purge
-from khipumaq.forget.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
+from khipumaq.forget.choosing import (
+    Choice,
+    Chooser,
+    ListedSession,
+    Viewer,
+    claims_holding,
+    relatives,
+)
+from khipumaq.forget.leaving import leavers_records, see_off
 from khipumaq.forget.matching import TextMatcher
-from khipumaq.model import Batch, Order, Tombstone
+from khipumaq.model import NOTE, Batch, Order, Tombstone
 from khipumaq.notices import Notice
 from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor
 from khipumaq.results import Answer, Upload
+from khipumaq.slices import slices
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import all_counted, counted
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import Fleet, Reader
 
+_SESSIONS_PER_PUT = 10
 _NAMED = 3
 
 
@@ -36,6 +46,13 @@ class ForgetRequest:
     matcher: TextMatcher | None = None
     # The sessions of orders that the fleet store has lost.
     renew: bool = False
+    # All that is one person's, or from one host, or both.
+    person: str | None = None
+    host: str | None = None
+
+    @property
+    def is_of_leaver(self) -> bool:
+        return self.person is not None or self.host is not None
 
 
 class ForgetResult(Answer):
@@ -49,7 +66,7 @@ class ForgetResult(Answer):
 def forget_sessions(
     settings: Settings,
     local: SqliteStore,
-    administered: "ArangoStore | None",
+    administered: "Fleet | None",
     request: ForgetRequest,
     rules: Viewer,
     confirm: Callable[[ForgetResult, bool], None],
@@ -60,11 +77,12 @@ def forget_sessions(
     `confirm` is shown what would go, and raises if it is not to. It is told whether the text is so
     common that it is likely a word of the transcripts' format or of a path.
     """
-    chooser = Chooser([local, administered] if administered else [local])
+    chooser = Chooser([local, *administered.stores] if administered else [local])
     choice = _choose(chooser, request, local, administered, settings, rules, progress)
     notices = _other_cases(chooser, choice, progress)
     notices += _caveats(request, choice, settings, administered is not None)
-    if not administered and request.session and not any(map(chooser.is_held, choice.sessions)):
+    is_held = choice.notes or any(map(chooser.is_held, choice.sessions))
+    if not administered and request.session and not is_held:
         choice, notices = Choice(), [Notice("forget", "That session has been forgotten already.")]
     answer = ForgetResult(
         sessions=list(chooser.described(choice, rules)),
@@ -75,9 +93,11 @@ def forget_sessions(
     if choice.sessions or choice.notes or choice.claim_ids:
         confirm(answer, chooser.is_most(len(choice.sessions)) and request.matcher is not None)
         if administered:
-            answer.notices = _order(choice, local, administered, settings)
+            answer.notices = _order(choice, chooser, local, administered, settings)
         else:
             answer.notices = forget_own(choice, local, settings)
+        if administered and request.is_of_leaver:
+            answer.notices += see_off(administered, request.person, request.host)
     answer.notices += notices
     return answer
 
@@ -86,7 +106,7 @@ def _choose(
     chooser: Chooser,
     request: ForgetRequest,
     local: SqliteStore,
-    administered: "ArangoStore | None",
+    administered: "Fleet | None",
     settings: Settings,
     rules: Viewer,
     progress: Progress,
@@ -94,11 +114,15 @@ def _choose(
     if request.matcher:
         choice = chooser.matching(request.matcher, progress)
         ledgers = [OwnLedger(settings.dirs).read()]
-        ledgers += [SharedLedger(administered).read()] if administered else []
+        ledgers += [SharedLedger(administered.values).read()] if administered else []
         choice.claim_ids = claims_holding(request.matcher, ledgers)
         return choice
     if request.project is not None:
         return chooser.project(request.project, rules)
+    if request.is_of_leaver:
+        return leavers_records(chooser, request.person, request.host, administered)
+    if request.session and request.session.strip().startswith(f"{NOTE}:"):
+        return chooser.note(request.session.strip().removeprefix(f"{NOTE}:"))
     forgotten = local.outbox.tombstoned()
     advice = "`khipumaq sessions` lists them."
     if administered:
@@ -106,7 +130,8 @@ def _choose(
 
         if request.renew:
             return Choice(dict.fromkeys(sessions_without_orders(local, administered), ""))
-        forgotten |= administered.tombstoned()
+        forgotten |= {order.session_id for order in administered.orders()} - {""}
+        forgotten.update(*(store.tombstoned() for store in administered.stores))
     elif settings.database_section:
         advice = "This covers this machine's sessions only; another's takes --everywhere."
     return chooser.session(request.session or "", forgotten, advice)
@@ -163,7 +188,7 @@ def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[N
     found = [(each, chain.origin) for chain in local.chains() for each in chain.session_ids]
     found += ((s.session_id, s.origin) for s in map(local.session, sources) if s)
     for session_id, origin in found:
-        # Another person's came from a snapshot, and the fleet's copy of it is not this one's.
+        # Another person's came from a snapshot, and another machine may have sent it first.
         if session_id in sources and origin.person == settings.person:
             sources[session_id].add(origin.fingerprint())
     now = times.stamp(times.now())
@@ -175,21 +200,24 @@ def forget_own(choice: Choice, local: SqliteStore, settings: Settings) -> list[N
     with suppress(ConfigError, FleetError):
         if database := settings.database():
             with open_fleet(database) as fleet:
-                notices += _copies_elsewhere(fleet, local, sources) + old_collections(fleet)
+                notices += _copies_elsewhere(fleet.reader(), local, sources) + old_collections(
+                    fleet
+                )
     return notices
 
 
 def _copies_elsewhere(
-    fleet: "ArangoStore", local: SqliteStore, sources: dict[str, set[str]]
+    fleet: "Reader", local: SqliteStore, sources: dict[str, set[str]]
 ) -> list[Notice]:
     """Return notices about other machines' copies.
 
     Call it before the tombstones remove the evidence.
     """
-    forks = Chooser([fleet]).forks_of(sources)
+    chooser = Chooser([fleet], near=relatives(fleet, sources))
+    forks = chooser.forks_of(sources)
     held = {
         (session_id, chain.origin.host)
-        for chain in fleet.chains()
+        for chain in chooser.chains()
         for session_id in chain.session_ids
         if session_id in forks and not local.session(session_id)
         if chain.origin.fingerprint() not in sources.get(session_id, ())
@@ -209,23 +237,35 @@ def _copies_elsewhere(
 
 
 def _order(
-    choice: Choice, local: SqliteStore, fleet: "ArangoStore", settings: Settings
+    choice: Choice, chooser: Chooser, local: SqliteStore, fleet: "Fleet", settings: Settings
 ) -> list[Notice]:
     from khipumaq.forget.orders import apply_orders, withdraw_claims
 
     now = times.stamp(times.now())
-    orders = [Order(now, session_id=each) for each in choice.sessions]
-    orders += (Order(now, note_id=note.id) for note in choice.notes)
+    holders, emptied = chooser.holders(), [note.emptied() for note in choice.notes]
+    notes = {
+        store: {c.id for c in store.cards(NOTE, [n.id for n in emptied])} for store in fleet.stores
+    }
+    others = [store for store in fleet.stores if choice.only_in and store not in choice.only_in]
+    # An order holds for everyone, so none is given for what a leaver has only a copy of.
+    staying = {name for name in choice.sessions if any(s in others for s in holders.get(name, ()))}
+    staying.update(*(notes[store] for store in others))
+    orders = [Order(now, session_id=each) for each in choice.sessions if each not in staying]
+    orders += (Order(now, note_id=note.id) for note in emptied if note.id not in staying)
     orders += (Order(now, claim_id=each) for each in choice.claim_ids)
     # First, so that wherever this stops, the next sweep of any machine finishes it.
     fleet.give_orders(orders)
     notices = apply_orders(local, settings.dirs, orders, choice.holds)
     withdraw_claims(local, fleet)
-    for session_id in choice.sessions:
-        fleet.put(Batch(tombstones=[Tombstone(session_id, now, ordered=True)]))
-    fleet.put(Batch(cards=[note.emptied() for note in choice.notes]))
-    fleet.remove_unused_origins()
-    fleet.settle()
+    for store in (each for each in fleet.stores if each not in others):
+        held = [name for name in choice.sessions if store in holders.get(name, ())]
+        for some in slices(held, _SESSIONS_PER_PUT):
+            store.put(Batch(tombstones=[Tombstone(each, now, ordered=True) for each in some]))
+        store.put(Batch(cards=[note for note in emptied if note.id in notes[store]]))
+        if store.changed:
+            store.remove_unused_origins()
+    for store in fleet.stores:
+        store.settle()
     return [
         *notices,
         Notice("forget", "Each other machine does the same at its next sweep."),
@@ -233,7 +273,7 @@ def _order(
     ]
 
 
-def old_collections(fleet: "ArangoStore") -> list[Notice]:
+def old_collections(fleet: "Fleet") -> list[Notice]:
     notice = Notice(
         "forget",
         "The database still has khipumaq 0.1's collections, which are never changed and may hold"

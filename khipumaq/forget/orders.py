@@ -6,11 +6,13 @@ leaves orders that point to the redacted copies. Whoever has the original compar
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import msgspec
 from msgspec import structs
 
 from khipumaq import times
+from khipumaq.claims.ledger import SharedLedger
 from khipumaq.config import Settings
 from khipumaq.forget import purge
 from khipumaq.forget.pending import unmask
@@ -35,7 +37,9 @@ from khipumaq.progress import Progress
 from khipumaq.redaction import Redactor, remember
 from khipumaq.redaction.known import MAX_BYTES, MIN_BYTES
 from khipumaq.store import archive
-from khipumaq.store.arango import ArangoStore
+from khipumaq.store.arango import ArangoStore, Fleet, PersonsFleet
+from khipumaq.store.arango.connection import Ask
+from khipumaq.store.arango.documents import TOMBSTONE
 from khipumaq.store.cards import notes_of
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
@@ -46,11 +50,19 @@ from khipumaq.text import all_counted, counted
 _APPLIED = "obeyed_redactions"
 
 
-def send_redactions(local: SqliteStore, fleet: ArangoStore, settings: Settings, after: int) -> None:
-    """Redact the fleet's copy of what has been redacted here since this sequence number."""
-    if not (session_ids := set(local.redacted_sessions(after))):
-        return
-    unmask(local, session_ids)
+def send_redactions(
+    local: SqliteStore, stores: Sequence[ArangoStore], settings: Settings, after: int
+) -> None:
+    """Redact the fleet's copies of what has been redacted here since this sequence number."""
+    if session_ids := set(local.redacted_sessions(after)):
+        unmask(local, session_ids)
+        for store in stores:
+            _redact_own(local, store, settings, session_ids)
+
+
+def _redact_own(
+    local: SqliteStore, fleet: ArangoStore, settings: Settings, session_ids: set[str]
+) -> None:
     redactor = Redactor(settings)
 
     def as_here(chain: Chain, number: int, plain: bytes) -> bytes:
@@ -59,7 +71,7 @@ def send_redactions(local: SqliteStore, fleet: ArangoStore, settings: Settings, 
 
     redaction = Redaction(redactor, times.stamp(times.now()), as_here)
     # Only sessions that the fleet store has are named to it, since others may be local-only.
-    own = [c for c in fleet.chains() if c.origin.person == settings.person and local.chain(c.id)]
+    own = [chain for chain in fleet.chains() if local.chain(chain.id)]
     headers = (*own, *filter(None, (local.chain(chain.id) for chain in own)))
     files = {chain.origin.fingerprint() for chain in headers}
     sent = session_ids.intersection(each for chain in own for each in chain.session_ids)
@@ -89,13 +101,14 @@ def _send_notes(local: SqliteStore, fleet: ArangoStore, redaction: Redaction) ->
 
 
 def redact_everywhere(
+    whole: Fleet,
     fleet: ArangoStore,
     session_ids: set[str],
     notes: Sequence[tuple[Card, Card]],
     redaction: Redaction,
     texts: Sequence[str],
 ) -> None:
-    """Redact in the fleet store, as the administrator.
+    """Redact in one collection of the fleet store, as the administrator.
 
     `notes` are pairs of a stored and a redacted one.
     """
@@ -118,7 +131,7 @@ def redact_everywhere(
             for new, old in fleet.differing(batch.chunks)
         ]
         # First: once the copy is redacted, nothing shows any more whom to tell.
-        fleet.give_orders(orders)
+        whole.give_orders(orders)
         changed = {chain.id for chain in batch.chains}
         sources = {chain.origin.fingerprint() for chain in family.chains if chain.id in changed}
         fleet.overwrite(batch, family.session_ids, sources)
@@ -126,7 +139,7 @@ def redact_everywhere(
         order(_text(old), _text(new), Redacted(_digest(new), (), note_id=new.id))
         for old, new in notes
     ]
-    fleet.give_orders(orders)
+    whole.give_orders(orders)
     fleet.overwrite(Batch(cards=[stamped(new, redaction.ts) for _, new in notes]))
     fleet.remove_unused_origins()
     fleet.settle()
@@ -176,7 +189,7 @@ def apply_redactions(
 
 class _OrderedRedactions:
     """Takes redacted copies from the fleet store, only as far as an order vouches for them: any
-    machine can write there.
+    of the person's machines can write there.
     """
 
     def __init__(self, local: SqliteStore, fleet: ArangoStore) -> None:
@@ -257,19 +270,37 @@ def _digest(note: Card) -> str:
     return hashlib.sha256(note.id.encode() + _text(note)).hexdigest()
 
 
-def receive_orders(local: SqliteStore, dirs: Dirs, fleet: ArangoStore) -> list[Notice]:
-    """Carry out the administrator's orders.
+def asks(fleet: PersonsFleet) -> list[Ask]:
+    """Return what `receive_orders` asks when there is nothing new."""
+    return [
+        fleet.mark_of_orders,
+        partial(fleet.own.mark_of, TOMBSTONE),
+        partial(fleet.own.forgotten_notes, FORGOTTEN_NOTE),
+        SharedLedger(fleet.values).read,
+    ]
 
-    Nothing else in the fleet store removes this machine's records.
+
+def receive_orders(
+    local: SqliteStore, dirs: Dirs, fleet: PersonsFleet, known: tuple[int, ...] = ()
+) -> tuple[list[Notice], tuple[int, ...]]:
+    """Carry out the administrator's orders. Nothing else there removes this machine's records.
+
+    Returns notices, and a mark. While that is `known`, no order or tombstone is fetched.
     """
-    orders = fleet.orders()
-    notices = apply_orders(local, dirs, orders)
-    notices += apply_redactions(local, fleet, dirs, orders)
-    notes = fleet.card_versions(NOTE, EVERYTHING)
-    note_ids = {note_id for note_id, version in notes.items() if version >= FORGOTTEN_NOTE}
-    local.note_forgotten_elsewhere(fleet.tombstoned(), note_ids)
+    mark: tuple[int, ...] = (*fleet.mark_of_orders(), *fleet.own.mark_of(TOMBSTONE))
+    note_ids, notices = fleet.own.forgotten_notes(FORGOTTEN_NOTE), []
+    tombstoned: set[str] = set()
+    if mark != known:
+        fleet.connection.together([fleet.orders, fleet.own.tombstoned])
+        orders, tombstoned = fleet.orders(), fleet.own.tombstoned()
+        notices = apply_orders(local, dirs, orders)
+        notices += apply_redactions(local, fleet.own, dirs, orders)
+        note_ids |= {order.note_id for order in orders} - {""}
+        # The administrator may not have redacted the copy that such an order points to yet.
+        mark = () if pending_redactions(local, orders) else mark
+    local.note_forgotten_elsewhere(tombstoned, note_ids)
     withdraw_claims(local, fleet)
-    return notices
+    return notices, mark
 
 
 def apply_orders(
@@ -303,25 +334,23 @@ def apply_orders(
     return [told] * bool(counts) + erase(local, dirs, batch, holds)
 
 
-def withdraw_claims(local: SqliteStore, fleet: ArangoStore) -> None:
+def withdraw_claims(local: SqliteStore, fleet: Fleet) -> None:
     """Remove forgotten claims from the fleet store.
 
     They have no tombstones, so a restore brings them back.
     """
     if claim_ids := set(local.forgotten().claim_ids):
-        from khipumaq.claims.ledger import SharedLedger
-
-        SharedLedger(fleet).change(lambda ledger: ledger.dropping(claim_ids))
+        SharedLedger(fleet.values).change(lambda ledger: ledger.dropping(claim_ids))
 
 
-def sessions_without_orders(local: SqliteStore, fleet: ArangoStore) -> list[str]:
+def sessions_without_orders(local: SqliteStore, fleet: Fleet) -> list[str]:
     """Return the sessions forgotten here on orders that the fleet store no longer has."""
     standing = {order.session_id for order in fleet.orders()}
     applied = (each.session_id for each in local.outbox.tombstones() if each.ordered)
     return [session_id for session_id in applied if session_id not in standing]
 
 
-def lost_orders(local: SqliteStore, fleet: ArangoStore) -> list[Notice]:
+def lost_orders(local: SqliteStore, fleet: Fleet) -> list[Notice]:
     if not (lost := sessions_without_orders(local, fleet)):
         return []
     return [

@@ -58,7 +58,7 @@ def with_affected_forks(local: SqliteStore, batch: Batch) -> Batch:
             like = tombstones[cause]
             tombstones[session_id] = Tombstone(session_id, like.ts, like.sources)
     batch = Batch(tombstones=list(tombstones.values()), cards=batch.cards)
-    pairs = (pair for pair in local.shared() if not tombstones.keys().isdisjoint(pair))
+    pairs = (pair for pair in local.shared(tombstones) if not tombstones.keys().isdisjoint(pair))
     if staying := {each for pair in pairs for each in pair} - tombstones.keys():
         kept = [c for c in chains if tombstones.keys().isdisjoint(c.session_ids)]
         _read_again(local, [c for c in kept if staying.intersection(c.session_ids)], staying, batch)

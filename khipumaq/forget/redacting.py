@@ -17,7 +17,14 @@ from khipumaq.claims.ledger import OwnLedger, SharedLedger
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError, FleetError, KhipumaqError
 from khipumaq.forget import pending, purge
-from khipumaq.forget.choosing import Choice, Chooser, ListedSession, Viewer, claims_holding
+from khipumaq.forget.choosing import (
+    Choice,
+    Chooser,
+    ListedSession,
+    Viewer,
+    claims_holding,
+    relatives,
+)
 from khipumaq.forget.forgetting import forget_own, old_collections
 from khipumaq.forget.matching import TextMatcher, places_of
 from khipumaq.forget.replacing import Redaction, redact_local, stamped
@@ -41,7 +48,7 @@ from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, one_line, without_escapes
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import Fleet
 
 _NAMED_MARK = f"[redacted:{REMEMBERED}]"
 _EXCERPTS = 3
@@ -141,13 +148,13 @@ class RedactJob:
         self,
         settings: Settings,
         local: SqliteStore,
-        fleet: "ArangoStore | None",
+        fleet: "Fleet | None",
         matcher: TextMatcher | None,
         progress: Progress,
     ) -> None:
         self._settings, self._local, self._fleet = settings, local, fleet
         self._matcher, self._progress = matcher, progress
-        self._stores: list[Store] = [local, fleet] if fleet else [local]
+        self._stores: list[Store] = [local, *fleet.stores] if fleet else [local]
         self._chooser = Chooser(self._stores)
         # For each store: the chains to look at, and then the sessions and notes that change.
         self._chains = [store.chains() for store in self._stores]
@@ -268,11 +275,13 @@ class RedactJob:
         advice = "The administrator's `khipumaq redact --everywhere` covers them."
         with suppress(ConfigError, FleetError):
             if (database := self._settings.database()) and self._session_ids[0]:
-                with open_fleet(database) as fleet:
-                    copies = Chooser([fleet]).forks_of(self._session_ids[0])
+                with open_fleet(database) as opened:
+                    fleet, sent = opened.reader(), self._sessions_that_leave()
+                    chooser = Chooser([fleet], near=relatives(fleet, sent))
+                    copies = chooser.forks_of(sent)
                     hosts = {
                         chain.origin.host
-                        for chain in fleet.chains()
+                        for chain in chooser.chains()
                         if copies.keys() & chain.session_ids and chain.id not in self._sizes
                         if any(map(self._matcher.is_in_bytes, archive.intact_chunks(fleet, chain)))
                     }
@@ -286,6 +295,12 @@ class RedactJob:
                     ]
         return [Notice("redacted", f"Other machines' sessions were not looked at. {advice}")]
 
+    def _sessions_that_leave(self) -> set[str]:
+        """Return the redacted sessions that the fleet store may hear of."""
+        stays = Privacy(self._settings).is_local_only
+        chains = (chain for chain in self._chains[0] if not stays(chain.origin))
+        return self._session_ids[0].intersection(i for chain in chains for i in chain.session_ids)
+
     def _find_spellings(self, matcher: TextMatcher) -> None:
         """Find how the text is spelled in the archive, and keep only the chains that hold it."""
         self._texts = matcher.spellings(matcher.text) | {matcher.text}
@@ -298,7 +313,7 @@ class RedactJob:
                 self._texts |= matcher.spellings_in_lines(note.data)
         self._holders = {e.session_id for e in self._local.episodes() if matcher.is_in_episode(e)}
         ledgers = [OwnLedger(self._settings.dirs).read()]
-        ledgers += [SharedLedger(self._fleet).read()] if self._fleet else []
+        ledgers += [SharedLedger(self._fleet.values).read()] if self._fleet else []
         self._claim_ids = claims_holding(matcher, ledgers)
 
     def _look_in(self, store: Store, chain: Chain, matcher: TextMatcher) -> bool:
@@ -337,15 +352,16 @@ class RedactJob:
                 f" could no longer be read. {advice}"
             ) from None
 
-    def _redact_fleet(self, fleet: "ArangoStore", redaction: Redaction) -> list[Notice]:
+    def _redact_fleet(self, fleet: "Fleet", redaction: Redaction) -> list[Notice]:
         from khipumaq.forget.orders import redact_everywhere, withdraw_claims
 
         orders = [Order(redaction.ts, claim_id=each) for each in self._claim_ids]
         fleet.give_orders(orders)
         withdraw_claims(self._local, fleet)
-        redact_everywhere(
-            fleet, self._session_ids[1], self._notes[1], redaction, sorted(self._texts)
-        )
+        changes = zip(fleet.stores, self._session_ids[1:], self._notes[1:], strict=True)
+        for store, session_ids, notes in changes:
+            if session_ids or notes:
+                redact_everywhere(fleet, store, session_ids, notes, redaction, sorted(self._texts))
         return [
             Notice("redacted", "Each other machine redacts its own copy at its next sweep."),
             *old_collections(fleet),

@@ -20,7 +20,9 @@ def families(store: Store, session_ids: Collection[str]) -> Iterator[Family]:
         return
     chains = store.chains()
     related: dict[str, set[str]] = {}
-    for linked in (*store.shared(), *(chain.session_ids for chain in chains)):
+    transcripts = [chain.session_ids for chain in chains]
+    several = (each for ids in transcripts if ids[1:] for each in ids)
+    for linked in (*store.shared({*session_ids, *several}), *transcripts):
         for session_id in linked:
             related.setdefault(session_id, set()).update(linked)
     done: set[str] = set()

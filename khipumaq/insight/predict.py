@@ -3,15 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from khipumaq.insight import commands
 from khipumaq.insight.fixes import action_of
 from khipumaq.insight.signature import signature_of
 from khipumaq.model import Episode, Step
-from khipumaq.search.lookup import by_agent
 from khipumaq.search.query import STOP_WORDS
-from khipumaq.store.protocol import Filter, Match, Phrase, Readable
+from khipumaq.store.protocol import Filter, Match, Phrase, Readable, Scored, Stretch
 from khipumaq.store.terms import Analyzer
 from khipumaq.text import ends
 
@@ -82,42 +82,39 @@ def predict(
     `where` must leave out the session itself.
     """
     words = _Words(store, context)
-    found = store.match(words.match, where, 5 * _POOL)
+    search = partial(store.match, words.match, where, 5 * _POOL)
+    store.together([search, meaning.coverage] if meaning else [])
+    found = search()
     if meaning:
         found = meaning.nearest(_POOL // 3) + found
-    by_session: dict[str, set[str]] = {}
+    by_session: dict[str, dict[str, Scored]] = {}
     for hit in found:
         if len(by_session) < _MAX_SESSIONS and sum(map(len, by_session.values())) < _POOL:
-            keys = by_session.setdefault(hit.session_id, set())
-            keys |= {hit.key} if len(keys) < _OF_ONE_SESSION else set()
+            chosen = by_session.setdefault(hit.session_id, {})
+            chosen |= {hit.key: hit} if len(chosen) < _OF_ONE_SESSION else {}
     comparer = _Comparer(context, words, horizon, meaning)
-    points = [
-        point
-        for session_id, keys in by_session.items()
-        for run in _runs(store, session_id, keys, horizon)
-        for point in comparer.points(run)
-    ]
+    hits = [hit for chosen in by_session.values() for hit in chosen.values()]
+    points = [point for run in _runs(store, hits, horizon) for point in comparer.points(run)]
     habits = {action_of(step) for episode in context for step in episode.steps}
     return _ranked(sorted(points, key=lambda point: -point.similarity)[:neighbours], habits)
 
 
-def _runs(
-    store: Readable, session_id: str, keys: set[str], horizon: int
-) -> Iterator[list[Episode]]:
-    """Yield the stretches of a session around these episodes, each of one agent."""
-    for members in by_agent(store.members(session_id)).values():
-        thread = [member.key for member in members]
-        places = (n for n, key in enumerate(thread) if key in keys)
-        around = {n + step for n in places for step in range(-1, horizon + 2)}
-        wanted = [key if n in around else "" for n, key in enumerate(thread)]
-        episodes = store.get(list(filter(None, wanted)))
+def _runs(store: Readable, hits: list[Scored], horizon: int) -> Iterator[list[Episode]]:
+    """Yield the stretches of sessions around these episodes, each of one agent."""
+    stretches = [
+        Stretch(h.session_id, h.agent_id, h.number - 1, h.number + horizon + 1) for h in hits
+    ]
+    threads: dict[tuple[str, str], list[Episode]] = {(h.session_id, h.agent_id): [] for h in hits}
+    for episode in sorted(store.around(stretches), key=lambda each: (each.number, each.ts)):
+        threads[episode.session_id, episode.agent_id].append(episode)
+    for thread in threads.values():
         run: list[Episode] = []
-        for key in [*wanted, ""]:
-            if key in episodes:
-                run.append(episodes[key])
-            elif run:
+        for episode in thread:
+            if run and episode.number > run[-1].number + 1:
                 yield run
                 run = []
+            run.append(episode)
+        yield run
 
 
 class _Words:

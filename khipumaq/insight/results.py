@@ -64,6 +64,7 @@ class FailureMatch(Result):
     explanation_key: str | None
     # Set where some steps of the fix did not fit into a tool's answer.
     shortened: bool | UnsetType = UNSET
+    colleague: str | UnsetType = UNSET
 
 
 class FailureMatches(Quoting):
@@ -191,6 +192,7 @@ def match_view(seen: "Seen | Reworded", projects: Projects) -> FailureMatch:
         followed=list(map(_short_step, failure.followed)),
         explanation=failure.explanation or None,
         explanation_key=failure.explanation_key or None,
+        colleague=projects.colleague(card.origin),
     )
 
 

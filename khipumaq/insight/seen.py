@@ -12,7 +12,7 @@ from khipumaq.insight import commands, fixes
 from khipumaq.insight.fixes import Failure
 from khipumaq.insight.signature import Signature, shared, signature_of
 from khipumaq.insight.tool_hook import Failed, Hint
-from khipumaq.marks import RECORD_NOTE
+from khipumaq.marks import HINT_START, RECORD_NOTE
 from khipumaq.model import Card, Step
 from khipumaq.store.cards import FAILURE, HINTED, unpacked
 from khipumaq.store.protocol import Filter, Match, Phrase, Readable
@@ -78,10 +78,9 @@ def _holding(store: Readable, fragment: str, where: Filter) -> Iterator[Seen]:
         return
     phrase = Phrase(terms)
     hits = store.match(Match(required=((phrase,),)), where, _FRAGMENT_HITS)
-    sessions = list(dict.fromkeys(hit.session_id for hit in hits))[:_FRAGMENT_SESSIONS]
-    asks = [partial(store.card_versions, FAILURE, replace(where, session_id=s)) for s in sessions]
-    store.together(asks)
-    for card, failure in unpacked(store.cards(FAILURE, [i for a in asks for i in a()]), Failure):
+    sessions = tuple(dict.fromkeys(hit.session_id for hit in hits))[:_FRAGMENT_SESSIONS]
+    ids = list(store.card_versions(FAILURE, replace(where, sessions=sessions))) if sessions else []
+    for card, failure in unpacked(store.cards(FAILURE, ids), Failure):
         if phrase.spelled in analyzer.indexed(failure.error):
             yield Seen(card, failure, 1, 0, is_exact=False)
 
@@ -91,11 +90,15 @@ def seen_before(store: Readable, text: str, where: Filter) -> list[Seen]:
     latest.
     """
     asked = signature_of(text)
-    found = compared(store, asked, candidates(store, asked, where))
+    holding = partial(_holding, store, text.strip(), where)
+    store.together([partial(candidates, store, asked, where), lambda: next(holding(), None)])
+    ids = candidates(store, asked, where)
+    store.together([lambda: list(store.cards(FAILURE, ids)), lambda: next(holding(), None)])
+    found = compared(store, asked, ids)
     # One line may have been pasted of many, or a whole log around one.
     close = [seen for seen in found if max(seen.covered, seen.covering) > 0.5]
     return sorted(
-        close or _holding(store, text.strip(), where),
+        close or holding(),
         key=lambda seen: (
             bool(seen.failure.fix),
             round(seen.closeness, 1),
@@ -119,7 +122,7 @@ def hint_for(store: Readable, person: str, failed: Failed) -> Hint | None:
         return None
     best = max(found, key=lambda each: (each.closeness, each.failure.ts))
     text = (
-        "khipumaq: an earlier session met this error, and that work then succeeded after these"
+        f"{HINT_START}, and that work then succeeded after these"
         f" steps, quoted: {_quotation(best.failure)} For all of it, recall the key"
         f" {best.failure.key}. {RECORD_NOTE}"
     )

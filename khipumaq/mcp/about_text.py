@@ -8,6 +8,7 @@ from khipumaq.app.about_said import Remark
 from khipumaq.mcp.answer_text import claim_line
 from khipumaq.mcp.lines import BUDGET, facts, fitted, key, line, sentences, session, title, when
 from khipumaq.search.hits import Excerpt
+from khipumaq.search.results import machine_of
 from khipumaq.text import counted
 
 # In characters, for each quoted text.
@@ -90,7 +91,15 @@ def _since(since: Since, length: int) -> Iterator[str]:
 def _session(each: ChangingSession, path: str, project: str, length: int) -> Iterator[str]:
     files = None if each.files == [path] else ", ".join(each.files)
     other = None if each.project == project else each.project
-    about = (other, title(each.title), each.branch, each.client, each.host, str(each.size), files)
+    about = (
+        other,
+        title(each.title),
+        each.branch,
+        each.client,
+        machine_of(each),
+        str(each.size),
+        files,
+    )
     yield facts(session(each.session_id), *about)
     turns = each.turns[: max(1, length // 50)]
     for turn in turns:

@@ -31,7 +31,7 @@ from khipumaq.notes.notes import Remembered
 from khipumaq.notices import distinct
 from khipumaq.results import Answer, ClaimView
 from khipumaq.search.overview import Description
-from khipumaq.search.results import SessionList
+from khipumaq.search.results import SessionList, machine_of
 from khipumaq.search.usage import TokenCounts
 from khipumaq.text import counted, ends
 
@@ -45,7 +45,7 @@ def sessions(answer: SessionList | SimilarSessions) -> str:
     rows = []
     for each in answer.sessions:
         score = f"likeness {each.score:g}" if isinstance(each, SimilarSession) else None
-        about = (each.project, title(each.title), when(each.ended), each.client, each.host)
+        about = (each.project, title(each.title), when(each.ended), each.client, machine_of(each))
         rows.append(
             facts(session(each.session_id), *about, counted(each.episodes, "episode"), score)
         )
@@ -70,7 +70,7 @@ def seen_error(answer: FailureMatches, budget: int) -> str:
 
 def _match(match: FailureMatch, length: int) -> Iterator[str]:
     how = "matched by meaning, not by its words" if match.matched_by == "meaning" else None
-    yield facts(match.project, when(match.ts), match.host, session(match.session_id), how)
+    yield facts(match.project, when(match.ts), machine_of(match), session(match.session_id), how)
     met = "pasted by the person" if match.pasted else "failed"
     yield f"  {key(match.key)} {met}: {line(match.command, length)}".rstrip()
     yield from quoted(ends(match.error, length))
@@ -153,7 +153,9 @@ def _tokens(counts: TokenCounts) -> str:
 
 
 def _fleet(fleet: FleetState | None) -> dict[str, list[str]]:
-    machines = sorted(fleet.machines if fleet else [], key=lambda each: each.state != "silent")
+    machines = sorted(
+        fleet.machines if fleet else [], key=lambda each: each.state in ("active", "retired")
+    )
     return {
         "Machines": [
             facts(m.name, m.person, m.state, f"seen {when(m.last_seen)}") for m in machines

@@ -48,7 +48,8 @@ def _ending(answer: Hits, taken: int) -> str:
 def _heading(hit: Hit) -> str:
     where = session(hit.session_id) if hit.session_id else hit.source or None
     name = title(line(hit.title or "", _TITLE_LENGTH))
-    return "# " + facts(hit.project, name, when(hit.ts)[:_DAY], hit.client, where)
+    whose = f"colleague {hit.colleague}" if hit.colleague else None
+    return "# " + facts(hit.project, name, when(hit.ts)[:_DAY], whose, hit.client, where)
 
 
 def _rows(items: Sequence[Item], first: Hit) -> Iterator[str]:

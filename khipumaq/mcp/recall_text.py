@@ -32,6 +32,7 @@ from khipumaq.search.results import (
     Said,
     SessionView,
     StepView,
+    machine_of,
 )
 from khipumaq.text import counted, ends
 
@@ -81,7 +82,7 @@ def step_line(step: StepView, length: int = _STEP_LENGTH) -> str:
 
 def _episode(answer: RecalledEpisode, budget: int, part: int, full: bool, find: str) -> str:
     episode = answer.episode
-    about = (episode.project, episode.branch, when(episode.ts), episode.client, episode.host)
+    about = (episode.project, episode.branch, when(episode.ts), episode.client, machine_of(episode))
     head = [f"{key(episode.key)} · {facts(*about, session(episode.session_id))}"]
     tail = next(
         (rows for n in _SEQUEL_LENGTHS if size(rows := list(_sequel(answer, n))) <= _SEQUEL_BYTES),

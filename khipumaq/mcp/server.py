@@ -22,8 +22,6 @@ from khipumaq.caller import Caller
 from khipumaq.errors import KhipumaqError
 from khipumaq.mcp.tools import Coordinating, InsightTools, Tools
 
-# A client gives up on a server that is slow to start.
-_GREETING_SECONDS = 3.0
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WRITES = ToolAnnotations(read_only_hint=False, open_world_hint=False)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
@@ -87,7 +85,7 @@ class _StrictServer(MCPServer):
 
 def serve(environ: Mapping[str, str], coordinate: bool = False, as_text: bool = False) -> None:
     """Answer until standard input closes. Neither the store nor the settings can prevent it."""
-    start = Context(dict(environ), fleet_seconds=_GREETING_SECONDS)
+    start = Context(dict(environ))
     server = _StrictServer(
         "khipumaq", version=__version__, instructions=greeting(start), log_level="WARNING"
     )

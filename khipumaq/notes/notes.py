@@ -4,12 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
-from khipumaq.errors import NotFoundError, UsageError
+from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
 from khipumaq.model import FORGOTTEN_NOTE, NOTE, Batch, Card, Record, derived_key
 from khipumaq.redaction import Redactor
 from khipumaq.redaction.masking import masked_note
@@ -20,7 +21,10 @@ from khipumaq.search.projects import Project
 from khipumaq.store.protocol import EVERYTHING, Readable, Store
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.terms import Analyzer
-from khipumaq.text import one_line
+from khipumaq.text import one_line, printable_line
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import Reader
 
 MAX_NOTE_LENGTH = 4_000
 # A card's version. Whichever machine does what first, forgetting wins.
@@ -102,7 +106,7 @@ def redacted_note(card: Card, redactor: Redactor) -> Card:
     if masked == card or not card.tags:
         return masked
     text = body(masked).text if card.version == CURRENT else ""
-    return replace(masked, tags=_all_tags(Project.of(masked.origin), text))
+    return replace(masked, tags=_all_tags(Project.of(masked.origin), body(masked), text))
 
 
 def as_entry(card: Card) -> Entry:
@@ -123,12 +127,15 @@ class Notes:
         self,
         checkout: Checkout,
         local: SqliteStore,
-        fleet: Store | None,
+        fleet: "Reader | None",
+        own: Store | None,
         shown: Callable[[Iterable[Card]], Iterable[Card]],
     ) -> None:
-        """Take `shown`, which returns the cards that the caller may see, as the caller may see
-        them.
+        """Take what the caller may read of the `fleet`, and the person's `own` collection there.
+
+        `shown` returns the cards that the caller may see, as the caller may see them.
         """
+        self._own = own
         self._checkout, self._local, self._fleet, self._shown = checkout, local, fleet, shown
         self._is_private = checkout.privacy.is_local_only
 
@@ -196,14 +203,21 @@ class Notes:
         if supersedes:
             old = self.named(supersedes)
             _require_current(old, checkout)
-            old = self._unmasked(old)
             said = replace(said, supersedes=old.id, private=private or body(old).private)
-            changed = [_changed(old, SUPERSEDED, replace(body(old), superseded_by=new_id))]
-        data, tags = msgspec.json.encode(said), _all_tags(checkout.project, text)
+            # A colleague's note stays as it is. Whoever reads both sees it as superseded.
+            if stored := self._own_note(old.id):
+                changed = [_superseded(stored, new_id)]
+        data, tags = msgspec.json.encode(said), _all_tags(checkout.project, said, text)
         return [Card(NOTE, new_id, checkout.origin, ts, CURRENT, data, tags=tags), *changed]
 
     def forgotten(self, start: str) -> Card:
-        return _changed(self._unmasked(self.named(start)), FORGOTTEN, Body())
+        note = self.named(start)
+        if not (stored := self._own_note(note.id)):
+            raise KhipumaqError(
+                f"Note {note.id} is {printable_line(note.origin.person, 64)}'s. Supersede it, or"
+                f" have the administrator run `khipumaq forget note:{note.id} --everywhere`."
+            )
+        return _changed(stored, FORGOTTEN, Body())
 
     def keep(self, cards: list[Card]) -> None:
         # The question's own connection only reads.
@@ -212,36 +226,53 @@ class Notes:
 
     def share(self, cards: list[Card]) -> bool:
         """Send notes ahead of the outbox, which has them too. Returns whether they were sent."""
-        if not self._fleet or any(self._is_private(card.origin) for card in cards):
+        if not self._own or any(self._is_private(card.origin) for card in cards):
             return False
-        self._fleet.put(Batch(cards=cards))
+        self._own.put(Batch(cards=cards))
         return True
 
+    def _own_note(self, note_id: str) -> Card | None:
+        """Return a note of the person's as stored, not as shown: only `redact` may rewrite it."""
+        here = list(self._local.cards(NOTE, [note_id]))
+        is_private = any(self._is_private(card.origin) for card in here)
+        there = self._own.cards(NOTE, [note_id]) if self._own and not is_private else ()
+        return max([*here, *there], key=lambda card: card.version, default=None)
+
     def _latest(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
-        return list(self._shown(self._stored(ids, with_fleet)))
-
-    def _unmasked(self, card: Card) -> Card:
-        """Return the card as stored, not as shown: only `redact` may rewrite a note's words."""
-        return self._stored(lambda _: [card.id], with_fleet=True)[0]
-
-    def _stored(self, ids: Callable[[Readable], Iterable[str]], with_fleet: bool) -> list[Card]:
         """Read notes by id.
 
         Another machine may have superseded or forgotten one of this machine's.
         """
         local, fleet = self._local, self._fleet
         found = {card.id: card for card in local.cards(NOTE, list(ids(local)))}
+        later: list[Card] = []
         if fleet and with_fleet:
             private = {i for i, card in found.items() if self._is_private(card.origin)}
             asked = sorted({*found, *ids(fleet)} - private)
+            theirs = partial(fleet.all_cards, NOTE, EVERYTHING, _superseding_tags(asked))
+            fleet.together([lambda: list(fleet.cards(NOTE, asked)), theirs] if asked else ())
             for card in (*fleet.cards(NOTE, asked), *local.cards(NOTE, asked)):
                 if card.id not in found or card.version > found[card.id].version:
                     found[card.id] = card
-        return list(found.values())
+            later = theirs() if asked else []
+        if found:
+            own = local.card_versions(NOTE, EVERYTHING, _superseding_tags(found))
+            later += local.cards(NOTE, list(own))
+        successors = {body(card).supersedes: card.id for card in self._shown(later)}
+        return [
+            _superseded(card, successors[card.id])
+            if card.version == CURRENT and card.id in successors
+            else card
+            for card in self._shown(found.values())
+        ]
+
+
+def _superseded(card: Card, new_id: str) -> Card:
+    return _changed(card, SUPERSEDED, replace(body(card), superseded_by=new_id))
 
 
 def _changed(card: Card, version: int, said: Body) -> Card:
-    tags = (_project_tag(Project.of(card.origin)),)
+    tags = _all_tags(Project.of(card.origin), said, "")
     return replace(card, version=version, data=msgspec.json.encode(said), tags=tags)
 
 
@@ -257,8 +288,13 @@ def _require_current(card: Card, checkout: Checkout) -> None:
         )
 
 
-def _all_tags(project: Project, text: str) -> tuple[str, ...]:
-    return (_project_tag(project), *_tags(Analyzer().index_text(text).split()))
+def _all_tags(project: Project, said: Body, text: str) -> tuple[str, ...]:
+    words = _tags(Analyzer().index_text(text).split())
+    return (_project_tag(project), *_superseding_tags(filter(None, [said.supersedes])), *words)
+
+
+def _superseding_tags(note_ids: Iterable[str]) -> list[str]:
+    return _tags(f"supersedes {each}" for each in note_ids)
 
 
 def _tags(terms: Iterable[str]) -> list[str]:

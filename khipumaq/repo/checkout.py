@@ -29,7 +29,7 @@ class Checkout:
         redactor: Redactor,
         private_places: tuple[Place, ...] = (),
     ) -> None:
-        """Take `private_places`, those that have made the caller's session local-only."""
+        """Take `private_places`, those that keep the caller's session here or from the team."""
         self.caller, self.machine, self.settings = caller, machine, settings
         self.privacy, self.redactor, self._private_places = privacy, redactor, private_places
         self.folder = folder = caller.project_folder
@@ -86,7 +86,7 @@ class Checkout:
     @property
     def writes_privately(self) -> bool:
         """Whether what the caller writes stays on this machine, as it may tell of private text."""
-        return self.is_private or bool(self._private_places)
+        return self.is_private or any(map(self.privacy.keeps_here, self._private_places))
 
     @cached_property
     def git_folder(self) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from khipumaq.config import DEFAULT_PERSON
 from khipumaq.errors import UsageError
 from khipumaq.model import Origin
 from khipumaq.notices import Notice
@@ -69,13 +70,17 @@ def read_filter(
 ) -> Filter:
     since, until = period
     named = [_projects(encodable(scope).strip() or ALL, projects) for scope in criteria.scopes]
+    people = {origin.person for origin in origins}
+    person = _known("person", criteria.person, people | {projects.own_name} - {""})
+    is_unnamed_own = person == projects.own_name and DEFAULT_PERSON in people
     return Filter(
         projects=tuple(dict.fromkeys(pair for each in named for pair in each))
         if all(named)
         else (),
         host=_known("host", criteria.host, {origin.host for origin in origins}),
         client=_known("client", criteria.client, {origin.client for origin in origins}),
-        person=_known("person", criteria.person, {origin.person for origin in origins}),
+        person=person,
+        old_names=(DEFAULT_PERSON,) if person and is_unnamed_own else (),
         since=since,
         until=until,
         without=encodable(criteria.own_session),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Protocol
 
@@ -24,7 +25,7 @@ from khipumaq.search.projects import Projects
 from khipumaq.search.query import named_period, parse
 from khipumaq.search.ranking import POOL, Candidate, Pool
 from khipumaq.search.wanted import Wanted
-from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Scored
+from khipumaq.store.protocol import LENS_WEIGHTS, Filter, Match, Readable, Scored
 from khipumaq.store.terms import LEAD, Analyzer
 from khipumaq.text import ends, one_line
 
@@ -38,6 +39,8 @@ ORDERS = ("best", "newest")
 # A hit has further passages only within so many points of the best of all.
 _NEAR = 5.0
 _NEWEST_AMONG = 10
+# So that a longer page of the newest is the same request to the fleet store.
+_NEWEST_FETCHED = 80
 _SAID_LENGTH = 20_000
 
 
@@ -106,19 +109,25 @@ class Search:
         self._read: dict[str, tuple[Episode, bool]] = {}
         self._ranked_episodes: list[Episode] = []
         self._has_meaning = False
+        self._is_by_time = request.order == "newest" or not request.text
+        period = named_period(self._query.text, request.today)
+        favoured = (request.favoured_projects, request.favour)
+        self._pool = Pool(store, plan.match, self._where, request.page.stop, period, *favoured)
+
+    def fetch(self, meaning: "Meaning | None" = None) -> None:
+        """Have a remote store fetch all that `hits` needs."""
+        asks = [*self._counts.asks(), *self._asks_of_records(), *[self._newest] * self._is_by_time]
+        asks += self._pool.asks(meaning) if self._request.text else ()
+        self._store.together([*asks, meaning.coverage] if meaning else asks)
 
     def hits(self, settings: Settings | None = None) -> Hits:
         """Return the page. With the settings, meanings are compared too if they ask for that."""
         request, page, counts = self._request, self._request.page, self._counts
-        period = named_period(self._query.text, request.today)
-        favoured = (request.favoured_projects, request.favour)
-        pool = Pool(self._store, self._plan.match, self._where, page.stop, period, *favoured)
-        by_time = request.order == "newest" or not request.text
-        asks = [*counts.asks(), *self._asks_of_records(), *(pool.asks() if request.text else ())]
-        self._store.together([*asks, self._newest] if by_time else asks)
-        total_all, lacks = counts.with_every_word, list[Notice]()
-        if not by_time:
-            meaning, lacks = self._meaning(settings)
+        meaning, lacks = (None, []) if self._is_by_time else self._meaning(settings)
+        self.fetch(meaning)
+        pool, total_all = self._pool, counts.with_every_word
+        if not self._is_by_time:
+            lacks += meaning.coverage() if meaning else ()
             ranked = self._best(pool.candidates(self._forms, meaning), page.stop)
             others, full = self._records.count() if self._records else (0, 0)
             total = max(_as_listed(counts.total, pool.matches, POOL), len(self._read)) + others
@@ -160,8 +169,8 @@ class Search:
 
     def _newest(self) -> list[Scored]:
         match = structs.replace(with_every_word(self._plan.match), newest_first=True)
-        needed = self._request.page.stop
-        return self._store.match(match, self._where, needed, min(needed, POOL))
+        needed = max(self._request.page.stop, _NEWEST_FETCHED)
+        return self._store.match(match, self._where, needed, needed, sequels=True)
 
     def _meaning(self, settings: Settings | None) -> tuple["Meaning | None", list[Notice]]:
         match = self._plan.match
@@ -227,6 +236,18 @@ class Search:
             for passage in hit.passages:
                 passage.highlights = sought.stretches(passage.text)
         return hits
+
+
+def fetch_together(
+    store: Readable, searches: Sequence[Callable[[], Search]], *others: Callable[[], object]
+) -> None:
+    """Take several searches, and other asks, through their two requests side by side."""
+
+    def fetch(search: Callable[[], Search]) -> None:
+        search().fetch()
+
+    for _ in range(2):
+        store.together([*(partial(fetch, each) for each in searches), *others])
 
 
 def _as_listed(count: int, matches: Sequence[Scored], limit: int) -> int:

@@ -67,6 +67,8 @@ class Hit(Result, kw_only=True):
     then: list[Followed]
     # Of the page that would start with it. Hits that are withheld have a place too.
     offset: int = 0
+    # Whose it is, unless it is the caller's own.
+    colleague: str | UnsetType = UNSET
 
 
 class Hits(Quoting):

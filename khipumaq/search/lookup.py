@@ -1,6 +1,7 @@
 """Episodes and sessions by their key or id, or any unambiguous start of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.model import Episode, Member, Session
@@ -31,19 +32,28 @@ def split_step(key: str) -> tuple[str, int | None]:
     return (found[1], int(found[2])) if found else (key, None)
 
 
+def asks(store: Readable, start: str, of_episodes: bool = True) -> list[Callable[[], object]]:
+    """Return what the lookups here ask of a store."""
+    start = encodable(split_step(start)[0]).strip()
+    found: list[Callable[[], object]] = [partial(sessions_starting, store, start)]
+    if of_episodes:
+        found += (partial(store.get, [start]), partial(store.keys, start, _CANDIDATES + 1))
+    return found if start else []
+
+
 def episode_by_key(store: Readable, key: str) -> Episode:
     key = _cleaned(split_step(key)[0], "key")
     episodes = _episodes_starting(store, key)
     if len(episodes) == 1:
         return episodes[0]
-    if not episodes and store.sessions(EVERYTHING, 1, prefix=key):
+    if not episodes and sessions_starting(store, key):
         raise NotFoundError(f"{key} is a session, not an episode. Run `khipumaq show {key}`.")
     raise _no_single("episode", key, [each.key for each in episodes], "Keys come from `search`.")
 
 
 def session_by_id(store: Readable, session_id: str) -> tuple[Session, int]:
     session_id = _cleaned(session_id, "session id")
-    found = _sessions_starting(store, session_id)
+    found = sessions_starting(store, session_id)
     if len(found) == 1:
         return found[0]
     ids = [session.session_id for session, _ in found]
@@ -56,7 +66,7 @@ def episode_or_session(store: Readable, start: str) -> Episode | tuple[Session, 
     episodes = _episodes_starting(store, start)
     if [episode.key for episode in episodes] == [start]:
         return episodes[0]
-    sessions = _sessions_starting(store, start)
+    sessions = sessions_starting(store, start)
     if sessions and sessions[0][0].session_id == start:
         return sessions[0]
     if len(episodes) + len(sessions) == 1:
@@ -69,7 +79,7 @@ def session_of(store: Readable, start: str) -> tuple[Session, int]:
     """Return the session whose id starts so, or that of the episode or step with this key."""
     key, step = split_step(start)
     key = _cleaned(key, "session id")
-    sessions = [] if step else _sessions_starting(store, key)
+    sessions = [] if step else sessions_starting(store, key)
     if sessions and sessions[0][0].session_id == key:
         return sessions[0]
     episodes = _episodes_starting(store, key)
@@ -87,7 +97,7 @@ def _episodes_starting(store: Readable, start: str) -> list[Episode]:
     return list({episode.key: episode for episode in found.values()}.values())
 
 
-def _sessions_starting(store: Readable, start: str) -> list[tuple[Session, int]]:
+def sessions_starting(store: Readable, start: str) -> list[tuple[Session, int]]:
     found = store.sessions(EVERYTHING, 1000, prefix=start)
     return [row for row in found if row[0].session_id == start] or found
 

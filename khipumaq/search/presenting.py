@@ -144,6 +144,7 @@ def episode_hit(found: Found, title: str, best: float, wanted: Wanted, projects:
         snippet=snippet(matching, wanted),
         passages=passages,
         then=[],
+        colleague=projects.colleague(origin),
     )
 
 

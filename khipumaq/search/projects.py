@@ -1,10 +1,12 @@
 """What each project is called in answers, and which stored names are one project."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from pathlib import PurePosixPath
 from typing import NamedTuple
+
+from msgspec import UNSET, UnsetType
 
 from khipumaq.config.entries import folded
 from khipumaq.config.joins import Joins
@@ -45,7 +47,15 @@ class Project(NamedTuple):
 
 
 class Projects:
-    def __init__(self, origins: Sequence[Origin], joins: Joins) -> None:
+    def __init__(
+        self,
+        origins: Sequence[Origin],
+        joins: Joins,
+        colleagues: Collection[str] = (),
+        own_name: str = "",
+    ) -> None:
+        """Take the names that a fleet has for the asker's colleagues, and for the asker."""
+        self._colleagues, self.own_name = colleagues, own_name
         self._joins = joins
         self._labels: dict[_Pair, str] = {}
         namesakes: dict[str, list[Origin]] = {}
@@ -81,6 +91,9 @@ class Projects:
 
     def label(self, origin: Origin) -> str:
         return self.label_of(Project.of(origin))
+
+    def colleague(self, origin: Origin) -> str | UnsetType:
+        return origin.person if origin.person in self._colleagues else UNSET
 
     def label_of(self, project: Project) -> str:
         return self._labels.get(project) or self._joins.name_of(*project) or project.name

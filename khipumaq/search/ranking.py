@@ -51,7 +51,8 @@ class Pool:
         favoured_projects: tuple[tuple[str, str], ...],
         favour: float,
     ) -> None:
-        self._search = partial(store.match, match)
+        self._search = partial(store.match, match, sequels=True)
+        self._read_ahead = partial(store.read_ahead, sequels=True)
         self._where, self._needed = where, needed
         self._is_strict = bool(match.required or match.excluded or match.columns)
         self._favoured: list[tuple[Filter, float]] = []
@@ -63,18 +64,24 @@ class Pool:
         # Every match that was fetched, best first.
         self.matches: list[Scored] = []
 
-    def asks(self) -> Iterator[Callable[[], list[Scored]]]:
-        read_ahead = max(_CLOSE, min(self._needed, POOL))
+    def asks(self, meaning: "Meaning | None") -> Iterator[Callable[[], object]]:
+        yield from self._searches()
+        if meaning:
+            yield partial(self._read_ahead, [hit.key for hit in meaning.nearest(_CLOSE)])
+
+    def _searches(self) -> Iterator[Callable[[], list[Scored]]]:
+        read_ahead = max(_CLOSE, self._needed)
         yield partial(self._search, self._where, max(POOL, self._needed), read_ahead)
         for where, _ in self._favoured:
             yield partial(self._search, where, POOL, _CLOSE_IF_FAVOURED)
 
     def candidates(self, forms: Sequence[Form], meaning: "Meaning | None") -> list[Candidate]:
         """Return the episodes to read, whatever page is asked for."""
-        self.matches, *favoured = (ask() for ask in self.asks())
+        self.matches, *favoured = (ask() for ask in self._searches())
+        self._read_ahead([hit.key for hit in meaning.nearest(_CLOSE)] if meaning else [])
         pool, close = self.matches[:POOL], self.matches[:_CLOSE]
         if len(close) == _CLOSE and len({hit.turn for hit in close}) < _TURNS_WANTED:
-            pool = close = self._search(self._where, _MAX_POOL)
+            pool = close = self._search(self._where, _MAX_POOL) if len(pool) == POOL else pool
         extra = defaultdict[str, float](float)
         for hits, (_, points) in zip(favoured, self._favoured, strict=True):
             pool, close = pool + hits, close + hits[:_CLOSE_IF_FAVOURED]

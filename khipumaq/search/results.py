@@ -1,7 +1,7 @@
 """The results of reading, and how records become them."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from msgspec import UNSET, UnsetType, field, structs
 
@@ -20,6 +20,13 @@ READ_LENGTH = 500
 
 # Whether another agent's claim withholds an episode, together with these words from it.
 Hides = Callable[[Episode, str], bool]
+
+
+class Located(Protocol):
+    @property
+    def host(self) -> str | None: ...
+    @property
+    def colleague(self) -> str | UnsetType: ...
 
 
 class Said(Result):
@@ -49,7 +56,7 @@ class StepView(Result):
     unfinished: bool
 
 
-class EpisodeView(Result):
+class EpisodeView(Result, kw_only=True):
     key: str
     session_id: str
     project: str
@@ -68,9 +75,11 @@ class EpisodeView(Result):
     response: str
     reasoning: str
     steps: list[StepView]
+    # The `person`, unless that is the caller.
+    colleague: str | UnsetType = UNSET
 
 
-class SessionView(Result):
+class SessionView(Result, kw_only=True):
     session_id: str
     project: str
     title: str
@@ -85,6 +94,7 @@ class SessionView(Result):
     forked_from: str | None
     # None where its client reported no tokens.
     usage: TokenCounts | None
+    colleague: str | UnsetType = UNSET
 
 
 class SessionList(QueryAnswer):
@@ -137,6 +147,11 @@ class Refused(Quoting):
     key: str
 
 
+def machine_of(view: Located) -> str:
+    """Say where something is from, and whose it is if it is a colleague's."""
+    return f"{view.colleague} on {view.host}" if view.colleague else view.host or ""
+
+
 def said(episode: Episode, text: str, length: int) -> Said | None:
     return Said(episode.key, episode.ts, gist(text, length)) if text.strip() else None
 
@@ -162,6 +177,7 @@ def episode_view(episode: Episode, projects: Projects) -> EpisodeView:
         response=episode.response,
         reasoning=episode.reasoning,
         steps=[step_view(step) for step in episode.steps],
+        colleague=projects.colleague(origin),
     )
 
 
@@ -206,4 +222,5 @@ def session_view(session: Session, episodes: int, projects: Projects) -> Session
         episodes=episodes,
         forked_from=session.forked_from or None,
         usage=token_counts(session.usage) if session.usage else None,
+        colleague=projects.colleague(origin),
     )

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -18,6 +19,28 @@ class Sequel(NamedTuple):
     turn_end: Episode
     # The episodes that open the person's next turns.
     next_turns: list[Episode]
+
+
+def members_read_ahead(store: Readable, episode: Episode, neighbours: int) -> list[Member]:
+    """Return the members of an episode's session, and have a remote store fetch its neighbours
+    and what `sequel_of` will read.
+    """
+    listed, sequels = partial(store.members, episode.session_id), partial(store.sequels, [episode])
+    store.together([listed, sequels])
+    members, turns = listed(), {each.key for each in sequels()[0].turns}
+    thread = [each for each in members if each.agent_id == episode.agent_id]
+    keys = [each.key for each in thread]
+    if episode.key not in keys:
+        return members
+    at, main = keys.index(episode.key), [each for each in members if not each.agent_id]
+    wanted = keys[max(0, at - neighbours) : at + neighbours + 1]
+    if episode.agent_id:
+        wanted += [keys[0], *keys[at:]]
+        at = max(0, bisect_left([each.place for each in main], thread[0].place) - _READ_AHEAD - 1)
+    ends = [number for number, each in enumerate(main) if each.key in turns]
+    last = ends[-1] if len(ends) == NEXT_PROMPTS else len(main)
+    store.read_ahead([*wanted, *(each.key for each in main[at : last + 1])])
+    return members
 
 
 def sequel_of(store: Readable, episode: Episode, members: Sequence[Member]) -> Sequel:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from khipumaq.config import Settings
 from khipumaq.results import Result
+from khipumaq.store.cards import FAILURE_VECTORS, VECTORS
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -19,11 +20,11 @@ def model_name(settings: Settings) -> str:
 
 def kind_of(model: str) -> str:
     """Return the kind of card for a model's vectors. Vectors of two models do not compare."""
-    return f"vectors {model}"
+    return f"{VECTORS} {model}"
 
 
 def failure_kind_of(model: str) -> str:
-    return f"failure vectors {model}"
+    return f"{FAILURE_VECTORS} {model}"
 
 
 def lock_file(settings: Settings) -> Path:

@@ -1,5 +1,7 @@
 """How close in meaning a text is to each embedded episode."""
 
+from functools import partial
+
 import numpy as np
 from msgspec import structs
 
@@ -24,6 +26,7 @@ class Meaning:
     def __init__(self, store: Readable, settings: Settings, text: str, where: Filter) -> None:
         """Embed the text and compare it with the episodes. Raises ModelError."""
         asked, kind = model.load(settings).embed(text), kind_of(model_name(settings))
+        self._store, self._where = store, where
         self._hits: list[Scored] = []
         # A card spans a stretch of time, so its rows are tested one by one.
         ids = list(store.card_versions(kind, structs.replace(where, since="", until="")))
@@ -52,6 +55,10 @@ class Meaning:
             for (session_id, row), cosine in zip(rows, cosines.tolist(), strict=True)
         )
 
+    def coverage(self) -> list[Notice]:
+        """Return a notice if many episodes have no vector."""
+        return coverage(self.embedded, _count_episodes(self._store, self._where), "episodes")
+
     def nearest(self, limit: int) -> list[Scored]:
         return [hit for hit in self._hits[:limit] if hit.score >= LEAST_COSINE]
 
@@ -78,15 +85,11 @@ class Meaning:
 def meaning_of(
     store: Readable, settings: Settings, text: str, where: Filter
 ) -> tuple[Meaning | None, list[Notice]]:
-    """Compare the text with the episodes.
-
-    A notice tells if the model or many vectors are missing.
-    """
+    """Compare the text with the episodes. A notice tells if the model is missing."""
     try:
-        meaning = Meaning(store, settings, text, where)
+        return Meaning(store, settings, text, where), []
     except model.ModelError as error:
         return None, [without_model(error)]
-    return meaning, coverage(meaning.embedded, _count_episodes(store, where), "episodes")
 
 
 def without_model(error: model.ModelError) -> Notice:
@@ -105,7 +108,8 @@ def coverage(embedded: int, total: int, things: str) -> list[Notice]:
 
 def _count_episodes(store: Readable, where: Filter) -> int:
     """Count the episodes under the same filter as the cards, which is not by time."""
-    total = 0
+    total, own = 0, partial(store.members, where.without) if where.without else list
+    store.together([store.tally, own])
     for origin, episodes, *_ in store.tally():
         names = (
             (where.host, origin.host),
@@ -114,4 +118,4 @@ def _count_episodes(store: Readable, where: Filter) -> int:
         )
         is_in_scope = not where.projects or (origin.project, origin.repository) in where.projects
         total += episodes * (is_in_scope and all(wanted in ("", name) for wanted, name in names))
-    return total - (len(store.members(where.without)) if where.without else 0)
+    return total - len(own())

@@ -27,13 +27,13 @@ from khipumaq.snapshot.format import (
 )
 from khipumaq.store import archive
 from khipumaq.store.cards import notes_of
-from khipumaq.store.protocol import Store
+from khipumaq.store.protocol import Archived
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.store.sqlite.bodies import has_digest
 from khipumaq.system.files import AtomicFile
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import PersonsFleet
 
 # A chain up to this size is read once; a longer one is counted first and then read again.
 _HELD_BYTES = 64 * 2**20
@@ -100,7 +100,7 @@ class SnapshotExported(Result):
 
 def export_snapshot(
     local: SqliteStore,
-    fleet: "ArangoStore | None",
+    fleet: "PersonsFleet | None",
     output: Path | BinaryIO,
     project: str | None,
     rules: Viewer,
@@ -112,7 +112,7 @@ def export_snapshot(
     for order in fleet.orders() if fleet else ():
         if order.session_id:
             tombstones[order.session_id] = Tombstone(order.session_id, order.ts)
-    job = _Export(local, [local, fleet] if fleet else [local], tombstones)
+    job = _Export(local, [local, fleet.reader()] if fleet else [local], tombstones)
     if project is not None:
         job.keep_to(project, rules)
     if not isinstance(output, Path):
@@ -125,14 +125,14 @@ class _Export:
     def __init__(
         self,
         local: SqliteStore,
-        stores: list[Store],
+        stores: list[Archived],
         tombstones: dict[str, Tombstone],
     ) -> None:
         self._local, self._tombstones = local, tombstones
         self.gone = {*tombstones, *local.forgotten().note_ids, *local.forgotten_elsewhere()}
         # By id, the chunks written of a session. No end to it if that is whole or forgotten.
         self.covered: dict[str, float] = dict.fromkeys(self.gone, math.inf)
-        self._copies: dict[str, list[tuple[Store, Chain]]] = {}
+        self._copies: dict[str, list[tuple[Archived, Chain]]] = {}
         self._notes: dict[str, NoteEntry] = {}
         self._origins: dict[str, Origin] = {}
         for store in stores:
@@ -221,10 +221,10 @@ class _Export:
         return any(origin.host != chain.origin.host for origin in origins)
 
 
-def _write_best(writer: SnapshotWriter, copies: list[tuple[Store, Chain]]) -> tuple[int, Chain]:
+def _write_best(writer: SnapshotWriter, copies: list[tuple[Archived, Chain]]) -> tuple[int, Chain]:
     """Write the longest whole copy, or else the most that one has. Returns the number of chunks."""
     copies = sorted(copies, key=lambda copy: -copy[1].chunks)
-    best: tuple[int, list[bytes], Store, Chain] = (0, [], *copies[0])
+    best: tuple[int, list[bytes], Archived, Chain] = (0, [], *copies[0])
     for store, chain in copies:
         if best[0] < chain.chunks:
             best = max(best, (*_readable(store, chain), store, chain), key=lambda each: each[0])
@@ -236,7 +236,7 @@ def _write_best(writer: SnapshotWriter, copies: list[tuple[Store, Chain]]) -> tu
     return count, copies[0][1]
 
 
-def _readable(store: Store, chain: Chain) -> tuple[int, list[bytes]]:
+def _readable(store: Archived, chain: Chain) -> tuple[int, list[bytes]]:
     """Return how many chunks are intact from the start, and the first of them."""
     count, size, held = 0, 0, []
     with suppress(DamagedError):

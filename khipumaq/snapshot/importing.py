@@ -171,10 +171,10 @@ class SnapshotImport:
                 from khipumaq.forget import orders
 
                 fleet = stack.enter_context(open_fleet(database))
-                self._result.notices += orders.receive_orders(local, self._settings.dirs, fleet)
-                self._fleet_versions = fleet.card_versions(NOTE, EVERYTHING)
-                self._chooser = Chooser([local, fleet]) if self._tombstones else None
-                self._fleet = fleet
+                self._result.notices += orders.receive_orders(local, self._settings.dirs, fleet)[0]
+                self._fleet_versions = fleet.own.card_versions(NOTE, EVERYTHING)
+                self._chooser = Chooser([local, fleet.own]) if self._tombstones else None
+                self._fleet = fleet.own
         except (ConfigError, FleetError):
             self._is_fleet_away = True
             self._result.notices.append(

@@ -8,7 +8,7 @@ import zstandard
 
 from khipumaq.errors import DamagedError
 from khipumaq.model import Chain, Chunk
-from khipumaq.store.protocol import Store
+from khipumaq.store.protocol import Archived
 from khipumaq.store.sqlite.bodies import plain_lines
 
 # Against level 2 it saves 7 to 10% of the archive for good, and costs a first sweep a sixth more.
@@ -30,18 +30,18 @@ def unpack(chunk: Chunk) -> bytes | None:
     return plain_lines(chunk.data, chunk.digest)
 
 
-def intact_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
+def intact_chunks(store: Archived, chain: Chain) -> Iterator[bytes]:
     """Yield the plain lines of each chunk that is as it was written, passing over any other."""
     return (plain for chunk in store.chunks(chain.id) if (plain := unpack(chunk)) is not None)
 
 
-def leading_chunks(store: Store, chain: Chain) -> Iterator[bytes]:
+def leading_chunks(store: Archived, chain: Chain) -> Iterator[bytes]:
     """Yield the plain lines of each chunk, up to the first that is missing or altered."""
     with suppress(DamagedError):
         yield from chunks_of(store, chain)
 
 
-def chunks_of(store: Store, chain: Chain) -> Iterator[bytes]:
+def chunks_of(store: Archived, chain: Chain) -> Iterator[bytes]:
     """Yield the plain lines of each chunk. Raises DamagedError if one is missing or altered."""
     number = 0
     for chunk in store.chunks(chain.id):

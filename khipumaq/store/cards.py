@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from khipumaq import times
 from khipumaq.model import NOTE, Card
-from khipumaq.store.protocol import EVERYTHING, Store
+from khipumaq.store.protocol import EVERYTHING, Readable
 from khipumaq.store.sqlite import SqliteStore
 
 PROFILE = "profile"
@@ -25,7 +25,23 @@ DERIVED_BY = "derived_by"
 # Raise it when the same episodes would give other cards. Each store then derives its own anew.
 DERIVED_REVISION = 1
 
+# Two lists of cards are compared by the count and the sum of the versions in so many buckets.
+BUCKETS = 64
+# It keeps such a sum exact in the floating point of ArangoDB.
+SUM_MODULUS = 1_000_000_007
+VECTORS, FAILURE_VECTORS = "vectors", "failure vectors"
+
 Data = TypeVar("Data")
+
+
+def shared_kind(kind: str) -> str:
+    """Name the empty cards that say which of the person's other machines' the team can read."""
+    return f"shared {kind}"
+
+
+def is_pulled_whole(kind: str) -> bool:
+    """Whether a push fetches all cards of this kind that the person may read."""
+    return kind.startswith((VECTORS, FAILURE_VECTORS))
 
 
 def is_outdated(store: SqliteStore) -> bool:
@@ -75,5 +91,5 @@ def unpacked(cards: Iterable[Card], kind: type[Data]) -> Iterator[tuple[Card, Da
             yield card, decoder.decode(card.data)
 
 
-def notes_of(store: Store) -> Iterator[Card]:
+def notes_of(store: Readable) -> Iterator[Card]:
     return store.cards(NOTE, list(store.card_versions(NOTE, EVERYTHING)))

@@ -18,7 +18,16 @@ from khipumaq.model import (
     Step,
     Tombstone,
 )
-from khipumaq.store.protocol import EVERYTHING, LENS_WEIGHTS, Clause, Filter, Match, Phrase, Store
+from khipumaq.store.protocol import (
+    EVERYTHING,
+    LENS_WEIGHTS,
+    Clause,
+    Filter,
+    Match,
+    Phrase,
+    Store,
+    Stretch,
+)
 from khipumaq.store.terms import LEAD, SAID
 from khipumaq.text import one_line
 
@@ -127,7 +136,7 @@ def an_episode_comes_back_as_it_was_put(store: Store) -> None:
 
 @point
 def putting_again_changes_nothing(store: Store) -> None:
-    store.put(batch(episode("k")))
+    put(store, batch(episode("k")))
     expect(store.put(batch(episode("k"))), ([], []))
     expect((len(store.members("s")), store.count_sessions(EVERYTHING)), (1, 1))
 
@@ -207,7 +216,7 @@ def an_evident_copy_gives_way_to_its_original(mark: dict[str, object], store: St
 def sessions_merge_and_are_listed_newest_first(store: Store) -> None:
     store.put(Batch(sessions=[Session("s", THERE, day(2), day(2), "Brief", 1, partial=True)]))
     store.put(Batch(sessions=[Session("s", HERE, day(1), day(5), "Title", 3)]))
-    store.put(batch(*(episode(f"k{n}", session_id="t", ts=day(n)) for n in (3, 4))))
+    put(store, batch(*(episode(f"k{n}", session_id="t", ts=day(n)) for n in (3, 4))))
     newer = (Session("s", HERE, day(1), day(5), "Title", 3), 0)
     older = (Session("t", HERE, day(3), day(4)), 2)
     expect(store.sessions(EVERYTHING, 9), [newer, older])
@@ -219,7 +228,7 @@ def sessions_merge_and_are_listed_newest_first(store: Store) -> None:
 @point
 def episodes_are_listed_oldest_first_and_tallied_by_origin(store: Store) -> None:
     later = episode("a", ts=day(3), origin=replace(HERE, source_file="/c"))
-    store.put(batch(later, episode("b")))
+    put(store, batch(later, episode("b")))
     expect([each.key for each in store.episodes()], ["b", "a"])
     origin = HERE.without_file()
     expect((store.origins(), store.tally()), ([origin], [(origin, 2, day(1), day(3))]))
@@ -233,6 +242,7 @@ def chains_grow_and_their_chunks_never_change(store: Store) -> None:
     store.put(archived("one", "s", "other"))
     expect([(chain.id, chain.chunks) for chain in store.chains()], [("one", 2), ("two", 1)])
     expect([chunk.data for chunk in store.chunks("one")], [b"d1", b"d2"])
+    expect([chain.id for chain in store.chains(["t", "u"])], ["two"])
 
 
 @point
@@ -258,7 +268,7 @@ def an_episode_of_a_forgotten_session_passes_to_a_fork_that_shares_it(store: Sto
 @point
 def an_episode_that_a_tombstone_calls_spoiled_does_not_pass_to_a_fork(store: Store) -> None:
     store.put(batch(*(episode(key, session_id=name) for name in ("s", "fork") for key in "ab")))
-    expect(store.shared(), [("s", "fork")])
+    expect(store.shared(["fork"]), [("s", "fork")])
     store.put(Batch(tombstones=[Tombstone("s", day(2), spoiled=("a",))]))
     expect(([m.key for m in store.members("fork")], list(store.get(["a", "b"]))), (["b"], ["b"]))
 
@@ -316,6 +326,7 @@ _FILTERS = [
     (Filter(until=day(2)), "a"),
     (Filter(session_id="a"), "a"),
     (Filter(without="a"), "b"),
+    (Filter(sessions=("a", "c")), "a"),
     (Filter(origins=(HERE.without_file(),)), "a"),
     (Filter(other_than=(HERE.without_file(),)), "b"),
 ]
@@ -400,6 +411,13 @@ def a_sequel_has_the_end_of_the_turn_and_the_persons_next_turns(ahead: int, stor
     session, _, (first, *_) = sequels[0]
     expect((first.user_message, first.response, first.steps), ("ask b", "reply b1", ()))
     expect(session and session.session_id, "s")
+
+
+@point
+def a_stretch_has_one_agents_episodes_by_their_numbers(store: Store) -> None:
+    store.put(_conversation())
+    found = store.around([Stretch("s", "", 1, 2), Stretch("s", "", 2, 3), Stretch("s", "", 99, 99)])
+    expect(sorted(each.key for each in found), ["a1", "b0", "b1"])
 
 
 @point

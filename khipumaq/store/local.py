@@ -17,6 +17,8 @@ STORE_ID = "store_id"
 PUSH_STATE = "push"
 # The sessions and notes that other machines have forgotten, as a JSON list.
 FORGOTTEN_ELSEWHERE = "forgotten_elsewhere"
+# What the fleet store last told of itself, as a `Heard`.
+HEARD = "heard"
 # The `REVISION` of the parsers by which the whole archive has been read.
 PARSED_BY = "parsed_by"
 
@@ -51,10 +53,17 @@ class Heartbeat(Record, frozen=True):
     refused: int = 0
     # Lines and files of its transcripts that could not be read as written.
     bad_lines: int = 0
-    # Its last problem, and when that was.
+    # A problem that it still has, and when it last met that.
     problem: str = ""
     problem_ts: str = ""
     retired: bool = False
+    # Its login, and whether it shares anything with the team.
+    user: str = ""
+    shares: bool = False
+    # When another of the person's machines last withdrew from the team what this one may list.
+    overruled: str = ""
+    # The administrator has forgotten its records, so it sends no more.
+    dismissed: bool = False
 
 
 class Chore(Record, frozen=True):
@@ -91,6 +100,21 @@ class Disk(Record, frozen=True):
             " that it turns read-only, and after two more it shuts down. Remove what you can spare,"
             " such as khipumaq 0.1's collections once they are imported, or get a licence."
         )
+
+
+class Heard(Record, frozen=True):
+    """What a push has learned of the fleet, for the hooks and greetings that use no network."""
+
+    # The machines that have gone silent, and whether a chore had failed or was overdue.
+    silent: tuple[str, ...] = ()
+    has_failing_chore: bool = False
+    # When the rest was asked for, which takes more of the server.
+    counted: str = ""
+    disk: Disk | None = None
+    # What the person can read from other machines.
+    episodes: int = 0
+    sessions: int = 0
+    newest: str = ""
 
 
 class Mark(Record, frozen=True):
@@ -178,16 +202,34 @@ class PushState(Record, frozen=True):
     compare_again: str = ""
     # Stands for the `local_only` setting under which the cursor passed over records.
     local_only: str = ""
+    # Likewise for `share`, and its earlier patterns, by which the team's copy is yet to be judged.
+    sharing: str = ""
+    shared: tuple[str, ...] = ()
+    # Since when each pattern is in force, or "" if it no longer is.
+    share_starts: dict[str, str] = field(default_factory=dict)
+    # The sessions that were handed private text before then.
+    quoting: tuple[str, ...] = ()
+    # The heartbeat's `overruled` that has been answered.
+    overruled: str = ""
+    # The team may be able to read what it should not.
+    must_withdraw: bool = False
+    # Stands for the orders and tombstones that have been taken in.
+    orders: tuple[int, ...] = ()
     refusals: tuple[Refusal, ...] = ()
     # The host name and machine id that this store has pushed as.
     machine: tuple[str, ...] = ()
-    # The other machines of that database, so that one which loses them can be told again.
+    # The person's other machines in that database, so that one which loses them can be told again.
     database: str = ""
     peers: tuple[Heartbeat, ...] = ()
+    # The sessions that another machine had sent first. The fleet store knows where they are from.
+    copies: tuple[str, ...] = ()
     # Why the last push failed, if it did.
     failure: str = ""
-    problem: str = ""
-    problem_ts: str = ""
+
+    @property
+    def unsent(self) -> int:
+        """The cursor before all that the fleet store lacks."""
+        return min([self.cursor, *(each.after for each in self.refusals)])
 
     @property
     def refused(self) -> int:

@@ -66,6 +66,14 @@ class Filter(Record, frozen=True):
     session_id: str = ""
     without: str = ""
     other_sessions: tuple[str, ...] = ()
+    # The only sessions to take.
+    sessions: tuple[str, ...] = ()
+    # Other names under which the person's records were stored.
+    old_names: tuple[str, ...] = ()
+
+    @property
+    def people(self) -> list[str]:
+        return [self.person, *self.old_names] if self.person else []
 
 
 EVERYTHING = Filter()
@@ -97,6 +105,15 @@ class Sequel(NamedTuple):
     turns: list[Episode]
 
 
+class Stretch(NamedTuple):
+    """Episodes of one agent in one session, by the first and the last of their numbers."""
+
+    session_id: str
+    agent_id: str
+    first: int
+    last: int
+
+
 class Tally(NamedTuple):
     origin: Origin
     episodes: int
@@ -112,7 +129,7 @@ class Written(NamedTuple):
 
 
 class Readable(Protocol):
-    """What a question needs. In ArangoDB `keys`, `match`, `count` and `vocabulary` lag writes."""
+    """What a question needs. In ArangoDB, matches, counts and all of a colleague's lag writes."""
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
         """Return the episodes that exist, in the order asked.
@@ -126,6 +143,9 @@ class Readable(Protocol):
     def episodes(self) -> Iterator[Episode]:
         """Yield every episode, oldest first."""
 
+    def around(self, stretches: Sequence[Stretch]) -> list[Episode]:
+        """Return the episodes of these stretches, in any order."""
+
     def members(self, session_id: str) -> list[Member]:
         """Return a session's episodes, in order."""
 
@@ -136,13 +156,18 @@ class Readable(Protocol):
 
     def count_sessions(self, where: Filter) -> int: ...
 
-    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
+    def match(
+        self, match: Match, where: Filter, limit: int, read_ahead: int = 0, sequels: bool = False
+    ) -> list[Scored]:
         """Return the best of all matches by BM25, best first.
 
-        `get` and `sequels` then need no request for the first `read_ahead` of them.
+        The first `read_ahead` of them are read as that method does.
         """
 
     def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]: ...
+
+    def read_ahead(self, keys: Sequence[str], sequels: bool = False) -> None:
+        """Fetch episodes and perhaps their sequels, if the store is remote, for later calls."""
 
     def together(self, asks: Iterable[Callable[[], object]]) -> None:
         """Fetch in one request what each of these will ask first, if the store is remote.
@@ -183,7 +208,24 @@ class Readable(Protocol):
     def value(self, name: str) -> str | None: ...
 
 
-class Store(Readable, Protocol):
+class Archived(Readable, Protocol):
+    """What reading the transcripts' own lines needs."""
+
+    def chains(self, session_ids: Sequence[str] | None = None) -> list[Chain]:
+        """Return the archive's chains, or those of some sessions, oldest first: by arrival in
+        SQLite, by `modified` in ArangoDB.
+        """
+
+    def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
+
+    def shared(self, session_ids: Iterable[str]) -> list[tuple[str, str]]:
+        """Return pairs of an episode's own session and another that has that episode too.
+
+        It has at least those that lead to these sessions, however indirectly.
+        """
+
+
+class Store(Archived, Protocol):
     def put(self, batch: Batch) -> Written:
         """Write the batch by `rules.py`. Repeating it changes nothing.
 
@@ -194,16 +236,6 @@ class Store(Readable, Protocol):
 
     def settle(self) -> None:
         """Wait until what this store has written can be searched."""
-
-    def chains(self) -> list[Chain]:
-        """Return the archive's chains, oldest first: by arrival in SQLite, by `modified` in
-        ArangoDB.
-        """
-
-    def chunks(self, chain_id: str) -> Iterator[Chunk]: ...
-
-    def shared(self) -> list[tuple[str, str]]:
-        """Return pairs of an episode's own session and another that has that episode too."""
 
     def swap(self, name: str, old: str | None, new: str) -> bool:
         """Set a named value if it is still `old`. Of racing callers exactly one succeeds."""

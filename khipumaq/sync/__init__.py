@@ -1,9 +1,13 @@
 """Keeps the fleet store in step with this machine: `push` uploads, and `pull` copies cards back."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from khipumaq.notices import Code, Notice
 from khipumaq.results import Upload
+
+if TYPE_CHECKING:
+    from khipumaq.store.arango import PersonsFleet
 
 
 @dataclass
@@ -17,6 +21,8 @@ class PushOutcome:
     # The failure will not pass by itself.
     needs_repair: bool = False
     notices: list[Notice] = field(default_factory=list)
+    # After a push that went through, it has the answers to what the caller said it would ask.
+    fleet: "PersonsFleet | None" = None
 
     @property
     def view(self) -> Upload:

@@ -1,4 +1,4 @@
-"""What of the outbox may leave this machine, masked by today's rules.
+"""What of the outbox may leave this machine, or reach the team, masked by today's rules.
 
 A session is shared up to its first turn in a folder that stays here: the episodes before that
 turn, and as many of its chains' first chunks as hold nothing later.
@@ -32,8 +32,8 @@ _NEVER = "9999"
 
 
 class Outgoing:
-    def __init__(self, local: SqliteStore, settings: Settings) -> None:
-        self._local, self._privacy = local, Privacy(settings, local)
+    def __init__(self, local: SqliteStore, privacy: Privacy) -> None:
+        self._local, self._privacy = local, privacy
         self._chains: dict[tuple[Chain, str], Chain | None] = {}
 
     @property
@@ -44,7 +44,16 @@ class Outgoing:
     def is_cut_short(self, session_id: str) -> bool:
         """Whether some of a session stays here. The fleet store may have been sent more before."""
         session = self._local.session(session_id) if self._privacy.has_entries else None
-        return session is not None and self._privacy.is_local_only(session.origin)
+        return session is not None and self._stays(session)
+
+    def allowed_keys(self, session_id: str) -> set[str]:
+        """Return the episodes that may go, of a session that is cut short."""
+        session = self._local.session(session_id)
+        return set(self._shared_episodes(session)) if session else set()
+
+    def _stays(self, session: Session) -> bool:
+        privacy = self._privacy
+        return privacy.is_local_only(session.origin) or privacy.keeps_whole(session)
 
     def allowed(self, batch: Batch) -> Batch:
         """Return the batch without what is to stay on this machine."""
@@ -73,7 +82,7 @@ class Outgoing:
         shared = {
             session.session_id: self._shared_episodes(session)
             for session in filter(None, map(self._local.session, named))
-            if privacy.is_local_only(session.origin)
+            if self._stays(session)
         }
 
         def may_go(record: Episode | Member) -> bool:
@@ -99,18 +108,19 @@ class Outgoing:
             cards=[
                 card
                 for card in batch.cards
-                if card.session_id not in shared and not privacy.is_local_only(card.origin)
+                if card.session_id not in shared
+                and not (privacy.is_local_only(card.origin) or privacy.is_too_early(card.ts))
             ],
         )
 
     def _shared_episodes(self, session: Session) -> dict[str, Episode]:
-        if self._privacy.is_local_only(session.origin.without_places()):
+        if self._stays(structs.replace(session, origin=session.origin.without_places())):
             return {}
         episodes = self._local.get([each.key for each in self._local.members(session.session_id)])
         return {key: e for key, e in episodes.items() if not self._privacy.is_local_only(e.origin)}
 
     def _shared_part(self, chain: Chain, shared: dict[str, dict[str, Episode]]) -> Chain | None:
-        if self._privacy.is_local_only(chain.origin):
+        if self._privacy.is_local_only(chain.origin) or self._may_be_too_early(chain):
             return None
         if not (cut_short := [each for each in chain.session_ids if each in shared]):
             return self._shared_import(chain) if self._is_only_import(chain) else chain
@@ -120,6 +130,12 @@ class Outgoing:
         visits = (visit for session in sessions for visit in session.visits)
         until = min((v.since for v in visits if self._privacy.keeps_here(v.place)), default="")
         return self._part_until(chain, until)
+
+    def _may_be_too_early(self, chain: Chain) -> bool:
+        """Whether there is a time to mind, and no session to tell when the chain began."""
+        return self._privacy.is_too_early("") and not any(
+            map(self._local.session, chain.session_ids)
+        )
 
     def _is_only_import(self, chain: Chain) -> bool:
         """Whether it may have no session to be judged by, since all its turns have given way."""

@@ -3,12 +3,17 @@
 The cursor moves only with a token. So a database that has this machine's latest token has all
 that is behind the cursor, and one with another token is compared: the outbox is gone through
 from its start, and only what the database lacks is sent.
+
+Whatever can be read ahead rides on a request that is due anyway. So a push with nothing to send
+makes two, and one with a turn at most six.
 """
 
 import uuid
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -19,22 +24,25 @@ from khipumaq.forget import orders
 from khipumaq.forget.orders import send_redactions
 from khipumaq.ingest.rewriting import is_same_but_for_marks
 from khipumaq.ingest.upgrading import upgrade
-from khipumaq.model import Batch, Chunk
+from khipumaq.model import Batch, Chunk, Tombstone
 from khipumaq.notices import Notice
+from khipumaq.privacy import Privacy
 from khipumaq.progress import Progress
-from khipumaq.semantic import failure_kind_of, kind_of, model_name
 from khipumaq.slices import slices
 from khipumaq.store import archive
-from khipumaq.store.arango import ArangoStore, RefusedError
-from khipumaq.store.cards import FAILURE, HANDOVER, HINTED
-from khipumaq.store.fleet import open_fleet
+from khipumaq.store.arango import PersonsFleet, RefusedError, opening
+from khipumaq.store.arango.connection import Ask
+from khipumaq.store.arango.store import put_together
+from khipumaq.store.fleet import First, open_fleet
 from khipumaq.store.local import STORE_ID, Heartbeat, PushState, Refusal, Token
-from khipumaq.store.protocol import EVERYTHING, Filter
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
 from khipumaq.sync import PushOutcome
+from khipumaq.sync.hearing import Hearing
 from khipumaq.sync.outgoing import Mask, Outgoing
-from khipumaq.sync.pull import note_pull, pull_cards
+from khipumaq.sync.pull import note_pull, pulls
+from khipumaq.sync.quoting import quoting_sessions, share_starts
+from khipumaq.sync.sharing import Sharing
 from khipumaq.system.files import locked
 from khipumaq.system.machine import Machine
 from khipumaq.text import counted
@@ -56,92 +64,225 @@ class _TokenChangedError(Exception):
         self.found = found
 
 
+class Options(NamedTuple):
+    # Send whatever the fleet store lacks, even if nothing hints at a loss.
+    compare: bool = False
+    # Someone waits for the end, and may then look for what was sent.
+    is_awaited: bool = True
+    # What the caller will ask of the fleet store afterwards.
+    then: First = ()
+
+
+class _Batches(NamedTuple):
+    """One stretch of the outbox, for the person's own collection and for the team's copy."""
+
+    own: Batch
+    shared: Batch
+
+
 class _Push:
     def __init__(
         self,
         local: SqliteStore,
-        fleet: ArangoStore,
+        fleet: PersonsFleet,
         settings: Settings,
         machine: Machine,
         notices: list[Notice],
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
-        upgrade(local)
-        self._outgoing = Outgoing(local, settings)
+        self._outgoing = Outgoing(local, Privacy(settings, local))
+        self._sharing = Sharing(local, fleet, settings, machine)
+        self._pulls = pulls(local, fleet, settings, machine)
         self._state = local.push_state()
 
-    def run(self, progress: Progress) -> None:
-        if not self._state.machine:
-            self._save(machine=self._machine, next_token=_token_after(Token()))
-        elif self._state.machine != self._machine:
-            self._take_new_id("This machine is a copy of another, or has been renamed")
-        # Projects that are no longer local-only are behind the cursor.
-        if (local_only := self._outgoing.fingerprint) != self._state.local_only:
-            self._save(cursor=0, refusals=(), local_only=local_only)
-        if "" < self._state.compare_again <= times.stamp(times.now()):
-            self._save(cursor=0, refusals=(), compare_again="")
-        elif self._state.compare_again > (latest := _next_comparison()):
-            # The clock has been set back since.
-            self._save(compare_again=latest)
-        self._notices += orders.receive_orders(self._local, self._settings.dirs, self._fleet)
+    def first_asks(self) -> list[Ask]:
+        """Return what is read before anything is written."""
+        fleet, sent = self._fleet, self._state.last_sent
+        return [
+            fleet.now,
+            fleet.own_heartbeats,
+            partial(fleet.heartbeat, self._local.value(STORE_ID) or ""),
+            partial(fleet.own.has_episode, sent) if sent else bool,
+            *orders.asks(fleet),
+            *self._sharing.asks(self._state.cursor),
+            *(partial(getattr, pull, "sums") for pull in self._pulls),
+        ]
+
+    def run(self, progress: Progress, options: Options) -> None:
+        for ask in self.first_asks():
+            ask()
+        peers, sent = self._fleet.own_heartbeats(), self._state.last_sent
+        has_lost = sent and not self._fleet.own.has_episode(sent) and self._local.get([sent])
+        self._take_stock()
+        own = self._own_heartbeat(peers)
+        if has_lost and self._state.expects(own):
+            self._start_comparison("The fleet store has lost records of this machine")
+        self._receive_orders()
+        if own and own.dismissed:
+            raise FleetError(
+                "The administrator has forgotten this machine's records, so it sends no more. If it"
+                f" is to go on, run `khipumaq fleet retire {own.store_id[:8]} --undo`."
+            )
+        self._correct_what_is_shared(own.overruled if own else "")
+        hearing = Hearing(self._local, self._fleet, self._machine, options.is_awaited)
         for _ in range(_MAX_COMPARISONS):
             try:
-                self._send_all(progress)
+                self._send_all(progress, partial(self._last_asks, hearing, options))
             except _TokenChangedError as changed:
                 self._answer_to(changed.found)
+                self._receive_orders()
             else:
-                return self._restore_peers()
+                return self._finish(peers, hearing, options)
         raise UnreachableError(
             "The fleet store keeps changing under this machine. Sweep again later."
         )
 
-    def _send_all(self, progress: Progress) -> None:
-        # First, so that a restore during the first batch cannot bring back the token it expects.
-        self._advance(self._with(failure=""))
-        sent = self._state.last_sent
-        if sent and not self._fleet.get([sent]) and self._local.get([sent]):
-            self._start_comparison("The fleet store has lost records of this machine")
-        self._send_tombstones()
-        # Before the episodes, since a retired one may have replaced an open end that is back.
-        for some in slices(self._local.outbox.retired(self._state.cursor), _RETIRED_PER_PUT):
-            self._fleet.put(Batch(retired=list(some)))
-        send_redactions(self._local, self._fleet, self._settings, self._state.cursor)
-        unsent = min([self._state.cursor, *(each.after for each in self._state.refusals)])
-        self._mask = Mask(self._local, self._settings, unsent)
+    def _take_stock(self) -> None:
+        """Go back to the outbox's start if this machine, its settings or the time ask for that."""
+        if not self._state.machine:
+            self._save(machine=self._machine, next_token=_token_after(Token()))
+        elif self._state.machine != self._machine:
+            self._take_new_id("This machine is a copy of another, or has been renamed")
+        # Projects that are no longer local-only, or are newly shared, are behind the cursor.
+        if (local_only := self._outgoing.fingerprint) != self._state.local_only:
+            self._rewind(local_only=local_only)
+        if (sharing := self._sharing.fingerprint) != self._state.sharing:
+            starts = share_starts(self._state.share_starts, self._settings)
+            listed = (pattern for pattern, since in self._state.share_starts.items() if since)
+            changes = {"share_starts": starts, "shared": (*self._state.shared, *listed)}
+            self._rewind(sharing=sharing, must_withdraw=True, quoting=(), **changes)
+        if "" < self._state.compare_again <= times.stamp(times.now()):
+            self._rewind(compare_again="", **self._after_a_restore())
+        elif self._state.compare_again > (latest := _next_comparison()):
+            # The clock has been set back since.
+            self._save(compare_again=latest)
+
+    def _rewind(self, **changes: Any) -> None:
+        self._save(cursor=0, refusals=(), orders=(), **changes)
+
+    def _after_a_restore(self) -> dict[str, Any]:
+        """It may have brought back whatever was ever withdrawn from the team."""
+        return {"must_withdraw": True, "shared": tuple(self._state.share_starts)}
+
+    def _correct_what_is_shared(self, overruled: str) -> None:
+        local, state, settings = self._local, self._state, self._settings
+        waiting = local.outbox.waiting_sessions(state.cursor) if settings.share else set()
+        new = quoting_sessions(local, waiting - {*state.quoting}, state.share_starts, settings)
+        if quoting := tuple(sorted(new)):
+            self._save(quoting=state.quoting + quoting)
+        # The rules that have been used so far do not know of those.
+        self._sharing = Sharing(local, self._fleet, settings, self._machine)
+        if overruled != state.overruled or self._sharing.has_sent_too_much(state.cursor):
+            self._rewind(must_withdraw=True, overruled=overruled)
+
+    def _receive_orders(self) -> None:
+        known = self._state.orders
+        notices, mark = orders.receive_orders(self._local, self._settings.dirs, self._fleet, known)
+        self._notices += notices
+        if mark != self._state.orders:
+            self._save(orders=mark)
+
+    def _send_all(self, progress: Progress, last_asks: Callable[[], list[Ask]]) -> None:
+        outbox, connection = self._local.outbox, self._fleet.connection
+        self._state = self._with(failure="")
+        self._send_removals()
+        self._mask = Mask(self._local, self._settings, self._state.unsent)
         self._offer_again()
-        outbox = self._local.outbox
-        backlog = outbox.count(self._state.cursor)
-        progress.start(backlog)
-        while (last := outbox.end_of_batch(self._state.cursor, BATCH_BYTES)) > self._state.cursor:
-            batch = self._batch(self._state.cursor, last)
-            refusals = self._state.refusals + self._put(batch, self._state.cursor, last)
-            self._advance(
-                self._with(cursor=last, refusals=refusals, last_sent=self._last_of(batch))
-            )
+        state = self._state
+        progress.start(backlog := outbox.count(state.cursor))
+        while (last := outbox.end_of_batch(state.cursor, BATCH_BYTES)) > state.cursor:
+            batches = self._batches(state.cursor, last)
+            connection.soon(self._fleet.own.asks(batches.own))
+            connection.soon(self._fleet.shared.asks(batches.shared))
+            # First, so that a restore during the batch cannot bring back the token it expects.
+            self._advance(state)
+            refusals = state.refusals + self._put(batches, state.cursor, last)
+            sent = self._fleet.own.last_kept or ("" if batches.own.tombstones else state.last_sent)
+            copies = tuple(dict.fromkeys(state.copies + self._copies_in(batches.own)))
+            state = self._with(cursor=last, refusals=refusals, last_sent=sent, copies=copies)
             left = outbox.count(last)
             progress.advance(backlog - left)
             backlog = left
+        # Or what has an answer now would lose it to the write, and be asked for alone.
+        connection.refresh()
+        connection.soon(last_asks())
+        self._advance(state)
 
-    def _restore_peers(self) -> None:
+    def _copies_in(self, sent: Batch) -> tuple[str, ...]:
+        there = self._fleet.own.last_origins
+        return tuple(
+            each.session_id
+            for each in sent.sessions
+            if there.get(each.session_id, each.origin).fingerprint() != each.origin.fingerprint()
+        )
+
+    def _last_asks(self, hearing: Hearing, options: Options) -> list[Ask]:
+        stores = (self._fleet.own, self._fleet.shared) if options.is_awaited else ()
+        for store in stores:
+            store.await_view()
+        return [
+            *(store.is_settled for store in stores),
+            *(partial(getattr, pull, "news") for pull in self._pulls),
+            *hearing.asks(),
+            *(partial(ask, self._fleet) for ask in options.then),
+        ]
+
+    def _finish(self, peers: Sequence[Heartbeat], hearing: Hearing, options: Options) -> None:
+        fleet = self._fleet
+        CircuitBreaker(self._settings.dirs).reset()
+        for pull in self._pulls:
+            _ = pull.news
+        self._notices += hearing.finish(has_sent=bool(fleet.own.changed))
+        for store in (fleet.own, fleet.shared) if options.is_awaited else ():
+            store.settle()
+        for pull in self._pulls:
+            pull.finish()
+        if self._settings.brief:
+            note_pull(self._settings.dirs)
+        self._restore_peers(peers)
+
+    def _own_heartbeat(self, heartbeats: Sequence[Heartbeat]) -> Heartbeat | None:
+        return next((b for b in heartbeats if b.store_id == self._local.value(STORE_ID)), None)
+
+    def _restore_peers(self, found: Sequence[Heartbeat]) -> None:
         """Register again the machines that the database has lost, or they would never be missed."""
-        connection = self._fleet.connection
-        database = f"{connection.database.address}/{connection.database.name}"
-        peers = {beat.store_id: beat for beat in self._fleet.heartbeats()}
-        for beat in self._state.peers if database == self._state.database else ():
+        database = self._fleet.connection.database
+        place = f"{database.address}/{database.name}/{self._fleet.person.id}"
+        peers = {beat.store_id: beat for beat in found}
+        for beat in self._state.peers if place == self._state.database else ():
             if beat.store_id not in peers:
                 peers[beat.store_id] = self._fleet.restore_heartbeat(beat)
         peers.pop(self._local.value(STORE_ID) or "", None)
-        self._save(database=database, peers=tuple(peers.values()))
+        self._save(database=place, peers=tuple(peers.values()))
 
-    def _send_tombstones(self) -> None:
-        """Send the tombstones first: what was forgotten must not wait for all that is older."""
-        tombstones = self._local.outbox.tombstones(self._state.cursor)
+    def _send_removals(self) -> None:
+        """Send first what takes something away, which must not wait for all that is older."""
+        local, fleet, cursor = self._local, self._fleet, self._state.cursor
+        tombstones, retired = local.outbox.tombstones(cursor), local.outbox.retired(cursor)
+        if not (
+            tombstones or retired or local.redacted_sessions(cursor) or self._state.must_withdraw
+        ):
+            return
+        self._advance(self._state)
         for some in slices(tombstones, _TOMBSTONES_PER_PUT):
             with suppress(RefusedError):
-                self._fleet.retract(some)
+                self._retract(some)
+        for store in (fleet.shared, fleet.own):
+            if tombstones:
+                store.remove_unused_origins()
+            # Before the episodes, since a retired one may have replaced an open end that is back.
+            for part in slices(retired, _RETIRED_PER_PUT):
+                store.put(Batch(retired=list(part)))
+        send_redactions(local, [fleet.shared, fleet.own], self._settings, cursor)
+        if self._state.must_withdraw:
+            self._sharing.follow(self._state.shared)
+            self._save(must_withdraw=False, shared=())
+
+    def _retract(self, tombstones: Sequence[Tombstone]) -> None:
         if tombstones:
-            self._fleet.remove_unused_origins()
+            self._fleet.own.retract(tombstones)
+            self._fleet.shared.retract(tombstones)
 
     def _offer_again(self) -> None:
         """Send again what was refused, without the rest of those stretches, which is there
@@ -149,33 +290,38 @@ class _Push:
         """
         if not self._state.refusals:
             return
+        self._advance(self._state)
         refusals: tuple[Refusal, ...] = ()
         for old in self._state.refusals:
             if old.last <= self._state.cursor:
-                refusals += self._put(self._batch(old.after, old.last), old.after, old.last)
+                refusals += self._put(self._batches(old.after, old.last), old.after, old.last)
         self._advance(self._with(refusals=refusals))
 
-    def _batch(self, after: int, last: int) -> Batch:
+    def _batches(self, after: int, last: int) -> _Batches:
         with self._local.snapshot():
-            batch = self._outgoing.allowed(self._local.outbox.between(after, last))
-            batch = self._mask.batch(batch)
+            stretch = self._local.outbox.between(after, last)
+            own = self._mask.batch(self._outgoing.allowed(stretch))
+            shared = self._mask.batch(self._sharing.allowed(stretch))
         self._mask.save()
-        return batch
+        return _Batches(own, shared)
 
-    def _put(self, batch: Batch, after: int, last: int) -> tuple[Refusal, ...]:
+    def _put(self, batches: _Batches, after: int, last: int) -> tuple[Refusal, ...]:
+        fleet, (own, shared) = self._fleet, batches
         # A clone, or this store before it was restored, may have continued a chain differently.
-        differing = self._fleet.differing(batch.chunks)
-        for chain_id in {own.chain for own, other in differing if not self._is_same(own, other)}:
+        differing = fleet.own.differing(own.chunks)
+        for chain_id in {mine.chain for mine, other in differing if not self._is_same(mine, other)}:
             self._local.rename_chain(chain_id)
-            batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
-            batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
+            for batch in batches:
+                batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
+                batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
+        shared.cards += self._sharing.changed_notes(own)
         reasons = []
         try:
-            self._fleet.retract(batch.tombstones)
+            self._retract(own.tombstones)
         except RefusedError as error:
             reasons += error.reasons
         try:
-            self._fleet.put(structs.replace(batch, tombstones=[]))
+            put_together([(fleet.own, structs.replace(own, tombstones=[])), (fleet.shared, shared)])
         except RefusedError as error:
             reasons += error.reasons
         return (Refusal(after, last, len(reasons), reasons[0]),) if reasons else ()
@@ -184,15 +330,6 @@ class _Push:
         """Whether the fleet's chunk is this one, redacted at another time."""
         return is_same_but_for_marks(archive.unpack(own) or b"", self._mask.lines(other))
 
-    def _last_of(self, batch: Batch) -> str:
-        """Return the key of the latest episode that was sent, if the fleet store has kept it."""
-        candidates = [episode.key for episode in batch.episodes[-1:]]
-        if batch.tombstones:
-            candidates.append(self._state.last_sent)
-        elif not candidates:
-            return self._state.last_sent
-        return next(iter(self._fleet.get(candidates)), "")
-
     def _advance(self, state: PushState) -> None:
         """Record this state, there and then here, if the token there is still this machine's."""
         heartbeat = self._heartbeat(state)
@@ -200,7 +337,7 @@ class _Push:
         def renewed(stored: Heartbeat | None) -> Heartbeat:
             if not state.expects(stored):
                 raise _TokenChangedError(stored.token if stored else Token())
-            return heartbeat
+            return structs.replace(heartbeat, overruled=stored.overruled) if stored else heartbeat
 
         self._fleet.change_heartbeat(heartbeat.store_id, renewed)
         self._state = state
@@ -227,15 +364,15 @@ class _Push:
         )
 
     def _start_comparison(self, cause: str, **changes: Any) -> None:
-        again = _next_comparison()
-        self._save(cursor=0, refusals=(), last_sent="", compare_again=again, **changes)
+        changes |= self._after_a_restore()
+        self._rewind(last_sent="", compare_again=_next_comparison(), **changes)
         self._notices.append(
             Notice("upload", f"{cause}, so whatever the fleet store lacks is sent again.")
         )
         self._notices += orders.lost_orders(self._local, self._fleet)
 
     def _heartbeat(self, state: PushState) -> Heartbeat:
-        seen = self._fleet.now()
+        seen, database = self._fleet.now(), self._fleet.connection.database
         return Heartbeat(
             store_id=self._local.value(STORE_ID) or "",
             host=self._machine.host,
@@ -243,13 +380,15 @@ class _Push:
             machine_id=self._machine.machine_id,
             version=__version__,
             seen=seen,
-            silent_after_hours=self._fleet.connection.database.silent_after // timedelta(hours=1),
+            silent_after_hours=database.silent_after // timedelta(hours=1),
             token=state.next_token,
             backlog=self._local.outbox.count(state.cursor),
             refused=state.refused,
             bad_lines=self._local.count_problems(),
-            problem=state.refusal_notice if state.refusals else state.problem,
-            problem_ts=seen if state.refusals else state.problem_ts,
+            problem=state.refusal_notice if state.refusals else "",
+            problem_ts=seen if state.refusals else "",
+            user=database.user,
+            shares=bool(self._settings.share),
         )
 
     def _with(self, **changes: Any) -> PushState:
@@ -268,13 +407,8 @@ def _token_after(token: Token) -> Token:
     return Token(token.generation + 1, uuid.uuid4().hex)
 
 
-def push(
-    settings: Settings, machine: Machine, progress: Progress, compare: bool = False
-) -> PushOutcome:
-    """Send what is new to the fleet store.
-
-    With `compare`, send whatever it lacks, even if nothing hints at a loss.
-    """
+def push(settings: Settings, machine: Machine, progress: Progress, options: Options) -> PushOutcome:
+    """Send what is new to the fleet store."""
     try:
         database = settings.database()
     except ConfigError as error:
@@ -283,21 +417,18 @@ def push(
         return PushOutcome()
     dirs, pushed = settings.dirs, PushOutcome()
     with locked(dirs.push_lock, progress.waiting), open_store(dirs.store, create=True) as local:
-        if compare:
-            local.set_push_state(structs.replace(local.push_state(), cursor=0))
+        if options.compare:
+            state = structs.replace(local.push_state(), cursor=0, orders=(), must_withdraw=True)
+            local.set_push_state(state)
         try:
-            _connect_and_push(settings, database, machine, local, progress, pushed)
+            _connect_and_push(settings, database, machine, local, progress, options, pushed)
         except FleetError as error:
             pushed.failure, pushed.needs_repair = (
                 str(error),
                 not isinstance(error, UnreachableError),
             )
             CircuitBreaker(dirs).record(error)
-            failed = {"failure": str(error), "problem": str(error)}
-            state = structs.replace(
-                local.push_state(), problem_ts=times.stamp(times.now()), **failed
-            )
-            local.set_push_state(state)
+            local.set_push_state(structs.replace(local.push_state(), failure=str(error)))
         state = local.push_state()
         pushed.backlog, pushed.refused = local.outbox.count(state.cursor), state.refused
 
@@ -317,23 +448,20 @@ def _connect_and_push(
     machine: Machine,
     local: SqliteStore,
     progress: Progress,
+    options: Options,
     pushed: PushOutcome,
 ) -> None:
+    upgrade(local)
 
-    with open_fleet(database, _TIMEOUTS, set_up=True) as fleet:
+    def first(fleet: PersonsFleet) -> None:
+        asks = _Push(local, fleet, settings, machine, []).first_asks()
+        fleet.connection.together(asks)
+
+    with open_fleet(database, _TIMEOUTS, set_up=True, first=[first]) as fleet:
+        if options.compare:
+            opening.require_links(fleet, set_up=True)
         try:
-            _Push(local, fleet, settings, machine, pushed.notices).run(progress)
+            _Push(local, fleet, settings, machine, pushed.notices).run(progress, options)
         finally:
-            pushed.sent = fleet.changed
-        CircuitBreaker(settings.dirs).reset()
-        # Hooks read only the local store, and a search must not fetch every vector.
-        pull_cards(local, fleet, FAILURE, Filter(person=settings.person), (HINTED,))
-        if settings.brief:
-            pull_cards(local, fleet, HANDOVER, Filter(person=settings.person))
-            note_pull(settings.dirs)
-        if settings.semantic:
-            pull_cards(local, fleet, kind_of(model_name(settings)), EVERYTHING)
-            pull_cards(local, fleet, failure_kind_of(model_name(settings)), EVERYTHING)
-        fleet.settle()
-        if (disk := fleet.disk()) and disk.is_filling:
-            pushed.notices.append(Notice("upload", disk.warning))
+            pushed.sent = fleet.own.changed + fleet.shared.changed
+        pushed.fleet = fleet

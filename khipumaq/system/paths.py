@@ -79,3 +79,9 @@ class Dirs:
     def event_log(self) -> Path:
         default = self.state.parent / "llm-memory/events.jsonl"
         return self.variable("LLM_MEMORY_EVENT_LOG") or default
+
+
+def is_temporary(folder: Path) -> bool:
+    """Whether a folder is the system's place for scratch files, or one that `mktemp` made there."""
+    places = (folder, folder.parent)
+    return any(str(each).removeprefix("/private") in ("/tmp", "/var/tmp") for each in places)

@@ -12,7 +12,7 @@ from msgspec import field, structs
 
 from khipumaq import __version__, times
 from khipumaq.app import insight, queries, searching
-from khipumaq.app.asking import Question, ask
+from khipumaq.app.asking import Question, ask, looking_up
 from khipumaq.app.context import Context
 from khipumaq.app.notes_and_claims import list_claims
 from khipumaq.app.status import describe
@@ -182,7 +182,7 @@ class Browser:
                 {"opening": prose(opening), "closing": prose(closing)},
             )
 
-        return ask(self.context, answer_to)
+        return ask(self.context, answer_to, first=looking_up(session_id, of_episodes=False))
 
     def thread(self, session_id: str, agent_id: str, offset: int) -> ThreadPage:
         if offset < 0:
@@ -194,7 +194,7 @@ class Browser:
                 question.store, question.projects, session.session_id, agent_id, offset
             )
 
-        return ask(self.context, answer_to)
+        return ask(self.context, answer_to, first=looking_up(session_id, of_episodes=False))
 
     def episode(self, key: str) -> queries.Recalled:
         """Read an episode with its long steps shortened, or with `KEY#N` all of one step."""

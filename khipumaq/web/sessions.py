@@ -124,6 +124,7 @@ def thread_page(
     own = threads.pop(agent_id, [])
     begun = _begun_during(own, [] if agent_id else list(threads.values()))
     wanted = own[offset : offset + PAGE_EPISODES]
+    store.read_ahead([member.key for member in wanted] + [each[0].key for each in threads.values()])
     found = store.get([member.key for member in wanted])
     episodes: dict[str, ThreadEpisode] = {}
     end, steps = offset, 0

@@ -11,21 +11,21 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 import trustme
+from msgspec.structs import replace
 
 from khipumaq.app.context import Context
 from khipumaq.app.searching import search
 from khipumaq.errors import SlowError
 from khipumaq.results import as_json
 from khipumaq.search.filters import Criteria
-from khipumaq.store.arango import connect, queries, schema
-from khipumaq.store.arango.connection import Aql
+from khipumaq.store.arango import connect, documents, queries, schema
+from khipumaq.store.arango.aql import Aql
 from khipumaq.store.timeouts import Timeouts
 from tests.arangodb import Fault, Server
-from tests.support.fleet import Fleet, at_request, made_up_password
+from tests.support.fleet import Fleet, at_request, is_probe, made_up_password
 from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
-PROBE = b"kq_schema LIMIT 1"
 LOCAL_ONLY = "local store only"
 
 
@@ -62,8 +62,9 @@ def test_every_question_is_answered_locally_with_a_notice(standin, laptop):
 
 def test_a_running_server_follows_the_fleet_store_away_and_back(standin, laptop):
     standin.server.stop()
+    laptop.sweep()
     with Mcp(laptop) as server:
-        assert "the fleet store is unreachable" in server.greeting["instructions"]
+        assert "unreachable or unusable at the last upload" in server.greeting["instructions"]
         assert server.call("search", query="walrus")["total"] == 1
         standin.server.start()
         assert server.call("search", query="walrus")["total"] == 2
@@ -72,7 +73,7 @@ def test_a_running_server_follows_the_fleet_store_away_and_back(standin, laptop)
 @pytest.mark.parametrize("fault", [Fault.CUT_REPLY, Fault.UNAVAILABLE])
 def test_a_failure_at_any_point_of_a_search_leaves_it_to_the_local_store(standin, laptop, fault):
     for number in range(1, 50):
-        standin.server.fault = at_request(number, lambda: fault, lambda r: PROBE not in r.body)
+        standin.server.fault = at_request(number, lambda: fault, lambda r: not is_probe(r))
         answer = laptop.search("walrus")
         if not answer["notices"]:
             break
@@ -136,7 +137,7 @@ def test_a_slow_answer_from_a_live_server_is_waited_for(standin):
     def hold_until_probed(request):
         if b"DATE_NOW" in request.body:
             assert answered.wait(30)
-        elif sum(PROBE in seen.body for seen in standin.server.requests) > 5:
+        elif sum(map(is_probe, standin.server.requests)) > 5:
             answered.set()
 
     standin.server.fault = hold_until_probed
@@ -214,6 +215,7 @@ def test_an_unknown_host_is_an_outage(laptop, monkeypatch):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    laptop.change_setting("host", "localhost")
     assert_explained(laptop, "its name is not known", code=0)
 
 
@@ -235,7 +237,9 @@ def test_another_kind_of_server_is_named_as_that(laptop):
 
 def test_a_machine_without_rights_is_told_how_to_get_them(standin, laptop):
     with standin.connected("_system") as system:
-        system.db.update_permission(laptop.user, "ro", standin.name, schema.MACHINES)
+        system.db.update_permission(
+            laptop.user, "ro", standin.name, standin.person().shared.collection
+        )
     assert f"fleet add-user {laptop.user}" in laptop.run("sweep", code=1).stderr
     assert standin.administer("add-user", laptop.user)["changed"]
     laptop.sweep()
@@ -243,21 +247,21 @@ def test_a_machine_without_rights_is_told_how_to_get_them(standin, laptop):
 
 def test_an_older_machine_keeps_its_outbox_until_it_is_upgraded(standin, laptop, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda connection: None])
-        assert "Run `khipumaq fleet init`" in laptop.run("sweep", code=1).stderr
-        standin.init()
+        newer.setattr(schema, "VERSION", schema.VERSION + 1)
+        assert "`khipumaq fleet init`" in laptop.run("sweep", code=1).stderr
+        with standin.connected() as connection:
+            directory = schema.read_directory(connection)
+            schema.write_directory(connection, replace(directory, version=schema.VERSION))
     before = standin.server.snapshot(standin.name)
     assert_explained(laptop, "newer than this khipumaq", "Upgrade", "outbox")
     assert standin.server.snapshot(standin.name) == before
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda connection: None])
+    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
     assert laptop.sweep()["fleet"]["sent"] > 0
     assert laptop.search("narwhal")["notices"] == []
 
 
 def test_a_damaged_record_in_the_fleet_leaves_the_search_to_the_local_store(standin, laptop):
-    with standin.connected() as connection:
-        damage = "FOR d IN @@c UPDATE d WITH {record: {ts: 1}} IN @@c"
-        connection.rows(Aql(damage, {"@c": schema.EPISODES}), str)
+    standin.write(each | {"record": {"ts": 1}} for each in standin.documents(documents.EPISODE))
     assert "damaged record" in laptop.search("walrus")["notices"][0]
 
 

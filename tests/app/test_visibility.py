@@ -25,7 +25,7 @@ ERROR = "error: the clinic calendar is missing"
 SILENT = {
     *("install", "uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
     *("fleet init", "fleet check", "fleet add-user", "fleet remove-user", "fleet retire"),
-    *("fleet report", "fleet import-0.1"),
+    *("fleet report", "fleet rename", "fleet import-0.1"),
 }
 
 

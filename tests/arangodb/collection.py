@@ -1,6 +1,7 @@
 """A collection and its persistent indexes. A stored document is never changed in place."""
 
 from collections import defaultdict
+from itertools import takewhile
 
 from tests.arangodb import errors, values
 from tests.arangodb.documents import next_tick
@@ -17,7 +18,7 @@ _INDEX_ATTRIBUTES = (*_INDEX_DEFAULTS, "type", "fields", "name", "inBackground",
 
 
 class Index:
-    """Hashes the first field only, which is enough to narrow a scan."""
+    """Hashes the first field, the first two, and so on, which is enough to narrow a scan."""
 
     def __init__(self, definition):
         self.definition = definition
@@ -26,13 +27,13 @@ class Index:
         self.is_array = fields[0].endswith("[*]")
         self._buckets = defaultdict(dict)
 
-    def bucket(self, value):
-        return self._buckets[values.hash_key(value)]
+    def bucket(self, *leading):
+        return self._buckets[tuple(map(values.hash_key, leading))]
 
     def buckets_of(self, document):
-        value = values.at_path(document, self.paths[0])
+        value, *rest = (values.at_path(document, path) for path in self.paths)
         if not self.is_array:
-            return [self.bucket(value)]
+            return [self.bucket(value, *rest[:count]) for count in range(len(self.paths))]
         return list(map(self.bucket, values.distinct(value))) if isinstance(value, list) else []
 
     def add(self, document):
@@ -89,14 +90,20 @@ class Collection:
     def _index_on(self, path, is_array):
         return next((i for i in self.indexes if (i.paths[0], i.is_array) == (path, is_array)), None)
 
-    def find(self, path, wanted, is_array=False):
-        """The documents whose indexed attribute is one of `wanted`, in the order of the index."""
+    def find(self, path, wanted, is_array=False, equal=None):
+        """The documents whose indexed attribute is one of `wanted`, in the order of the index.
+
+        `equal` has the values that other attributes must have, by their paths.
+        """
         wanted = sorted(values.distinct(wanted), key=values.sort_key)
         if path == ("_key",):
             keys = (key for key in wanted if isinstance(key, str))
             return [self.documents[key] for key in keys if key in self.documents]
         index = self._index_on(path, is_array)
-        return [document for value in wanted for document in index.bucket(value).values()]
+        rest = (
+            [] if is_array else list(map(equal.get, takewhile(equal.__contains__, index.paths[1:])))
+        )
+        return [document for value in wanted for document in index.bucket(value, *rest).values()]
 
     def ensure_index(self, given):
         """Returns the index's definition, and whether it is new."""

@@ -14,6 +14,8 @@ class Instance:
         self.users = {"root": User("root", root_password, grants={"*": "rw", "*/*": "rw"})}
         self.cursors = {}
         self.view_lag = view_lag
+        # The long queries that wait while another is read. Nothing may be written meanwhile.
+        self.readers = 0
         self.clock_offset = 0.0
         self.refuses_scans = True
         self.scans = []
@@ -29,6 +31,12 @@ class Instance:
 
     def now(self):
         return time.time() + self.clock_offset
+
+    def let_others_read(self):
+        self.readers += 1
+        self.lock.wait(0.0005)
+        self.readers -= 1
+        self.lock.notify_all()
 
     def pause(self, seconds):
         """Lets other requests run meanwhile. Stopping the server ends the pause."""

@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import re
 import traceback
 import zlib
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ class Request:
     body: bytes
     user: str | None
     query: str = ""
+
+
+_WRITES = re.compile(rb"(?i)\b(?:INSERT|REPLACE|REMOVE|UPDATE|UPSERT)\b")
 
 
 class Fault(Enum):
@@ -91,6 +95,8 @@ class Server(Instance):
 
     def execute(self, request, password, headers):
         with self.lock:
+            if not request.path.endswith("/cursor") or _WRITES.search(request.body):
+                self.lock.wait_for(lambda: not self.readers)
             return routes.answer(self, request, password, headers)
 
 

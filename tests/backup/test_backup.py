@@ -15,7 +15,7 @@ from khipumaq.check.rebuilding import merged
 from khipumaq.errors import ReplacedError
 from khipumaq.model import Attachment, Batch, Chain, Origin
 from khipumaq.store import archive
-from khipumaq.store.arango import schema
+from khipumaq.store.arango import documents
 from khipumaq.store.sqlite import connection, open_store
 from khipumaq.store.sqlite.bodies import plain_lines
 from khipumaq.store.sqlite.originals import Archived
@@ -330,7 +330,7 @@ def test_a_rebuilt_store_is_the_same_machine_to_its_fleet(standin, is_away):
         assert "was rebuilt" in told(laptop.sweep())
         standin.server.start()
     laptop.sweep()
-    assert (by_key(laptop.dump()), len(standin.documents(schema.MACHINES))) == (before, 1)
+    assert (by_key(laptop.dump()), len(standin.documents(documents.HEARTBEAT))) == (before, 1)
     laptop.run("check")
 
 

@@ -12,7 +12,6 @@ import hashlib
 import json
 import os
 import re
-import sys
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
@@ -31,10 +30,6 @@ SETS = {
     "tuned-too": ("public-home", Path(__file__).with_name("public_questions.jsonl")),
     "held-out": ("second-home", Path(__file__).with_name("second_questions.jsonl")),
 }
-# The stand-in answers one request at a time, so while it works on a search it seems to be gone.
-PATIENT = (
-    "import khipumaq.app.stores as s, khipumaq.__main__ as m; s._SILENCE_SECONDS = 60; m.main()"
-)
 
 
 def plain(text):
@@ -99,7 +94,6 @@ def measure(data, name, in_fleet):
         home = homes.Home(Path(scratch, "laptop"))
         unpack(data / f"{archive}.tar.xz", home.path)
         if in_fleet:
-            homes.COMMAND[:] = [sys.executable, "-c", PATIENT]
             server = stack.enter_context(Server(password := made_up_password()))
             Fleet(server.url, password, Path(scratch), server).init().join("laptop")
         print(f"{name}, {report(list(replies(home, questions)))}", flush=True)

@@ -13,10 +13,8 @@ from tests.support.transcripts import Claude, Codex
 @pytest.fixture
 def machines(standin):
     """Ada's laptop and desk, and Bo's machine."""
-    joined = [standin.join(host) for host in ("laptop", "desk", "bos")]
-    for machine, person in zip(joined, ("Ada", "Ada", "Bo"), strict=True):
-        machine.add_settings(f"[khipumaq]\nperson = {person}")
-    return joined
+    people = {"laptop": "Ada", "desk": "Ada", "bos": "Bo"}
+    return [standin.join(host, person=person) for host, person in people.items()]
 
 
 def test_it_has_this_persons_work_from_any_machine_also_while_the_server_is_away(standin, machines):
@@ -33,13 +31,14 @@ def test_it_has_this_persons_work_from_any_machine_also_while_the_server_is_away
     desk.sweep()
     lines = told(desk).splitlines()
     assert [line for line in lines if line not in brief.splitlines()] == [
-        "Fault: the fleet store is unreachable or unusable."
+        "Fault: the fleet store was unreachable or unusable at the last upload."
     ]
     assert len(lines) == len(brief.splitlines()) + 1
 
 
 def test_a_colleague_is_named_as_at_work_and_never_quoted(machines):
     _, desk, bos = machines
+    bos.add_settings("[sources]\nshare = shop")
     bos.swept(Claude(at=times.now() - timedelta(minutes=3)).turn("Never feed the walrus.", "Fine."))
     shop = Clone.new(bos, remote="")
     shop.run("remember", "The walrus bites.")

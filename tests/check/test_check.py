@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from khipumaq.model import Episode
-from khipumaq.store.arango import documents, schema, table
+from khipumaq.store.arango import documents
 from khipumaq.store.sqlite import open_store
 from khipumaq.store.sqlite.bodies import Codec
 from khipumaq.store.terms import Analyzer
@@ -169,7 +169,7 @@ def test_a_store_is_rebuilt_from_the_fleet_where_the_files_are_gone(fleet, is_de
     repaired(laptop, before)
     assert [e.said for e in laptop.holdings()["episodes"]] == [e.said for e in own]
     assert (sorted(laptop.archived()), notes(laptop)) == (archived, ["Prices are Decimal"])
-    assert len(fleet.documents(schema.MACHINES)) == 2 + is_destroyed
+    assert len(fleet.documents(documents.HEARTBEAT)) == 2 + is_destroyed
 
 
 def test_a_store_is_not_rebuilt_without_a_fleet_that_is_away(standin):
@@ -192,34 +192,40 @@ def forged(**fields):
 
     def change(document):
         episode = documents.msgspec.convert(document["record"], documents.Episode)
-        return document | documents.EPISODE.document(replace(episode, **fields), Analyzer())
+        return document | documents.EPISODE.document(
+            replace(episode, **fields), document["space"], Analyzer()
+        )
 
     return change
 
 
 @pytest.mark.parametrize(
-    ("collection", "change"),
+    ("kind", "change"),
     [
-        *((name, None) for name in (schema.EPISODES, schema.MEMBERS, schema.SESSIONS)),
-        *((name, None) for name in (schema.CHAINS, schema.CHUNKS, schema.CARDS, schema.ORIGINS)),
-        (schema.EPISODES, in_record(response="Forged.")),
-        (schema.EPISODES, in_record(steps=7)),
-        (schema.EPISODES, in_record(ts="never")),
-        (schema.EPISODES, lambda document: document | {"content": "hidden"}),
-        (schema.EPISODES, forged(response="Forged.")),
-        (schema.EPISODES, forged(response="Forged.", version=99)),
-        (schema.SESSIONS, in_record(title="Forged")),
-        (schema.CHUNKS, in_record(data="AAAA")),
-        (schema.CARDS, in_record(data="AAAA")),
+        *((name, None) for name in (documents.EPISODE, documents.MEMBER, documents.SESSION)),
+        *(
+            (name, None)
+            for name in (documents.CHAIN, documents.CHUNK, documents.CARD, documents.ORIGIN)
+        ),
+        (documents.EPISODE, in_record(response="Forged.")),
+        (documents.EPISODE, in_record(steps=7)),
+        (documents.EPISODE, in_record(ts="never")),
+        (documents.EPISODE, lambda document: document | {"content": "hidden"}),
+        (documents.EPISODE, forged(response="Forged.")),
+        (documents.EPISODE, forged(response="Forged.", version=99)),
+        (documents.SESSION, in_record(title="Forged")),
+        (documents.CHUNK, in_record(data="AAAA")),
+        (documents.CARD, in_record(data="AAAA")),
     ],
 )
-def test_a_change_in_the_database_is_named_and_repaired(fleet, collection, change):
+def test_a_change_in_the_database_is_named_and_repaired(fleet, kind, change):
     laptop = fleet.join("laptop")
     before = fill(laptop)
-    held, document = fleet.holdings(), fleet.documents(collection)[0]
-    with fleet.as_machine(laptop) as store:
-        act = table.replace if change else table.remove
-        assert act(store.connection, collection, [change(document) if change else document])[0].rev
+    held, document = fleet.holdings(), fleet.documents(kind)[0]
+    if change:
+        fleet.write([change(document)])
+    else:
+        fleet.remove([document])
     told = problems(laptop)
     assert ("was changed in" if change else "is missing from") in told
     assert document.get("key", "") in told
@@ -232,9 +238,7 @@ def test_an_episode_that_was_added_in_this_machines_name_is_removed(fleet):
     before = fill(laptop)
     with fleet.as_machine(laptop) as store:
         added = replace(next(store.episodes()), key="added", replaces=())
-        table.insert(
-            store.connection, schema.EPISODES, [documents.EPISODE.document(added, Analyzer())]
-        )
+        store.add(documents.EPISODE, [added])
     assert "added that this machine never had" in problems(laptop)
     repaired(laptop, before)
 
@@ -243,9 +247,8 @@ def test_a_repair_leaves_what_a_machine_with_another_stemmer_added(fleet):
     laptop, desktop = fleet.join("laptop"), fleet.join("desktop")
     laptop.swept(session := Claude().turn("One", "Two"))
     desktop.swept(session.turn("Resumed", "There"))
-    (added,) = (d for d in fleet.documents(schema.EPISODES) if d["record"]["response"] == "There")
-    with fleet.as_machine(desktop) as store:
-        table.replace(store.connection, schema.EPISODES, [added | {"content": "other stems"}])
+    (added,) = (d for d in fleet.documents(documents.EPISODE) if d["record"]["response"] == "There")
+    fleet.write([added | {"content": "other stems"}])
     assert laptop.json("check", "--repair")["repaired"] == []
     assert ("Resumed", "There") in said(laptop.dump())
 
@@ -253,9 +256,7 @@ def test_a_repair_leaves_what_a_machine_with_another_stemmer_added(fleet):
 def test_a_repair_reaches_a_session_that_has_records_waiting(fleet):
     laptop = fleet.join("laptop")
     before = fill(laptop)
-    with fleet.connected() as connection:
-        change = forged(response="Forged.")
-        table.replace(connection, schema.EPISODES, [change(fleet.documents(schema.EPISODES)[0])])
+    fleet.write([forged(response="Forged.")(fleet.documents(documents.EPISODE)[0])])
     laptop.run("reindex")
     assert "Not compared" in laptop.json("check")["notices"][0]
     repaired(laptop, before)

@@ -7,7 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from khipumaq.store.arango import schema
+from khipumaq.store.arango import documents
 from khipumaq.system.files import locked
 from khipumaq.system.spool import INGEST, UPLOAD
 from tests.faults import judge
@@ -121,7 +121,7 @@ def on_one_database(lab, count):
         assert "answer" in json.loads(outcome.output)["failure"], outcome
         machine.run("fleet", "push")
     judge.compare("the fleet", judge.whoever_was_first(judge.fleet_contents(fleet)), reference)
-    assert len(fleet.documents(schema.MACHINES)) == count
+    assert len(fleet.documents(documents.HEARTBEAT)) == count
     for machine, held in zip(machines, own, strict=True):
         judge.check(machine)
         judge.compare(machine.host, judge.local_contents(machine), held)

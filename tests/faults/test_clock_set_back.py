@@ -7,7 +7,7 @@ from unittest import mock
 
 from khipumaq import times
 from khipumaq.brief.prepared import at_start
-from khipumaq.store.arango import schema, table
+from khipumaq.store.arango import documents
 from khipumaq.system import spool
 from khipumaq.system.files import locked
 from khipumaq.system.spool import UPLOAD
@@ -26,8 +26,7 @@ def test_the_second_comparison_comes_an_hour_after_the_clock_is_set_back(standin
     standin.server.restore(standin.name, empty)
     with ahead(YEAR):
         laptop.sweep()
-    with standin.connected() as connection:
-        table.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS))
+    standin.remove(standin.documents(documents.CHUNK))
     assert laptop.sweep()["fleet"]["sent"] == 0
     with ahead(timedelta(hours=1)):
         laptop.sweep()

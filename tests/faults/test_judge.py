@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from khipumaq.model import Batch
-from khipumaq.store.arango import schema, table
+from khipumaq.store.arango import documents
 from khipumaq.store.sqlite import open_store
 from tests.faults import judge
 from tests.faults.lab import Lab
@@ -75,6 +75,5 @@ def test_a_sweep_that_was_never_finished_is_found_although_check_passes(lab):
 def test_a_loss_in_the_fleets_copy_is_found(lab):
     lab.join_fleet()
     settle(lab)
-    with lab.fleet.connected() as connection:
-        table.remove(connection, schema.EPISODES, lab.fleet.documents(schema.EPISODES)[:1])
+    lab.fleet.remove(lab.fleet.documents(documents.EPISODE)[:1])
     assert "In the fleet:\nepisodes: 1 lost" in verdict_without_check(lab)

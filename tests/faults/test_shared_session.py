@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from khipumaq.model import Batch
-from khipumaq.store.arango import schema, table
+from khipumaq.store.arango import documents
 from tests.arangodb import Fault
 from tests.support.fleet import is_write
 from tests.support.transcripts import Claude
@@ -16,7 +16,7 @@ def machines(standin):
     session = Claude().turn("walrus", "Done.")
     for machine in machines:
         machine.save(session)
-    standin.server.fault = lambda r: Fault.UNAVAILABLE if is_write(r, schema.CHAINS) else None
+    standin.server.fault = lambda r: Fault.UNAVAILABLE if is_write(r, documents.CHAIN) else None
     assert machines[0].sweep()["fleet"]["backlog"]
     standin.server.fault = lambda r: None
     for machine in reversed(machines):
@@ -32,7 +32,7 @@ def test_check_believes_whichever_machine_was_first(machines):
 def test_but_not_an_origin_that_no_machines_lines_give(standin, machines):
     with standin.store() as store:
         (episode,) = store.episodes()
-        table.remove(store.connection, schema.EPISODES, standin.documents(schema.EPISODES))
+        standin.remove(standin.documents(documents.EPISODE))
         moved = structs.replace(episode.origin, project="elsewhere")
         store.put(Batch(episodes=[structs.replace(episode, origin=moved)]))
     (problem,) = machines[1].json("check", code=1)["problems"]

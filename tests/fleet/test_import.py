@@ -2,7 +2,7 @@
 
 import pytest
 
-from khipumaq.store.arango import schema
+from khipumaq.store.arango import documents
 from tests.support.failures import fixed, missing
 from tests.support.home import by_key, said
 from tests.support.old_store import keep, old_episodes, old_lines
@@ -23,10 +23,10 @@ def laptop(fleet):
 def test_old_episodes_wait_are_imported_redacted_and_stay_as_they_were(fleet, laptop):
     claude = Claude().user(f"walrus {TOKEN}").reply("One").reply("Two")
     old = keep(fleet, [*old_episodes(claude), *old_episodes(Codex().turn("narwhal", "Three"))])
-    before, server = fleet.documents("episodes"), fleet.join("server")
+    before, server = fleet.documents(collection="episodes"), fleet.join("server")
     assert "3 old episodes" in waiting(server)[0]
     assert laptop.json("fleet", "import-0.1")["episodes"] == 3
-    assert (waiting(server), fleet.documents("episodes")) == ([], before)
+    assert (waiting(server), fleet.documents(collection="episodes")) == ([], before)
     for document in old:
         episode = server.json("recall", document["_key"])
         assert (episode["key"], episode["response"]) == (document["_key"], document["response"])
@@ -114,7 +114,7 @@ def test_excluded_projects_stay_out(fleet, laptop):
     keep(fleet, old_episodes(Claude().turn("walrus", "Done."), label="secret"))
     laptop.add_settings("[sources]\nexclude = secret")
     assert laptop.json("fleet", "import-0.1")["excluded"] == 1
-    assert (laptop.dump(), waiting(laptop), fleet.documents(schema.CHUNKS)) == ([], [], [])
+    assert (laptop.dump(), waiting(laptop), fleet.documents(documents.CHUNK)) == ([], [], [])
 
 
 def test_another_database_can_be_imported_from(standin):

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from khipumaq.clients.table import load_settings
-from khipumaq.store.arango import schema
+from khipumaq.store.arango import schema, spaces
 from khipumaq.store.contract import POINTS
 from tests.arangodb import Fault, programs
 from tests.support.fleet import Machine, at_request, made_up_password
@@ -108,11 +108,12 @@ def test_an_init_that_is_cut_off_anywhere_is_finished_by_the_next(bare, laptop):
         bare.server.fault = lambda request: None
         bare.init()
         with bare.connected() as connection:
-            assert (schema.version(connection), schema.is_linked(connection)) == (2, True)
+            assert schema.read_directory(connection).version == 2
+        assert not bare.administer("init", "--no-config")["changed"]
         if cut.returncode == 0:
             break
         bare.drop()
-    assert number > 20
+    assert number > 10
 
 
 def test_the_layout_suits_a_cluster(bare):
@@ -124,7 +125,7 @@ def test_the_layout_suits_a_cluster(bare):
         if request.path.endswith(f"{bare.name}/_api/collection") and request.method == "POST"
     ]
     shards = {collection["name"]: collection["numberOfShards"] for collection in made}
-    assert (shards[schema.EPISODES], shards[schema.VALUES]) == (3, 1)
+    assert (shards[bare.person().own.collection], shards[spaces.VALUES]) == (3, 1)
     assert all(each["replicationFactor"] == 2 and "shardKeys" not in each for each in made)
 
 
@@ -133,8 +134,8 @@ def test_a_machines_user_has_the_least_rights(fleet):
     with fleet.connected("_system") as system:
         level = system.db.permission
         assert (level(user, "_system"), level(user, fleet.name)) == ("none", "ro")
-        assert level(user, fleet.name, schema.EPISODES) == "rw"
-        assert level(user, fleet.name, schema.SCHEMA) == "ro"
+        assert level(user, fleet.name, fleet.person().own.collection) == "rw"
+        assert level(user, fleet.name, spaces.SCHEMA) == "ro"
 
 
 def test_a_user_who_may_sets_the_database_up_on_first_use(bare, laptop):
@@ -165,7 +166,8 @@ def test_a_view_that_lost_its_link_is_reported_and_repaired_by_init(fleet):
     laptop = fleet.join("laptop")
     laptop.swept(Claude().turn("walrus", "Done."))
     with fleet.connected() as connection:
-        connection.db.update_arangosearch_view(schema.VIEW, {"links": {schema.EPISODES: None}})
+        own = fleet.person().own
+        connection.db.update_arangosearch_view(own.view, {"links": {own.collection: None}})
     assert "fleet init" in laptop.run("sweep", code=1).stderr
     answer = laptop.search("walrus")
     assert (answer["total"], "fleet init" in answer["notices"][0]) == (1, True)
@@ -235,7 +237,9 @@ def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, mo
     report = standin.administer("check")
     assert (report["passed"], sorted(results(report).values())) == (True, ["skip", "warn", "warn"])
 
-    standin.server.refuse = lambda name, _: (1004, "read only") if name == schema.VALUES else None
+    standin.server.refuse = lambda _, new: (
+        (1004, "read only") if new.get("type") == "value" else None
+    )
     with standin.connected("_system") as system:
         system.db.create_user("boss", standin.password, active=True)
         system.db.update_permission("boss", "rw", "*")

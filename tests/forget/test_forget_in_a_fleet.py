@@ -2,9 +2,9 @@
 
 import pytest
 
-from khipumaq.errors import FleetError
-from khipumaq.model import Batch, Order, Tombstone
-from khipumaq.store.arango import schema, table
+from khipumaq.model import Batch, Tombstone
+from khipumaq.store.arango import documents
+from khipumaq.store.arango.spaces import ORDERS
 from khipumaq.store.contract import day
 from tests.arangodb import Fault
 from tests.support.checkout import Clone
@@ -12,6 +12,7 @@ from tests.support.fleet import at_request, is_write
 from tests.support.forgetting import PHRASE, cards, ids, leaking, notes, put_note
 from tests.support.histories import ClaudeHistory
 from tests.support.home import said
+from tests.support.team import Member
 from tests.support.transcripts import Claude, fixing, fork_of
 
 
@@ -96,12 +97,11 @@ def test_a_machines_login_cannot_make_another_delete_anything(standin, pair, tmp
     password = laptop.config.read_text().split("user_password = ")[1].split()[0]
     own_login = ["--admin-user", laptop.user, "--admin-password-file", "-"]
     laptop.run("forget", leak.id, "--everywhere", "--yes", *own_login, input=password, code=1)
+    assert ORDERS not in Member(standin, laptop).writable()
     with standin.as_machine(laptop) as store:
-        with pytest.raises(FleetError):
-            store.give_orders([Order(day(1), leak.id)])
         emptied = [note.emptied() for note in store.cards("note", ["n1"])]
         store.put(Batch(tombstones=[Tombstone(leak.id, day(1), ordered=True)], cards=emptied))
-    assert standin.documents(schema.ORDERS) == []
+    assert standin.documents(documents.ORDER) == []
 
     desktop.sweep("--all")
     laptop.run("snapshot", "export", tmp_path / "fleet", "--project", "shop")
@@ -123,8 +123,7 @@ def test_a_tombstone_of_no_session_neither_takes_notes_nor_hides_their_loss(stan
     desktop.sweep()
     with standin.as_machine(laptop) as store:
         store.put(Batch(tombstones=[Tombstone("", day(1))]))
-        (note,) = (d for d in standin.documents(schema.CARDS) if d["kind"] == "note")
-        table.remove(store.connection, schema.CARDS, [note])
+    standin.remove(d for d in standin.documents(documents.CARD) if d["kind"] == "note")
     assert "note n1 is missing" in desktop.run("check", code=1).stdout
 
 
@@ -137,8 +136,7 @@ def test_a_login_that_could_give_orders_is_warned_of_until_it_is_added_again(fle
     assert "may order every machine" in laptop.json("check")["notices"][0]
     assert [fleet.administer("add-user", laptop.user)["changed"] for _ in "12"] == [True, False]
     assert laptop.json("check")["notices"] == []
-    with fleet.as_machine(laptop) as store, pytest.raises(FleetError):
-        store.give_orders([Order(day(1), "any")])
+    assert ORDERS not in Member(fleet, laptop).writable()
 
 
 def test_a_session_that_another_machine_stored_first_loses_only_what_this_one_added(standin, pair):
@@ -220,7 +218,7 @@ def test_a_forget_during_an_outage_reaches_the_fleet_later(standin, pair):
     assert_gone(standin, *pair)
 
 
-@pytest.mark.parametrize("number", [1, 2, 4, 6])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_an_order_that_is_cut_off_is_finished_by_a_sweep(standin, pair, number):
     pair[0].swept(leak := leaking())
     standin.server.fault = at_request(number, lambda: Fault.DROP_REPLY, is_write)

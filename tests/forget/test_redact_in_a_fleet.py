@@ -8,7 +8,7 @@ import pytest
 from khipumaq.clients.steps import TEXT_LIMIT
 from khipumaq.model import Batch
 from khipumaq.store import archive
-from khipumaq.store.arango import schema
+from khipumaq.store.arango import documents
 from tests.arangodb import Fault
 from tests.forget.test_redact import BADGE, MARK, as_redacted, telling
 from tests.support.checkout import Clone
@@ -50,7 +50,7 @@ def leak_on(laptop, desktop):
 def test_a_text_stays_gone_through_a_rollback(standin, pair, is_ordered):
     laptop, desktop = pair
     expected = as_redacted(leak_on(laptop, desktop))
-    saved, chains = standin.server.snapshot(standin.name), len(standin.documents(schema.CHAINS))
+    saved, chains = standin.server.snapshot(standin.name), len(standin.documents(documents.CHAIN))
     if is_ordered:
         everywhere(standin, PHRASE)
         assert not standin.has_trace_of(PHRASE)
@@ -64,7 +64,7 @@ def test_a_text_stays_gone_through_a_rollback(standin, pair, is_ordered):
 
     standin.server.restore(standin.name, saved)
     assert_gone(standin, pair, expected)
-    assert len(standin.documents(schema.CHAINS)) == chains
+    assert len(standin.documents(documents.CHAIN)) == chains
     assert PHRASE not in str(laptop.swept(Claude().turn(PHRASE, "Read anew.")))
 
 
@@ -172,7 +172,7 @@ def test_what_is_stored_and_unsent_goes_out_masked_by_a_new_pattern(standin, pai
 
     laptop.run("redact", "--yes")
     assert_gone(standin, pair, expected)
-    assert standin.documents(schema.CARDS)
+    assert standin.documents(documents.CARD)
 
 
 def test_a_new_pattern_makes_what_was_sent_no_problem_and_no_second_chain(standin, pair):
@@ -181,7 +181,7 @@ def test_a_new_pattern_makes_what_was_sent_no_problem_and_no_second_chain(standi
     laptop.add_settings(BADGE)
     laptop.sweep("--all")
     laptop.run("check")
-    assert len(standin.documents(schema.CHAINS)) == 1
+    assert len(standin.documents(documents.CHAIN)) == 1
 
 
 def test_a_secret_that_was_stored_cut_short_goes_out_masked(standin, pair):

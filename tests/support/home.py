@@ -49,7 +49,7 @@ class Home:
         result = CliRunner().invoke(
             main, list(map(str, args)), env=self.variables, catch_exceptions=False, **options
         )
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         return result
 
     def start(self, *args, **options):

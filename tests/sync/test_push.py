@@ -12,7 +12,7 @@ from arango.connection import BaseConnection
 from khipumaq import times
 from khipumaq.model import Batch, Tombstone
 from khipumaq.store import archive, contract
-from khipumaq.store.arango import schema, table
+from khipumaq.store.arango import documents
 from khipumaq.store.sqlite import open_store
 from tests.arangodb import Fault
 from tests.support.fleet import Machine, at_request, is_write
@@ -41,8 +41,8 @@ def assert_caught_up(fleet, machine, episodes):
         "failure": None,
     }
     assert fleet.holdings() == machine.holdings()
-    assert len(fleet.documents(schema.EPISODES)) == machine.search("walrus")["total"] == episodes
-    assert len(fleet.documents(schema.MACHINES)) == 1
+    assert len(fleet.documents(documents.EPISODE)) == machine.search("walrus")["total"] == episodes
+    assert len(fleet.documents(documents.HEARTBEAT)) == 1
 
 
 def forget(machine, session):
@@ -61,7 +61,7 @@ def test_an_outage_loses_nothing_even_once_the_transcripts_are_gone(standin, lap
     assert_caught_up(standin, laptop, 9)
 
 
-@pytest.mark.parametrize("number", [1, 3, 8, 14])
+@pytest.mark.parametrize("number", [1, 2, 3, 5])
 def test_a_server_that_stops_in_mid_push_gets_the_rest_later(standin, laptop, number):
     standin.server.fault = at_request(number, standin.server.stop, is_write)
     assert laptop.sweep()["fleet"]["backlog"] > 0
@@ -88,13 +88,15 @@ def test_a_fault_at_each_write_in_turn_doubles_and_loses_nothing(standin, fault,
         standin.server.fault = at_request(number, lambda: fault, is_write)
         failure = laptop.sweep()["fleet"]["failure"]
         assert_caught_up(standin, laptop, 2)
-        assert len(standin.documents(schema.CHUNKS)) == len(standin.documents(schema.MEMBERS)) == 2
+        assert (
+            len(standin.documents(documents.CHUNK)) == len(standin.documents(documents.MEMBER)) == 2
+        )
         if not failure:
             break
-    assert 12 < number < 99
+    assert 5 < number < 99
 
 
-@pytest.mark.parametrize("number", [2, 4, 7])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_a_push_that_is_killed_is_finished_by_the_next(standin, laptop, number):
     def kill():
         process.kill()
@@ -134,7 +136,7 @@ def test_a_restored_database_loses_again_what_was_forgotten(standin, laptop):
     assert standin.join("server").search("narwhal")["total"] == 1
     assert_caught_up(standin, laptop, 9)
     assert session.id not in str(
-        [standin.documents(name) for name in (schema.CHAINS, schema.MEMBERS)]
+        [standin.documents(name) for name in (documents.CHAIN, documents.MEMBER)]
     )
 
 
@@ -158,16 +160,14 @@ def test_a_database_that_is_made_anew_is_filled_again(standin, laptop):
 
 def test_a_loss_that_spares_the_token_is_noticed_too(standin, laptop):
     laptop.sweep()
-    with standin.connected() as connection:
-        connection.db.collection(schema.EPISODES).truncate()
+    standin.remove(standin.documents(documents.EPISODE))
     assert "has lost records" in laptop.sweep()["notices"][0]
     assert_caught_up(standin, laptop, 9)
 
 
 def test_sweep_all_finds_a_single_missing_record(standin, laptop):
     laptop.sweep()
-    with standin.connected() as connection:
-        table.remove(connection, schema.CHUNKS, standin.documents(schema.CHUNKS)[:1])
+    standin.remove(standin.documents(documents.CHUNK)[:1])
     assert laptop.sweep("--all")["fleet"]["sent"] == 1
     assert_caught_up(standin, laptop, 9)
 
@@ -181,7 +181,9 @@ def test_a_refused_document_holds_back_nothing_and_is_offered_again(standin, lap
         report = laptop.sweep()
         assert (report["fleet"]["refused"], report["fleet"]["backlog"]) == (1, 0)
         assert "refused 1 record" in report["notices"][0]
-    assert {("walrus, unfinished", ""), ("walrus", "Good")} <= set(said(laptop.dump()))
+    assert {("walrus, unfinished", ""), ("walrus", "Good")} <= set(
+        said(standin.join("other").dump())
+    )
     assert laptop.json("fleet", "status")["machines"][0]["refused"] == 1
     laptop.run("fleet", "push", code=1)
     standin.server.refuse = lambda *_: None
@@ -197,18 +199,18 @@ def test_a_document_too_large_for_a_proxy_holds_back_nothing(standin, hangs_up):
     else:
         standin.server.max_body_bytes = limit
     assert laptop.sweep()["fleet"]["refused"] == 1
-    assert [reply for _, reply in said(laptop.dump())] == ["a", "b"]
+    assert [reply for _, reply in said(standin.join("other").dump())] == ["a", "b"]
     standin.server.max_body_bytes = 2**30
     assert_caught_up(standin, laptop, 3)
 
 
 def test_requests_and_batches_are_bounded_by_bytes(standin, monkeypatch):
-    monkeypatch.setattr("khipumaq.store.arango.table.REQUEST_BYTES", 100_000)
+    monkeypatch.setattr("khipumaq.store.arango.sending.REQUEST_BYTES", 100_000)
     laptop, session = standin.join("laptop"), Claude()
     for number in range(12):
         session.turn("walrus", f"{number} " + "long " * 4000)
     laptop.swept(session)
-    sizes = [len(r.body) for r in standin.server.requests if is_write(r, schema.EPISODES)]
+    sizes = [len(r.body) for r in standin.server.requests if is_write(r, documents.EPISODE)]
     assert len(sizes) >= 5
     assert max(sizes) <= 100_000
     with open_store(laptop.store) as store:
@@ -229,7 +231,7 @@ def test_a_machine_that_loses_a_race_merges_with_the_winner(standin):
         with standin.store() as rival:
             rival.put(contract.batch(other))
 
-    standin.server.fault = at_request(1, overtake, lambda r: is_write(r, schema.EPISODES))
+    standin.server.fault = at_request(1, overtake, lambda r: is_write(r, documents.EPISODE))
     with standin.store() as store:
         store.put(contract.batch(one))
         assert contract.got(store, "k") == [contract.episode("k", version=2, session_id="s1")]
@@ -244,7 +246,7 @@ def test_a_write_that_crosses_what_makes_it_obsolete_is_undone(standin, rivals, 
         with standin.store() as rival:
             rival.put(rivals)
 
-    standin.server.fault = at_request(1, cross, lambda r: is_write(r, schema.EPISODES))
+    standin.server.fault = at_request(1, cross, lambda r: is_write(r, documents.EPISODE))
     with standin.store() as store:
         store.put(contract.batch(contract.OPEN))
         assert [episode.key for episode in store.episodes()] == left
@@ -263,7 +265,7 @@ def test_machines_that_push_the_same_sessions_at_once_store_them_once(fleet):
 
     with ThreadPoolExecutor(len(machines)) as pool:
         assert set(pool.map(sweep, machines)) == {(b"", 0)}
-    assert len(fleet.documents(schema.EPISODES)) == len(fleet.documents(schema.MEMBERS)) == 4
+    assert len(fleet.documents(documents.EPISODE)) == len(fleet.documents(documents.MEMBER)) == 4
 
 
 def test_a_cloned_machine_becomes_one_of_its_own(fleet, tmp_path):
@@ -301,13 +303,12 @@ def test_a_store_that_was_restored_does_not_mix_its_archive_with_its_later_self(
 def test_a_push_during_a_slow_restore_is_made_good_an_hour_later(standin, laptop, monkeypatch):
     session = Claude().turn("narwhal", "To be forgotten.")
     laptop.swept(session)
-    saved, late = standin.server.snapshot(standin.name), standin.documents(schema.EPISODES)
+    saved, late = standin.server.snapshot(standin.name), standin.documents(documents.EPISODE)
     forget(laptop, session)
     laptop.sweep()
     standin.server.restore(standin.name, saved)
     laptop.sweep()
-    with standin.connected() as connection:
-        table.insert(connection, schema.EPISODES, late)
+    standin.write(late)
     assert laptop.sweep()["fleet"]["sent"] == 0
     later = times.now() + timedelta(hours=1)
     monkeypatch.setattr(times, "now", lambda: later)
@@ -320,16 +321,16 @@ def test_a_shard_that_does_not_answer_is_an_outage(standin, laptop, monkeypatch)
 
     original = BaseConnection.prep_bulk_err_response
     monkeypatch.setattr(BaseConnection, "prep_bulk_err_response", without_message)
-    standin.server.refuse = lambda name, _: (1478, "") if name == schema.MEMBERS else None
+    standin.server.refuse = lambda _, new: (1478, "") if new.get("type") == "member" else None
     assert "cluster does not answer" in laptop.sweep()["notices"][0]
     standin.server.refuse = lambda *_: None
     assert_caught_up(standin, laptop, 9)
 
 
-@pytest.mark.parametrize("name", [schema.ORIGINS, schema.CHUNKS, schema.MACHINES])
+@pytest.mark.parametrize("name", ["own", "shared"])
 def test_a_collection_that_was_dropped_is_filled_again(standin, laptop, name):
     laptop.sweep()
     with standin.connected() as connection:
-        connection.db.delete_collection(name)
+        connection.db.delete_collection(getattr(standin.person(), name).collection)
     standin.init()
     assert_caught_up(standin, laptop, 9)

@@ -1,12 +1,12 @@
 """Machines that find each other's sessions, and get the answers that one machine would."""
 
+import inspect
 import json
 import time
 
 import pytest
 
-from khipumaq.store.arango import queries, schema
-from khipumaq.store.arango.catalogue import every_query
+from khipumaq.store.arango import catalogue, queries, search
 from tests.support.client_homes import CLAUDE, CODEX
 from tests.support.home import by_key, said
 from tests.support.mcp_client import Mcp
@@ -36,6 +36,7 @@ def test_two_homes_find_each_others_sessions_on_the_command_line(pair):
 
 def test_two_homes_find_each_others_sessions_over_mcp(pair):
     for asker, word, reply in ((pair[0], "narwhal", "Deployed."), (pair[1], "walrus", "Its index")):
+        asker.sweep()
         with Mcp(asker) as server:
             assert "2 episodes from 2 past coding sessions" in server.greeting["instructions"]
             (hit,) = server.call("search", query=word)["hits"]
@@ -158,12 +159,12 @@ def test_no_text_becomes_part_of_a_query(standin, text):
 
 
 def test_the_check_knows_every_query_that_there_is():
-    texts = {query.text for query in every_query()}
-    made = {name for name, value in vars(queries).items() if isinstance(value, queries.Aql)}
-    assert {getattr(queries, name).text for name in made} | {schema.VERSION_QUERY.text} <= texts
-    functions = {
-        name
-        for name, value in vars(queries).items()
-        if getattr(value, "__module__", "") == queries.__name__ and name[0] != "_"
+    builders = {
+        f"{module.__name__.rpartition('.')[2]}.{name}"
+        for module in (queries, search)
+        for name, value in inspect.getmembers(module, inspect.isfunction)
+        if name[0] != "_" and value.__annotations__.get("return") is queries.Aql
     }
-    assert functions <= set(every_query.__code__.co_names) | {"keys_from"}
+    left_out = {name for name in builders if f"{name}(" not in inspect.getsource(catalogue)}
+    # They serve only `fleet check`, `fleet init` and the administrator's orders.
+    assert left_out == {"queries.documents_after", "queries.remove_all", "queries.tokens"}

@@ -20,11 +20,11 @@ from khipumaq.clients.trail import LEFT_OUT
 from khipumaq.errors import FleetError, StoreError
 from khipumaq.model import Chain, Json
 from khipumaq.store import archive
-from khipumaq.store.protocol import Store
+from khipumaq.store.protocol import Archived
 from khipumaq.store.sqlite import SqliteStore
 
 if TYPE_CHECKING:
-    from khipumaq.store.arango import ArangoStore
+    from khipumaq.store.arango import Reader
 
 # Gives a chain's chunks as they may be written out.
 Shown = Callable[[Chain, Iterable[bytes]], Iterator[bytes]]
@@ -39,7 +39,7 @@ class Version:
     chain: Chain
     shown: Shown
     new_parser: Callable[[Chain], Parser]
-    stores: list[Store] = field(default_factory=list)
+    stores: list[Archived] = field(default_factory=list)
     # Set by a reading that came to a chunk that no store has intact.
     is_cut: bool = False
     # Whether this machine's own store has it.
@@ -84,7 +84,7 @@ class Archives:
     def __init__(
         self,
         local: SqliteStore,
-        fleet: "ArangoStore | None",
+        fleet: "Reader | None",
         shown: Shown,
         new_parser: Callable[[Chain], Parser],
     ) -> None:
@@ -99,7 +99,7 @@ class Archives:
         own = [chain for chain in self._own if session_id in chain.session_ids]
         if not self._fleet:
             return self._joined(own, [])
-        return self._joined(own, self._fleet.chains_of_session(session_id))
+        return self._joined(own, self._fleet.chains([session_id]))
 
     def everything(self) -> list[Version]:
         return self._joined(self._own, self._fleet.chains() if self._fleet else [])

@@ -1,6 +1,7 @@
-"""Records as documents: `{_key, digest, record}`, and the fields that queries look at.
+"""Records as documents: the record, its digest, and the fields that queries look at.
 
-A `_key` is a digest, since a record's own id may hold what a key may not.
+A `_key` is a digest, since a record's own id may hold what a key may not. `edition` counts how
+often a document was written, and the server passes over a write that does not raise it.
 """
 
 import hashlib
@@ -23,11 +24,11 @@ from khipumaq.model import (
     Session,
     Tombstone,
 )
-from khipumaq.store.arango import schema
 from khipumaq.store.local import Chore, Heartbeat
 from khipumaq.store.terms import COLUMNS, Analyzer, index_columns
 
 Kept = TypeVar("Kept", bound=Record)
+_Any = TypeVar("_Any")
 Document = dict[str, Any]
 
 
@@ -53,24 +54,43 @@ def milliseconds(ts: str) -> int:
     return round(datetime.fromisoformat(ts).timestamp() * 1000)
 
 
+def timed(record: _Any) -> _Any:
+    """Return the record. Raises ValueError if one of its times is none."""
+    for name in ("ts", "started", "ended", "seen"):
+        if hasattr(record, name):
+            datetime.fromisoformat(getattr(record, name))
+    return record
+
+
 def project_field(project: str, repository: str) -> str:
     return f"{project}\n{repository}"
 
 
+def machine_field(host: str, machine_id: str) -> str:
+    return digest((host, machine_id))[:16]
+
+
 @dataclass(frozen=True)
 class Kind(Generic[Kept]):
-    collection: str
+    name: str
     record: type[Kept]
     # What tells one record from another.
     identity: Callable[[Kept], tuple[object, ...]]
     fields: Callable[[Kept, Analyzer], Document] = lambda record, analyzer: {}
+    # An index lists all that there are of it.
+    is_listed: bool = False
 
-    def key(self, record: Kept) -> str:
-        return digest(self.identity(record))
+    def key(self, *identity: object) -> str:
+        return f"{self.name}-{digest(identity)}"
 
-    def document(self, record: Kept, analyzer: Analyzer) -> Document:
-        core = {"_key": self.key(record), "digest": digest(record), "record": record}
-        return core | self.fields(record, analyzer)
+    def key_of(self, record: Kept) -> str:
+        return self.key(*self.identity(record))
+
+    def document(self, record: Kept, collection: str, analyzer: Analyzer) -> Document:
+        core = {"_key": self.key_of(record), "type": self.name, "space": collection}
+        listed = {"listed": self.name} if self.is_listed else {}
+        fields = self.fields(record, analyzer)
+        return core | {"digest": digest(record), "record": record} | listed | fields
 
 
 def _origin_fields(origin: Origin) -> Document:
@@ -78,6 +98,7 @@ def _origin_fields(origin: Origin) -> Document:
         "origin": origin_key(origin),
         "project": project_field(origin.project, origin.repository),
         "host": origin.host,
+        "machine": machine_field(origin.host, origin.machine_id),
         "client": origin.client,
         "person": origin.person,
     }
@@ -104,7 +125,16 @@ def _episode_fields(episode: Episode, analyzer: Analyzer) -> Document:
 
 def _session_fields(session: Session, _: Analyzer) -> Document:
     span = {"started": milliseconds(session.started), "ended": milliseconds(session.ended)}
-    return {"session_id": session.session_id, **span, **_origin_fields(session.origin)}
+    parent = {"tags": [session.forked_from]} if session.forked_from else {}
+    return {"session_id": session.session_id, **span, **parent, **_origin_fields(session.origin)}
+
+
+def _member_fields(member: Member, _: Analyzer) -> Document:
+    return {"session_id": member.session_id, "key": member.key, "target": EPISODE.key(member.key)}
+
+
+def _time_field(record: Tombstone | Order, _: Analyzer) -> Document:
+    return {"time": milliseconds(record.ts)}
 
 
 def _card_fields(card: Card, _: Analyzer) -> Document:
@@ -125,26 +155,20 @@ def _order_identity(order: Order) -> tuple[object, ...]:
     )
 
 
-ORIGIN = Kind(schema.ORIGINS, Origin, lambda origin: (origin,))
-EPISODE = Kind(schema.EPISODES, Episode, lambda episode: (episode.key,), _episode_fields)
-REPLACEMENT = Kind(schema.REPLACED, Replacement, lambda replacement: (replacement.old,))
-MEMBER = Kind(
-    schema.MEMBERS,
-    Member,
-    lambda member: (member.session_id, member.key),
-    lambda member, _: {"session_id": member.session_id, "key": member.key},
+ORIGIN = Kind(
+    "origin", Origin, lambda origin: (origin,), lambda o, _: {"origin": origin_key(o)}, True
 )
-SESSION = Kind(schema.SESSIONS, Session, lambda session: (session.session_id,), _session_fields)
-CHAIN = Kind(
-    schema.CHAINS,
-    Chain,
-    lambda chain: (chain.id,),
-    lambda chain, _: {"session_ids": chain.session_ids},
+EPISODE = Kind("episode", Episode, lambda episode: (episode.key,), _episode_fields)
+REPLACEMENT = Kind(
+    "replacement", Replacement, lambda r: (r.old,), lambda r, _: {"target": EPISODE.key(r.new)}
 )
-CHUNK = Kind(schema.CHUNKS, Chunk, lambda chunk: (chunk.chain, chunk.number))
-TOMBSTONE = Kind(schema.TOMBSTONES, Tombstone, lambda tombstone: (tombstone.session_id,))
-ORDER = Kind(schema.ORDERS, Order, _order_identity)
-CARD = Kind(schema.CARDS, Card, lambda card: (card.kind, card.id), _card_fields)
-HEARTBEAT = Kind(schema.MACHINES, Heartbeat, lambda heartbeat: (heartbeat.store_id,))
-CHORE = Kind(schema.CHORES, Chore, lambda chore: (chore.name,))
-VALUE = Kind(schema.VALUES, Value, lambda value: (value.name,))
+MEMBER = Kind("member", Member, lambda member: (member.session_id, member.key), _member_fields)
+SESSION = Kind("session", Session, lambda session: (session.session_id,), _session_fields)
+CHAIN = Kind("chain", Chain, lambda chain: (chain.id,), lambda c, _: {"tags": c.session_ids}, True)
+CHUNK = Kind("chunk", Chunk, lambda chunk: (chunk.chain, chunk.number))
+TOMBSTONE = Kind("tombstone", Tombstone, lambda each: (each.session_id,), _time_field, True)
+CARD = Kind("card", Card, lambda card: (card.kind, card.id), _card_fields)
+HEARTBEAT = Kind("heartbeat", Heartbeat, lambda heartbeat: (heartbeat.store_id,), is_listed=True)
+ORDER = Kind("order", Order, _order_identity, _time_field, True)
+CHORE = Kind("chore", Chore, lambda chore: (chore.name,), is_listed=True)
+VALUE = Kind("value", Value, lambda value: (value.name,))

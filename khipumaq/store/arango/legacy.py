@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from khipumaq.store.arango import failures, table
-from khipumaq.store.arango.connection import Aql, Connection
+from khipumaq.store.arango import failures, sending
+from khipumaq.store.arango.aql import Aql
+from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.documents import Document
 from khipumaq.store.arango.failures import ServerError
 
@@ -73,4 +74,5 @@ def list_files(connection: Connection) -> list[RawFile]:
 
 def raw_lines(connection: Connection, file: RawFile) -> Iterator[Document]:
     names = (f"{file.host}\0{file.source_file}\0{line}" for line in range(file.last_line + 1))
-    return table.read(connection, RAW, [hashlib.sha256(n.encode()).hexdigest()[:32] for n in names])
+    keys = [hashlib.sha256(name.encode()).hexdigest()[:32] for name in names]
+    return sending.read(connection, RAW, keys)

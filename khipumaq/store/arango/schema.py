@@ -1,89 +1,66 @@
-"""The collections, their indexes and the view. Migrations are only ever appended.
+"""The collections, their indexes and the views, and making whatever of them is missing."""
 
-The names start with `kq_`, since khipumaq 0.1's collections may be in the same database.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from khipumaq.errors import FleetError
 from khipumaq.store.arango import failures
-from khipumaq.store.arango.connection import Aql, Connection
+from khipumaq.store.arango.aql import Aql
+from khipumaq.store.arango.connection import Connection
 from khipumaq.store.arango.failures import ServerError
+from khipumaq.store.arango.sources import Source
+from khipumaq.store.arango.spaces import (
+    CHORES,
+    ORDERS,
+    SCHEMA,
+    TEAM,
+    VALUES,
+    Directory,
+    Person,
+    Space,
+)
 from khipumaq.store.terms import COLUMNS
 
-ORIGINS = "kq_origins"
-EPISODES = "kq_episodes"
-REPLACED = "kq_replaced"
-MEMBERS = "kq_members"
-SESSIONS = "kq_sessions"
-CHAINS = "kq_chains"
-CHUNKS = "kq_chunks"
-TOMBSTONES = "kq_tombstones"
-CARDS = "kq_cards"
-MACHINES = "kq_machines"
-CHORES = "kq_chores"
-VALUES = "kq_values"
-# Machines may only read these.
-SCHEMA = "kq_schema"
-ORDERS = "kq_orders"
-
-# Neither can be changed once made, so a new form needs a new name.
-VIEW = "kq_search_1"
+VERSION = 2
+# It cannot be changed once made, so a new form needs a new name.
 ANALYZER = "kq_terms_1"
 
-# What machines write, with the fields of each index.
-INDEXES: dict[str, list[list[str]]] = {
-    ORIGINS: [],
-    EPISODES: [["order"], ["origin", "ts"], ["session_id", "opens", "time"], ["turn", "number"]],
-    REPLACED: [],
-    MEMBERS: [["session_id"], ["key"]],
-    SESSIONS: [["ended"], ["session_id"]],
-    CHAINS: [],
-    CHUNKS: [],
-    TOMBSTONES: [],
-    CARDS: [["kind", "person"], ["session_id"]],
-    MACHINES: [],
-    CHORES: [],
-    VALUES: [],
-}
-_SHARDED = (EPISODES, REPLACED, MEMBERS, CHUNKS, CARDS)
-_EXACT_FIELDS = (
-    "key",
-    "digest",
-    "session_id",
-    "time",
-    "origin",
-    "project",
-    "host",
-    "client",
-    "person",
+_FILTERED = ["project", "host", "client", "person", "origin", "session_id"]
+_LISTS = (["listed", "time"], ["origin"])
+# The fields of each index, and those that it stores so that a query need not read the documents.
+# The server keeps an index that differs only in the latter, so a change there needs a migration.
+_INDEXES: Sequence[tuple[list[str], list[str]]] = (
+    (["session_id", "type", "opens", "time"], ["key", "turn", "agent_id", "number"]),
+    (["turn", "number"], []),
+    (["key", "type"], ["session_id"]),
+    (["order"], []),
+    (["ended"], [*_FILTERED, "started"]),
+    (["origin", "type"], []),
+    (["kind", "version"], [*_FILTERED, "time", "id", "machine"]),
+    (["tags[*]"], []),
+    _LISTS,
+)
+_LINKED = (
+    *("_key", "space", "type", "listed", "digest", "key", "order", "turn", "agent_id", "number"),
+    *("opens", "time", "started", "ended", "kind", "version", "tags", "machine", *_FILTERED),
 )
 _LINK = {
     "fields": {
         **{column: {"analyzers": [ANALYZER]} for column in COLUMNS},
-        **{field: {"analyzers": ["identity"]} for field in _EXACT_FIELDS},
+        **{field: {"analyzers": ["identity"]} for field in _LINKED},
     }
 }
+# A view's cannot be changed once it is made.
+_STORED_VALUES = [
+    {"fields": ["_id", "space", "key", "turn", "ts", "time", "session_id", "agent_id", "number"]},
+    {"fields": ["_id", "space", "origin", "ts"]},
+    {"fields": ["_id", "space", "type", "ended", "session_id", "order", "id", "version"]},
+]
 
-VERSION_QUERY = Aql("FOR d IN @@schema RETURN d.version", {"@schema": SCHEMA})
-# Whether there are episodes and the view has none, as it has when its link is gone.
-IS_UNLINKED = Aql(
-    "RETURN LENGTH(FOR d IN @@episodes LIMIT 1 RETURN 1)"
-    " > LENGTH(FOR d IN @@view LIMIT 1 RETURN 1)",
-    {"@episodes": EPISODES, "@view": VIEW},
-)
-MARK_OPENINGS = Aql(
-    "FOR d IN @@episodes FILTER d.opens == null"
-    ' UPDATE d WITH {opens: d.record.opener == d.turn AND d.agent_id == ""} IN @@episodes',
-    {"@episodes": EPISODES},
-)
-VOID_TOKENS = Aql(
-    'FOR d IN @@machines UPDATE d WITH {record: {token: {generation: 0, nonce: ""}}} IN @@machines',
-    {"@machines": MACHINES},
-)
+DIRECTORY = Aql('FOR d IN @@schema FILTER d._key == "version" RETURN d', {"@schema": SCHEMA})
 
 
 class NotSetUpError(FleetError):
@@ -101,87 +78,50 @@ class Layout(NamedTuple):
     replication: int | None = None
 
 
-def m001_initial(connection: Connection) -> None:
-    """Do nothing, since a new database has no records to change."""
-
-
-def m002_second_schema(connection: Connection) -> None:
-    """Mark the episodes that open the person's turns, and drop indexes that wider ones cover."""
-    connection.rows(MARK_OPENINGS, str)
-    episodes = connection.db.collection(EPISODES)
-    for index in episodes.indexes():
-        if index["fields"] in (["session_id"], ["turn"]):
-            episodes.delete_index(index["id"], ignore_missing=True)
-
-
-# Each changes the records of the version before it, once `_build` has added what is new.
-MIGRATIONS: list[Callable[[Connection], None]] = [m001_initial, m002_second_schema]
-
-
-def version(connection: Connection) -> int:
-    """Return the schema's version, or 0 if it is not set up. Raises FleetError if it is too new."""
+def read_directory(connection: Connection) -> Directory:
+    """Return the directory, of version 0 if there is none. Raises FleetError if it is too new."""
     try:
-        found = max(connection.rows(VERSION_QUERY, int), default=0)
+        (found,) = connection.rows(DIRECTORY, dict[str, Any]) or [{}]
     except ServerError as error:
         if error.number != failures.NO_COLLECTION:
             raise
-        return 0
-    if found > len(MIGRATIONS):
+        return Directory()
+    if (version := connection.read(found.get("version", 0), int)) > VERSION:
         raise FleetError(
-            f"{failures.named(connection.database)} has schema {found}, which is newer than this"
-            f" khipumaq knows (up to {len(MIGRATIONS)}). Upgrade khipumaq on this machine; until"
+            f"{failures.named(connection.database)} has schema {version}, which is newer than this"
+            f" khipumaq knows (up to {VERSION}). Upgrade khipumaq on this machine; until"
             " then its records wait in its outbox."
         )
-    return found
+    return connection.read(found, Directory)
 
 
-def require(connection: Connection, asks: Iterable[Callable[[], object]] = ()) -> None:
-    """Raise NotSetUpError unless it can be searched. What `asks` will ask is fetched meanwhile."""
-    connection.together(
-        [partial(version, connection), partial(_may_be_unlinked, connection), *asks]
-    )
-    if version(connection) < len(MIGRATIONS) or (
-        _may_be_unlinked(connection) and not _is_ready(connection)
-    ):
-        raise NotSetUpError(connection)
+def write_directory(connection: Connection, directory: Directory) -> None:
+    document = {"_key": "version", **msgspec.to_builtins(directory)}
+    connection.db.collection(SCHEMA).insert(document, overwrite_mode="replace", sync=True)
+    connection.refresh()
 
 
-def _may_be_unlinked(connection: Connection) -> bool:
-    try:
-        return connection.one(IS_UNLINKED, bool)
-    except ServerError as error:
-        if error.number != failures.NO_COLLECTION:
-            raise
-        return True
+def unlinked_query(space: Space) -> Aql:
+    """Build the query for whether there are episodes and the view has none, as when it has lost
+    its link.
+    """
+    source = Source(space)
+    stored = source.each("d", 'd.order > ""')
+    found = source.counted("d", 'd.type == "episode"')
+    text = f"RETURN LENGTH({stored} LIMIT 1 RETURN 1) > LENGTH({found} LIMIT 1 RETURN 1)"
+    return source.query(text, {})
 
 
-def prepare(connection: Connection) -> None:
-    """Set up or repair the database before writing, if that is needed and this user may."""
-    if _is_ready(connection):
-        return
-    try:
-        migrate(connection, Layout())
-    except ServerError as error:
-        raise NotSetUpError(connection) if error.status == 403 else error from None
-
-
-def migrate(connection: Connection, layout: Layout) -> bool:
-    """Make whatever is missing, and say if anything was. It can be killed and repeated."""
-    found = version(connection)
-    changed = _build(connection, layout)
-    for number, migration in enumerate(MIGRATIONS[found:], found + 1):
-        migration(connection)
-        marker = {"_key": "version", "version": number}
-        connection.db.collection(SCHEMA).insert(marker, overwrite_mode="replace", sync=True)
-    return changed or found < len(MIGRATIONS)
-
-
-def is_linked(connection: Connection) -> bool:
+def is_linked(connection: Connection, space: Space) -> bool:
     """Whether the view links every searched field.
 
     A search on any other finds nothing, with no error.
     """
-    link = connection.db.view(VIEW).get("links", {}).get(EPISODES, {})
+    return _has_link(connection.db.view(space.view), space)
+
+
+def _has_link(view: dict[str, Any], space: Space) -> bool:
+    link = view.get("links", {}).get(space.collection, {})
     fields = link.get("fields", {})
     # The server leaves out of a field what it inherits from the link.
     inherited = link.get("analyzers", ["identity"])
@@ -193,51 +133,80 @@ def is_linked(connection: Connection) -> bool:
     )
 
 
-def _is_ready(connection: Connection) -> bool:
-    if version(connection) < len(MIGRATIONS):
-        return False
-    try:
-        return is_linked(connection)
-    except ServerError as error:
-        if error.status not in (403, 404):
-            raise
-        # The manual does not say that a machine's user may read a view's properties.
-        return error.status == 403
+class Builder:
+    """Makes whatever is missing. It can be killed and repeated."""
 
+    def __init__(self, connection: Connection, layout: Layout) -> None:
+        self._connection, self._db, self._layout = connection, connection.db, layout
+        self.collections = {each["name"] for each in self._db.collections()}
+        self._views = {each["name"] for each in self._db.views()}
+        self.changed = False
 
-def _build(connection: Connection, layout: Layout) -> bool:
-    db = connection.db
-    existing = {collection["name"] for collection in db.collections()}
-    changed = False
-    if MACHINES in existing and not existing.issuperset(INDEXES):
-        # What the missing collections held must be sent again.
-        connection.rows(VOID_TOKENS, str)
-    for name, indexes in {**INDEXES, ORDERS: [], SCHEMA: []}.items():
-        if name not in existing:
-            shards = layout.shards if name in _SHARDED else 1
+    def common(self) -> None:
+        for name, indexes in ((VALUES, ()), (CHORES, [_LISTS]), (ORDERS, [_LISTS]), (SCHEMA, ())):
+            self._collection(name, indexes, shards=1)
+        # The terms are made by `terms.py`, so the server only has to part them.
+        features = ["frequency", "norm", "position"]
+        self._db.create_analyzer(ANALYZER, "delimiter", {"delimiter": " "}, features)
+        self._view(TEAM)
+
+    def person(self, person: Person) -> None:
+        own, shared = person.own.collection, person.shared.collection
+        self.space(person.shared)
+        if own not in self.collections:
+            # If it was dropped, what it held must be sent again.
+            self._connection.change([void_tokens(shared)], str)
+        self.space(person.own)
+
+    def space(self, space: Space) -> None:
+        self._collection(space.collection, _INDEXES, self._layout.shards)
+        if not space.view:
+            return
+        self._view(space.view)
+        if is_linked(self._connection, space):
+            return
+        link = _LINK | {"inBackground": True}
+        self._db.update_arangosearch_view(space.view, {"links": {space.collection: link}})
+        if not is_linked(self._connection, space):
+            raise FleetError(
+                f"{failures.named(self._connection.database)} did not link the view {space.view},"
+                " so nothing could be searched. See the server's log, then run `khipumaq fleet"
+                " init` again."
+            )
+        self.changed = True
+
+    def _collection(
+        self, name: str, indexes: Sequence[tuple[list[str], list[str]]], shards: int | None
+    ) -> None:
+        if name not in self.collections:
             with unless_another_was_first():
-                db.create_collection(
-                    name, shard_count=shards, replication_factor=layout.replication
-                )
-            changed = True
-        for fields in indexes:
-            index = {"type": "persistent", "fields": fields, "inBackground": True}
-            changed |= bool(db.collection(name).add_index(index).get("isNewlyCreated"))
-    # The terms are made by `terms.py`, so the server only has to part them.
-    db.create_analyzer(ANALYZER, "delimiter", {"delimiter": " "}, ["frequency", "norm", "position"])
-    if VIEW not in {view["name"] for view in db.views()}:
-        with unless_another_was_first():
-            stored = [{"fields": ["key", "turn", "ts", "session_id", "agent_id", "number"]}]
-            db.create_arangosearch_view(VIEW, {"storedValues": stored})
-    if is_linked(connection):
-        return changed
-    db.update_arangosearch_view(VIEW, {"links": {EPISODES: _LINK}})
-    if not is_linked(connection):
-        raise FleetError(
-            f"{failures.named(connection.database)} did not link the view {VIEW}, so nothing could"
-            " be searched. See the server's log, then run `khipumaq fleet init` again."
-        )
-    return True
+                copies = self._layout.replication
+                self._db.create_collection(name, shard_count=shards, replication_factor=copies)
+            self.collections.add(name)
+            self.changed = True
+        collection = self._db.collection(name)
+        there = [index["fields"] for index in collection.indexes()] if indexes else []
+        for fields, stored in indexes:
+            if fields not in there:
+                index = {"type": "persistent", "fields": fields, "inBackground": True}
+                collection.add_index(index | ({"storedValues": stored} if stored else {}))
+                self.changed = True
+
+    def _view(self, name: str) -> None:
+        if name not in self._views:
+            with unless_another_was_first():
+                self._db.create_arangosearch_view(name, {"storedValues": _STORED_VALUES})
+            self._views.add(name)
+            self.changed = True
+
+
+def void_tokens(collection: str) -> Aql:
+    """Build the query that has each machine of one person compare at its next push."""
+    return Aql(
+        'FOR d IN @@collection FILTER d.listed == "heartbeat" UPDATE d._key'
+        ' WITH {digest: "", record: {token: {generation: 0, nonce: ""}}} IN @@collection',
+        {"@collection": collection},
+    )
 
 
 @contextmanager

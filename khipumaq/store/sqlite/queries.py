@@ -30,10 +30,13 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
             f"(project, repository) IN (VALUES {', '.join(['(?, ?)'] * len(where.projects))})"
         )
         values += [part for pair in where.projects for part in pair]
-    for column in ("host", "client", "person"):
+    for column in ("host", "client"):
         if value := getattr(where, column):
             of_origin.append(f"{column} = ?")
             values.append(value)
+    if where.people:
+        of_origin.append(f"person IN ({', '.join('?' * len(where.people))})")
+        values += where.people
     for operator, origins in (("IN", where.origins), ("NOT IN", where.other_than)):
         if origins:
             of_origin.append(f"body {operator} (SELECT value FROM json_each(?))")
@@ -46,9 +49,13 @@ def conditions(where: Filter, earliest: str, latest: str) -> Sql:
         (f"{earliest} < ?", where.until),
         ("session_id = ?", where.session_id),
         ("session_id != ?", where.without),
-        (
-            "session_id NOT IN (SELECT value FROM json_each(?))",
-            where.other_sessions and msgspec.json.encode(where.other_sessions).decode(),
+        *(
+            (
+                f"session_id {test} (SELECT value FROM json_each(?))",
+                msgspec.json.encode(ids).decode(),
+            )
+            for test, ids in (("IN", where.sessions), ("NOT IN", where.other_sessions))
+            if ids
         ),
     ):
         if value:

@@ -28,6 +28,7 @@ from khipumaq.store.protocol import (
     Match,
     Scored,
     Sequel,
+    Stretch,
     Tally,
 )
 from khipumaq.store.rules import current_key
@@ -107,6 +108,10 @@ class Reader(Lookups):
         current = ((key, current_key(key, self.has_episode, self._next_key)) for key in keys)
         return {key: found for key, now in current if now and (found := self.episode(now))}
 
+    def has_or_had(self, key: str) -> bool:
+        """Whether it has this episode, or what replaced it."""
+        return current_key(key, self.has_episode, self._next_key) is not None
+
     def _next_key(self, key: str) -> str | None:
         retired = self._db.execute("SELECT successor FROM retired WHERE key = ?", [key]).fetchone()
         return self.replacement(key) or (retired[0] if retired else None)
@@ -122,6 +127,14 @@ class Reader(Lookups):
         # Only the small rows are sorted. The open cursor keeps one snapshot for the bodies too.
         rows = self._db.execute("SELECT key FROM episodes ORDER BY ts, seq")
         yield from filter(None, (self.episode(key) for (key,) in rows))
+
+    def around(self, stretches: Sequence[Stretch]) -> list[Episode]:
+        sql = (
+            "SELECT key FROM members CROSS JOIN episodes USING (key, session_id, agent_id)"
+            " WHERE members.session_id = ? AND members.agent_id = ? AND number BETWEEN ? AND ?"
+        )
+        keys = dict.fromkeys(key for each in stretches for (key,) in self._db.execute(sql, each))
+        return list(filter(None, map(self.episode, keys)))
 
     def members(self, session_id: str) -> list[Member]:
         rows = self._db.execute(
@@ -140,7 +153,7 @@ class Reader(Lookups):
         )
         return [key for (key,) in rows]
 
-    def shared(self) -> list[tuple[str, str]]:
+    def shared(self, session_ids: Iterable[str]) -> list[tuple[str, str]]:
         return self._db.execute(
             "SELECT DISTINCT episodes.session_id, members.session_id FROM episodes"
             " JOIN members USING (key) WHERE episodes.session_id != members.session_id"
@@ -162,13 +175,22 @@ class Reader(Lookups):
         )
         return [(self._codec.unpack(body, Session), episodes) for body, episodes in rows]
 
+    def sessions_before(self, ts: str) -> set[str]:
+        """Return the sessions that began before this time."""
+        rows = self._db.execute("SELECT session_id FROM sessions WHERE started < ?", [ts])
+        return {session_id for (session_id,) in rows}
+
     def count_sessions(self, where: Filter) -> int:
         allowed = queries.conditions(where, "started", "ended")
         return self._number(f"SELECT count(*) FROM sessions WHERE {allowed.text}", allowed.values)
 
-    def chains(self) -> list[Chain]:
+    def chains(self, session_ids: Sequence[str] | None = None) -> list[Chain]:
         rows = self._db.execute("SELECT body FROM chains ORDER BY first_seq")
-        return [self._codec.unpack(body, Chain) for (body,) in rows]
+        every, wanted = (
+            [self._codec.unpack(body, Chain) for (body,) in rows],
+            set(session_ids or ()),
+        )
+        return [c for c in every if session_ids is None or not wanted.isdisjoint(c.session_ids)]
 
     def chunks(self, chain_id: str) -> Iterator[Chunk]:
         rows = self._db.execute(f"{CHUNKS} WHERE chain = ? ORDER BY number", [chain_id])
@@ -179,7 +201,9 @@ class Reader(Lookups):
         sql = "SELECT digest FROM links WHERE chain = ? ORDER BY number"
         return [digest for (digest,) in self._db.execute(sql, [chain_id])]
 
-    def match(self, match: Match, where: Filter, limit: int, read_ahead: int = 0) -> list[Scored]:
+    def match(
+        self, match: Match, where: Filter, limit: int, read_ahead: int = 0, sequels: bool = False
+    ) -> list[Scored]:
         if not match.wanted and not match.required:
             return []
         return [Scored(*row) for row in self._db.execute(*queries.best(match, where, limit))]
@@ -202,6 +226,9 @@ class Reader(Lookups):
         return msgspec.structs.replace(
             last, user_message=prompt, response=reply, reasoning="", steps=()
         )
+
+    def read_ahead(self, keys: Sequence[str], sequels: bool = False) -> None:
+        pass
 
     def together(self, asks: Iterable[Callable[[], object]]) -> None:
         pass

@@ -13,7 +13,9 @@ from khipumaq.errors import StoreError
 from khipumaq.model import NOTE, Batch, Card, Problem, Retired, Tombstone
 from khipumaq.store.local import (
     FORGOTTEN_ELSEWHERE,
+    HEARD,
     PUSH_STATE,
+    Heard,
     Position,
     PushState,
     Reading,
@@ -250,9 +252,10 @@ class SqliteStore(Reader):
         if is_gone or is_redacted:
             self.purge(_READER_SECONDS)
 
-    def pulled(self, kind: str) -> set[str]:
-        rows = self._db.execute("SELECT id FROM cards WHERE kind = ? AND seq IS NULL", [kind])
-        return {card_id for (card_id,) in rows}
+    def pulled(self, kind: str) -> dict[str, int]:
+        """Return the versions of the other machines' cards that are kept here."""
+        sql = "SELECT id, version FROM cards WHERE kind = ? AND seq IS NULL"
+        return dict(self._db.execute(sql, [kind]))
 
     def changes(self, after: int, limit: int) -> list[tuple[int, str, str]]:
         """Return the episodes written since a sequence number: each one's own, its session
@@ -266,6 +269,13 @@ class SqliteStore(Reader):
 
     def push_state(self) -> PushState:
         return msgspec.json.decode(self.value(PUSH_STATE) or "{}", type=PushState)
+
+    def heard(self) -> Heard:
+        return msgspec.json.decode(self.value(HEARD) or "{}", type=Heard)
+
+    def set_heard(self, heard: Heard) -> None:
+        if heard != self.heard():
+            self.swap(HEARD, self.value(HEARD), msgspec.json.encode(heard).decode())
 
     def set_push_state(self, state: PushState) -> None:
         row = (PUSH_STATE, msgspec.json.encode(state).decode())

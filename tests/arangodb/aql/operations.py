@@ -36,7 +36,8 @@ def _loop_over_view(query, rows, variable, name, condition, options):
     if options.get("conditionOptimization", "auto") not in ("auto", "none"):
         raise ArangoError(errors.BAD_PARAMETER, "invalid value for conditionOptimization")
     index = query.database.views[name].index
-    index.catch_up(0 if options.get("waitForSync") else query.instance.view_lag)
+    lag = 0 if options.get("waitForSync") else query.instance.view_lag
+    query.once(("view", name), lambda: query.instance.readers or index.catch_up(lag))
     for row in rows:
         scores = Search(query, row, variable, index).matches(condition or ("value", True))
         found = [(index.documents[number], scores[number]) for number in sorted(scores)]
@@ -45,24 +46,22 @@ def _loop_over_view(query, rows, variable, name, condition, options):
 
 
 def _loop_over_collection(query, rows, variable, collection, following):
-    lookups = [
-        (path, wanted, is_array)
-        for path, wanted, is_array in _lookups(variable, following)
-        if collection.is_indexed(path, is_array)
-    ]
+    lookups = list(_lookups(query, variable, following))
     for row in rows:
-        candidates = [_look_up(query, row, collection, *lookup) for lookup in lookups]
+        found = [(path, evaluate(query, row, node), is_array) for path, node, is_array in lookups]
+        found = [(path, wanted if isinstance(wanted, list) else [], a) for path, wanted, a in found]
+        equal = {path: wanted[0] for path, wanted, a in found if len(wanted) == 1 and not a}
+        candidates = [
+            collection.find(path, wanted, is_array, equal)
+            for path, wanted, is_array in found
+            if collection.is_indexed(path, is_array)
+        ]
         documents = min(candidates, key=len) if candidates else list(collection.documents.values())
         for document in documents:
             yield {**row, variable: document}
 
 
-def _look_up(query, row, collection, path, wanted, is_array):
-    wanted = evaluate(query, row, wanted)
-    return collection.find(path, wanted if isinstance(wanted, list) else [], is_array)
-
-
-def _lookups(variable, following):
+def _lookups(query, variable, following):
     """Yields (path, values, is_array) for each equality in the FILTERs after a FOR."""
     unknown = {variable}
     for kind, *parts in takewhile(lambda each: each[0] in ("filter", "let"), following):
@@ -71,7 +70,7 @@ def _lookups(variable, following):
             continue
         for field, wanted, is_array in _equalities(parts[0]):
             path = attribute_path(field, variable)
-            if path and not variables_in(wanted) & unknown:
+            if path and not query.variables_in(wanted) & unknown:
                 yield path, wanted, is_array
 
 

@@ -6,6 +6,7 @@ import time
 from tests.arangodb import errors, values
 from tests.arangodb.aql import operations, planner, writes
 from tests.arangodb.aql.evaluator import evaluate
+from tests.arangodb.aql.expression_parser import variables_in
 from tests.arangodb.errors import ArangoError
 
 _STEPS = {
@@ -16,6 +17,7 @@ _STEPS = {
     "write": writes.write,
 }
 _WORTH_REMEMBERING = 16
+_TURN_SECONDS = 0.05
 
 
 class Query:
@@ -29,7 +31,8 @@ class Query:
         self._program = program
         self._options = options
         self._deadline = time.monotonic() + (options.get("maxRuntime") or math.inf)
-        self._members = {}
+        self._members, self._remembered = {}, {}
+        self._turn_ends = time.monotonic() + _TURN_SECONDS
         self._counted_limit = None
         if options.get("fullCount"):
             limits = [each for each in program.operations if each[0] == "limit"]
@@ -89,6 +92,9 @@ class Query:
     def _in_time(self, rows):
         for row in rows:
             self._check_deadline()
+            if not self._program.written and time.monotonic() > self._turn_ends:
+                self.instance.let_others_read()
+                self._turn_ends = time.monotonic() + _TURN_SECONDS
             yield row
 
     def _check_deadline(self):
@@ -103,6 +109,15 @@ class Query:
         if self._options.get("failOnWarning"):
             raise ArangoError(number, message)
         self.warnings.append({"code": number, "message": message})
+
+    def once(self, key, work):
+        """Do some work once for the whole query. An `id` in the key must be of what outlives it."""
+        if key not in self._remembered:
+            self._remembered[key] = work()
+        return self._remembered[key]
+
+    def variables_in(self, node):
+        return self.once(("variables", id(node)), lambda: (node, variables_in(node)))[1]
 
     def members(self, items):
         """The set for an IN test, built once for a long array."""

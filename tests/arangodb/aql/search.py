@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tests.arangodb import errors, values
 from tests.arangodb.aql import phrases
 from tests.arangodb.aql.evaluator import evaluate
-from tests.arangodb.aql.expression_parser import attribute_path, variables_in
+from tests.arangodb.aql.expression_parser import attribute_path
 from tests.arangodb.errors import ArangoError
 
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -30,6 +30,11 @@ class Search:
         return self._match(condition, _Context())
 
     def _match(self, node, context):
+        if self._query.variables_in(node) != {self._variable}:
+            return self._evaluate(node, context)
+        return self._query.once((id(node), context), lambda: self._evaluate(node, context))
+
+    def _evaluate(self, node, context):
         if self._is_constant(node):
             return self._all_but({}) if values.to_bool(self._value(node)) else {}
         match node:
@@ -49,10 +54,10 @@ class Search:
 
     def _is_constant(self, node):
         is_compound = node[0] in ("and", "or", "not") or node[:2] in _WRAPPERS
-        return not is_compound and self._variable not in variables_in(node)
+        return not is_compound and self._variable not in self._query.variables_in(node)
 
     def _value(self, node):
-        if self._variable in variables_in(node):
+        if self._variable in self._query.variables_in(node):
             raise _bad_search("a value must not depend on the view's document")
         return evaluate(self._query, self._row, node)
 
@@ -75,10 +80,12 @@ class Search:
         return {number: 0.0 for number in self._index.documents if number not in excluded}
 
     def _equal(self, context, path, value):
-        return self._field(context, path, value).term_scores(value, context.boost)
+        field = self._field(context, path, value)
+        key = id(self._index), path, values.hash_key(value), context
+        return self._query.once(key, lambda: field.term_scores(value, context.boost))
 
     def _compare(self, context, comparison, left, right):
-        if comparison in _MIRRORED and self._variable not in variables_in(left):
+        if comparison in _MIRRORED and self._variable not in self._query.variables_in(left):
             comparison, left, right = _MIRRORED[comparison], right, left
         path = self._path(left)
         if comparison in ("IN", "NOT IN"):
@@ -90,7 +97,9 @@ class Search:
         value = self._value(right)
         if comparison in ("==", "!="):
             found = self._equal(context, path, value)
-            return found if comparison == "==" else self._all_but(found)
+            if comparison == "==":
+                return found
+            return self._query.once(("all but", id(found)), lambda: self._all_but(found))
         field = self._field(context, path, value)
         return _any_term(field, field.terms_where(comparison, value), context.boost)
 

@@ -33,6 +33,7 @@ class DurableServer(Server):
 
     def __init__(self, file, root_password):
         super().__init__(root_password, view_lag=_COMMIT_INTERVAL)
+        self.refuses_scans = not os.environ.get("STANDIN_ALLOWS_SCANS")
         self._file = file
         self._saved = None
         if file.exists():

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { clientName } from "./format.js";
-import { facts, projectTag, timeTag, titleOf } from "./labels.js";
+import { facts, machineOf, projectTag, timeTag, titleOf } from "./labels.js";
 import { lensChips } from "./lenses.js";
 import { episodeUrl } from "./urls.js";
 
@@ -13,7 +13,7 @@ const THEN = { answer: "answer", objection: "then", outcome: "then", change: "la
 export function hitRow(hit, isWhole = true) {
   const isEpisode = hit.kind === "episode";
   const about = isEpisode
-    ? facts(projectTag(hit.project), clientName(hit.client), hit.host)
+    ? facts(projectTag(hit.project), clientName(hit.client), machineOf(hit))
     : facts(projectTag(hit.project), hit.source);
   const passages = isWhole ? hit.passages : [hit.passages.find((each) => each.highlights.length) ?? hit.passages[0]];
   return h(

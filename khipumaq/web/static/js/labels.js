@@ -25,9 +25,13 @@ export function facts(...parts) {
   );
 }
 
+export function machineOf({ colleague, host }) {
+  return colleague ? `${colleague} on ${host}` : host;
+}
+
 export function sessionFacts(session) {
-  const { project, client, host, episodes } = session;
-  return facts(projectTag(project), clientName(client), host, counted(episodes, "episode"));
+  const { project, client, episodes } = session;
+  return facts(projectTag(project), clientName(client), machineOf(session), counted(episodes, "episode"));
 }
 
 export function sessionRow(session) {

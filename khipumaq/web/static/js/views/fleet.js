@@ -8,7 +8,7 @@ import { record } from "../record.js";
 import { loader, notices, quiet } from "../states.js";
 
 const REFRESH_MILLISECONDS = 30_000;
-const TONES = { active: "good", ok: "good", silent: "bad", failed: "bad", overdue: "warn" };
+const TONES = { active: "good", ok: "good", silent: "bad", refused: "bad", failed: "bad", overdue: "warn" };
 // By the names that the playbook's `backup` role reports them under.
 const CHORES = new Map([
   ["backup", "Last backup"],
