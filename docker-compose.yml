@@ -28,7 +28,10 @@ services:
       - ${ARANGO_TLS_FOLDER:-no-tls}:/etc/arangodb3-tls:ro
     healthcheck:
       # "-Y off" ignores any proxy that Docker passes in.
-      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8530/_admin/server/availability"]
+      # A read-only server calls itself unavailable. It is up all the same if it asks for a login.
+      test: >-
+        wget -q -Y off -O /dev/null http://127.0.0.1:8530/_admin/server/availability ||
+        wget -q -Y off -O /dev/null http://127.0.0.1:8530/_api/collection 2>&1 | grep -q ' 401 '
       interval: 5s
       timeout: 5s
       retries: 6

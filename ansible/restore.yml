@@ -8,7 +8,7 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    # Without logins, so that no agent writes to it before the restore.
+    # No login can enter the restored database until site.yml has given each its rights.
     - name: Start a server
       ansible.builtin.import_role:
         name: arangodb

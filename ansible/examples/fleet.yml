@@ -18,11 +18,13 @@ offsite:
     vault:
       ansible_host: vault.example.net
 
+# A person reads their own sessions from all their machines, and of the others' what those share.
 agents:
   hosts:
     server:
       agent_users:
         - name: ada
+          person: Ada
     laptop:
       ansible_host: 10.8.0.2
       agent_silent_after: 30d
@@ -30,6 +32,11 @@ agents:
         - name: ada
           person: Ada
           exclude: [payroll]
+          share: [shop]
+        - name: bob
+          person: Bob
+          share: [shop, website]
+          share_since: "2026-03-01"
     wsl:
       ansible_host: 10.8.0.3
       agent_users:

@@ -18,4 +18,5 @@ agents:
   hosts:
     here:
       agent_users:
+        # With a second account, here or on another host, each needs a `person`.
         - name: ada

@@ -10,7 +10,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.rig.fleet import Controller, ask_fleet, converse, khipumaq, pretend_wsl
+from tests.rig.fleet import (
+    Controller,
+    ask_fleet,
+    converse,
+    khipumaq,
+    pretend_wsl,
+    readable,
+    stored_episodes,
+)
 from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
 
 pytestmark = pytest.mark.xdist_group("fleet")
@@ -70,18 +78,17 @@ def hits(host, word, ask=ask_fleet):
     return [hit["host"] for hit in found]
 
 
-def stored_episodes(server):
-    """What the database itself holds, whatever the agents have."""
-    script = """if True:
-        import runpy
-        server = runpy.run_path("/usr/local/sbin/khipumaq-backup")["Backups"]().server
-        print(server.counts()["kq_episodes"])"""
-    return int(server.run(f"python3 -c {shlex.quote(script)}"))
+def assert_the_two_read_only_their_own_and_what_is_shared(fleet):
+    words = {"walrus", "ibex", "tapir", "okapi"}
+    assert readable(fleet.server, fleet.laptop, "ada", words) == {"walrus", "ibex", "okapi"}
+    assert readable(fleet.server, fleet.laptop, "bob", words) == {"walrus", "tapir", "okapi"}
 
 
 def test_check_mode_works_on_fresh_hosts_and_changes_none(fleet):
     output = fleet.play("site.yml", "--check", "--diff", "--limit=!wsl")
     assert all(changes(output)[host] for host in ("server", "vault", "laptop"))
+    for login in ("ada@wsl reads the sessions of Ada", "bob@laptop reads the sessions of Bob"):
+        assert f"+ansible-{login}" in output
     for host in (fleet.server, fleet.vault, fleet.laptop):
         host.run(
             "for path in /etc/khipumaq /opt/* /srv/khipumaq* ~ada/.config; do test ! -e $path; done"
@@ -91,6 +98,9 @@ def test_check_mode_works_on_fresh_hosts_and_changes_none(fleet):
 def test_one_playbook_sets_up_the_fleet(fleet):
     converse(fleet.laptop, "ada", "why does the walrus import fail")
     converse(fleet.laptop, "ada", "what does the narwhal earn", project="payroll")
+    converse(fleet.laptop, "ada", "ask the ibex for a raise", project="career")
+    converse(fleet.laptop, "bob", "write to the tapir", project="letters")
+    converse(fleet.laptop, "bob", "restyle the okapi page", project="website")
     windows_profile = pretend_wsl(fleet.wsl, "ada")
     fleet.server.run(f"systemd-run --unit=watch python3 -c {shlex.quote(WATCH_PROCESSES)}")
     output = fleet.play("site.yml", "--diff", "-vvv")
@@ -106,6 +116,10 @@ def test_one_playbook_sets_up_the_fleet(fleet):
 def test_a_session_on_one_agent_is_found_from_the_other(fleet):
     wait_for(lambda: hits(fleet.wsl, "walrus") == ["laptop"], 60, "the index")
     assert hits(fleet.laptop, "narwhal") == []
+
+
+def test_people_are_kept_apart(fleet):
+    assert_the_two_read_only_their_own_and_what_is_shared(fleet)
 
 
 def test_a_hook_sends_a_new_session(fleet):
@@ -143,10 +157,10 @@ def test_the_backup_runs_and_the_vault_holds_no_plain_text(fleet):
     assert {name: chore["state"] for name, chore in chores.items()} == dict.fromkeys(
         ("backup", "backup-check", "backup-drill"), "ok"
     )
-    assert chores["backup"]["detail"] == "Episodes sent off site: 3."
+    assert chores["backup"]["detail"] == "Episodes sent off site: 6."
     assert "walrus" in fleet.server.run("khipumaq-backup restic dump latest /var")
     assert fleet.vault.run("find /srv/khipumaq-backup/repository/data -type f")
-    assert fleet.vault.attempt("grep -rqaE 'walrus|kq_episodes' /srv/khipumaq-backup")[0] == 1
+    assert fleet.vault.attempt("grep -rqaE 'walrus|kq_own' /srv/khipumaq-backup")[0] == 1
     # Compression alone would hide the words too.
     refused = fleet.server.attempt("khipumaq-backup restic snapshots -p /etc/hostname 2>&1")
     assert "wrong password" in refused[1]
@@ -188,7 +202,7 @@ def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):
     secrets = " ".join(f"-e {shlex.quote(secret)}" for secret in secrets_of(fleet.controller))
     places = "/etc /home /root /tmp /usr/local/sbin /var/tmp /{opt,srv,var/lib}/khipumaq*"
     for host in (fleet.server, fleet.laptop, fleet.vault):
-        assert host.attempt(f"grep -rlsF {secrets} {places}", "bob")[1] == ""
+        assert host.attempt(f"grep -rlsF {secrets} {places}", "admin")[1] == ""
         assert host.attempt(f"journalctl | grep -F {secrets}")[1] == ""
     # The same search does find them for those who may.
     assert "db-config.ini" in fleet.laptop.attempt(f"grep -rlsF {secrets} {places}", "ada")[1]
@@ -204,7 +218,7 @@ def secrets_of(controller):
         path.read_text().splitlines()[4]
         for path in (*folder.glob("*.key"), folder / "backup-ssh-key")
     ]
-    assert (len(passwords), len(keys)) == (5, 3)
+    assert (len(passwords), len(keys)) == (6, 3)
     return passwords + keys
 
 
@@ -220,7 +234,7 @@ def test_restore_leaves_a_live_database_alone(fleet):
     khipumaq(fleet.wsl, "ada", "sweep")
     output = fleet.play("restore.yml", "--limit=database", status=2)
     assert "backup_restore_overwrite=true" in output
-    assert stored_episodes(fleet.server) == 4
+    assert stored_episodes(fleet.server) == [2, 5]
 
 
 def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
@@ -234,13 +248,15 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
     controller.secrets.mkdir()
     (controller.secrets / "backup-password").write_text(password)
     # The laptop's sessions can now come only from the backup.
-    fleet.laptop.run("rm -r .claude/projects .local/share/khipumaq", "ada")
+    for user in ("ada", "bob"):
+        fleet.laptop.run("rm -r .claude/projects .local/share/khipumaq", user)
     controller.add("server", "10.8.0.1", for_docker=True)
 
     output = fleet.play("restore.yml")
 
-    assert re.search(r"Restored \w+ of \S+ Episodes: 3\.", output)
-    assert stored_episodes(fleet.server) == 5
+    assert re.search(r"Restored \w+ of \S+ Episodes: 6\.", output)
+    assert stored_episodes(fleet.server) == [2, 6]
+    assert_the_two_read_only_their_own_and_what_is_shared(fleet)
     for word in ("walrus", "heron", "axolotl"):
         wait_for(lambda word=word: hits(fleet.wsl, word) == ["laptop"], 60, word)
     for word in ("quokka", "pangolin"):
@@ -271,5 +287,5 @@ def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
 def test_a_machine_that_leaves_is_cleared(fleet):
     fleet.controller.inventory["agents"]["hosts"]["laptop"]["agent_state"] = "absent"
     fleet.play("site.yml", "--limit=laptop")
-    left = "find /opt /usr/local/bin /etc/khipumaq ~ada/.local/bin -mindepth 1"
+    left = "find /opt /usr/local/bin /etc/khipumaq ~{ada,bob}/.local/bin -mindepth 1"
     assert fleet.laptop.attempt(left)[1] == ""

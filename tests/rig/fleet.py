@@ -78,6 +78,51 @@ def ask_fleet(host, user, *arguments, program=("khipumaq",)):
     return wait_for(answer, 60, "the database")
 
 
+def as_administrator(server, expression):
+    """The value of an expression in which `server` is the backups' way to the database."""
+    script = f"""if True:
+        import json, runpy
+        server = runpy.run_path("/usr/local/sbin/khipumaq-backup")["Backups"]().server
+        print(json.dumps({expression}))"""
+    return json.loads(server.run(f"python3 -c {shlex.quote(script)}"))
+
+
+def stored_episodes(server):
+    """How many each person's own collection holds, whatever the agents have."""
+    count = "FOR d IN {} FILTER d.order > '' RETURN 1"
+    each = f"len(server.ask('cursor', {{'query': {count!r}.format(name)}})['result'])"
+    return sorted(
+        as_administrator(server, f"[{each} for name in server.counts() if '_own_' in name]")
+    )
+
+
+_READ_ALL = """
+import base64, configparser, json, ssl, sys, urllib.error, urllib.request
+settings = configparser.ConfigParser()
+settings.read(sys.argv[1])
+own = settings["database"]
+address = f"https://{own['host']}:{own['port']}" if "port" in own else own["host"]
+context = ssl.create_default_context(cafile="/etc/khipumaq/ca.pem")
+login = base64.b64encode(f"{own['user_name']}:{own['user_password']}".encode()).decode()
+for name in sys.argv[2:]:
+    body = json.dumps({"query": f"FOR d IN {name} RETURN d"}).encode()
+    url = f"{address}/_db/khipumaq/_api/cursor"
+    request = urllib.request.Request(url, body, {"Authorization": f"Basic {login}"})
+    try:
+        print(urllib.request.urlopen(request, context=context).read())
+    except urllib.error.HTTPError as error:
+        assert error.code in (401, 403), error.read()
+"""
+
+
+def readable(server, host, user, words, config=".config/khipumaq/db-config.ini"):
+    """Those of the words that the user's login finds in any collection or view, by raw HTTP."""
+    listed = "[*server.counts(), *(view['name'] for view in server.ask('view')['result'])]"
+    names = as_administrator(server, listed)
+    text = host.run(shlex.join(["python3", "-c", _READ_ALL, config, *names]), user)
+    return {word for word in words if word in text}
+
+
 def converse(host, user, prompt, project="shop"):
     """Leaves a Claude Code transcript of one turn, and returns its path."""
     transcript = Claude(cwd=f"/srv/{project}").turn(prompt, "Done.")

@@ -5,6 +5,7 @@ For molecule: python -m tests.rig.hosts {create,destroy} NAME
 
 import json
 import os
+import select
 import shlex
 import subprocess
 import sys
@@ -49,19 +50,41 @@ def wait_for(condition, seconds, what):
     return found
 
 
-def play(inventory, playbook, *options, status=0, environment=None):
-    """What ansible-playbook printed, on one line so that a message is never folded."""
-    ended = subprocess.run(
-        ["ansible-playbook", "-i", inventory, "-i", COMMON_INVENTORY, playbook, *options],
-        cwd=CHECKOUT / "ansible",
-        env=os.environ | (environment or {}),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
+def play(inventory, playbook, *options, status=0, environment=None, checkout=CHECKOUT, typed=None):
+    """What ansible-playbook printed, on one line so that a message is never folded.
+
+    With `typed` it has a terminal, at which that is the answer to its question.
+    """
+    command = ["ansible-playbook", "-i", inventory, "-i", COMMON_INVENTORY, playbook, *options]
+    place = {"cwd": checkout / "ansible", "env": os.environ | (environment or {})}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    if typed is None:
+        ended = subprocess.run(command, text=True, **place, **streams)
+    else:
+        ended = _at_a_terminal(command, typed, place)
     assert ended.returncode == status, ended.stdout[-6000:]
     return " ".join(ended.stdout.split())
+
+
+def _at_a_terminal(command, typed, place):
+    keyboard, terminal = os.openpty()
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
+    place["env"] |= {"ANSIBLE_NOCOLOR": "1"}
+    printed, is_answered = b"", False
+    with subprocess.Popen(["setsid", "--ctty", "--wait", *command], **place, **streams) as process:
+        os.close(terminal)
+        while process.poll() is None or select.select([keyboard], [], [], 0)[0]:
+            if select.select([keyboard], [], [], 2)[0]:
+                try:
+                    printed += os.read(keyboard, 65536)
+                except OSError:
+                    break
+                is_answered = is_answered or b"Stop without it" in printed
+            elif b"Type yes" in printed and not is_answered:
+                # Ansible drops what is typed before it listens.
+                os.write(keyboard, f"{typed}\r".encode())
+    os.close(keyboard)
+    return subprocess.CompletedProcess(command, process.returncode, printed.decode())
 
 
 def converge(role, status=0, options=(), **variables):

@@ -21,7 +21,7 @@ argument_specs:
             description: '`absent` removes khipumaq for this user.'
           person:
             type: str
-            description: Whose sessions these are.
+            description: Whose sessions these are. Needed once the inventory has two accounts.
           exclude:
             type: list
             elements: str
@@ -30,6 +30,13 @@ argument_specs:
             type: list
             elements: str
             description: Projects never to send.
+          share:
+            type: list
+            elements: str
+            description: Projects that the team may read, instead of `agent_share`.
+          share_since:
+            type: str
+            description: The first day that is shared, instead of `agent_share_since`.
           password:
             type: str
             no_log: true
@@ -54,3 +61,12 @@ argument_specs:
         description: Whether agents may remember and claim, as well as read.
         type: bool
         default: false
+      agent_share:
+        description: Projects that the team may read, for each user without a `share`.
+        type: list
+        elements: str
+        default: []
+      agent_share_since:
+        description: The first day that is shared, for each user without a `share_since`.
+        type: str
+        default: ''

@@ -12,12 +12,14 @@
     that:
       - _agent_name in ansible_facts.getent_passwd
       - >-
-        ([_agent_user.person | default('')] + _agent_user.exclude | default([]) + _agent_user.local_only | default([]))
+        ([_agent_user.person | default('')] + _agent_user.exclude | default([]) + _agent_user.local_only | default([]) + _agent_share)
         | select('search', '["\r\n]| [#;]') | list | length == 0
+      - _agent_share_since is match('(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]))?\Z')
+      - _agent_share_since == '' or (_agent_share_since | to_datetime('%Y-%m-%d')).year > 0
     fail_msg: >-
-      {{ _agent_name }} must have an account on this host, and its `person`, `exclude` and
-      `local_only` cannot hold a line break, a double quote, or a # or ; after a space. Correct
-      agent_users.
+      {{ _agent_name }} must have an account on this host. Its `person`, `exclude`, `local_only` and
+      `share` cannot hold a line break, a double quote, or a # or ; after a space, and its
+      `share_since` is a day such as 2026-03-01. Correct agent_users.
     quiet: true
   loop: "{{ _agent_staying }}"
   loop_control:

@@ -44,8 +44,8 @@
         follow: true
         mode: "0600"
       loop: >-
-        {{ _agent_list_settings + _agent_semantic_settings + _agent_own_settings | selectattr(2) | list
-           + _agent_database_settings }}
+        {{ _agent_list_settings + _agent_share_settings + _agent_semantic_settings
+           + _agent_own_settings | selectattr(2) | list + _agent_database_settings }}
       loop_control:
         label: "{{ item[1] }} = {{ item[2] }}"
       # The password would be among the lines around a change.

@@ -13,6 +13,8 @@ _agent_program: "{{ _agent_home }}/.local/bin/khipumaq"
 _agent_config: "{{ _agent_home }}/.config/khipumaq/db-config.ini"
 _agent_login: "{{ _khipumaq_login_prefix }}{{ _agent_name }}@{{ inventory_hostname }}"
 _agent_password_file: "{{ _khipumaq_secrets }}/logins/{{ _agent_login }}"
+_agent_share: "{{ [_agent_user.share | default(agent_share)] | flatten | map('string') }}"
+_agent_share_since: "{{ _agent_user.share_since | default(agent_share_since) | default('', true) | string }}"
 _agent_environment:
   PATH: "{{ _agent_home }}/.local/bin:/usr/local/bin:/usr/bin:/bin"
 
@@ -21,6 +23,11 @@ _agent_environment:
 _agent_list_settings:
   - [sources, managed_exclude, "{{ _agent_user.exclude | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
   - [sources, managed_local_only, "{{ _agent_user.local_only | default([]) | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
+# Likewise. The day is written before the projects, and taken away after them.
+_agent_since_setting: [sources, managed_share_since, "{{ _agent_share_since }}"]
+_agent_share_setting: [sources, managed_share, "{{ _agent_share | map('regex_replace', '^(.+)$', '\"\\1\"') | join(', ') }}"]
+_agent_share_settings: >-
+  {{ [_agent_since_setting, _agent_share_setting] if _agent_share_since else [_agent_share_setting, _agent_since_setting] }}
 # It goes with the extra, which the role installs or not.
 _agent_semantic_settings:
   - [khipumaq, semantic, "{{ 'yes' if khipumaq_semantic | bool else '' }}"]

@@ -17,3 +17,5 @@ arangodb_min_free_gb: 10
 arangodb_shards: 0
 arangodb_replication: 0
 arangodb_remove_all_logins: false
+arangodb_assign: {}
+arangodb_migrate: false

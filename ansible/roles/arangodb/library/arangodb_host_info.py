@@ -21,6 +21,7 @@ options:
   container: {description: The server's container., type: str, required: true}
   record_file: {description: What the role last deployed., type: path, required: true}
   password_file: {description: The password that last worked., type: path, required: true}
+  restoring_file: {description: The mark of an unfinished restore., type: path, required: true}
 """
 
 EXAMPLES = """
@@ -30,13 +31,14 @@ EXAMPLES = """
     container: khipumaq-arangodb-1
     record_file: /etc/khipumaq/server.json
     password_file: /etc/khipumaq/admin-password
+    restoring_file: /etc/khipumaq/restoring
 """
 
 CPU_FEATURES = {"x86_64": {"sse4_2", "avx"}, "aarch64": {"asimd"}}
 
 
 def read(path: str) -> str:
-    return Path(path).read_text() if os.path.exists(path) else ""
+    return Path(path).read_text(errors="replace") if os.path.exists(path) else ""
 
 
 def docker(module: AnsibleModule, *arguments: str) -> str:
@@ -69,6 +71,7 @@ def main() -> None:
             "container": {"type": "str", "required": True},
             "record_file": {"type": "path", "required": True},
             "password_file": {"type": "path", "required": True, "no_log": False},
+            "restoring_file": {"type": "path", "required": True},
         },
         supports_check_mode=True,
     )
@@ -92,6 +95,9 @@ def main() -> None:
         image=(record.get("container") and record["image"])
         or docker(module, "inspect", "--format={{.Config.Image}}", given["container"]),
         admin_digest=password and hashlib.sha256(password.encode()).hexdigest(),
+        url=record.get("url", "") if record.get("container") else "",
+        ca_certificate=read(record.get("ca_file", "")),
+        is_restoring=os.path.exists(given["restoring_file"]),
     )
 
 

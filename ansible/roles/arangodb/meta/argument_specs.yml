@@ -81,6 +81,15 @@ argument_specs:
         description: Let one run remove the logins of all agents, which is otherwise taken for a slip.
         type: bool
         default: false
+      arangodb_assign:
+        description: For a migration, the people of the machines and logins that the inventory does not
+          account for.
+        type: dict
+        default: {}
+      arangodb_migrate:
+        description: Agree to a migration's list without being asked.
+        type: bool
+        default: false
   server:
     short_description: The server alone, with no schema or logins
     options: *options

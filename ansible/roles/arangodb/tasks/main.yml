@@ -4,4 +4,4 @@
 
 - name: Prepare it for the fleet
   ansible.builtin.import_tasks: fleet.yml
-  when: not ansible_check_mode
+  environment: "{{ _arangodb_environment }}"

@@ -5,6 +5,7 @@
     container: "{{ _arangodb_container }}"
     record_file: "{{ _arangodb_record_file }}"
     password_file: "{{ _arangodb_password_file }}"
+    restoring_file: "{{ _arangodb_restoring_file }}"
   register: _arangodb_host
 
 - name: Refuse what cannot work

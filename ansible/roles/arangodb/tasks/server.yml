@@ -63,12 +63,3 @@
       password_file: "{{ _arangodb_password_file }}"
       image: "{{ arangodb_image }}"
       container: "{{ _arangodb_container if _arangodb_is_ours else '' }}"
-
-- name: Install khipumaq for the administrator's commands
-  ansible.builtin.command:
-    argv: "{{ _khipumaq_install + ['--no-config'] }}"
-  environment:
-    UV_TOOL_DIR: /opt/khipumaq/tools
-    UV_TOOL_BIN_DIR: /opt/khipumaq/bin
-  register: _arangodb_installing
-  changed_when: "'already installed' not in _arangodb_installing.stderr"

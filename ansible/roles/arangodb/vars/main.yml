@@ -4,6 +4,7 @@ _arangodb_project: /etc/khipumaq/arangodb
 _arangodb_container: khipumaq-arangodb-1
 _arangodb_password_file: /etc/khipumaq/admin-password
 _arangodb_record_file: /etc/khipumaq/server.json
+_arangodb_restoring_file: /etc/khipumaq/restoring
 
 _arangodb_password: >-
   {{ arangodb_admin_password
@@ -28,7 +29,18 @@ _arangodb_certificate: "{{ lookup('ansible.builtin.file', _khipumaq_secrets ~ '/
 # Named for the certificate, so that Compose restarts the server when that changes.
 _arangodb_tls_folder: "{{ _arangodb_project }}/tls-{{ (_arangodb_certificate | hash('sha256'))[:12] }}"
 
-_arangodb_fleet: [/opt/khipumaq/bin/khipumaq, fleet]
+# For the modules. Check mode deploys nothing, so it asks the server that runs now, if there is one.
+_arangodb_asks_old: "{{ ansible_check_mode and _arangodb_is_ours and (_arangodb_host.url != '' or not _arangodb_host.image) }}"
+_arangodb_server:
+  url: "{{ _arangodb_host.url if _arangodb_asks_old else _arangodb_url }}"
+  ca_certificate: >-
+    {{ _arangodb_host.ca_certificate if _arangodb_asks_old
+       else _khipumaq_controller_ca and lookup('ansible.builtin.file', _khipumaq_controller_ca) }}
+  database: "{{ khipumaq_database }}"
+  user: "{{ arangodb_admin_user }}"
+  password: "{{ _arangodb_password }}"
+
+_arangodb_program: /opt/khipumaq/bin/khipumaq
 _arangodb_options: >-
   {{ ['--json', '--url', _arangodb_url, '--database', khipumaq_database,
       '--admin-user', arangodb_admin_user, '--admin-password-file', _arangodb_password_file]
@@ -40,13 +52,16 @@ _arangodb_layout: >-
 _arangodb_environment:
   KHIPUMAQ_CONFIG: /etc/khipumaq/none.ini
 
-# Each login's name, and its password if the inventory has one.
 _arangodb_logins: >-
-  {%- set logins = {_khipumaq_login_prefix ~ 'backup': ''} -%}
-  {%- for host in groups['agents'] | default([]) if hostvars[host].agent_state | default('present') != 'absent' -%}
-  {%- for user in hostvars[host].agent_users | default([]) if user.state | default('present') != 'absent' -%}
-  {%- set _ = logins.update({_khipumaq_login_prefix ~ user.name ~ '@' ~ host: user.password | default('')}) -%}
-  {%- endfor -%}
+  {%- macro generated(login) -%}
+  {{ lookup('ansible.builtin.password', _khipumaq_secrets ~ '/logins/' ~ login, **_khipumaq_password_rule) }}
+  {%- endmacro -%}
+  {%- set backup = _khipumaq_login_prefix ~ 'backup' -%}
+  {%- set logins = [{'name': backup, 'is_backup': true, 'password': generated(backup)}] -%}
+  {%- for account in _khipumaq_accounts if account.is_present -%}
+  {%- set user = hostvars[account.host].agent_users | selectattr('name', 'eq', account.name) | first -%}
+  {%- set password = user.password | default('') or generated(account.login) -%}
+  {%- set _ = logins.append({'name': account.login, 'person': account.person, 'password': password}) -%}
   {%- endfor -%}
   {{ logins }}
 

@@ -12,3 +12,18 @@
       khipumaq_database a letter followed by letters, digits, _ or -. The group `database` has one
       host, and khipumaq_ca_file goes with khipumaq_existing_server.
     quiet: true
+
+# One name on two hosts may well be two people, as `ubuntu` often is.
+- name: Check that it is clear whose each account is  # noqa: run-once[task]
+  ansible.builtin.assert:
+    that: _khipumaq_present | length < 2 or _khipumaq_unnamed | length == 0
+    fail_msg: >-
+      The inventory has several accounts, and does not say whose these are:
+      {% for each in _khipumaq_unnamed %}{{ each.name }} on {{ each.host }}{{ '.' if loop.last else ', ' }}{% endfor %}
+      Add `person: NAME` to each in agent_users. Accounts with the same person read each other's
+      sessions, and others read only what is shared.
+    quiet: true
+  run_once: true
+  vars:
+    _khipumaq_present: "{{ _khipumaq_accounts | selectattr('is_present') }}"
+    _khipumaq_unnamed: "{{ _khipumaq_present | rejectattr('person') }}"

@@ -10,6 +10,20 @@ _khipumaq_password_rule:
   chars: [ascii_letters, digits]
 # The playbook removes no login but those whose names start with this.
 _khipumaq_login_prefix: ansible-
+# Every user of every agent's machine.
+_khipumaq_accounts: >-
+  {%- set accounts = [] -%}
+  {%- for host in groups['agents'] | default([]) -%}
+  {%- for user in hostvars[host].agent_users | default([]) -%}
+  {%- set _ = accounts.append({
+        'name': user.name,
+        'host': host,
+        'login': _khipumaq_login_prefix ~ user.name ~ '@' ~ host,
+        'person': user.person | default('', true) | string | trim,
+        'is_present': 'absent' not in [hostvars[host].agent_state | default(''), user.state | default('')]}) -%}
+  {%- endfor -%}
+  {%- endfor -%}
+  {{ accounts }}
 
 _khipumaq_controller_ca: >-
   {{ '' if not khipumaq_tls | bool

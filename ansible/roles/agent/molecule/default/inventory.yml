@@ -18,9 +18,13 @@ agents:
     molecule-agent:
       agent_sweep_interval: 5m
       agent_coordinate: true
+      agent_share: ["*"]
       agent_users:
         - name: ada
           person: Zoë O'Neil
           exclude: [payroll, "/srv/a, b"]
           password: "{{ lookup('ansible.builtin.password', '/dev/null', seed='ada') }}%% #'"
         - name: bob
+          person: Bob
+          share: [shop]
+          share_since: 2026-03-02

@@ -16,6 +16,7 @@ from khipumaq_backup.host import (
     DUMP,
     EXPECTED,
     KHIPUMAQ,
+    RESTORING,
     SERVER_FILE,
     START_SECONDS,
     STATE,
@@ -25,9 +26,38 @@ from khipumaq_backup.host import (
     wait_until,
 )
 from khipumaq_backup.repository import Repository
-from khipumaq_backup.server import Server, throwaway_server
+from khipumaq_backup.server import (
+    OLD_EPISODES,
+    Server,
+    count_episodes,
+    throwaway_server,
+)
 
-EPISODES, SCHEMA = "kq_episodes", "kq_schema"
+SCHEMA, OWN, SHARED = "kq_schema", "kq_own_", "kq_shared_"
+
+
+def total(episodes: dict[str, int]) -> int:
+    """What is shared is a copy."""
+    return sum(count for name, count in episodes.items() if not name.startswith(SHARED))
+
+
+def view_of(collection: str) -> str | None:
+    """What a migration has given to nobody has none."""
+    if collection.startswith(OWN):
+        return f"{collection}_search"
+    if collection.startswith(SHARED):
+        return "kq_team"
+    return "kq_search_1" if collection == OLD_EPISODES else None
+
+
+def prove_search(server: Server, collection: str, view: str) -> None:
+    # The team's view has everyone's collections.
+    own = "" if collection == OLD_EPISODES else f"AND d.space == '{collection}'"
+    search = {"query": f"FOR d IN `{view}` SEARCH d.key > '' {own} LIMIT 1 RETURN 1"}
+    wait_until(
+        lambda: server.ask("cursor", search)["result"],
+        f"A search of the restored {collection} finds nothing.",
+    )
 
 
 class Backups:
@@ -38,6 +68,8 @@ class Backups:
         self.repository = Repository(self.settings, self.server.database)
 
     def backup(self, allow_shrink: bool = False) -> str:
+        if RESTORING.exists():
+            raise BackupError("A restore was cut short, so none was taken. Run restore.yml again.")
         # A timer that makes up for a missed night fires while the server is still starting.
         if time.clock_gettime(time.CLOCK_BOOTTIME) < START_SECONDS:
             wait_until(self.server.answers, "The database did not start.")
@@ -46,7 +78,8 @@ class Backups:
         earlier = self.repository.snapshots()
         tags = dict(tag.partition("=")[::2] for tag in earlier[-1]["tags"]) if earlier else {}
         with scratch(DUMP):
-            episodes = self.server.dump(DUMP).get(EPISODES, 0)
+            self.server.dump(DUMP)
+            episodes = total(count_episodes(DUMP))
             if episodes * 2 < int(tags.get("episodes", 0)) and not allow_shrink:
                 raise BackupError(
                     f"The database has {episodes} episodes and the last backup has"
@@ -75,46 +108,46 @@ class Backups:
     def drill(self) -> str:
         with scratch(STATE / "fetched") as target:
             snapshot, folder, counts = self.repository.fetch("latest", target)
+            episodes = count_episodes(folder)
             with throwaway_server(self.server.record, self.settings["drill_memory"]) as server:
                 if differing := server.load(folder, counts):
                     raise BackupError(
                         f"Snapshot {snapshot['id'][:8]} restores with other counts than it was"
                         f" dumped with, in {', '.join(differing)}."
                     )
-                views = [view["name"] for view in server.ask("view")["result"]]
-                if not (ours := [name for name in views if name.startswith("kq_")]):
-                    raise BackupError(f"Snapshot {snapshot['id'][:8]} has no search index.")
-                search = {"query": f"FOR d IN `{max(ours)}` SEARCH d.key > '' LIMIT 1 RETURN 1"}
-                if counts.get(EPISODES):
-                    wait_until(
-                        lambda: server.ask("cursor", search)["result"],
-                        "A search of the restored database finds nothing.",
+                views = {view["name"] for view in server.ask("view")["result"]}
+                searched = {name: view for name in episodes if (view := view_of(name))}
+                if missing := sorted(set(searched.values()) - views):
+                    raise BackupError(
+                        f"Snapshot {snapshot['id'][:8]} lacks the search index {missing[0]}."
                     )
-        return f"Snapshot {snapshot['id'][:8]} restores. Episodes: {counts.get(EPISODES, 0)}."
+                for collection, view in searched.items():
+                    prove_search(server, collection, view)
+        return f"Snapshot {snapshot['id'][:8]} restores. Episodes: {total(episodes)}."
 
     def restore(self, wanted: str, overwrite: bool) -> None:
+        """Leaves the database closed to every login, until `khipumaq fleet init` has run."""
         held = self.server.counts() if self.server.exists() else {}
-        is_live = any(count for name, count in held.items() if name != SCHEMA)
-        if is_live and not overwrite:
+        records = sum(count for name, count in held.items() if name != SCHEMA)
+        if records and not (overwrite or RESTORING.exists()):
             raise BackupError(
-                f"The database `{self.server.database}` is in use (episodes:"
-                f" {held.get(EPISODES, 0)}), and was left alone. To replace it, run restore.yml"
-                " with `-e backup_restore_overwrite=true`."
+                f"The database `{self.server.database}` is in use (records: {records}), and was"
+                " left alone. To replace it, run restore.yml with"
+                " `-e backup_restore_overwrite=true`."
             )
         with scratch(STATE / "fetched") as target:
             snapshot, folder, counts = self.repository.fetch(wanted, target)
-            if is_live:
+            episodes = total(count_episodes(folder))
+            if records:
                 kept = STATE / "replaced" / time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
                 self.server.dump(kept)
                 print(f"A dump of what was replaced is in {kept}.")
+            self.server.replace_with_closed()
+            RESTORING.touch()
             differing = self.server.load(folder, counts)
-        if is_live:
-            # Machines that have logins may be writing to it already, and replacing some records.
-            found = self.server.counts()
-            differing = [n for n in differing if found.get(n, -1) < counts[n] - counts[n] // 100]
         if differing:
             raise BackupError(f"The restored counts are not the dump's in {', '.join(differing)}.")
-        episodes = counts.get(EPISODES, 0)
+        RESTORING.unlink()
         print(f"Restored {snapshot['id'][:8]} of {snapshot['time'][:16]}. Episodes: {episodes}.")
 
     def verify(self) -> bool:

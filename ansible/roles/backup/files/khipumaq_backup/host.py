@@ -12,6 +12,8 @@ from http.client import HTTPException
 from pathlib import Path
 
 SERVER_FILE = Path("/etc/khipumaq/server.json")
+# While this exists, the role `arangodb` lets no login in.
+RESTORING = Path("/etc/khipumaq/restoring")
 CONFIG = Path("/etc/khipumaq/backup")
 STATE = Path("/var/lib/khipumaq-backup")
 KHIPUMAQ = "/opt/khipumaq/bin/khipumaq"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 import secrets
 import ssl
 import subprocess
@@ -15,7 +16,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from khipumaq_backup.host import STATE, BackupError, run, wait_until
 
@@ -23,6 +24,9 @@ MANIFEST = "khipumaq-counts.json"
 TOOL, DRILL = "khipumaq-backup-tool", "khipumaq-backup-drill"
 # As docker-compose.yml has it.
 INNER_ENDPOINT = "tcp://127.0.0.1:8530"
+# Schema 1 has a collection for episodes. Since then they lie among a person's other records.
+OLD_EPISODES = "kq_episodes"
+EPISODE_KEY = re.compile(rb'"_key": ?"episode-')
 
 
 class Server:
@@ -38,11 +42,14 @@ class Server:
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
         )
 
-    def ask(self, path: str, body: object = None, database: str | None = None) -> Any:
+    def ask(
+        self, path: str, body: object = None, database: str | None = None, method: str | None = None
+    ) -> Any:
         url = f"{self.record['url']}/_db/{database or self.database}/_api/{path}"
         login = base64.b64encode(f"{self.record['user']}:{self.password}".encode()).decode()
         data = json.dumps(body).encode() if body else None
-        request = urllib.request.Request(url, data, {"Authorization": f"Basic {login}"})
+        headers = {"Authorization": f"Basic {login}"}
+        request = urllib.request.Request(url, data, headers, method=method)
         try:
             with self._http.open(request, timeout=120) as answer:
                 return json.load(answer)
@@ -56,6 +63,26 @@ class Server:
 
     def exists(self) -> bool:
         return self.database in self.ask("database", database="_system")["result"]
+
+    def replace_with_closed(self) -> None:
+        """Leaves an empty database that only administrators can enter.
+
+        Whoever may enter can read each collection that is not closed to them by name, as those that
+        a restore makes are not. Dropping the database ends its grants, but not those on `*`.
+        """
+        # A restore that was killed may have left its arangorestore running.
+        remove_container(TOOL)
+        if self.exists():
+            self.ask(f"database/{self.database}", database="_system", method="DELETE")
+        self.ask("database", {"name": self.database}, "_system")
+        for user in self.ask("user", database="_system")["result"]:
+            grants = f"user/{quote(user['user'], safe='')}/database"
+            here, system = (
+                self.ask(f"{grants}/{name}", database="_system")["result"]
+                for name in (self.database, "_system")
+            )
+            if here != "none" and system != "rw":
+                self.ask(f"{grants}/{self.database}", {"grant": "none"}, "_system", "PUT")
 
     def counts(self) -> dict[str, int]:
         names = [each["name"] for each in self.ask("collection")["result"]]
@@ -112,18 +139,35 @@ class Server:
 
 
 def count_dump(folder: Path) -> dict[str, int]:
-    counts = {}
+    return {name: sum(1 for _ in _records(files)) for name, files in _data_files(folder).items()}
+
+
+def count_episodes(folder: Path) -> dict[str, int]:
+    """Counts them in each of a dump's collections that has any."""
+    counts = {
+        name: sum(1 for line in _records(files) if name == OLD_EPISODES or EPISODE_KEY.search(line))
+        for name, files in _data_files(folder).items()
+        if name.startswith("kq_")
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def _data_files(folder: Path) -> dict[str, list[Path]]:
+    files = {}
     for structure in folder.glob("*.structure.json"):
         name = json.loads(structure.read_text())["parameters"]["name"]
         if not name.startswith("_"):
-            counts[name] = 0
             # A data file's name ends in this hash. A structure's does not, if it is a cluster's.
             mark = f"_{hashlib.md5(name.encode()).hexdigest()}"
             stem = structure.name.replace(".structure.json", "").replace(mark, "")
-            for data in folder.glob(f"{stem}{mark}.*data.json"):
-                with data.open("rb") as lines:
-                    counts[name] += sum(1 for line in lines if line.strip())
-    return counts
+            files[name] = list(folder.glob(f"{stem}{mark}.*data.json"))
+    return files
+
+
+def _records(files: list[Path]) -> Iterator[bytes]:
+    for file in files:
+        with file.open("rb") as lines:
+            yield from (line for line in lines if line.strip())
 
 
 @contextmanager

@@ -16,3 +16,8 @@ database:
         - -c
         - echo "$0 $KHIPUMAQ_CHORE $KHIPUMAQ_DETAIL" >>/root/failures
         - "100% 'odd' $HOME"
+agents:
+  hosts:
+    laptop:
+      agent_users:
+        - name: ada

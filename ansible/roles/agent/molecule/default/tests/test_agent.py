@@ -55,6 +55,14 @@ def test_uvx_runs_this_package_and_finds_what_another_user_shared():
         assert {each["project"] for each in own} == projects
 
 
+def test_a_user_s_own_share_replaces_everyone_s_and_keeps_earlier_days_out(host):
+    config = host.file("/home/bob/.config/khipumaq/db-config.ini").content_string
+    assert 'managed_share_since = 2026-03-02\nmanaged_share = "shop"\n' in config
+    converse(MACHINE, "bob", "feed the heron")
+    khipumaq(MACHINE, "bob", "sweep")
+    assert khipumaq(MACHINE, "bob", "fleet", "status")["shared"] == []
+
+
 def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
     MACHINE.write("/opt/old-python", "#!/bin/sh\necho x86_64 3.10 2.35\n")
     MACHINE.run("chmod +x /opt/old-python")
@@ -63,11 +71,16 @@ def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
 
 
 def test_one_variable_brings_semantic_search_which_does_without_its_model(host):
-    converge("agent", khipumaq_semantic=True, agent_users=ONLY_ADA)
+    converge("agent", khipumaq_semantic=True, agent_users=ONLY_ADA, agent_share=[])
     answer = khipumaq(MACHINE, "ada", "search", "walrus")
     # The libraries are there, and this host has no way to the model hub.
     assert answer["hits"]
     assert any("is not on this machine" in notice for notice in answer["notices"])
+
+
+def test_that_run_withdrew_the_projects_that_had_left_the_inventory(host):
+    assert "managed_share" not in host.file(CONFIG).content_string
+    wait_for(lambda: not ask_fleet(MACHINE, "bob", "search", "walrus")["hits"], 60, "the index")
 
 
 def test_upgrade_and_downgrade(host, tmp_path):

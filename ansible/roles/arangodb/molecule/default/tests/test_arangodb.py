@@ -14,6 +14,17 @@ pytestmark = pytest.mark.usefixtures("host")
 SECRETS = SCRATCH / "secrets of arangodb"
 IMAGE = os.environ["RIG_ARANGO_IMAGE"]
 SERVER = "khipumaq-arangodb-1"
+TWO = [{"name": "cy", "person": "Cy"}, {"name": "di", "person": "Di"}]
+# Runs a command beside a server with one status for its availability, and one for the rest.
+BESIDE_A_SERVER = """
+import http.server, subprocess, sys, threading
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(int(sys.argv[1 if "availability" in self.path else 2]))
+server = http.server.HTTPServer(("127.0.0.1", 8530), Handler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+sys.exit(subprocess.call(["busybox", "sh", "-c", 'wget() { busybox wget "$@"; }; ' + sys.argv[3]]))
+"""
 ASK = """
 import base64, http.client, json, socket, ssl, sys
 name, login, method, path, body = sys.argv[1:]
@@ -70,6 +81,19 @@ def test_the_check_passed_with_dump_and_restore(host):
     assert "skip" not in {point["result"] for point in report["points"]}
 
 
+@pytest.mark.parametrize(("other_status", "is_healthy"), [("401", True), ("503", False)])
+def test_a_read_only_server_is_healthy_and_one_that_starts_is_not(host, other_status, is_healthy):
+    shown = host.check_output("docker inspect --format='{{json .Config.Healthcheck}}' %s", SERVER)
+    command = ["python3", "-c", BESIDE_A_SERVER, "503", other_status, json.loads(shown)["Test"][1]]
+    assert host.run(shlex.join(command)).succeeded == is_healthy
+
+
+def test_several_accounts_need_their_people(host):
+    output = converge("arangodb", status=2, agent_users=[TWO[0], {"name": "di"}])
+    assert "does not say whose these are: di on laptop. Add `person: NAME`" in output
+    assert "changed=0" in output
+
+
 def test_what_cannot_work_is_refused_before_any_change(host):
     host.check_output(
         "sed 's/ avx / /; s/ asimd / /' /proc/cpuinfo >/cpu; mount --bind /cpu /proc/cpuinfo"
@@ -117,7 +141,7 @@ def test_one_run_takes_a_patch_release_renews_the_certificate_and_drops_a_depart
         arangodb_image="arangodb:3.12.999",
         arangodb_certificate_days=3000,
         arangodb_certificate_renew_days=2000,
-        agent_users=[{"name": "cy"}, {"name": "di"}],
+        agent_users=TWO,
     )
     assert (
         host.check_output("docker inspect --format={{.Config.Image}} %s", SERVER)
@@ -133,12 +157,34 @@ def test_one_run_takes_a_patch_release_renews_the_certificate_and_drops_a_depart
     assert (status(host, ada), status(host, "guest:by-hand")) == (401, 200)
 
 
+def test_check_mode_shows_each_change_of_a_login_and_the_real_run_makes_those(host):
+    cy, di, password = login("ansible-cy@laptop"), login("ansible-di@laptop"), os.urandom(9).hex()
+    users = [{"name": "cy", "person": "Cyd", "password": password}, {"name": "ed", "person": "Ed"}]
+    shown = (
+        "-ansible-cy@laptop reads the sessions of Cy -ansible-di@laptop reads the sessions of Di"
+        " +ansible-cy@laptop reads the sessions of Cyd, with a new password"
+        " +ansible-ed@laptop reads the sessions of Ed guest reads"
+    )
+    for mode, statuses in ((["--check"], [200, 200, 401, 401]), ([], [401, 401, 200, 200])):
+        output = converge(
+            "arangodb",
+            options=["--diff", *mode],
+            arangodb_image="arangodb:3.12.999",
+            agent_users=users,
+        )
+        assert shown in output
+        assert password not in output
+        logins = (cy, di, f"ansible-cy@laptop:{password}", login("ansible-ed@laptop"))
+        assert [status(host, each) for each in logins] == statuses
+    assert "Rename Cy to Cyd." in output
+
+
 def test_a_slip_does_not_shut_every_machine_out(host):
     output = converge(
         "arangodb", status=2, arangodb_image="arangodb:3.12.999", agent_state="absent"
     )
     assert "would shut every machine out" in output
-    assert status(host, login("ansible-cy@laptop")) == 200
+    assert status(host, login("ansible-ed@laptop")) == 200
 
 
 def test_the_server_may_start_before_its_address_exists(host):

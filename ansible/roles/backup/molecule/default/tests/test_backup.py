@@ -5,30 +5,32 @@ import shlex
 
 import pytest
 
-from tests.rig.fleet import converse
-from tests.rig.hosts import Host, converge
+from tests.rig.fleet import as_administrator, converse
+from tests.rig.hosts import SCRATCH, Host, converge
 
 testinfra_hosts = ["docker://molecule-backup"]
 BACKUP = "systemctl start khipumaq-backup@backup"
-# As a machine of the fleet, with the login that is at hand.
-KHIPUMAQ = (
-    "HOME=/home/ada KHIPUMAQ_CONFIG=/var/lib/khipumaq-backup/db-config.ini"
-    " /opt/khipumaq/bin/khipumaq"
-)
+PROGRAM = "/opt/khipumaq/bin/khipumaq"
+KHIPUMAQ = f"HOME=/home/ada {PROGRAM}"
+# What restore.yml goes on with.
+INIT = f"{PROGRAM} fleet init --no-config --admin-password-file /etc/khipumaq/admin-password"
+MACHINE = Host("molecule-backup")
 WORDS = ["axolotl", "heron", "quokka", "walrus"]
 SETTINGS = "/etc/khipumaq/backup/settings.json"
 
 
-def ask(host, path, body=None):
-    script = f"""if True:
-        import json, runpy
-        server = runpy.run_path("/usr/local/sbin/khipumaq-backup")["Backups"]().server
-        print(json.dumps(server.ask({path!r}, {body!r})))"""
-    return json.loads(host.check_output("python3 -c %s", script))
+@pytest.fixture(scope="module", autouse=True)
+def settings_of_a_machine():
+    password = (SCRATCH / "secrets of backup/logins/ansible-ada@laptop").read_text()
+    login = f"host = 127.0.0.1\nuser_name = ansible-ada@laptop\nuser_password = {password}"
+    config = "/home/ada/.config/khipumaq/db-config.ini"
+    MACHINE.write(config, f"[sources]\nshare = *\n[database]\ndatabase = khipumaq\n{login}")
+    MACHINE.run(f"chmod 600 {config}")
 
 
-def query(host, text):
-    return ask(host, "cursor", {"query": text})["result"]
+def query(text):
+    body = {"query": text}
+    return as_administrator(MACHINE, f"server.ask('cursor', {body!r})")["result"]
 
 
 def snapshots(host):
@@ -36,7 +38,7 @@ def snapshots(host):
 
 
 def chores(host):
-    status = json.loads(host.check_output(f"{KHIPUMAQ} fleet status --json"))
+    status = json.loads(host.run(f"{KHIPUMAQ} fleet status --json").stdout)
     return {chore["name"]: chore for chore in status["chores"]}
 
 
@@ -75,7 +77,7 @@ def test_the_timers_run_and_the_first_backup_was_proved(host):
 
 def test_a_backup_restores_and_leaves_nothing_behind(host):
     for word in WORDS:
-        converse(Host("molecule-backup"), "ada", word)
+        converse(MACHINE, "ada", word)
     host.check_output(f"{KHIPUMAQ} sweep")
     host.check_output(f"{BACKUP} && systemctl start khipumaq-backup@verify")
     assert chores(host)["backup-drill"]["detail"].endswith("restores. Episodes: 4.")
@@ -97,7 +99,7 @@ def test_the_host_cannot_delete_its_backups(host):
     ("damage", "reason"),
     [
         ("echo out of memory >&2; exit 1", "arangodump failed: out of memory"),
-        ("sed -i 1d /var/lib/khipumaq-backup/dump/kq_episodes*data.json", "3 of the 4 records"),
+        ("sed -i 1d /var/lib/khipumaq-backup/dump/kq_own_*data.json", "The dump is partial"),
     ],
 )
 def test_a_bad_dump_is_not_sent_and_is_reported(host, meddle, damage, reason):
@@ -114,24 +116,31 @@ def test_a_bad_dump_is_not_sent_and_is_reported(host, meddle, damage, reason):
     assert reason in told
 
 
-def test_a_drill_that_loses_records_fails(host, meddle):
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        ("sed -i 1d kq_own_*data.json", "other counts than it was dumped with, in kq_own_"),
+        ("rm kq_own_*.view.json", "lacks the search index kq_own_"),
+        ("rm kq_team.view.json", "lacks the search index kq_team"),
+    ],
+)
+def test_a_drill_that_loses_something_fails(host, meddle, damage, reason):
     dump = "/var/lib/khipumaq-backup/fetched/var/lib/khipumaq-backup/dump"
-    meddle("arangorestore", before=f"sed -i 1d {dump}/kq_episodes*data.json")
+    meddle("arangorestore", before=f"(cd {dump} && {damage})")
     drill = host.run("khipumaq-backup verify")
-    assert (drill.rc, "other counts than it was dumped with, in kq_episodes" in drill.stderr) == (
-        1,
-        True,
-    )
+    assert (drill.rc, reason in drill.stderr) == (1, True)
 
 
 def test_an_emptied_database_is_not_backed_up_and_is_restored_only_when_told(host):
-    everything = "FOR d IN kq_episodes SORT d._key RETURN d"
-    before = query(host, everything)
-    query(host, "FOR d IN kq_episodes REMOVE d IN kq_episodes")
-    assert "run restore.yml" in host.run("khipumaq-backup backup").stderr
+    (own,) = [name for name in as_administrator(MACHINE, "server.counts()") if "_own_" in name]
+    everything = f"FOR d IN {own} SORT d._key RETURN d"
+    before = query(everything)
+    query(f"FOR d IN {own} REMOVE d IN {own}")
+    assert "has 0 episodes and the last backup has 4" in host.run("khipumaq-backup backup").stderr
     assert "was left alone" in host.run("khipumaq-backup restore").stderr
     assert "what was replaced" in host.check_output("khipumaq-backup restore --overwrite")
-    assert query(host, everything) == before
+    host.check_output(INIT)
+    assert query(everything) == before
 
 
 def test_pruning_keeps_monthlies(host):
@@ -158,7 +167,7 @@ def test_a_lock_that_a_dead_host_left_does_not_stop_a_restore(host):
     )
     assert "already locked" in host.run("khipumaq-backup restic snapshots").stderr
     assert "Restored" in host.check_output("khipumaq-backup restore --overwrite")
-    host.check_output("khipumaq-backup restic unlock --remove-all")
+    host.check_output(f"khipumaq-backup restic unlock --remove-all && {INIT}")
 
 
 def test_a_repository_that_has_vanished_is_reported_and_not_made_anew(host):
