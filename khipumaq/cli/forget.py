@@ -58,7 +58,7 @@ def forget(
     as_json: bool,
     **server: Any,
 ) -> None:
-    """Remove a SESSION for good, or all of a project, person or text."""
+    """Remove a SESSION for good, or those of a project or person."""
     if [session, project, matching, host if person is None else person].count(None) != 3 + renew:
         raise click.UsageError(
             "Give one of SESSION, --project, --matching, and --person or --host."
