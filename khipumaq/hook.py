@@ -8,7 +8,8 @@ import time
 from khipumaq.clients import hooks
 from khipumaq.clients.hooks import Call, Event
 from khipumaq.errors import KhipumaqError
-from khipumaq.system.spool import INGEST, recorded
+from khipumaq.system.containers import may_have_to_send
+from khipumaq.system.spool import INGEST, record, recorded
 
 # Not `typing.TYPE_CHECKING`: importing that module takes a tenth of a hook's time.
 TYPE_CHECKING = False
@@ -28,8 +29,12 @@ def answer(client: str) -> None:
     with recorded(f"the {client} hook"):
         call = hooks.read_call(client, _event(sys.stdin.buffer.read()))
         if context := _serve(call, began):
-            # Unbuffered, so that a reader who has gone cannot spoil the exit code.
-            os.write(1, json.dumps(call.output(context)).encode() + b"\n")
+            _print(call.output(context))
+
+
+def _print(output: Event) -> None:
+    # Unbuffered, so that a reader who has gone cannot spoil the exit code.
+    os.write(1, json.dumps(output).encode() + b"\n")
 
 
 def _serve(call: Call, began: float) -> str:
@@ -55,7 +60,23 @@ def _serve(call: Call, began: float) -> str:
             return after_tool(call.event, _find_hint, lambda: _queue_transcripts(call), began)
         case hooks.STORE:
             _queue_transcripts(call)
+            if may_have_to_send(os.environ):
+                _wait_if_ephemeral(call, began)
     return ""
+
+
+def _wait_if_ephemeral(call: Call, began: float) -> None:
+    from khipumaq.sync.waiting import wait_if_ephemeral
+
+    if reason := wait_if_ephemeral(os.environ, call.seconds_to_wait, began):
+        record("sending a turn before the machine ends", reason)
+        warning = (
+            "khipumaq has not sent this turn to the fleet store, and it is lost if this machine"
+            f" ends now. {reason} `khipumaq sweep` tries again."
+        )
+        os.write(2, f"{warning}\n".encode(errors="replace"))
+        if output := call.warning(warning):
+            _print(output)
 
 
 def _find_hint(failed: "Failed") -> "Hint | None":

@@ -477,3 +477,9 @@ class Batch(Struct):
     # The excluded places of records that were left out, by the ids that a fork's copies keep.
     left_out: dict[str, tuple[Place, ...]] = field(default_factory=dict)
     retired: list[Retired] = field(default_factory=list)
+
+    def session_ids(self) -> set[str]:
+        """Return the sessions that any of its records belong to."""
+        records = (self.episodes, self.members, self.sessions, self.cards)
+        named = {record.session_id for some in records for record in some}
+        return named.union(*(chain.session_ids for chain in self.chains))

@@ -20,7 +20,6 @@ from khipumaq.marks import MARK_START
 from khipumaq.model import Origin, Place, Session, derived_key
 from khipumaq.notices import Notice
 from khipumaq.store.sqlite import SqliteStore, open_store
-from khipumaq.system.machine import this_machine
 from khipumaq.system.paths import is_temporary
 from khipumaq.text import counted
 
@@ -151,10 +150,13 @@ class Privacy:
     @property
     def fingerprint(self) -> str:
         """Changes when something that was kept here may have to be sent."""
-        if not self.has_entries:
-            return derived_key()
-        held = sorted({slip.name for slip in self._all_slips()})
-        return derived_key(*self._settings.local_only, *self._settings.exclude, *held)
+        return derived_key(*self.kept_patterns)
+
+    @property
+    def kept_patterns(self) -> tuple[str, ...]:
+        """The patterns that keep a project here, with the names that are held back."""
+        held = sorted({slip.name for slip in self._all_slips()}) if self.has_entries else ()
+        return *self._settings.local_only, *self._settings.exclude, *held
 
     def notices(self) -> list[Notice]:
         """Name the entries that look mistaken, and say how to settle each."""
@@ -314,7 +316,7 @@ class Unshared(Privacy):
         if self.quoting:
             found.append(
                 f"Kept from the team: {counted(len(self.quoting), 'session')} in which khipumaq"
-                " answered from all your projects, before that project was shared."
+                " answered from your private projects, before that work was shared."
             )
         return [Notice("settings", text) for text in found]
 
@@ -323,7 +325,7 @@ class Unshared(Privacy):
         folder = Path(place.cwd)
         if place.repository or not place.cwd:
             return False
-        if any((top / ".git").exists() for top in possible_checkouts(folder, self._home)):
+        if any(os.path.exists(top / ".git") for top in possible_checkouts(folder, self._home)):
             return False
         return is_temporary(folder) or any(map(folder.is_relative_to, self._shared_folders))
 
@@ -334,7 +336,7 @@ class Unshared(Privacy):
 
     @cached_property
     def _machine(self) -> tuple[str, ...]:
-        return this_machine(self._settings.dirs)
+        return self._settings.machine
 
     @cached_property
     def _starts(self) -> set[Place]:

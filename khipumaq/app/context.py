@@ -54,13 +54,16 @@ class Context:
 
     @cached_property
     def machine(self) -> Machine:
-        return self.as_machine or this_machine(self.dirs)
+        with suppress(ConfigError):
+            return self.as_machine or self.settings.machine
+        return this_machine(self.dirs)
 
     def require_database(self) -> Database:
         if not (database := self.settings.database()):
             raise ConfigError(
                 f"{self.dirs.config_file} has no [database] section, so this machine is in no"
-                " fleet. Run `khipumaq fleet init`, or copy here what `fleet add-user` wrote."
+                " fleet. Run `khipumaq fleet init`, or `khipumaq join` with what `fleet add-user`"
+                " wrote."
             )
         return database
 

@@ -26,7 +26,7 @@ from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.terms import Analyzer
 from khipumaq.system.files import locked
 from khipumaq.system.paths import Dirs
-from khipumaq.system.processes import forked, usable_cores
+from khipumaq.system.processes import usable_cores, worker_pool
 
 _CARDS_PER_WRITE = 500
 _SESSIONS_PER_WRITE = 25
@@ -59,7 +59,7 @@ def derive(dirs: Dirs, anew: bool = False) -> None:
 @contextmanager
 def _mapper(is_much: bool) -> Iterator[Callable[..., Iterator[list[Card]]]]:
     if is_much and usable_cores() > 1:
-        with forked(usable_cores()) as pool:
+        with worker_pool(usable_cores()) as pool:
             yield pool.map
     else:
         yield map

@@ -18,7 +18,7 @@ from khipumaq.model import Card, Record, Tombstone
 from khipumaq.store.local import Token
 from khipumaq.store.sqlite.bodies import has_digest, plain_lines
 from khipumaq.store.sqlite.originals import Archived, Identity
-from khipumaq.system.files import AtomicFile
+from khipumaq.system.files import AtomicFile, sync_to_disk
 
 FORMAT = 1
 _CHAIN = "chain.json.zst"
@@ -238,7 +238,7 @@ class Copy:
             path = self._unsynced.pop()
             descriptor = os.open(path, os.O_RDONLY)
             try:
-                os.fsync(descriptor)
+                (os.fsync if self._unsynced else sync_to_disk)(descriptor)
             except OSError:
                 # Some network file systems cannot do this for a folder.
                 if not path.is_dir():

@@ -35,7 +35,6 @@ from khipumaq.store.sqlite.originals import Archived, Identity, Originals, open_
 from khipumaq.store.sqlite.outbox import Forgotten
 from khipumaq.store.sqlite.salvage import Salvage, salvaging
 from khipumaq.system.files import locked
-from khipumaq.system.machine import this_machine
 from khipumaq.system.paths import Dirs
 from khipumaq.text import counted
 
@@ -157,7 +156,7 @@ class _Rebuild:
         self._dirs, self._old, self._new, self._fleet = settings.dirs, old, new, fleet
         self._copies, self._restored = copies, restored
         self._sources: list[Copy | Salvage] = [*copies, old, *filter(None, [restored])]
-        self._own = (*this_machine(self._dirs), settings.person)
+        self._own = (*settings.machine, settings.person)
         self._fleet_chains = {chain.id: chain for chain in self._read_fleet_chains()}
         # The fingerprints of the files that have chains, and of those that have lost lines.
         self._archived: set[str] = set()

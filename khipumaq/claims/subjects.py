@@ -11,6 +11,7 @@ from khipumaq.repo.checkout import Checkout
 from khipumaq.search import entries
 from khipumaq.search.entries import Term
 from khipumaq.store.terms import Analyzer
+from khipumaq.system.paths import as_on_disk
 from khipumaq.text import encodable, one_line, regex
 
 WHOLE_PROJECT = "."
@@ -51,7 +52,7 @@ def from_top(text: str, folder: Path, top: Path) -> str:
 
 
 def _moved(typed: str, path: str, folder: Path, top: Path) -> str:
-    here = Path(os.path.normpath(folder / path))
+    here = as_on_disk(Path(os.path.normpath(folder / path)))
     fixed = here.parent if "*" in here.name and "/" in path else here
     if not (typed.lstrip('"').startswith(("./", "../", "/")) or os.path.lexists(fixed)):
         return typed

@@ -217,11 +217,12 @@ def check(
 @click.option(
     "--output",
     type=click.Path(path_type=Path, dir_okay=False),
-    help="Write that machine's db-config.ini here, with a new password unless one is given.",
+    help="Write the file for `khipumaq join` here, with a new password unless one is given.",
 )
 @click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
 @click.option("--person", metavar="NAME", help="Whose it is. Needed once there are two people.")
 @click.option("--backup", is_flag=True, help="It is nobody's, and only reports on backups.")
+@click.option("--ephemeral", is_flag=True, help="Its file is for containers, or for jobs of CI.")
 @_layout_options
 @server_options
 def add_user(
@@ -230,6 +231,7 @@ def add_user(
     password_file: BinaryIO | None,
     person: str | None,
     backup: bool,
+    ephemeral: bool,
     shards: int | None,
     replication: int | None,
     as_json: bool,
@@ -241,8 +243,10 @@ def add_user(
 
     if backup and person is not None:
         raise click.UsageError("The backup's login is nobody's. Give --person or --backup.")
+    if ephemeral and not output:
+        raise click.UsageError("--ephemeral is a setting in the login's file. Give --output too.")
     login, password = Administrator(**options), _read_password(password_file)
-    owner, layout = logins.Owner(person, backup), Layout(shards, replication)
+    owner, layout = logins.Owner(person, backup, ephemeral), Layout(shards, replication)
     with login.system() as system:
         outcome = logins.add_user(system, login.target, name, password, output, owner, layout)
     print_answer(outcome, as_json, lambda _: render_fleet.user_added(login.target, outcome))

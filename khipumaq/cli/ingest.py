@@ -139,7 +139,8 @@ def _ingest(
     as_json: bool,
 ) -> None:
     with with_progress() as working:
-        machine = this_machine(working.dirs, host, machine_id)
+        here = working.machine
+        machine = this_machine(working.dirs, host or here.host, machine_id or here.machine_id)
         job = Job(working.settings, machine, dry_run=dry_run, label=label or "", event_kind=kind)
         result = ingesting.ingest(working, job, files, later=is_hook)
     _finish(result, dry_run, as_json)

@@ -3,15 +3,16 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 from click import style
 
-from khipumaq.cli.context import context
+from khipumaq.cli.context import context, with_progress
 from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
 from khipumaq.clients.hooks import CALLS
 from khipumaq.clients.table import FOLDER_VARIABLES
+from khipumaq.errors import KhipumaqError
 from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, printable
 
@@ -64,6 +65,31 @@ def install(
     settings = context().settings
     report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
     _finish(report, as_json, settings.dirs)
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"), required=False)
+@json_option
+def join(file: BinaryIO | None, as_json: bool) -> None:
+    """Join a fleet: check the login, wire this machine, and sweep.
+
+    FILE is what `fleet add-user --output` wrote, or - for standard input. Without it, the login is
+    that of KHIPUMAQ_LOGIN.
+    """
+    from khipumaq.app import joining
+    from khipumaq.cli.ingest import render_report
+
+    def render(joined: joining.Joined) -> Iterator[str]:
+        yield printable(f"Joined {joined.database} at {joined.address} as {joined.user}.")
+        yield printable(f"This machine's sessions go there, and are those of {joined.person}.\n")
+        yield from _render_report(joined.wiring, working.dirs)
+        yield from render_report(joined.swept, dry_run=False)
+
+    with with_progress() as working:
+        answer = joining.join(working, file)
+    print_answer(answer, as_json, render)
+    if failures := answer.failures:
+        raise KhipumaqError(" ".join(failures))
 
 
 def _print_entry(dirs: Dirs, coordinate: bool | None) -> None:

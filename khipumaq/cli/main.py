@@ -14,7 +14,7 @@ from khipumaq.text import printable
 
 # Each module's commands, in the order of the help. Only the one that runs is loaded.
 _MODULES = {
-    "install": "install doctor uninstall hook codex-hook serve",
+    "install": "install join doctor uninstall hook codex-hook serve",
     "search": "search",
     "brief": "brief",
     "reading": "recall show describe dump audit",

@@ -37,10 +37,11 @@ def machines(fleet: "FleetState") -> Iterator[str]:
         counts = ((machine.backlog, "to send"), (machine.refused, "refused"))
         facts += (f"{count:,} {words}" for count, words in counts if count)
         facts += [counted(machine.bad_lines, "bad line")] if machine.bad_lines else []
+        facts += ["ephemeral"] if machine.ephemeral else []
         facts += ["this machine"] if machine.this_machine else []
         state = style(f"{machine.state:>9}", fg=_STATE_COLOURS[machine.state])
         yield f"{state}  {style(machine.name.ljust(width), fg='cyan')}  {', '.join(facts)}"
-        if machine.last_problem:
+        if machine.last_problem and machine.refused:
             yield " " * 11 + label(machine.last_problem, 500, dim=True)
     for chore in fleet.chores:
         state = style(f"{chore.state:>9}", fg=_CHORE_COLOURS[chore.state])
@@ -119,12 +120,9 @@ def _rights(outcome: "Provision") -> str:
 def user_added(target: Database, outcome: "Provision") -> Iterator[str]:
     yield _rights(outcome) + ("" if outcome.changed else " Nothing changed.")
     if outcome.config:
-        where = "~/.config/khipumaq/db-config.ini"
-        yield label(f"Move {outcome.config} to {where} on that machine, at mode 0600.", 1000)
+        yield label(f"Take {outcome.config} to that machine, and run `khipumaq join` on it.", 1000)
         if target.host in ("127.0.0.1", "localhost", "::1"):
             yield "In it, set `host` to the name under which that machine reaches the server."
-        if target.ca_file:
-            yield "Copy the CA file too, and set `ca_file` to where it is there."
 
 
 def finding(point: "Verdict") -> Iterator[str]:

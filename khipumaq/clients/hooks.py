@@ -52,6 +52,15 @@ class Call:
         # A session that is not saved, or that ends before its first prompt, has no file.
         return [os.path.abspath(path) for path in map(self.text, self.transcript_fields) if path]
 
+    @property
+    def seconds_to_wait(self) -> float:
+        """How long an ephemeral machine's hook may take. A client ends these two after 3 s."""
+        return 2.8 if self.name.lower() in ("sessionend", "interrupt") else 5
+
+    def warning(self, text: str) -> Event:
+        """Return the answer that shows a text to the person, if this event takes one."""
+        return {"systemMessage": text} if self.name in ("Stop", "AfterAgent") else {}
+
     def output(self, context: str) -> Event:
         return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
 

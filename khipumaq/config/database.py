@@ -1,6 +1,8 @@
 """The [database] section: where the fleet store is, and how to log in."""
 
+import base64
 import difflib
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,9 +25,13 @@ SILENT_AFTER = timedelta(days=7)
 DATABASE_NAME = regex(r"_system|[A-Za-z][\w-]{0,63}", re.ASCII)
 USER_NAME = regex(r"\w[\w.@-]{0,99}", re.ASCII)
 
-_KEYS = ("host", "port", "database", "user_name", "user_password", "tls", "ca_file", "silent_after")
+LOGIN_KEYS = ("host", "port", "database", "user_name", "user_password", "tls", "ca_file", "ca")
+_KEYS = (*LOGIN_KEYS, "silent_after")
+# Nobody types `ca`, and every short name is close to it.
+_TYPED = [key for key in _KEYS if key != "ca"]
 # Names from other programs. Ignoring one of the first would send the password in the clear.
-_MEANT = {"ssl": "tls", "https": "tls", "ca": "ca_file", "ca_cert": "ca_file", "user": "user_name"}
+_MEANT = {"ssl": "tls", "https": "tls", "ca_cert": "ca_file", "user": "user_name"}
+_CERTIFICATE = regex(r"-----BEGIN CERTIFICATE-----([^-]+)-----END CERTIFICATE-----")
 _HOST = regex(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|[0-9a-f:.]*:[0-9a-f:.]+", re.ASCII)
 
 
@@ -69,8 +75,8 @@ def read_passwords(written: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, readings)))
 
 
-def read_database(section: Mapping[str, str], dirs: Dirs) -> Database:
-    path = dirs.config_file
+def read_database(section: Mapping[str, str], dirs: Dirs, path: Path) -> Database:
+    """Read the section. `path` is where it stands."""
     _refuse_slips(path, section)
     given = {key: ini.plain(section[key]) for key in _KEYS if key in section}
     passwords = read_passwords(section.get("user_password", ""))
@@ -94,10 +100,38 @@ def read_database(section: Mapping[str, str], dirs: Dirs) -> Database:
     if not silent_after:
         raise _wrong(path, "silent_after", "a length of time such as 36h, 30d or 6w")
     ca_file = path.parent / dirs.expand(given["ca_file"]) if given.get("ca_file") else None
+    if given.get("ca") and not ca_file:
+        ca_file = _ca_as_file(given["ca"], dirs, path)
     tls = _uses_tls(path, given.get("tls", ""), implied=scheme == "https" or bool(ca_file))
     return Database(
         host, port, name, given["user_name"], passwords, tls, ca_file, silent_after, str(path)
     )
+
+
+def ca_setting(ca_file: Path) -> str:
+    """Return a PEM file's certificates as the value of `ca`. A key in that file is left out."""
+    found = _CERTIFICATE.findall(ca_file.read_text(errors="replace"))
+    return " ".join("".join(each.split()) for each in found)
+
+
+def _ca_as_file(written: str, dirs: Dirs, path: Path) -> Path:
+    """Write the certificates out, since the HTTP library takes only a file."""
+    import ssl
+
+    try:
+        found = [base64.b64decode(each, validate=True) for each in written.split()]
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=b"".join(found))
+    except (ValueError, ssl.SSLError):
+        expected = "a certificate as `fleet add-user` writes it; for a file's name, use `ca_file`"
+        raise _wrong(path, "ca", expected) from None
+    text = "".join(map(ssl.DER_cert_to_PEM_cert, found)).encode()
+    file = dirs.state / f"ca-{hashlib.sha256(text).hexdigest()[:16]}.pem"
+    try:
+        if not file.exists():
+            replace_private(file, text)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {file}: {error.strerror}. Make that possible.") from None
+    return file
 
 
 def read_address(text: str) -> tuple[str, str, int]:
@@ -130,7 +164,7 @@ def _refuse_slips(path: Path, section: Mapping[str, str]) -> None:
                 " at the start of that line."
             )
         # A file shared with other programs has keys of theirs.
-        near = [_MEANT[key]] if key in _MEANT else difflib.get_close_matches(key, _KEYS, 1)
+        near = [_MEANT[key]] if key in _MEANT else difflib.get_close_matches(key, _TYPED, 1)
         if "tls" in key or "ssl" in key:
             near = ["ca_file" if "ca" in key else "tls"]
         if key not in _KEYS and near and near[0] not in section:
@@ -143,13 +177,12 @@ def _wrong(path: Path, key: str, expected: str) -> ConfigError:
     return ConfigError(f"{path}: `{key}` under [database] must be {expected}. Correct it.")
 
 
-def write_database(path: Path, database: Database, person: str = "") -> None:
-    """Write the `[database]` section, and the person if that is given.
-
-    The file becomes private and UTF-8, whatever it was.
-    """
+def write_database(
+    path: Path, database: Database, person: str = "", is_ephemeral: bool = False
+) -> None:
+    """Write the `[database]` section with the CA inside, and whatever else is given."""
     password = database.passwords[0]
-    values = {
+    login: dict[str, str | None] = {
         "host": database.host,
         "port": str(database.port),
         "database": database.name,
@@ -157,13 +190,10 @@ def write_database(path: Path, database: Database, person: str = "") -> None:
         "user_password": password if password.isalnum() else f'"{password.replace("%", "%%")}"',
     }
     if database.tls:
-        values["tls"] = "yes"
+        login["tls"] = "yes"
     if database.ca_file:
-        values["ca_file"] = f'"{database.ca_file}"'
-    text = ini.read_text(path) or ""
-    lines = ini.LINE_END.split(text.rstrip()) if text.strip() else []
-    if person:
-        lines = ini.with_values(lines, "khipumaq", {"person": f'"{person}"'})
-    lines = ini.with_values(lines, "database", values)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    replace_private(path.resolve(), (newline.join(lines) + newline).encode())
+        login |= {"ca_file": None, "ca": ca_setting(database.ca_file)}
+    own = ({"person": f'"{person}"'} if person else {}) | (
+        {"ephemeral": "yes"} if is_ephemeral else {}
+    )
+    ini.write_values(path, {"khipumaq": own, "database": login} if own else {"database": login})

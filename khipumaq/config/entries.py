@@ -16,7 +16,7 @@ from typing import NamedTuple
 from khipumaq.config import ini
 from khipumaq.model import Place
 from khipumaq.system.addresses import below, repository_of
-from khipumaq.system.paths import Dirs
+from khipumaq.system.paths import Dirs, without_private
 from khipumaq.text import regex
 
 EVERY_PROJECT = "*"
@@ -128,7 +128,7 @@ def folded(name: str) -> str:
     """Return the one spelling in which names and paths are compared."""
     # macOS spells an accented letter as two characters, and a keyboard as one.
     plain = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")
-    return _DRIVE.sub(r"\1:", _WINDOWS_PREFIX.sub("", plain))
+    return _DRIVE.sub(r"\1:", _WINDOWS_PREFIX.sub("", without_private(plain)))
 
 
 def names_of(place: Place, home: Path) -> set[str]:

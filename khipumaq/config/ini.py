@@ -3,11 +3,12 @@
 import configparser
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from khipumaq.errors import ConfigError
+from khipumaq.system.files import replace_private
 from khipumaq.text import decode_unicode, regex
 
 PROJECTS = "projects"
@@ -29,14 +30,18 @@ _STRAIGHT_QUOTES = str.maketrans("“”„\u2018\u2019", '"""\'\'')
 def read_text(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigError(f"{path} is over {MAX_BYTES >> 10} KiB. Shorten or replace it.")
-        text = decode_unicode(data, "strict")
+            return decoded(path, file.read(MAX_BYTES + 1))
     except FileNotFoundError:
         return None
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+
+
+def decoded(path: Path, data: bytes) -> str:
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path} is over {MAX_BYTES >> 10} KiB. Shorten or replace it.")
+    try:
+        text = decode_unicode(data, "strict")
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if "\0" in text:
@@ -147,7 +152,21 @@ def switch(path: Path, name: str, value: str) -> bool:
     return state
 
 
-def with_values(lines: list[str], section: str, values: dict[str, str]) -> list[str]:
+def write_values(path: Path, sections: Mapping[str, Mapping[str, str | None]]) -> None:
+    """Set these values in a file, and remove those that are None. All its other lines stay.
+
+    The file becomes private and UTF-8, whatever it was.
+    """
+    text = read_text(path) or ""
+    lines = LINE_END.split(text.rstrip()) if text.strip() else []
+    for section, values in sections.items():
+        lines = _with_values(lines, section, values)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    replace_private(path.resolve(), (newline.join(lines) + newline).encode())
+
+
+def _with_values(lines: list[str], section: str, values: Mapping[str, str | None]) -> list[str]:
+    names = {key.lower().replace("-", "_") for key in values}
     kept: list[str] = []
     at, margin, setting_indent, is_inside, is_replaced = None, None, None, False, False
     for line in lines:
@@ -162,11 +181,13 @@ def with_values(lines: list[str], section: str, values: dict[str, str]) -> list[
                 is_inside = header[1].strip().lower() == section
                 at, margin = (len(kept) + 1, None) if is_inside else (at, margin)
             name = re.split("[=:]", content)[0].strip().lower().replace("-", "_")
-            setting_indent, is_replaced = None if header else indent, is_inside and name in values
+            setting_indent, is_replaced = None if header else indent, is_inside and name in names
         if not is_replaced:
             kept.append(line)
     if at is None:
         kept += ["", f"[{section}]"] if kept else [f"[{section}]"]
         at = len(kept)
-    kept[at:at] = [f"{margin or ''}{key} = {value}" for key, value in values.items()]
+    settings = (f"{key} = {value}" for key, value in values.items() if value is not None)
+    new = (line for each in settings for line in each.replace("\n", "\n    ").split("\n"))
+    kept[at:at] = [f"{margin or ''}{line}" for line in new]
     return kept

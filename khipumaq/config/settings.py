@@ -5,16 +5,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from khipumaq import times
 from khipumaq.config import ini
 from khipumaq.config.database import Database, read_database, read_passwords
 from khipumaq.config.entries import Entry, read_entries
+from khipumaq.config.joining import VARIABLE, combined, is_for_this_machine, text_in_variable
 from khipumaq.config.joins import Joins, read_joins
 from khipumaq.config.patterns import read_patterns
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
+from khipumaq.system.containers import EPHEMERAL_VARIABLE, LOGIN_VARIABLE, is_container
+from khipumaq.system.machine import Machine, has_sent_as_itself, this_machine, this_run
 from khipumaq.system.paths import Dirs
 from khipumaq.text import regex
 
@@ -28,7 +32,7 @@ _LISTS = (*OTHER_LISTS, *LOCAL_ONLY, *_SHARE)
 _Keys = dict[str, tuple[str, ...]]
 # The settings of each section. [sources] also has one for each client.
 _KEYS: _Keys = {
-    "khipumaq": ("person", "brief", "hints", "semantic", "semantic_model"),
+    "khipumaq": ("person", "brief", "hints", "semantic", "semantic_model", "ephemeral"),
     "sources": (*_LISTS, *_SINCE, "windows"),
     "redaction": ("enabled",),
     "backup": ("folder",),
@@ -169,6 +173,36 @@ class Settings:
     # Where the second copy is kept, if not in the data folder.
     backup_folder: Path | None = None
     database_section: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # None where neither the file nor the variable says.
+    ephemeral: bool | None = None
+    # Whether the login, and perhaps more, is from the variable.
+    uses_variable: bool = False
+
+    @cached_property
+    def is_ephemeral(self) -> bool:
+        """Whether this is a machine of a fleet that may be gone after any turn."""
+        if self.ephemeral is not None or not self.database_section:
+            return bool(self.ephemeral and self.database_section)
+        if not is_container(self.dirs.environ) or has_sent_as_itself(self.dirs):
+            return False
+        from khipumaq.system import timer
+
+        return not timer.is_scheduled(self.dirs)
+
+    @cached_property
+    def machine(self) -> Machine:
+        login = ini.plain(self.database_section.get("user_name", ""))
+        return (
+            this_run(self.dirs, login) if login and self.is_ephemeral else this_machine(self.dirs)
+        )
+
+    @property
+    def login_source(self) -> Path:
+        return VARIABLE if self.uses_variable else self.dirs.config_file
+
+    @property
+    def login_variable(self) -> str:
+        return ini.unquoted(self.dirs.environ.get(LOGIN_VARIABLE, ""))
 
     @property
     def share(self) -> tuple[str, ...]:
@@ -181,8 +215,8 @@ class Settings:
         """
         if not self.database_section:
             return None
-        found, file = read_database(self.database_section, self.dirs), self.dirs.state / "person"
-        return replace(found, person=self.person, person_file=file)
+        found = read_database(self.database_section, self.dirs, self.login_source)
+        return replace(found, person=self.person, person_file=self.dirs.state / "person")
 
     @property
     def database_passwords(self) -> tuple[str, ...]:
@@ -200,8 +234,26 @@ def read_settings(
         raise ConfigError(
             f"KHIPUMAQ_CONFIG names {path}, which does not exist. Create it or unset that."
         )
-    sections = ini.read_sections(path, text or "", SECTIONS)
+    sections = checked_sections(path, text or "", clients)
+    if not (login := text_in_variable(environ)):
+        return settings_of(dirs, sections, clients)
+    given = checked_sections(VARIABLE, login, clients)
+    if is_for_this_machine(given, sections, dirs):
+        both = combined(path, sections, VARIABLE, given)
+        return replace(settings_of(dirs, both, clients), uses_variable=True)
+    settings = settings_of(dirs, sections, clients)
+    text = f"{LOGIN_VARIABLE} is not used, since this machine has a timer or another login."
+    return replace(settings, doubts=(*settings.doubts, Notice("settings", text)))
+
+
+def checked_sections(path: Path, text: str, clients: Sequence[str]) -> ini.Sections:
+    sections = ini.read_sections(path, text, SECTIONS)
     check_layout(path, sections, clients)
+    return sections
+
+
+def settings_of(dirs: Dirs, given: ini.Sections, clients: Sequence[str] = ()) -> Settings:
+    path, sections = dirs.config_file, {name: dict(section) for name, section in given.items()}
     lists = take_local_only(sections)
     own, sources, redaction = (sections.get(n, {}) for n in ("khipumaq", "sources", "redaction"))
     lists += ((key, sources.get(key, "")) for key in OTHER_LISTS)
@@ -241,6 +293,15 @@ def read_settings(
         doubts=tuple(Notice("settings", doubt) for doubt in doubts),
         backup_folder=path.parent / dirs.expand(backup) if backup else None,
         database_section=sections.get("database", {}),
+        ephemeral=_ephemeral(dirs, own.get("ephemeral", "")),
+    )
+
+
+def _ephemeral(dirs: Dirs, written: str) -> bool | None:
+    if value := dirs.environ.get(EPHEMERAL_VARIABLE):
+        return ini.switch(Path("The environment"), EPHEMERAL_VARIABLE, value)
+    return (
+        ini.switch(dirs.config_file, "`ephemeral` under [khipumaq]", written) if written else None
     )
 
 

@@ -41,7 +41,7 @@ def checks(settings: Settings, record: Installed, folder: Path) -> Iterator[Chec
             yield from _client(setup, wanted)
         if setup.client == gemini.CLIENT.name:
             yield _gemini_trust(setup, dirs, folder)
-    yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted)
+    yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted, settings)
 
 
 def _program(wired: Program | None, here: Program, dirs: Dirs) -> Check:
@@ -107,23 +107,24 @@ def _gemini_trust(setup: Setup, dirs: Dirs, folder: Path) -> Check:
     return warning(name, f"{fact}, such as this one.", fix)
 
 
-def _timer(setups: list[Setup], wanted: Wiring) -> Check:
-    name, dirs = timer.NAME, wanted.dirs
-    if timer.unit_folder(dirs) is None:
+def _timer(setups: list[Setup], wanted: Wiring, settings: Settings) -> Check:
+    name, dirs, scheduler = timer.NAME, wanted.dirs, timer.scheduler()
+    if scheduler.folder(dirs) is None:
+        if settings.is_ephemeral:
+            return ok(name, "None is needed: this machine is ephemeral, and its hooks send.")
         line = timer.cron_line(wanted.program, wanted.minutes)
         if line in (present := timer.cron_lines(dirs)):
             return ok(name, f"cron sweeps every {timer.interval(wanted.minutes)}.")
         has = "another line than this installation's" if present else "no sweep"
-        detail = f"There is no user systemd, and the crontab has {has}."
+        detail = f"There is no user {scheduler.TITLE}, and the crontab has {has}."
         return warning(name, detail, f"Put this in with `crontab -e`: {line}")
     for setup in setups:
         planned = plan(setup, wanted, {})
         if planned.failures or planned.changes:
             stale = f"Its units in {setup.folder} are missing or out of date."
             return failed(name, " ".join(planned.failures) or stale, INSTALL)
-    if not timer.is_on(dirs):
-        return failed(name, f"{timer.TIMER} is not enabled and running.", INSTALL)
-    if timer.last_run_failed(dirs):
-        detail = f"Its last sweep failed; `journalctl --user -u {timer.SERVICE}` says why."
-        return failed(name, detail, f"systemctl --user start {timer.SERVICE}")
-    return ok(name, f"systemd sweeps every {timer.interval(wanted.minutes)}.")
+    if not scheduler.is_on(dirs):
+        return failed(name, f"{scheduler.TIMER} is not enabled and running.", INSTALL)
+    if failure := scheduler.failure(dirs):
+        return failed(name, f"Its last sweep failed; {failure[0]} says why.", failure[1])
+    return ok(name, f"{scheduler.TITLE} sweeps every {timer.interval(wanted.minutes)}.")

@@ -53,7 +53,7 @@ class Target:
         starts here.
         """
         written = {key: value for key, value in settings.database_section.items() if value}
-        found = read_database(_COMPOSED | written, settings.dirs)
+        found = read_database(_COMPOSED | written, settings.dirs, settings.login_source)
         if self.url:
             try:
                 scheme, host, port = read_address(self.url)
@@ -133,7 +133,10 @@ def retire(fleet: Fleet, name: str, retired: bool) -> Retired | MachineView:
     def changed(beat: Heartbeat | None) -> Heartbeat | None:
         return beat and structs.replace(beat, retired=retired, dismissed=retired and beat.dismissed)
 
-    changes = [store.update(HEARTBEAT, machine.id, changed) for store in stores]
+    beats = fleet.heartbeats()
+    named = next(beat for beat in beats if beat.store_id.startswith(machine.id))
+    runs = [beat.store_id for beat in beats if beat.shown_as == named.shown_as]
+    changes = [store.update(HEARTBEAT, run, changed) for store in stores for run in runs]
     is_news = retired != (machine.state == "retired")
     return Retired(machine.name, machine.id, retired, is_news) if any(changes) else machine
 

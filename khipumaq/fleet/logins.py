@@ -57,6 +57,8 @@ class Owner(NamedTuple):
 
     person: str | None = None
     is_backup: bool = False
+    # Its file is for machines that come and go.
+    is_ephemeral: bool = False
 
 
 def init(
@@ -181,7 +183,8 @@ def add_user(
             password = password or secrets.token_hex(20)
             # First, so that a password that was made up cannot be lost.
             name = person.name if person and person.name != DEFAULT_PERSON else ""
-            write_database(config, replace(target, user=user, passwords=(password,)), name)
+            login = replace(target, user=user, passwords=(password,))
+            write_database(config, login, name, owner.is_ephemeral)
         agent = Agent(user, target.name, person, is_backup)
         has_new_password = users.add_agent(system, agent, password)
         is_other = has_new_password and not is_new

@@ -43,8 +43,11 @@ class MachineView(Result):
     backlog: int
     refused: int
     bad_lines: int
+    # It is over, unless records are `refused`: a machine that is failing leaves no heartbeat.
     last_problem: str | None
     last_problem_ts: str | None
+    # It stands for all runs of one login, and the other fields are those of the latest.
+    ephemeral: bool = False
 
 
 class ChoreView(Result):
@@ -124,7 +127,7 @@ def shared_projects(fleet: "PersonsFleet") -> list[SharedProject]:
 def machines_that_matter(fleet: "PersonsFleet", own_id: str, now: datetime) -> list[MachineView]:
     """Describe the machines whose sessions the person can read: their own, and those that share."""
     beats, own = fleet.heartbeats(), {beat.store_id for beat in fleet.own_heartbeats()}
-    ids = {_shown(beat.store_id, 64) for beat in beats if beat.shares or beat.store_id in own}
+    ids = {_shown(beat.store_id, 64) for beat in beats if beat.share or beat.store_id in own}
     return [view for view in machine_views(beats, own_id, now, fleet.is_refused) if view.id in ids]
 
 
@@ -159,9 +162,10 @@ def machine_views(
     is_refused: Callable[[Heartbeat], bool] = lambda beat: False,
 ) -> list[MachineView]:
     """Describe the machines, the silent ones first."""
-    namesakes = Counter(heartbeat.host for heartbeat in heartbeats)
-    views = []
-    for beat in heartbeats:
+    latest = {beat.shown_as: beat for beat in sorted(heartbeats, key=lambda beat: beat.seen)}
+    own = {beat.shown_as for beat in heartbeats if beat.store_id == own_id}
+    namesakes, views = Counter(beat.host for beat in latest.values()), []
+    for beat in latest.values():
         host, short_id = _shown(beat.host, 64), _shown(beat.store_id[:ID_LENGTH], ID_LENGTH)
         views.append(
             MachineView(
@@ -170,17 +174,18 @@ def machine_views(
                 host=host,
                 person=_shown(beat.person, 64),
                 machine_id=_shown(beat.machine_id, 64),
-                this_machine=beat.store_id == own_id,
+                this_machine=beat.shown_as in own,
                 state=_state_of(beat, now, is_refused(beat)),
                 version=_shown(beat.version, 32),
                 last_seen=beat.seen,
                 silent_after_hours=beat.silent_after_hours,
-                must_resend=beat.token == Token(),
+                must_resend=beat.token == Token() and not beat.ephemeral,
                 backlog=beat.backlog,
                 refused=beat.refused,
                 bad_lines=beat.bad_lines,
                 last_problem=_shown(beat.problem, 400) or None,
                 last_problem_ts=times.read_time(beat.problem_ts) or None,
+                ephemeral=beat.ephemeral,
             )
         )
     return sorted(views, key=lambda view: (view.state not in ("silent", "refused"), view.name))
@@ -189,7 +194,8 @@ def machine_views(
 def _state_of(beat: Heartbeat, now: datetime, is_refused: bool) -> MachineState:
     if beat.retired:
         return "retired"
-    return "refused" if is_refused else "silent" if is_silent(beat, now) else "active"
+    is_missed = is_silent(beat, now) and not beat.ephemeral
+    return "refused" if is_refused else "silent" if is_missed else "active"
 
 
 def _refusal_notices(machines: Sequence[MachineView]) -> list[Notice]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack
-from multiprocessing import get_context
+from functools import partial
 from multiprocessing.sharedctypes import Synchronized
 
 from khipumaq.clients.scrub import Scrubber
@@ -23,7 +23,7 @@ from khipumaq.redaction import Redactor
 from khipumaq.store.local import FileSignature, Reading
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore, explained, open_store
-from khipumaq.system.processes import forked, usable_cores
+from khipumaq.system.processes import process_context, usable_cores, worker_pool
 
 # Of transcript for each commit. Larger is faster, and holds the write lock longer.
 COMMIT_BYTES = 16 * 2**20
@@ -147,10 +147,11 @@ def ingest_in_parallel(
     on_progress: Callable[[int], None],
 ) -> Report:
     """Read the tasks in worker processes. No store may be open in this process."""
-    global _bytes_read
-    _bytes_read = get_context("fork").Value("q", 0)
-    report, shown = Report(), 0
-    with forked(processes) as pool, open_store(job.settings.dirs.store) as store:
+    counter, report, shown = process_context().Value("q", 0), Report(), 0
+    with (
+        worker_pool(processes, partial(_share, counter)) as pool,
+        open_store(job.settings.dirs.store) as store,
+    ):
         running = {pool.submit(_ingest, job, task) for task in tasks}
         while running:
             done, running = wait(running, _PROGRESS_SECONDS)
@@ -158,10 +159,15 @@ def ingest_in_parallel(
                 report.add(future.result())
             # Waiting for the disk here spares the workers doing so while they hold the lock.
             store.checkpoint()
-            read = _bytes_read.value
+            read = counter.value
             on_progress(read - shown)
             shown = read
     return report
+
+
+def _share(counter: "Synchronized[int]") -> None:
+    global _bytes_read
+    _bytes_read = counter
 
 
 def _count(size: int) -> None:

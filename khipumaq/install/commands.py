@@ -35,6 +35,7 @@ def install(
     skipped: list[str],
     dry_run: bool,
     coordinate: bool | None = None,
+    then_sweep: bool = True,
 ) -> WiringReport:
     """Wire the clients and the timer.
 
@@ -69,13 +70,13 @@ def install(
             if not dry_run:
                 installed.save(dirs, record)
         report.notices += (profile.notice for profile in unread_profiles(settings))
-        _schedule(wanted, report)
+        _schedule(wanted, settings, report)
         _drop_unused_copy(wanted, record, report)
     if (command := program.command_name(dirs)) != "khipumaq":
         report.notices.append(
             Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
         )
-    if report.changed and not dry_run:
+    if report.changed and then_sweep and not dry_run:
         SWEEP.add()
         SWEEP.start_worker(ours.python)
         report.sweep = True
@@ -137,27 +138,31 @@ def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> No
     report.ask_for_restart([TARGETS[name].title for name in report.clients if report.touches(name)])
 
 
-def _schedule(wanted: Wiring, report: WiringReport) -> None:
+def _schedule(wanted: Wiring, settings: Settings, report: WiringReport) -> None:
     dirs, every = wanted.dirs, f"sweep every {timer.interval(wanted.minutes)}"
-    if timer.unit_folder(dirs) is None:
+    scheduler = timer.scheduler()
+    if scheduler.folder(dirs) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)
         present = timer.cron_lines(dirs)
-        if line not in present:
+        if settings.is_ephemeral:
+            text = "This machine is ephemeral: each turn is sent before its hook returns."
+            report.notices.append(Notice("install", text))
+        elif line not in present:
             report.cron = line
             where = "put this line in the place of khipumaq's" if present else "add this line"
             report.notices.append(
                 Notice(
                     "install",
-                    f"There is no user systemd here, so no timer runs. To {every}, {where} with"
-                    " `crontab -e`:",
+                    f"There is no user {scheduler.TITLE} here, so no timer runs. To {every},"
+                    f" {where} with `crontab -e`:",
                 )
             )
         return
     try:
-        if report.touches(timer.NAME) or not timer.is_on(dirs):
+        if report.touches(timer.NAME) or not scheduler.is_on(dirs):
             if not report.dry_run:
-                timer.turn_on(dirs)
-            report.add(ReportedChange(timer.NAME, "started", timer.TIMER))
+                scheduler.turn_on(dirs)
+            report.add(ReportedChange(timer.NAME, "started", scheduler.TIMER))
         report.clients[timer.NAME] = [every]
     except KhipumaqError as error:
         report.failures.append(str(error))
@@ -188,11 +193,12 @@ def uninstall(dirs: Dirs, dry_run: bool) -> WiringReport:
             on_windows = TARGETS[setup.client].on_windows
             if on_windows and machine.windows and is_anothers(setup, machine.windows):
                 continue
-            if setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run:
-                timer.turn_off(dirs, setup.folder)
+            is_timer = setup.client == timer.NAME and os.path.exists(setup.file) and not dry_run
+            if is_timer:
+                timer.scheduler().turn_off(dirs, setup.folder)
             apply(setup, None, dirs, record, report)
-        if report.touches(timer.NAME) and not dry_run:
-            timer.reload(dirs)
+            if is_timer:
+                timer.scheduler().tidy(dirs, setup.folder)
         # A file that was left alone still names the program, and the next try needs the record.
         if not report.failures:
             _remove_our_files(dirs, record, report)
@@ -221,8 +227,7 @@ def _remove_our_files(dirs: Dirs, record: Installed, report: WiringReport) -> No
     report.changed |= bool(record.python)
     if report.dry_run:
         return
-    wants = [s.folder / "timers.target.wants" for s in record.setups if s.client == timer.NAME]
-    for folder in (*wants, *reversed(record.made_folders)):
+    for folder in reversed(record.made_folders):
         with suppress(OSError):
             folder.rmdir()
     for file in (installed.file(dirs), wsl.file(dirs)):

@@ -60,16 +60,18 @@ class WiringReport(Answer):
 
 
 def _find_timer(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    running = timer.unit_folder(wanted.dirs)
-    folder = running or wanted.dirs.config_home / "systemd/user"
+    scheduler = timer.scheduler()
+    running = scheduler.folder(wanted.dirs)
+    folder = running or scheduler.usual_folder(wanted.dirs)
     # Units that are there already will run when systemd next does, so they are kept up to date.
-    if running or os.path.exists(folder / timer.TIMER):
-        yield folder, folder / timer.TIMER
+    if running or os.path.exists(folder / scheduler.TIMER):
+        yield folder, folder / scheduler.TIMER
 
 
 def _units(setup: Setup, drafts: Drafts, wanted: Wiring | None) -> None:
-    texts = timer.unit_files(wanted.program, wanted.minutes) if wanted else {}
-    for name in (timer.SERVICE, timer.TIMER):
+    scheduler = timer.scheduler()
+    texts = scheduler.texts(wanted.dirs, wanted.program, wanted.minutes) if wanted else {}
+    for name in scheduler.FILES:
         drafts.open(setup.folder / name, Document).text = texts.get(name)
 
 

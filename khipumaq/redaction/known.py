@@ -17,7 +17,7 @@ import re2
 from khipumaq.config import Settings
 from khipumaq.errors import ConfigError, KhipumaqError
 from khipumaq.redaction.spans import MAX_PATTERN_BYTES, Span, compile_bytes
-from khipumaq.system.files import lock, open_private, random_once
+from khipumaq.system.files import lock, open_private, random_once, sync_to_disk
 from khipumaq.system.paths import Dirs
 from khipumaq.text import encodable, regex
 
@@ -95,14 +95,17 @@ def _own_pattern(settings: Settings, kind: str, pattern: str) -> tuple[str, Any]
 
 
 def _database_patterns(settings: Settings) -> list[tuple[str, Any]]:
+    # In base64 the password cannot be seen. Its lines are taken apart, as `env` prints them so.
+    encoded = [] if "[" in settings.login_variable else settings.login_variable.split()
+    spellings = [line for line in encoded if len(line) >= _SHORTEST_DATABASE_PASSWORD]
     password = next(iter(settings.database_passwords), "")
     # Redacting an ordinary word would give it away, and spoil every text that uses it.
     is_word = re.fullmatch(r"[A-Za-z][a-z]{0,11}", password)
-    if len(password) < _SHORTEST_DATABASE_PASSWORD or is_word:
-        return []
-    # The other readings only add quotes to these, or double their percent signs.
-    spellings = dict.fromkeys([password.replace("%", "%%"), password])
-    return [("database-password", _compiled("|".join(map(re2.escape, spellings))))]
+    if len(password) >= _SHORTEST_DATABASE_PASSWORD and not is_word:
+        # The other readings only add quotes to these, or double their percent signs.
+        spellings += dict.fromkeys([password.replace("%", "%%"), password])
+    pattern = "|".join(map(re2.escape, spellings))
+    return [("database-password", _compiled(pattern))] if pattern else []
 
 
 class _Entry(NamedTuple):
@@ -186,7 +189,7 @@ class KnownValues:
                 # The first newline ends a line that a crash has cut short.
                 file.write("".join(f"\n{' '.join(map(str, entry))};" for entry in new) + "\n")
                 file.flush()
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
         self.refresh()
         return bool(new)
 

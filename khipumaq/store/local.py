@@ -53,17 +53,24 @@ class Heartbeat(Record, frozen=True):
     refused: int = 0
     # Lines and files of its transcripts that could not be read as written.
     bad_lines: int = 0
-    # A problem that it still has, and when it last met that.
+    # Its last problem, and when that was.
     problem: str = ""
     problem_ts: str = ""
     retired: bool = False
-    # Its login, and whether it shares anything with the team.
+    # Its login, and the patterns of its `share`.
     user: str = ""
-    shares: bool = False
+    share: tuple[str, ...] = ()
     # When another of the person's machines last withdrew from the team what this one may list.
     overruled: str = ""
     # The administrator has forgotten its records, so it sends no more.
     dismissed: bool = False
+    # It is one run of a login that comes and goes.
+    ephemeral: bool = False
+
+    @property
+    def shown_as(self) -> tuple[str, str]:
+        """The same for the heartbeats that are shown as one machine."""
+        return self.person, self.user if self.ephemeral else self.store_id
 
 
 class Chore(Record, frozen=True):
@@ -189,6 +196,16 @@ class Refusal(Record, frozen=True):
     reason: str
 
 
+class Terms(Record, frozen=True):
+    """What the settings said about the team, from a time on."""
+
+    start: str
+    share: tuple[str, ...]
+    since: str
+    # The patterns that kept a project on this machine.
+    kept: tuple[str, ...]
+
+
 class PushState(Record, frozen=True):
     """How far the outbox has been sent."""
 
@@ -205,9 +222,8 @@ class PushState(Record, frozen=True):
     # Likewise for `share`, and its earlier patterns, by which the team's copy is yet to be judged.
     sharing: str = ""
     shared: tuple[str, ...] = ()
-    # Since when each pattern is in force, or "" if it no longer is.
-    share_starts: dict[str, str] = field(default_factory=dict)
-    # The sessions that were handed private text before then.
+    # What the settings have said over time, and the sessions that were handed private text.
+    terms: tuple[Terms, ...] = ()
     quoting: tuple[str, ...] = ()
     # The heartbeat's `overruled` that has been answered.
     overruled: str = ""
@@ -225,6 +241,9 @@ class PushState(Record, frozen=True):
     copies: tuple[str, ...] = ()
     # Why the last push failed, if it did.
     failure: str = ""
+    # The last failure that there ever was, and its time.
+    problem: str = ""
+    problem_ts: str = ""
 
     @property
     def unsent(self) -> int:

@@ -74,14 +74,10 @@ class Outgoing:
 
     def _shared(self, batch: Batch) -> Batch:
         privacy = self._privacy
-        records: list[Episode | Member | Card] = [*batch.episodes, *batch.members, *batch.cards]
-        named = {record.session_id for record in records}
-        named.update(session.session_id for session in batch.sessions)
-        named.update(*(chain.session_ids for chain in batch.chains))
         # For each session that is cut short, the episodes that are shared.
         shared = {
             session.session_id: self._shared_episodes(session)
-            for session in filter(None, map(self._local.session, named))
+            for session in filter(None, map(self._local.session, batch.session_ids()))
             if self._stays(session)
         }
 

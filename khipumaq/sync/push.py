@@ -34,14 +34,15 @@ from khipumaq.store.arango import PersonsFleet, RefusedError, opening
 from khipumaq.store.arango.connection import Ask
 from khipumaq.store.arango.store import put_together
 from khipumaq.store.fleet import First, open_fleet
-from khipumaq.store.local import STORE_ID, Heartbeat, PushState, Refusal, Token
+from khipumaq.store.local import STORE_ID, Heartbeat, PushState, Refusal, Terms, Token
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
 from khipumaq.sync import PushOutcome
 from khipumaq.sync.hearing import Hearing
 from khipumaq.sync.outgoing import Mask, Outgoing
 from khipumaq.sync.pull import note_pull, pulls
-from khipumaq.sync.quoting import quoting_sessions, share_starts
+from khipumaq.sync.quoting import with_todays
+from khipumaq.sync.runs import drop_old_runs, runs_of
 from khipumaq.sync.sharing import Sharing
 from khipumaq.system.files import locked
 from khipumaq.system.machine import Machine
@@ -53,6 +54,7 @@ _TOMBSTONES_PER_PUT = 10
 _RETIRED_PER_PUT = 200
 # A restore that was still under way brings back, behind a comparison, what that had removed.
 _COMPARE_AGAIN_AFTER = timedelta(hours=1)
+
 
 _TIMEOUTS = Timeouts(silence=5, answer=60)
 
@@ -78,6 +80,8 @@ class _Batches(NamedTuple):
 
     own: Batch
     shared: Batch
+    # All of it, also what stays here.
+    stretch: Batch
 
 
 class _Push:
@@ -91,7 +95,8 @@ class _Push:
     ) -> None:
         self._local, self._fleet, self._notices = local, fleet, notices
         self._settings, self._machine = settings, machine
-        self._outgoing = Outgoing(local, Privacy(settings, local))
+        self._privacy = Privacy(settings, local)
+        self._outgoing = Outgoing(local, self._privacy)
         self._sharing = Sharing(local, fleet, settings, machine)
         self._pulls = pulls(local, fleet, settings, machine)
         self._state = local.push_state()
@@ -105,7 +110,6 @@ class _Push:
             partial(fleet.heartbeat, self._local.value(STORE_ID) or ""),
             partial(fleet.own.has_episode, sent) if sent else bool,
             *orders.asks(fleet),
-            *self._sharing.asks(self._state.cursor),
             *(partial(getattr, pull, "sums") for pull in self._pulls),
         ]
 
@@ -114,17 +118,20 @@ class _Push:
             ask()
         peers, sent = self._fleet.own_heartbeats(), self._state.last_sent
         has_lost = sent and not self._fleet.own.has_episode(sent) and self._local.get([sent])
-        self._take_stock()
+        self._take_stock(peers)
         own = self._own_heartbeat(peers)
         if has_lost and self._state.expects(own):
             self._start_comparison("The fleet store has lost records of this machine")
         self._receive_orders()
-        if own and own.dismissed:
+        if dismissed := next(
+            (b for b in (own, *runs_of(self._fleet, peers)) if b and b.dismissed), None
+        ):
             raise FleetError(
                 "The administrator has forgotten this machine's records, so it sends no more. If it"
-                f" is to go on, run `khipumaq fleet retire {own.store_id[:8]} --undo`."
+                f" is to go on, run `khipumaq fleet retire {dismissed.store_id[:8]} --undo`."
             )
-        self._correct_what_is_shared(own.overruled if own else "")
+        if own and own.overruled != self._state.overruled:
+            self._rewind(must_withdraw=True, overruled=own.overruled)
         hearing = Hearing(self._local, self._fleet, self._machine, options.is_awaited)
         for _ in range(_MAX_COMPARISONS):
             try:
@@ -138,43 +145,51 @@ class _Push:
             "The fleet store keeps changing under this machine. Sweep again later."
         )
 
-    def _take_stock(self) -> None:
+    def _take_stock(self, peers: Sequence[Heartbeat]) -> None:
         """Go back to the outbox's start if this machine, its settings or the time ask for that."""
         if not self._state.machine:
+            if self._settings.is_ephemeral:
+                self._begin_a_run(runs_of(self._fleet, peers))
             self._save(machine=self._machine, next_token=_token_after(Token()))
         elif self._state.machine != self._machine:
             self._take_new_id("This machine is a copy of another, or has been renamed")
         # Projects that are no longer local-only, or are newly shared, are behind the cursor.
         if (local_only := self._outgoing.fingerprint) != self._state.local_only:
             self._rewind(local_only=local_only)
-        if (sharing := self._sharing.fingerprint) != self._state.sharing:
-            starts = share_starts(self._state.share_starts, self._settings)
-            listed = (pattern for pattern, since in self._state.share_starts.items() if since)
-            changes = {"share_starts": starts, "shared": (*self._state.shared, *listed)}
-            self._rewind(sharing=sharing, must_withdraw=True, quoting=(), **changes)
+        before = self._state.terms
+        if (terms := with_todays(before, self._settings, self._privacy)) != before or (
+            self._sharing.fingerprint != self._state.sharing
+        ):
+            self._take_terms(terms, before[-1].share if before else ())
         if "" < self._state.compare_again <= times.stamp(times.now()):
             self._rewind(compare_again="", **self._after_a_restore())
         elif self._state.compare_again > (latest := _next_comparison()):
             # The clock has been set back since.
             self._save(compare_again=latest)
 
+    def _take_terms(self, terms: tuple[Terms, ...], listed: tuple[str, ...]) -> None:
+        if (sharing := self._sharing.fingerprint) == self._state.sharing:
+            self._save(terms=terms)
+            return
+        self._sharing.forget_quoting()
+        shared = (*self._state.shared, *listed)
+        self._rewind(terms=terms, sharing=sharing, shared=shared, must_withdraw=True, quoting=())
+
+    def _begin_a_run(self, runs: Sequence[Heartbeat]) -> None:
+        """Go on from the login's latest run, which may have shared what this one does not."""
+        # Every container of an image has the store that was made when that was built.
+        self._local.swap(STORE_ID, self._local.value(STORE_ID), uuid.uuid4().hex)
+        dropped = set(runs[0].share if runs else ()) - set(self._settings.share)
+        sharing = self._sharing.fingerprint
+        self._save(sharing=sharing, shared=tuple(sorted(dropped)), must_withdraw=bool(dropped))
+
     def _rewind(self, **changes: Any) -> None:
         self._save(cursor=0, refusals=(), orders=(), **changes)
 
     def _after_a_restore(self) -> dict[str, Any]:
         """It may have brought back whatever was ever withdrawn from the team."""
-        return {"must_withdraw": True, "shared": tuple(self._state.share_starts)}
-
-    def _correct_what_is_shared(self, overruled: str) -> None:
-        local, state, settings = self._local, self._state, self._settings
-        waiting = local.outbox.waiting_sessions(state.cursor) if settings.share else set()
-        new = quoting_sessions(local, waiting - {*state.quoting}, state.share_starts, settings)
-        if quoting := tuple(sorted(new)):
-            self._save(quoting=state.quoting + quoting)
-        # The rules that have been used so far do not know of those.
-        self._sharing = Sharing(local, self._fleet, settings, self._machine)
-        if overruled != state.overruled or self._sharing.has_sent_too_much(state.cursor):
-            self._rewind(must_withdraw=True, overruled=overruled)
+        ever = {pattern for terms in self._state.terms for pattern in terms.share}
+        return {"must_withdraw": True, "shared": tuple(sorted(ever))}
 
     def _receive_orders(self) -> None:
         known = self._state.orders
@@ -195,8 +210,13 @@ class _Push:
             batches = self._batches(state.cursor, last)
             connection.soon(self._fleet.own.asks(batches.own))
             connection.soon(self._fleet.shared.asks(batches.shared))
+            connection.soon(self._sharing.asks(batches.stretch))
             # First, so that a restore during the batch cannot bring back the token it expects.
-            self._advance(state)
+            self._advance(structs.replace(state, quoting=self._state.quoting))
+            if self._sharing.has_sent_too_much(batches.stretch):
+                self._rewind(must_withdraw=True)
+                self._send_all(progress, last_asks)
+                return
             refusals = state.refusals + self._put(batches, state.cursor, last)
             sent = self._fleet.own.last_kept or ("" if batches.own.tombstones else state.last_sent)
             copies = tuple(dict.fromkeys(state.copies + self._copies_in(batches.own)))
@@ -240,7 +260,8 @@ class _Push:
             pull.finish()
         if self._settings.brief:
             note_pull(self._settings.dirs)
-        self._restore_peers(peers)
+        self._restore_peers([beat for beat in peers if not beat.ephemeral])
+        drop_old_runs(fleet, peers, self._local.value(STORE_ID) or "")
 
     def _own_heartbeat(self, heartbeats: Sequence[Heartbeat]) -> Heartbeat | None:
         return next((b for b in heartbeats if b.store_id == self._local.value(STORE_ID)), None)
@@ -300,18 +321,19 @@ class _Push:
     def _batches(self, after: int, last: int) -> _Batches:
         with self._local.snapshot():
             stretch = self._local.outbox.between(after, last)
+            self._state = self._with(quoting=self._sharing.quoting(stretch, self._state.terms))
             own = self._mask.batch(self._outgoing.allowed(stretch))
             shared = self._mask.batch(self._sharing.allowed(stretch))
         self._mask.save()
-        return _Batches(own, shared)
+        return _Batches(own, shared, stretch)
 
     def _put(self, batches: _Batches, after: int, last: int) -> tuple[Refusal, ...]:
-        fleet, (own, shared) = self._fleet, batches
+        fleet, own, shared = self._fleet, batches.own, batches.shared
         # A clone, or this store before it was restored, may have continued a chain differently.
         differing = fleet.own.differing(own.chunks)
         for chain_id in {mine.chain for mine, other in differing if not self._is_same(mine, other)}:
             self._local.rename_chain(chain_id)
-            for batch in batches:
+            for batch in (own, shared):
                 batch.chains = [chain for chain in batch.chains if chain.id != chain_id]
                 batch.chunks = [chunk for chunk in batch.chunks if chunk.chain != chain_id]
         shared.cards += self._sharing.changed_notes(own)
@@ -355,6 +377,8 @@ class _Push:
         self._local.swap(STORE_ID, old, uuid.uuid4().hex)
         first = _token_after(Token())
         self._start_comparison(cause, machine=self._machine, token=Token(), next_token=first)
+        if self._settings.is_ephemeral:
+            return
         self._notices.append(
             Notice(
                 "upload",
@@ -385,10 +409,11 @@ class _Push:
             backlog=self._local.outbox.count(state.cursor),
             refused=state.refused,
             bad_lines=self._local.count_problems(),
-            problem=state.refusal_notice if state.refusals else "",
-            problem_ts=seen if state.refusals else "",
+            problem=state.refusal_notice if state.refusals else state.problem,
+            problem_ts=seen if state.refusals else state.problem_ts,
             user=database.user,
-            shares=bool(self._settings.share),
+            share=self._settings.share,
+            ephemeral=self._settings.is_ephemeral,
         )
 
     def _with(self, **changes: Any) -> PushState:
@@ -428,7 +453,9 @@ def push(settings: Settings, machine: Machine, progress: Progress, options: Opti
                 not isinstance(error, UnreachableError),
             )
             CircuitBreaker(dirs).record(error)
-            local.set_push_state(structs.replace(local.push_state(), failure=str(error)))
+            failed = {"failure": str(error), "problem": str(error)}
+            now = times.stamp(times.now())
+            local.set_push_state(structs.replace(local.push_state(), problem_ts=now, **failed))
         state = local.push_state()
         pushed.backlog, pushed.refused = local.outbox.count(state.cursor), state.refused
 

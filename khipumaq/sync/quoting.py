@@ -1,57 +1,71 @@
-"""Finds the sessions that were handed private text before their project was shared.
+"""Finds the sessions that were handed private text, and that `share` has come to cover since.
 
-Until then khipumaq answered their agents from all of the person's projects, and what an agent is
-told is in its transcript.
+An agent is answered from all that its session may know at the time, and what it is told is in its
+transcript. So each answer is judged by the settings that were in force when it was given.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import structs
 
 from khipumaq import times
 from khipumaq.config import Settings
-from khipumaq.config.entries import EVERY_PROJECT, is_to_share
+from khipumaq.config.entries import EVERY_PROJECT, Entry
 from khipumaq.marks import HINT_START
-from khipumaq.privacy import place_of
+from khipumaq.model import Origin, Session
+from khipumaq.privacy import Privacy, Unshared
 from khipumaq.store import archive
+from khipumaq.store.local import Terms
 from khipumaq.store.sqlite import SqliteStore
+from khipumaq.system import containers
 
 
-def share_starts(known: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """Say since when each pattern of `share` is in force. One that no longer is gets ""."""
-    starts = dict.fromkeys(known, "")
-    for pattern in settings.share:
-        # It cannot have been added later than the file was saved.
-        starts[pattern] = known.get(pattern) or min(
-            times.read_time(settings.dirs.config_file.stat().st_mtime), times.stamp(times.now())
-        )
-    return starts
+def with_todays(
+    history: tuple[Terms, ...], settings: Settings, privacy: Privacy
+) -> tuple[Terms, ...]:
+    """Return the history of the settings, with today's at its end."""
+    today = Terms("", settings.share, settings.share_since, privacy.kept_patterns)
+    if history and structs.replace(history[-1], start="") == today:
+        return history
+    # They were in force once the file was put there, or the container was made with its variable.
+    files = containers.MARKS if settings.uses_variable else [settings.dirs.config_file]
+    start = min(times.read_time(containers.changed_at(files)), times.stamp(times.now()))
+    return *(history or [Terms("", (), "", today.kept)]), structs.replace(today, start=start)
 
 
-def quoting_sessions(
-    local: SqliteStore, session_ids: Iterable[str], starts: Mapping[str, str], settings: Settings
-) -> Iterator[str]:
-    """Yield those of the sessions. Where everything is shared, nothing is private."""
-    if starts.get(EVERY_PROJECT):
-        return
-    home = settings.dirs.home
-    for session in filter(None, map(local.session, session_ids)):
-        start = session.origin.start
-        place = place_of(start.cwd, home) if start.cwd and not start.project else start
-        naming = (ts for each, ts in starts.items() if ts and is_to_share(place, [each], home))
-        since, name = min(naming, default=""), session.session_id
-        if session.started < since and (
-            _has_asked(local, name, since) or _was_hinted(local, name, since)
-        ):
-            yield name
+class Quoting:
+    def __init__(self, local: SqliteStore, settings: Settings, history: Sequence[Terms]) -> None:
+        self._local, self._start = local, history[-1].start
+        self._rules = [(each.start, _rules_under(each, settings, local)) for each in history]
+
+    def may_quote(self, session: Session) -> bool:
+        """Whether it got an answer or a hint at a time when the team could not read it."""
+        if session.started >= self._start:
+            return False
+        for ts, origin in self._answers(session):
+            rules = [rules for start, rules in self._rules if start <= ts][-1]
+            if ts < self._start and (
+                rules.is_local_only(origin) or rules.is_too_early(session.started)
+            ):
+                return True
+        return False
+
+    def _answers(self, session: Session) -> Iterator[tuple[str, Origin]]:
+        local, name = self._local, session.session_id
+        for episode in local.get([member.key for member in local.members(name)]).values():
+            if any(step.recalled for step in episode.steps):
+                yield episode.ts, episode.origin
+        for chunk in (each for chain in local.chains([name]) for each in local.chunks(chain.id)):
+            for line in (archive.unpack(chunk) or b"").splitlines():
+                if HINT_START.encode() in line:
+                    yield times.read_time(json.loads(line).get("timestamp")), session.origin
 
 
-def _has_asked(local: SqliteStore, session_id: str, before: str) -> bool:
-    episodes = local.get([member.key for member in local.members(session_id)]).values()
-    return any(step.recalled for each in episodes if each.ts < before for step in each.steps)
-
-
-def _was_hinted(local: SqliteStore, session_id: str, before: str) -> bool:
-    chunks = (chunk for chain in local.chains([session_id]) for chunk in local.chunks(chain.id))
-    lines = (line for chunk in chunks for line in (archive.unpack(chunk) or b"").splitlines())
-    hints = (json.loads(line) for line in lines if HINT_START.encode() in line)
-    return any(times.read_time(hint.get("timestamp")) < before for hint in hints)
+def _rules_under(terms: Terms, settings: Settings, local: SqliteStore) -> Unshared:
+    # Where everything is shared now, only what stays on this machine can still be private.
+    is_all = EVERY_PROJECT in settings.share
+    share, since = (settings.share, "") if is_all else (terms.share, terms.since)
+    then = replace(settings, entries=(), exclude=(), local_only=terms.kept, share_since=since)
+    return Unshared(replace(then, shared_entries=(Entry("share", "", share),)), local)

@@ -16,14 +16,15 @@ from khipumaq.config.entries import EVERY_PROJECT, is_to_share
 from khipumaq.fleet.moving import copy_sessions
 from khipumaq.fleet.status import is_silent
 from khipumaq.forget.choosing import sessions_of
-from khipumaq.model import NOTE, Batch, Card, Origin, derived_key
+from khipumaq.model import NOTE, Batch, Card, Origin, Session, derived_key
 from khipumaq.privacy import Unshared
 from khipumaq.store.arango import PersonsFleet
 from khipumaq.store.arango.connection import Ask
-from khipumaq.store.local import STORE_ID
+from khipumaq.store.local import STORE_ID, Terms
 from khipumaq.store.protocol import EVERYTHING
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.sync.outgoing import Outgoing
+from khipumaq.sync.quoting import Quoting
 from khipumaq.system.machine import Machine
 
 
@@ -34,6 +35,9 @@ class Sharing:
         self._local, self._fleet, self._settings, self._machine = local, fleet, settings, machine
         self._rules = Unshared(settings, local)
         self._outgoing = Outgoing(local, self._rules)
+        # Each session that has been looked at, with the number of episodes that it had then.
+        self._judged: set[tuple[str, int]] = set()
+        self._has_followed = False
 
     @property
     def fingerprint(self) -> str:
@@ -41,6 +45,19 @@ class Sharing:
         if EVERY_PROJECT not in self._settings.share:
             return self._rules.fingerprint
         return derived_key(self._rules.fingerprint, *map("/".join, sorted(self._left_behind)))
+
+    def quoting(self, batch: Batch, history: Sequence[Terms]) -> tuple[str, ...]:
+        """Keep out the batch's sessions that may quote private text. Returns all that are known."""
+        known, judge = self._rules.quoting, Quoting(self._local, self._settings, history)
+        for session in self._begun_shared(batch):
+            state = session.session_id, len(self._local.members(session.session_id))
+            if state not in self._judged and judge.may_quote(session):
+                known.add(session.session_id)
+            self._judged.add(state)
+        return tuple(sorted(known))
+
+    def forget_quoting(self) -> None:
+        self._rules.quoting.clear()
 
     def allowed(self, batch: Batch) -> Batch:
         """Return what the team may read of a stretch of the outbox."""
@@ -55,33 +72,36 @@ class Sharing:
         changed = {c.id: c for c in batch.cards if c.kind == NOTE and c.version > 1}
         return [changed[card.id] for card in self._fleet.shared.cards(NOTE, list(changed))]
 
-    def asks(self, cursor: int) -> list[Ask]:
+    def asks(self, batch: Batch) -> list[Ask]:
         """Return what `has_sent_too_much` asks."""
-        return [partial(self._fleet.shared.members, each) for each in self._cut_short(cursor)]
+        return [partial(self._fleet.shared.members, each) for each in self._cut_short(batch)]
 
-    def has_sent_too_much(self, cursor: int) -> bool:
-        """Whether the team can read turns that what was stored since has made private.
+    def has_sent_too_much(self, batch: Batch) -> bool:
+        """Whether the team can read turns that this batch has made private.
 
         A subagent's transcript may show only later where the session had gone.
         """
         return any(
             {member.key for member in self._fleet.shared.members(each)}
             - self._outgoing.allowed_keys(each)
-            for each in self._cut_short(cursor)
+            for each in self._cut_short(batch)
         )
 
-    def _cut_short(self, cursor: int) -> list[str]:
-        has_sent = cursor and self._settings.share
-        waiting = self._local.outbox.waiting_sessions(cursor) if has_sent else ()
-        sessions = filter(None, map(self._local.session, sorted(waiting)))
-        begun_shared = (s.session_id for s in sessions if self._rules.names(s.origin.start))
-        return list(filter(self._outgoing.is_cut_short, begun_shared))
+    def _cut_short(self, batch: Batch) -> list[str]:
+        sessions = () if self._has_followed else self._begun_shared(batch)
+        return list(filter(self._outgoing.is_cut_short, (each.session_id for each in sessions)))
+
+    def _begun_shared(self, batch: Batch) -> list[Session]:
+        named = sorted(batch.session_ids()) if self._settings.share else ()
+        sessions, rules = filter(None, map(self._local.session, named)), self._rules
+        return [s for s in sessions if rules.names(s.origin.start) and not rules.keeps_whole(s)]
 
     def follow(self, before: Sequence[str]) -> None:
         """Withdraw what is no longer shared: this machine's, and all that `before` named.
 
         A session that is shared in part goes whole, and the outbox then brings that part again.
         """
+        self._has_followed = True
         shared, local, home = self._fleet.shared, self._local, self._settings.dirs.home
         of_others: list[Origin] = []
 
@@ -119,7 +139,7 @@ class Sharing:
     def _overrule_the_others(self) -> None:
         now = self._fleet.now()
         for beat in self._fleet.own_heartbeats():
-            if beat.shares and beat.store_id != self._local.value(STORE_ID):
+            if beat.share and beat.store_id != self._local.value(STORE_ID):
                 self._fleet.change_heartbeat(
                     beat.store_id, lambda stored: stored and structs.replace(stored, overruled=now)
                 )

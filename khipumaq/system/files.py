@@ -4,13 +4,16 @@ import errno
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
+from khipumaq import system
 from khipumaq.text import CUT, decode_unicode
 
 DOCUMENT_LIMIT = 40 * 2**20
+# From macOS's <sys/fcntl.h>.
+_F_FULLFSYNC = 51
 _MOUNT_FOLDERS = tuple(map(Path, ("/mnt", "/media", "/run/media", "/Volumes")))
 
 
@@ -55,6 +58,15 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+def sync_to_disk(descriptor: int) -> None:
+    """Wait until a power cut cannot lose this file, or any that was given to `os.fsync` before."""
+    os.fsync(descriptor)
+    if system.IS_MAC:
+        # There, that leaves it in the drive's cache. A network's disk may know no more.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, _F_FULLFSYNC)
+
+
 class AtomicFile:
     """A new file that takes the place of `path` in one step on `commit`, or else is removed."""
 
@@ -78,7 +90,7 @@ class AtomicFile:
     def sync(self) -> None:
         """Wait until the disk has it, so that a power cut cannot cost the file that it replaces."""
         self.file.flush()
-        os.fsync(self.file.fileno())
+        sync_to_disk(self.file.fileno())
 
     def commit(self, sync: bool = True) -> None:
         if sync:

@@ -1,8 +1,13 @@
 """Where things are on this machine."""
 
+import os
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from khipumaq import system
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,11 @@ class Dirs:
     @property
     def config_file(self) -> Path:
         return self.variable("KHIPUMAQ_CONFIG") or self.config_home / "khipumaq/db-config.ini"
+
+    @property
+    def app_data(self) -> Path:
+        """Where desktop applications keep their settings."""
+        return self.home / "Library/Application Support" if system.IS_MAC else self.config_home
 
     @property
     def data_home(self) -> Path:
@@ -83,5 +93,28 @@ class Dirs:
 
 def is_temporary(folder: Path) -> bool:
     """Whether a folder is the system's place for scratch files, or one that `mktemp` made there."""
-    places = (folder, folder.parent)
-    return any(str(each).removeprefix("/private") in ("/tmp", "/var/tmp") for each in places)
+    places = (without_private(str(each)) for each in (folder, folder.parent))
+    return any(re.fullmatch(r"/tmp|/var/tmp|/var/folders/[^/]+/[^/]+/T", each) for each in places)
+
+
+def without_private(path: str) -> str:
+    """Return the short name of a place that a Mac reaches by a link: /tmp for /private/tmp."""
+    is_linked = path.startswith("/private/") and path.split("/")[2] in ("tmp", "var", "etc")
+    return path.removeprefix("/private") if is_linked else path
+
+
+def as_on_disk(path: Path) -> Path:
+    """Spell a typed path as the disk does. A Mac's minds neither case nor how an accent is made."""
+    if not system.IS_MAC or path == path.parent:
+        return path
+    folder, wanted = as_on_disk(path.parent), _plain(path.name)
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        names = []
+    alike = (name for name in names if path.name not in names and _plain(name) == wanted)
+    return folder / next(alike, path.name)
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()

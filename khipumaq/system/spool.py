@@ -25,6 +25,7 @@ PYTHON_FLAGS = ("-E", "-P")
 # The descriptor under which a worker is handed its lock.
 WORKERS_LOCK = 3
 _TAKEN = ".taken"
+LAUNCHD_LABEL = "org.khipumaq.sweep"
 
 
 def state_folder() -> str:
@@ -40,8 +41,9 @@ def briefs_folder() -> str:
 
 
 def is_timers_sweep() -> bool:
-    """Whether systemd runs this process, and so will end any worker that it leaves behind."""
-    return os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
+    """Whether the timer runs this process, and so may end any worker that it leaves behind."""
+    is_launchds = os.environ.get("XPC_SERVICE_NAME") == LAUNCHD_LABEL
+    return is_launchds or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid())
 
 
 def open_in_state(name: str, flags: int) -> int:
@@ -80,6 +82,12 @@ def since(stamp: str) -> list[str]:
         with suppress(OSError), open(path, encoding="utf-8", errors="replace") as log:
             lines += (line.strip() for line in log if stamp < line.partition(" ")[0] <= latest)
     return lines
+
+
+def last_failure(doer: str, after: float) -> str:
+    """Return the reason of the latest failure after this time whose doer starts so, or ""."""
+    found = [line for line in since(_stamp(after)) if line.partition(" ")[2].startswith(doer)]
+    return found[-1].partition(" failed: ")[2] if found else ""
 
 
 def _stamp(now: float) -> str:

@@ -1,49 +1,60 @@
-"""The regular sweep: a systemd user timer, or else a line for cron."""
+"""The regular sweep: by systemd or launchd, or else by a line for cron."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
+from typing import Protocol
 
-from khipumaq.errors import KhipumaqError, UsageError
+from khipumaq import system
+from khipumaq.errors import UsageError
+from khipumaq.system import installed, launchd, systemd
 from khipumaq.system.paths import Dirs
+from khipumaq.system.processes import run_tool
 from khipumaq.system.program import Program
-from khipumaq.text import counted, one_line
+from khipumaq.text import counted
 
 NAME = "timer"
-# The names that 0.1 used, so that its units are replaced.
-SERVICE, TIMER = "khipumaq-sweep.service", "khipumaq-sweep.timer"
 _DAY = 24 * 60
-_HEADING = "# Written by `khipumaq install`, which overwrites it. Use `systemctl --user edit`."
 
-_SERVICE = """\
-{heading}
-[Unit]
-Description=Read new coding sessions into khipumaq
 
-[Service]
-Type=oneshot
-{environment}ExecStart={command}
-# A sweep that is cut short goes on next time; one that hangs would block all later ones.
-TimeoutStartSec=2h
-Nice=15
-CPUSchedulingPolicy=batch
-IOSchedulingClass=best-effort
-IOSchedulingPriority=7
-"""
-_TIMER = """\
-{heading}
-[Unit]
-Description=Run khipumaq's sweep every {interval}
+class Scheduler(Protocol):
+    """The system's own way to run something regularly for one account."""
 
-[Timer]
-OnCalendar={calendar}
-Persistent=true
-RandomizedDelaySec=30
+    TITLE: str
+    # The file that is there once the timer is installed, and all of its files.
+    TIMER: str
+    FILES: tuple[str, ...]
 
-[Install]
-WantedBy=timers.target
-"""
+    def folder(self, dirs: Dirs) -> Path | None:
+        """Return where it looks for those files, or None if it does not serve this home."""
+
+    def usual_folder(self, dirs: Dirs) -> Path: ...
+
+    def texts(self, dirs: Dirs, program: Program, minutes: int) -> dict[str, str]:
+        """Return the text of each file, by its name."""
+
+    def is_on(self, dirs: Dirs) -> bool: ...
+
+    def failure(self, dirs: Dirs) -> tuple[str, str] | None:
+        """If the last sweep failed, say where to read why, and which command runs it again."""
+
+    def turn_on(self, dirs: Dirs) -> None:
+        """Take in the files as they are now, and start. Raises KhipumaqError."""
+
+    def turn_off(self, dirs: Dirs, found_in: Path) -> None:
+        """Stop and disable the timer. Call it before the files are removed."""
+
+    def tidy(self, dirs: Dirs, found_in: Path) -> None:
+        """Forget the timer, once its files are gone."""
+
+
+def scheduler() -> Scheduler:
+    return launchd if system.IS_MAC else systemd
+
+
+def is_scheduled(dirs: Dirs) -> bool:
+    """Whether `install` has made a timer, or the person a line for cron."""
+    has_timer = any(setup.client == NAME for setup in installed.load(dirs).setups)
+    return has_timer or bool(cron_lines(dirs))
 
 
 def read_interval(text: str) -> int:
@@ -65,12 +76,6 @@ def interval(minutes: int) -> str:
     return counted(minutes, "minute") if minutes < 60 else counted(minutes // 60, "hour")
 
 
-def _calendar(minutes: int) -> str:
-    if minutes == _DAY:
-        return "daily"
-    return f"*:0/{minutes}" if minutes < 60 else f"0/{minutes // 60}:00"
-
-
 def cron_line(program: Program, minutes: int) -> str:
     when = f"*/{minutes} *" if minutes < 60 else f"0 */{minutes // 60}"
     command = program.shell_line(program.variables, "sweep").replace("%", r"\%")
@@ -79,96 +84,5 @@ def cron_line(program: Program, minutes: int) -> str:
 
 def cron_lines(dirs: Dirs) -> list[str]:
     """Return the lines of the person's crontab that run a sweep."""
-    lines = _run(dirs, "crontab", "-l").stdout.split("\n")
+    lines = run_tool(dirs, "crontab", "-l").stdout.split("\n")
     return [line for line in lines if re.match(r"\s*[^#\s].*khipumaq['\"]? sweep\b", line)]
-
-
-def _quoted(word: str) -> str:
-    word = word.replace("%", "%%")
-    if re.fullmatch(r"[\w/.=%@+-]+", word):
-        return word
-    return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
-def _service(program: Program) -> str:
-    words = program.words("sweep")
-    # systemd refuses these characters in the program's own name, but not in an argument.
-    if re.search(r"""["'\\$]""", program.python):
-        words = ["/usr/bin/env", *words]
-    variables = {**program.environment, **program.variables}
-    settings = (_quoted(f"{name}={value}") for name, value in variables.items())
-    return _SERVICE.format(
-        heading=_HEADING,
-        environment="".join(f"Environment={setting}\n" for setting in settings),
-        command=" ".join(_quoted(word.replace("$", "$$")) for word in words),
-    )
-
-
-def unit_files(program: Program, minutes: int) -> dict[str, str]:
-    """Return the text of each systemd unit, by its file's name."""
-    timer = _TIMER.format(heading=_HEADING, interval=interval(minutes), calendar=_calendar(minutes))
-    return {SERVICE: _service(program), TIMER: timer}
-
-
-def unit_folder(dirs: Dirs) -> Path | None:
-    """Return where this home's user systemd looks for units, or None if there is none."""
-    said = _run(dirs, "systemctl", "--user", "show-environment")
-    if said.returncode:
-        return None
-    # Its variables need not be this shell's. It writes one with a space or a quote as $'…'.
-    pairs = re.findall(r"^(\w+)=(?:\$'(.*)'|(.*))$", said.stdout, re.MULTILINE)
-    known = {name: plain or re.sub(r"\\(.)", r"\1", quoted) for name, quoted, plain in pairs}
-    its = Dirs(known) if "HOME" in known else dirs
-    return its.config_home / "systemd/user" if its.home.resolve() == dirs.home.resolve() else None
-
-
-def is_on(dirs: Dirs) -> bool:
-    return all(_holds(dirs, question, TIMER) for question in ("is-enabled", "is-active"))
-
-
-def last_run_failed(dirs: Dirs) -> bool:
-    return _holds(dirs, "is-failed", SERVICE)
-
-
-def _holds(dirs: Dirs, question: str, unit: str) -> bool:
-    return not _run(dirs, "systemctl", "--user", question, unit).returncode
-
-
-def turn_on(dirs: Dirs) -> None:
-    for order in (["daemon-reload"], ["enable", "--now", TIMER], ["restart", TIMER]):
-        said = _run(dirs, "systemctl", "--user", *order)
-        if said.returncode:
-            raise KhipumaqError(
-                f"`systemctl --user {' '.join(order)}` failed: {one_line(said.stderr, 300)}"
-                " Repair that, then run `khipumaq install` again."
-            )
-
-
-def turn_off(dirs: Dirs, folder: Path) -> None:
-    """Stop and disable the timer. Call it before the unit files are removed."""
-    if unit_folder(dirs):
-        _run(dirs, "systemctl", "--user", "disable", "--now", TIMER)
-        _run(dirs, "systemctl", "--user", "stop", SERVICE)
-        _run(dirs, "systemctl", "--user", "reset-failed", SERVICE)
-    (folder / "timers.target.wants" / TIMER).unlink(missing_ok=True)
-
-
-def reload(dirs: Dirs) -> None:
-    if unit_folder(dirs):
-        _run(dirs, "systemctl", "--user", "daemon-reload")
-
-
-def _run(dirs: Dirs, *command: str) -> "subprocess.CompletedProcess[str]":
-    # sudo and Ansible's `become` leave this out, and systemctl finds the manager by it.
-    environment = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **dirs.environ}
-    try:
-        return subprocess.run(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=60,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(command, 1, "", str(error))

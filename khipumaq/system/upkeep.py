@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from khipumaq import times
 from khipumaq.system import files, installed
+from khipumaq.system.machine import boot_id
 from khipumaq.system.paths import Dirs
 
 STALE_AFTER = timedelta(hours=48)
@@ -27,10 +28,7 @@ class _Reading(Struct):
 
 
 def _read_clocks(ts: str) -> _Reading:
-    boot = ""
-    with suppress(OSError):
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return _Reading(ts, boot, time.monotonic())
+    return _Reading(ts, boot_id(), time.monotonic())
 
 
 def _sweep_file(dirs: Dirs) -> Path:
@@ -92,6 +90,4 @@ def _has_only_hooks(dirs: Dirs) -> bool:
     """Whether the machine is wired with neither a timer nor a line for cron."""
     from khipumaq.system import timer
 
-    record = installed.load(dirs)
-    has_timer = any(setup.client == timer.NAME for setup in record.setups)
-    return bool(record.python) and not has_timer and not timer.cron_lines(dirs)
+    return bool(installed.load(dirs).python) and not timer.is_scheduled(dirs)

@@ -291,7 +291,7 @@ def test_tls_trusts_the_configured_ca_whatever_the_environment_says(secured, tmp
     ("key", "value", "words"),
     [
         ("ca_file", "../../../other.pem", "unable to get local issuer"),
-        ("ca_file", "", "unable to get local issuer"),
+        ("ca", "", "unable to get local issuer"),
         ("host", "localhost", "Hostname mismatch"),
     ],
 )
@@ -301,6 +301,6 @@ def test_a_bad_certificate_is_named(secured, key, value, words):
 
 
 def test_plain_http_to_a_tls_port_points_at_tls(secured):
-    secured.change_setting("ca_file", "")
+    secured.change_setting("ca", "")
     secured.change_setting("tls", "no")
     assert_explained(secured, "`tls`", code=0)

@@ -38,9 +38,10 @@ def test_a_heartbeat_has_the_version_time_and_backlog_and_no_problem_that_is_ove
     laptop.sweep()
     (beat,) = standin.join("asker").json("fleet", "status")["machines"]
     assert (beat["version"], beat["backlog"], beat["bad_lines"]) == (__version__, 0, 1)
-    assert (beat["last_problem"], beat["last_problem_ts"]) == (None, None)
+    assert (bool(beat["last_problem"]), beat["refused"]) == (True, 0)
     assert "laptop  seen 0 minutes ago" in laptop.run("fleet", "status").stdout
-    assert ", 1 bad line, " in laptop.run("fleet", "status").stdout
+    assert ", 1 bad line, " in (shown := laptop.run("fleet", "status").stdout)
+    assert "unreachable" not in shown
 
 
 def test_each_silent_machine_is_named_and_a_healthy_one_hides_none(standin):

@@ -2,6 +2,7 @@
 
 import subprocess
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -9,6 +10,7 @@ from khipumaq.clients.table import load_settings
 from khipumaq.marks import HINT_START
 from khipumaq.store.arango import documents, schema
 from khipumaq.store.arango.spaces import CHORES, VALUES
+from khipumaq.system import containers
 from tests.arangodb import Fault, programs
 from tests.support.briefs import told
 from tests.support.checkout import Clone
@@ -148,6 +150,8 @@ def test_an_add_user_that_is_cut_off_anywhere_leaves_no_collection_open(standin,
             assert (reading.status, schema.is_linked(connection, own)) == (403, True)
         if not cut.exit_code:
             break
+        # Users outlive a restore, and each makes the next run longer.
+        standin.administer("remove-user", f"bob{number}")
     assert 20 < number < 190
 
 
@@ -249,6 +253,27 @@ def test_a_session_that_was_handed_private_text_before_sharing_stays_private(tea
     assert SALARY not in agent.run("dump").stdout
     share(team.desk, "*")
     assert ("Ada", before.id) in found(team.cy, "narwhals")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("shop, books\nlocal_only = books", "shop, books"),
+        ("*\nlocal_only = books", "*"),
+        ("shop", "shop, books"),
+    ],
+)
+def test_an_answer_is_judged_by_the_settings_of_its_time(team, before, after):
+    share(team.desk, before)
+    session = Claude(at=datetime.now(UTC)).turn("Count the narwhals", "Twelve.").cd("/srv/books")
+    session.user("Look it up").tool("mcp__khipumaq__search", SALARY, query="pay").reply("Done.")
+    team.desk.swept(session)
+    with (
+        mock.patch("khipumaq.times.now", return_value=session.now + timedelta(minutes=1)),
+        mock.patch.object(containers, "changed_at", return_value=session.now.timestamp() + 1),
+    ):
+        share(team.desk, after)
+    assert not team.raw(team.cy).can_read(SALARY)
 
 
 def test_turns_are_withdrawn_once_a_subagent_is_known_to_have_gone_elsewhere(team):

@@ -51,6 +51,8 @@ def enforce(scratch_home):
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     os.environ.clear()
     os.environ.update(kept, HOME=scratch_home, LANG="C.UTF-8", TZ="UTC")
+    # The tests may well run in a container.
+    os.environ["KHIPUMAQ_EPHEMERAL"] = "no"
     time.tzset()
     sys.addaudithook(_audit)
 

@@ -40,6 +40,35 @@ def systemctl(folder, arguments):
             sys.exit(f"Unknown command: {arguments}")
 
 
+def launchctl(folder, arguments):
+    domain, job = f"gui/{os.getuid()}", folder / "job.plist"
+    ours = f"{domain}/org.khipumaq.sweep"
+    if (folder / "logged-out").exists():
+        sys.exit("Could not find domain for user gui")
+    match arguments:
+        case ["print", target] if target == domain:
+            print(f"{domain} = {{}}")
+        case ["print", target] if target == ours and job.exists():
+            code = "1" if (folder / "service-failed").exists() else "(never exited)"
+            print(f"{ours} = {{\n\tstate = not running\n\tlast exit code = {code}\n}}")
+        case ["bootstrap", target, path] if target == domain:
+            if job.exists() or (folder / "ending").exists():
+                (folder / "ending").unlink(missing_ok=True)
+                sys.exit("Bootstrap failed: 5: Input/output error")
+            job.write_bytes(Path(path).read_bytes())
+        case ["bootout", target] if target == ours and job.exists():
+            job.rename(folder / "ending")
+        case ["enable", target] if target == ours:
+            pass
+        case _:
+            sys.exit(f"Could not find service: {arguments}")
+
+
+def scutil(folder, arguments):
+    assert arguments == ["--get", "LocalHostName"]
+    print((folder / "local-host-name").read_text())
+
+
 def crontab(folder, arguments):
     assert arguments == ["-l"]
     print((folder / "crontab").read_text())

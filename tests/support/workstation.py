@@ -35,6 +35,8 @@ class Workstation(Home):
         self.bin = self.system / "bin"
         self.bin.mkdir(parents=True)
         self.variables["PATH"] = str(self.bin)
+        # What its clients have in their environment. The tests may well run in a container.
+        self.passed_on = {"KHIPUMAQ_EPHEMERAL": "no"}
         self.state = self.path / ".local/state/khipumaq"
 
     def stand_in(self, program, folder=None):
@@ -97,7 +99,7 @@ class Workstation(Home):
 
     def shell(self, line, stdin=b"", **options):
         """As a client or cron runs a line: with none of this home's variables."""
-        bare = {"HOME": str(self.path), "PATH": str(self.bin)}
+        bare = {"HOME": str(self.path), "PATH": str(self.bin), **self.passed_on}
         command = ["/bin/sh", "-c", line]
         return subprocess.run(
             command, env=bare, input=stdin, capture_output=True, timeout=PATIENCE, **options

@@ -9,7 +9,7 @@ import pytest
 
 from khipumaq.clients.wiring.setup import Wiring
 from khipumaq.install.plan import plan
-from khipumaq.system import timer
+from khipumaq.system import systemd
 from khipumaq.system.installed import Setup
 from khipumaq.system.paths import Dirs
 from khipumaq.system.program import Program
@@ -63,13 +63,13 @@ def test_systemd_reads_the_units_as_they_were_meant(home, folder, minutes):
     python = home.path / folder / "python"
     python.symlink_to(sys.executable)
     program = Program(str(python), {"CODEX_HOME": str(python.parent)})
-    setup = Setup("timer", home.path / UNITS, home.path / UNITS / timer.TIMER)
+    setup = Setup("timer", home.path / UNITS, home.path / UNITS / systemd.TIMER)
     for change in plan(setup, Wiring(Dirs(home.env), program, minutes, None), {}).changes:
         home.write(change.path, change.new)
 
     def verify(**variables):
         env = home.env | {"XDG_RUNTIME_DIR": str(home.path / "run")} | variables
-        command = [ANALYZE, "--user", "--man=no", "verify", timer.TIMER, timer.SERVICE]
+        command = [ANALYZE, "--user", "--man=no", "verify", systemd.TIMER, systemd.SERVICE]
         return subprocess.run(command, env=env, cwd=setup.folder, capture_output=True, text=True)
 
     checked = verify()

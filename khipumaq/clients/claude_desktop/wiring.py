@@ -1,4 +1,4 @@
-"""Adds the MCP server to the settings of Claude Desktop on Linux."""
+"""Adds the MCP server to the settings of Claude Desktop."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ CONFIG = "claude_desktop_config.json"
 
 
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
-    if os.path.isdir(folder := wanted.dirs.config_home / "Claude"):
+    if os.path.isdir(folder := wanted.dirs.app_data / "Claude"):
         yield folder, folder / CONFIG
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.system.files import lock
+from khipumaq.system.files import lock, sync_to_disk
 
 _PREFIX = ".khipumaq-restore-"
 
@@ -54,7 +54,7 @@ class Staging:
         with open(descriptor, "wb") as file:
             file.writelines(pieces)
             file.flush()
-            os.fsync(descriptor)
+            sync_to_disk(descriptor)
         self._drafts[target] = Path(name)
         return Path(name)
 

@@ -25,7 +25,7 @@ from khipumaq.model import Json, Origin, Session
 from khipumaq.notices import Notice
 from khipumaq.redaction import Redactor
 from khipumaq.results import Result
-from khipumaq.system.paths import Dirs
+from khipumaq.system.paths import Dirs, as_on_disk
 from khipumaq.system.wsl import WindowsError, windows_side
 from khipumaq.text import one_line, regex
 
@@ -62,7 +62,8 @@ def _from_windows(path: str) -> str:
 
 def given_folder(typed: str, dirs: Dirs) -> str:
     """Resolve a typed folder through its links, as a client that starts there records it."""
-    folder = os.path.realpath(dirs.expand(typed)) if typed and "\0" not in typed else ""
+    is_path = typed and "\0" not in typed
+    folder = os.path.realpath(as_on_disk(dirs.expand(typed).absolute())) if is_path else ""
     if not os.path.isdir(folder):
         raise UsageError(
             f"--cwd: {folder or typed!r} is not a folder on this machine. Clone or create it first."

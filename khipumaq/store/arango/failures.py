@@ -8,6 +8,7 @@ import msgspec
 
 from khipumaq.config import Database
 from khipumaq.errors import FleetError, SilentError, SlowError, UnreachableError
+from khipumaq.system.machine import network_advice
 from khipumaq.text import printable_line
 
 # ArangoDB's error numbers.
@@ -111,7 +112,7 @@ def of_connection(database: Database, error: BaseException) -> FleetError:
         if isinstance(cause, OSError) and cause.errno and not is_drop:
             return NoConnectionError(
                 f"{store} is unreachable: {str(cause.strerror).lower()}. Check that the server"
-                f" runs, and `host` and `port` in {where}."
+                f" runs, and `host` and `port` in {where}.{network_advice(cause)}"
             )
     return DroppedError(
         f"{store} is unreachable: it dropped the connection. If that goes on, check that `tls` in"
@@ -122,10 +123,16 @@ def of_connection(database: Database, error: BaseException) -> FleetError:
 def of_login(database: Database, is_password_right: bool) -> FleetError:
     if is_password_right:
         return _no_database(database, 401, f" that `{database.user}` may use")
+    if database.login_set_in:
+        advice = f"Correct the user name or the password in {database.login_set_in}."
+    else:
+        advice = (
+            "It may have been changed or taken away. The fleet's administrator can mend that, by"
+            " running the playbook while this machine is on, or with a new file for"
+            f" `khipumaq join`. The login is in {database.set_in}."
+        )
     return ServerError(
-        f"{named(database)} refused the password of `{database.user}`. Correct the user name or"
-        f" the password in {database.login_set_in or database.set_in}.",
-        401,
+        f"{named(database)} refused the password of `{database.user}`. {advice}", 401
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from khipumaq.errors import DamagedError, ReplacedError, StoreError
 from khipumaq.store.sqlite.migrations import MIGRATIONS
-from khipumaq.system.files import locked, open_private
+from khipumaq.system.files import locked, open_private, sync_to_disk
 
 # "khip"
 APPLICATION_ID = 0x6B686970
@@ -77,7 +77,7 @@ def replace_store(path: Path, new: Path) -> None:
     The old file's log must go first. If this is killed, whoever opens the store next finishes it.
     """
     with new.open("rb") as file:
-        os.fsync(file.fileno())
+        sync_to_disk(file.fileno())
     new.replace(_successor(path))
     _finish_replacing(path)
 
@@ -163,6 +163,8 @@ class StoreFile:
                 self._migrate()
             # A power cut can lose the last commits, but their read positions go with them.
             self.db.execute("PRAGMA synchronous = NORMAL")
+            # Only a Mac needs this, in order to flush the drive's own cache.
+            self.db.execute("PRAGMA fullfsync = ON")
             self.db.execute("PRAGMA cache_size = -16384")
             self.db.execute("PRAGMA journal_size_limit = 33554432")
             self.db.execute("PRAGMA wal_autocheckpoint = 8000")

@@ -90,6 +90,7 @@ class _Pages:
 
 def main(path: str) -> int:
     db = sqlite3.connect(path, timeout=60, isolation_level=None)
+    db.execute("PRAGMA fullfsync = ON")
     db.execute("BEGIN IMMEDIATE")
     if os.path.exists(log := f"{os.path.realpath(path)}-wal") and os.path.getsize(log):
         return LOG_NOT_EMPTY

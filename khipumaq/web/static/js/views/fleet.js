@@ -110,7 +110,8 @@ function machines({ fleet, here }) {
     backlog: fleet?.backlog,
   };
   const rows = (fleet?.machines.length ? fleet.machines : [alone]).map((machine) => {
-    const { refused, bad_lines: bad, last_problem: problem } = machine;
+    const { refused, bad_lines: bad } = machine;
+    const problem = refused ? machine.last_problem : null;
     const troubles = [
       refused > 0 && `${counted(refused, "record")} refused`,
       bad > 0 && counted(bad, "unreadable line"),
