@@ -82,6 +82,14 @@ def test_other_refusals(after, reason):
         changes(TEAM, after)
 
 
+@pytest.mark.parametrize(
+    ("before", "after"), [({"a-1": "the user"}, {"a-2": "Cy"}), ({}, {"a-1": "", "a-2": "Cy"})]
+)
+def test_a_person_without_a_name_gets_one_before_a_second_joins(before, after):
+    with pytest.raises(shared.FleetError, match="give the present user a `person`"):
+        changes(before, after)
+
+
 def test_a_person_who_was_renamed_after_the_snapshot_is_not_taken_for_another():
     assert changes({}, {"a-3": "bob"}, TEAM) == ["Add a-3, which reads the sessions of Bob."]
     for name in ("Rob", "Ada"):

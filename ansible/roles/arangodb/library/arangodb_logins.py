@@ -151,7 +151,22 @@ def make_plan(found: Found, wanted: dict[str, Login], prefix: str, may_revoke_al
             " and set agent_state for a host in the inventory, not with -e. If it is meant, set"
             " arangodb_remove_all_logins to true."
         )
-    return Plan(logins, _renamed(found, logins), revoked)
+    plan = Plan(logins, _renamed(found, logins), revoked)
+    _refuse_second_beside_nameless(found, plan)
+    return plan
+
+
+def _refuse_second_beside_nameless(found: Found, plan: Plan) -> None:
+    """khipumaq would refuse it too, but only after the changes before it were made."""
+    wanted = [each.person for each in plan.logins.values() if each.person]
+    people = [plan.renamed.get(name, name) for name in found.people] or wanted[:1]
+    others = sorted(set(wanted) - {DEFAULT_PERSON})
+    if people == [DEFAULT_PERSON] and others and not found.must_migrate:
+        raise FleetError(
+            f"The fleet's one person has no name, so {others[0]} would be a second, who cannot read"
+            " those sessions. No login was changed. First give the present user a `person` for one"
+            f" run, or run `khipumaq fleet rename '{DEFAULT_PERSON}' NAME`."
+        )
 
 
 def _unnamed_person(found: Found, user: str) -> str:

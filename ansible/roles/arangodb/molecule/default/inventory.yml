@@ -15,5 +15,6 @@ agents:
     laptop:
       agent_users:
         - name: ada
+          person: Ada
         - name: bob
           state: absent
