@@ -1,4 +1,4 @@
-"""What the modules of the role `arangodb` decide, without a server."""
+"""What the modules decide, without a server."""
 
 import importlib.util
 import sys
@@ -9,15 +9,15 @@ from tests.rig.hosts import CHECKOUT
 
 
 def load(path, name):
-    spec = importlib.util.spec_from_file_location(name, CHECKOUT / "ansible/roles/arangodb" / path)
+    spec = importlib.util.spec_from_file_location(name, CHECKOUT / "ansible/plugins" / path)
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
 shared = load("module_utils/khipumaq_fleet.py", "ansible.module_utils.khipumaq_fleet")
-logins = load("library/arangodb_logins.py", "arangodb_logins")
-migration = load("library/arangodb_migration_info.py", "arangodb_migration_info")
+logins = load("modules/arangodb_logins.py", "ansible.legacy.arangodb_logins")
+migration = load("modules/arangodb_migration_info.py", "ansible.legacy.arangodb_migration_info")
 
 TEAM = {"a-1": "Ada", "a-2": "Ada", "a-3": "Bob"}
 

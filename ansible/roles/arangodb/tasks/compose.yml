@@ -18,7 +18,7 @@
 
 - name: Copy docker-compose.yml
   ansible.builtin.copy:
-    src: "{{ _khipumaq_checkout }}/docker-compose.yml"
+    src: docker-compose.yml
     dest: "{{ _arangodb_project }}/docker-compose.yml"
     mode: "0644"
 

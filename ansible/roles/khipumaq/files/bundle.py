@@ -110,7 +110,7 @@ def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 def main(source: Path, cache: Path, machine: str, python: str, edition: str) -> None:
     if not ((source / "uv.lock").is_file() and (source / "khipumaq").is_dir()):
-        sys.exit(f"{source} is no checkout of khipumaq. Correct khipumaq_source_dir.")
+        sys.exit(f"{source} is no checkout of khipumaq. Set khipumaq_source_dir to one.")
     folder = cache / digest(source)
     name = f"{folder.name}-{machine}-{python}-{edition}"
     archive = folder / f"{name}.tar.gz"

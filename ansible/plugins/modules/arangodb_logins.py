@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.khipumaq_fleet import (
+
+from ..module_utils.khipumaq_fleet import (
     SERVER_OPTION,
     Fleet,
     FleetError,

@@ -1,0 +1,3 @@
+---
+- name: Rebuild the database
+  ansible.builtin.import_playbook: ../restore.yml

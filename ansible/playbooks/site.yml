@@ -1,0 +1,3 @@
+---
+- name: Set the fleet up
+  ansible.builtin.import_playbook: ../site.yml
