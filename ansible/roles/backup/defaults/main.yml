@@ -17,5 +17,6 @@ backup_keep_weekly: 8
 backup_keep_monthly: 120
 backup_drill_memory: 2G
 backup_failure_command: []
+backup_ping_url: ""
 backup_restore_snapshot: latest
 backup_restore_overwrite: false

@@ -82,6 +82,11 @@ argument_specs:
         default: []
         elements: str
         no_log: true
+      backup_ping_url:
+        description: An address to request after each good backup, for a service that raises the alarm when that stops.
+        type: str
+        default: ""
+        no_log: true
       backup_restore_snapshot:
         description: For `restore.yml`, the id of the snapshot.
         type: str

@@ -47,6 +47,11 @@
       register: _backup_proof
       changed_when: "'proved before' not in _backup_proof.stdout"
 
+    - name: Pass on its warnings
+      ansible.builtin.debug:
+        msg: "{{ _backup_proof.stderr_lines }}"
+      when: _backup_proof.stderr | default('') is truthy
+
     - name: Say what a recovery takes
       ansible.builtin.debug:
         msg: >-

@@ -39,6 +39,7 @@ _backup_settings:
     verify: "{{ backup_verify_overdue_after }}"
   drill_memory: "{{ backup_drill_memory }}"
   failure_command: "{{ backup_failure_command | map('string') }}"
+  ping_url: "{{ backup_ping_url }}"
 
 _backup_jobs:
   - unit: khipumaq-backup

@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 import time
+import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
@@ -58,6 +59,19 @@ def prove_search(server: Server, collection: str, view: str) -> None:
         lambda: server.ask("cursor", search)["result"],
         f"A search of the restored {collection} finds nothing.",
     )
+
+
+def ping(url: str) -> None:
+    """A ping that is lost fails no backup: whoever waits for it raises the alarm."""
+    for pause in (0, 2, 10):
+        time.sleep(pause)
+        try:
+            urllib.request.urlopen(url, timeout=20).close()
+            return
+        except (*EXPECTED, ValueError) as error:
+            # The address is a secret, and only these errors are sure not to quote it.
+            failure = str(error) if isinstance(error, OSError) else type(error).__name__
+    print(f"The ping failed: {failure}. Check backup_ping_url.", file=sys.stderr)
 
 
 class Backups:
@@ -195,6 +209,8 @@ class Backups:
         except EXPECTED as error:
             detail, succeeded = f"{detail} {error}", False
         print(f"{name}: {detail}", file=sys.stdout if succeeded else sys.stderr)
+        if succeeded and name == "backup" and self.settings["ping_url"]:
+            ping(self.settings["ping_url"])
         if not succeeded and self.settings["failure_command"]:
             told = {"KHIPUMAQ_CHORE": name, "KHIPUMAQ_DETAIL": detail}
             try:

@@ -11,6 +11,7 @@ database:
       khipumaq_tls: false
       backup_repository: rest:http://127.0.0.1:8000/
       backup_prune: false
+      backup_ping_url: http://127.0.0.1:8001/?from=backup
       backup_failure_command:
         - sh
         - -c

@@ -42,6 +42,10 @@ def chores(host):
     return {chore["name"]: chore for chore in status["chores"]}
 
 
+def pings(host):
+    return host.file("/root/pings").content_string.count("GET /?from=backup ")
+
+
 def change_settings(host, **settings):
     changed = json.loads(host.file(SETTINGS).content_string) | settings
     host.check_output("echo %s >%s", json.dumps(changed), SETTINGS)
@@ -73,6 +77,7 @@ def test_the_timers_run_and_the_first_backup_was_proved(host):
         ("backup", "backup-check", "backup-drill"), "ok"
     )
     assert not host.file("/root/failures").exists
+    assert pings(host) == 1
 
 
 def test_a_backup_restores_and_leaves_nothing_behind(host):
@@ -81,6 +86,7 @@ def test_a_backup_restores_and_leaves_nothing_behind(host):
     host.check_output(f"{KHIPUMAQ} sweep")
     host.check_output(f"{BACKUP} && systemctl start khipumaq-backup@verify")
     assert chores(host)["backup-drill"]["detail"].endswith("restores. Episodes: 4.")
+    assert pings(host) == 2
     assert host.check_output("docker ps --all --format={{.Names}}") == "khipumaq-arangodb-1"
     assert host.check_output("find /var/lib/khipumaq-backup -name '*.data.json'") == ""
 
@@ -106,7 +112,7 @@ def test_a_bad_dump_is_not_sent_and_is_reported(host, meddle, damage, reason):
     before = snapshots(host)
     meddle("arangodump", after=damage)
     assert host.run(BACKUP).failed
-    assert snapshots(host) == before
+    assert (snapshots(host), pings(host)) == (before, 2)
     assert (chores(host)["backup"]["state"], reason in chores(host)["backup"]["detail"]) == (
         "failed",
         True,
@@ -157,6 +163,14 @@ def test_pruning_keeps_monthlies(host):
     host.check_output(BACKUP)
     days = sorted(snapshot["time"][:10] for snapshot in snapshots(host))
     assert [day for day in days if day < "2021"] == ["2020-01-20", "2020-02-10"]
+
+
+def test_a_ping_that_fails_is_said_and_fails_no_backup(host):
+    change_settings(host, ping_url="http://127.0.0.1:8001/private")
+    backup = host.run("khipumaq-backup backup")
+    change_settings(host, ping_url="")
+    assert (backup.rc, "The ping failed: HTTP Error 404" in backup.stderr) == (0, True)
+    assert "private" not in backup.stderr
 
 
 def test_a_lock_that_a_dead_host_left_does_not_stop_a_restore(host):
