@@ -1,6 +1,21 @@
 ---
+# No login can enter the restored database until site.yml has given each its rights.
+- name: Start a server
+  hosts: database
+  become: true
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Run it
+      ansible.builtin.import_role:
+        name: arangodb
+        tasks_from: server
+
 - name: Prepare the off-site host
   ansible.builtin.import_playbook: offsite.yml
+  vars:
+    # The key may be lost with the controller. A host that is running has refused a stranger by now.
+    khipumaq_replace_secrets: true
 
 - name: Rebuild the database from the off-site repository
   hosts: database
@@ -8,12 +23,6 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    # No login can enter the restored database until site.yml has given each its rights.
-    - name: Start a server
-      ansible.builtin.import_role:
-        name: arangodb
-        tasks_from: server
-
     - name: Load the snapshot
       ansible.builtin.import_role:
         name: backup

@@ -2,9 +2,11 @@
 
 import copy
 import json
+import os
 import re
 import shlex
 import shutil
+import sys
 import sysconfig
 from types import SimpleNamespace
 
@@ -13,7 +15,9 @@ import pytest
 from tests.rig.fleet import (
     Controller,
     ask_fleet,
+    command,
     converse,
+    install_collection,
     khipumaq,
     pretend_wsl,
     readable,
@@ -108,7 +112,7 @@ def test_one_playbook_sets_up_the_fleet(fleet):
     assert "add-user" in commands
     assert [secret for secret in secrets_of(fleet.controller) if secret in commands] == []
     assert "wsl.exe" in fleet.wsl.run(f"cat {windows_profile}/.claude.json")
-    assert re.search(r"Keep a copy of\s+\S+/secrets/backup-password", output)
+    assert re.search(r"Keep a copy of\s+\S+/\.secrets/backup-password", output)
     for host in (fleet.laptop, fleet.wsl):
         assert khipumaq(host, "ada", "doctor")["ok"]
 
@@ -229,6 +233,42 @@ def test_no_secret_was_printed(fleet):
     assert fleet.controller.secrets.stat().st_mode & 0o077 == 0
 
 
+def test_no_secret_is_taken_for_a_host_or_shown_to_git(fleet):
+    infra = fleet.controller.infra
+    listed = command("ansible", "-i", infra, "all", "--list-hosts")
+    assert set(listed.split()[2:]) == {"server", "vault", "laptop", "wsl"}
+    command("git", "init", infra)
+    assert command("git", "-C", infra, "status", "--porcelain", "-uall") == "?? inventory.yml\n"
+
+
+def test_a_colleague_runs_the_collection_from_another_repository_with_only_vault(fleet, tmp_path):
+    controller, key = fleet.controller, tmp_path / "vault-key"
+    key.write_text(os.urandom(12).hex())
+    vault = controller.infra / "group_vars/all.yml"
+    vault.parent.mkdir()
+    script = CHECKOUT / "ansible/roles/khipumaq/files/export_secrets.py"
+    exported = command(sys.executable, script, controller.secrets)
+    command("ansible-vault", "encrypt", "--vault-id", key, "--output", vault, input=exported)
+    before = secrets_of(controller)
+    shutil.rmtree(controller.secrets)
+    (tmp_path / "ansible").mkdir()
+    (tmp_path / "ansible/all.yml").write_text("- import_playbook: khipumaq.fleet.site\n")
+
+    output = fleet.play(
+        "all.yml",
+        *("-vvv", "--diff", f"--vault-id={key}", f"--extra-vars=khipumaq_source_dir={CHECKOUT}"),
+        checkout=tmp_path,
+        environment={"ANSIBLE_COLLECTIONS_PATH": str(install_collection(tmp_path))},
+    )
+
+    vault.unlink()
+    assert "khipumaq.fleet.agent :" in output
+    # The one change is that of writing the folder.
+    assert changes(output) == {"localhost": 0, "server": 1, "vault": 0, "laptop": 0, "wsl": 0}
+    assert sorted(secrets_of(controller)) == sorted(before)
+    assert [secret for secret in before if secret in output] == []
+
+
 def test_restore_leaves_a_live_database_alone(fleet):
     converse(fleet.wsl, "ada", "profile the quokka parser")
     khipumaq(fleet.wsl, "ada", "sweep")
@@ -269,12 +309,12 @@ def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
     inventory["all"]["vars"]["khipumaq_cache_dir"] = "~/bundles"
     fleet.wsl.run(
         "mkdir ~admin/clone; cd /rig/checkout"
-        "; tar -c --exclude=.venv --exclude=secrets ansible khipumaq pyproject.toml uv.lock"
+        "; tar -c --exclude=.venv --exclude=*secrets ansible khipumaq pyproject.toml uv.lock"
         " | tar -xC ~admin/clone; flock /rig/bundles/lock cp -r /rig/bundles ~admin"
     )
     fleet.wsl.write(f"{folder}/inventory.yml", json.dumps(inventory))
     for name in ("ca.pem", "logins/ansible-ada@wsl"):
-        fleet.wsl.write(f"{folder}/secrets/{name}", (fleet.controller.secrets / name).read_text())
+        fleet.wsl.write(f"{folder}/.secrets/{name}", (fleet.controller.secrets / name).read_text())
     fleet.wsl.run("chown -R admin: ~admin")
     fleet.wsl.run(
         f"cd {folder}; PYTHONPATH=/rig/tools LC_ALL=C.UTF-8"
@@ -289,3 +329,24 @@ def test_a_machine_that_leaves_is_cleared(fleet):
     fleet.play("site.yml", "--limit=laptop")
     left = "find /opt /usr/local/bin /etc/khipumaq ~{ada,bob}/.local/bin -mindepth 1"
     assert fleet.laptop.attempt(left)[1] == ""
+
+
+def test_a_controller_without_the_secrets_replaces_none(fleet):
+    secrets = fleet.controller.secrets
+    shutil.rmtree(secrets)
+    secrets.mkdir()
+    # As docs/recovery.md has it for a lost controller, and as if Vault had only these two.
+    for name, path in (("admin", "admin-password"), ("backup", "backup/password")):
+        (secrets / f"{name}-password").write_text(fleet.server.run(f"cat /etc/khipumaq/{path}"))
+    output = fleet.play("site.yml", "--limit=!wsl", status=2)
+    assert re.search("CA whose key the controller lacks.*khipumaq_replace_secrets=true", output)
+    output = fleet.play("site.yml", "--limit=vault", status=2)
+    assert "a key for the backups that the controller lacks" in output
+    fleet.server.run(BACKUP)
+    assert hits(fleet.wsl, "walrus") == ["laptop"]
+
+
+def test_one_variable_replaces_them(fleet):
+    output = fleet.play("site.yml", "--limit=!wsl", "--extra-vars=khipumaq_replace_secrets=true")
+    assert "Give a new password to ansible-ada@wsl" in output
+    assert not fleet.wsl.succeeds("khipumaq doctor", "ada")

@@ -97,6 +97,14 @@ def test_a_person_who_was_renamed_after_the_snapshot_is_not_taken_for_another():
             changes({}, {"a-3": name}, TEAM)
 
 
+def test_some_generated_passwords_may_be_replaced_but_not_all():
+    logins.refuse_lost_secrets(["a-1", "a-2"], ["a-1", "given"], "Bring them.")
+    logins.refuse_lost_secrets([], ["given"], "Bring them.")
+    logins.refuse_lost_secrets(["a-1", "a-2"], ["a-1", "a-2"], "")
+    with pytest.raises(shared.FleetError, match=r"replace them: a-1, a-2\. Bring them"):
+        logins.refuse_lost_secrets(["a-1", "a-2"], ["a-1", "a-2"], "Bring them.")
+
+
 USERS = [
     {"name": name, "host": host, "person": person, "login": f"a-{name}@{host}"}
     for name, host, person in (

@@ -67,7 +67,7 @@ def fleet(tmp_path_factory):
         return play(folder / "inventory.yml", playbook, *options, **more)
 
     DESK.create(for_docker=True)
-    yield SimpleNamespace(play=run, variables=desk, release=folder / "release")
+    yield SimpleNamespace(play=run, variables=desk, release=folder / "release", folder=folder)
     DESK.destroy()
 
 
@@ -81,6 +81,10 @@ def send_from(host, word, person):
     DESK.write(".config/khipumaq/db-config.ini", settings, "admin")
     converse(DESK, "admin", f"count the {word}")
     DESK.run(f"unshare --uts sh -c 'hostname {host}; runuser -l admin -c \"{PROGRAM} sweep\"'")
+
+
+def secrets_in(folder):
+    return {p.relative_to(folder): p.read_text() for p in folder.rglob("*") if p.is_file()}
 
 
 def is_old():
@@ -104,6 +108,7 @@ def test_the_release_lets_everyone_read_everything(fleet):
     assert "off site: 4." in DESK.run("khipumaq-backup backup")
     (*_, fleet.old_snapshot) = json.loads(DESK.run("khipumaq-backup restic snapshots --json"))
     assert reads("bob") == WORDS
+    fleet.secrets = secrets_in(fleet.folder / "secrets")
 
 
 def test_its_inventory_is_refused_until_it_names_the_people(fleet):
@@ -123,6 +128,7 @@ def test_check_mode_shows_the_list_and_the_logins_and_leaves_nothing(fleet):
     assert "-ansible-bob@desk has no person" in output
     assert "+ansible-bob@desk reads the sessions of Bob" in output
     assert (DESK.run(files), is_old()) == (before, True)
+    assert not (fleet.folder / ".secrets").exists()
 
 
 def test_without_the_operator_s_word_the_fleet_goes_on_as_it_was(fleet):
@@ -143,6 +149,12 @@ def test_one_run_migrates_it_and_locks_nobody_out(fleet):
     assert [chore["state"] for chore in chores] == ["ok"] * 3
     assert chores[0]["detail"] == "Episodes sent off site: 4."
     assert "ibex" in DESK.run("zcat -f /var/backups/khipumaq/*/kq_episodes*data*")
+
+
+def test_its_secrets_were_moved_and_not_replaced(fleet):
+    assert len(fleet.secrets) > 10
+    assert secrets_in(fleet.folder / ".secrets") == fleet.secrets
+    assert not (fleet.folder / "secrets").exists()
 
 
 def test_a_restore_that_is_killed_leaves_the_database_closed(fleet):

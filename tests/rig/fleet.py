@@ -13,7 +13,9 @@ class Controller:
     def __init__(self, folder):
         import docker
 
-        self.folder, self.secrets = folder, folder / "secrets"
+        # The playbook is given the inventory as a directory.
+        self.folder, self.infra, self.secrets = folder, folder / "infra", folder / "infra/.secrets"
+        self.infra.mkdir()
         self.inventory = {}
         # All that the playbooks have printed.
         self.printed = ""
@@ -45,14 +47,13 @@ class Controller:
         for socket in self.folder.glob("cp/*"):
             subprocess.run(["ssh", "-Fnone", "-S", socket, "-Oexit", "any"], capture_output=True)
 
-    def play(self, playbook, *options, status=0):
-        (self.folder / "inventory.yml").write_text(json.dumps(self.inventory))
-        environment = {
+    def play(self, playbook, *options, environment=None, **more):
+        (self.infra / "inventory.yml").write_text(json.dumps(self.inventory))
+        environment = (environment or {}) | {
             "ANSIBLE_SSH_COMMON_ARGS": f"-F {self.folder}/ssh_config",
             "ANSIBLE_SSH_CONTROL_PATH_DIR": f"{self.folder}/cp",
         }
-        inventory = self.folder / "inventory.yml"
-        output = play(inventory, playbook, *options, status=status, environment=environment)
+        output = play(self.infra, playbook, *options, environment=environment, **more)
         self.printed += output
         return output
 
@@ -146,3 +147,20 @@ def pretend_wsl(host, user):
     profile = f"{folder}/mnt/c/Users/Ada"
     host.run(f"mkdir -p {profile}/.claude; chown -R {user} {folder}")
     return profile
+
+
+def command(*words, **options):
+    """What a program on the controller prints."""
+    options = {"input": "", "capture_output": True, "text": True} | options
+    ended = subprocess.run(words, **options)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+def install_collection(folder):
+    """Builds the collection and installs it, and returns the path for Ansible's collections."""
+    command("ansible-galaxy", "collection", "build", CHECKOUT / "ansible", "--output-path", folder)
+    (archive,) = folder.glob("khipumaq-fleet-*.tar.gz")
+    path = folder / "collections"
+    command("ansible-galaxy", "collection", "install", "--no-deps", "--force", "-p", path, archive)
+    return path

@@ -29,12 +29,16 @@ options:
   program: {description: The khipumaq command., type: path, required: true}
   layout: {description: Its options for new collections., type: list, elements: str, default: []}
   logins:
-    description: Each has a name, a password, and a person or is_backup.
+    description: Each has a name, a password that may be is_generated, and a person or is_backup.
     type: list
     elements: dict
     required: true
   prefix: {description: Other logins that start with it are revoked., type: str, required: true}
   may_revoke_all: {description: Even if no machine is left., type: bool, default: false}
+  if_lost:
+    description: Refuse with this advice to replace all generated passwords. Empty allows that.
+    type: str
+    default: ""
 """
 
 EXAMPLES = """
@@ -205,6 +209,15 @@ def _renamed(found: Found, logins: dict[str, Login]) -> dict[str, str]:
     return renamed
 
 
+def refuse_lost_secrets(generated: list[str], new_passwords: list[str], advice: str) -> None:
+    """One new password is a rotation. If none that was generated works, the folder is another."""
+    if advice and generated and set(generated) <= set(new_passwords):
+        raise FleetError(
+            "The controller lacks the passwords of these logins, so the run would replace them:"
+            f" {', '.join(generated)}. {advice}"
+        )
+
+
 def steps(
     found: Found, plan: Plan, new_passwords: list[str]
 ) -> Iterator[tuple[str, str, list[str]]]:
@@ -253,6 +266,9 @@ def converge(module: AnsibleModule, fleet: Fleet, changes: list[str]) -> dict[st
         for user in wanted
         if user in found.logins and not fleet.is_password(user, passwords[user])
     ]
+    generated = [each["name"] for each in given["logins"] if each["is_generated"]]
+    existing = [user for user in generated if user in found.logins]
+    refuse_lost_secrets(existing, new_passwords, given["if_lost"])
     for said, user, (command, *arguments) in steps(found, plan, new_passwords):
         if not module.check_mode:
             layout = given["layout"] if user else []
@@ -278,6 +294,7 @@ def main() -> None:
         "password": {"type": "str", "required": True, "no_log": True},
         "person": {"type": "str", "default": ""},
         "is_backup": {"type": "bool", "default": False},
+        "is_generated": {"type": "bool", "default": False},
     }
     module = AnsibleModule(
         argument_spec={
@@ -287,6 +304,7 @@ def main() -> None:
             "logins": {"type": "list", "elements": "dict", "required": True, "options": login},
             "prefix": {"type": "str", "required": True},
             "may_revoke_all": {"type": "bool", "default": False},
+            "if_lost": {"type": "str", "default": ""},
         },
         supports_check_mode=True,
     )

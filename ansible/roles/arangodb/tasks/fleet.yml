@@ -17,6 +17,7 @@
     logins: "{{ _arangodb_logins }}"
     prefix: "{{ _khipumaq_login_prefix }}"
     may_revoke_all: "{{ arangodb_remove_all_logins }}"
+    if_lost: "{{ '' if khipumaq_replace_secrets | bool else _khipumaq_lost_secrets }}"
   check_mode: true
   diff: false
   changed_when: false

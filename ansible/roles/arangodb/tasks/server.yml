@@ -1,9 +1,4 @@
 ---
-- name: Prepare the controller
-  ansible.builtin.import_role:
-    name: khipumaq
-    tasks_from: secrets
-
 - name: Check the host and the settings
   ansible.builtin.import_tasks: preflight.yml
 

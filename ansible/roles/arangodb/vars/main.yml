@@ -25,6 +25,11 @@ _arangodb_changes_image: "{{ _arangodb_is_ours and _arangodb_host.image not in [
 
 _arangodb_names: "{{ ([khipumaq_host, _arangodb_local_host] + arangodb_certificate_names) | unique }}"
 _arangodb_ip_pattern: '[0-9.]+\Z|.*:'
+_arangodb_has_other_ca: >-
+  {{ _arangodb_is_ours and khipumaq_tls | bool and _arangodb_host.url != '' and _arangodb_host.ca_certificate != ''
+     and ((_khipumaq_secrets ~ '/ca.key') is not file
+          or (lookup('ansible.builtin.file', _khipumaq_secrets ~ '/ca.key') | community.crypto.openssl_privatekey_info).public_key
+             != (_arangodb_host.ca_certificate | community.crypto.x509_certificate_info).public_key) }}
 _arangodb_certificate: "{{ lookup('ansible.builtin.file', _khipumaq_secrets ~ '/server.pem') }}"
 # Named for the certificate, so that Compose restarts the server when that changes.
 _arangodb_tls_folder: "{{ _arangodb_project }}/tls-{{ (_arangodb_certificate | hash('sha256'))[:12] }}"
@@ -53,15 +58,19 @@ _arangodb_environment:
   KHIPUMAQ_CONFIG: /etc/khipumaq/none.ini
 
 _arangodb_logins: >-
-  {%- macro generated(login) -%}
-  {{ lookup('ansible.builtin.password', _khipumaq_secrets ~ '/logins/' ~ login, **_khipumaq_password_rule) }}
+  {%- set logins = [] -%}
+  {%- macro add(name, given, person='', is_backup=false) -%}
+  {%- set _ = logins.append({
+        'name': name,
+        'person': person,
+        'is_backup': is_backup,
+        'password': given or lookup('ansible.builtin.password', _khipumaq_secrets ~ '/logins/' ~ name, **_khipumaq_password_rule),
+        'is_generated': not given and 'logins/' ~ name not in khipumaq_secret_files}) -%}
   {%- endmacro -%}
-  {%- set backup = _khipumaq_login_prefix ~ 'backup' -%}
-  {%- set logins = [{'name': backup, 'is_backup': true, 'password': generated(backup)}] -%}
+  {%- set _ = add(_khipumaq_login_prefix ~ 'backup', '', is_backup=true) -%}
   {%- for account in _khipumaq_accounts if account.is_present -%}
   {%- set user = hostvars[account.host].agent_users | selectattr('name', 'eq', account.name) | first -%}
-  {%- set password = user.password | default('') or generated(account.login) -%}
-  {%- set _ = logins.append({'name': account.login, 'person': account.person, 'password': password}) -%}
+  {%- set _ = add(account.login, user.password | default(''), account.person) -%}
   {%- endfor -%}
   {{ logins }}
 

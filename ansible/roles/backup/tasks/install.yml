@@ -1,8 +1,11 @@
 ---
-- name: Ask which password this host's backups have
+- name: Ask which password and key this host's backups have
   ansible.builtin.stat:
-    path: "{{ _backup_folder }}/password.proved"
+    path: "{{ _backup_folder }}/{{ item }}"
     checksum_algorithm: sha256
+    get_attributes: false
+    get_mime: false
+  loop: "{{ ['password.proved'] + (['ssh-key'] if _backup_generates_key else []) }}"
   register: _backup_stored
 
 - name: Refuse what cannot work
@@ -36,7 +39,7 @@
 
 - name: Make a key, unless one is given
   ansible.builtin.import_tasks: key.yml
-  when: _backup_uses_sftp and not backup_sftp_private_key
+  when: _backup_generates_key
 
 - name: Write the settings, the password and the key
   ansible.builtin.copy:
@@ -48,7 +51,7 @@
     _backup_files:
       settings.json: "{{ _backup_settings | to_nice_json }}"
       password: "{{ _backup_password }}"
-      ssh-key: "{{ backup_sftp_private_key | trim or lookup('ansible.builtin.file', _backup_key_file, errors='ignore') }}"
+      ssh-key: "{{ _backup_key }}"
   no_log: true
   diff: false
 

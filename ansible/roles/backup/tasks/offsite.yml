@@ -1,11 +1,21 @@
 ---
-- name: Prepare the controller
-  ansible.builtin.import_role:
-    name: khipumaq
-    tasks_from: secrets
-
 - name: Make a key
   ansible.builtin.import_tasks: key.yml
+
+- name: Ask which key is let in now
+  ansible.builtin.slurp:
+    src: /srv/{{ _backup_account }}/.ssh/authorized_keys
+  register: _backup_authorised
+  failed_when: false
+
+- name: Check that it is the controller's
+  ansible.builtin.assert:
+    that: lookup('ansible.builtin.file', _backup_key_file ~ '.pub').split()[1] in _backup_authorised.content | b64decode
+    fail_msg: >-
+      This host lets in a key for the backups that the controller lacks, so the run would replace it.
+      {{ _khipumaq_lost_secrets }}
+    quiet: true
+  when: _backup_authorised.content | default('') is truthy and not khipumaq_replace_secrets | bool
 
 - name: Make the account
   ansible.builtin.user:

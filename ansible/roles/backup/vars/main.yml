@@ -17,6 +17,8 @@ _backup_repository: >-
        '[%s]' % _backup_offsite_address if ':' in _backup_offsite_address else _backup_offsite_address,
        backup_offsite_port | int or hostvars[_backup_offsite].ansible_port | default(22))) }}
 _backup_uses_sftp: "{{ _backup_repository is match('sftp:') }}"
+_backup_generates_key: "{{ _backup_uses_sftp and not backup_sftp_private_key }}"
+_backup_key: "{{ backup_sftp_private_key | trim or (lookup('ansible.builtin.file', _backup_key_file) if _backup_key_file is file else '') }}"
 _backup_host_key: >-
   {{ backup_sftp_host_key
      or (not backup_repository and lookup('ansible.builtin.file', _backup_host_key_file, errors='ignore')) or '' }}

@@ -6,6 +6,8 @@ khipumaq_existing_server: false
 khipumaq_ca_file: ""
 khipumaq_python: /usr/bin/python3
 khipumaq_semantic: false
-khipumaq_secrets_dir: "{{ inventory_dir }}/secrets"
+khipumaq_secrets_dir: "{{ inventory_dir }}/.secrets"
+khipumaq_secret_files: {}
+khipumaq_replace_secrets: false
 khipumaq_source_dir: ""
 khipumaq_cache_dir: ~/.cache/khipumaq-ansible

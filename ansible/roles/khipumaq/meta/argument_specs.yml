@@ -39,9 +39,18 @@ argument_specs:
       khipumaq_secrets_dir:
         description: Where the controller keeps the secrets that it generates.
         type: str
-        default: '{{ inventory_dir }}/secrets'
+        default: '{{ inventory_dir }}/.secrets'
+      khipumaq_secret_files:
+        description: The text of files in that folder, by name, for Vault to supply.
+        type: dict
+        default: {}
+        no_log: true
+      khipumaq_replace_secrets:
+        description: Let this run replace the CA, the logins and the backups' SSH key of a running fleet, because the folder is lost.
+        type: bool
+        default: false
       khipumaq_source_dir:
-        description: The checkout to build khipumaq from. Empty is the one that holds this role.
+        description: The checkout to build khipumaq from. Empty is the one that holds this role. An installed collection has none.
         type: str
         default: ''
       khipumaq_cache_dir:

@@ -27,3 +27,13 @@
   vars:
     _khipumaq_present: "{{ _khipumaq_accounts | selectattr('is_present') }}"
     _khipumaq_unnamed: "{{ _khipumaq_present | rejectattr('person') }}"
+
+- name: Prepare the controller's folder of secrets
+  khipumaq_secrets_folder:
+    folder: "{{ khipumaq_secrets_dir }}"
+    former: "{{ _khipumaq_beside ~ 'secrets' if khipumaq_secrets_dir == _khipumaq_beside ~ '.secrets' else '' }}"
+    files: "{{ khipumaq_secret_files }}"
+    logins: "{{ _khipumaq_logins }}"
+  vars:
+    _khipumaq_beside: "{{ inventory_dir | default('', true) }}/"
+  register: _khipumaq_secrets_folder

@@ -4,7 +4,7 @@
 ansible_pipelining: true  # noqa: var-naming[no-role-prefix]
 
 _khipumaq_checkout: "{{ (role_path ~ '/../../..') | realpath }}"
-_khipumaq_secrets: "{{ khipumaq_secrets_dir | expanduser | realpath }}"
+_khipumaq_secrets: "{{ _khipumaq_secrets_folder.path }}"
 _khipumaq_password_rule:
   length: 40
   chars: [ascii_letters, digits]
@@ -24,6 +24,13 @@ _khipumaq_accounts: >-
   {%- endfor -%}
   {%- endfor -%}
   {{ accounts }}
+_khipumaq_logins: >-
+  {{ _khipumaq_accounts | selectattr('is_present') | map(attribute='login') | list + [_khipumaq_login_prefix ~ 'backup'] }}
+# How each refusal to replace a secret ends.
+_khipumaq_lost_secrets: >-
+  Bring the fleet's secrets to {{ _khipumaq_secrets }}, or have Vault supply them in
+  khipumaq_secret_files. If they are lost, add `-e khipumaq_replace_secrets=true`, which shuts each
+  machine out until a run has reached it.
 
 _khipumaq_controller_ca: >-
   {{ '' if not khipumaq_tls | bool
