@@ -9,4 +9,7 @@
       ansible.builtin.include_role:
         name: backup
         tasks_from: offsite
+        apply:
+          tags: backup
       when: "'offsite' in group_names"
+      tags: backup

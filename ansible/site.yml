@@ -8,6 +8,7 @@
         that: groups['database'] | default([]) | length > 0
         fail_msg: The inventory has no host in the group `database`. Copy examples/fleet.yml to inventory.yml and fill it in.
         quiet: true
+      tags: always
 
 - name: Run the database
   hosts: database
@@ -31,10 +32,35 @@
       ansible.builtin.include_role:
         name: backup
       when: "'database' in group_names"
+      tags: backup
 
 - name: Join the agents' machines to the fleet
-  hosts: agents
+  # Likewise, the run gets to its last play even if no agent's machine could be served.
+  hosts: agents:database:localhost
   become: true
   gather_facts: false
-  roles:
-    - agent
+  tasks:
+    - name: Set their users up
+      ansible.builtin.include_role:
+        name: agent
+      when: "'agents' in group_names"
+      tags: [logins, upgrade]
+
+- name: See who was left behind
+  hosts: agents:database:localhost
+  gather_facts: false
+  tasks:
+    - name: Name those who lack their new login  # noqa: run-once[task]
+      ansible.builtin.debug:
+        msg: "{{ left_behind }}"
+      when: left_behind | length > 0
+      run_once: true
+      tags: always
+      vars:
+        left_behind: >-
+          {%- set lines = [] -%}
+          {%- for each in hostvars[groups['database'][0]]['_arangodb_awaited'] | default([])
+                if each.login not in hostvars[each.host]['_khipumaq_served'] | default([]) -%}
+          {%- set _ = lines.append(each.advice) -%}
+          {%- endfor -%}
+          {{ lines }}

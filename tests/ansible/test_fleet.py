@@ -1,5 +1,6 @@
 """The life of the example fleet, over SSH. Each test goes on from the one before."""
 
+import configparser
 import copy
 import json
 import os
@@ -28,6 +29,19 @@ from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
 pytestmark = pytest.mark.xdist_group("fleet")
 BACKUP = "systemctl start khipumaq-backup@backup"
 
+# With nothing but what a [database] section holds.
+ASK = """
+import base64, json, ssl, sys, urllib.error, urllib.request
+own = json.loads(sys.argv[1])
+trusted = {"cadata": base64.b64decode(own["ca"])} if "ca" in own else {"cafile": own["ca_file"]}
+login = base64.b64encode(f"{own['user_name']}:{own['user_password']}".encode()).decode()
+url = f"https://{own['host']}:{own['port']}/_db/{own['database']}/_api/collection"
+request = urllib.request.Request(url, headers={"Authorization": f"Basic {login}"})
+try:
+    print(urllib.request.urlopen(request, context=ssl.create_default_context(**trusted)).status)
+except urllib.error.HTTPError as error:
+    print(error.code)
+"""
 WATCH_PROCESSES = """
 import contextlib, pathlib, time
 seen = set()
@@ -64,6 +78,7 @@ def fleet(tmp_path_factory):
     inventory["offsite"]["hosts"]["vault"]["ansible_host"] = "10.8.0.9"
     # So that the server can be destroyed without taking an agent with it.
     del inventory["agents"]["hosts"]["server"]
+    inventory["all"]["vars"]["khipumaq_ephemeral_logins"] = [{"name": "ci", "person": "Ada"}]
     controller.inventory = inventory
     yield SimpleNamespace(controller=controller, play=controller.play, **hosts)
     controller.hang_up()
@@ -80,6 +95,28 @@ def changes(output):
 def hits(host, word, ask=ask_fleet):
     found = ask(host, "ada", "search", word)["hits"]
     return [hit["host"] for hit in found]
+
+
+def sections(text):
+    settings = configparser.ConfigParser()
+    settings.read_string(text)
+    return {name: dict(settings[name]) for name in settings.sections()}
+
+
+def login_on(host):
+    return sections(host.run("cat .config/khipumaq/db-config.ini", "ada"))["database"]
+
+
+def status_of(fleet, login):
+    return int(fleet.server.run(shlex.join(["python3", "-c", ASK, json.dumps(login)])))
+
+
+def last_play(output):
+    return output.split("PLAY [See who was left behind]")[1]
+
+
+def left_behind(output):
+    return re.findall(r"(\w+ on \w+) is shut out until", last_play(output))
 
 
 def assert_the_two_read_only_their_own_and_what_is_shared(fleet):
@@ -115,6 +152,24 @@ def test_one_playbook_sets_up_the_fleet(fleet):
     assert re.search(r"Keep a copy of\s+\S+/\.secrets/backup-password", output)
     for host in (fleet.laptop, fleet.wsl):
         assert khipumaq(host, "ada", "doctor")["ok"]
+    assert left_behind(output) == []
+    assert re.search(r"Give \S+/join/ansible-ci.ini to whatever", last_play(output))
+
+
+def test_khipumaq_is_ours_for_accounts_that_have_not_installed_it(fleet):
+    version = fleet.laptop.run("khipumaq --version", "ada")
+    assert fleet.server.run("sudo khipumaq --version", "admin") == version
+    for host in (fleet.server, fleet.laptop):
+        assert host.run("uvx khipumaq --version", "admin") == version
+
+
+def test_a_login_with_no_host_has_a_join_file_that_is_enough(fleet):
+    path = fleet.controller.secrets / "join/ansible-ci.ini"
+    joining = sections(path.read_text())
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert joining["khipumaq"] == {"person": "Ada", "ephemeral": "yes"}
+    assert (joining["database"]["tls"], "ca_file" in joining["database"]) == ("yes", False)
+    assert status_of(fleet, joining["database"]) == 200
 
 
 def test_a_session_on_one_agent_is_found_from_the_other(fleet):
@@ -144,7 +199,7 @@ def test_an_agent_that_is_cut_off_works_on_and_does_not_stop_the_playbook(fleet)
 
     output = fleet.play("site.yml", "--diff", "--timeout=30", status=4)
     assert re.search(r"laptop +:.*unreachable=1", output)
-    assert "Report for ada" in output
+    assert "[wsl] => (item=ada) => msg:" in output
     assert changes(output) == dict.fromkeys(("localhost", "server", "vault", "wsl", "laptop"), 0)
 
 
@@ -193,13 +248,28 @@ def test_a_vault_with_another_host_key_is_refused_and_the_agents_are_told(fleet)
     assert any("backup" in each["detail"] and each["status"] != "ok" for each in checks)
 
 
+def test_a_new_password_ends_the_old_at_once_and_the_run_names_who_lacks_it(fleet):
+    old = [login_on(host) for host in (fleet.laptop, fleet.wsl)]
+    for login in old:
+        (fleet.controller.secrets / "logins" / login["user_name"]).unlink()
+    fleet.controller.hang_up()
+    fleet.laptop.disconnect()
+    output = fleet.play("site.yml", "--tags=logins", "--timeout=10", status=4)
+    fleet.laptop.connect()
+    assert left_behind(output) == ["ada on laptop"]
+    assert [status_of(fleet, login) for login in (*old, login_on(fleet.wsl))] == [401, 401, 200]
+    assert not re.search("Start the server|Unpack the bundle|TASK .backup", output)
+
+
 def test_a_vault_that_is_away_does_not_keep_the_agents_from_being_served(fleet):
     fleet.controller.hang_up()
     fleet.vault.disconnect()
     output = fleet.play("site.yml", "--timeout=10", "--limit=vault,laptop,localhost", status=4)
     fleet.vault.connect()
     assert re.search(r"vault +:.*unreachable=1", output)
-    assert "Report for ada" in output
+    assert "[laptop] => (item=ada) => msg:" in output
+    # That run also brought the password which the laptop had missed.
+    assert status_of(fleet, login_on(fleet.laptop)) == 200
 
 
 def test_no_secret_is_in_a_file_that_others_can_read_or_in_the_journal(fleet):
@@ -222,7 +292,7 @@ def secrets_of(controller):
         path.read_text().splitlines()[4]
         for path in (*folder.glob("*.key"), folder / "backup-ssh-key")
     ]
-    assert (len(passwords), len(keys)) == (6, 3)
+    assert (len(passwords), len(keys)) == (7, 3)
     return passwords + keys
 
 
@@ -263,8 +333,8 @@ def test_a_colleague_runs_the_collection_from_another_repository_with_only_vault
 
     vault.unlink()
     assert "khipumaq.fleet.agent :" in output
-    # The one change is that of writing the folder.
-    assert changes(output) == {"localhost": 0, "server": 1, "vault": 0, "laptop": 0, "wsl": 0}
+    # The controller writes its folder, and the join file in it.
+    assert changes(output) == {"localhost": 0, "server": 2, "vault": 0, "laptop": 0, "wsl": 0}
     assert sorted(secrets_of(controller)) == sorted(before)
     assert [secret for secret in before if secret in output] == []
 
@@ -324,9 +394,12 @@ def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
     assert hits(fleet.wsl, "walrus") == ["laptop"]
 
 
-def test_a_machine_that_leaves_is_cleared(fleet):
+def test_a_machine_that_leaves_is_cleared_and_the_run_fails_while_its_logins_work(fleet):
     fleet.controller.inventory["agents"]["hosts"]["laptop"]["agent_state"] = "absent"
-    fleet.play("site.yml", "--limit=laptop")
+    fleet.leaver = login_on(fleet.laptop)
+    output = fleet.play("site.yml", "--limit=laptop", status=2)
+    assert "ada: The login ansible-ada@laptop still works" in output
+    assert status_of(fleet, fleet.leaver) == 200
     left = "find /opt /usr/local/bin /etc/khipumaq ~{ada,bob}/.local/bin -mindepth 1"
     assert fleet.laptop.attempt(left)[1] == ""
 
@@ -348,5 +421,5 @@ def test_a_controller_without_the_secrets_replaces_none(fleet):
 
 def test_one_variable_replaces_them(fleet):
     output = fleet.play("site.yml", "--limit=!wsl", "--extra-vars=khipumaq_replace_secrets=true")
-    assert "Give a new password to ansible-ada@wsl" in output
-    assert not fleet.wsl.succeeds("khipumaq doctor", "ada")
+    assert left_behind(output) == ["ada on wsl"]
+    assert [status_of(fleet, login) for login in (fleet.leaver, login_on(fleet.wsl))] == [401, 401]

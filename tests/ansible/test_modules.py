@@ -16,6 +16,8 @@ def load(path, name):
 
 
 shared = load("module_utils/khipumaq_fleet.py", "ansible.module_utils.khipumaq_fleet")
+load("module_utils/khipumaq_files.py", "ansible.module_utils.khipumaq_files")
+account = load("modules/khipumaq_account.py", "ansible.legacy.khipumaq_account")
 logins = load("modules/arangodb_logins.py", "ansible.legacy.arangodb_logins")
 migration = load("modules/arangodb_migration_info.py", "ansible.legacy.arangodb_migration_info")
 
@@ -144,3 +146,19 @@ def test_a_wildcard_does_not_take_what_the_inventory_gives():
     assert [option.removeprefix("--assign=") for option in options] == [
         *("*=Bob", "1=Ada", "attic=", "login:a-ada@laptop=Ada", "login:a-gone="),
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "after"),
+    [
+        ("# mine", "1", "# mine|[s]|a_b = 1"),
+        ("[s]|x = 2|  more||[t]|a_b = 3", "1", "[s]|x = 2|  more|a_b = 1||[t]|a_b = 3"),
+        ("[S] # note|  A-B: old|    more|- item|  x = 2", "1", "[S] # note|  a_b = 1|  x = 2"),
+        ("\ufeff[s]|a_b=1", "1", "\ufeff[s]|a_b=1"),
+        ("[s]|# a_b = 0|a_b = 1|x = 2", "", "[s]|# a_b = 0|x = 2"),
+        ("[s]|x =|  a_b = part of x", "", "[s]|x =|  a_b = part of x"),
+        ("[t]", "", "[t]"),
+    ],
+)
+def test_a_setting_is_written_and_the_user_s_lines_stay(before, value, after):
+    assert account.with_setting(before.split("|"), "s", "a_b", value) == after.split("|")

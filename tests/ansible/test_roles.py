@@ -6,12 +6,20 @@ import re
 import subprocess
 import sys
 import tarfile
+import tomllib
 
 import pytest
 
 from tests.rig.hosts import CHECKOUT, SCRATCH
 
 ANSIBLE = CHECKOUT / "ansible"
+PARTS = (
+    "Start the server",
+    "Give each agent and the backup a login",
+    "Make an SFTP account",
+    "Set the backups up",
+    "Set their users up",
+)
 
 
 def run(folder, *command):
@@ -76,3 +84,20 @@ def test_an_arm_host_with_another_python_gets_wheels_of_its_own():
         assert all(any(part in name for name in compiled) for part in ("google_re2", "onnxruntime"))
         # The machine in an ELF header.
         assert tar.extractfile("bin/uv").read(20)[18] == 183
+
+
+def test_the_collection_has_the_package_s_version():
+    package = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert load(ANSIBLE / "galaxy.yml")["version"] == package["version"]
+
+
+def test_each_tag_runs_its_part():
+    def listed(tag):
+        options = ("--inventory=examples/fleet.yml", "--list-tasks", f"--tags={tag}")
+        tasks = run(ANSIBLE, "ansible-playbook", "site.yml", *options)
+        return {part for part in PARTS if part in tasks}
+
+    server, logins, offsite, backups, users = PARTS
+    assert listed("upgrade") == {server, logins, users}
+    assert listed("logins") == {logins, users}
+    assert listed("backup") == {offsite, backups}

@@ -54,6 +54,7 @@ EXAMPLES = """
 RETURN = """
 changes: {description: A sentence for each change., type: list, returned: success}
 revoked: {description: The logins that are taken away., type: list, returned: success}
+issued: {description: The logins that are added or get a password., type: list, returned: success}
 owners: {description: Each login's person before any renaming., type: dict, returned: success}
 must_migrate: {description: Whether it has schema 1's records., type: bool, returned: success}
 """
@@ -281,6 +282,7 @@ def converge(module: AnsibleModule, fleet: Fleet, changes: list[str]) -> dict[st
     return {
         "diff": diff(found, plan, new_passwords),
         "revoked": plan.revoked,
+        "issued": [user for user in wanted if user not in found.logins] + new_passwords,
         "owners": {
             user: old_names.get(each.person, each.person) for user, each in plan.logins.items()
         },

@@ -1,7 +1,7 @@
 ---
-- name: Keep a private CA on the controller
+- name: Look at the controller's certificates
   delegate_to: localhost
-  vars:
+  vars: &on_the_controller
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   block:
@@ -17,6 +17,24 @@
       when: (_khipumaq_secrets ~ '/' ~ item.name ~ '.pem') is file
       register: _arangodb_validity
 
+    # The steps below would find that too, but slowly.
+    - name: See whether all is in order
+      ansible.builtin.set_fact:
+        _arangodb_certificates_hold: >-
+          {%- set ca, server = _arangodb_validity.results -%}
+          {%- set ca_key, server_key = _khipumaq_secrets ~ '/ca.key', _khipumaq_secrets ~ '/server.key' -%}
+          {{ ca is not skipped and server is not skipped and ca_key is file and server_key is file
+             and ca.valid_at.then and server.valid_at.then
+             and server.subject_alt_name | sort == _arangodb_alt_names | sort
+             and server.authority_key_identifier == ca.subject_key_identifier
+             and ca.public_key == (lookup('ansible.builtin.file', ca_key) | community.crypto.openssl_privatekey_info).public_key
+             and server.public_key == (lookup('ansible.builtin.file', server_key) | community.crypto.openssl_privatekey_info).public_key }}
+
+- name: Keep a private CA on the controller
+  when: not _arangodb_certificates_hold
+  delegate_to: localhost
+  vars: *on_the_controller
+  block:
     - name: Make the keys
       community.crypto.openssl_privatekey:
         path: "{{ _khipumaq_secrets }}/{{ item }}.key"
@@ -45,9 +63,7 @@
         path: "{{ _khipumaq_secrets }}/server.csr"
         privatekey_path: "{{ _khipumaq_secrets }}/server.key"
         common_name: khipumaq database
-        subject_alt_name: >-
-          {{ _arangodb_names | select('match', _arangodb_ip_pattern) | map('regex_replace', '^', 'IP:') | list
-             + _arangodb_names | reject('match', _arangodb_ip_pattern) | map('regex_replace', '^', 'DNS:') | list }}
+        subject_alt_name: "{{ _arangodb_alt_names }}"
         extended_key_usage: [serverAuth]
         mode: "0600"
       check_mode: false

@@ -8,6 +8,7 @@
       To make do with what it has loaded, see that it has ended and remove
       {{ _arangodb_restoring_file }} from the host.
     quiet: true
+  tags: logins
 
 - name: Look at the database, and check that the inventory's logins can be had
   arangodb_logins: &logins
@@ -22,6 +23,14 @@
   diff: false
   changed_when: false
   register: _arangodb_found
+  tags: logins
+
+- name: Check that a run for the logins alone has a database to work on
+  ansible.builtin.assert:
+    that: _khipumaq_bundling is defined or not _arangodb_found.must_migrate
+    fail_msg: The database must be migrated first. Run the playbook without --tags.
+    quiet: true
+  tags: logins
 
 - name: Agree on whose the records of schema 1 are
   ansible.builtin.include_tasks: migration.yml
@@ -68,20 +77,43 @@
       register: _arangodb_init
       changed_when: _arangodb_init.rc == 0 and (_arangodb_init.stdout | from_json).changed
 
-- name: Give each agent and the backup a login, and revoke those that have left the inventory
-  arangodb_logins: *logins
-  register: _arangodb_giving
+- name: Hand the logins out
+  tags: logins
+  block:
+    - name: Give each agent and the backup a login, and revoke those that have left the inventory
+      arangodb_logins: *logins
+      register: _arangodb_giving
 
-- name: Say what that changes  # noqa: no-handler
-  ansible.builtin.debug:
-    msg: "{{ _arangodb_giving.changes }}"
-  when: _arangodb_giving is changed
+    - name: Say what that changes  # noqa: no-handler
+      ansible.builtin.debug:
+        msg: "{{ _arangodb_giving.changes }}"
+      when: _arangodb_giving is changed
 
-- name: Forget the passwords of revoked logins, so that a namesake gets a new one
-  ansible.builtin.file:
-    path: "{{ _khipumaq_secrets }}/logins/{{ item | basename }}"
-    state: absent
-  loop: "{{ _arangodb_giving.revoked }}"
-  delegate_to: localhost
-  vars:
-    ansible_become: false
+    - name: Note who needs a new password, or the new CA
+      ansible.builtin.set_fact:
+        _arangodb_awaited: >-
+          {{ _arangodb_holders if khipumaq_replace_secrets | bool and _arangodb_has_other_ca
+             else _arangodb_holders | selectattr('login', 'in', _arangodb_giving.issued) | list }}
+
+    - name: Keep the controller's files in step
+      delegate_to: localhost
+      vars:
+        ansible_become: false
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+      block:
+        - name: Forget the passwords of revoked logins, so that a namesake gets a new one
+          ansible.builtin.file:
+            path: "{{ _khipumaq_secrets }}/{{ item[0] % (item[1] | basename) }}"
+            state: absent
+          loop: "{{ ['logins/%s', 'join/%s.ini'] | product(_arangodb_giving.revoked) }}"
+
+        - name: Write a join file for each login that has no host
+          khipumaq_files:
+            files:
+              - { path: "{{ _khipumaq_secrets }}/join", mode: "0700" }
+              - path: "{{ _khipumaq_secrets }}/join/{{ item }}.ini"
+                content: "{{ lookup('ansible.builtin.template', 'join.ini.j2') }}"
+                mode: "0600"
+          loop: "{{ _khipumaq_hostless | map(attribute='login') }}"
+          no_log: true
+          diff: false

@@ -1,6 +1,7 @@
 ---
 - name: Check the host and the settings
   ansible.builtin.import_tasks: preflight.yml
+  tags: logins
 
 - name: Bring khipumaq
   ansible.builtin.import_role:
@@ -37,18 +38,17 @@
   when: not ansible_check_mode
 
 - name: Keep the administrator's password for the backups
-  ansible.builtin.copy:
-    content: "{{ _arangodb_password }}"
-    dest: "{{ _arangodb_password_file }}"
-    mode: "0600"
+  khipumaq_files:
+    files:
+      - { path: "{{ _arangodb_password_file }}", content: "{{ _arangodb_password }}", mode: "0600" }
   no_log: true
   diff: false
 
-- name: Record what runs here
-  ansible.builtin.copy:
-    content: "{{ _arangodb_record | to_nice_json }}\n"
-    dest: "{{ _arangodb_record_file }}"
-    mode: "0644"
+- name: Record what runs here, and put khipumaq on the PATH unless the host has its own
+  khipumaq_files:
+    files:
+      - { path: "{{ _arangodb_record_file }}", content: "{{ _arangodb_record | to_nice_json }}\n", mode: "0644" }
+      - { path: /usr/local/bin/khipumaq, link: "{{ _arangodb_program }}", force: false }
   vars:
     _arangodb_record:
       url: "{{ _arangodb_url }}"

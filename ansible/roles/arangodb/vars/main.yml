@@ -25,6 +25,9 @@ _arangodb_changes_image: "{{ _arangodb_is_ours and _arangodb_host.image not in [
 
 _arangodb_names: "{{ ([khipumaq_host, _arangodb_local_host] + arangodb_certificate_names) | unique }}"
 _arangodb_ip_pattern: '[0-9.]+\Z|.*:'
+_arangodb_alt_names: >-
+  {{ _arangodb_names | select('match', _arangodb_ip_pattern) | map('regex_replace', '^', 'IP:') | list
+     + _arangodb_names | reject('match', _arangodb_ip_pattern) | map('regex_replace', '^', 'DNS:') | list }}
 _arangodb_has_other_ca: >-
   {{ _arangodb_is_ours and khipumaq_tls | bool and _arangodb_host.url != '' and _arangodb_host.ca_certificate != ''
      and ((_khipumaq_secrets ~ '/ca.key') is not file
@@ -72,7 +75,26 @@ _arangodb_logins: >-
   {%- set user = hostvars[account.host].agent_users | selectattr('name', 'eq', account.name) | first -%}
   {%- set _ = add(account.login, user.password | default(''), account.person) -%}
   {%- endfor -%}
+  {%- for each in _khipumaq_hostless -%}
+  {%- set _ = add(each.login, khipumaq_ephemeral_logins[loop.index0].password | default(''), each.person) -%}
+  {%- endfor -%}
   {{ logins }}
+# Where each login is used, and what to say if the run does not bring it there.
+_arangodb_holders: >-
+  {%- set holders = [] -%}
+  {%- for each in _khipumaq_accounts if each.is_present -%}
+  {%- set _ = holders.append({'login': each.login, 'host': each.host,
+        'advice': each.name ~ ' on ' ~ each.host ~ ' is shut out until a run reaches that machine.'}) -%}
+  {%- endfor -%}
+  {%- for each in _khipumaq_hostless -%}
+  {%- set _ = holders.append({'login': each.login, 'host': inventory_hostname,
+        'advice': 'Give ' ~ _khipumaq_secrets ~ '/join/' ~ each.login ~ '.ini to whatever uses that login.'}) -%}
+  {%- endfor -%}
+  {%- if backup_enabled | default(true) | bool -%}
+  {%- set _ = holders.append({'login': _khipumaq_login_prefix ~ 'backup', 'host': inventory_hostname,
+        'advice': 'The backups on ' ~ inventory_hostname ~ ' cannot report until a run has set them up.'}) -%}
+  {%- endif -%}
+  {{ holders }}
 
 _arangodb_needs_docker_repository: >-
   {{ not arangodb_docker_packages and ansible_facts.distribution == 'Debian'

@@ -31,45 +31,28 @@
     update_cache: true
   when: _backup_tools.rc != 0 and not ansible_check_mode
 
-- name: Make a private folder for the settings
-  ansible.builtin.file:
-    path: "{{ _backup_folder }}"
-    state: directory
-    mode: "0700"
-
 - name: Make a key, unless one is given
   ansible.builtin.import_tasks: key.yml
   when: _backup_generates_key
 
 - name: Write the settings, the password and the key
-  ansible.builtin.copy:
-    content: "{{ _backup_files[item] }}\n"
-    dest: "{{ _backup_folder }}/{{ item }}"
-    mode: "0600"
-  loop: "{{ ['settings.json', 'password'] + (['ssh-key'] if _backup_uses_sftp else []) }}"
+  khipumaq_files:
+    files: "{{ _backup_files if _backup_uses_sftp else _backup_files[:-1] }}"
   vars:
     _backup_files:
-      settings.json: "{{ _backup_settings | to_nice_json }}"
-      password: "{{ _backup_password }}"
-      ssh-key: "{{ _backup_key }}"
+      - { path: "{{ _backup_folder }}", mode: "0700" }
+      - { path: "{{ _backup_folder }}/settings.json", content: "{{ _backup_settings | to_nice_json }}\n", mode: "0600" }
+      - { path: "{{ _backup_folder }}/password", content: "{{ _backup_password }}\n", mode: "0600" }
+      - { path: "{{ _backup_folder }}/ssh-key", content: "{{ _backup_key }}\n", mode: "0600" }
   no_log: true
   diff: false
 
-- name: Make a folder for the program's modules
-  ansible.builtin.file:
-    path: "{{ _backup_modules }}"
-    state: directory
-    mode: "0755"
-
-- name: Copy them
-  ansible.builtin.copy:
-    src: khipumaq_backup/{{ item }}.py
-    dest: "{{ _backup_modules }}/{{ item }}.py"
-    mode: "0644"
-  loop: [__init__, host, server, repository, chores]
-
 - name: Copy the program
-  ansible.builtin.copy:
-    src: command.py
-    dest: "{{ _backup_program }}"
-    mode: "0755"
+  khipumaq_files:
+    files: >-
+      {%- set files = [{'path': _backup_modules, 'mode': '0755'}] -%}
+      {%- for name in ['__init__.py', 'host.py', 'server.py', 'repository.py', 'chores.py'] -%}
+      {%- set text = lookup('ansible.builtin.file', 'khipumaq_backup/' ~ name, rstrip=false) -%}
+      {%- set _ = files.append({'path': _backup_modules ~ '/' ~ name, 'content': text, 'mode': '0644'}) -%}
+      {%- endfor -%}
+      {{ files + [{'path': _backup_program, 'content': lookup('ansible.builtin.file', 'command.py', rstrip=false), 'mode': '0755'}] }}

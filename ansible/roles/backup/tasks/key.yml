@@ -6,6 +6,7 @@
     comment: khipumaq-backup
     regenerate: never
     mode: "0600"
+  when: not (_backup_key_file is file and (_backup_key_file ~ '.pub') is file)
   delegate_to: localhost
   vars:
     ansible_become: false

@@ -2,9 +2,11 @@
 - name: Stop the backups
   ansible.builtin.include_tasks: disable.yml
   when: not backup_enabled | bool
+  tags: backup
 
 - name: Take backups
   when: backup_enabled | bool
+  tags: backup
   block:
     - name: Check the schedules
       ansible.builtin.command:
@@ -15,28 +17,27 @@
     - name: Install restic and the program that runs it
       ansible.builtin.import_tasks: install.yml
 
-    - name: Write the service
-      ansible.builtin.template:
-        src: job.service.j2
-        dest: /etc/systemd/system/khipumaq-backup@.service
-        mode: "0644"
-      register: _backup_service
+    - name: Note that the backups have their login  # noqa: var-naming[no-role-prefix]
+      ansible.builtin.set_fact:
+        _khipumaq_served: "{{ _khipumaq_served | default([]) + [_backup_login] }}"
 
-    - name: Write the timers
-      ansible.builtin.template:
-        src: job.timer.j2
-        dest: /etc/systemd/system/{{ item.unit }}.timer
-        mode: "0644"
-      loop: "{{ _backup_jobs }}"
-      loop_control:
-        label: "{{ item.unit }}"
-      register: _backup_timers
+    - name: Write the service and the timers
+      khipumaq_files:
+        files: >-
+          {%- set files = [{'path': '/etc/systemd/system/khipumaq-backup@.service', 'mode': '0644',
+                            'content': lookup('ansible.builtin.template', 'job.service.j2')}] -%}
+          {%- for job in _backup_jobs -%}
+          {%- set _ = files.append({'path': '/etc/systemd/system/' ~ job.unit ~ '.timer', 'mode': '0644',
+                                    'content': lookup('ansible.builtin.template', 'job.timer.j2', template_vars={'item': job})}) -%}
+          {%- endfor -%}
+          {{ files }}
+      register: _backup_units
 
     - name: Start the timers
       ansible.builtin.systemd_service:
         name: "{{ item }}.timer"
-        daemon_reload: "{{ _backup_service is changed or _backup_timers is changed }}"
-        state: "{{ 'restarted' if _backup_timers is changed else 'started' }}"
+        daemon_reload: "{{ _backup_units is changed }}"
+        state: "{{ 'restarted' if _backup_units is changed else 'started' }}"
         enabled: true
       loop: "{{ _backup_jobs | map(attribute='unit') }}"
       when: not ansible_check_mode

@@ -27,29 +27,19 @@
     shell: /bin/sh
   register: _backup_user
 
-- name: Let the key in for SFTP only
-  when: not (ansible_check_mode and _backup_user is changed)
-  block:
-    # If the account owned authorized_keys, the key could lift its own restrictions.
-    - name: Give the account's home to root, all but the repository
-      ansible.builtin.file:
-        path: /srv/{{ _backup_account }}/{{ item.path }}
-        state: directory
-        owner: "{{ item.owner }}"
-        group: "{{ _backup_account }}"
-        mode: "{{ item.mode }}"
-      loop:
-        - { path: "", owner: root, mode: "0750" }
-        - { path: .ssh, owner: root, mode: "0750" }
-        - { path: repository, owner: "{{ _backup_account }}", mode: "0700" }
-
-    - name: Authorise the key
-      ansible.builtin.copy:
+# If the account owned authorized_keys, the key could lift its own restrictions.
+- name: Give its home to root, all but the repository, and let the key in for SFTP only
+  khipumaq_files:
+    files:
+      - { path: "/srv/{{ _backup_account }}", owner: root, group: "{{ _backup_account }}", mode: "0750" }
+      - { path: "/srv/{{ _backup_account }}/.ssh", owner: root, group: "{{ _backup_account }}", mode: "0750" }
+      - { path: "/srv/{{ _backup_account }}/repository", owner: "{{ _backup_account }}", group: "{{ _backup_account }}", mode: "0700" }
+      - path: /srv/{{ _backup_account }}/.ssh/authorized_keys
         content: |
           restrict,command="internal-sftp" {{ lookup('ansible.builtin.file', _backup_key_file ~ '.pub') }}
-        dest: /srv/{{ _backup_account }}/.ssh/authorized_keys
         owner: root
         mode: "0644"
+  when: not (ansible_check_mode and _backup_user is changed)
 
 - name: Read the host's key
   ansible.builtin.slurp:
@@ -57,11 +47,11 @@
   register: _backup_offsite_key
 
 - name: Keep it for the database host to pin
-  ansible.builtin.copy:
-    content: "{{ _backup_offsite_key.content | b64decode }}"
-    dest: "{{ _backup_host_key_file }}"
-    mode: "0600"
+  khipumaq_files:
+    files:
+      - { path: "{{ _backup_host_key_file }}", content: "{{ _backup_offsite_key.content | b64decode }}", mode: "0600" }
   when: inventory_hostname == _backup_offsite
   delegate_to: localhost
   vars:
     ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"

@@ -6,6 +6,7 @@ khipumaq_existing_server: false
 khipumaq_ca_file: ""
 khipumaq_python: /usr/bin/python3
 khipumaq_semantic: false
+khipumaq_ephemeral_logins: []
 khipumaq_secrets_dir: "{{ inventory_dir }}/.secrets"
 khipumaq_secret_files: {}
 khipumaq_replace_secrets: false

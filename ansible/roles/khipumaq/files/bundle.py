@@ -21,6 +21,15 @@ from packaging.markers import Marker
 UV = "uv==0.13.15"
 # Where the role unpacks a bundle.
 BUNDLES = "/opt/khipumaq/bundles"
+# An account that has not installed khipumaq would be given 0.1, from PyPI.
+UVX = """\
+#!/bin/sh
+if [ "$1" = khipumaq ] && [ ! -x "$HOME/.local/bin/khipumaq" ]; then
+    set -- --offline --no-config --no-index --find-links={folder}/wheels \\
+        --python=/opt/khipumaq/python "$@"
+fi
+exec {folder}/bin/plain-uvx "$@"
+"""
 
 
 def run(module: str, *arguments: object) -> None:
@@ -95,6 +104,8 @@ def pack(wheel: Path, archive: Path, name: str, machine: str, python: str, editi
             for member in uv.namelist():
                 if member.endswith(("/scripts/uv", "/scripts/uvx")):
                     (programs / Path(member).name).write_bytes(uv.read(member))
+        (programs / "uvx").rename(programs / "plain-uvx")
+        (programs / "uvx").write_text(UVX.format(folder=f"{BUNDLES}/{name}"))
 
         with tarfile.open(root / "draft", "w:gz", compresslevel=1) as tar:
             for member in ("bin", "wheels", "requirements.txt"):

@@ -36,6 +36,24 @@ argument_specs:
         description: Whether to install the semantic extra and turn it on. It may differ by host.
         type: bool
         default: false
+      khipumaq_ephemeral_logins:
+        description: Logins with no host, each with a `name`, a `person` and perhaps a `password`.
+        type: list
+        default: []
+        elements: dict
+        options:
+          name:
+            type: str
+            required: true
+            description: What follows `ansible-` in the login's name.
+          person:
+            type: str
+            required: true
+            description: Whose sessions these are.
+          password:
+            type: str
+            no_log: true
+            description: The login's password, instead of a generated one.
       khipumaq_secrets_dir:
         description: Where the controller keeps the secrets that it generates.
         type: str

@@ -49,11 +49,10 @@
   changed_when: _khipumaq_bundling.rc == 0 and _khipumaq_bundle.built
 
 - name: Make khipumaq's folders
-  ansible.builtin.file:
-    path: "{{ item }}"
-    state: directory
-    mode: "0755"
-  loop: [/etc/khipumaq, "{{ _khipumaq_folder }}"]
+  khipumaq_files:
+    files:
+      - { path: /etc/khipumaq, mode: "0755" }
+      - { path: "{{ _khipumaq_folder }}", mode: "0755" }
 
 - name: Unpack the bundle
   ansible.builtin.unarchive:
@@ -63,17 +62,16 @@
     creates: "{{ _khipumaq_folder }}/requirements.txt"
   when: not ansible_check_mode
 
-- name: Make it the current one
-  ansible.builtin.file:
-    path: /opt/khipumaq/current
-    src: "{{ _khipumaq_folder }}"
-    state: link
-    follow: false
-    force: true
-  register: _khipumaq_link
+- name: Make it the current one, and provide uvx unless the host has its own
+  khipumaq_files:
+    files:
+      - { path: /opt/khipumaq/current, link: "{{ _khipumaq_folder }}" }
+      - { path: /opt/khipumaq/python, link: "{{ khipumaq_python }}" }
+      - { path: /usr/local/bin/uvx, link: /opt/khipumaq/current/bin/uvx, force: false }
+  register: _khipumaq_links
 
 - name: Remove earlier bundles
-  when: _khipumaq_link is changed and not ansible_check_mode
+  when: "'/opt/khipumaq/current' in _khipumaq_links.written and not ansible_check_mode"
   block:
     - name: Find them
       ansible.builtin.find:

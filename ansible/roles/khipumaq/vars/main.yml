@@ -24,8 +24,15 @@ _khipumaq_accounts: >-
   {%- endfor -%}
   {%- endfor -%}
   {{ accounts }}
+_khipumaq_hostless: >-
+  {%- set logins = [] -%}
+  {%- for each in khipumaq_ephemeral_logins -%}
+  {%- set _ = logins.append({'login': _khipumaq_login_prefix ~ each.name, 'person': each.person | string | trim}) -%}
+  {%- endfor -%}
+  {{ logins }}
 _khipumaq_logins: >-
-  {{ _khipumaq_accounts | selectattr('is_present') | map(attribute='login') | list + [_khipumaq_login_prefix ~ 'backup'] }}
+  {{ (_khipumaq_accounts | selectattr('is_present') | list + _khipumaq_hostless) | map(attribute='login') | list
+     + [_khipumaq_login_prefix ~ 'backup'] }}
 # How each refusal to replace a secret ends.
 _khipumaq_lost_secrets: >-
   Bring the fleet's secrets to {{ _khipumaq_secrets }}, or have Vault supply them in

@@ -1,6 +1,7 @@
 """Each test goes on from the one before."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.usefixtures("host")
 MACHINE = Host("molecule-agent")
 CONFIG = "/home/ada/.config/khipumaq/db-config.ini"
 ONLY_ADA = [{"name": "ada", "password": "{{ lookup('password', '/dev/null', seed='ada') }}%% #'"}]
+BOTH = [{**ONLY_ADA[0], "person": "Zoë O'Neil"}, {"name": "bob", "person": "Bob"}]
+
+
+def revoke(user):
+    MACHINE.run(
+        f"khipumaq fleet remove-user ansible-{user}@molecule-agent --url http://127.0.0.1:8529"
+        " --admin-password-file /etc/khipumaq/admin-password"
+    )
 
 
 def test_the_settings_are_private_and_keep_what_the_user_wrote(host):
@@ -70,6 +79,34 @@ def test_a_python_that_is_too_old_is_refused_with_the_remedy(host):
     assert re.search(r"/opt/old-python is 3\.10\. .* set khipumaq_python .* changed=0", output)
 
 
+def test_a_timer_that_cannot_sweep_fails_the_run(host):
+    drop_in = ".config/systemd/user/khipumaq-sweep.service.d/broken.conf"
+    reload = "systemctl --user --machine=bob@ daemon-reload"
+    MACHINE.write(drop_in, "[Service]\nExecStartPre=/bin/false\n", "bob")
+    MACHINE.run(reload)
+    output = converge("agent", status=2, agent_users=BOTH[1:], agent_share=[])
+    MACHINE.run(f"rm ~bob/{drop_in}; {reload}")
+    assert re.search("bob: .*The timer cannot sweep", output)
+    assert "All is well" not in output
+
+
+def test_a_deleted_account_and_broken_settings_do_not_stop_later_users(host):
+    MACHINE.run(f"cp {CONFIG} kept.ini; sed -i '1i no setting' {CONFIG}", "ada")
+    users = [{"name": "gone", "person": "G"}, BOTH[0], {**BOTH[1], "exclude": ["attic"]}]
+    output = converge("agent", status=2, agent_users=users, agent_share=[])
+    MACHINE.run(f"cp kept.ini {CONFIG}", "ada")
+    assert re.search(r"gone: There is no such account.* ada: .*db-config.ini, line 1", output)
+    assert re.search(r"ok: \S+ => \(item=bob\) => \W*msg", output)
+    assert host.file("/home/bob/.config/khipumaq/db-config.ini").contains("managed_exclude.*attic")
+
+
+def test_a_password_that_the_database_refuses_does_not_replace_one_that_works(host):
+    before = host.file(CONFIG).content_string
+    users = [{"name": "ada", "password": os.urandom(9).hex()}]
+    assert "refuses the controller's password" in converge("agent", status=2, agent_users=users)
+    assert host.file(CONFIG).content_string == before
+
+
 def test_one_variable_brings_semantic_search_which_does_without_its_model(host):
     converge("agent", khipumaq_semantic=True, agent_users=ONLY_ADA, agent_share=[])
     answer = khipumaq(MACHINE, "ada", "search", "walrus")
@@ -101,6 +138,7 @@ def test_upgrade_and_downgrade(host, tmp_path):
     # The same run must repair a login that has made the timer fail, as after a restore.
     MACHINE.run(f"sed -i 's/^user_password.*/user_password = stale/' {CONFIG}", "ada")
     assert not MACHINE.succeeds("systemctl --user --machine=ada@ start khipumaq-sweep.service")
+    revoke("bob")
     converge("agent", agent_users=[*ONLY_ADA, {"name": "bob", "state": "absent"}])
     assert MACHINE.run("uvx khipumaq --version", "ada") == before
     assert "semantic" not in host.file(CONFIG).content_string
@@ -109,7 +147,10 @@ def test_upgrade_and_downgrade(host, tmp_path):
 
 
 def test_absent_leaves_only_the_user_s_own_things(host):
-    converge("agent", agent_state="absent")
+    output = converge("agent", status=2, agent_state="absent")
+    assert re.findall(r"(\w+): The login \S+ still works", output)[-1:] == ["ada"]
+    assert "ansible-bob@molecule-agent still works" not in output
+    revoke("ada")
     assert host.run("grep -s khipumaq /home/ada/.claude.json /home/ada/.c[lo]*/*.*").stdout == ""
     assert host.run("systemctl --user --machine=ada@ is-active khipumaq-sweep.timer").failed
     assert not host.file("/home/ada/.local/bin/khipumaq").exists
