@@ -22,11 +22,11 @@ PARTS = (
 )
 
 
-def run(folder, *command):
+def run(folder, *command, without=()):
     ended = subprocess.run(
         command,
         cwd=folder,
-        env=os.environ | {"NO_COLOR": "1"},
+        env={name: os.environ[name] for name in os.environ.keys() - without} | {"NO_COLOR": "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -46,7 +46,12 @@ def load(path):
 
 @pytest.mark.parametrize("role", ["arangodb", "backup", "agent"])
 def test_molecule(role):
-    output = run(ANSIBLE / "roles" / role, "molecule", "test", "--no-command-borders")
+    # One is told only where Docker and the built images are, as outside the rig.
+    hidden = {"RIG_NETNS", "RIG_SCRATCH", "RIG_HOST_IMAGE"}
+    if "standin" in os.environ["RIG_ARANGO_IMAGE"]:
+        hidden |= {"RIG_ARANGO_IMAGE", "RIG_ARANGO_ARCHIVE"}
+    command = ("molecule", "test", "--no-command-borders")
+    output = run(ANSIBLE / "roles" / role, *command, without=hidden if role == "backup" else ())
     assert re.search(r"= \d+ passed", output), output[-3000:]
 
 

@@ -5,7 +5,7 @@
   tasks:
     - name: Have the rig do it
       ansible.builtin.command:
-        argv: [python, -m, tests.rig.hosts, create, "{{ inventory_hostname }}"]
+        argv: ["{{ ansible_playbook_python }}", -m, tests.rig.hosts, create, "{{ inventory_hostname }}"]
         chdir: "{{ playbook_dir }}/../.."
       delegate_to: localhost
       changed_when: true

@@ -1,4 +1,4 @@
-"""Test hosts: containers with systemd, on the engine that tests/rig/run starts.
+"""Test hosts: containers with systemd, on the engine that tests/rig/run starts, or on molecule's.
 
 For molecule: python -m tests.rig.hosts {create,destroy} NAME
 """
@@ -17,15 +17,16 @@ from pathlib import Path
 
 import pytest
 
-if "RIG_NETNS" not in os.environ:
+_SCRATCH = os.environ.get("RIG_SCRATCH") or os.environ.get("MOLECULE_EPHEMERAL_DIRECTORY")
+if not _SCRATCH:
     pytest.skip(
         "the playbook's tests need root and Docker: run .ci/playbook", allow_module_level=True
     )
 
-import docker
+import docker  # noqa: E402
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-SCRATCH = Path(os.environ["RIG_SCRATCH"])
+SCRATCH = Path(_SCRATCH)
 NETWORK = "rig"
 COMMON_INVENTORY = CHECKOUT / "tests/rig/inventory.yml"
 _BOOT_SECONDS = 180
@@ -36,6 +37,12 @@ _NO_TIMED_SWEEP = "[Timer]\nOnCalendar=\nOnCalendar=2099-01-01\n"
 @cache
 def engine():
     return docker.from_env(timeout=900)
+
+
+@cache
+def images():
+    named = subprocess.check_output([CHECKOUT / "tests/rig/images"], text=True)
+    return dict(line.split("=", 1) for line in named.splitlines())
 
 
 def network():
@@ -106,10 +113,10 @@ class Host:
     def create(self, for_docker=False, mounts=None):
         """systemd needs SYS_ADMIN, and an engine inside needs the rest. None is privileged."""
         self.destroy()
-        mounts = {os.environ["RIG_ARANGO_ARCHIVE"]: "/rig/arangodb.tar", **(mounts or {})}
+        mounts = {images()["RIG_ARANGO_ARCHIVE"]: "/rig/arangodb.tar", **(mounts or {})}
         api = engine().api
         api.create_container(
-            os.environ["RIG_HOST_IMAGE"],
+            images()["RIG_HOST_IMAGE"],
             "/sbin/init-for-docker" if for_docker else "/sbin/init",
             name=self.name,
             hostname=self.name,
@@ -118,7 +125,7 @@ class Host:
             host_config=api.create_host_config(
                 cgroupns="private",
                 cap_add=["SYS_ADMIN", "NET_ADMIN"] if for_docker else ["SYS_ADMIN"],
-                security_opt=["seccomp=unconfined"] if for_docker else [],
+                security_opt=["apparmor=unconfined", *["seccomp=unconfined"] * for_docker],
                 tmpfs={"/run": "", "/run/lock": ""},
                 binds=[f"{source}:{target}:ro" for source, target in mounts.items()],
                 network_mode=NETWORK if self.address else "none",

@@ -2,7 +2,8 @@
 # What the roles are told in every test. Their defaults suit a larger host with a registry in reach.
 all:
   vars:
-    khipumaq_cache_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/bundles"
+    rig_scratch: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') or lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
+    khipumaq_cache_dir: "{{ rig_scratch }}/bundles"
     arangodb_image: "{{ lookup('ansible.builtin.env', 'RIG_ARANGO_IMAGE') }}"
     arangodb_image_archive: /rig/arangodb.tar
     arangodb_install_docker: true

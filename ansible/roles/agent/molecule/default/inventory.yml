@@ -2,7 +2,7 @@
 all:
   vars:
     khipumaq_host: 127.0.0.1
-    khipumaq_secrets_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/secrets of agent"
+    khipumaq_secrets_dir: "{{ rig_scratch }}/secrets of agent"
 database:
   hosts:
     molecule-agent:

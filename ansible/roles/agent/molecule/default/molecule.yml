@@ -1,5 +1,5 @@
 ---
-# Run it in tests/rig/run, from the role's folder: molecule test
+# Run `molecule test` in the role's folder. tests/rig/README.md says what that needs.
 prerun: false
 dependency:
   name: galaxy
@@ -7,6 +7,7 @@ dependency:
 ansible:
   env:
     ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/..
+    RIG_ARANGO_IMAGE: ${RIG_ARANGO_IMAGE:-arangodb-standin:3.12.14}
   executor:
     backend: ansible-playbook
     args:

@@ -2,7 +2,7 @@
 all:
   vars:
     khipumaq_host: db.example
-    khipumaq_secrets_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/secrets of arangodb"
+    khipumaq_secrets_dir: "{{ rig_scratch }}/secrets of arangodb"
 database:
   hosts:
     molecule-arangodb:

@@ -2,7 +2,7 @@
 all:
   vars:
     khipumaq_host: 127.0.0.1
-    khipumaq_secrets_dir: "{{ lookup('ansible.builtin.env', 'RIG_SCRATCH') }}/secrets of backup"
+    khipumaq_secrets_dir: "{{ rig_scratch }}/secrets of backup"
 database:
   hosts:
     molecule-backup:
