@@ -126,7 +126,7 @@ def seen_error(
         # What is stored was redacted, and no secret may be sent to the fleet store.
         redacted, store = stores.visibility.redactor.text(text), stores.store_for(where)
         asked = signature_of(redacted)
-        found: list[Seen | Reworded] = [*seen_before(store, redacted, where)]
+        found: list[Seen | Reworded] = [*seen_before(store, stores.own, redacted, where)]
         notices = [] if asked.telling or found else [NO_CAUSE]
         if by_meaning and stores.settings.semantic and asked.lines:
             from khipumaq.insight.reworded import reworded

@@ -85,20 +85,25 @@ def _holding(store: Readable, fragment: str, where: Filter) -> Iterator[Seen]:
             yield Seen(card, failure, 1, 0, is_exact=False)
 
 
-def seen_before(store: Readable, text: str, where: Filter) -> list[Seen]:
+def _close_ones(store: Readable, asked: Signature, ids: list[str]) -> list[Seen]:
+    # One line may have been pasted of many, or a whole log around one.
+    return [seen for seen in compared(store, asked, ids) if max(seen.covered, seen.covering) > 0.5]
+
+
+def seen_before(store: Readable, own: Readable, text: str, where: Filter) -> list[Seen]:
     """Find earlier failures like this one: those with a fix first, then the closest, then the
-    latest.
+    latest. `own` is this machine's part of the store.
     """
     asked = signature_of(text)
     holding = partial(_holding, store, text.strip(), where)
-    store.together([partial(candidates, store, asked, where), lambda: next(holding(), None)])
+    # The words are sent only if they may be needed, as they may be a local-only failure's.
+    is_known = store is own or _close_ones(own, asked, candidates(own, asked, where))
+    ahead = [] if is_known else [lambda: next(holding(), None)]
+    store.together([partial(candidates, store, asked, where), *ahead])
     ids = candidates(store, asked, where)
-    store.together([lambda: list(store.cards(FAILURE, ids)), lambda: next(holding(), None)])
-    found = compared(store, asked, ids)
-    # One line may have been pasted of many, or a whole log around one.
-    close = [seen for seen in found if max(seen.covered, seen.covering) > 0.5]
+    store.together([lambda: list(store.cards(FAILURE, ids)), *ahead])
     return sorted(
-        close or holding(),
+        _close_ones(store, asked, ids) or holding(),
         key=lambda seen: (
             bool(seen.failure.fix),
             round(seen.closeness, 1),

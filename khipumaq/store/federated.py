@@ -336,9 +336,14 @@ class FederatedReader:
         shared = (origin for origin in self._in_fleet() if origin not in self._stale)
         known = {(origin.project, origin.repository) for origin in shared}
         projects = tuple(pair for pair in where.projects if pair in known or not self._private)
-        if where.projects and not projects:
+        sessions = tuple(each for each in where.sessions if not self._began_privately(each))
+        if (where.projects and not projects) or (where.sessions and not sessions):
             return None
-        return structs.replace(remote, other_than=stale, projects=projects)
+        return structs.replace(remote, other_than=stale, projects=projects, sessions=sessions)
+
+    def _began_privately(self, session_id: str) -> bool:
+        session = self._local.session(session_id) if self._private else None
+        return session is not None and self._is_private(session.origin.without_places())
 
     def _parts(self, where: Filter, begun: tuple[str, ...] = ()) -> list[tuple[Readable, Filter]]:
         """Return the stores to count in and what to count in each, so that nothing counts twice."""

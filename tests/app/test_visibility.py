@@ -26,6 +26,8 @@ SILENT = {
     *("install", "uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
     *("fleet init", "fleet check", "fleet add-user", "fleet remove-user", "fleet retire"),
     *("fleet report", "fleet rename", "fleet import-0.1"),
+    # It prints what `install` and `sweep` do.
+    "join",
 }
 
 

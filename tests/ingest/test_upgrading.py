@@ -93,6 +93,10 @@ def test_a_tombstone_holds_though_the_session_has_a_new_id(old):
     assert said(forgetful.dump()) == RIGHT[:-1]
 
 
+def upgrade_for_one_person(fleet):
+    fleet.administer("fleet", "init", "--no-config", "--assign", "*=the user", "--yes")
+
+
 def member(old, fleet):
     desk = old.machine("desk")
     fleet.administer("fleet", "add-user", "desk", "--output", desk.config)
@@ -101,7 +105,7 @@ def member(old, fleet):
 
 def test_a_machines_push_puts_the_fleet_right(old):
     with old.fleet() as fleet:
-        fleet.upgrade()
+        upgrade_for_one_person(fleet)
         old.machine("laptop").run("sweep")
         assert_right(desk := member(old, fleet))
         assert_keys_resolve(desk, old.expected["laptop"])
@@ -110,7 +114,7 @@ def test_a_machines_push_puts_the_fleet_right(old):
 
 def test_the_administrator_puts_right_what_a_retired_machine_left(old):
     with old.fleet() as fleet:
-        fleet.upgrade()
+        upgrade_for_one_person(fleet)
         desk = member(old, fleet)
         desk.run("fleet", "retire", "laptop")
         fleet.upgrade()

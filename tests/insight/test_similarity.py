@@ -149,6 +149,8 @@ def test_a_local_only_session_is_compared_here_and_never_named_to_the_fleet(stan
     assert laptop.json("seen-error", "error: unspeakable rocket is missing")["total"] == 1
     sent = b"".join(request.body for request in standin.server.requests).lower()
     assert not any(word.encode() in sent for word in ("moonshot", "unspeak", private.id))
+    assert laptop.json("seen-error", "rocket is missing")["total"] == 1
+    assert not any(private.id.encode() in request.body for request in standin.server.requests)
 
 
 def test_what_a_session_went_on_to_do_in_a_local_only_project_is_on_no_card_that_is_sent(standin):
