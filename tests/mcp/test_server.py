@@ -7,7 +7,7 @@ import pytest
 
 from khipumaq import times
 from khipumaq.app.context import Context
-from khipumaq.app.status import describe
+from khipumaq.app.status import as_last_heard
 from khipumaq.brief.greeting import sentence
 from tests.support.home import Home
 from tests.support.mcp_client import Mcp, ProtocolError, ToolError
@@ -66,7 +66,7 @@ def test_the_instructions_are_one_sentence_that_stands_alone(server):
 )
 def test_the_sentence_says_when_ingestion_looks_stale_within_250_characters(served, person, shown):
     later = times.now() + timedelta(days=400)
-    text = sentence(describe(Context(served.env, clock=lambda: later)), person, later)
+    text = sentence(as_last_heard(Context(served.env, clock=lambda: later)), person, later)
     assert len(text) <= 250
     assert f"400 days ago, so ingestion looks stale); search it before asking {shown} what" in text
 

@@ -166,5 +166,5 @@ def test_the_check_knows_every_query_that_there_is():
         if name[0] != "_" and value.__annotations__.get("return") is queries.Aql
     }
     left_out = {name for name in builders if f"{name}(" not in inspect.getsource(catalogue)}
-    # They serve only `fleet check`, `fleet init` and the administrator's orders.
-    assert left_out == {"queries.documents_after", "queries.remove_all", "queries.tokens"}
+    # They serve only the migration, and the database that `fleet check` throws away.
+    assert left_out == {"queries.documents_after", "queries.remove_all"}
