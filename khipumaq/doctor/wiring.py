@@ -14,7 +14,7 @@ from khipumaq.config import Settings
 from khipumaq.doctor import INSTALL, Check, failed, ok, warning
 from khipumaq.install.plan import TARGETS, find_setups, is_left_alone, plan
 from khipumaq.system import timer
-from khipumaq.system.installed import Installed, Setup
+from khipumaq.system.installed import Installed, Setup, interval
 from khipumaq.system.paths import Dirs
 from khipumaq.system.program import ZONE, Program, this_program
 from khipumaq.system.wsl import WindowsError, windows_side
@@ -114,7 +114,7 @@ def _timer(setups: list[Setup], wanted: Wiring, settings: Settings) -> Check:
             return ok(name, "None is needed: this machine is ephemeral, and its hooks send.")
         line = timer.cron_line(wanted.program, wanted.minutes)
         if line in (present := timer.cron_lines(dirs)):
-            return ok(name, f"cron sweeps every {timer.interval(wanted.minutes)}.")
+            return ok(name, f"cron sweeps every {interval(wanted.minutes)}.")
         has = "another line than this installation's" if present else "no sweep"
         detail = f"There is no user {scheduler.TITLE}, and the crontab has {has}."
         return warning(name, detail, f"Put this in with `crontab -e`: {line}")
@@ -127,4 +127,4 @@ def _timer(setups: list[Setup], wanted: Wiring, settings: Settings) -> Check:
         return failed(name, f"{scheduler.TIMER} is not enabled and running.", INSTALL)
     if failure := scheduler.failure(dirs):
         return failed(name, f"Its last sweep failed; {failure[0]} says why.", failure[1])
-    return ok(name, f"{scheduler.TITLE} sweeps every {timer.interval(wanted.minutes)}.")
+    return ok(name, f"{scheduler.TITLE} sweeps every {interval(wanted.minutes)}.")

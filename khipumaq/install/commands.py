@@ -139,7 +139,7 @@ def _wire_clients(wanted: Wiring, record: Installed, report: WiringReport) -> No
 
 
 def _schedule(wanted: Wiring, settings: Settings, report: WiringReport) -> None:
-    dirs, every = wanted.dirs, f"sweep every {timer.interval(wanted.minutes)}"
+    dirs, every = wanted.dirs, f"sweep every {installed.interval(wanted.minutes)}"
     scheduler = timer.scheduler()
     if scheduler.folder(dirs) is None:
         line = timer.cron_line(wanted.program, wanted.minutes)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from khipumaq.system import files
 from khipumaq.system.paths import Dirs
+from khipumaq.text import counted
 
 DEFAULT_MINUTES = 15
 
@@ -52,3 +53,8 @@ def load(dirs: Dirs) -> Installed:
 
 def save(dirs: Dirs, record: Installed) -> None:
     files.write_record(file(dirs), record)
+
+
+def interval(minutes: int) -> str:
+    """Say how often the timer sweeps, as in "5 minutes"."""
+    return counted(minutes, "minute") if minutes < 60 else counted(minutes // 60, "hour")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError
+from khipumaq.system.installed import interval
 from khipumaq.system.paths import Dirs
 from khipumaq.system.processes import run_tool
 from khipumaq.system.program import Program
@@ -37,7 +38,7 @@ IOSchedulingPriority=7
 _TIMER = """\
 {heading}
 [Unit]
-Description=Run khipumaq's sweep regularly
+Description=Run khipumaq's sweep every {interval}
 
 [Timer]
 OnCalendar={calendar}
@@ -77,7 +78,7 @@ def _service(program: Program) -> str:
 
 
 def texts(dirs: Dirs, program: Program, minutes: int) -> dict[str, str]:
-    timer = _TIMER.format(heading=_HEADING, calendar=_calendar(minutes))
+    timer = _TIMER.format(heading=_HEADING, interval=interval(minutes), calendar=_calendar(minutes))
     return {SERVICE: _service(program), TIMER: timer}
 
 

@@ -10,7 +10,6 @@ from khipumaq.system import installed, launchd, systemd
 from khipumaq.system.paths import Dirs
 from khipumaq.system.processes import run_tool
 from khipumaq.system.program import Program
-from khipumaq.text import counted
 
 NAME = "timer"
 _DAY = 24 * 60
@@ -70,10 +69,6 @@ def read_interval(text: str) -> int:
             " that divide a day, such as 5m or 2h."
         )
     return minutes
-
-
-def interval(minutes: int) -> str:
-    return counted(minutes, "minute") if minutes < 60 else counted(minutes // 60, "hour")
 
 
 def cron_line(program: Program, minutes: int) -> str:
