@@ -16,6 +16,7 @@ from khipumaq.config.entries import EVERY_PROJECT, Entry
 from khipumaq.marks import HINT_START
 from khipumaq.model import Origin, Session
 from khipumaq.privacy import Privacy, Unshared
+from khipumaq.redaction import Redactor
 from khipumaq.store import archive
 from khipumaq.store.local import Terms
 from khipumaq.store.sqlite import SqliteStore
@@ -27,6 +28,13 @@ def with_todays(
 ) -> tuple[Terms, ...]:
     """Return the history of the settings, with today's at its end."""
     today = Terms("", settings.share, settings.share_since, privacy.kept_patterns)
+    if any(each.kept for each in (*history, today)):
+        # A private project's name may be a secret, and is then stored only as its mark.
+        mask = Redactor(settings).text
+        *masked, today = (
+            structs.replace(each, kept=tuple(map(mask, each.kept))) for each in (*history, today)
+        )
+        history = tuple(masked)
     if history and structs.replace(history[-1], start="") == today:
         return history
     # They were in force once the file was put there, or the container was made with its variable.
