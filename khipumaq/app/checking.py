@@ -1,7 +1,5 @@
 """`check`, and with `repair` the remedies: this machine's store first, then the fleet's copy."""
 
-from msgspec import structs
-
 from khipumaq import backup
 from khipumaq.app.context import Context
 from khipumaq.app.ingesting import after_ingest, read_everything
@@ -136,7 +134,7 @@ class Checker:
                         own.copies.mark_for_removal(documents.TOMBSTONE.key(finding.session_id))
                 if remove_wrong and any(f.remedy is not Remedy.DECIDE or reclaim for f in findings):
                     # First, so that any later push finishes a repair that was killed.
-                    local.set_push_state(structs.replace(local.push_state(), cursor=0))
+                    local.set_push_state(local.push_state().rewound())
                     for check in checks:
                         check.copies.remove_marked()
                 return findings

@@ -319,7 +319,7 @@ class _Rebuild:
         new.note_forgotten_elsewhere(set(identity.forgotten_elsewhere), set())
         if identity.store_id:
             new.swap(STORE_ID, new.value(STORE_ID), identity.store_id)
-            new.set_push_state(structs.replace(identity.push, cursor=0, refusals=(), last_sent=""))
+            new.set_push_state(identity.push.rewound(refusals=(), last_sent=""))
         if self._fleet and not identity.push.machine:
             self.notices.append(
                 Notice(

@@ -1,6 +1,8 @@
 """State beside the records: read positions, the outbox, and the fleet's heartbeats and chores."""
 
-from msgspec import Struct, field
+from typing import Any
+
+from msgspec import Struct, field, structs
 
 from khipumaq.model import Batch, Chain, Problem, Record
 from khipumaq.text import counted
@@ -260,6 +262,10 @@ class PushState(Record, frozen=True):
             f"The fleet store refused {counted(self.refused, 'record')} of this machine:"
             f" {self.refusals[0].reason}. They are kept here, and each sweep offers them again."
         )
+
+    def rewound(self, **changes: Any) -> "PushState":
+        """Go back to the outbox's start. The orders are then taken in again too."""
+        return structs.replace(self, cursor=0, orders=(), **changes)
 
     def expects(self, found: Heartbeat | None) -> bool:
         return (found.token if found else Token()) in (self.token, self.next_token)

@@ -184,7 +184,8 @@ class _Push:
         self._save(sharing=sharing, shared=tuple(sorted(dropped)), must_withdraw=bool(dropped))
 
     def _rewind(self, **changes: Any) -> None:
-        self._save(cursor=0, refusals=(), orders=(), **changes)
+        self._state = self._state.rewound(refusals=(), **changes)
+        self._save()
 
     def _after_a_restore(self) -> dict[str, Any]:
         """It may have brought back whatever was ever withdrawn from the team."""
@@ -443,8 +444,7 @@ def push(settings: Settings, machine: Machine, progress: Progress, options: Opti
     dirs, pushed = settings.dirs, PushOutcome()
     with locked(dirs.push_lock, progress.waiting), open_store(dirs.store, create=True) as local:
         if options.compare:
-            state = structs.replace(local.push_state(), cursor=0, orders=(), must_withdraw=True)
-            local.set_push_state(state)
+            local.set_push_state(local.push_state().rewound(must_withdraw=True))
         try:
             _connect_and_push(settings, database, machine, local, progress, options, pushed)
         except FleetError as error:

@@ -9,6 +9,7 @@ import pytest
 from khipumaq import background
 from khipumaq.app.context import Context
 from khipumaq.search.filters import Criteria
+from khipumaq.store.sqlite import open_store
 from khipumaq.web.browser import Browser
 from tests.support.checkout import Clone
 from tests.support.failures import fixed, missing
@@ -120,6 +121,20 @@ def test_a_machine_with_no_sessions_idles_in_three_requests_too(team):
     empty.sweep()
     with at_most(3, team.fleet):
         empty.sweep()
+
+
+def test_a_rebuilt_store_takes_the_orders_in_again(standin):
+    def mark():
+        with open_store(laptop.store) as store:
+            return store.push_state().orders
+
+    laptop = standin.join("laptop")
+    laptop.swept(Claude().turn("One", "Uno."))
+    assert mark()
+    standin.server.stop()
+    laptop.store.unlink()
+    laptop.sweep()
+    assert (len(laptop.dump()), mark()) == (1, ())
 
 
 def test_a_hooks_push_waits_for_no_index(team):
