@@ -14,7 +14,7 @@ from msgspec import structs
 
 from khipumaq.clients.projects import identify, possible_checkouts
 from khipumaq.clients.table import CLIENTS, main_source, source_for
-from khipumaq.config import DEFAULT_PERSON, Settings
+from khipumaq.config import Settings
 from khipumaq.config.entries import Entry, is_to_share, matches, names_of, near_miss
 from khipumaq.marks import MARK_START
 from khipumaq.model import Origin, Place, Session, derived_key
@@ -331,12 +331,8 @@ class Unshared(Privacy):
 
     def _is_the_persons(self, origin: Origin) -> bool:
         """Whether it is not someone else's, as what came with a snapshot may be."""
-        is_named = origin.person in (self._settings.person, DEFAULT_PERSON)
-        return is_named or (origin.host, origin.machine_id) == self._machine
-
-    @cached_property
-    def _machine(self) -> tuple[str, ...]:
-        return self._settings.machine
+        is_named = self._settings.is_own_name(origin.person)
+        return is_named or (origin.host, origin.machine_id) == self._settings.machine
 
     @cached_property
     def _starts(self) -> set[Place]:

@@ -16,7 +16,6 @@ from khipumaq.brief.layout import AT_WORK
 from khipumaq.brief.shelf import Shelf
 from khipumaq.claims.ledger import Claim, SharedLedger, later
 from khipumaq.claims.subjects import without_top
-from khipumaq.config import DEFAULT_PERSON
 from khipumaq.insight.recipes import usual
 from khipumaq.model import NOTE, Card, Origin, Place, Session
 from khipumaq.notes import notes
@@ -88,7 +87,7 @@ class BriefSources:
 
     def _is_own(self, origin: Origin) -> bool:
         """Whether it is this person's, and not a colleague's that came with a snapshot."""
-        is_named = origin.person in (self.request.stores.settings.person, DEFAULT_PERSON)
+        is_named = self.request.stores.settings.is_own_name(origin.person)
         return is_named or (origin.host, origin.machine_id) == self.request.checkout.machine
 
 

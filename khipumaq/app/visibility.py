@@ -20,7 +20,7 @@ from msgspec import structs
 
 from khipumaq.caller import Caller
 from khipumaq.clients.table import CLIENTS, main_source
-from khipumaq.config import DEFAULT_PERSON, Settings
+from khipumaq.config import Settings
 from khipumaq.model import NOTE, Card, Chain, Episode, Member, Origin, Place, Session
 from khipumaq.notices import Notice
 from khipumaq.privacy import UNSHARED_SESSION, Privacy, Unshared, place_of
@@ -336,7 +336,7 @@ class Visibility:
         The fleet store may have some that it has lost.
         """
         # A colleague may have an account on the same host.
-        is_persons = origin.person in (self._settings.person, DEFAULT_PERSON)
+        is_persons = self._settings.is_own_name(origin.person)
         is_from_here = is_persons and (origin.host, origin.machine_id) == self._machine
         return is_from_here or origin.without_file().without_places() in self._own
 

@@ -196,6 +196,10 @@ class Settings:
             this_run(self.dirs, login) if login and self.is_ephemeral else this_machine(self.dirs)
         )
 
+    def is_own_name(self, person: str) -> bool:
+        """Whether a record with this name may be the person's: they may have had none then."""
+        return person in (self.person, DEFAULT_PERSON)
+
     @property
     def login_source(self) -> Path:
         return VARIABLE if self.uses_variable else self.dirs.config_file

@@ -14,7 +14,7 @@ from khipumaq.notices import Notice
 from khipumaq.results import Result
 from khipumaq.store.fleet import unimported_notices
 from khipumaq.store.local import STORE_ID, Chore, Heartbeat, Token
-from khipumaq.store.protocol import EVERYTHING
+from khipumaq.store.protocol import EVERYTHING, NO_LIMIT
 from khipumaq.store.sqlite import SqliteStore
 from khipumaq.text import counted, printable_line
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from khipumaq.store.arango import PersonsFleet
 
 ID_LENGTH = 8
-_NO_LIMIT = 2**31 - 1
 
 MachineState = Literal["active", "silent", "refused", "retired"]
 
@@ -113,7 +112,7 @@ def shared_projects(fleet: "PersonsFleet") -> list[SharedProject]:
         place = _shown(origin.project, 100), _shown(origin.host, 64)
         return found.setdefault(place, SharedProject(*place))
 
-    sessions = partial(fleet.shared.sessions, EVERYTHING, _NO_LIMIT)
+    sessions = partial(fleet.shared.sessions, EVERYTHING, NO_LIMIT)
     notes = partial(fleet.shared.all_cards, NOTE, EVERYTHING)
     fleet.shared.together([sessions, notes])
     for session, episodes in sessions():

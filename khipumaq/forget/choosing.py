@@ -21,13 +21,12 @@ from khipumaq.search.filters import nearest_names
 from khipumaq.search.projects import Projects
 from khipumaq.store import archive
 from khipumaq.store.cards import notes_of
-from khipumaq.store.protocol import EVERYTHING, Archived, Filter, Readable
+from khipumaq.store.protocol import EVERYTHING, NO_LIMIT, Archived, Filter, Readable
 from khipumaq.text import encodable, one_line
 
 if TYPE_CHECKING:
     from khipumaq.store.arango import Reader
 
-_NO_LIMIT = 2**31 - 1
 
 _FEW = 10
 _CANDIDATES = 5
@@ -37,7 +36,7 @@ def sessions_of(
     store: Readable, only: Sequence[str] | None = None
 ) -> dict[str, tuple[Session, int]]:
     where = EVERYTHING if only is None else Filter(sessions=tuple(only) or ("",))
-    return {row[0].session_id: row for row in store.sessions(where, _NO_LIMIT)}
+    return {row[0].session_id: row for row in store.sessions(where, NO_LIMIT)}
 
 
 def relatives(fleet: "Reader", session_ids: Iterable[str]) -> list[str]:

@@ -76,6 +76,7 @@ class Filter(Record, frozen=True):
         return [self.person, *self.old_names] if self.person else []
 
 
+NO_LIMIT = 2**31 - 1
 EVERYTHING = Filter()
 NOTHING = Filter(session_id="none", without="none")
 
