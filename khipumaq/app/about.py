@@ -10,7 +10,8 @@ from itertools import islice
 
 from khipumaq import times
 from khipumaq.app.about_commands import WorkingCommand, working_commands
-from khipumaq.app.about_files import FileHistories, FileHistory
+from khipumaq.app.about_files import FileHistories
+from khipumaq.app.about_histories import FileHistory
 from khipumaq.app.about_said import Remark, Remarks
 from khipumaq.app.asking import Question, ask
 from khipumaq.app.context import Context

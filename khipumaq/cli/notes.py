@@ -11,7 +11,7 @@ from click import style
 from khipumaq.app import notes_and_claims
 from khipumaq.app.about import About
 from khipumaq.app.about import about as gather_about
-from khipumaq.app.about_files import FileHistory, facts_of, words_of
+from khipumaq.app.about_histories import FileHistory, facts_of, words_of
 from khipumaq.app.about_said import Remark
 from khipumaq.claims.claims import Claimed, ClaimList, Released
 from khipumaq.cli.context import context, local_only_option

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from khipumaq.app.about import About
-from khipumaq.app.about_files import ChangingSession, FileHistory, Since, facts_of, words_of
+from khipumaq.app.about_histories import ChangingSession, FileHistory, Since, facts_of, words_of
 from khipumaq.app.about_said import Remark
 from khipumaq.mcp.answer_text import claim_line
 from khipumaq.mcp.lines import BUDGET, facts, fitted, key, line, sentences, session, title, when
