@@ -95,7 +95,10 @@ def measure(data, name, in_fleet):
         unpack(data / f"{archive}.tar.xz", home.path)
         if in_fleet:
             server = stack.enter_context(Server(password := made_up_password()))
-            Fleet(server.url, password, Path(scratch), server).init().join("laptop")
+            fleet = Fleet(server.url, password, Path(scratch), server).init()
+            fleet.join("laptop").sweep()
+            # The laptop would read its own records from its own store.
+            home = fleet.join("desk")
         print(f"{name}, {report(list(replies(home, questions)))}", flush=True)
 
 
