@@ -1,7 +1,7 @@
 ---
 namespace: khipumaq
 name: fleet
-version: 0.2.0
+version: 0.3.0
 description: Deploys khipumaq's database, its backups and its agents
 readme: README.md
 authors: [khipumaq]

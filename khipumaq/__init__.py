@@ -4,4 +4,4 @@ Every Python module in this package is internal and may change in any release. d
 lists what is public: chiefly the command line, its JSON and the MCP tools.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
