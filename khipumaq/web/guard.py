@@ -1,4 +1,7 @@
-"""Lets in only the person who has the token, and only from the page itself."""
+"""Lets in only the person who has the token, and only from the page itself.
+
+The page sends the token in a header. A cookie would go to every other port of this machine too.
+"""
 
 import re
 import secrets
@@ -10,9 +13,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
-    " worker-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
-    " require-trusted-types-for 'script'; trusted-types ticker"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:;"
+    " connect-src 'self'; worker-src 'self'; base-uri 'none'; form-action 'none';"
+    " frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types ticker"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -32,10 +35,8 @@ _NO_TOKEN = (
 
 
 class Tokens:
-    def __init__(self, port: int) -> None:
+    def __init__(self) -> None:
         self.token = secrets.token_urlsafe(24)
-        # Browsers keep one set of cookies for all ports.
-        self.cookie_name = f"khipumaq-{port}"
         self._tickets: list[str] = []
 
     def ticket(self) -> str:
@@ -46,11 +47,15 @@ class Tokens:
         return self._tickets[-1]
 
     def admits(self, given: str) -> bool:
+        return _is_same(given, self.token)
+
+    def redeems(self, given: str) -> bool:
+        """Whether this is the token, or a ticket, which is then used up."""
         for ticket in self._tickets:
             if _is_same(given, ticket):
                 self._tickets.remove(ticket)
                 return True
-        return _is_same(given, self.token)
+        return self.admits(given)
 
 
 class Guard:
@@ -58,25 +63,23 @@ class Guard:
         self._app, self._tokens = app, tokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, tokens = Request(scope), self._tokens
-        refusal = _refusal(request)
-        has_cookie = _is_same(request.cookies.get(tokens.cookie_name, ""), tokens.token)
-        has_token = not refusal and tokens.admits(request.query_params.get("token", ""))
-        if not (refusal or has_cookie or has_token):
-            refusal = PlainTextResponse(_NO_TOKEN, 403)
-
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
-                if has_token:
-                    cookie = (
-                        f"{tokens.cookie_name}={tokens.token}; Path=/; HttpOnly; SameSite=Strict"
-                    )
-                    headers.append("Set-Cookie", cookie)
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        request = Request(scope)
+        await (_refusal(request) or self._answerer(request))(scope, receive, send_with_headers)
+
+    def _answerer(self, request: Request) -> ASGIApp:
+        path, tokens = request.scope["path"], self._tokens
+        # The page's own files are the same for everyone, and hold nothing of the record.
+        if not path.startswith("/api/"):
+            return self._app
+        given = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if path == "/api/token" and tokens.redeems(given):
+            return PlainTextResponse(tokens.token)
+        return self._app if tokens.admits(given) else PlainTextResponse(_NO_TOKEN, 403)
 
 
 def _refusal(request: Request) -> Response | None:
@@ -86,7 +89,7 @@ def _refusal(request: Request) -> Response | None:
         return PlainTextResponse("This page answers only as 127.0.0.1 or localhost.", 421)
     if request.method not in ("GET", "HEAD"):
         return PlainTextResponse("This page only reads.", 405, {"Allow": "GET, HEAD"})
-    # A page on another port of this machine is of the same site, so it gets the cookie sent.
+    # A page on another port of this machine is of the same site, and foreign all the same.
     is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     is_foreign |= headers.get("origin", f"http://{host}") != f"http://{host}"
     is_visit = headers.get("sec-fetch-dest") == "document"

@@ -130,6 +130,7 @@ def make_app(browser: Browser, tokens: Tokens) -> ASGIApp:
         return Response(found[0], media_type=found[1])
 
     routes = [
+        # Whatever reads the record must be under /api/, which is where the guard wants the token.
         Route("/api/{name:path}", answer),
         Route("/static/{name:path}", file),
         # The page itself tells its views apart.
@@ -146,7 +147,7 @@ class Site:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
         self._port = listener.getsockname()[1]
-        self._tokens = Tokens(self._port)
+        self._tokens = Tokens()
 
     def url(self, query: str = "", once: bool = False) -> str:
         token = self._tokens.ticket() if once else self._tokens.token

@@ -169,7 +169,7 @@ class Scene:
                     outputs[f"{form} {name}"] = str(error)
         for name, given in self.page_questions().items():
             query = "&".join(f"{key}={value}".replace(" ", "+") for key, value in given.items())
-            outputs[f"page {name}"] = site.request(f"/api/{name}?{query}", site.cookie).text
+            outputs[f"page {name}"] = site.request(f"/api/{name}?{query}", site.credentials).text
         outputs["hint"] = self._hint()
         completing = {"COMP_WORDS": "khipumaq search --scope n", "COMP_CWORD": "3"}
         outputs["completion"] = self._run([], _KHIPUMAQ_COMPLETE="bash_complete", **completing)

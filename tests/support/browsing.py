@@ -20,6 +20,10 @@ _FLAGS = [
 ]
 
 
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
 class Site:
     def __init__(self, process):
         self.process = process
@@ -30,7 +34,7 @@ class Site:
         parts = urlsplit(self.url)
         self.port, self.base = parts.port, f"http://{parts.netloc}"
         (self.token,) = parse_qs(parts.query)["token"]
-        self.cookie = {"Cookie": f"khipumaq-{self.port}={self.token}"}
+        self.credentials = bearer(self.token)
 
     def request(self, path, headers=None, method="GET"):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
@@ -43,7 +47,7 @@ class Site:
             connection.close()
 
     def ask(self, name, status=200, **params):
-        response = self.request(f"/api/{name}?{urlencode(params, doseq=True)}", self.cookie)
+        response = self.request(f"/api/{name}?{urlencode(params, doseq=True)}", self.credentials)
         assert response.status == status, response.text
         return json.loads(response.text)
 
@@ -55,8 +59,8 @@ class Site:
 
 
 @contextmanager
-def serving(home, *command):
-    with home.start(*(command or ("web", "--no-open")), "--port", 0) as process:
+def serving(home, *command, port=0):
+    with home.start(*(command or ("web", "--no-open")), "--port", port) as process:
         try:
             site = Site(process)
             yield site

@@ -50,7 +50,7 @@ def visit(browser):
                 faults.append(f"console: {message.text}")
 
         def on_request(request):
-            if not request.url.startswith(f"{site.base}/"):
+            if not request.url.removeprefix("blob:").startswith(f"{site.base}/"):
                 faults.append(f"request: {request.url}")
 
         context.on("console", on_console)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from khipumaq.web.server import QUESTIONS
-from tests.support.browsing import serving
+from tests.support.browsing import bearer, serving
 from tests.support.home import Home
 from tests.support.transcripts import Claude
 from tests.support.workstation import wait_for
@@ -25,23 +25,17 @@ def site(tmp_path_factory):
         yield site
 
 
-def test_nothing_is_served_without_the_token(site):
-    wrong = {"Cookie": f"khipumaq-{site.port}={site.token[:-1]}"}
-    for path in PATHS:
+def test_no_question_is_answered_without_the_token(site):
+    for path in (f"/api/{name}" for name in (*QUESTIONS, "token")):
         for response in (
             site.request(path),
-            site.request(f"{path}?token="),
-            site.request(f"{path}?token=%C3%A9{site.token}"),
-            site.request(path, wrong),
+            site.request(f"{path}?token={site.token}"),
+            site.request(path, bearer("")),
+            site.request(path, bearer(f"é{site.token}")),
+            site.request(path, bearer(site.token[:-1])),
         ):
-            assert (response.status, response.getheader("Set-Cookie")) == (403, None)
+            assert response.status == 403
             assert "Open the whole address" in response.text
-
-
-def test_the_token_becomes_a_cookie_that_scripts_and_other_sites_lack(site):
-    cookie, *flags = site.request(f"/?token={site.token}").getheader("Set-Cookie").split("; ")
-    assert {"HttpOnly", "SameSite=Strict"} <= set(flags)
-    assert "walrus" in site.request("/api/sessions", {"Cookie": cookie}).text
 
 
 @pytest.mark.parametrize(
@@ -58,7 +52,7 @@ def test_the_token_becomes_a_cookie_that_scripts_and_other_sites_lack(site):
     ],
 )
 def test_only_the_page_itself_may_ask(site, headers, status):
-    response = site.request("/api/sessions", site.cookie | headers)
+    response = site.request("/api/sessions", site.credentials | headers)
     assert (response.status, "walrus" in response.text) == (status, status == 200)
 
 
@@ -70,11 +64,11 @@ def test_a_link_from_elsewhere_opens_the_page_but_a_frame_does_not(site):
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "OPTIONS"])
 def test_it_only_reads(site, method):
-    assert site.request("/api/sessions", site.cookie, method).status == 405
+    assert site.request("/api/sessions", site.credentials, method).status == 405
 
 
 def test_every_response_has_the_policy_and_is_not_cached(site):
-    for response in (site.request("/"), *(site.request(path, site.cookie) for path in PATHS)):
+    for response in (site.request("/"), *(site.request(path, site.credentials) for path in PATHS)):
         policy = response.getheader("Content-Security-Policy")
         assert policy.startswith("default-src 'none';")
         assert "unsafe" not in policy
@@ -83,7 +77,7 @@ def test_every_response_has_the_policy_and_is_not_cached(site):
 
 def test_only_the_pages_own_files_are_served(site):
     for path in ("/static/../app.py", "/static/%2e%2e/app.py", "/static//etc/passwd"):
-        assert site.request(path, site.cookie).status == 404
+        assert site.request(path, site.credentials).status == 404
 
 
 def test_it_listens_on_loopback_alone(site):
@@ -127,7 +121,10 @@ def test_the_browser_is_given_a_token_that_works_once(home):
     with serving(home, "web") as site:
         path = wait_for(lambda: opened.exists() and opened.read_text()).removeprefix(site.base)
         assert site.token not in path
-        assert [site.request(path).status for _ in range(2)] == [200, 403]
+        ticket = bearer(path.removeprefix("/?token="))
+        assert site.request("/api/sessions", ticket).status == 403
+        assert site.request("/api/token", ticket).text == site.token
+        assert site.request("/api/token", ticket).status == 403
     assert not home.store.exists()
 
 

@@ -1,8 +1,9 @@
 // Starts the page.
 
+import { signIn } from "./api.js";
 import { watchForFailures } from "./banners.js";
 import { openPalette } from "./palette.js";
-import { setParams, start } from "./router.js";
+import { param, setParams, start } from "./router.js";
 import { startTheme } from "./theme.js";
 import { fleet } from "./views/fleet.js";
 import { home } from "./views/home.js";
@@ -13,7 +14,7 @@ import { episode, session } from "./views/session.js";
 import { time } from "./views/time.js";
 import { topology } from "./views/topology.js";
 
-// The server has put it in a cookie by now.
+signIn(param("token"));
 setParams({ token: "" });
 startTheme(document.getElementById("theme"));
 document
