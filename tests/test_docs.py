@@ -36,7 +36,7 @@ def test_each_command_is_described_with_exactly_its_options(name):
     assert set(re.findall(r"`(--[a-z-]+)`", section(name))) == options
 
 
-@pytest.mark.parametrize("group", [(), ("fleet",), ("snapshot",), ("ingest",)])
+@pytest.mark.parametrize("group", [("fleet",), ("snapshot",), ("ingest",)])
 def test_no_summary_is_cut_short_in_a_terminal_of_80_columns(home, group):
     listed = home.run(*group, "--help", terminal_width=78).stdout.partition("Commands:")[2]
     assert listed

@@ -10,6 +10,7 @@ import click
 from khipumaq.app.status import fleet_status
 from khipumaq.cli import fleet_admin, render_fleet
 from khipumaq.cli.context import context, with_progress
+from khipumaq.cli.guessing import GuessingGroup
 from khipumaq.cli.output import json_option, notices, print_answer
 from khipumaq.config.database import DATABASE_NAME
 from khipumaq.errors import FleetError
@@ -18,13 +19,30 @@ from khipumaq.results import Answer, Upload
 from khipumaq.store.fleet import open_fleet
 from khipumaq.store.timeouts import ADMINISTRATION
 
+_GUESSES = {
+    ("fleet init", "Create, upgrade or repair the database."): (
+        "create setup new upgrade migrate repair"
+    ),
+    ("join FILE", "Join a fleet, with the file that `fleet add-user` wrote."): "join login connect",
+    ("fleet status", "List the machines and what you share."): (
+        "list ls machines hosts members users info stats health"
+    ),
+    ("fleet push", "Send this machine's outbox now."): "sync upload send",
+    ("fleet add-user NAME", "Give a machine a login."): "add invite",
+    ("fleet remove-user NAME", "Take a machine's login away."): "remove rm delete revoke leave",
+    ("fleet retire MACHINE", "Stop reporting a machine that is gone."): "remove rm delete leave",
+    ("fleet check", "Prove the server."): "test verify",
+    ("search WORDS", "Search every machine's sessions; nothing needs fetching."): "pull fetch",
+    ("snapshot export FILE", "Copy the record to one file."): "backup export",
+    ("fleet --help", "List these commands."): "help",
+}
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+
+class _Fleet(GuessingGroup):
+    guesses = _GUESSES
 
 
-@click.group(cls=_InOrder)
+@click.group(cls=_Fleet)
 def fleet() -> None:
     """Set up and look after the database that machines share."""
 

@@ -12,6 +12,7 @@ from khipumaq.app import ingesting
 from khipumaq.app.ingesting import Ingested
 from khipumaq.cli import render_fleet
 from khipumaq.cli.context import local_only_option, with_progress
+from khipumaq.cli.guessing import GuessingGroup
 from khipumaq.cli.output import Command, json_option, label, notices, print_answer
 from khipumaq.errors import FleetError
 from khipumaq.ingest.job import Found, Job
@@ -68,7 +69,7 @@ def reindex(as_json: bool) -> None:
     print_answer(result, as_json, lambda _: [f"Rebuilt {episodes} from {files}."])
 
 
-@click.group()
+@click.group(cls=GuessingGroup)
 def ingest() -> None:
     """Read one transcript.
 

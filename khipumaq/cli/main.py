@@ -9,30 +9,112 @@ from typing import Any
 import click
 
 from khipumaq import __version__
+from khipumaq.cli.guessing import GuessingGroup
 from khipumaq.errors import KhipumaqError, UsageError
 from khipumaq.text import printable
 
-# Each module's commands, in the order of the help. Only the one that runs is loaded.
-_MODULES = {
-    "install": "install join doctor uninstall hook codex-hook serve",
-    "search": "search",
-    "brief": "brief",
-    "reading": "recall show describe dump audit",
-    "insight": "sessions seen-error predict topology embed",
-    "notes": "about remember notes claim claims done export pr-comment",
-    "restore": "restore",
-    "forget": "redact forget",
-    "snapshot": "snapshot",
-    "check": "check",
-    "ingest": "sweep ingest reindex",
-    "fleet": "fleet",
-    "options": "completion",
-    "web": "web demo",
+# The help's sections. Each command has its module, which is loaded only when the command runs, and
+# the first sentence of its docstring.
+_SECTIONS = {
+    "Every day": {
+        "search": ("search", "Find passages in sessions, notes, rules and commits."),
+        "recall": ("reading", "Show an episode, a step, or a session's outline."),
+        "sessions": ("insight", "List the latest sessions, or those most like some others."),
+        "show": ("reading", "Show a session turn by turn."),
+        "about": ("notes", "Give a sourced brief on a topic, file or symbol."),
+        "seen-error": ("insight", "Find this error in past sessions, with what fixed it."),
+        "restore": ("restore", "Write a session back for Claude Code or Codex to resume."),
+        "brief": ("brief", "Print what an agent is told when it starts in this project."),
+        "web": ("web", "Walk through the record in a browser."),
+    },
+    "Setting up": {
+        "install": ("install", "Wire the clients and a timer, so that the store stays current."),
+        "doctor": ("install", "Check that sessions are kept, and say what repairs a fault."),
+        "describe": ("reading", "Say what is stored, and the tokens used (JSON when piped)."),
+        "demo": ("web", "Try it on an invented fleet, in a store that is thrown away."),
+        "completion": ("options", "Print the script that makes a shell complete these commands."),
+        "uninstall": ("install", "Take out the hooks, MCP entries and timer."),
+    },
+    "Looking after the store": {
+        "sweep": ("ingest", "Read what is new in this machine's transcripts."),
+        "redact": ("forget", "Replace TEXT wherever it is stored; - reads it in."),
+        "forget": ("forget", "Remove a SESSION for good, or those of a project or person."),
+        "snapshot": ("snapshot", "Copy the record to one file, or merge such a file into it."),
+        "check": ("check", "Verify the store, its archive, and the fleet's copy of both."),
+    },
+    "Notes and claims": {
+        "remember": ("notes", "Keep a note for this project."),
+        "notes": ("notes", "List this project's notes, the newest first."),
+        "claim": ("notes", "Say that you are working on a topic or on paths."),
+        "claims": ("notes", "List who is working on what, and who has overridden it."),
+        "done": ("notes", "Release a claim, or all of yours and your agents' here."),
+        "export": ("notes", "Write notes and claims to .khipumaq/decisions.md, to commit."),
+    },
+    "Several machines": {
+        "join": ("install", "Join a fleet: check the login, wire this machine, and sweep."),
+        "fleet": ("fleet", "Set up and look after the database that machines share."),
+    },
+    "Analysis": {
+        "predict": ("insight", "Rank what was done next at like points of other sessions."),
+        "topology": ("insight", "Show clusters of sessions, and projects' bridges and gaps."),
+        "audit": ("reading", "List how prompts begin, and records that no parser knows."),
+    },
+    "Plumbing": {
+        "serve": ("install", "Give an agent the store's tools over MCP (stdio)."),
+        "dump": ("reading", "Print every episode, one JSON object a line."),
+        "ingest": ("ingest", "Read one transcript."),
+        "reindex": ("ingest", "Rebuild episodes and the index from the archive."),
+        "embed": ("insight", "Fetch semantic search's model, and make its missing vectors."),
+        "pr-comment": ("notes", "Comment on a GitHub pull request that touches claimed work."),
+    },
 }
-COMMANDS = {name: module for module, names in _MODULES.items() for name in names.split()}
+_LISTED = {name: row for section in _SECTIONS.values() for name, row in section.items()}
+COMMANDS = {name: module for name, (module, _) in _LISTED.items()}
+COMMANDS |= {"hook": "install", "codex-hook": "install"}
+
+_GUESSES = {
+    ("search WORDS", "Find passages in past sessions."): "find grep query ask lookup look",
+    ("restore SESSION", "Write a session back, and say how to resume it."): (
+        "resume continue reopen"
+    ),
+    ("sessions", "List the latest sessions."): "list ls history log recent last today standup",
+    ("show SESSION", "Show a session turn by turn."): "view cat read open get transcript",
+    ("seen-error", "Find an error in past sessions, with what fixed it."): "error errors fix",
+    ("about PATH", "Say who changed a file, and why."): "why blame explain",
+    ("web", "Open the page in a browser."): "ui gui open browse browser dashboard server",
+    ("serve", "Give an agent the tools over MCP."): "mcp server",
+    ("install", "Wire the clients and a timer."): "setup init start enable hooks configure",
+    ("doctor", "Check that sessions are kept."): "status health diagnose debug logs config fix",
+    ("describe", "Say what is stored, and the tokens used."): (
+        "status stats statistics info usage cost tokens projects count size summary"
+    ),
+    ("uninstall", "Take out the hooks, MCP entries and timer."): "disable stop remove",
+    ("snapshot export FILE", "Copy everything to one file."): "backup save archive",
+    ("snapshot import FILE", "Merge such a file into this store."): "import load merge",
+    ("sweep", "Read what is new, update the backup, and upload it in a fleet."): (
+        "backup sync index scan refresh update import"
+    ),
+    ("install", "After installing a newer khipumaq, bring the wiring up to date."): (
+        "update upgrade"
+    ),
+    ("forget SESSION", "Remove a session for good."): "delete remove rm purge erase prune clear",
+    ("redact -", "Take a secret out, and keep its session."): "scrub secret secrets mask",
+    ("check --repair", "Find damage in the store, and repair it."): "repair verify fsck recover",
+    ("remember TEXT", "Keep a note for this project."): "note add save",
+    ("done", "Release a claim."): "release unclaim",
+    ("join FILE", "Join a fleet."): "login connect",
+    ("fleet init", "Create the database that machines share."): "init",
+    ("fleet status", "List a fleet's machines."): "status machines hosts team",
+    ("fleet push", "Upload to the fleet now."): "push upload",
+    ("fleet add-user NAME", "Give a machine a login."): "add-user invite",
+    ("--help", "List every command."): "help commands",
+    ("--version", "Show the version."): "version",
+}
 
 
-class _Commands(click.Group):
+class _Commands(GuessingGroup):
+    guesses = _GUESSES
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -57,11 +139,24 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        # All of them for a name that is mistyped, so that click can suggest the nearest.
-        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
-            module = import_module(f"khipumaq.cli.{COMMANDS[name]}")
-            self.add_command(getattr(module, name.replace("-", "_")), name)
-        return self.commands.get(cmd_name)
+        if cmd_name not in COMMANDS:
+            return None
+        module = import_module(f"khipumaq.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def summaries(self) -> dict[str, str]:
+        return {name: summary for name, (_, summary) in _LISTED.items()}
+
+    def last_resort(self) -> list[str]:
+        return ["To search your sessions: khipumaq search WORDS"]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _LISTED))
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), row[1]) for name, row in section.items()])
+        click.Command.format_options(self, ctx, formatter)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -70,6 +165,7 @@ def main() -> None:
     """Keep every session of your coding agents, and search them.
 
     Start with `khipumaq install`, or with `khipumaq demo` if you have no transcripts.
+    `khipumaq COMMAND --help` explains a command.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

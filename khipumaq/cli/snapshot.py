@@ -14,6 +14,7 @@ from khipumaq.app import snapshots
 from khipumaq.cli import render_fleet
 from khipumaq.cli.context import with_progress
 from khipumaq.cli.forget import list_records
+from khipumaq.cli.guessing import GuessingGroup
 from khipumaq.cli.output import is_agreed, json_option, label, notices, print_answer, print_lines
 from khipumaq.errors import SnapshotError
 from khipumaq.snapshot.exporting import SnapshotExported
@@ -25,7 +26,17 @@ _STANDARD = "-"
 _SESSIONS_LISTED = 50
 
 
-@click.group()
+_GUESSES = {
+    ("snapshot export FILE", "Copy the record to one file."): "create save backup dump new",
+    ("snapshot import FILE", "Merge such a file into this store."): "restore load merge",
+}
+
+
+class _Snapshot(GuessingGroup):
+    guesses = _GUESSES
+
+
+@click.group(cls=_Snapshot)
 def snapshot() -> None:
     """Copy the record to one file, or merge such a file into it."""
 
