@@ -137,7 +137,8 @@ def seen_error(
         matches = [match_view(each, question.projects) for each in found[:limit]]
         if question.claim_filter:
             _withhold_explanations(question, matches)
-        return FailureMatches(len(found), matches, notices=notices)
+        sessions = len({each.card.session_id for each in found})
+        return FailureMatches(len(found), matches, sessions, notices=notices)
 
     return ask_within(context, criteria, answer_to, FailureMatches, subject=text)
 

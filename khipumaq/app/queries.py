@@ -98,11 +98,12 @@ def _first(key: str) -> list[AskFirst]:
 
 def outline(question: Question, session: Session, count: int) -> Outline:
     """Outline a session, without what the caller may not see or another agent has claimed."""
-    view, episodes = _unclaimed_view(question, session, count), _episodes_of(question, session)
+    view, episodes = unclaimed_view(question, session, count), _episodes_of(question, session)
     return outline_of(view, episodes, question.claim_filter.hides_episode)
 
 
-def _unclaimed_view(question: Question, session: Session, count: int) -> SessionView:
+def unclaimed_view(question: Question, session: Session, count: int) -> SessionView:
+    """Describe a session, without its title if another agent has claimed that subject."""
     view = session_view(session, count, question.projects)
     if question.claim_filter.hides(Project.of(session.origin), session.title):
         view.title = ""
@@ -193,7 +194,7 @@ def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int 
             store.read_ahead([member.key for each in members for member in each()])
         work: list[DaysWork] = []
         for session, count in rows:
-            view = _unclaimed_view(question, session, count)
+            view = unclaimed_view(question, session, count)
             work += work_of(view, _episodes_of(question, session), where, hides)
         views = [session_view(*row, question.projects) for row in rows]
         return StandUp(total, page.stop if page.stop < total else None, views, by_day(work))
@@ -228,7 +229,7 @@ def hand_over(context: Context, key: str, with_steps: bool = True) -> "Handover"
     def answer_to(question: Question) -> "Handover":
         session, count = _session_of(question, key)
         episodes, hides = _episodes_of(question, session), question.claim_filter.hides_episode
-        summary = outline_of(_unclaimed_view(question, session, count), episodes, hides)
+        summary = outline_of(unclaimed_view(question, session, count), episodes, hides)
         return handover(summary, [each for each in episodes if not hides(each)], with_steps)
 
     return ask(context, answer_to, first=_first(key))

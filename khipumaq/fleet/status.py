@@ -95,6 +95,10 @@ def add_fleets_own_state(
     """Fill in what only the fleet store knows, and return notices of what needs attention."""
     own_id, state.person = local.value(STORE_ID) or "", fleet.person.name
     state.machines = machine_views(fleet.heartbeats(), own_id, now, fleet.is_refused)
+    for machine in state.machines:
+        # A heartbeat is as of the last upload that got through.
+        if machine.this_machine:
+            machine.backlog, machine.refused = state.backlog, state.refused
     notices = gap_notices(fleet, local, now)
     disk, state.waiting_0_1 = fleet.disk(), fleet.count_unimported()
     state.chores = chore_views(fleet.chores(), now)
@@ -145,7 +149,9 @@ def gap_notices(fleet: "PersonsFleet", local: SqliteStore, now: datetime) -> lis
         )
         notices.append(Notice("fleet", text))
     elif backlog := local.outbox.count(state.cursor):
-        why = f" The last try failed: {state.failure}" if state.failure else ""
+        # The fleet store answers now, so why that try failed may no longer be true.
+        has_failed = state.failure and state.problem_ts
+        why = f" The last try failed {times.age(state.problem_ts, now)} ago." if has_failed else ""
         text = (
             f"This machine has {counted(backlog, 'record')} that the fleet store lacks so far."
             f" Run `khipumaq sweep` to send them.{why}"

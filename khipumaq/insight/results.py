@@ -70,6 +70,8 @@ class FailureMatch(Result):
 class FailureMatches(Quoting):
     total: int = 0
     matches: list[FailureMatch] = field(default_factory=list)
+    # In how many sessions the `total` failures were met.
+    sessions: int = 0
 
     @property
     def found_nothing(self) -> bool:

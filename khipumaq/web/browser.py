@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import ClassVar
 
-from msgspec import field, structs
+from msgspec import structs
 
 from khipumaq import __version__, times
 from khipumaq.app import insight, queries, searching
@@ -29,14 +29,13 @@ from khipumaq.search.filters import Criteria, UnknownNameError, read_filter
 from khipumaq.search.hits import Hits
 from khipumaq.search.markup import Prose, prose
 from khipumaq.search.overview import Description
-from khipumaq.search.projects import Projects
-from khipumaq.search.results import RecalledEpisode, SessionView, session_view
+from khipumaq.search.results import RecalledEpisode, SessionView
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
+from khipumaq.web.alerts import Alert, Alerts, fresh_failures
 from khipumaq.web.layout import Galaxy, galaxy_of
 from khipumaq.web.sessions import (
     ThreadPage,
     episodes_by_day,
-    fresh_failures,
     gist,
     page_view,
     thread_page,
@@ -79,20 +78,6 @@ class SessionPage(QueryAnswer):
     prose: dict[str, Prose]
 
 
-class Alert(Result):
-    id: str
-    session_id: str
-    title: str
-    project: str
-    command: str
-    error: str
-    match: FailureMatch
-
-
-class Alerts(Result):
-    alerts: list[Alert] = field(default_factory=list)
-
-
 class ThisMachine(Result):
     host: str
     version: str
@@ -107,6 +92,8 @@ class FleetPage(Result):
     here: ThisMachine
     claims: list[ClaimView]
     ended: list[ClaimView]
+    # False if the fleet store, which has the other machines' claims, did not answer.
+    has_all_claims: bool
 
 
 class Browser:
@@ -171,9 +158,10 @@ class Browser:
             is_here = origin.machine_id == question.context.machine.machine_id and resumes_in_place(
                 origin.client
             )
-            opening, closing, is_outline = gist(question.store, own_id)
+            hides = question.claim_filter.hides_episode
+            opening, closing, is_outline = gist(question.store, own_id, hides)
             return SessionPage(
-                session_view(session, count, question.projects),
+                queries.unclaimed_view(question, session, count),
                 restore_command(origin.client, own_id),
                 resume_command(origin.client, own_id, origin.cwd) if is_here else None,
                 opening,
@@ -210,45 +198,49 @@ class Browser:
         return whole_prose(found.episode, name)
 
     def galaxy(self, criteria: Criteria) -> Galaxy:
-        """Lay out the topology, anew after an hour or when a session has come or gone."""
+        """Lay out the topology, anew after an hour or when a session or claim comes or goes."""
         latest = queries.sessions(self.context, criteria, 1)
         hour = (self._context.clock() - self._began) // timedelta(hours=1)
         with open_stores(self.context, alone=True) as stores:
             rules = stores.visibility.state
+        claims = tuple(claim.id for claim in list_claims(self.context, everywhere=True).claims)
+        state = latest.total, tuple(latest.notices), claims, hour, rules
         with self._one_galaxy:
-            return self._galaxies(criteria, (latest.total, tuple(latest.notices), hour, rules))
+            return self._galaxies(criteria, state)
 
     def alerts(self) -> Alerts:
         """List the failures that running sessions here have just met, and an earlier one fixed."""
         now = self._context.clock()
         with open_stores(self.context, alone=True) as stores:
-            found = list(fresh_failures(stores.own, now))
-            projects = Projects(stores.own.origins() if found else [], stores.settings.joins)
+            found = list(fresh_failures(stores, now))
             state = times.stamp(now)[:16], stores.visibility.state
-        return Alerts(
-            [
-                Alert(
-                    id=name,
-                    session_id=session.session_id,
-                    title=session.title,
-                    project=projects.label(session.origin),
-                    command=failure.command,
-                    error=failure.error,
-                    match=match,
-                )
-                for name, session, failure in found
-                if (match := self._earlier_fixes(session.session_id, failure.error, state))
-            ]
-        )
+        known = [
+            (fresh, match)
+            for fresh in found
+            if (match := self._earlier_fixes(fresh.session.session_id, fresh.failure.error, state))
+        ]
+
+        def answer_to(question: Question) -> Alerts:
+            label = question.projects.label
+            return Alerts(
+                [
+                    Alert(name, f.key, own.session_id, label(own.origin), f.command, f.error, match)
+                    for (name, own, f), match in known
+                ]
+            )
+
+        # The page asks every few seconds, so the fleet store is spared while there is nothing.
+        return ask(self.context, answer_to) if known else Alerts()
 
     def fleet(self) -> FleetPage:
         context = self.context
         described, claims = describe(context), list_claims(context, everywhere=True)
+        has_all = not any(notice.code == "local-answer" for notice in claims.notices)
         store = context.dirs.store
         files = [store, store.with_name(f"{store.name}-wal")]
         size = sum(file.stat().st_size for file in files if file.exists())
         here = ThisMachine(context.machine.host, __version__, described.last_sweep, size)
-        return FleetPage(described, here, claims.claims, claims.ended)
+        return FleetPage(described, here, claims.claims, claims.ended, has_all)
 
     def _galaxy(self, criteria: Criteria, _state: object) -> Galaxy:
         return galaxy_of(insight.topology(self.context, criteria))

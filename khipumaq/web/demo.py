@@ -12,7 +12,8 @@ from khipumaq.app.ingesting import after_ingest, read_everything, sweep
 from khipumaq.demo import fleet, stories
 from khipumaq.demo.stories import HERE, WORKSTATIONS, Workstation
 from khipumaq.system.machine import Machine
-from khipumaq.web.browser import Alerts, Browser, FleetPage, Overview
+from khipumaq.web.alerts import Alerts
+from khipumaq.web.browser import Browser, FleetPage, Overview
 
 # After the page has first looked for failures.
 FAILS_AFTER = timedelta(seconds=8)

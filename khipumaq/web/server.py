@@ -96,7 +96,7 @@ QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
         browser.context, given.text("id"), given.criteria, at=given.text("at") or None
     ),
     "seen": lambda browser, given: insight.seen_error(
-        browser.context, given.text("text"), given.criteria, 10
+        browser.context, given.text("text"), given.criteria, given.number("limit", 10)
     ),
     "prose": lambda browser, given: browser.whole_text(given.text("key"), given.text("field")),
     "colours": lambda _, given: coloured(given.all("code"), given.text("language")),

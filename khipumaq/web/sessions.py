@@ -1,27 +1,24 @@
-"""Sessions for the page: by day, a thread at a time, and their newest failures."""
+"""Sessions for the page: by day, and a thread at a time."""
 
-import hashlib
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
-from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import structs
 
 from khipumaq import times
 from khipumaq.errors import UsageError
-from khipumaq.insight import fixes
-from khipumaq.model import Episode, Member, Session
+from khipumaq.model import Episode, Member
 from khipumaq.notices import Notice
 from khipumaq.results import QueryAnswer, Result
 from khipumaq.search.lookup import by_agent
 from khipumaq.search.markup import Prose, prose
 from khipumaq.search.projects import Projects
-from khipumaq.search.results import EpisodeView, StepView, episode_view, shortened_step
+from khipumaq.search.results import EpisodeView, Hides, StepView, episode_view, shortened_step
 from khipumaq.store.protocol import Filter, Readable
 from khipumaq.text import one_line
 
@@ -35,10 +32,6 @@ _PROSE_LENGTHS = {"user_message": 2500, "response": 12_000, "reasoning": 12_000}
 # Every episode of a turn has its prompt.
 _start_of = lru_cache(maxsize=16)(prose)
 
-# A session counts as running for so long after its last record.
-RUNNING = timedelta(minutes=5)
-_MAX_SESSIONS = 30
-_LAST_EPISODES = 8
 # The store counts episodes in slots of ten minutes.
 _HALF_SLOT = timedelta(minutes=5)
 
@@ -161,11 +154,11 @@ def _prose_of(episode: Episode) -> dict[str, Prose]:
     }
 
 
-def gist(store: Readable, session_id: str) -> tuple[str, str, bool]:
+def gist(store: Readable, session_id: str, hides: Hides) -> tuple[str, str, bool]:
     """Return the first answered prompt, its conclusion, and whether only outlines are left."""
     members = store.members(session_id)
     keys = [member.key for member in members if not member.agent_id] or [m.key for m in members]
-    found = list(store.get(keys[:_GIST_EPISODES]).values())
+    found = [each for each in store.get(keys[:_GIST_EPISODES]).values() if not hides(each, "")]
     asked = [episode for episode in found if episode.user_message]
     first = next((episode for episode in asked if episode.response), asked[0] if asked else None)
     replies = [e.response for e in found if e.response and (not first or e.turn == first.turn)]
@@ -198,30 +191,3 @@ def _agent_views(store: Readable, threads: Sequence[list[Member]]) -> list[Subag
         for thread in threads
         if thread[0].key in firsts
     ]
-
-
-class Fresh(NamedTuple):
-    # The same whenever one session meets one error.
-    id: str
-    session: Session
-    failure: fixes.Failure
-
-
-def fresh_failures(store: Readable, now: datetime) -> Iterator[Fresh]:
-    """Yield recent failures from the episodes, since a failure's card keeps only the time that was
-    fixed.
-    """
-    since = times.stamp(now - RUNNING)
-    for session, _ in store.sessions(Filter(since=since), _MAX_SESSIONS):
-        members = store.members(session.session_id)[-_LAST_EPISODES:]
-        last = store.get([member.key for member in members]).values()
-        # An open end has the time of its first step, however long it has gone on since.
-        recent = [episode for episode in last if episode.ts >= since or not episode.response]
-        found = {}
-        for agent_id in dict.fromkeys(episode.agent_id for episode in recent):
-            run = [episode for episode in recent if episode.agent_id == agent_id]
-            run = [episode for episode in run if episode.ts >= since or episode is run[-1]]
-            for failure in fixes.failures(run, session.session_id):
-                named = "\n".join([session.session_id, *failure.signature.telling])
-                found[hashlib.sha256(named.encode()).hexdigest()[:16]] = failure
-        yield from (Fresh(name, session, failure) for name, failure in found.items())

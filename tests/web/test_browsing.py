@@ -128,7 +128,7 @@ def test_only_a_running_sessions_failure_with_an_earlier_fix_is_an_alert(pair):
     (alert,) = browser_at(reader).alerts()["alerts"]
     assert (alert["session_id"], alert["match"]["session_id"]) == (running.id, fixed.id)
     assert [step["command"] for step in alert["match"]["fix"]] == ["pip install walrus"]
-    assert browser_at(reader, NOW + timedelta(minutes=10)).alerts() == {"alerts": []}
+    assert browser_at(reader, NOW + timedelta(minutes=10)).alerts()["alerts"] == []
 
 
 def test_the_galaxy_takes_in_a_new_session(pair):

@@ -46,7 +46,7 @@ function raise({ id, session_id, project, command, error, match }, tray) {
     {},
     h("p", {}, h("b", {}, "Seen before"), projectTag(project)),
     h("code", {}, oneLine(command, 120)),
-    h("p.quiet", {}, `This has just failed. ${earlier}`),
+    h("p.quiet", {}, `This has failed in a running session. ${earlier}`),
     h(
       "div.actions",
       {},

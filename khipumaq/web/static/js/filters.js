@@ -2,11 +2,12 @@
 
 import { Refusal } from "./api.js";
 import { button, h } from "./dom.js";
-import { clientName } from "./format.js";
+import { clientName, day, isoDay } from "./format.js";
 import { param, setParams } from "./router.js";
 import { scopeOf } from "./urls.js";
 
 const NAMES = ["scope", "host", "client", "person", "from", "to"];
+const LAST_DAY = "9998-12-31";
 
 export const isFiltered = () => NAMES.some(param);
 export const filterParams = () => Object.fromEntries(NAMES.map((name) => [name, param(name)]));
@@ -14,13 +15,19 @@ export const filterParams = () => Object.fromEntries(NAMES.map((name) => [name, 
 /** As the server takes them. A day is the reader's own, from midnight to midnight. */
 export function criteria() {
   const { from, to, ...names } = filterParams();
-  return { ...names, since: midnight(from, 0), until: midnight(to, 1) };
+  const [since, until] = [midnight("From", from, 0), midnight("To", to, 1)];
+  if (since && until && since >= until) {
+    const [first, last] = [from, to].map((each) => day(`${each}T12:00`));
+    throw new Refusal(`From, ${first}, is later than To, ${last}. Change one of them.`);
+  }
+  return { ...names, since, until };
 }
 
-function midnight(isoDay, daysLater) {
-  if (!isoDay) return "";
-  const date = new Date(`${isoDay}T00:00`);
-  if (isNaN(date)) throw new Refusal("A date in the address is not a date. Clear the filters.");
+function midnight(label, given, daysLater) {
+  if (!given) return "";
+  const date = new Date(`${given}T00:00`);
+  if (isoDay(date) !== given || given.length !== LAST_DAY.length || given > LAST_DAY)
+    throw new Refusal(`${label} is not a day of the years 1000 to 9998. Clear the filters.`);
   date.setDate(date.getDate() + daysLater);
   return date.toISOString();
 }
@@ -49,8 +56,8 @@ export function filterBar(record, onChange) {
       "Person",
       record.people.map((each) => each.person),
     ),
-    field("From", h("input", { type: "date", name: "from", max: "9998-12-31" })),
-    field("To", h("input", { type: "date", name: "to", max: "9998-12-31" })),
+    field("From", h("input", { type: "date", name: "from", max: LAST_DAY })),
+    field("To", h("input", { type: "date", name: "to", max: LAST_DAY })),
   ];
   const none = Object.fromEntries(NAMES.map((name) => [name, ""]));
   const clear = button("Clear filters", () => set(none), { class: "plain" });

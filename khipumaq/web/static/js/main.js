@@ -2,7 +2,9 @@
 
 import { signIn } from "./api.js";
 import { watchForFailures } from "./banners.js";
+import { awaitFirstSweep } from "./first-sweep.js";
 import { openPalette } from "./palette.js";
+import { foundEmpty } from "./record.js";
 import { param, setParams, start } from "./router.js";
 import { startTheme } from "./theme.js";
 import { fleet } from "./views/fleet.js";
@@ -37,4 +39,5 @@ start([
   [/^\/seen$/, seen],
   [/^\/fleet$/, fleet],
 ]);
+foundEmpty.then(awaitFirstSweep);
 watchForFailures(document.getElementById("banners"));

@@ -7,11 +7,22 @@ const FRESH_FOR = 60_000;
 const HUES = [25, 65, 105, 150, 195, 245, 295, 345];
 const hues = new Map();
 
+const emptiness = Promise.withResolvers();
+/** Settles if a view is ever told that the store is empty. */
+export const foundEmpty = emptiness.promise;
+
 let known, askedAt;
 
 export async function record(signal) {
-  if (known?.episodes && Date.now() - askedAt < FRESH_FOR) return known;
+  // An outage, or a backlog, may be over at any moment.
+  const isPassing = known?.fleet?.failure || known?.fleet?.backlog;
+  const mayStand = known?.episodes && !isPassing && Date.now() - askedAt < FRESH_FOR;
+  return mayStand ? known : refreshRecord(signal);
+}
+
+export async function refreshRecord(signal) {
   known = await ask("overview", {}, signal);
+  if (!known.episodes) emptiness.resolve();
   askedAt = Date.now();
   const largest = known.projects.slice(0, HUES.length).map((each) => each.project);
   largest.sort().forEach(hueOf);

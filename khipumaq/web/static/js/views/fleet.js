@@ -51,9 +51,9 @@ function tile(name, state, figure, ...details) {
   );
 }
 
-function holdings({ sessions, episodes, projects }) {
+function holdings({ sessions, episodes, projects, fleet }) {
   return tile(
-    "On record",
+    fleet?.failure ? "On this machine" : "On record",
     null,
     counted(sessions, "session"),
     quiet(`${counted(episodes, "episode")} in ${counted(projects.length, "project")}`),
@@ -102,14 +102,19 @@ function chores(fleet) {
 }
 
 function machines({ fleet, here }) {
-  const alone = {
+  const known = fleet?.machines ?? [];
+  const own = {
     name: here.host,
     this_machine: true,
     version: here.version,
-    last_seen: here.last_sweep,
     backlog: fleet?.backlog,
+    refused: fleet?.refused,
   };
-  const rows = (fleet?.machines.length ? fleet.machines : [alone]).map((machine) => {
+  const all = known.some((machine) => machine.this_machine) ? known : [own, ...known];
+  const rows = all.map((machine) => {
+    // The database does not hear of a sweep that could not upload.
+    const times = [machine.last_seen, machine.this_machine && here.last_sweep];
+    const swept = times.filter(Boolean).sort().at(-1);
     const { refused, bad_lines: bad } = machine;
     const problem = refused ? machine.last_problem : null;
     const troubles = [
@@ -121,15 +126,20 @@ function machines({ fleet, here }) {
       Machine: [h("b", {}, machine.name), machine.this_machine && h("span.note", {}, " this one")],
       State: machine.state && badge(machine.state),
       Person: machine.person,
-      "Last sweep": machine.last_seen ? timeTag(machine.last_seen, ago) : "never",
+      "Last sweep": swept ? timeTag(swept, ago) : "never",
       Version: machine.version,
       Backlog: machine.backlog !== undefined && number(machine.backlog),
       Problems: troubles.filter(Boolean).join("; "),
     };
   });
-  const advice =
-    "This machine works alone. To share one store with others, run `khipumaq fleet init`.";
-  return [table(rows), !fleet && quiet(advice)];
+  return [table(rows), quiet(aboutOthers(fleet))];
+}
+
+function aboutOthers(fleet) {
+  if (!fleet)
+    return "This machine works alone. To share one store with others, run `khipumaq fleet init`.";
+  if (fleet.failure) return "The other machines are unknown until the database answers.";
+  return "Another machine's backlog is that of its last sweep to reach the database.";
 }
 
 /** Columns that are empty throughout are left out. */
@@ -150,17 +160,18 @@ function table(rows) {
   return h("div.panel.wide", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-function claims({ claims: live, ended }) {
-  if (!live.length && !ended.length)
-    return quiet(
-      "Nothing is claimed. `khipumaq claim SUBJECT` tells other agents what you are working on.",
-    );
-  return h(
-    "div.panel",
-    {},
-    live.map((each) => claim(each, "ends")),
-    ended.map((each) => claim(each, "ended")),
-  );
+function claims({ claims: live, ended, has_all_claims: hasAll }) {
+  const rows = [
+    ...live.map((each) => claim(each, "ends")),
+    ...ended.map((each) => claim(each, "ended")),
+  ];
+  const none =
+    "Nothing is claimed. `khipumaq claim SUBJECT` tells other agents what you are working on.";
+  const unknown = "The other machines' claims are unknown until the database answers.";
+  return [
+    rows.length > 0 && h("div.panel", {}, rows),
+    hasAll ? !live.length && quiet(none) : quiet(unknown),
+  ];
 }
 
 function claim({ subject, project, holder, host, branch, until, overrides }, verb) {

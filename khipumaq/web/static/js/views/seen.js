@@ -10,6 +10,8 @@ import { empty, loader, notices, quiet } from "../states.js";
 import { stepFold, terminal } from "../steps.js";
 import { ends, episodeUrl } from "../urls.js";
 
+const PAGE = 10;
+const MOST_SHOWN = 100;
 const GOING_BY = {
   output: ", going by its output",
   reply: ", going by what the assistant said",
@@ -23,20 +25,33 @@ export async function seen({ root, signal, entitle }) {
   const load = loader(results, signal, async (signal) => {
     if (!param("text").trim())
       return empty("Paste an error above", "Every failed step in a session links here too.");
-    const answer = await ask("seen", { text: param("text"), without: param("without") }, signal);
+    const limit = Math.max(PAGE, Math.min(MOST_SHOWN, parseInt(param("shown"), 10) || 0));
+    const asked = { text: param("text"), without: param("without"), limit };
+    const answer = await ask("seen", asked, signal);
     if (!answer.total)
       return empty("Not seen before", [
         ...answer.notices,
         "The search on the home page looks wider.",
       ]);
+    const failures = answer.total > answer.sessions ? `, in ${counted(answer.total, "failure")}` : "";
+    const onward =
+      limit < MOST_SHOWN
+        ? button("Show more", () => showMore(limit), { class: "more" })
+        : quiet(`These are the closest ${MOST_SHOWN}. More of the error's text finds others.`);
     return [
-      h("h2", {}, `Seen in ${counted(answer.total, "session")}`),
+      h("h2", {}, `Seen in ${counted(answer.sessions, "session")}${failures}`),
       notices(answer.notices),
       answer.matches.map(match),
+      answer.total > limit && onward,
     ];
   });
+  async function showMore(shown) {
+    setParams({ shown: shown + PAGE });
+    await load();
+    results.querySelectorAll(".match")[shown]?.querySelector("a").focus();
+  }
   const oninput = debounced(250, signal, () => {
-    setParams({ text: ends(input.value), without: "" });
+    setParams({ text: ends(input.value), without: "", shown: "" });
     load();
   });
   const input = h("textarea.query", {
