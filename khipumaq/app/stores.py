@@ -200,7 +200,6 @@ def with_stores(
 
     The answer gains notices of the stores' state. A query goes through `asking.ask` instead.
     """
-    loss = backup.loss_notices(context.dirs)
 
     def explained(notices: list[Notice]) -> list[Notice]:
         # A store that was lost, or of which all is hidden, is not merely empty.
@@ -210,6 +209,7 @@ def with_stores(
         return loss + without(notices, "empty") if loss else notices
 
     with open_stores(context, is_patient, alone, opened, first) as stores:
+        loss = backup.loss_notices(context.dirs)
         try:
             try:
                 answer = work(stores)

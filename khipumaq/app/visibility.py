@@ -26,7 +26,13 @@ from khipumaq.notices import Notice
 from khipumaq.privacy import UNSHARED_SESSION, Privacy, Unshared, place_of
 from khipumaq.redaction import Redactor, printed
 from khipumaq.redaction.known import KnownValues
-from khipumaq.redaction.masking import masked_card, masked_episode, masked_origin, masked_session
+from khipumaq.redaction.masking import (
+    masked_card,
+    masked_episode,
+    masked_origin,
+    masked_origins,
+    masked_session,
+)
 from khipumaq.store.cards import FAILURE, HANDOVER, shared_kind
 from khipumaq.store.federated import CoveredSessions
 from khipumaq.store.protocol import (
@@ -435,8 +441,8 @@ class Visible:
         return self._store.vocabulary(terms, prefix, unless)
 
     def origins(self) -> list[Origin]:
-        shown = (origin for origin in self._origins if not self._rules.hides(origin))
-        return list(dict.fromkeys(map(self._rules.origin, shown)))
+        shown = (each.without_places() for each in self._origins if not self._rules.hides(each))
+        return list(dict.fromkeys(masked_origins(list(dict.fromkeys(shown)), self._rules.redactor)))
 
     def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
         is_narrowed = where.projects or self._rules.early_sessions

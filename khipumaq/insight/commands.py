@@ -12,10 +12,16 @@ _MAX_LENGTH = 2000
 # The end of a line decides its exit status, so for that more of it is read.
 _MAX_RUN_LENGTH = 20_000
 _MAX_PREPARED = 20
-_TOKEN = regex(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])+|\|\||&&|[;&|\n]""", re.S)
+_TOKEN = regex(
+    r"""(?:[^\s;&|()"'<>\\]++|"(?:[^"\\]++|\\.)*+"|'[^']*'|[<>]&|&>|\\.|[^\s;&|()])++"""
+    r"|\|\||&&|[;&|\n]",
+    re.S,
+)
 _SEPARATORS = ("||", "&&", ";", "&", "|", "\n")
+_STOPS_AT_ERRORS = regex(r"set(?<!\w...) -[a-z]*e")
 _ASSIGNMENT = regex(r"\w+=")
 _SILENCER = regex(r"[12&]?>(?:&[12]|/dev/null)")
+_SENDS_AWAY = regex(r"[12&]?>(?!&)")
 _REDIRECTION = regex(r"[\d&]?(>>|>&|>|<+&?)(.*)", re.S)
 _INTERPRETER = regex(r"(?:python[\d.]*|node|bun|deno|ruby|perl|(?:ba|z)?sh)$")
 _NAME = regex(r"[\w.+:@-]{1,40}")
@@ -57,6 +63,9 @@ _PASSING_ON = regex(r"(?:cat|tee|head|tail|grep -\w*v\w*)(?: |$)")
 
 Words = tuple[str, ...]
 
+# Each open failure is compared with every later step, so the same words are asked about often.
+remembered = lru_cache(maxsize=1024)
+
 
 class Run(NamedTuple):
     """One command of a line, and what the line lets be known of how it went."""
@@ -77,12 +86,11 @@ class Run(NamedTuple):
     filters: tuple[str, ...] = ()
 
 
-# Failures, recipes and the last test each read the same lines.
-@lru_cache(maxsize=2048)
+@remembered
 def runs(line: str) -> list[Run]:
     """Return the line's `parts`, each with what can be known of it."""
     pipelines = list(_pipelines(line[:_MAX_RUN_LENGTH]))
-    joins = ("&&", ";", "\n") if re.search(r"\bset -[a-z]*e", line) else ("&&",)
+    joins = ("&&", ";", "\n") if _STOPS_AT_ERRORS.search(line) else ("&&",)
     last = len(pipelines) - 1
     breaks = [
         n for n, (_, end) in enumerate(pipelines) if end == "&" or (n < last and end not in joins)
@@ -103,7 +111,7 @@ def runs(line: str) -> list[Run]:
             filters = tuple(" ".join(each) for each in pipeline[place + 1 :])
             decides = number >= checked_from and (has_pipefail or not filters)
             is_checked = decides and not may_be_skipped and written[0] not in ("!", "if")
-            is_sent_away = any(re.match(r"[12&]?>(?!&)", word) for word in written)
+            is_sent_away = any(map(_SENDS_AWAY.match, written))
             is_shown = not (is_sent_away or may_be_skipped) and all(map(_PASSING_ON.match, filters))
             variables = filter(_ASSIGNMENT.match, written[: -len(words)])
             switches = frozenset(each for each in variables if "/" not in each)
@@ -113,6 +121,7 @@ def runs(line: str) -> list[Run]:
     return found
 
 
+@remembered
 def redirected(words: Words) -> tuple[Words, Words]:
     """Return the command without its redirections, and the files that they write."""
     kept, targets, rest = [words[0]], [], iter(words[1:])
@@ -125,6 +134,7 @@ def redirected(words: Words) -> tuple[Words, Words]:
     return tuple(kept), tuple(targets)
 
 
+@remembered
 def parts(line: str) -> list[Words]:
     """Return each command of the line, without what only prepares for it or starts it."""
     bare = (_unwrapped(list(words)) for words in _commands(line))
@@ -146,11 +156,13 @@ def only_looks(line: str) -> bool:
     return all(map(is_looking, parts(line)))
 
 
+@remembered
 def action(line: str) -> str:
     """Name what the line does, such as `pytest` or `git commit`. Empty if it does nothing."""
     return name(next(iter(work(line)), ("",)))
 
 
+@remembered
 def name(words: Words) -> str:
     named = [words[0], *_subcommands(words)]
     return " ".join(word for word in named if _NAME.fullmatch(word))
@@ -213,6 +225,7 @@ def is_interpreter(words: Words) -> bool:
     return bool(_INTERPRETER.match(words[0]))
 
 
+@remembered
 def is_looking(words: Words) -> bool:
     if any(word.startswith(">") or word in ("-delete", "-exec") for word in words):
         return False

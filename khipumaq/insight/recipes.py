@@ -177,19 +177,19 @@ def _has_passed(ran: _Ran) -> bool | None:
     step, run, episode = ran.step, ran.run, ran.episode
     output, purpose = ends(step.output, _READ_LENGTH), reruns.purpose_of(run.words)
     is_test = purpose == "test"
-    says_failed = (_TESTS_FAILED if is_test else reruns.FAILED).search(output)
-    says_passed = (_TESTS_PASSED if is_test else reruns.PASSED).search(output)
+    failed, passed = (_TESTS_FAILED, _TESTS_PASSED) if is_test else (reruns.FAILED, reruns.PASSED)
     if step.failed:
-        return False if says_failed or reruns.runs_of(step) == [run] else None
+        return False if reruns.runs_of(step) == [run] or failed.search(output) else None
     if reruns.has_not_ended(step) or episode.origin.client in _KEEP_NO_RESULTS:
         return None
-    if _RAN_NOTHING.search(output) and not says_passed:
+    if "no tests" in output.lower() and _RAN_NOTHING.search(output) and not passed.search(output):
         return None
     if run.is_checked and episode.origin.client not in _LEAVE_RUNNING:
         # Some old transcripts lack the status.
         return not (is_test and any(map(_TESTS_FAILED.search, _totals(step)[-1:])))
-    if says_failed:
+    if failed.search(output):
         return False
+    says_passed = passed.search(output)
     has_error = bool(signature_of(output, has_failed=False).telling)
     if run.is_checked:
         return True if (says_passed if is_test else not has_error) else None

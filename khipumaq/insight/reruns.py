@@ -8,7 +8,7 @@ from itertools import pairwise, zip_longest
 from typing import Literal
 
 from khipumaq.insight import commands
-from khipumaq.insight.commands import Run, Words
+from khipumaq.insight.commands import Run, Words, remembered
 from khipumaq.insight.signature import error_lines, shared, signature_of
 from khipumaq.model import Step
 from khipumaq.text import ends, regex
@@ -24,8 +24,7 @@ _CORRECTED_WITHIN = 6
 _REFUSAL = regex(
     r"no such file|not found|no matches|cannot access|does(?: not|n't) exist|could not resolve"
     r"|(?:unknown|unrecogni[sz]ed|unexpected|invalid|illegal) (?:\w+ )?"
-    r"(?:option|flag|argument|(?:sub)?command|field|choice)|missing script|not defined: -",
-    re.IGNORECASE,
+    r"(?:option|flag|argument|(?:sub)?command|field|choice)|missing script|not defined: -"
 )
 _FAILED_TEST = regex(r"^\s*(?:--- FAIL: |FAILED \S+::)(\w+)", re.MULTILINE)
 PASSED = regex(
@@ -80,12 +79,14 @@ def has_not_ended(step: Step) -> bool:
     return not step.has_ended
 
 
+@remembered
 def only_checks(words: Words) -> bool:
     """Whether it tests or lints, and changes nothing."""
     is_check = purpose_of(words) in ("test", "lint", "types")
     return is_check and not REWRITES.search(" ".join(words))
 
 
+@remembered
 def only_reports(words: Words) -> bool:
     is_plain = not (commands.redirected(words)[1] or _CHORES.match(commands.name(words)))
     return commands.is_looking(words) or (is_plain and bool(_REPORTS.match(" ".join(words))))
@@ -102,7 +103,7 @@ class Attempt:
     def __init__(self, step: Step, session_folder: str) -> None:
         self.step, self.runs, self._session_folder = step, runs_of(step), session_folder
         self.signature = signature_of(step.output)
-        self._refusals = [line for line in error_lines(step.output) if _REFUSAL.search(line)]
+        self._refusals = [e for e in error_lines(step.output) if _REFUSAL.search(e.lower())]
         self._tests = set(_FAILED_TEST.findall(ends(step.output, _READ_LENGTH)))
 
     @cached_property
@@ -130,6 +131,8 @@ class Attempt:
         self, step: Step, runs: list[Run], steps_since: int
     ) -> tuple[Likeness, list[Run]] | None:
         """Return how the step's commands repeat the failed ones, and which of them do."""
+        if not runs:
+            return None
         if self.step.folder or step.folder:
             runs = [now for now in runs if self._is_in_same_folder(step, now)]
         ways: list[tuple[Likeness, Callable[[Run, Run], bool]]] = [("same", _is_same)]
@@ -211,7 +214,8 @@ class Attempt:
 
     def _is_equivalent(self, then: Run, now: Run) -> bool:
         """Whether it does at least the work that failed, though its line differs."""
-        if _is_set_otherwise(then, now):
+        is_other_work = not purpose_of(now.words) and then.words[0] != now.words[0]
+        if is_other_work or _is_set_otherwise(then, now):
             return False
         purpose, before, after = purpose_of(then.words), subjects(then.words), subjects(now.words)
         # A task such as `test:e2e` may be any part of the tests, with settings of its own.
@@ -224,7 +228,7 @@ class Attempt:
             return before == after or (bool(purpose) and _covers(after, before))
         programs = {then.words[0], now.words[0]}
         is_related = len(programs) == 2 and (programs & _TASK_RUNNERS or programs <= _JAVASCRIPT)
-        is_whole = not is_special and _covers(after, set())
+        is_whole = not is_special and _covers(after, frozenset())
         return bool(purpose and purpose == purpose_of(now.words) and is_related and is_whole)
 
     def _names_failed_tests(self, run: Run) -> bool:
@@ -265,20 +269,21 @@ def _narrows(then: Words, now: Words) -> bool:
     return has_other_rules or any(map(NARROWING.match, _options(now) - _options(then)))
 
 
-def subjects(words: Words) -> set[str]:
+@remembered
+def subjects(words: Words) -> frozenset[str]:
     """Return what the command works on: no options, amounts or message of a commit."""
     named = commands.name(words).split()
     if named == ["git", "commit"]:
-        return set()
+        return frozenset()
     bare = pairwise(word.strip("'\"") for word in words)
-    return {
+    return frozenset(
         word
         for before, word in bare
         if not (word in named or word[:1] == "-" or (before[:1] == "-" and word[:1].isdigit()))
-    }
+    )
 
 
-def _covers(now: set[str], then: set[str]) -> bool:
+def _covers(now: frozenset[str], then: frozenset[str]) -> bool:
     """Whether a test or build of these takes in all of those. One of none takes in everything."""
 
     def place(word: str) -> str:
@@ -296,6 +301,7 @@ def _covers(now: set[str], then: set[str]) -> bool:
     return bool(paths) and is_held and is_wider
 
 
+@remembered
 def purpose_of(words: Words) -> str:
     """Return `test`, `lint`, `types` or `build`, or nothing for another command."""
     name = commands.name(words)

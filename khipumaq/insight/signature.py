@@ -66,6 +66,8 @@ _LEAD_IN = regex(
     r"|(?:\(eval\)|\S*\b(?:ba|z|da)?sh)(?::(?:\w+:)?\s?(?:line )?\d+)?: )+"
 )
 _LOCATION = regex(r"[^\s:'\"(]*\.\w+(?::\d+(?::\d+)?:?|\(\d+,\d+\):?|(?=::))")
+# Far quicker to look for than all of that.
+_POSITION = regex(r":[\d:]|\(\d")
 _URL = regex(r"\b[a-z+]+://(?:[^\s/@]*@)?([^\s/:'\"]*)[^\s'\")]*")
 _SLASHED = regex(r"(?<![^\s'\"`(=\[])(?:[a-z]:)?[^\s'\"`()\[\]:,=/\\]*[/\\][^\s'\"`()\[\]:,]*")
 # Other names with a slash are packages and branches, which do not differ between machines.
@@ -132,11 +134,18 @@ def signature_of(output: str, has_failed: bool = True) -> Signature:
     labels: dict[str, None] = {}
     for line in error_lines(output, has_failed):
         lowered = line.lower()
-        if len(words := normalised(lowered)) > 1 and _tells(words):
-            (labels if _LABEL.match(lowered) else lines)[" ".join(words)] = None
+        if words := _telling_words(lowered):
+            (labels if _LABEL.match(lowered) else lines)[words] = None
         if len(lines) == MAX_LINES:
             break
     return Signature(tuple(lines), tuple(labels)[:MAX_LINES])
+
+
+# Runs of one command print much the same lines.
+@lru_cache(maxsize=4096)
+def _telling_words(line: str) -> str:
+    words = normalised(line)
+    return " ".join(words) if len(words) > 1 and _tells(words) else ""
 
 
 def error_lines(output: str, has_failed: bool = True) -> tuple[str, ...]:
@@ -171,6 +180,7 @@ def _cut(line: str) -> str:
     return f"{line[:half]} … {line[-half:]}" if line[_MAX_LINE:] else line
 
 
+@lru_cache(maxsize=4096)
 def _sounds_wrong(line: str) -> bool:
     if not _has_cue(line) or _SCENERY.match(line):
         return False
@@ -185,7 +195,8 @@ def _has_cue(line: str) -> bool:
 def normalised(line: str) -> list[str]:
     """Return the words of a line in lower case, without paths, numbers and hashes."""
     line = _LEAD_IN.sub("", line)
-    line = _IMPORTER.sub("", _LOCATION.sub("", _URL.sub(r"\1", line)))
+    line = _URL.sub(r"\1", line) if "://" in line else line
+    line = _IMPORTER.sub("", _LOCATION.sub("", line) if _POSITION.search(line) else line)
     keeps_name = _FILE_IS_SUBJECT.search(line)
     line = _SLASHED.sub(lambda found: _left_of(found[0], bool(keeps_name)), line)
     line = _STATUS.sub(r"status\1", _ID.sub("", line))

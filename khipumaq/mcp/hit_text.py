@@ -19,12 +19,13 @@ _GAP = regex(r"(?<=\S)[ \t]{2,}")
 def hits(answer: Hits, budget: int) -> str:
     offered: list[list[Item]] = []
     room, taken, headed = budget - size([record(answer, []), _ending(answer, 0)]), 0, set[str]()
+    sizes: dict[int, int] = {}
     for at, items in digest.offers(answer.hits):
         hit = answer.hits[at]
         last = [item for some in offered for item in some if item.hit is hit]
-        before, after = (_rows(digest.in_order(some), hit) for some in (last, last + items))
+        before, sizes[at] = sizes.get(at, 0), size(_rows(digest.in_order(last + items), hit))
         heading = [] if (hit.session_id or hit.key) in headed or not items else [_heading(hit)]
-        cost = size([*heading, *after]) - size(before)
+        cost = size(heading) + sizes[at] - before
         # The budget is met as nearly as whole passages allow.
         if offered and cost > 2 * room:
             break

@@ -1,6 +1,7 @@
 """One connection over stdio, from its greeting to the release of its claims."""
 
 import asyncio
+import gc
 import os
 import signal
 import uuid
@@ -27,6 +28,7 @@ _WRITES = ToolAnnotations(read_only_hint=False, open_world_hint=False)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 # Gemini CLI adds this to every tool, for its own use, and passes it on with the call.
 _CLIENTS_OWN = "wait_for_previous"
+_SENDING_SECONDS = 0.01
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -48,6 +50,8 @@ class _StrictServer(MCPServer):
             is_renewed = name != "describe"
             return result
         finally:
+            # An answer leaves megabytes of text in a few cycles. They go once it has been sent.
+            asyncio.get_running_loop().call_later(_SENDING_SECONDS, gc.collect)
             if not is_renewed:
                 with suppress(KhipumaqError, OSError):
                     await asyncio.to_thread(renew_claims, replace(self.connection))
@@ -101,6 +105,7 @@ def serve(environ: Mapping[str, str], coordinate: bool = False, as_text: bool = 
         server.offer(_ADDS, writing.claim)
         for ending in _ENDINGS:
             signal.signal(ending, lambda number, _: _end_on(number, connection))
+    gc.freeze()
     try:
         server.run("stdio")
     finally:

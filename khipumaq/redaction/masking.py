@@ -3,7 +3,7 @@
 Each function returns the record itself if nothing in it changes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,6 +18,7 @@ _Record = TypeVar("_Record", bound=msgspec.Struct)
 _OF_EPISODE = ("user_message", "response", "reasoning", "branch")
 _OF_STEP = ("input", "output", "command", "edit", "paths", "folder")
 _OF_PLACE = ("project", "repository", "cwd", "checkout")
+_OF_ORIGIN = ("source_file", *_OF_PLACE)
 _OF_FAILURE = ("lines", "labels", "command", "error", "success", "explanation")
 _STEPS_OF_FAILURE = ("fix", "followed")
 
@@ -57,8 +58,16 @@ def masked_origin(origin: Origin, redactor: Redactor) -> Origin:
         origin,
         current=tuple(_masked_place(place, redactor) for place in origin.current),
         earlier=tuple(_masked_place(place, redactor) for place in origin.earlier),
-        **_masked_fields(origin, ("source_file", *_OF_PLACE), redactor),
+        **_masked_fields(origin, _OF_ORIGIN, redactor),
     )
+
+
+def masked_origins(origins: Sequence[Origin], redactor: Redactor) -> list[Origin]:
+    """Mask many that have no places. One scan mostly shows that none needs it."""
+    texts = {getattr(each, name): None for each in origins for name in _OF_ORIGIN}
+    if not redactor.may_change("\n".join(texts)):
+        return list(origins)
+    return [masked_origin(each, redactor) for each in origins]
 
 
 def _masked_place(place: Place, redactor: Redactor) -> Place:

@@ -87,29 +87,33 @@ class Changes:
 
     def __init__(self, episodes: Iterable[Episode], wanted: Wanted) -> None:
         self._wanted = wanted
-        self._said = [
-            (episode, name, sentence, sentence[max(0, verb.start() - _REACH) : verb.end() + _REACH])
-            for episode in sorted(episodes, key=lambda each: each.ts, reverse=True)
-            for name, text in _spoken(episode)
-            if _CHANGES.search(text)
-            for sentence in _SENTENCE_END.split(text)
-            if len(sentence) <= 2 * _REPLY_LENGTH and not _IS_UNSETTLED.search(sentence)
-            for verb in filter(None, [_CHANGES.search(sentence)])
-        ]
+        self._episodes = sorted(episodes, key=lambda each: each.ts, reverse=True)
 
     def after(self, found: Found) -> tuple[Episode, Followed] | None:
         """Return the latest change to what a hit names, if it is on the query's subject too."""
-        hit, text = found.episode, found.passages[0].text
-        names = _names(text)
-        for episode, name, sentence, near in self._said if names else ():
-            is_later = episode.ts > hit.ts and episode.turn != hit.turn
-            is_alike = is_later and episode.origin.project == hit.origin.project
-            if is_alike and names & _names(near) and self._wanted.held(sentence):
-                said = sentence.strip("-*• ")
-                return episode, Followed(
-                    "change", episode.key, speaker(episode, name), episode.ts, said
-                )
+        hit, names = found.episode, _names(found.passages[0].text)
+        later = (
+            (episode, part, text)
+            for episode in self._episodes
+            if episode.ts > hit.ts and episode.turn != hit.turn
+            if episode.origin.project == hit.origin.project
+            for part, text in _spoken(episode)
+            if any(name in text for name in names)
+        )
+        for episode, part, text in later:
+            for sentence, near in _changes_in(text):
+                if names & _names(near) and self._wanted.held(sentence):
+                    who, said = speaker(episode, part), sentence.strip("-*• ")
+                    return episode, Followed("change", episode.key, who, episode.ts, said)
         return None
+
+
+def _changes_in(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each sentence that tells of a change, and the part of it around the verb."""
+    for sentence in _SENTENCE_END.split(text):
+        verb = _CHANGES.search(sentence) if len(sentence) <= 2 * _REPLY_LENGTH else None
+        if verb and not _IS_UNSETTLED.search(sentence):
+            yield sentence, sentence[max(0, verb.start() - _REACH) : verb.end() + _REACH]
 
 
 def _spoken(episode: Episode) -> Iterator[tuple[str, str]]:

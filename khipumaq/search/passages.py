@@ -108,6 +108,7 @@ class _Stage(IntEnum):
 
 
 _STAGES = tuple(_Stage)
+_NOWHERE = Span(0, 0)
 # Its highest possible score, negated; its stage; its order of arrival; and what it is.
 _Piece = tuple[float, _Stage, int, Source, Span, int]
 
@@ -140,7 +141,7 @@ class Ranker:
         """Yield passages, best first. Each key has from one to `MAX_OF_ONE`."""
         most = self._for_words(self.wanted.everything, 0, True) + self._most_for_cues
         waiting: list[_Piece] = [
-            (-self._for_text(each) - most, _Stage.UNREAD, next(self._order), each, Span(0, 0), 0)
+            (-self._for_text(each) - most, _Stage.UNREAD, next(self._order), each, _NOWHERE, -1)
             for each in sources
             if each.text.column in self._columns
         ]
@@ -151,7 +152,7 @@ class Ranker:
             if ahead.keys[source.key] == MAX_OF_ONE:
                 continue
             if stage is not _Stage.SCORED:
-                for score, part, held in self._look_closer(stage, source, span):
+                for score, part, held in self._look_closer(stage, source, span, words):
                     # A heading's words may raise a passage over its block.
                     piece = (
                         max(-score, negated),
@@ -168,7 +169,7 @@ class Ranker:
                 yield ahead.add(order, Ranked(-negated, source, span, words))
 
     def _look_closer(
-        self, stage: _Stage, source: Source, span: Span
+        self, stage: _Stage, source: Source, span: Span, among: int
     ) -> Iterator[tuple[float, Span, int]]:
         """Yield the parts of a piece, each with its highest possible score and its words."""
         text, points, words_of = source.text.text, self._for_text(source), self.wanted.may_hold
@@ -184,7 +185,7 @@ class Ranker:
             parts = cutting.blocks(text)
             points += self._most_for_cues
         for part in parts:
-            if (words := words_of(text[part.start : part.end])) or part.is_first:
+            if (words := words_of(text[part.start : part.end], among)) or part.is_first:
                 context = self._held_by_context(source.context or part.under)
                 is_mute = not (words or context or source.kind in SPOKEN)
                 score = points + self._for_words(words, context, part.is_first)

@@ -25,6 +25,7 @@ _TELLING_LENGTH = 5
 _OTHER_LETTER = regex(
     r"[\xaa-\u1fff\u2070-\u218f\u2460-\u24ff\u2c00-\ufdff\uff00-\U0001f1ff\U00020000-\U0003ffff]"
 )
+_ASCII = bytes(range(128))
 _ASCII_WORD = regex("[0-9A-Za-z]+")
 
 
@@ -83,21 +84,23 @@ class Wanted:
         self._rare_shares = [word.weight * word.rarity / rare for word in words]
         self._known: dict[int, tuple[float, float]] = {}
 
-    def may_hold(self, text: str) -> int:
-        """Return the words that the text holds, and perhaps more."""
+    def may_hold(self, text: str, among: int = -1) -> int:
+        """Return the words that the text holds, and perhaps more. It is known to have no others
+        than those `among`.
+        """
         folded, found = _folded(text), 0
         for needle, bit in self._needles:
-            if needle in folded:
+            if bit & among and needle in folded:
                 found |= bit
         return self.everything if found == self._all else found
 
-    def held(self, text: str) -> int:
+    def held(self, text: str, among: int = -1) -> int:
         """Return the words that the text holds. Only what has the right letters is analysed."""
         folded, found = _folded(text), 0
         # Where folding has moved the letters, their places in the text are not known.
         is_unsure = len(folded) != len(text) or "\x1b" in text or self._has_other_letters
         for needle, bit in self._needles:
-            at = -1 if found & bit else folded.find(needle)
+            at = folded.find(needle) if bit & among & ~found else -1
             if at >= 0 and is_unsure:
                 return self._analysed(text)
             while at >= 0:
@@ -190,8 +193,12 @@ class Wanted:
 
 
 def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     # Dashes, arrows and ticks are far commoner than accents, and need no folding.
-    return fold(text) if not text.isascii() and _OTHER_LETTER.search(text) else text.lower()
+    data = text.encode()
+    others = data.translate(None, _ASCII).decode()
+    return fold(text) if _OTHER_LETTER.search(others) else data.lower().decode()
 
 
 def _needles(clause: Clause) -> set[str]:

@@ -29,7 +29,7 @@ Block = dict[int, msgspec.Raw]
 
 # Of plain bytes. All of a block is unpacked to read one episode.
 BLOCK_BYTES = 192 * 1024
-_BLOCKS_KEPT = 8
+_BLOCKS_KEPT = 48
 _FIRST_FROM = "FROM bodies WHERE bodies.seq >= {} ORDER BY bodies.seq LIMIT 1"
 # For a query of `episodes`.
 BLOCK_OF_EPISODE = f"(SELECT bodies.body {_FIRST_FROM.format('episodes.seq')})"

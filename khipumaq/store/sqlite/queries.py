@@ -131,10 +131,9 @@ def best(match: Match, where: Filter, limit: int) -> Sql:
 
 
 LAST_OF_TURN = "SELECT key FROM episodes WHERE turn = ? ORDER BY number DESC LIMIT 1"
-TURNS_AFTER = (
-    "SELECT turn FROM members CROSS JOIN episodes USING (key, session_id)"
-    " WHERE session_id = ? AND episodes.agent_id = '' AND turn != ?"
-    " GROUP BY turn HAVING (min(ts), min(number)) > (?, ?) ORDER BY min(ts), min(number) LIMIT ?"
+TURNS_OF_SESSION = (
+    "SELECT min(ts), min(number), turn FROM members CROSS JOIN episodes USING (key, session_id)"
+    " WHERE session_id = ? AND episodes.agent_id = '' GROUP BY turn ORDER BY 1, 2"
 )
 
 

@@ -105,8 +105,11 @@ class Reader(Lookups):
     """The reading half of the Store protocol, where each method's contract is."""
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
-        current = ((key, current_key(key, self.has_episode, self._next_key)) for key in keys)
-        return {key: found for key, now in current if now and (found := self.episode(now))}
+        return {key: found for key in keys if (found := self.episode(key) or self._successor(key))}
+
+    def _successor(self, key: str) -> Episode | None:
+        current = current_key(key, self.has_episode, self._next_key)
+        return self.episode(current) if current else None
 
     def has_or_had(self, key: str) -> bool:
         """Whether it has this episode, or what replaced it."""
@@ -209,14 +212,20 @@ class Reader(Lookups):
         return [Scored(*row) for row in self._db.execute(*queries.best(match, where, limit))]
 
     def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
-        end_of, session = cache(self._end_of), cache(self.session)
+        end_of, session, turns_of = cache(self._end_of), cache(self.session), cache(self._turns_of)
         found = []
         for each in episodes:
-            place = (each.session_id, each.turn, each.ts, each.number, NEXT_TURNS)
-            turns = self._db.execute(queries.TURNS_AFTER, place).fetchall()
-            ends = list(filter(None, (end_of(turn) for (turn,) in turns)))
+            later = [
+                turn
+                for ts, number, turn in turns_of(each.session_id)
+                if turn != each.turn and (ts, number) > (each.ts, each.number)
+            ]
+            ends = list(filter(None, map(end_of, later[:NEXT_TURNS])))
             found.append(Sequel(session(each.session_id), end_of(each.turn), ends))
         return found
+
+    def _turns_of(self, session_id: str) -> list[tuple[str, int, str]]:
+        return self._db.execute(queries.TURNS_OF_SESSION, [session_id]).fetchall()
 
     def _end_of(self, turn: str) -> Episode | None:
         row = self._db.execute(queries.LAST_OF_TURN, [turn]).fetchone()
