@@ -29,9 +29,9 @@ from khipumaq.system.paths import Dirs
 from khipumaq.system.processes import usable_cores, worker_pool
 
 _CARDS_PER_WRITE = 500
-_SESSIONS_PER_WRITE = 25
+_EPISODES_PER_TASK = 150
 # From this many new episodes, the work is spread over the cores.
-_SHARED_FROM = 2000
+_SHARED_FROM = 500
 
 
 def derive(dirs: Dirs, anew: bool = False) -> None:
@@ -51,9 +51,19 @@ def derive(dirs: Dirs, anew: bool = False) -> None:
             behind = changes_since(store, DERIVED, _SHARED_FROM)
         with _mapper(len(behind) >= _SHARED_FROM) as each, open_store(dirs.store) as store:
             for changed in changed_sessions(store, DERIVED):
-                shares = slices(list(changed.items()), _SESSIONS_PER_WRITE)
-                for cards in each(partial(_cards_of, dirs.store), shares):
+                for cards in each(partial(_cards_of, dirs.store), _tasks(changed)):
                     store.put(Batch(cards=cards))
+
+
+def _tasks(changed: dict[str, set[str]]) -> Iterator[list[tuple[str, set[str]]]]:
+    """Divide the sessions by their work, the longest first, so that the workers end together."""
+    task: list[tuple[str, set[str]]] = []
+    for session in sorted(changed.items(), key=lambda each: -len(each[1])):
+        task.append(session)
+        if sum(len(keys) for _, keys in task) >= _EPISODES_PER_TASK:
+            yield task
+            task = []
+    yield task
 
 
 @contextmanager

@@ -27,6 +27,8 @@ from khipumaq.system.processes import process_context, usable_cores, worker_pool
 
 # Of transcript for each commit. Larger is faster, and holds the write lock longer.
 COMMIT_BYTES = 16 * 2**20
+# Less is not worth a process of its own.
+_LEAST_TASK_BYTES = 2 * 2**20
 _MAX_ATTEMPTS = 50
 
 _PROGRESS_SECONDS = 0.1
@@ -188,8 +190,9 @@ def read(
     job: Job, changed: dict[Transcript, FileSignature], on_progress: Callable[[int], None]
 ) -> Report:
     here = [transcript for transcript in changed if transcript.is_late]
-    tasks = _tasks({t: signature for t, signature in changed.items() if not t.is_late})
-    processes = 1 if job.dry_run else min(len(tasks), usable_cores())
+    cores = 1 if job.dry_run else usable_cores()
+    tasks = _tasks({t: signature for t, signature in changed.items() if not t.is_late}, cores)
+    processes = min(len(tasks), cores)
     report = Report()
     if processes > 1:
         report = ingest_in_parallel(job, tasks, processes, on_progress)
@@ -201,8 +204,9 @@ def read(
     return report
 
 
-def _tasks(changed: dict[Transcript, FileSignature]) -> list[list[Transcript]]:
-    """Divide the transcripts into tasks of about one commit each.
+def _tasks(changed: dict[Transcript, FileSignature], cores: int) -> list[list[Transcript]]:
+    """Divide the transcripts into tasks of about one commit each. The last are smaller, so that
+    the workers end together.
 
     Older files go first, so an original is usually met before its copy. Files of one name stay
     together, shortest first, since one may continue the other.
@@ -211,11 +215,12 @@ def _tasks(changed: dict[Transcript, FileSignature]) -> list[list[Transcript]]:
     for transcript in sorted(changed, key=lambda transcript: changed[transcript].modified):
         by_name.setdefault(chain_name(transcript), []).append(transcript)
     tasks: list[list[Transcript]] = []
-    size = COMMIT_BYTES
+    left, room = sum(signature.size for signature in changed.values()), 0
     for namesakes in by_name.values():
-        if size >= COMMIT_BYTES:
+        if room <= 0:
             tasks.append([])
-            size = 0
+            room = min(COMMIT_BYTES, max(_LEAST_TASK_BYTES, left // (2 * cores)))
         tasks[-1] += sorted(namesakes, key=lambda transcript: changed[transcript].size)
-        size += sum(changed[transcript].size for transcript in namesakes)
+        size = sum(changed[transcript].size for transcript in namesakes)
+        left, room = left - size, room - size
     return tasks

@@ -20,6 +20,16 @@ from tests.support.mcp_client import Mcp
 from tests.support.transcripts import Claude
 
 TURNS = 15
+COMMANDS = (
+    ("sweep",),
+    ("search", "error"),
+    ("sessions",),
+    ("describe",),
+    ("about", "cache"),
+    ("topology",),
+    ("doctor",),
+    ("check",),
+)
 
 
 def turns(session):
@@ -58,21 +68,33 @@ def one_turn(scratch):
         print(f"a turn after {megabytes} MB: {seconds:.2f} s, {cpu:.2f} s of CPU, {memory:.0f} MB")
 
 
+def find_needles(server, manifest):
+    for needle in manifest["needles"]:
+        hits = server.call("search", query=needle["token"])["hits"]
+        if needle["session"] not in [hit["session_id"] for hit in hits]:
+            sys.exit(f"not found: {needle}")
+
+
 def whole_corpus(scratch, folder):
     for megabytes in (500, 5000):
         corpus = folder / f"corpus-{megabytes}"
-        queries = programs.generate(corpus, megabytes)["queries"]
+        manifest = programs.generate(corpus, megabytes)
         ours = programs.khipumaq(scratch / "ours", corpus)
         seconds, cpu, memory = ours.cost("sweep")
         print(f"{megabytes} MB: sweep {seconds:.0f} s, {cpu:.0f} s of CPU, {memory:.0f} MB")
         with Mcp(ours) as server:
+            find_needles(server, manifest)
             by_kind = {
                 kind: [1000 * timed(server.text, "search", query=text) for text in texts * 5]
-                for kind, texts in queries.items()
+                for kind, texts in manifest["queries"].items()
             }
+            print(f"  serve: {programs.peak_megabytes(server.process):.0f} MB")
         print("  medians:", *(f"{kind} {median(ms):.0f} ms;" for kind, ms in by_kind.items()))
         every = [each for some in by_kind.values() for each in some]
         print(f"  95th percentile of all: {quantiles(every, n=20)[-1]:.0f} ms", flush=True)
+        for command in COMMANDS:
+            seconds, _, memory = ours.cost(*command)
+            print(f"  {' '.join(command)}: {seconds:.1f} s, {memory:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

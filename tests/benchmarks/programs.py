@@ -28,8 +28,13 @@ class Program:
     def empty(self):
         shutil.rmtree(self.home, ignore_errors=True)
         self.home.mkdir()
-        for client in (".claude", ".codex") if self._corpus else ():
-            (self.home / client).symlink_to(self._corpus / client)
+        if self._corpus:
+            # The programs keep their own files in `.local`.
+            folders = {*self._corpus.glob(".*"), *self._corpus.glob(".local/share/*")}
+            for folder in folders - {self._corpus / ".local"}:
+                link = self.home / folder.relative_to(self._corpus)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(folder)
 
     def start(self, *words, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
@@ -47,13 +52,12 @@ class Program:
     def json(self, *words):
         return json.loads(self.start(*words, "--json").communicate()[0])
 
-    def megabytes_on_disk(self):
-        files = (Path(top, name) for top, _, names in os.walk(self.home) for name in names)
-        return sum(file.stat().st_size for file in files) / 1e6
+    def megabytes_on_disk(self, pattern):
+        return sum(file.stat().st_size for file in self.home.glob(pattern) if file.is_file()) / 1e6
 
 
 def khipumaq(home, corpus=None):
-    return Program([sys.executable, "-m", "khipumaq"], home, corpus)
+    return Program([sys.executable, "-m", "khipumaq"], home, corpus, KHIPUMAQ_EPHEMERAL="no")
 
 
 def agentsview(binary, home, corpus):
@@ -77,6 +81,12 @@ def generate(corpus, megabytes):
         generator = Path(__file__).with_name("gen_corpus.py")
         subprocess.run([sys.executable, generator, corpus, str(megabytes), "1"], check=True)
     return json.loads((corpus / "manifest.json").read_text())
+
+
+def peak_megabytes(process):
+    """Of one that is still running."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def timed(work, *arguments, **named):

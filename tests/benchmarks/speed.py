@@ -1,27 +1,29 @@
-"""khipumaq beside agentsview on one synthetic corpus, in one run.
+"""khipumaq beside agentsview on real sessions, in one run.
 
-    python -m tests.benchmarks.speed --agentsview PATH/TO/agentsview
+    python -m tests.benchmarks.speed DATA_FOLDER PATH/TO/agentsview
 
-The two take turns. After the first sweep every token that the corpus planted in a searchable place
-must be found, so a fast but incomplete sweep fails.
+Both public homes are read as one, and the two programs take turns. After the first sweep every
+probe of `public-home` must be found, so a fast but incomplete sweep fails.
 """
 
 import argparse
+import json
 import os
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from tests.benchmarks import programs
 from tests.benchmarks.programs import timed
+from tests.support.client_homes import unpack
 from tests.support.mcp_client import Mcp
 
 SHORT_RUNS = 15
-# The text of a file that was read is archived but not indexed.
-NOT_INDEXED = "read"
+DATA = ".local/share/khipumaq"
+WORD = "checkpoint"
 
 
 def report(name, unit, theirs, ours, scale=1):
@@ -46,17 +48,22 @@ def first_sweep(peer, ours, runs):
     print(
         "  each pair:", *(f"{a.seconds / b.seconds:.2f}" for a, b in zip(theirs, own, strict=True))
     )
-    report("on disk", "MB", [peer.megabytes_on_disk()], [ours.megabytes_on_disk()])
+    store = ours.megabytes_on_disk(f"{DATA}/store.db*")
+    report("the store", "MB", [peer.megabytes_on_disk(".agentsview/*.db*")], [store])
+    print(f"  its backup: {ours.megabytes_on_disk(f'{DATA}/backup/**/*'):.1f} MB")
 
 
-def find_needles(ours, manifest):
-    needles = [each for each in manifest["needles"] if not each["channel"].endswith(NOT_INDEXED)]
+def json_lines(file):
+    return list(map(json.loads, file.read_bytes().splitlines()))
+
+
+def find_probes(ours, probes):
+    probes = [probe for probe in probes if probe["kind"] != "not_user"]
     with Mcp(ours) as server:
-        for needle in needles:
-            hits = server.call("search", query=needle["token"])["hits"]
-            if needle["session"] not in [hit["session_id"] for hit in hits]:
-                sys.exit(f"not found: {needle}")
-    print(f"found all {len(needles)} planted tokens")
+        for probe in probes:
+            if not server.call("search", query=f'"{probe["phrase"]}"')["total_all"]:
+                sys.exit(f"not found: {probe}")
+    print(f"found all {len(probes)} probes")
 
 
 def whole_processes(name, peer, theirs, ours, own):
@@ -79,17 +86,19 @@ def daemon(peer):
         peer.cost("daemon", "stop")
 
 
-def search_over_mcp(peer, ours, queries):
-    with Mcp(peer, "mcp") as theirs, Mcp(ours) as own:
-        for kind, texts in queries.items():
-            pairs = [
-                (
-                    timed(theirs.text, "search_sessions", query=text),
-                    timed(own.text, "search", query=text),
-                )
-                for text in texts * 5
-            ]
-            report(f"search over MCP, {kind}", "ms", *zip(*pairs, strict=True), scale=1000)
+def questions_over_mcp(peer, ours, questions):
+    with Mcp(peer, "mcp") as theirs, Mcp(ours, "serve", "--text") as own:
+        pairs = [
+            (
+                timed(theirs.text, "search_sessions", query=text),
+                timed(own.text, "search", query=text),
+            )
+            for text in questions
+        ]
+        report("a question over MCP", "ms", *zip(*pairs, strict=True), scale=1000)
+        slow = quantiles([seconds for _, seconds in pairs], n=20)[-1]
+        megabytes = programs.peak_megabytes(own.process)
+        print(f"  khipumaq: 95% under {slow * 1000:.0f} ms, in a server of {megabytes:.0f} MB")
 
 
 def first_answer(ours):
@@ -113,24 +122,24 @@ def first_answer(ours):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--agentsview", required=True, type=os.path.abspath)
-    parser.add_argument("--megabytes", type=float, default=500)
-    parser.add_argument("--runs", type=int, default=3, help="of the first sweep")
-    parser.add_argument("--corpus", type=Path, help="a folder to keep the corpus in")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("agentsview", type=os.path.abspath)
+    parser.add_argument("--runs", type=int, default=5, help="of the first sweep")
     args = parser.parse_args()
+    questions = [each["question"] for each in json_lines(args.data / "coding-questions.jsonl")]
     with tempfile.TemporaryDirectory() as scratch:
-        corpus = (args.corpus or Path(scratch, "corpus")).absolute()
-        manifest = programs.generate(corpus, args.megabytes)
+        corpus = Path(scratch, "corpus")
+        for name in ("second-home", "public-home"):
+            unpack(args.data / f"{name}.tar.xz", corpus)
         peer = programs.agentsview(args.agentsview, Path(scratch, "peer"), corpus)
         ours = programs.khipumaq(Path(scratch, "ours"), corpus)
         first_sweep(peer, ours, args.runs)
-        find_needles(ours, manifest)
+        find_probes(ours, json_lines(corpus / "probes.jsonl"))
         whole_processes("sweep with nothing new", peer, ["sync"], ours, ["sweep"])
-        word = manifest["queries"]["medium"][0]
         with daemon(peer):
-            search_over_mcp(peer, ours, manifest["queries"])
-            theirs = ["session", "search", word, "--fts", "--limit=10"]
-            whole_processes("search, whole process", peer, theirs, ours, ["search", word])
+            questions_over_mcp(peer, ours, questions)
+            theirs = ["session", "search", WORD, "--fts", "--limit=10"]
+            whole_processes("search, whole process", peer, theirs, ours, ["search", WORD])
         first_answer(ours)
 
 

@@ -25,7 +25,7 @@ def ago(**span):
 
 
 def session(prompt, reply="It is in place.", cwd="/srv/shop", branch="main", **span):
-    made = Claude(cwd, ago(**span or {"hours": 3})).turn(prompt, reply)
+    made = Claude(cwd, ago(**span or {"minutes": 150})).turn(prompt, reply)
     for record in made.records:
         record["gitBranch"] = branch
     return made
