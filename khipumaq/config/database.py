@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from khipumaq import times
 from khipumaq.config import ini
+from khipumaq.config.table import names_in
 from khipumaq.errors import ConfigError
 from khipumaq.system.files import replace_private
 from khipumaq.system.paths import Dirs
@@ -25,8 +26,8 @@ SILENT_AFTER = timedelta(days=7)
 DATABASE_NAME = regex(r"_system|[A-Za-z][\w-]{0,63}", re.ASCII)
 USER_NAME = regex(r"\w[\w.@-]{0,99}", re.ASCII)
 
-LOGIN_KEYS = ("host", "port", "database", "user_name", "user_password", "tls", "ca_file", "ca")
-_KEYS = (*LOGIN_KEYS, "silent_after")
+_KEYS = names_in("database")
+LOGIN_KEYS = tuple(key for key in _KEYS if key != "silent_after")
 # Nobody types `ca`, and every short name is close to it.
 _TYPED = [key for key in _KEYS if key != "ca"]
 # Names from other programs. Ignoring one of the first would send the password in the clear.

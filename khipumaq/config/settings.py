@@ -15,6 +15,7 @@ from khipumaq.config.entries import Entry, read_entries
 from khipumaq.config.joining import VARIABLE, combined, is_for_this_machine, text_in_variable
 from khipumaq.config.joins import Joins, read_joins
 from khipumaq.config.patterns import read_patterns
+from khipumaq.config.table import SETTINGS, names_in
 from khipumaq.errors import ConfigError
 from khipumaq.notices import Notice
 from khipumaq.system.containers import EPHEMERAL_VARIABLE, LOGIN_VARIABLE, is_container
@@ -30,13 +31,8 @@ _SHARE = ("share", "managed_share")
 _SINCE = ("share_since", "managed_share_since")
 _LISTS = (*OTHER_LISTS, *LOCAL_ONLY, *_SHARE)
 _Keys = dict[str, tuple[str, ...]]
-# The settings of each section. [sources] also has one for each client.
-_KEYS: _Keys = {
-    "khipumaq": ("person", "brief", "hints", "semantic", "semantic_model", "ephemeral"),
-    "sources": (*_LISTS, *_SINCE, "windows"),
-    "redaction": ("enabled",),
-    "backup": ("folder",),
-}
+# [database] may also hold other programs' settings, and is checked only when it is used.
+_KEYS: _Keys = {section: names_in(section) for section in SETTINGS if section != "database"}
 SECTIONS = (*_KEYS, PATTERNS, ini.PROJECTS, "database")
 # In an unknown section, these names do not tell where they belong.
 _COMMON = ("enabled", "folder", "windows")
