@@ -450,9 +450,10 @@ _ALL_KEPT = (
 
 
 class Problem(Record, frozen=True):
-    """A line that could not be read as it stands, or with `line` 0 a whole file."""
+    """A line or a file that could not be read as it stands."""
 
     file: str
+    # 0 means the whole file.
     line: int
     reason: str
 

@@ -41,13 +41,16 @@ class ClaimView(Result):
     branch: str | None
     since: str
     until: str
+    # Whether the fleet has it. If not, it holds on one machine only.
     shared: bool
+    # The last 50 times that an agent asked in spite of it.
     overrides: list[OverrideView] | UnsetType = UNSET
 
 
 class Upload(Result):
-    # Documents written to the fleet store or removed from it.
+    # Records written to the server or removed from it.
     sent: int
+    # Records still to be sent.
     backlog: int
     refused: int
     failure: str | None

@@ -221,7 +221,7 @@ class About(Quoting):
     notes: list[Excerpt]
     commits: list[Excerpt]
     episodes: list[Remark]
-    # The newest passage on the subject. It may be among the episodes too.
+    # The newest passage on the subject, or None for a file that a session has changed since.
     latest: Remark | None
     histories: list[FileHistory]
     commands: list[WorkingCommand]

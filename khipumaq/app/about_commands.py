@@ -39,7 +39,7 @@ class WorkingCommand(Result):
     # `build`, `test`, `lint` or `types`. None for another command.
     purpose: str | None
     command: str
-    # From the top of the checkout, where that is known, and else from its session's folder.
+    # Relative to the top of the checkout, or else to its session's folder.
     folder: str
     times: int
     ts: str

@@ -18,7 +18,7 @@ class Withheld(Result):
 
 class Size(Result):
     edits: int
-    # So many of them were by commands that do not show their lines.
+    # Edits made by shell commands, whose lines are not counted.
     by_command: int
     added: int
     removed: int
@@ -44,17 +44,18 @@ class ChangingTurn(Withheld):
     step: int
     ts: str
     prompt: Said | None
-    # The turn's own prompt, where that only agreed and `prompt` is an earlier one.
+    # The turn's own prompt, if it only said "yes" or the like. `prompt` is then an earlier one.
     go_ahead: Said | None
-    # The turn's own prompt, where that was a question put while the work was under way.
+    # The turn's own prompt, if it was a question asked during the work.
     meanwhile: Said | None
+    # The start of the turn's last reply.
     outcome: Said | None
-    # The work stopped with steps that no reply followed, so `outcome` may be a remark on the way.
+    # The work stopped with steps that no reply followed.
     unfinished: bool
     size: Size
-    # Those that hold its edits, the oldest first.
+    # The commits that hold its edits, the oldest first.
     commits: list[FileCommit]
-    # The share of its added lines that the file has now. None if that is not known.
+    # The share of its added lines that the file still has. None without the checkout.
     kept: float | None
 
 
@@ -66,7 +67,7 @@ class ChangingSession(Withheld):
     client: str
     host: str
     ts: str
-    # They differ from the path that was asked about if that is a folder, or shortened.
+    # The changed files that the path stands for.
     files: list[str]
     size: Size
     # The newest first. `other_turns` counts the smaller ones that are left out.
@@ -78,10 +79,10 @@ class ChangingSession(Withheld):
 class Since(Withheld):
     """What happened to the file in this checkout after the last session that changed it."""
 
-    # The newest first.
+    # Later commits that changed the file, the newest first.
     commits: list[FileCommit]
     other_commits: int
-    # When it was written on disk, if that is not committed.
+    # The time of an uncommitted change on disk.
     modified: str | None
     is_missing: bool
 
@@ -90,7 +91,7 @@ class FileHistory(Withheld):
     path: str
     total: int
     sessions: list[ChangingSession]
-    # None if it has not changed since, or there is no checkout to tell by.
+    # None if the file has not changed since, or there is no checkout.
     since: Since | None
 
 

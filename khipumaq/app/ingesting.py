@@ -41,9 +41,11 @@ _SERVICE_SECONDS = 600
 
 
 class Ingested(Answer):
+    # Files read.
     files: int
     unchanged: int
     excluded: int
+    # New episodes.
     episodes: int
     problems: list[Problem]
     # None where there is no fleet, or the upload was left to the background.

@@ -79,7 +79,7 @@ class FleetStatus(Answer):
     inline: ClassVar[str] = "fleet"
 
     fleet: FleetState
-    # What of the person's the team can read.
+    # What the team can read of yours.
     shared: list[SharedProject]
 
 

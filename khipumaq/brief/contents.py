@@ -36,11 +36,14 @@ class PastSession(Part):
     host: str | None
     cwd: str
     branch: str
+    # Its last prompt that said something, unless that is the title. `then` is a later one.
     asked: str
     then: str
     answered: str
+    # Whether `answered` came before the last prompt.
     answered_earlier: bool
     unfinished: bool
+    # Open to-dos, or a closing question.
     open: list[str]
     commits: list[str]
     edited: list[str]
@@ -72,7 +75,7 @@ class Worker(Part):
     branch: str
     until: str
     is_claim: bool
-    # Only that of one of this person's own claims.
+    # Given only for your own claims.
     subject: str | None = None
 
 

@@ -50,7 +50,7 @@ class Checked(Answer):
     compared: int
     problems: list[FindingView]
     repaired: list[FindingView]
-    # Where the damaged store is kept, after a rebuild.
+    # Where the damaged store was kept. None unless a rebuild may have lost something.
     set_aside: str | None
 
 

@@ -64,7 +64,7 @@ class Released(Answer):
 class ClaimList(Answer):
     project: str
     claims: list[ClaimView]
-    # Those that were overridden, and have since ended.
+    # Up to 100 overridden claims that ended in the last week.
     ended: list[ClaimView]
 
 

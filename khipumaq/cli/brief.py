@@ -11,9 +11,11 @@ from khipumaq.cli.output import json_option, notices, print_answer
 
 
 @click.command()
-@click.option("--scope", metavar="PROJECT", help="Another project than this folder's.")
-@click.option("--all", "is_whole", is_flag=True, help="Show every instruction and note.")
-@click.option("--dismiss", metavar="KEY", help="Never show this instruction again.")
+@click.option("--scope", metavar="PROJECT", help="Use this project, not the current folder's.")
+@click.option(
+    "--all", "is_whole", is_flag=True, help="Also show the instructions and notes that do not fit."
+)
+@click.option("--dismiss", metavar="KEY", help="Drop this instruction on all your machines.")
 @local_only_option
 @json_option
 def brief(scope: str | None, is_whole: bool, dismiss: str | None, as_json: bool) -> None:

@@ -16,12 +16,16 @@ _PROBLEMS_LISTED = 50
 
 
 @click.command()
-@click.option("--repair", is_flag=True, help="Put right what it finds.")
-@click.option("--reclaim", is_flag=True, help="Also send again what another machine has forgotten.")
-@click.option("--local", "is_local", is_flag=True, help="Leave the fleet store out of it.")
+@click.option("--repair", is_flag=True, help="Repair what it finds, and check again.")
+@click.option("--reclaim", is_flag=True, help="Also upload what another machine has forgotten.")
+@click.option("--local", "is_local", is_flag=True, help="Skip the fleet's copy.")
 @json_option
 def check(repair: bool, reclaim: bool, is_local: bool, as_json: bool) -> None:
-    """Verify the store, its archive, and the fleet's copy of both."""
+    """Verify the store, its archive, and the fleet's copy of both.
+
+    It reads the whole archive and the backup, and exits with 1 if it finds a problem. It needs
+    about as much temporary space as the store takes.
+    """
 
     if reclaim and (is_local or not repair):
         raise click.UsageError("--reclaim goes with --repair, and without --local.")

@@ -25,7 +25,7 @@ local_only_option = click.option(
     is_flag=True,
     expose_value=False,
     callback=lambda parsed, _, value: parsed.meta.update({_INCLUDED: value}),
-    help="Show local-only projects, though the output is no terminal.",
+    help="Show private projects even when the output goes to a pipe or an agent.",
 )
 
 

@@ -27,7 +27,7 @@ _GUESSES = {
     ("fleet status", "List the machines and what you share."): (
         "list ls machines hosts members users info stats health"
     ),
-    ("fleet push", "Send this machine's outbox now."): "sync upload send",
+    ("fleet push", "Upload now."): "sync upload send",
     ("fleet add-user NAME", "Give a machine a login."): "add invite",
     ("fleet remove-user NAME", "Take a machine's login away."): "remove rm delete revoke leave",
     ("fleet retire MACHINE", "Stop reporting a machine that is gone."): "remove rm delete leave",
@@ -50,17 +50,23 @@ def fleet() -> None:
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """List the machines and what you share. It fails while a backup does."""
+    """List the machines and what you share.
+
+    It exits with 1 while a backup or another chore has failed or is overdue.
+    """
     print_answer(answer := fleet_status(context()), as_json, render_fleet.status)
     if failing := [chore.name for chore in answer.fleet.chores if chore.state != "ok"]:
         raise FleetError(f"Failed or overdue: {', '.join(failing)}.")
 
 
 @click.command()
-@click.option("--compare", is_flag=True, help="Send whatever the database lacks, however old.")
+@click.option("--compare", is_flag=True, help="Compare everything, not just what is new.")
 @json_option
 def push(compare: bool, as_json: bool) -> None:
-    """Send this machine's outbox now. Every sweep does it too."""
+    """Upload now what the server lacks from this machine.
+
+    Every sweep does this too. It exits with 1 unless everything arrived.
+    """
     from khipumaq.app.fleet import push_now
 
     with with_progress() as working:
@@ -73,7 +79,11 @@ def push(compare: bool, as_json: bool) -> None:
 @click.option("--undo", is_flag=True, help="Expect to hear from it again.")
 @fleet_admin.server_options
 def retire(machine: str, undo: bool, as_json: bool, **options: Any) -> None:
-    """Stop reporting a MACHINE that is gone for good. Another person's takes the administrator."""
+    """Stop reporting a MACHINE that is gone for good.
+
+    MACHINE is its name or id. It counts again if it uploads. Another person's machine takes the
+    administrator's login.
+    """
     from khipumaq.fleet import admin
 
     administrator, answer = fleet_admin.Administrator(**options), None
@@ -102,7 +112,11 @@ def retire(machine: str, undo: bool, as_json: bool, **options: Any) -> None:
 @click.option("--remove", is_flag=True, help="Stop expecting it.")
 @json_option
 def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_json: bool) -> None:
-    """Record how a CHORE went, so that one that stops is noticed."""
+    """Record how a CHORE went, so that one that stops is noticed.
+
+    A chore is a regular job such as `backup`. In a team, this takes the login from `add-user
+    --backup`.
+    """
     from khipumaq.fleet import admin
 
     here = context()
@@ -118,7 +132,10 @@ def report(chore: str, failed: bool, detail: str, due: str, remove: bool, as_jso
 @click.option("--from", "source", metavar="DATABASE", help="Another database on the same server.")
 @json_option
 def import_old(source: str | None, as_json: bool) -> None:
-    """Bring over what khipumaq 0.1 stored. Its collections are left as they are."""
+    """Bring over what khipumaq 0.1 stored.
+
+    The old collections are not changed. It can be repeated, and adds only what is new.
+    """
     from khipumaq.app.fleet import import_from_0_1
 
     if source and not DATABASE_NAME.fullmatch(source):

@@ -40,12 +40,21 @@ def server_options(command: Command) -> Command:
         click.option(
             "--admin-password-file",
             type=click.File("rb"),
-            help="Or - for standard input. Else ARANGO_ROOT_PASSWORD, then ./.env, then a prompt.",
+            help="- is standard input. By default ARANGO_ROOT_PASSWORD, from the environment or"
+            " ./.env, or else a prompt.",
         ),
-        click.option("--admin-user", metavar="NAME", default="root", show_default=True),
+        click.option(
+            "--admin-user",
+            metavar="NAME",
+            default="root",
+            show_default=True,
+            help="The administrator.",
+        ),
         click.option("--ca-file", type=click.Path(path_type=Path), help="The CA to trust for TLS."),
-        click.option("--database", metavar="NAME", help="As configured, or else khipumaq."),
-        click.option("--url", metavar="URL", help="As configured, or else http://127.0.0.1:8529."),
+        click.option("--database", metavar="NAME", help="By default as configured, or khipumaq."),
+        click.option(
+            "--url", metavar="URL", help="By default as configured, or http://127.0.0.1:8529."
+        ),
     ):
         command = option(command)
     return command
@@ -133,7 +142,8 @@ def _read_password(file: BinaryIO | None) -> str | None:
     "--assign",
     metavar="WHO=PERSON",
     multiple=True,
-    help="In an upgrade: give a host, HOST:USER, login:NAME or * to a person.",
+    help="In an upgrade from 0.2: give a host, HOST:USER, an id from the list, login:NAME or *"
+    " to a person, or with no PERSON to nobody. A later one wins.",
 )
 @click.option("--dry-run", is_flag=True, help="Only list who would be given what.")
 @click.option("--yes", is_flag=True, help="Agree to that list without being asked.")
@@ -150,7 +160,12 @@ def init(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Create, upgrade or repair the database, and join it."""
+    """Create, upgrade or repair the database, and join it.
+
+    It writes a new login into this machine's settings if they have none. Without the
+    administrator's password it tries the configured login. After an upgrade it also reparses the
+    sessions of silent and retired machines.
+    """
     from khipumaq.fleet import logins
     from khipumaq.store.arango.schema import Layout
 
@@ -195,7 +210,12 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Prove the server, in a database that is then thrown away."""
+    """Prove the server, in a database that is then thrown away.
+
+    It exits with 1 if storage, logins, the separation of people, search or indexes do not work as
+    khipumaq needs. Dump and restore are tried only with --container, or with arangodump and
+    arangorestore on the PATH.
+    """
     from khipumaq.fleet import proving
     from khipumaq.store.arango.schema import Layout
 
@@ -219,10 +239,10 @@ def check(
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write the file for `khipumaq join` here, with a new password unless one is given.",
 )
-@click.option("--password-file", type=click.File("rb"), help="The password that it is to have.")
+@click.option("--password-file", type=click.File("rb"), help="Set its password from this file.")
 @click.option("--person", metavar="NAME", help="Whose it is. Needed once there are two people.")
-@click.option("--backup", is_flag=True, help="It is nobody's, and only reports on backups.")
-@click.option("--ephemeral", is_flag=True, help="Its file is for containers, or for jobs of CI.")
+@click.option("--backup", is_flag=True, help="A login that only reports on backups.")
+@click.option("--ephemeral", is_flag=True, help="Mark the file as one for containers and CI.")
 @_layout_options
 @server_options
 def add_user(
@@ -237,7 +257,10 @@ def add_user(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Give one of a person's machines a login."""
+    """Give one of a person's machines a login.
+
+    For a login that exists, it renews the rights.
+    """
     from khipumaq.fleet import logins
     from khipumaq.store.arango.schema import Layout
 

@@ -35,13 +35,17 @@ _ID_LENGTH = 18
 
 @click.command()
 @click.argument("session", shell_complete=session_ids, required=False)
-@click.option("--project", metavar="NAME", help="Every session of this project.")
+@click.option("--project", metavar="NAME", help="Every session of this project. Its notes stay.")
 @click.option("--person", metavar="NAME", help="Every session and note of this person.")
 @click.option("--host", metavar="NAME", help="Every session and note from this host.")
-@click.option("--matching", metavar="TEXT", help="Every session that holds it; - reads it in.")
+@click.option(
+    "--matching",
+    metavar="TEXT",
+    help="Every session, note and claim with this text (4 bytes or more). - reads it in.",
+)
 @click.option("--ignore-case", is_flag=True, help="With --matching: in any case.")
 @click.option("--everywhere", is_flag=True, help="On every machine, as the administrator.")
-@click.option("--renew", is_flag=True, help="Give again the orders that a restore has lost.")
+@click.option("--renew", is_flag=True, help="Repeat the orders that a restored server has lost.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @local_only_option
 @server_options
@@ -58,7 +62,15 @@ def forget(
     as_json: bool,
     **server: Any,
 ) -> None:
-    """Remove a SESSION for good, or those of a project or person."""
+    """Remove a SESSION for good, or those of a project or person.
+
+    It lists the sessions and asks first. Their subagents and forks go too, and later sweeps keep
+    them out. In a fleet it removes what this machine uploaded. The clients' own files are not
+    touched.
+
+    --everywhere takes the administrator's login, and also takes a note as note:ID. --yes is refused
+    for a text that is in most sessions and in more than ten.
+    """
     if [session, project, matching, host if person is None else person].count(None) != 3 + renew:
         raise click.UsageError(
             "Give one of SESSION, --project, --matching, and --person or --host."
@@ -106,7 +118,12 @@ def forget(
 def redact(text: str | None, yes: bool, everywhere: bool, as_json: bool, **server: Any) -> None:
     """Replace TEXT wherever it is stored; - reads it in.
 
-    Without TEXT, apply today's rules and exclusions to what is stored.
+    It shows where the text is and asks first. The sessions stay, and the text is kept out of later
+    ones. Case, accents and the punctuation between its words are ignored. If it is interrupted, run
+    it again.
+
+    Without TEXT, it applies the current redaction rules to what is stored, and forgets the sessions
+    of excluded projects. --yes is refused as for `forget`.
     """
 
     is_input_taken = text == "-" or is_standard_input(server["admin_password_file"])

@@ -40,8 +40,12 @@ _LISTED = 15
 
 
 @click.command()
-@click.option("--like", metavar="SESSION", multiple=True, help="Nearest to this one first.")
-@click.option("--unlike", metavar="SESSION", multiple=True, help="Furthest from this one first.")
+@click.option(
+    "--like", metavar="SESSION", multiple=True, help="The most similar first. May be repeated."
+)
+@click.option(
+    "--unlike", metavar="SESSION", multiple=True, help="The least similar first. May be repeated."
+)
 @click.option("--long", is_flag=True, help="A stand-up: what was done, by day and project.")
 @filters(default_limit=50)
 @lens_option
@@ -78,13 +82,14 @@ def sessions(
 )
 @click.argument("text", nargs=-1, type=click.UNPROCESSED)
 @criteria_options
-@click.option("--limit", default=5, show_default=True, help="How many to list.")
+@click.option("--limit", default=5, show_default=True, help="How many to list, up to 100.")
 @local_only_option
 @json_option
 def seen_error(text: tuple[str, ...], limit: int, as_json: bool, **criteria: Any) -> None:
     """Find this error in past sessions, with what fixed it.
 
-    Without TEXT, or with -, it is read from standard input: make 2>&1 | khipumaq seen-error
+    Without TEXT, or with -, it reads standard input: make 2>&1 | khipumaq seen-error. Matches that
+    have a fix come first.
     """
     given = " ".join(text) if text not in ((), ("-",)) else _standard_input()
     answer = insight.seen_error(context(), given, Criteria(**criteria), limit)
@@ -102,12 +107,14 @@ def _standard_input() -> str:
 
 @click.command()
 @click.argument("session", shell_complete=session_ids)
-@click.option("--at", metavar="KEY", help="After this episode, and not after the last.")
-@click.option("--turns", default=2, show_default=True, help="How many last turns to compare.")
-@click.option("--horizon", default=1, show_default=True, help="How many steps to look ahead.")
-@click.option("--neighbours", default=30, show_default=True, help="How many points to go by.")
+@click.option("--at", metavar="KEY", help="Go on from this episode, not from the last.")
+@click.option("--turns", default=2, show_default=True, help="Last turns to compare, up to 10.")
+@click.option("--horizon", default=1, show_default=True, help="Steps to look ahead, up to 10.")
+@click.option(
+    "--neighbours", default=30, show_default=True, help="Similar points that vote, up to 200."
+)
 @criteria_options
-@click.option("--limit", default=5, show_default=True, help="How many actions to list.")
+@click.option("--limit", default=5, show_default=True, help="How many actions to list, up to 50.")
 @local_only_option
 @json_option
 def predict(
@@ -127,16 +134,24 @@ def predict(
 
 
 @click.command()
-@click.option("--neighbours", default=5, show_default=True, help="Edges from each session.")
+@click.option(
+    "--neighbours", default=5, show_default=True, help="Edges from each session, up to 20."
+)
 @criteria_options
-@click.option("--limit", default=10_000, show_default=True, help="How many latest sessions.")
+@click.option(
+    "--limit", default=10_000, show_default=True, help="Latest sessions to use, up to 20,000."
+)
 @lens_option
 @local_only_option
 @json_option
 def topology(
     neighbours: int, limit: int, lens: dict[str, float], as_json: bool, **criteria: Any
 ) -> None:
-    """Show clusters of sessions, and projects' bridges and gaps."""
+    """Show clusters of sessions, and projects' bridges and gaps.
+
+    A bridge is a pair of similar sessions in two projects. A gap is two projects that are alike
+    overall but have no bridge.
+    """
     answer = insight.topology(context(), Criteria(**criteria), neighbours, limit, lens)
     print_answer(answer, as_json, _render_topology)
 
@@ -144,7 +159,10 @@ def topology(
 @click.command()
 @json_option
 def embed(as_json: bool) -> None:
-    """Fetch semantic search's model, and make its missing vectors."""
+    """Fetch semantic search's model, and make its missing vectors.
+
+    Sweeps do this in the background once `semantic = yes` is set. It can be stopped and run again.
+    """
     from khipumaq.app.ingesting import make_vectors
 
     with with_progress() as working:

@@ -43,14 +43,17 @@ def _joined(words: tuple[str, ...]) -> str:
 
 @click.command()
 @click.argument("subject", nargs=-1, required=True)
-@click.option("--scope", metavar="PROJECT", help="Another project than this folder's, or all.")
+@click.option(
+    "--scope", metavar="PROJECT", help="Use this project, or all, not the current folder's."
+)
 @local_only_option
 @json_option
 def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
     """Give a sourced brief on a topic, file or symbol.
 
-    It comes from this project's rules, decisions, notes, commits, past sessions and claims. For a
-    file it lists the sessions that changed it, and for `tests` or `build` the commands that worked.
+    It comes from this project's rules, decision records, notes, commits, past sessions and claims;
+    source code is not searched. For a file or folder it lists the sessions that changed it. For
+    tests, build, lint, types, commands or a program's name it lists the commands that worked.
     """
     print_answer(gather_about(context(), _joined(subject), scope), as_json, _render_brief)
 
@@ -58,14 +61,21 @@ def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("text", nargs=-1)
 @click.option("--supersedes", metavar="ID", default="", help="The note that this one replaces.")
-@click.option("--private", is_flag=True, help="Keep it out of the exported file.")
+@click.option(
+    "--private",
+    is_flag=True,
+    help="Keep it out of the exported file. A team still sees it if the project is shared.",
+)
 @click.option("--forget", metavar="ID", help="Erase this note, and write none.")
 @local_only_option
 @json_option
 def remember(
     text: tuple[str, ...], supersedes: str, private: bool, forget: str | None, as_json: bool
 ) -> None:
-    """Keep a note for this project. A TEXT of - is read from standard input."""
+    """Keep a note for this project.
+
+    A TEXT of - is read from standard input. A note has up to 4,000 characters.
+    """
     if forget is not None and (text or supersedes or private):
         raise click.UsageError("--forget goes alone. To replace a note, use --supersedes.")
     said = (
@@ -93,7 +103,9 @@ def notes(superseded: bool, as_json: bool) -> None:
 def claim(subject: tuple[str, ...], as_json: bool) -> None:
     """Say that you are working on a topic or on paths.
 
-    Agents get no answer on it until you run `khipumaq done`, or ask nothing for 30 minutes.
+    Other agents get no answer on it until you run `khipumaq done`, or ask nothing here for 30
+    minutes. A word with a / or a file extension is a path, * is a wildcard, and . is the whole
+    project. It exits with 1 if it overlaps another claim.
     """
     print_answer(
         notes_and_claims.claim(context(), _joined(subject)),
@@ -117,7 +129,7 @@ def claims(everywhere: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("subject", nargs=-1)
-@click.option("--force", is_flag=True, help="Also if it is someone else's.")
+@click.option("--force", is_flag=True, help="Release it even if it is someone else's.")
 @local_only_option
 @json_option
 def done(subject: tuple[str, ...], force: bool, as_json: bool) -> None:
@@ -142,13 +154,17 @@ def export(as_json: bool) -> None:
 
 @click.command("pr-comment")
 @click.argument("number", type=click.IntRange(min=1), required=False)
-@click.option("--repository", metavar="OWNER/NAME", default="", help="Or $GITHUB_REPOSITORY.")
+@click.option(
+    "--repository", metavar="OWNER/NAME", default="", help="By default $GITHUB_REPOSITORY."
+)
 @click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing.")
 @json_option
 def pr_comment(number: int | None, repository: str, dry_run: bool, as_json: bool) -> None:
     """Comment on a GitHub pull request that touches claimed work.
 
-    It needs $GITHUB_TOKEN. In a workflow, the NUMBER is that of the event's pull request.
+    It needs $GITHUB_TOKEN, and $GITHUB_API_URL for GitHub Enterprise. Without NUMBER it takes the
+    pull request from $GITHUB_EVENT_PATH. It keeps one comment up to date, and exits with 0 even if
+    GitHub refuses.
     """
     answer = notes_and_claims.comment_on_pull_request(context(), repository, number or 0, dry_run)
     print_answer(answer, as_json, lambda answer: _render_commented(answer, dry_run))

@@ -26,7 +26,8 @@ _Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 def completion(parsed: click.Context, shell: str) -> None:
     """Print the script that makes a shell complete these commands.
 
-    For bash, put this in ~/.bashrc: eval "$(khipumaq completion bash)"
+    It also completes projects, hosts and session ids. For bash, put this in ~/.bashrc: eval
+    "$(khipumaq completion bash)"
     """
     from click.shell_completion import shell_complete
 
@@ -80,17 +81,19 @@ def criteria_options(command: Command) -> Command:
             multiple=True,
             callback=_first_scope,
             shell_complete=of_origins("project"),
-            help="Only this project; . is the one you are in. May be repeated.",
+            help="Only this project: a name, . for the current one, or all. May be repeated.",
         ),
         click.option(
             "--since",
             metavar="WHEN",
-            help="A local date or time, monday, 'last week' or an age: 7d.",
+            help="From a local date or time, monday, 'last week', or an age such as 7d.",
         ),
-        click.option("--until", metavar="WHEN", help="The same; a day or week is included."),
-        _name_option("--host", "host", "Only this machine."),
-        _name_option("--client", "client", "Such as claude-code, codex or gemini."),
-        _name_option("--person", "person", "Only this person."),
+        click.option(
+            "--until", metavar="WHEN", help="Up to then. A day, week or month is included."
+        ),
+        _name_option("--host", "host", "Only sessions from this machine."),
+        _name_option("--client", "client", "Only this client, such as claude-code or codex."),
+        _name_option("--person", "person", "Only this person's sessions."),
     )
     for option in reversed(options):
         command = option(command)
@@ -100,7 +103,7 @@ def criteria_options(command: Command) -> Command:
 def filters(default_limit: int) -> Callable[[Command], Command]:
     """Add the options that filter and page a query."""
     limit = click.option(
-        "--limit", default=default_limit, show_default=True, help="How many to list."
+        "--limit", default=default_limit, show_default=True, help="How many to list, up to 10,000."
     )
     offset = click.option("--offset", default=0, help="How many to skip.")
     return lambda command: criteria_options(limit(offset(command)))
@@ -119,5 +122,5 @@ lens_option = click.option(
     metavar="NAME=WEIGHT",
     multiple=True,
     callback=_weights,
-    help="Weigh content, tool, path, error or code: error=2.",
+    help="Weigh content, tool, path, error or code, from 0 to 100: error=2. May be repeated.",
 )

@@ -261,7 +261,9 @@ def _usage(usage: UsageReport) -> Iterator[str]:
 def recall(key: str, neighbours: int, full: bool, part: int | None, as_json: bool) -> None:
     """Show an episode, a step, or a session's outline.
 
-    KEY is an episode's key, KEY#N for its step N, or a session's id. The start of one is enough.
+    An episode is one reply, with the prompt and the tool calls (steps) that led to it. KEY is an
+    episode's key, KEY#N for its step N, or a session's id. It may also be a search's note:,
+    commit:, file: or claim: key.
     """
     answer = queries.recall(context(), key, neighbours)
     if part is not None:
@@ -280,7 +282,8 @@ def recall(key: str, neighbours: int, full: bool, part: int | None, as_json: boo
 def show(session: str, outline: bool, markdown: bool, as_json: bool) -> None:
     """Show a session turn by turn.
 
-    The start of its id is enough, and so is any key from a search.
+    SESSION is its id, or any key from a search. --markdown leaves out reasoning and the output of
+    steps that succeeded; with --outline too, it has only each prompt and its last reply.
     """
     if markdown:
         document = queries.hand_over(context(), session, with_steps=not outline)
@@ -339,7 +342,10 @@ def audit(limit: int, as_json: bool) -> None:
 @local_only_option
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
 def dump(full: bool) -> None:
-    """Print every episode, one JSON object a line."""
+    """Print every episode, one JSON object a line.
+
+    The oldest comes first. Notices go to standard error.
+    """
     for episode in queries.dump(
         context(), lambda notice: click.echo(printable(notice.text), err=True)
     ):

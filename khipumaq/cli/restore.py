@@ -17,9 +17,9 @@ from khipumaq.text import counted, printable
 
 @click.command()
 @click.argument("session", shell_complete=session_ids)
-@click.option("--cwd", metavar="DIR", help="The folder to go on in, if not the session's own.")
-@click.option("--host", metavar="NAME", help="Take the session as this machine had it.")
-@click.option("--partial", is_flag=True, help="Take it even if only its start is archived.")
+@click.option("--cwd", metavar="DIR", help="Resume in this folder, not the session's own.")
+@click.option("--host", metavar="NAME", help="Take this machine's version, not the latest.")
+@click.option("--partial", is_flag=True, help="Restore it even if only its start was uploaded.")
 @click.option("--yes", is_flag=True, help="Restore another person's session without asking.")
 @local_only_option
 @json_option
@@ -28,8 +28,9 @@ def restore(
 ) -> None:
     """Write a session back for Claude Code or Codex to resume.
 
-    It may be one that its client has deleted, or another machine's. The start of its id is enough,
-    and so is a key from a search. No file is ever overwritten.
+    SESSION is its id, or a key from a search. It may be one that its client has deleted, or another
+    machine's. No file is ever overwritten: if the client has an older copy, the command exits with
+    1.
     """
     consent = (lambda session, origin: None) if yes else _ask
     request = RestoreRequest(session, cwd, host, partial)

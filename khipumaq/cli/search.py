@@ -118,8 +118,13 @@ class _Search(click.Command):
 )
 @click.argument("query", nargs=-1, type=click.UNPROCESSED)
 @filters(default_limit=10)
-@click.option("--session", metavar="ID", shell_complete=session_ids, help="Only this session.")
-@click.option("--said-by", type=click.Choice(list(SPEAKERS)), help="Only what this one said.")
+@click.option(
+    "--session",
+    metavar="ID",
+    shell_complete=session_ids,
+    help="Only this session and its subagents.",
+)
+@click.option("--said-by", type=click.Choice(list(SPEAKERS)), help="Only prompts, or only replies.")
 @click.option("--order", type=click.Choice(ORDERS), help="By default, the best first.")
 @lens_option
 @local_only_option
@@ -137,9 +142,12 @@ def search(
 ) -> None:
     """Find passages in sessions, notes, rules and commits.
 
-    QUERY is any text: words, a question, a path, a pasted error. '"A phrase"' is required, -word
-    is excluded and 'prefix*' is completed. Put -- before a query that is one of these options.
-    With --session, --said-by or --order it may be left out.
+    QUERY is any text: words, a question, a path or a pasted error. '"A phrase"' is required, -word
+    is excluded and 'prefix*' is completed. Put -- before a query that looks like an option. With
+    --session, --said-by or --order, the query may be left out.
+
+    Without --scope, all projects are searched and the current one is favoured. A project that is
+    really called all is project:all.
     """
     if not (query or session or said_by or order):
         raise click.UsageError("Give a query, or one of --session, --said-by and --order.")

@@ -43,11 +43,16 @@ def snapshot() -> None:
 
 @snapshot.command()
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path, readable=False))
-@click.option("--project", metavar="NAME", help="Only this project.")
+@click.option("--project", metavar="NAME", help="Only this project, and no tombstones.")
 @click.option("--local", "is_local", is_flag=True, help="Without the fleet store's sessions.")
 @json_option
 def export(file: Path, project: str | None, is_local: bool, as_json: bool) -> None:
-    """Write every session and note to FILE; - is standard output."""
+    """Write every session and note to FILE; - is standard output.
+
+    It has this machine's record and what it can read in the fleet, and is not encrypted. An
+    existing FILE is replaced only if it is a snapshot with nothing that the new one lacks. If the
+    archive is damaged, it writes the rest and exits with 1.
+    """
 
     is_piped = str(file) == _STANDARD
     if is_piped and (as_json or sys.stdout.isatty()):
@@ -85,12 +90,16 @@ def _seekable(file: Path) -> Iterator[BinaryIO]:
 
 @snapshot.command("import")
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path, readable=False))
-@click.option("--keep", is_flag=True, help="Keep sessions and notes that it has as forgotten.")
-@click.option("--yes", is_flag=True, help="Remove those without asking, also with no terminal.")
-@click.option("--reclaim", is_flag=True, help="Take even what another machine has forgotten.")
+@click.option("--keep", is_flag=True, help="Keep what the snapshot marks as forgotten.")
+@click.option("--yes", is_flag=True, help="Remove that without asking.")
+@click.option("--reclaim", is_flag=True, help="Also take what another machine has forgotten.")
 @json_option
 def import_(file: Path, keep: bool, yes: bool, reclaim: bool, as_json: bool) -> None:
-    """Merge FILE, or with - standard input, into the store."""
+    """Merge FILE, or with - standard input, into the store.
+
+    A second import adds nothing. This machine's redaction, exclusions and forgotten sessions apply.
+    If the snapshot marks something here as forgotten, you are asked; without a terminal it is kept.
+    """
 
     is_piped = str(file) == _STANDARD
 

@@ -35,7 +35,7 @@ class Account(Result):
     stored_names: list[str]
     # Whose it is to be. None leaves it to the administrator alone.
     person: str | None = None
-    # Nobody said so, and it follows from a name that any member could have written.
+    # The person is a guess, from a name that any member could have written.
     is_proposed: bool = False
 
 

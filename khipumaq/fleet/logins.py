@@ -39,7 +39,7 @@ class Provision(Result):
     config: str | None = None
     # Whose sessions that user can read and write. None for the backup's.
     person: str | None = None
-    # Who was given the records of schema 1, or with --dry-run would be.
+    # In an upgrade from 0.2, who was given what.
     assigned: Plan | None = None
 
 

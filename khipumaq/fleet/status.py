@@ -34,15 +34,17 @@ class MachineView(Result):
     person: str
     machine_id: str
     this_machine: bool
+    # `refused` means that its login was removed, or has a new password that it has not used.
     state: MachineState
     version: str
     last_seen: str
     silent_after_hours: int
+    # The database was emptied, and the machine has not uploaded since.
     must_resend: bool
     backlog: int
     refused: int
     bad_lines: int
-    # It is over, unless records are `refused`: a machine that is failing leaves no heartbeat.
+    # Already over, unless `refused` is above 0.
     last_problem: str | None
     last_problem_ts: str | None
     # It stands for all runs of one login, and the other fields are those of the latest.
@@ -75,7 +77,7 @@ class SharedProject(Result):
 
 
 class FleetState(Result):
-    # Both are None if the settings cannot be read.
+    # None if the settings cannot be read.
     address: str | None
     database: str | None
     failure: str | None
@@ -84,6 +86,7 @@ class FleetState(Result):
     machines: list[MachineView] = field(default_factory=list)
     chores: list[ChoreView] = field(default_factory=list)
     disk: DiskUse | None = None
+    # Episodes of khipumaq 0.1 that are not imported yet.
     waiting_0_1: int | None = None
     # Whose login this machine has.
     person: str | None = None

@@ -102,7 +102,7 @@ class ListedSession(Result):
     title: str
     ended: str
     episodes: int
-    # The session that it holds a copy of, if that is why it is listed.
+    # The session that it is a copy of, if that is why it is listed.
     fork_of: str | None
 
 

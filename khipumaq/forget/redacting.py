@@ -109,9 +109,10 @@ def _around(mark: re.Match[str]) -> str:
 
 
 class RedactedSession(ListedSession):
+    # The number of places. `excerpts` shows up to three.
     count: int
     excerpts: list[str]
-    # The secrets themselves, which only the question in a terminal shows.
+    # Never in the JSON: the secrets themselves, which only the question in a terminal shows.
     replaced: list[str] | UnsetType
 
 

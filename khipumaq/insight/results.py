@@ -49,28 +49,35 @@ class FailureMatch(Result):
     host: str
     person: str
     ts: str
+    # How alike the errors are; a cosine if matched by meaning.
     score: float
     matched_by: Literal["words", "meaning"]
     command: str
     error: str
     fixed: bool
+    # Up to 30 steps between the failure and the success.
     fix: list[FixStep]
     success: str | None
     success_key: str | None
+    # What shows the success: the exit status, the output, the next reply or the person's word.
     evidence: Proof | None
+    # The error was pasted into a prompt.
     pasted: bool
+    # If it was not fixed, up to six steps that came next.
     followed: list[StepView]
+    # What the assistant said of the cause.
     explanation: str | None
     explanation_key: str | None
-    # Set where some steps of the fix did not fit into a tool's answer.
+    # Some steps of the fix did not fit into a tool's answer.
     shortened: bool | UnsetType = UNSET
     colleague: str | UnsetType = UNSET
 
 
 class FailureMatches(Quoting):
+    # Failures that match.
     total: int = 0
     matches: list[FailureMatch] = field(default_factory=list)
-    # In how many sessions the `total` failures were met.
+    # How many sessions they are in.
     sessions: int = 0
 
     @property
@@ -103,7 +110,9 @@ class PredictionSource(Result):
 
 class PredictionView(Result):
     action: str
+    # The action's share of the vote.
     score: float
+    # Points that voted for it. `key` and `step` are from the closest.
     count: int
     key: str
     session_id: str
@@ -129,7 +138,9 @@ class EdgeView(Result):
     source: str
     target: str
     similarity: float
+    # One of a session's nearest neighbours.
     nearest: bool
+    # Part of the maximum spanning tree.
     tree: bool
 
 

@@ -88,12 +88,16 @@ class Restored(Answer):
     client: str
     title: str
     person: str
+    # The machine whose version was taken.
     host: str
     cwd: str | None
+    # The session's own transcript.
     file: str
     written: list[str]
+    # Transcripts that were there already.
     kept: list[str]
     left_out: LeftOut
+    # The line that resumes it.
     command: str | None
 
 

@@ -22,7 +22,7 @@ class Opening(Result):
     opening: str
     client: str
     count: int
-    # One such prompt.
+    # Of one such prompt.
     key: str
     session_id: str
     example: str

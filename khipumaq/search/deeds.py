@@ -49,7 +49,7 @@ class Deed(Result, kw_only=True):
 class ChangedFile(Deed):
     """Its step is the last that changed it."""
 
-    # From the session's folder, if it lies there.
+    # Relative to the session's folder, if it lies there. Changes by shell commands are not seen.
     path: str
     edits: int
 

@@ -14,11 +14,13 @@ class Passage(Result, kw_only=True):
     key: str
     # `person`, `assistant` or `subagent`. None for a step's text, and where the hit is no episode.
     said_by: str | None
+    # `prompt`, `response`, `reasoning`, `brief`, `command`, `tool`, `output`, `error`, `edit`,
+    # `file` or `path`.
     found_in: str
-    # The command that printed it, the file that it is of, or the heading above it.
+    # The command that printed it, its file, or the heading above it.
     about: str | None
     text: str
-    # Where it is in the prompt, reply or output, in characters.
+    # Roughly where it is in its text, in characters.
     start: int
     end: int
     # It is from the last reply to a prompt.
@@ -26,7 +28,7 @@ class Passage(Result, kw_only=True):
     # A better passage has said the same.
     repeats: bool
     score: float
-    # The stretches of the text that matched, for a terminal and for the page.
+    # Never in the JSON of a command or tool: the matching stretches, for a terminal and the page.
     highlights: list[tuple[int, int]] | UnsetType = UNSET
 
 
@@ -47,33 +49,36 @@ class Hit(Result, kw_only=True):
     # A search withholds before it fills its page.
     is_claimable: ClassVar[bool] = False
 
+    # `episode`, `note`, `rule`, `decision`, `commit` or `claim`.
     kind: str
     key: str
-    # An episode has none.
+    # Where it is from, unless it is an episode.
     source: str | UnsetType = UNSET
-    # Of an episode, its session's.
+    # For an episode, its session's.
     title: str | None
     session_id: str | None
     project: str
     host: str | None
     client: str | None
     ts: str | None
+    # The best hit has 1. `lenses` divides it by where the words were found.
     score: float
     lenses: dict[str, float]
     found_in: str
     snippet: str
-    # The best first.
+    # Up to four, the best first.
     passages: list[Passage]
     then: list[Followed]
-    # Of the page that would start with it. Hits that are withheld have a place too.
+    # The offset of a page that starts with it.
     offset: int = 0
-    # Whose it is, unless it is the caller's own.
+    # Its person, if that is not you.
     colleague: str | UnsetType = UNSET
 
 
 class Hits(Quoting):
+    # Hits with any of the words.
     total: int = 0
-    # How many hold every word of the query.
+    # Hits with all of them.
     total_all: int = 0
     next_offset: int | None = None
     hits: list[Hit] = field(default_factory=list)
@@ -91,8 +96,9 @@ class Excerpt(Result, kw_only=True):
 
     kind: str
     key: str
+    # For a rule or decision, `path:line`.
     source: str
-    # An episode has its session in the place of a title.
+    # An episode has `session_id` instead.
     title: str | UnsetType | None = UNSET
     session_id: str | UnsetType = UNSET
     ts: str | None

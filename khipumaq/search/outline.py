@@ -36,8 +36,9 @@ class Outline(Quoting):
     turns: list[Turn]
     files: list[ChangedFile]
     commits: list[Commit]
+    # What is open in the agent's last to-do list or plan.
     todos: list[Todo]
-    # Set where this is one of several parts. A negative `part` counts from the end.
+    # Given if the outline is in parts.
     part: int | UnsetType = UNSET
     parts: int | UnsetType = UNSET
 

@@ -54,7 +54,7 @@ class Description(Answer):
     usage: UsageReport | UnsetType = UNSET
     # None where this machine works alone.
     fleet: FleetState | None = None
-    # How many lines and files could not be read as written, with something lost.
+    # Lines and files of which something could not be read.
     problems: int = 0
 
 

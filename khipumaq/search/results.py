@@ -36,7 +36,7 @@ class Said(Result):
     is_claimable: ClassVar[bool] = False
 
     key: str
-    # That of its episode, which is when the reply came.
+    # The time of its episode, which is when the reply came.
     ts: str
     text: str
 
@@ -58,6 +58,7 @@ class StepView(Result):
 
 class EpisodeView(Result, kw_only=True):
     key: str
+    # The client's own. A subagent has its parent's.
     session_id: str
     project: str
     branch: str | None
@@ -65,17 +66,21 @@ class EpisodeView(Result, kw_only=True):
     person: str
     host: str
     machine_id: str
+    # Where it was first found. So are `project`, `client`, `person` and `host`.
     source_file: str
     ts: str
     model: str | None
     subagent: bool
     agent_id: str | None
+    # The same for all episodes that answer one prompt.
     turn: str
+    # Only what the person typed. For a subagent, its parent's instructions.
     user_message: str
+    # Empty if no reply followed.
     response: str
     reasoning: str
     steps: list[StepView]
-    # The `person`, unless that is the caller.
+    # The `person`, if that is not you.
     colleague: str | UnsetType = UNSET
 
 
@@ -121,11 +126,11 @@ class RecalledEpisode(Quoting):
     episode: EpisodeView
     # The key of the last reply to the same prompt.
     turn_end: str
-    # That reply, unless it is this episode's.
+    # The start of that reply, unless it is this episode's own.
     conclusion: Said | None
-    # What the person said after this turn.
+    # The person's next three prompts.
     next_prompts: list[Said]
-    # Set where one step was asked for, which is then the episode's only one.
+    # Given for `KEY#N`. `steps` then has only that step.
     step: int | UnsetType = UNSET
     before: list[EpisodeView] | UnsetType = UNSET
     after: list[EpisodeView] | UnsetType = UNSET

@@ -30,13 +30,13 @@ class Work(Result):
     client: str
     person: str
     host: str
-    # Of the day's first and last episodes.
+    # The time of the day's first episode. `ended` is that of its last.
     started: str
     ended: str
     turns: int
-    # Only subagents are on record for the day, so the prompts are their briefs.
+    # Only subagents worked that day, so the prompts are their instructions.
     subagents_only: bool
-    # The first turn, the last that has a reply, and of the others those that changed most.
+    # Up to four: the first, the last with a reply, and those that changed most.
     main_turns: list[Turn]
     # The day's last reply.
     outcome: Said | None

@@ -21,6 +21,7 @@ class TokenCounts(Result, kw_only=True):
     is_claimable: ClassVar[bool] = False
 
     requests: int
+    # Without those read from or written to a cache.
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int

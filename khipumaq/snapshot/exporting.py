@@ -94,7 +94,7 @@ class SnapshotExported(Result):
     notes: int
     tombstones: int
     bytes: int
-    # The sessions of whose archive it has only a part.
+    # Sessions whose archive is damaged or partly uploaded.
     incomplete: list[str]
 
 

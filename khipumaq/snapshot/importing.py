@@ -52,13 +52,14 @@ class SnapshotImported(Answer):
     episodes: int = 0
     sessions: int = 0
     files: int = 0
-    # Sessions that were left out.
+    # Sessions left out because they are forgotten here.
     forgotten: int = 0
     excluded: int = 0
     attachments: int = 0
     notes: int = 0
-    # What the snapshot has as forgotten: the ids that went here too, and what stayed.
+    # Ids that were forgotten here because the snapshot says so.
     removed: list[str] = msgspec.field(default_factory=list)
+    # What stayed although the snapshot says so.
     kept: Removals = msgspec.field(default_factory=Removals)
     fleet: Upload | None = None
 

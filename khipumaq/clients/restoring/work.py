@@ -117,7 +117,7 @@ class LeftOut(Result):
     images: int = 0
     reasoning: int = 0
     damaged_lines: int = 0
-    # Of the images, those that the person attached and that another machine may have.
+    # How many of the images only another machine has.
     attachments: int = 0
 
     def note_for(self, data: object) -> str:
