@@ -277,6 +277,8 @@ def _render_topology(answer: Topology) -> Iterator[str]:
         return
     sizes = [counted(len(answer.edges), "edge"), counted(len(answer.clusters), "cluster")]
     yield f"{counted(len(answer.nodes), 'session')}, {' and '.join(sizes)}."
+    if alone := sum(node.cluster is None for node in answer.nodes):
+        yield f"In no cluster: {counted(alone, 'session')}."
     yield from _section("Clusters", list(map(_cluster, answer.clusters)))
     bridges = [_link(each, each.sessions) for each in answer.bridges]
     yield from _section("Bridges: like sessions in two projects", bridges)

@@ -1,134 +1,33 @@
 """The graph of sessions: its labelled clusters, and the bridges and gaps between projects."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
+from khipumaq.insight.clusters import clusters_of
+from khipumaq.insight.graph import Edge, edges_of
 from khipumaq.insight.results import Bridge, Cluster, EdgeView, Node, ProjectGap, Topology
-from khipumaq.insight.space import LENSES, Floats, Indices, Space
+from khipumaq.insight.space import LENSES, Floats, Space, Term
 from khipumaq.search.overview import ProjectCount
 from khipumaq.search.results import SessionView
-
-# Sessions that are less alike than this have little in common but the tools of the trade.
-LEAST_SIMILARITY = 0.05
-# Similarity is kept in two bytes, which for 10,000 sessions takes 200 MB.
-_SCALE = 2**15 - 1
-_MAX_PASSES = 10
-
-Weights = dict[int, dict[int, float]]
+from khipumaq.text import regex
 
 # Sessions of two projects that are this alike did the same kind of work.
 BRIDGE_SIMILARITY = 0.15
 GAP_SIMILARITY = 0.1
 _LABEL_WORDS, _WORDS, _TOOLS = 3, 8, 3
+# So great a share of a cluster's sessions has each of its words and tools.
+_MOST = 0.6
+# An assistant says these of any work.
+_PATTER = regex(
+    r"understand|perfect|excellent|great|good|better|now|let|look|see|since|get|need|want|make"
+    r"|implement|examine|approach|important|specifically|actually|already|currently|correctly"
+)
 _MAX_LISTED = 100
 # Gaps are looked for among this many of the largest projects, by so many terms of each.
 _MAX_PROJECTS, _PROJECT_TERMS = 200, 200
-
-
-# A lens and a word.
-Term = tuple[str, str]
-
-
-class Edge(NamedTuple):
-    one: int
-    other: int
-    similarity: float
-    is_near: bool
-    in_tree: bool
-
-
-def edges_of(space: Space, neighbours: int) -> list[Edge]:
-    """Return the edges, strongest first.
-
-    A tree joins every session, if need be with a similarity of 0.
-    """
-    matrix = np.zeros((space.size, space.size), np.int16)
-    near: set[tuple[int, int]] = set()
-    for first, later in space.similarities():
-        own, scaled = slice(first, first + len(later)), (later * _SCALE).astype(np.int16)
-        matrix[own, first:] = scaled
-        matrix[first:, own] += scaled.T
-        # These rows are whole now, since the earlier blocks have filled in their start.
-        block, rows = matrix[own].copy(), np.arange(len(later))
-        # For so few, this is faster than partitioning.
-        for _ in range(neighbours):
-            best = block.argmax(axis=1)
-            is_close = block[rows, best] >= LEAST_SIMILARITY * _SCALE
-            near.update(map(_pair, (rows + first)[is_close].tolist(), best[is_close].tolist()))
-            block[rows, best] = 0
-    tree = _spanning_tree(matrix)
-    edges = (Edge(*p, int(matrix[p]) / _SCALE, p in near, p in tree) for p in sorted(near | tree))
-    return sorted(edges, key=lambda edge: -edge.similarity)
-
-
-def _pair(one: int, other: int) -> tuple[int, int]:
-    return (one, other) if one < other else (other, one)
-
-
-def _spanning_tree(matrix: Indices) -> set[tuple[int, int]]:
-    """Return the spanning tree of the greatest similarity, by Prim's algorithm."""
-    size = len(matrix)
-    best, parent = np.full(size, -1, np.int16), np.zeros(size, int)
-    is_outside = np.ones(size, bool)
-    tree, row = set(), 0
-    for _ in range(size - 1):
-        is_outside[row], best[row] = False, -1
-        is_better = is_outside & (matrix[row] > best)
-        best[is_better], parent[is_better] = matrix[row][is_better], row
-        row = int(best.argmax())
-        tree.add(_pair(row, int(parent[row])))
-    return tree
-
-
-def clusters_of(size: int, edges: list[Edge]) -> list[list[int]]:
-    """Cluster the sessions by the Louvain method.
-
-    Returns those of two or more, the largest first.
-    """
-    weights: Weights = {row: {} for row in range(size)}
-    for edge in edges:
-        if edge.is_near:
-            # Squared, so that many slight similarities do not outweigh a true one.
-            weights[edge.one][edge.other] = weights[edge.other][edge.one] = edge.similarity**2
-    groups = {row: [row] for row in range(size)}
-    while len(set((joined := _communities(weights)).values())) < len(groups):
-        larger: dict[int, list[int]] = defaultdict(list)
-        between: Weights = {community: defaultdict(float) for community in joined.values()}
-        for node, community in joined.items():
-            larger[community] += groups[node]
-            for other, weight in weights[node].items():
-                between[community][joined[other]] += weight
-        groups, weights = larger, between
-    return sorted((sorted(g) for g in groups.values() if len(g) > 1), key=lambda g: (-len(g), g))
-
-
-def _communities(weights: Weights) -> dict[int, int]:
-    """Move each node to the community in which the modularity gains most."""
-    degree = {node: sum(others.values()) for node, others in weights.items()}
-    total = sum(degree.values()) or 1.0
-    community, mass = {node: node for node in weights}, dict(degree)
-    to_try = list(weights)
-    for _ in range(_MAX_PASSES):
-        disturbed: set[int] = set()
-        for node in to_try:
-            before = community[node]
-            mass[before] -= degree[node]
-            links = {before: 0.0}
-            for other, weight in weights[node].items():
-                if other != node:
-                    links[community[other]] = links.get(community[other], 0.0) + weight
-            share = degree[node] / total
-            gains = {each: weight - mass[each] * share for each, weight in links.items()}
-            community[node] = after = max(gains, key=gains.__getitem__)
-            mass[after] += degree[node]
-            if after != before:
-                disturbed.update(weights[node])
-        to_try = sorted(disturbed)
-    return community
 
 
 def topology_of(
@@ -142,7 +41,7 @@ def topology_of(
     `fit_to_show` returns those of some terms that may stand in a label.
     """
     edges = edges_of(space, neighbours)
-    clusters = clusters_of(space.size, edges)
+    clusters = clusters_of(space, edges)
     cluster_of = {row: number for number, rows in enumerate(clusters) for row in rows}
     strength: Counter[int] = Counter()
     for edge in edges:
@@ -183,7 +82,10 @@ class _Shape:
 
     def fill_in_words(self, fit_to_show: Callable[[set[Term]], set[Term]]) -> None:
         """Give every result its words and label. All terms are checked at once, which is faster."""
-        allowed = fit_to_show({term for _, terms in self._unfilled for term in terms})
+        wanted = {term for _, terms in self._unfilled for term in terms}
+        allowed = fit_to_show(
+            {t for t in wanted if t[0] != "content" or not _PATTER.fullmatch(t[1])}
+        )
         for words, terms in self._unfilled:
             words += list(dict.fromkeys(term[1] for term in terms if term in allowed))[:_WORDS]
         for cluster, paths in self._unlabelled:
@@ -196,8 +98,9 @@ class _Shape:
 
     def cluster(self, number: int, rows: list[int], centre: int) -> Cluster:
         sums, holders = self._space.totals(rows)
-        # A label is what its sessions have in common, and others lack.
+        # A label is what most of its sessions have, and others lack.
         worth = sums * (holders - 0.9) * holders / np.maximum(self._space.holders, 1)
+        worth[holders < _MOST * len(rows)] = 0
         projects = Counter(self._sessions[row].project for row in rows)
         cluster = Cluster(
             id=number,
@@ -271,11 +174,11 @@ class _Shape:
 
     def _common(self, one: Floats, other: Floats) -> list[str]:
         terms = _greatest(one * other, 2 * _WORDS)
-        return self._words_later([self._space.words[term] for term in terms])
+        return self._words_later(list(map(self._space.term, terms)))
 
     def _best(self, worth: Floats, lens: str, number: int) -> list[str]:
         terms = _greatest(worth * (self._space.lens_of_term == LENSES.index(lens)), number)
-        return self._words_later([self._space.words[term] for term in terms])
+        return self._words_later(list(map(self._space.term, terms)))
 
 
 def _greatest(values: Floats, number: int) -> list[int]:

@@ -101,7 +101,12 @@ def _centres(
     inner -= inner.mean(axis=0) if placed else 0
     rim = (np.linalg.norm(inner, axis=1) + radii[:placed]).max(initial=1.0)
     others = len(radii) - placed
-    outer = _directions(rng.normal(size=(others, 3)) * _FLAT**2)
+    # Each of the others lies on the side of the groups that it is most like.
+    drawn = np.zeros((len(radii), 3))
+    for one, other in (ends.T, ends.T[::-1]):
+        inward = other < placed
+        np.add.at(drawn, one[inward], inner[other[inward]] * similarity[inward, None] ** 2)
+    outer = _directions(_directions(drawn[placed:]) + rng.normal(size=(others, 3)) * _FLAT**2 / 2)
     return np.vstack([inner, outer * rim * rng.uniform(1.0, 1.2, (others, 1))])
 
 
