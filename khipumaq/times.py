@@ -5,7 +5,7 @@ People read and type them in the local zone: that of `TZ`, or else the system's.
 
 import re
 import time
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from khipumaq.text import counted, regex
 
@@ -27,30 +27,30 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def local(ts: str) -> datetime:
-    """Return an ISO 8601 time in the local zone, with the offset that held at that time."""
+def local(ts: str, zone: tzinfo | None = None) -> datetime:
+    """Return an ISO 8601 time in `zone` or the local one, with the offset that held then."""
     moment = datetime.fromisoformat(ts)
     # A server may outlive a change of the system's zone.
     time.tzset()
     try:
-        return moment.astimezone()
+        return moment.astimezone(zone)
     except (ValueError, OverflowError):
         # At the very ends of the calendar, where only a wrong clock dates anything.
         return moment
 
 
-def local_day(ts: str) -> str:
+def local_day(ts: str, zone: tzinfo | None = None) -> str:
     """Return the local day of a stored time, as in `2026-01-31`. Other text gives ""."""
-    return local_time(ts)[:10]
+    return local_time(ts, zone=zone)[:10]
 
 
-def local_time(ts: str, with_zone: bool = False) -> str:
+def local_time(ts: str, with_zone: bool = False, zone: tzinfo | None = None) -> str:
     """Return a stored time as people read it, as in `2026-01-31 15:15`. Other text gives "".
 
     `with_zone` is for readers who may be elsewhere, and adds `UTC+05:45`.
     """
     try:
-        moment = local(ts)
+        moment = local(ts, zone)
     except ValueError:
         return ""
     written = moment.isoformat(" ", "minutes")

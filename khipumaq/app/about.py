@@ -263,7 +263,7 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
         text = f"Patterns such as {one_line(pattern, 80)} are not read. Name a file or a folder."
         notices.append(Notice("note", text))
     paths = [path for path in paths if path not in invisible]
-    store, where = _sessions_of(question, in_scope)
+    store, where = sessions_in(question, in_scope)
     remarks, named = (
         Remarks(question, store, where, words, wanted),
         _files_named(words, wanted, checkout),
@@ -306,7 +306,7 @@ def _gather(question: Question, subject: str, project: str, in_scope: InScope) -
     )
 
 
-def _sessions_of(question: Question, in_scope: InScope) -> tuple[Visible, Filter]:
+def sessions_in(question: Question, in_scope: InScope) -> tuple[Visible, Filter]:
     """Return the store that may be asked about these projects, and the filter for them."""
     stores, checkout = question.stores, question.checkout
     pairs = {(o.project, o.repository) for o in question.origins if in_scope(Project.of(o))}

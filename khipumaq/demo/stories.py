@@ -21,6 +21,22 @@ QUESTIONS = (
 )
 
 
+# The project, how many days ago, and the note.
+NOTES = (
+    ("bakery", 40, "Prices are Decimal, rounded half up, once per invoice and after VAT."),
+    ("bakery", 6, "Accounting checks the totals on the first of each month. Do not release then."),
+    (
+        "courier",
+        12,
+        "Nothing may block inside a consumer's poll loop, not even a token refresh.",
+    ),
+    ("almanac", 25, "The image needs libpq-dev before pip runs, or psycopg2 cannot be built."),
+    ("harbour", 58, "Moving a resource into a module needs a `moved` block, or it is destroyed."),
+    ("storefront", 17, "Check every layout at 360 pixels: a third of the orders come from phones."),
+    ("loom", 31, "Tokens are borrowed, never cloned. Copy out the kind before advancing."),
+)
+
+
 class _Run(NamedTuple):
     command: str
     output: str

@@ -87,14 +87,31 @@ class ClaudeTranscript:
         result = {"tool_use_id": call, "content": output, "is_error": failed}
         self._message("user", {"type": "tool_result", **result})
 
+    def _request(self) -> tuple[int, int]:
+        """Invent the tokens that a request finds cached, and those that are new."""
+        return 14_000 + 900 * len(self._records), 200 + int(self._next_key()[:3], 16) // 3
+
+    def _billing(self) -> Json:
+        cached, new = self._request()
+        is_light = self.agent_id or self.session_id[0] < "5"
+        usage = {
+            "input_tokens": new // 8,
+            "output_tokens": new,
+            "cache_read_input_tokens": cached,
+            "cache_creation_input_tokens": 3 * new,
+        }
+        model = "claude-sonnet" if is_light else "claude-opus"
+        return {"id": self._next_key(), "model": model, "usage": usage}
+
     def _message(self, role: str, block: Json) -> None:
+        billing = self._billing() if role == "assistant" else {}
         self._add(
             type=role,
             uuid=self._next_key(),
             sessionId=self.session_id,
             cwd=self.cwd,
             gitBranch=self.branch,
-            message={"role": role, "content": [block]},
+            message={"role": role, "content": [block], **billing},
             **({"isSidechain": True, "agentId": self.agent_id} if self.agent_id else {}),
         )
 
@@ -107,6 +124,8 @@ class Rollout(ClaudeTranscript):
         self._add(
             type="session_meta", payload={"id": session_id, "cwd": cwd, "git": {"branch": branch}}
         )
+        self._add(type="turn_context", payload={"cwd": cwd, "model": "gpt-codex"})
+        self._tokens = 0
 
     @property
     def name(self) -> str:
@@ -123,6 +142,15 @@ class Rollout(ClaudeTranscript):
 
     def reply(self, text: str) -> None:
         self._add(type="event_msg", payload={"type": "agent_message", "message": text})
+        cached, new = (3 * count for count in self._request())
+        self._tokens += cached + 4 * new
+        last = {
+            "input_tokens": cached + 3 * new,
+            "cached_input_tokens": cached,
+            "output_tokens": new,
+        }
+        info = {"total_token_usage": {"total_tokens": self._tokens}, "last_token_usage": last}
+        self._add(type="event_msg", payload={"type": "token_count", "info": info})
 
     def run(self, command: str, output: str, failed: bool = False) -> None:
         call, arguments = self._next_key(), json.dumps({"cmd": command})

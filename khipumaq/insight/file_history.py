@@ -12,6 +12,7 @@ from khipumaq.text import regex
 
 _ABSOLUTE = regex(r"[/~]|[A-Za-z]:/")
 _WORKTREE = regex(r"(?i)worktrees?/[^/]+$")
+_IN_WORKTREE = regex(r"(?i)^(?:.*/)?\.?worktrees?/[^/]+/")
 _STAGES_ALL = regex(r"-[a-z]*[Aau][a-z]*$|--all$|--update$")
 
 
@@ -86,6 +87,19 @@ class Sought(NamedTuple):
             return True
         tails = ("/".join([*parts[start:], self.path]) for start in range(2, len(parts)))
         return not is_named and any(map(self.exists, tails))
+
+
+def from_top(written: str, origin: Origin) -> str:
+    """Return a changed path from the likely top of its checkout, or "" if it lies outside."""
+    folder = origin.cwd.replace("\\", "/").rstrip("/")
+    whole, parts = _joined(folder, written), folder.split("/")
+    # A project often has a folder of its own name, and its top is the one above.
+    named = [n for n, part in enumerate(parts) if part.casefold() == origin.project.casefold()]
+    above = "/".join(parts[: named[0] + 1]) if named else folder
+    for top in filter(None, (origin.checkout, above, folder)):
+        if whole.startswith(f"{top}/"):
+            return _IN_WORKTREE.sub("", whole[len(top) + 1 :])
+    return ""
 
 
 class Made(NamedTuple):

@@ -165,6 +165,12 @@ class Notes:
         own = (card for card in cards if checkout.is_of(Project.of(card.origin)))
         return sorted(own, key=lambda card: (card.ts, card.id))
 
+    def current(self, in_scope: Callable[[Project], bool]) -> list[Card]:
+        """Return the current notes of these projects, oldest first. No name of theirs is sent."""
+        cards = self._latest(lambda store: store.card_versions(NOTE, EVERYTHING), with_fleet=True)
+        own = (c for c in cards if c.version == CURRENT and in_scope(Project.of(c.origin)))
+        return sorted(own, key=lambda card: (card.ts, card.id))
+
     def known(self, ids: Sequence[str]) -> set[str]:
         """Return those ids from an exported file that the store has, or has ended."""
         checkout = self._checkout

@@ -1,7 +1,7 @@
 """Adds up the tokens that clients reported, by project, model and local day."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any, ClassVar
 
 from msgspec import structs
@@ -57,7 +57,14 @@ def token_counts(usage: Iterable[Usage]) -> TokenCounts:
     return TokenCounts(**_sums(usage))
 
 
-def usage_report(store: Readable, where: Filter, projects: Projects) -> UsageReport:
+def no_usage() -> UsageReport:
+    return UsageReport(**_sums(()), projects=[], models=[], days=[])
+
+
+def usage_report(
+    store: Readable, where: Filter, projects: Projects, zone: tzinfo | None = None
+) -> UsageReport:
+    """Add up the tokens, by the days of `zone` or else of the local one."""
     by_project, by_model, by_day = (dict[str, list[Usage]]() for _ in range(3))
     # A quarter of an hour counts if any of it is in the period.
     after = _moved(where.since, -timedelta(seconds=USAGE_SECONDS))
@@ -69,7 +76,7 @@ def usage_report(store: Readable, where: Filter, projects: Projects) -> UsageRep
             if each.since > after and (not where.until or each.since < where.until):
                 by_project.setdefault(projects.label(session.origin), []).append(each)
                 by_model.setdefault(each.model or "unknown", []).append(each)
-                by_day.setdefault(times.local_day(each.since), []).append(each)
+                by_day.setdefault(times.local_day(each.since, zone), []).append(each)
     of_projects = (ProjectUsage(name, **_sums(some)) for name, some in sorted(by_project.items()))
     of_models = (ModelUsage(name, **_sums(some)) for name, some in sorted(by_model.items()))
     return UsageReport(

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -11,12 +12,13 @@ from typing import ClassVar
 from msgspec import structs
 
 from khipumaq import __version__, times
-from khipumaq.app import insight, queries, searching
+from khipumaq.app import briefing, insight, projects, queries, searching
 from khipumaq.app.asking import Question, ask, looking_up
 from khipumaq.app.context import Context
 from khipumaq.app.notes_and_claims import list_claims
 from khipumaq.app.status import describe
 from khipumaq.app.stores import Stores, open_stores
+from khipumaq.brief.contents import Brief
 from khipumaq.errors import NotFoundError, UsageError
 from khipumaq.insight.results import FailureMatch, SimilarSessions
 from khipumaq.insight.space import Space
@@ -104,10 +106,10 @@ class Browser:
 
     def __init__(self, context: Context) -> None:
         self._context, self._began = context, context.clock()
-        self._galaxies = lru_cache(maxsize=3)(self._galaxy)
         self._earlier_fixes = lru_cache(maxsize=256)(self._earlier_fix)
-        # A galaxy takes hundreds of megabytes, and a second tab mostly wants the same one.
-        self._one_galaxy, self._one_space = threading.Lock(), threading.Lock()
+        # One galaxy at a time, and in one thread, since each thread keeps the memory that it used.
+        self._galaxy_thread, self._one_space = ThreadPoolExecutor(1), threading.Lock()
+        self._kept_galaxy: dict[object, Galaxy] = {}
         self._kept_space: dict[object, tuple[Space, list[Notice]]] = {}
 
     @property
@@ -204,9 +206,8 @@ class Browser:
         with open_stores(self.context, alone=True) as stores:
             rules = stores.visibility.state
         claims = tuple(claim.id for claim in list_claims(self.context, everywhere=True).claims)
-        state = latest.total, tuple(latest.notices), claims, hour, rules
-        with self._one_galaxy:
-            return self._galaxies(criteria, state)
+        state = tuple(latest.notices), claims, hour, rules
+        return self._galaxy_thread.submit(self._galaxy, criteria, latest.total, state).result()
 
     def alerts(self) -> Alerts:
         """List the failures that running sessions here have just met, and an earlier one fixed."""
@@ -232,6 +233,19 @@ class Browser:
         # The page asks every few seconds, so the fleet store is spared while there is nothing.
         return ask(self.context, answer_to) if known else Alerts()
 
+    def brief(self, scope: str) -> Brief:
+        """Make a project's brief. One that only colleagues have worked in has no text."""
+        try:
+            return briefing.brief(self.context, scope)
+        except NotFoundError:
+            return Brief("")
+
+    def usage(self, criteria: Criteria, zone_name: str) -> projects.UsageAnswer:
+        zone, notices = zone_named(zone_name)
+        answer = projects.usage(self.context, criteria, zone)
+        answer.notices += notices
+        return answer
+
     def fleet(self) -> FleetPage:
         context = self.context
         described, claims = describe(context), list_claims(context, everywhere=True)
@@ -242,8 +256,16 @@ class Browser:
         here = ThisMachine(context.machine.host, __version__, described.last_sweep, size)
         return FleetPage(described, here, claims.claims, claims.ended, has_all)
 
-    def _galaxy(self, criteria: Criteria, _state: object) -> Galaxy:
-        return galaxy_of(insight.topology(self.context, criteria))
+    def _galaxy(self, criteria: Criteria, sessions: int, state: object) -> Galaxy:
+        """Keep the last galaxy of many sessions. What was kept makes room for it first."""
+        if sessions < _MANY:
+            return galaxy_of(insight.topology(self.context, criteria))
+        if (key := (criteria, sessions, state)) not in self._kept_galaxy:
+            self._kept_galaxy.clear()
+            with self._one_space:
+                self._kept_space.clear()
+            self._kept_galaxy[key] = galaxy_of(insight.topology(self.context, criteria))
+        return self._kept_galaxy[key]
 
     def _earlier_fix(self, session_id: str, error: str, _state: object) -> FailureMatch | None:
         if not error.strip():

@@ -1,6 +1,7 @@
 """The demo as the page sees it: one store of every machine's sessions, and a made-up fleet."""
 
 import threading
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from msgspec import structs
 from khipumaq import times
 from khipumaq.app.context import Context
 from khipumaq.app.ingesting import after_ingest, read_everything, sweep
+from khipumaq.app.notes_and_claims import remember
+from khipumaq.caller import Caller
 from khipumaq.demo import fleet, stories
 from khipumaq.demo.stories import HERE, WORKSTATIONS, Workstation
 from khipumaq.system.machine import Machine
@@ -26,6 +29,8 @@ def set_up_demo(folder: Path) -> Browser:
     stories.write_sessions(folder / HERE.host, now)
     for station in WORKSTATIONS:
         read_everything(_context(folder, station))
+    for project, days_ago, text in stories.NOTES:
+        remember(_at_work(folder, project, now - timedelta(days=days_ago)), text)
     after_ingest(_context(folder, HERE))
     return _Demo(folder)
 
@@ -62,6 +67,11 @@ class _Demo(Browser):
                 sweep(self.context)
                 self._alerts = super().alerts()
             return self._alerts or Alerts()
+
+
+def _at_work(folder: Path, project: str, then: datetime) -> Context:
+    caller = Caller(project_folder=Path("/demo", project))
+    return replace(_context(folder, HERE), caller=caller, clock=lambda: then)
 
 
 def _context(folder: Path, station: Workstation) -> Context:

@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from khipumaq.app import insight, queries
+from khipumaq.app import insight, projects, queries
 from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
 from khipumaq.results import Result, as_json, encode
 from khipumaq.search.filters import Criteria
@@ -102,6 +102,15 @@ QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
     "colours": lambda _, given: coloured(given.all("code"), given.text("language")),
     "galaxy": lambda browser, given: browser.galaxy(given.criteria),
     "alerts": lambda browser, given: browser.alerts(),
+    "projects": lambda browser, given: projects.list_projects(browser.context, given.criteria),
+    "brief": lambda browser, given: browser.brief(given.text("scope")),
+    "work": lambda browser, given: queries.stand_up(browser.context, given.criteria, *given.page),
+    "files": lambda browser, given: projects.changed_files(browser.context, given.criteria),
+    "history": lambda browser, given: projects.file_history(
+        browser.context, given.criteria.scope, given.text("path")
+    ),
+    "notes": lambda browser, given: projects.notes_in(browser.context, given.criteria.scope),
+    "usage": lambda browser, given: browser.usage(given.criteria, given.text("zone")),
     "fleet": lambda browser, given: browser.fleet(),
 }
 

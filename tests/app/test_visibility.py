@@ -73,6 +73,8 @@ class Scene:
     def _session(folder):
         session = Claude(folder).turn(f"Book the clinic for {WORD}", f"The clinic knows {WORD}.")
         session.tool("Read", file_path=f"{folder}/{WORD}.md").bash(f"{WORD} --book").reply("Read.")
+        session.tool("Write", file_path=f"{folder}/{WORD}/b.md", content="b")
+        session.billed("Counted.", session.id, output_tokens=7)
         return fixed(session, ERROR, f"touch {WORD}.ics", "make calendar")
 
     def command_lines(self):
@@ -152,6 +154,9 @@ class Scene:
             "colours": {"code": "pass", "language": "python"},
             "similar": {"like": self.shared.id},
             "seen": {"text": ERROR},
+            **{name: {} for name in ("projects", "work", "files", "notes", "usage")},
+            "brief": {"scope": f"{WORD[:-1].upper()}S"},
+            "history": {"path": "b.md"},
         }
 
     def showing(self, servers, site):

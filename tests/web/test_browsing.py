@@ -131,7 +131,8 @@ def test_only_a_running_sessions_failure_with_an_earlier_fix_is_an_alert(pair):
     assert browser_at(reader, NOW + timedelta(minutes=10)).alerts()["alerts"] == []
 
 
-def test_the_galaxy_takes_in_a_new_session(pair):
+def test_the_galaxy_takes_in_a_new_session(pair, monkeypatch):
+    monkeypatch.setattr("khipumaq.web.browser._MANY", 0)
     writer, reader = pair
     browser = browser_at(reader)
     for count in (1, 2):

@@ -46,7 +46,7 @@ def still_running():
 def test_an_empty_store_says_what_to_do_in_every_view(home, visit):
     with serving(home) as site:
         page = visit(site)
-        for name in ("Time machine", "Topology", "Mix", "Fleet", "Home"):
+        for name in ("Time machine", "Topology", "Mix", "Fleet", "Projects", "Usage", "Home"):
             page.get_by_role("link", name=name, exact=True).click()
             expect(settled(page).locator("main")).to_contain_text("Run khipumaq sweep")
             assert page.locator(".state.failed").count() == 0
@@ -197,7 +197,7 @@ def test_hostile_text_in_every_field_stays_text_in_every_view(standin, visit):
     for each in sessions:
         each.tool("Edit", HOSTILE, file_path=MARKUP, old_string=HOSTILE, new_string=MARKUP)
         each.bash(f"make {MARKUP}", HOSTILE).reply(HOSTILE, model=MARKUP, gitBranch=MARKUP)
-        each.user(HOSTILE).bash(MARKUP, HOSTILE).reply(HOSTILE)
+        each.user(HOSTILE).bash(MARKUP, HOSTILE).billed(HOSTILE, each.id, MARKUP, input_tokens=1)
     agent = Claude(sessions[0].cwd, session=sessions[0].id, agent=NAME).turn(HOSTILE, HOSTILE)
     other.swept(*sessions, agent, Codex(f"/srv/{NAME}").turn(HOSTILE, HOSTILE))
     other.run("fleet", "report", "backup", "--failed", "--detail", HOSTILE[:300])
@@ -211,7 +211,9 @@ def test_hostile_text_in_every_field_stays_text_in_every_view(standin, visit):
         for path in (
             *("/", "/time?at=1", "/time?view=list", f"/?q=walrus+{quote(MARKUP)}", "/fleet"),
             *(f"/session/{first}", f"/session/{quote(NAME)}", f"/session/{first}/replay?at=7"),
-            *("/topology?pick=1", "/topology?list=bridges&pick=1", f"/mix?like={first}"),
+            *(f"/topology?pick={first}", f"/mix?like={first}"),
+            *("/usage", "/project", f"/project?name={quote(NAME)}"),
+            f"/topology?list=bridges&pick={quote(f'{NAME} 2{NAME}')}",
             *(f"/seen?text={quote(f'Error: no walrus in {MARKUP}')}", f"/?scope={quote(MARKUP)}"),
         ):
             page.goto(site.base + path)

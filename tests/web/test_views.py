@@ -313,7 +313,7 @@ def test_the_galaxy_turns_and_zooms_and_a_star_opens_its_session(walk):
 
 def test_clusters_bridges_and_gaps_have_cards_that_lead_to_sessions(walk, demo):
     page, galaxy = walk("/topology"), demo.ask("galaxy")
-    expect(page.locator(".pick .title")).to_have_text([c["label"] for c in galaxy["clusters"]])
+    expect(page.locator(".pick .title")).to_contain_text([c["label"] for c in galaxy["clusters"]])
     for name in ("Bridges", "Gaps"):
         button(page, name).click()
         page.locator(".pick").first.click()

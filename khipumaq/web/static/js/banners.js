@@ -3,7 +3,7 @@
 import { Refusal, ask } from "./api.js";
 import { button, h, visible } from "./dom.js";
 import { oneLine, when } from "./format.js";
-import { projectTag } from "./labels.js";
+import { projectLink } from "./project-links.js";
 import { go } from "./router.js";
 import { seenUrl } from "./urls.js";
 
@@ -44,7 +44,7 @@ function raise({ id, session_id, project, command, error, match }, tray) {
   const banner = h(
     "div.banner",
     {},
-    h("p", {}, h("b", {}, "Seen before"), projectTag(project)),
+    h("p", {}, h("b", {}, "Seen before"), projectLink(project)),
     h("code", {}, oneLine(command, 120)),
     h("p.quiet", {}, `This has failed in a running session. ${earlier}`),
     h(

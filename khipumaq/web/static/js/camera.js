@@ -11,6 +11,22 @@ export class Camera {
   zoom = 1;
   target = [0, 0, 0];
 
+  /** The camera that `toString` wrote, or null if the text is not one. */
+  static from(text) {
+    const [yaw, pitch, zoom, ...target] = text.split("_").map(parseFloat);
+    if (target.length !== 3 || ![yaw, pitch, zoom, ...target].every(Number.isFinite)) return null;
+    const camera = Object.assign(new Camera(), { yaw, pitch, zoom });
+    camera.target = target.map((value) => clamp(value, -1, 1));
+    camera.turn(0, 0);
+    camera.zoomBy(1);
+    return camera;
+  }
+
+  toString() {
+    const numbers = [this.yaw, this.pitch, this.zoom, ...this.target];
+    return numbers.map((value) => Number(value.toFixed(4))).join("_");
+  }
+
   turn(yaw, pitch) {
     this.yaw += yaw;
     this.pitch = clamp(this.pitch + pitch, -1.5, 1.5);

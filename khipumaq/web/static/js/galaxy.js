@@ -1,10 +1,10 @@
 // The galaxy under the hand: turning, zooming, pointing and opening.
 
 import { Camera } from "./camera.js";
-import { button, fill, h, prefersStillness } from "./dom.js";
+import { button, debounced, fill, h, prefersStillness } from "./dom.js";
 import { counted } from "./format.js";
 import { facts, projectTag, timeTag, titleOf } from "./labels.js";
-import { go } from "./router.js";
+import { go, onLeaving, param, setParams } from "./router.js";
 import { Sky } from "./sky.js";
 import { onThemeChange } from "./theme.js";
 import { sessionUrl } from "./urls.js";
@@ -21,18 +21,24 @@ const ZOOMS = { "+": 1.3, "=": 1.3, "-": 1 / 1.3 };
 const SLIP = 4;
 // It drifts at first, to show that it has depth, and then rests, to spare the battery.
 const DRIFT_MILLISECONDS = 5000;
+const REST_MILLISECONDS = 200;
 
-// Kept between visits, so that Back finds the galaxy as it was turned.
-const camera = new Camera();
-
-/** `{element, focusOn}`. A focus is as `Sky.light` takes it, with the `goal` to fly to. */
+/**
+ * `{element, focusOn, keepCamera}`. A focus is as `Sky.light` takes it, with the `goal` to fly to.
+ * A camera that the reader has moved is kept in the address, and the flight is then left out.
+ */
 export function galaxyView(galaxy, signal) {
   const label = `A galaxy of ${counted(galaxy.nodes.length, "session")}. Arrows turn it, and + and - zoom. The lists beside it lead to the sessions.`;
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": label });
   const tip = h("div.tip", { hidden: true });
   const sky = new Sky(canvas, galaxy);
-  let driftsUntil = prefersStillness() ? 0 : performance.now() + DRIFT_MILLISECONDS;
-  let [frame, goal, hovered, grip] = [0, null, null, null];
+  const kept = Camera.from(param("camera"));
+  const camera = kept ?? new Camera();
+  let driftsUntil = kept || prefersStillness() ? 0 : performance.now() + DRIFT_MILLISECONDS;
+  let [frame, goal, hovered, grip, isMoved] = [0, null, null, null, Boolean(kept)];
+  const keepCamera = () => isMoved && setParams({ camera: String(camera) });
+  const keepAtRest = debounced(REST_MILLISECONDS, signal, keepCamera);
+  onLeaving(signal, keepCamera);
 
   function repaint() {
     frame ||= requestAnimationFrame((now) => {
@@ -49,11 +55,12 @@ export function galaxyView(galaxy, signal) {
       if (goal && camera.approach(goal, prefersStillness() ? 1 : 0.18)) goal = null;
       sky.paint(camera, hovered);
       if (drift || goal) repaint();
+      else keepAtRest();
     });
   }
 
   function move(change) {
-    driftsUntil = 0;
+    [driftsUntil, isMoved] = [0, true];
     hover(null);
     change();
     repaint();
@@ -76,7 +83,7 @@ export function galaxyView(galaxy, signal) {
     fill(
       tip,
       h("b", {}, titleOf(star.node)),
-      facts(projectTag(star.node.project), timeTag(star.node.ended)),
+      facts(projectTag(star.node.project), star.node.colleague, timeTag(star.node.ended)),
     );
     tip.style.left = `${Math.max(8, Math.min(star.x + 14, sky.width - tip.offsetWidth - 8))}px`;
     tip.style.top = `${Math.min(star.y + 14, sky.height - tip.offsetHeight - 8)}px`;
@@ -135,8 +142,8 @@ export function galaxyView(galaxy, signal) {
   );
   const focusOn = (focus) => {
     sky.light(focus);
-    goal = focus?.goal ?? WHOLE;
+    if (!Camera.from(param("camera"))) [goal, isMoved] = [focus?.goal ?? WHOLE, false];
     repaint();
   };
-  return { element: h("div.galaxy", {}, canvas, tip, controls), focusOn };
+  return { element: h("div.galaxy", {}, canvas, tip, controls), focusOn, keepCamera };
 }

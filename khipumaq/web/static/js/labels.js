@@ -63,3 +63,5 @@ export function heading(title, lead, ...controls) {
   const words = h("div", {}, h("h1", {}, title), h("p", {}, lead));
   return h("header.heading", {}, words, controls);
 }
+
+export const labelled = (label, text) => h("span.told", {}, h("b", {}, label), h("span", {}, text));

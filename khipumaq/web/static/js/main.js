@@ -10,11 +10,13 @@ import { startTheme } from "./theme.js";
 import { fleet } from "./views/fleet.js";
 import { home } from "./views/home.js";
 import { mix } from "./views/mix.js";
+import { project } from "./views/project.js";
 import { replay } from "./views/replay.js";
 import { seen } from "./views/seen.js";
 import { episode, session } from "./views/session.js";
 import { time } from "./views/time.js";
 import { topology } from "./views/topology.js";
+import { usage } from "./views/usage.js";
 
 signIn(param("token"));
 setParams({ token: "" });
@@ -37,6 +39,8 @@ start([
   [/^\/topology$/, topology],
   [/^\/mix$/, mix],
   [/^\/seen$/, seen],
+  [/^\/project$/, project],
+  [/^\/usage$/, usage],
   [/^\/fleet$/, fleet],
 ]);
 foundEmpty.then(awaitFirstSweep);

@@ -14,6 +14,9 @@ export const scopeOf = (project) => (project === "all" ? "project:all" : project
 
 export const homeUrl = (params) => `/${queryString(params)}`;
 export const timeUrl = (params) => `/time${queryString(params)}`;
+export const usageUrl = (params) => `/usage${queryString(params)}`;
+// Not in the path, where a browser would take a project called `..` for a step back.
+export const projectUrl = (name, params) => `/project${queryString({ name, ...params })}`;
 export const mixUrl = (params) => `/mix${queryString(params)}`;
 export const seenUrl = (text, without) => `/seen${queryString({ text: ends(text), without })}`;
 export const sessionUrl = (id) => `/session/${encodeURIComponent(id)}`;

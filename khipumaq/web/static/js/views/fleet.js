@@ -3,12 +3,20 @@
 import { ask } from "../api.js";
 import { add, button, h } from "../dom.js";
 import { ago, counted, number, size } from "../format.js";
-import { facts, heading, projectTag, section, timeTag } from "../labels.js";
+import { facts, heading, section, timeTag } from "../labels.js";
+import { projectLink } from "../project-links.js";
 import { record } from "../record.js";
 import { loader, notices, quiet } from "../states.js";
 
 const REFRESH_MILLISECONDS = 30_000;
-const TONES = { active: "good", ok: "good", silent: "bad", refused: "bad", failed: "bad", overdue: "warn" };
+const TONES = {
+  active: "good",
+  ok: "good",
+  silent: "bad",
+  refused: "bad",
+  failed: "bad",
+  overdue: "warn",
+};
 // By the names that the playbook's `backup` role reports them under.
 const CHORES = new Map([
   ["backup", "Last backup"],
@@ -189,7 +197,7 @@ function claim({ subject, project, holder, host, branch, until, overrides }, ver
     {},
     h("span.title", {}, subject),
     h("span.note", {}, `${verb} `, timeTag(until, ago)),
-    facts(projectTag(project), holder, host, branch),
+    facts(projectLink(project), holder, host, branch),
     overridden,
   );
 }

@@ -3,7 +3,8 @@
 import { ask } from "../api.js";
 import { add, button, debounced, fill, h } from "../dom.js";
 import { counted, percent } from "../format.js";
-import { facts, heading, projectTag, section, timeTag } from "../labels.js";
+import { facts, heading, machineOf, section, timeTag } from "../labels.js";
+import { projectLink } from "../project-links.js";
 import { record } from "../record.js";
 import { param, setParams } from "../router.js";
 import { empty, loader, notices, quiet } from "../states.js";
@@ -33,7 +34,8 @@ export async function seen({ root, signal, entitle }) {
         ...answer.notices,
         "The search on the home page looks wider.",
       ]);
-    const failures = answer.total > answer.sessions ? `, in ${counted(answer.total, "failure")}` : "";
+    const failures =
+      answer.total > answer.sessions ? `, in ${counted(answer.total, "failure")}` : "";
     const onward =
       limit < MOST_SHOWN
         ? button("Show more", () => showMore(limit), { class: "more" })
@@ -73,8 +75,8 @@ export async function seen({ root, signal, entitle }) {
 
 function match(found, rank) {
   const about = facts(
-    projectTag(found.project),
-    `${found.person} on ${found.host}`,
+    projectLink(found.project),
+    machineOf(found),
     timeTag(found.ts),
     `${percent(found.score)} alike${found.matched_by === "meaning" ? " in meaning" : ""}`,
   );

@@ -3,36 +3,40 @@
 import { ask } from "../api.js";
 import { add, button, fill, h } from "../dom.js";
 import { criteria, filterBar } from "../filters.js";
-import { counted, number, percent } from "../format.js";
+import { counted } from "../format.js";
+import { bridgeCards, clusterCards, gapCards, projectCards } from "../galaxy-cards.js";
 import { galaxyView } from "../galaxy.js";
-import { heading, projectTag, shortSessionRow } from "../labels.js";
+import { facts, heading, machineOf, projectTag, timeTag, titleOf } from "../labels.js";
 import { record } from "../record.js";
 import { param, setParams } from "../router.js";
+import { some } from "../some.js";
 import { empty, loader, notices, quiet, waiting } from "../states.js";
-import { mixUrl } from "../urls.js";
+import { sessionUrl } from "../urls.js";
 
-const MOST_CARDS = 100;
+const CARDS_LISTED = 100;
+// So many bridges, and so many gaps, does the server find at most.
+const MOST_LINKS = 100;
 const SESSIONS_LISTED = 6;
 const KINDS = {
   clusters: [
     "Clusters",
-    clusterCard,
+    clusterCards,
     "Sessions that did the same kind of work.",
     "No sessions are alike enough to form one yet.",
   ],
   bridges: [
     "Bridges",
-    bridgeCard,
+    bridgeCards,
     "Two projects that met the same problem.",
     "No two projects have sessions alike.",
   ],
   gaps: [
     "Gaps",
-    gapCard,
-    "Projects that are alike as wholes, and that no bridge joins.",
+    gapCards,
+    "Projects that are alike as wholes, with no bridge. What one has learnt may help the other.",
     "All projects that are alike have a bridge.",
   ],
-  projects: ["Projects", projectCard, "Each has its colour.", ""],
+  projects: ["Projects", projectCards, "Each has its colour.", ""],
 };
 
 export async function topology({ root, signal, entitle }) {
@@ -47,13 +51,10 @@ export async function topology({ root, signal, entitle }) {
         galaxy.notices.length ? galaxy.notices : "Widen or clear the filters.",
       );
     const view = galaxyView(galaxy, signal);
-    return [
-      notices(galaxy.notices),
-      h("div.cosmos.panel", {}, view.element, guide(galaxy, view.focusOn)),
-    ];
+    return [notices(galaxy.notices), h("div.cosmos.panel", {}, view.element, guide(galaxy, view))];
   });
   const filters = filterBar(held, () => {
-    setParams({ pick: "" });
+    setParams({ pick: "", camera: "", cards: "", shown: "" });
     load();
   });
   add(
@@ -65,44 +66,49 @@ export async function topology({ root, signal, entitle }) {
   await load();
 }
 
-function guide(galaxy, focusOn) {
-  const projects = [...Map.groupBy(galaxy.nodes, (node) => node.project)];
-  const lists = {
-    ...galaxy,
-    projects: projects.sort((one, other) => other[1].length - one[1].length),
-  };
+function guide(galaxy, { focusOn, keepCamera }) {
   const names = Object.keys(KINDS);
   const current = () => names.find((name) => name === param("list")) ?? names[0];
-  const cards = h("div.cards");
+  const panel = h("div.cards");
   const choose = (changes) => {
-    setParams(changes, true);
+    keepCamera();
+    setParams({ ...changes, camera: "", shown: "" }, true);
     show();
   };
-  const tabs = names.map((name) => button(KINDS[name][0], () => choose({ list: name, pick: "" })));
+  const tabs = names.map((name) =>
+    button(KINDS[name][0], () => choose({ list: name, pick: "", cards: "" })),
+  );
+
+  function entry(card, isPicked) {
+    const toggle = () => choose({ pick: isPicked ? "" : card.name });
+    const face = button(card.face(), toggle, { class: "pick", "aria-expanded": String(isPicked) });
+    if (!isPicked) return h("div.entry", {}, face);
+    const options = { name: "shown", least: SESSIONS_LISTED };
+    const list = h("div");
+    const more = some(list, card.sessions, sessionEntry, options);
+    return h("div.entry", {}, face, h("div.inside", {}, list, more, card.more?.()));
+  }
 
   function show() {
     const name = current();
-    const [, describe, about, none] = KINDS[name];
+    const [, cardsOf, about, none] = KINDS[name];
     tabs.forEach((tab, n) => (tab.ariaPressed = names[n] === name));
-    const hadFocus = [...cards.querySelectorAll(".pick")].indexOf(document.activeElement);
-    let focus = null;
-    const items = lists[name].slice(0, MOST_CARDS).map((item, n) => {
-      const isPicked = param("pick") === String(n + 1);
-      const card = describe(item, galaxy);
-      const toggle = () => choose({ pick: isPicked ? "" : n + 1 });
-      if (isPicked) focus = card.focus();
-      const face = button(card.face, toggle, { class: "pick", "aria-expanded": String(isPicked) });
-      return h("div.entry", {}, face, isPicked && h("div.inside", {}, card.inside()));
-    });
-    const isCut = lists[name].length > MOST_CARDS;
+    const hadFocus = [...panel.querySelectorAll(".pick")].indexOf(document.activeElement);
+    const [cards, pick] = [cardsOf(galaxy), param("pick")];
+    const picked = pick && cards.find((card) => card.name === pick || card.is?.(pick));
+    const options = { name: "cards", least: Math.max(CARDS_LISTED, cards.indexOf(picked) + 1) };
+    const list = h("div");
+    const isCut = galaxy[name]?.length === MOST_LINKS && name !== "clusters";
     fill(
-      cards,
-      quiet(items.length ? about : none),
-      items,
-      isCut && quiet("The smaller ones are left out. A filter finds them."),
+      panel,
+      quiet((galaxy[name] ?? cards).length ? about : none),
+      list,
+      some(list, cards, (card) => entry(card, card === picked), options),
+      isCut && quiet(`These are the closest ${MOST_LINKS}. A filter finds others.`),
     );
-    cards.querySelectorAll(".pick")[hadFocus]?.focus();
-    focusOn(focus);
+    panel.querySelectorAll(".pick")[hadFocus]?.focus();
+    focusOn(picked ? picked.focus() : null);
+    requestAnimationFrame(() => bringIntoView(panel));
   }
 
   show();
@@ -110,87 +116,23 @@ function guide(galaxy, focusOn) {
     "aside.guide",
     {},
     h("div.switch", { role: "group", "aria-label": "Lists" }, tabs),
-    cards,
+    panel,
   );
 }
 
-// Each gives the card's `face`, what is `inside` it once picked, and its `focus` in the galaxy.
-
-function clusterCard(cluster, { nodes }) {
-  const has = (node) => node.cluster === cluster.id;
-  return {
-    face: face(
-      cluster.label || "Unnamed",
-      number(cluster.size),
-      cluster.projects.slice(0, 3).map((each) => projectTag(each.project)),
-    ),
-    inside: () => [
-      sessions(nodes.filter(has)),
-      h("a.more", { href: mixUrl({ like: cluster.centre }) }, "More like these"),
-    ],
-    focus: () => ({
-      has,
-      goal: { target: cluster.at, zoom: Math.max(1, Math.min(8, 0.4 / cluster.radius)) },
-    }),
-  };
+/** Scrolls the panel alone to its picked card, unless the start of that shows. */
+function bringIntoView(panel) {
+  const card = panel.querySelector(".entry:has(.inside)");
+  const below = card?.getBoundingClientRect().top - panel.getBoundingClientRect().top;
+  if (below < 0 || below > panel.clientHeight / 2) panel.scrollTop += below;
 }
 
-function bridgeCard(bridge, { nodes }) {
-  const ends = () => nodes.filter((node) => bridge.sessions.includes(node.session_id));
-  return {
-    face: face(
-      pair(bridge.projects, "↔"),
-      percent(bridge.similarity),
-      bridge.words.slice(0, 5).join(", "),
-    ),
-    inside: () => sessions(ends()),
-    focus: () => {
-      const link = ends().map((node) => node.at);
-      const length = Math.hypot(...link[0].map((value, axis) => value - link[1][axis]));
-      const goal = { target: centre(ends()), zoom: Math.max(1, Math.min(4, 0.6 / length)) };
-      return { has: (node) => bridge.sessions.includes(node.session_id), link, goal };
-    },
-  };
+function sessionEntry(session) {
+  return h(
+    "a.row",
+    { href: sessionUrl(session.session_id) },
+    h("span.title", {}, titleOf(session)),
+    timeTag(session.ended),
+    facts(projectTag(session.project), machineOf(session)),
+  );
 }
-
-function gapCard(gap, { nodes }) {
-  const sides = () =>
-    gap.projects.map((project) => nodes.filter((node) => node.project === project));
-  return {
-    face: face(
-      pair(gap.projects, "⋯"),
-      percent(gap.similarity),
-      `Both have ${gap.words.slice(0, 5).join(", ")}`,
-    ),
-    inside: () => [
-      quiet("What one has learnt may help the other. Their latest:"),
-      sessions(sides().flatMap((side) => side.slice(0, 2))),
-    ],
-    focus: () => ({
-      has: (node) => gap.projects.includes(node.project),
-      link: sides().map(centre),
-      isGap: true,
-    }),
-  };
-}
-
-function projectCard([project, nodes]) {
-  return {
-    face: face(projectTag(project), number(nodes.length)),
-    inside: () => sessions(nodes),
-    focus: () => ({ has: (node) => node.project === project }),
-  };
-}
-
-function face(title, note, detail) {
-  return [
-    h("span.title", {}, title),
-    h("span.note", {}, note),
-    detail && h("span.detail", {}, detail),
-  ];
-}
-
-const pair = ([one, other], sign) => [projectTag(one), h("span.sign", {}, sign), projectTag(other)];
-const sessions = (nodes) => nodes.slice(0, SESSIONS_LISTED).map((node) => shortSessionRow(node));
-const centre = (nodes) =>
-  [0, 1, 2].map((axis) => nodes.reduce((sum, node) => sum + node.at[axis], 0) / nodes.length);
