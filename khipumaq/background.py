@@ -66,10 +66,10 @@ def _read(client: str, path: str) -> None:
 
 
 def _sweep(_: list[str]) -> None:
-    with recorded("the first sweep"):
+    with recorded("a sweep in the background"):
         from khipumaq.app.ingesting import read_everything
 
-        read_everything(_context())
+        read_everything(_context(), newest_first=True)
         _follow_up()
     # Also after a failure, which the brief then tells of.
     UPLOAD.add()

@@ -6,6 +6,7 @@ from typing import Literal
 Code = Literal[
     # The state of the stores.
     "empty",
+    "first-sweep",
     "stale",
     "bad-lines",
     "store-lost",

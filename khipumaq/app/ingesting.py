@@ -10,6 +10,7 @@ from msgspec import structs
 
 from khipumaq import backup, semantic, times
 from khipumaq.app.context import Context
+from khipumaq.app.first_sweep import read_found
 from khipumaq.app.uploading import upload_in_background
 from khipumaq.brief.prepared import read_index
 from khipumaq.check import repair
@@ -111,7 +112,7 @@ def sweep(context: Context, thorough: bool = False, restored: Path | None = None
     """Read what is new in every transcript. `restored` is another store's backup to take first."""
     if restored:
         _take_in_backup(context, restored)
-    report = read_everything(context, thorough)
+    report = read_everything(context, thorough, newest_first=is_timers_sweep())
     followup = after_ingest(context, compare=thorough, is_idle=not (restored or report.notices))
     report.notices += _notices_of_settings(context) + backup.take_news(context.dirs)
     report.notices += _notices_of_profiles(context, thorough)
@@ -133,10 +134,10 @@ def after_sweep(context: Context) -> None:
             embed(settings, seconds=_SERVICE_SECONDS)
 
 
-def read_everything(context: Context, thorough: bool = False) -> Report:
+def read_everything(context: Context, thorough: bool = False, newest_first: bool = False) -> Report:
     """Repair the store if need be, read every transcript, and back that up, under one lock."""
     settings, dirs, progress = context.settings, context.dirs, context.progress
-    job = Job(settings, context.machine, thorough)
+    job = Job(settings, context.machine, thorough, newest_first=newest_first)
     progress.stage("Reading", in_bytes=True)
     # Two sweeps at once would be correct, but each would do all the work.
     with locked(dirs.sweep_lock, progress.waiting):
@@ -209,7 +210,7 @@ def make_vectors(context: Context) -> VectorsMade:
 
 def _read_all(job: Job, progress: Progress) -> Report:
     dirs = job.settings.dirs
-    report = read_changed(job, discover(job.settings), progress)
+    report = read_found(job, discover(job.settings), progress)
     if dirs.store.with_name("set-aside").exists():
         from khipumaq.check.lost_lines import keep_outlines
 

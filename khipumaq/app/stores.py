@@ -17,13 +17,15 @@ from khipumaq.fleet.status import gap_notices
 from khipumaq.model import Origin
 from khipumaq.notices import Notice, as_text, without
 from khipumaq.results import Answer, QueryAnswer
-from khipumaq.search.overview import EMPTY
+from khipumaq.search.overview import EMPTY, FIRST_SWEEP
 from khipumaq.search.projects import Projects
 from khipumaq.store.federated import FederatedReader
 from khipumaq.store.fleet import First, open_fleet
+from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.protocol import Filter
 from khipumaq.store.sqlite import SqliteStore, open_store
 from khipumaq.store.timeouts import CircuitBreaker, Timeouts
+from khipumaq.system import upkeep
 
 if TYPE_CHECKING:
     from khipumaq.store.arango import PersonsFleet, Reader
@@ -200,9 +202,13 @@ def with_stores(
 
     The answer gains notices of the stores' state. A query goes through `asking.ask` instead.
     """
+    # Asked before the store is opened, since the sweep may end while that is read.
+    is_sweeping = upkeep.is_sweeping(context.dirs)
 
     def explained(notices: list[Notice]) -> list[Notice]:
-        # A store that was lost, or of which all is hidden, is not merely empty.
+        # A store that was lost, is being filled, or of which all is hidden, is not merely empty.
+        if is_sweeping and not (loss or stores.local.value(LAST_SWEEP)):
+            return [*without(notices, "empty", "stale"), FIRST_SWEEP]
         is_empty = any(notice.code == "empty" for notice in notices)
         if is_empty and stores.visibility.hides_any and stores.local.tally():
             notices = [_ALL_HIDDEN if notice.code == "empty" else notice for notice in notices]

@@ -49,6 +49,11 @@ def sentence(found: Held | None, person: str, now: datetime) -> str:
             f"khipumaq holds the past coding sessions of {name}'s other machines, word for word;"
             f" search it before asking {name} what happened or was decided."
         )
+    if any(notice.code == "first-sweep" for notice in held.notices):
+        return (
+            f"khipumaq is reading {name}'s past coding sessions, and keeps them word for word;"
+            f" search it before asking {name} what happened or was decided{warning}."
+        )
     if not (held.episodes and held.newest):
         return (
             f"khipumaq's store of past coding sessions is empty: have {name} run `khipumaq sweep`,"

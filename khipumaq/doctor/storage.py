@@ -35,7 +35,15 @@ _QUEUED_TOO_LONG_SECONDS = 600
 # After a message that itself says what to do.
 _THEN_SWEEP = f"When that is done, run `{SWEEP}`."
 # The notices that a check of their own has dealt with.
-_CHECKED: tuple[Code, ...] = ("empty", "stale", "bad-lines", "local-answer", "unsent", "store-lost")
+_CHECKED: tuple[Code, ...] = (
+    "empty",
+    "first-sweep",
+    "stale",
+    "bad-lines",
+    "local-answer",
+    "unsent",
+    "store-lost",
+)
 
 _MAX_SUGGESTED = 10
 _EMBED = "khipumaq embed"
@@ -200,7 +208,7 @@ def _fleet(fleet: FleetState | None) -> Iterator[Check]:
 def _last_sweep(ended: str | None, minutes: int, dirs: Dirs) -> Check:
     name, now = "last sweep", times.now()
     if ended is None:
-        if is_locked(dirs.sweep_lock):
+        if upkeep.is_sweeping(dirs):
             return ok(name, "The first is running.")
         return warning(name, "None has finished yet.", SWEEP)
     if ended > times.stamp(now + timedelta(minutes=minutes)):

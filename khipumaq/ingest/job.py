@@ -69,6 +69,8 @@ class Job:
     label: str = ""
     # What the event log calls this run; a sweep goes by each file's client.
     event_kind: str = ""
+    # Nobody waits for its end, so a first sweep begins with what is most likely to be searched.
+    newest_first: bool = False
 
 
 @dataclass

@@ -16,8 +16,12 @@ from khipumaq.store.protocol import EVERYTHING, Filter, Readable, Tally
 
 EMPTY = Notice(
     "empty",
-    "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it, or to"
-    " wait for a sweep that has begun.",
+    "The store is empty. Run `khipumaq sweep` to read this machine's transcripts into it.",
+)
+FIRST_SWEEP = Notice(
+    "first-sweep",
+    "This machine's sessions are still being read for the first time, so some are missing here."
+    " Ask again in a moment.",
 )
 
 

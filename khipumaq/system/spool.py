@@ -108,7 +108,7 @@ class Queue:
     """A folder with an entry for each waiting item, and a lock that its worker holds."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.lock_name = name, f"{name}-worker.lock"
 
     @property
     def folder(self) -> str:
@@ -130,7 +130,7 @@ class Queue:
 
     def claim(self) -> int | None:
         """Return the lock's descriptor, or None if a worker has it."""
-        lock = open_in_state(f"{self.name}-worker.lock", os.O_RDWR)
+        lock = open_in_state(self.lock_name, os.O_RDWR)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

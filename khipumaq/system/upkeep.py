@@ -11,6 +11,7 @@ from khipumaq import times
 from khipumaq.system import files, installed
 from khipumaq.system.machine import boot_id
 from khipumaq.system.paths import Dirs
+from khipumaq.system.spool import SWEEP
 
 STALE_AFTER = timedelta(hours=48)
 # After this no excuse counts, since a machine may never run for long at a time.
@@ -48,6 +49,14 @@ def note_hook(dirs: Dirs) -> None:
     """Note that a transcript has been read for a hook."""
     with suppress(OSError):
         _hook_file(dirs).touch(0o600)
+
+
+def is_sweeping(dirs: Dirs) -> bool:
+    """Whether a sweep is running, or its process has been started."""
+    starting = (dirs.state / "queue" / SWEEP.name).glob("*")
+    return files.is_locked(dirs.sweep_lock) or (
+        any(starting) and files.is_locked(dirs.state / SWEEP.lock_name)
+    )
 
 
 def is_overdue(dirs: Dirs, last_sweep: str, now: datetime) -> bool:
