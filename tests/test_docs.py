@@ -122,7 +122,10 @@ def test_links_lead_somewhere_and_no_line_installs_by_name(page):
         linked = (page.parent / file).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
-    assert not re.search(r"(?:install|uvx|pipx run)(?: -\S+)* ['\"]?khipumaq", text)
+    # The name on PyPI is that of 0.1. A plug-in comes from its own marketplace.
+    assert not re.search(
+        r"(?:(?<!claude plugin )install|uvx|pipx run)(?: -\S+)* ['\"]?khipumaq", text
+    )
 
 
 def test_every_field_of_the_fleets_answers_is_described(standin):

@@ -9,14 +9,17 @@ import click
 from click import style
 
 from khipumaq.cli.context import context, with_progress
-from khipumaq.cli.output import json_option, print_answer, print_json, print_lines
+from khipumaq.cli.output import json_option, label, print_answer, print_json, print_lines
 from khipumaq.clients.hooks import CALLS
 from khipumaq.clients.table import FOLDER_VARIABLES
 from khipumaq.errors import KhipumaqError
+from khipumaq.system import spool
 from khipumaq.system.paths import Dirs
 from khipumaq.text import counted, printable
+from khipumaq.times import local_time
 
 if TYPE_CHECKING:
+    from khipumaq.app.welcome import Welcome
     from khipumaq.doctor import Diagnosis
     from khipumaq.install.plan import WiringReport
 
@@ -26,13 +29,16 @@ _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def _finish(report: "WiringReport", as_json: bool, dirs: Dirs) -> None:
+def _print_report(report: "WiringReport", as_json: bool, dirs: Dirs) -> None:
     if as_json:
         print_json(report)
     else:
         print_lines(_render_report(report, dirs))
-    for line in _render_failures(report):
-        click.echo(line, err=True)
+
+
+def _fail_if_need_be(report: "WiringReport") -> None:
+    for failure in report.failures:
+        click.echo(f"Error: {printable(failure)}", err=True)
     if report.failures:
         sys.exit(1)
 
@@ -64,7 +70,59 @@ def install(
         return
     settings = context().settings
     report = install(settings, minutes, ["codex"] if no_codex else [], dry_run, coordinate)
-    _finish(report, as_json, settings.dirs)
+    _print_report(report, as_json, settings.dirs)
+    if not (as_json or dry_run):
+        _print_welcome(settings.dirs)
+    _fail_if_need_be(report)
+
+
+def _print_welcome(dirs: Dirs) -> None:
+    from khipumaq.app.welcome import welcome
+    from khipumaq.system.program import command_to_paste
+
+    def show(line: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\r\x1b[K{line}", err=True, nl=False)
+
+    click.echo()
+    try:
+        found = welcome(context(), lambda count: show(f"Reading your sessions… {count or ''}"))
+        lines = list(_render_welcome(found, command_to_paste(dirs)))
+    except KhipumaqError as error:
+        # The wiring is done, whatever is wrong with the store.
+        lines = [style(printable(str(error)), fg="yellow")]
+    finally:
+        show("")
+    print_lines(lines)
+
+
+def _render_welcome(found: "Welcome", command: str) -> Iterator[str]:
+    held, command = found.held, printable(command)
+    if found.reading:
+        count, size = found.reading
+        yield (
+            f"Found {counted(count, 'transcript')} ({size / 1e6:,.0f} MB)."
+            " They are being read in the background."
+        )
+    if held.newest and held.oldest:
+        clients = ", ".join(label(each.client) for each in held.clients)
+        first, last = (local_time(stamp)[:10] for stamp in (held.oldest, held.newest))
+        yield (
+            f"You can {'already ' * bool(found.reading)}search {counted(held.sessions, 'session')}"
+            f" in {counted(len(held.projects), 'project')} ({clients}),"
+            f" {f'of {last}' if first == last else f'from {first} to {last}'}."
+        )
+    elif not found.reading:
+        if failures := spool.since(held.last_sweep or ""):
+            yield style(printable(f"Nothing is stored yet: {failures[-1]}"), fg="yellow")
+            words = "doctor"
+        else:
+            yield "No past sessions were found. New ones are kept from now on."
+            words = "demo"
+        yield f"Try: {style(f'{command} {words}', bold=True)}"
+        return
+    words = f"search {found.query}" if found.query else "sessions"
+    yield f"Try: {style(f'{command} {words}', bold=True)}"
 
 
 @click.command()
@@ -99,7 +157,7 @@ def _print_entry(dirs: Dirs, coordinate: bool | None) -> None:
     coordinate = installed.load(dirs).coordinate if coordinate is None else coordinate
     entry = setup.server_entry(program.this_program(dirs, FOLDER_VARIABLES, coordinate))
     print_json({"mcpServers": {setup.SERVER_NAME: entry}}, indent=2)
-    if program.runs_from_cache() and not program.copy_is_current(dirs):
+    if program.is_fleeting(dirs) and not program.copy_is_current(dirs):
         click.echo(
             "Run `khipumaq install` too: it makes the copy that this entry starts.", err=True
         )
@@ -113,7 +171,8 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
     from khipumaq.install.commands import uninstall
 
     dirs = Dirs(dict(os.environ))
-    _finish(uninstall(dirs, dry_run), as_json, dirs)
+    _print_report(report := uninstall(dirs, dry_run), as_json, dirs)
+    _fail_if_need_be(report)
 
 
 @click.command()
@@ -175,13 +234,6 @@ def _outcome(done: "WiringReport", dirs: Dirs) -> Iterator[str]:
         yield f"Wired: {', '.join(wired)}."
     if any(change.backup for change in done.changes):
         yield printable(f"Copies of the files from before are in {dirs.state / 'backups'}.")
-    if done.sweep:
-        yield "A sweep has started in the background. `khipumaq doctor` shows how things stand."
-
-
-def _render_failures(done: "WiringReport") -> Iterator[str]:
-    for failure in done.failures:
-        yield f"Error: {printable(failure)}"
 
 
 def _render_checks(diagnosis: "Diagnosis") -> Iterator[str]:
@@ -204,13 +256,17 @@ def _render_checks(diagnosis: "Diagnosis") -> Iterator[str]:
 @click.command()
 @click.option("--coordinate", is_flag=True, help="Also let the agent remember and claim.")
 @click.option("--text", "as_text", is_flag=True, help="Answer in compact text, and not in JSON.")
-def serve(coordinate: bool, as_text: bool) -> None:
+@click.option("--sweep", is_flag=True, help="Also sweep every 15 minutes, in the place of a timer.")
+def serve(coordinate: bool, as_text: bool, sweep: bool) -> None:
     """Give an agent the store's tools over MCP (stdio)."""
-    from khipumaq.mcp.server import serve
-    from khipumaq.system import installed
+    from khipumaq.system import installed, upkeep
     from khipumaq.system.program import ZONE
 
     # Some clients pass on only a few variables, and a desktop's never had those of the shell.
     if zone := installed.load(Dirs(os.environ)).variables.get(ZONE):
         os.environ.setdefault(ZONE, zone)
+    if sweep:
+        upkeep.keep_sweeping(Dirs(dict(os.environ)))
+    from khipumaq.mcp.server import serve
+
     serve(os.environ, coordinate, as_text)

@@ -14,7 +14,7 @@ from khipumaq.config import Settings
 from khipumaq.doctor import INSTALL, Check, failed, ok, warning
 from khipumaq.install.plan import TARGETS, find_setups, is_left_alone, plan
 from khipumaq.system import timer
-from khipumaq.system.installed import Installed, Setup, interval
+from khipumaq.system.installed import DEFAULT_MINUTES, Installed, Setup, interval
 from khipumaq.system.paths import Dirs
 from khipumaq.system.program import ZONE, Program, this_program
 from khipumaq.system.wsl import WindowsError, windows_side
@@ -28,20 +28,47 @@ def checks(settings: Settings, record: Installed, folder: Path) -> Iterator[Chec
     dirs, windows = settings.dirs, None
     here = this_program(dirs, FOLDER_VARIABLES)
     wired = Program(record.python, record.variables, record.coordinate) if record.python else None
-    yield _program(wired, here, dirs)
+    of_windows = []
     try:
         if windows := windows_side(settings.dirs, settings.windows, ask_again=True, keep=False):
-            yield ok("windows", f"{windows.profile} is read, as the machine {windows.host}.")
+            detail = f"{windows.profile} is read, as the machine {windows.host}."
+            of_windows.append(ok("windows", detail))
     except WindowsError as error:
-        yield failed("windows", str(error), INSTALL)
+        of_windows.append(failed("windows", str(error), INSTALL))
     wanted = Wiring(dirs, wired or here, record.minutes, windows)
     setups = [s for s in find_setups(wanted, record) if not is_left_alone(s, wanted, record)]
+    if not wired and any(TARGETS[setup.client].add_on(setup) for setup in setups):
+        yield from of_windows
+        yield from _with_only_add_ons(setups)
+        return
+    yield _program(wired, here, dirs)
+    yield from of_windows
     for setup in setups:
         if setup.client != timer.NAME:
             yield from _client(setup, wanted)
         if setup.client == gemini.CLIENT.name:
             yield _gemini_trust(setup, dirs, folder)
     yield _timer([setup for setup in setups if setup.client == timer.NAME], wanted, settings)
+
+
+def _with_only_add_ons(setups: list[Setup]) -> Iterator[Check]:
+    """Check a machine that has the plug-in or the bundle, and on which `install` has not run."""
+    for setup in setups:
+        name, target = setup.client, TARGETS[setup.client]
+        if not (add_on := target.add_on(setup)):
+            if name != timer.NAME:
+                yield warning(name, f"{target.title} has no tools to search with.", INSTALL)
+            continue
+        try:
+            obstacles = list(target.obstacles(setup, Drafts({})))
+        except FileError as error:
+            yield failed(name, str(error), None)
+            continue
+        yield from (failed(name, *obstacle) for obstacle in obstacles)
+        if not obstacles:
+            yield ok(name, f"{', '.join(target.parts)}, from the {add_on} ({setup.folder})")
+    every = interval(DEFAULT_MINUTES)
+    yield ok(timer.NAME, f"None is needed: its server sweeps every {every} while a client is open.")
 
 
 def _program(wired: Program | None, here: Program, dirs: Dirs) -> Check:
@@ -73,7 +100,9 @@ def _client(setup: Setup, wanted: Wiring) -> Iterator[Check]:
     for obstacle in planned.obstacles:
         yield failed(name, *obstacle)
     if not (planned.failures or planned.changes or planned.obstacles):
-        yield ok(name, f"{', '.join(TARGETS[name].parts)} ({setup.folder})")
+        add_on = TARGETS[name].add_on(setup)
+        beside = f". The {add_on} stands by, so nothing is doubled." if add_on else ""
+        yield ok(name, f"{', '.join(TARGETS[name].parts)} ({setup.folder}){beside}")
     if name == wiring.NAME and not planned.failures:
         yield from _retention(setup)
 

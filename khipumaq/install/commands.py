@@ -12,6 +12,7 @@ from khipumaq.clients.wiring.setup import Wiring, is_anothers
 from khipumaq.config import Settings
 from khipumaq.errors import KhipumaqError
 from khipumaq.ingest.profiles import unread_profiles
+from khipumaq.install import launcher
 from khipumaq.install.plan import (
     TARGETS,
     ReportedChange,
@@ -70,13 +71,11 @@ def install(
             if not dry_run:
                 installed.save(dirs, record)
         report.notices += (profile.notice for profile in unread_profiles(settings))
+        _offer_command(ours, dirs, report)
+        # Its notice must be the last, since the line for cron follows it.
         _schedule(wanted, settings, report)
         _drop_unused_copy(wanted, record, report)
-    if (command := program.command_name(dirs)) != "khipumaq":
-        report.notices.append(
-            Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
-        )
-    if report.changed and then_sweep and not dry_run:
+    if (report.changed or not dirs.store.exists()) and then_sweep and not dry_run:
         SWEEP.add()
         SWEEP.start_worker(ours.python)
         report.sweep = True
@@ -98,18 +97,27 @@ def _with_first_profiles(variables: Mapping[str, str], record: Installed) -> dic
 
 
 def _make_lasting(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
-    if program.runs_from_cache() and not program.copy_is_current(dirs):
+    if program.is_fleeting(dirs) and not program.copy_is_current(dirs):
         folder = program.copy_folder(dirs)
         report.add(
             ReportedChange("program", "updated" if folder.exists() else "created", str(folder))
         )
         if not report.dry_run:
-            program.copy_out_of_cache(dirs)
+            program.make_copy(dirs)
     if not report.dry_run and ours.version(dirs.home) != __version__:
         raise KhipumaqError(
             f"`{ours.shell_line({}, '--version')}` does not start khipumaq {__version__} without"
             " this shell's variables, so nothing was wired. Install khipumaq in an environment of"
             " its own, as `uv tool install` and `pipx install` do, and run that one."
+        )
+
+
+def _offer_command(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
+    if program.needs_launcher(dirs):
+        launcher.add(ours, dirs, report)
+    elif (command := program.command_name(dirs)) != "khipumaq":
+        report.notices.append(
+            Notice("install", f"There is no `khipumaq` command on the PATH. Run it as: {command}")
         )
 
 
@@ -174,6 +182,7 @@ def _drop_unused_copy(wanted: Wiring, record: Installed, report: WiringReport) -
     in_use = report.failures or any(is_left_alone(s, wanted, record) for s in record.setups)
     if folder.exists() and not in_use and not wanted.program.python.startswith(f"{folder}/"):
         report.add(ReportedChange("program", "removed", str(folder)))
+        launcher.remove(wanted.dirs, report)
         if not report.dry_run:
             shutil.rmtree(folder)
 
@@ -197,6 +206,9 @@ def uninstall(dirs: Dirs, dry_run: bool) -> WiringReport:
             if is_timer:
                 timer.scheduler().turn_off(dirs, setup.folder)
             apply(setup, None, dirs, record, report)
+            if add_on := TARGETS[setup.client].add_on(setup):
+                text = f"The {add_on} stays, and takes over until you remove it there."
+                report.notices.append(Notice("install", text))
             if is_timer:
                 timer.scheduler().tidy(dirs, setup.folder)
         # A file that was left alone still names the program, and the next try needs the record.
@@ -224,6 +236,8 @@ def _remove_our_files(dirs: Dirs, record: Installed, report: WiringReport) -> No
     copy = program.copy_folder(dirs)
     if copy.exists():
         report.add(ReportedChange("program", "removed", str(copy)))
+    launcher.remove(dirs, report)
+    launcher.remove_from_path(dirs, report)
     report.changed |= bool(record.python)
     if report.dry_run:
         return

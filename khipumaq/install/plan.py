@@ -192,14 +192,14 @@ def apply(
             break
         for change in planned.changes:
             backup = str(backups[change.path]) if change.path in backups else None
-            diff = _diff(change, dirs) if report.dry_run else None
+            diff = shown_diff(change, dirs) if report.dry_run else None
             report.add(ReportedChange(setup.client, change.action, str(change.path), backup, diff))
         break
     report.failures += planned.failures
     return planned
 
 
-def _diff(change: Change, dirs: Dirs) -> str:
+def shown_diff(change: Change, dirs: Dirs) -> str:
     # The lines around ours may hold another server's key.
     return Redactor(Settings(dirs)).text(encodable(change.diff()))
 

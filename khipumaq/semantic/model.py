@@ -108,7 +108,7 @@ def _folder(settings: Settings) -> Path:
     if not all(map(find_spec, _LIBRARIES)):
         raise ModelError(
             "Semantic search is turned on, but its libraries are missing. Install khipumaq with"
-            " its `semantic` extra, as in `pip install '.[semantic]'`."
+            " its `semantic` extra, as with `python3 install.py --semantic`."
         )
     dirs, name = settings.dirs, model_name(settings)
     if _is_on_hub(settings):

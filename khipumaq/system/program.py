@@ -35,6 +35,8 @@ _XDG_DEFAULTS = {
 }
 _PACKAGE = Path(khipumaq.__file__).parent
 _FINGERPRINT = "fingerprint"
+# install.py leaves this in each environment that it builds.
+_BUILT = "built-from"
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Program:
 
 def this_program(dirs: Dirs, client_variables: Sequence[str], coordinate: bool = False) -> Program:
     """Describe this installation. `client_variables` are those that move the clients' folders."""
-    python = str(copy_folder(dirs) / "bin/python") if runs_from_cache() else _python()
+    python = str(copy_folder(dirs) / "bin/python") if is_fleeting(dirs) else _python()
     program = Program(python, _variables(dirs, client_variables), coordinate)
     for path in (python, str(dirs.home), *program.variables.values()):
         if printable(path) != path or "\n" in path:
@@ -99,13 +101,40 @@ def _python() -> str:
 
 
 def command_name(dirs: Dirs) -> str:
-    """Return how the person can run khipumaq.
+    """Return how the person can run this khipumaq, which may not be on the PATH."""
+    copy, command = copy_folder(dirs) / "bin/python", launcher(dirs)
+    if not (is_fleeting(dirs) or _is_the_copy(dirs)):
+        return "khipumaq"
+    with suppress(OSError):
+        if os.fsencode(shlex.quote(str(copy))) in command.read_bytes():
+            found = shutil.which("khipumaq", path=dirs.environ.get("PATH", os.defpath))
+            return "khipumaq" if found and command.samefile(found) else _typed(command, dirs)
+    return f"{_typed(copy, dirs)} -m khipumaq" if copy.exists() else "khipumaq"
 
-    After `uvx --from` no command of that name is installed.
+
+def command_to_paste(dirs: Dirs) -> str:
+    """Return the same, but where the PATH has no `khipumaq`, that of this environment."""
+    name, own = command_name(dirs), Path(sys.prefix, "bin/khipumaq")
+    is_found = name != "khipumaq" or shutil.which(name, path=dirs.environ.get("PATH", os.defpath))
+    return name if is_found or not own.exists() else _typed(own, dirs)
+
+
+def _typed(path: Path, dirs: Dirs) -> str:
+    if path.is_relative_to(dirs.home):
+        return f"~/{shlex.quote(str(path.relative_to(dirs.home)))}"
+    return shlex.quote(str(path))
+
+
+def launcher(dirs: Dirs) -> Path:
+    return dirs.home / ".local/bin/khipumaq"
+
+
+def needs_launcher(dirs: Dirs) -> bool:
+    """Whether the wiring runs the copy, and no other tool looks after the command.
+
+    After `uvx`, a command of ours would be in the way of `uv tool install`.
     """
-    copy = copy_folder(dirs) / "bin/python"
-    is_homeless = runs_from_cache() or sys.prefix == str(copy_folder(dirs))
-    return f"{shlex.quote(str(copy))} -m khipumaq" if is_homeless and copy.exists() else "khipumaq"
+    return (is_fleeting(dirs) or _is_the_copy(dirs)) and not _runs_from_cache()
 
 
 def _variables(dirs: Dirs, client_variables: Sequence[str]) -> dict[str, str]:
@@ -123,7 +152,26 @@ def _variables(dirs: Dirs, client_variables: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def runs_from_cache() -> bool:
+def is_fleeting(dirs: Dirs) -> bool:
+    """Whether this environment may be deleted without a thought for khipumaq.
+
+    So may a cache, a clone with an environment in it, and the plug-in. An editable install is
+    meant to run the clone's code.
+    """
+    prefix = Path(sys.prefix)
+    is_in_clone = (prefix.parent / "khipumaq/__main__.py").exists() and _PACKAGE.is_relative_to(
+        prefix
+    )
+    return not _is_the_copy(dirs) and (
+        _runs_from_cache() or is_in_clone or (prefix / _BUILT).exists()
+    )
+
+
+def _is_the_copy(dirs: Dirs) -> bool:
+    return Path(sys.prefix).resolve() == copy_folder(dirs).resolve()
+
+
+def _runs_from_cache() -> bool:
     """Whether khipumaq runs from the cache of `uvx` or `pipx run`.
 
     uv tags every environment too, so only folders above count.
@@ -133,7 +181,8 @@ def runs_from_cache() -> bool:
 
 
 def copy_folder(dirs: Dirs) -> Path:
-    return dirs.store.with_name("program")
+    # Not in the store's folder, which people copy to another machine, or delete to start afresh.
+    return dirs.data_home / "khipumaq-program"
 
 
 def copy_is_current(dirs: Dirs) -> bool:
@@ -144,7 +193,7 @@ def copy_is_current(dirs: Dirs) -> bool:
     return False
 
 
-def copy_out_of_cache(dirs: Dirs) -> None:
+def make_copy(dirs: Dirs) -> None:
     """Make an environment of our own with the same packages. It needs neither uv nor an index."""
     folder = copy_folder(dirs)
     new, old = folder.with_suffix(".new"), folder.with_suffix(".old")

@@ -138,13 +138,13 @@ class Queue:
             return None
         return lock
 
-    def start_worker(self, python: str = sys.executable) -> None:
-        """Start a worker, unless one is at work.
+    def start_worker(self, python: str = sys.executable) -> int | None:
+        """Start a worker, unless one is at work, and return its process id.
 
         It inherits the lock, so a burst starts only one.
         """
         if (lock := self.claim()) is None:
-            return
+            return None
         # A client waits for as long as anyone holds the hook's pipes.
         files = [
             (os.POSIX_SPAWN_DUP2, lock, WORKERS_LOCK),
@@ -155,7 +155,7 @@ class Queue:
             os.set_inheritable(lock, True)
             # Importing subprocess would take a tenth of the time that a hook has, and Pythons
             # that were built for an old C library, as uv's are, have no `setsid` here.
-            os.posix_spawn(python, command, os.environ, file_actions=files, setpgroup=0)
+            return os.posix_spawn(python, command, os.environ, file_actions=files, setpgroup=0)
         finally:
             os.close(lock)
 

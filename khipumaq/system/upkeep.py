@@ -1,5 +1,7 @@
 """Whether sweeps have stopped, which is not so of a machine that was only off or asleep."""
 
+import os
+import threading
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,12 +13,13 @@ from khipumaq import times
 from khipumaq.system import files, installed
 from khipumaq.system.machine import boot_id
 from khipumaq.system.paths import Dirs
-from khipumaq.system.spool import SWEEP
+from khipumaq.system.spool import SWEEP, recorded
 
 STALE_AFTER = timedelta(hours=48)
 # After this no excuse counts, since a machine may never run for long at a time.
 _ALWAYS_STALE_AFTER = timedelta(days=7)
 _SWEEPS_MISSED = 3
+_INTERVAL = timedelta(minutes=installed.DEFAULT_MINUTES)
 _CLOCK_SLACK = timedelta(days=1)
 
 
@@ -40,6 +43,11 @@ def _hook_file(dirs: Dirs) -> Path:
     return dirs.state / "last-hook"
 
 
+def _server_file(dirs: Dirs) -> Path:
+    """Return the file that exists once a server has swept in the place of a timer."""
+    return dirs.state / "server-sweeps"
+
+
 def note_sweep(dirs: Dirs, ended: str) -> None:
     with suppress(OSError):
         files.write_record(_sweep_file(dirs), _read_clocks(ended))
@@ -57,6 +65,32 @@ def is_sweeping(dirs: Dirs) -> bool:
     return files.is_locked(dirs.sweep_lock) or (
         any(starting) and files.is_locked(dirs.state / SWEEP.lock_name)
     )
+
+
+def keep_sweeping(dirs: Dirs) -> None:
+    """Do a timer's work for as long as this process lasts, beginning now."""
+
+    def repeat(worker: int | None) -> None:
+        while True:
+            if worker:
+                # Or a long-lived server would collect zombies.
+                os.waitpid(worker, 0)
+            time.sleep(_INTERVAL.total_seconds())
+            worker = _sweep_if_due(dirs)
+
+    threading.Thread(target=repeat, args=[_sweep_if_due(dirs)], daemon=True).start()
+
+
+def _sweep_if_due(dirs: Dirs) -> int | None:
+    """Start a sweep unless there has just been one. Returns the id of its process."""
+    with recorded("starting a sweep"):
+        os.close(files.open_private(_server_file(dirs)))
+        last = files.read_record(_sweep_file(dirs), _Reading)
+        age = abs(times.now() - datetime.fromisoformat(last.ts)) if last else timedelta.max
+        if age > _INTERVAL / 3 or not dirs.store.exists():
+            SWEEP.add()
+            return SWEEP.start_worker()
+    return None
 
 
 def is_overdue(dirs: Dirs, last_sweep: str, now: datetime) -> bool:
@@ -96,7 +130,8 @@ def _time_since_hook(dirs: Dirs, now: datetime) -> timedelta:
 
 
 def _has_only_hooks(dirs: Dirs) -> bool:
-    """Whether the machine is wired with neither a timer nor a line for cron."""
+    """Whether the machine is wired, or has the plug-in, with neither a timer nor a cron line."""
     from khipumaq.system import timer
 
-    return bool(installed.load(dirs).python) and not timer.is_scheduled(dirs)
+    is_wired = bool(installed.load(dirs).python) or _server_file(dirs).exists()
+    return is_wired and not timer.is_scheduled(dirs)

@@ -71,6 +71,9 @@ class RealClients:
     def claude(self, prompt, *options):
         return self._run(claude_program(), "-p", prompt, "--allowedTools", SEARCH, *options)
 
+    def claude_command(self, *words):
+        return self._run(claude_program(), *words)
+
     def codex(self, prompt, *options):
         return self._run(codex_program(), "exec", "--skip-git-repo-check", prompt, *options)
 

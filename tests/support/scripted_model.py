@@ -31,6 +31,8 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reply = "Noted."
+        # What Claude Code calls the tool.
+        self.search = SEARCH
         self.thought = ""
         # For Codex: what the thought is encrypted to.
         self.sealed = "c2VhbGVk"
@@ -167,9 +169,9 @@ def _anthropic(model, request):
     query, reply = model.next_step(request["messages"]) if tools else (None, "A title")
     call = model.next_call(request["messages"]) if tools else None
     if query:
-        call = SEARCH, {"query": query}
-        if SEARCH not in tools and "ToolSearch" in tools:
-            call = "ToolSearch", {"query": f"select:{SEARCH}"}
+        call = model.search, {"query": query}
+        if model.search not in tools and "ToolSearch" in tools:
+            call = "ToolSearch", {"query": f"select:{model.search}"}
     if call:
         name, given = call
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}

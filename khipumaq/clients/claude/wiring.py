@@ -139,6 +139,15 @@ def _obstacles(setup: Setup, drafts: Drafts) -> Iterator[Obstacle]:
         )
 
 
+def _plug_in(setup: Setup) -> str:
+    with suppress(FileError):
+        listed = Json(setup.folder / "plugins/installed_plugins.json").table("plugins")
+        enabled = Json(setup.folder / "settings.json").table("enabledPlugins")
+        if any(name.startswith("khipumaq@") and enabled.get(name, True) for name in listed):
+            return "Claude Code plug-in"
+    return ""
+
+
 def _find_on_windows(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if windows := wanted.windows:
         folder = windows.claude_config_dir or windows.profile / ".claude"
@@ -147,7 +156,9 @@ def _find_on_windows(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
             yield folder, file
 
 
-TARGET = Target(NAME, "Claude Code", _find, {"hooks": _hooks, MCP_SERVER: _server}, _obstacles)
+TARGET = Target(
+    NAME, "Claude Code", _find, {"hooks": _hooks, MCP_SERVER: _server}, _obstacles, add_on=_plug_in
+)
 
 ON_WINDOWS = Target(
     "windows-claude-code",

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.clients.wiring import setup
-from khipumaq.clients.wiring.documents import Json
+from khipumaq.clients.wiring.documents import FileError, Json
 from khipumaq.clients.wiring.setup import Target, Wiring, windows_server
+from khipumaq.system.installed import Setup
 
 CONFIG = "claude_desktop_config.json"
 
@@ -14,6 +16,16 @@ CONFIG = "claude_desktop_config.json"
 def _find(wanted: Wiring) -> Iterator[tuple[Path, Path]]:
     if os.path.isdir(folder := wanted.dirs.app_data / "Claude"):
         yield folder, folder / CONFIG
+
+
+def _bundle(found: Setup) -> str:
+    for manifest in found.folder.glob("Claude Extensions/*/manifest.json"):
+        settings = found.folder / "Claude Extensions Settings" / f"{manifest.parent.name}.json"
+        with suppress(FileError):
+            is_ours = Json(manifest).get("name") == setup.SERVER_NAME
+            if is_ours and Json(settings).get("isEnabled") is not False:
+                return "Claude Desktop bundle"
+    return ""
 
 
 def _find_on_windows(wanted: Wiring) -> list[tuple[Path, Path]]:
@@ -25,7 +37,11 @@ def _find_on_windows(wanted: Wiring) -> list[tuple[Path, Path]]:
 
 
 TARGET = Target(
-    "claude-desktop", "Claude Desktop", _find, {setup.MCP_SERVER: setup.usual_server(Json)}
+    "claude-desktop",
+    "Claude Desktop",
+    _find,
+    {setup.MCP_SERVER: setup.usual_server(Json)},
+    add_on=_bundle,
 )
 
 ON_WINDOWS = Target(

@@ -53,6 +53,8 @@ class Target:
     parts: Mapping[str, Part]
     obstacles: Callable[[Setup, Drafts], Iterable[Obstacle]] = lambda setup, drafts: ()
     on_windows: bool = False
+    # The name of our plug-in or bundle, if the client has it. It works where these parts are not.
+    add_on: Callable[[Setup], str] = lambda setup: ""
 
 
 def which(program: str, dirs: Dirs) -> str | None:
