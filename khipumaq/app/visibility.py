@@ -8,24 +8,21 @@ These rules hold, whichever store a record comes from:
 - Text is masked by today's redaction rules, whatever they were when it was stored.
 """
 
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
-from itertools import filterfalse, islice
+from itertools import filterfalse
 from pathlib import Path
 
 from msgspec import structs
 
 from khipumaq.caller import Caller
-from khipumaq.clients.table import CLIENTS, main_source
+from khipumaq.clients.starting import starting_folder
 from khipumaq.config import Settings
 from khipumaq.model import NOTE, Card, Chain, Episode, Member, Origin, Place, Session
 from khipumaq.notices import Notice
 from khipumaq.privacy import UNSHARED_SESSION, Privacy, Unshared, place_of
-from khipumaq.redaction import Redactor, printed
-from khipumaq.redaction.known import KnownValues
+from khipumaq.redaction import Redactor
+from khipumaq.redaction.cuts import has_own_rules, without_cut_words, without_cut_words_in
 from khipumaq.redaction.masking import (
     masked_card,
     masked_episode,
@@ -46,60 +43,9 @@ from khipumaq.store.protocol import (
     Tally,
 )
 from khipumaq.store.sqlite import SqliteStore
-from khipumaq.system.paths import Dirs
-from khipumaq.text import CUT, counted, one_line
-
-# Secrets are written in these, and scripts without spaces between their words are not.
-_WORD = "".join(map(chr, range(ord("!"), ord("~") + 1)))
-_LONGEST = 200
-# So little gives no secret away, and is most often a whole word or number.
-_HARMLESS = 4
+from khipumaq.text import counted, one_line
 
 _TITLE_LENGTH = 100
-_RECORDS_SEARCHED = 100
-
-
-def has_own_rules(settings: Settings) -> bool:
-    """Whether this machine has a pattern or a known value, which may be newer than a cut."""
-    kinds = set(KnownValues(settings.dirs, with_learned=settings.redact).kinds.values())
-    return bool((settings.redact and settings.patterns) or kinds - {printed.ALONE, printed.MIXED})
-
-
-def without_cut_words(title: str) -> str:
-    return f"{_before(title[:-1])}…" if title.endswith("…") else title
-
-
-def without_cut_words_in(episode: Episode) -> Episode:
-    """Return the episode without the partial words at each of its cuts."""
-    steps = tuple(
-        structs.replace(
-            step,
-            input=_without_cut_words(step.input),
-            output=_without_cut_words(step.output),
-            command=_without_cut_words(step.command),
-            edit=_without_cut_words(step.edit),
-            paths=tuple(map(_without_cut_words, step.paths)),
-            folder=_without_cut_words(step.folder),
-        )
-        for step in episode.steps
-    )
-    prompt, reasoning = (
-        _without_cut_words(episode.user_message),
-        _without_cut_words(episode.reasoning),
-    )
-    return structs.replace(episode, user_message=prompt, reasoning=reasoning, steps=steps)
-
-
-def _without_cut_words(text: str) -> str:
-    pieces = text.split(CUT)
-    pieces[:-1] = map(_before, pieces[:-1])
-    pieces[1:] = (_before(piece[::-1])[::-1] for piece in pieces[1:])
-    return CUT.join(pieces)
-
-
-def _before(text: str) -> str:
-    rest = text[:-_LONGEST] + text[-_LONGEST:].rstrip(_WORD)
-    return rest if len(text) - len(rest) > _HARMLESS else text
 
 
 class Visibility:
@@ -522,27 +468,3 @@ class Visible:
         title, last = one_line(ends[0].user_message, _TITLE_LENGTH), ends[-1]
         shown = structs.replace(shown, title=title, branch=last.branch, ended=last.ts, usage=())
         return shown, len(members)
-
-
-def starting_folder(session_id: str, dirs: Dirs) -> Path | None:
-    """Return the folder in which a session began, from its transcript, which may not be
-    stored yet.
-    """
-    if not re.fullmatch(r"[\w-]{1,100}", session_id, re.ASCII):
-        return None
-    for client in (each for each in CLIENTS.values() if each.transcript_pattern):
-        source, pattern = main_source(client.name), client.transcript_pattern
-        files = (f for root in source.roots(dirs) for f in root.glob(pattern.format(session_id)))
-        for file in files:
-            for record in _first_records(file):
-                if (place := source.starting_place(file, record)) and place.cwd:
-                    return Path(place.cwd)
-    return None
-
-
-def _first_records(file: Path) -> Iterator[dict[str, object]]:
-    with suppress(OSError), file.open("rb") as lines:
-        for line in islice(lines, _RECORDS_SEARCHED):
-            with suppress(ValueError, RecursionError):
-                if isinstance(record := json.loads(line), dict):
-                    yield record
