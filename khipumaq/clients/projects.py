@@ -60,7 +60,7 @@ def identify(cwd: str, remote: str, home: Path) -> Identity:
     """
     folder = below(home, cwd.replace("\\", "/")).rstrip("/")
     root, remote_on_disk = _checkout(folder, home)
-    worktree = None if root else _worktree_of(folder, str(home))
+    worktree = None if root else worktree_of(folder, str(home))
     name, root = worktree or (PurePosixPath(root or folder).name, root or folder)
     remote = remote.strip() or remote_on_disk
     if repository := repository_of(remote):
@@ -79,11 +79,11 @@ def renamed(origin: "Origin") -> "Origin":
         return origin
     # The chain may be another machine's, whose home only the transcript's path tells.
     home = _CLIENT_FOLDER.split(origin.source_file.replace("\\", "/"))[0]
-    found = _worktree_of(folder, home)
+    found = worktree_of(folder, home)
     return structs.replace(origin, project=found[0]) if found else origin
 
 
-def _worktree_of(folder: str, home: str) -> tuple[str, str] | None:
+def worktree_of(folder: str, home: str) -> tuple[str, str] | None:
     """Return the project's name and main checkout, if the path is laid out like a worktree's."""
     if named := _NAME_FOLLOWS.search(folder):
         return named[1], folder

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from khipumaq.clients.projects import worktree_of
 from khipumaq.insight import commands
 from khipumaq.insight.changes import Change, changes_in, unquoted
 from khipumaq.model import Episode, Origin, Step
@@ -96,6 +97,7 @@ def from_top(written: str, origin: Origin) -> str:
     # A project often has a folder of its own name, and its top is the one above.
     named = [n for n, part in enumerate(parts) if part.casefold() == origin.project.casefold()]
     above = "/".join(parts[: named[0] + 1]) if named else folder
+    _, above = worktree_of(folder, "") or ("", above)
     for top in filter(None, (origin.checkout, above, folder)):
         if whole.startswith(f"{top}/"):
             return _IN_WORKTREE.sub("", whole[len(top) + 1 :])

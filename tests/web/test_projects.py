@@ -37,17 +37,18 @@ def counted(context, scope="shop"):
 
 def test_a_file_is_counted_once_in_whatever_clone_and_as_its_history_has_it(pair):
     writer, reader = pair
-    tree = "/srv/shop/.claude/worktrees/tax"
+    tree, apart = "/srv/shop/.claude/worktrees/tax", "/home/bo/worktrees/shop/tax"
     writer.swept(
         editing("One", *["/srv/shop/a.py"] * 4, "/srv/shop/src/cart.py", "/tmp/x").reply("Done."),
         editing("Two", "/home/bo/shop/src/cart.py", folder="/home/bo/shop").reply("Done."),
         editing("Three", f"{tree}/src/cart.py", folder=tree).bash("rm *.pyc").reply("Done."),
+        editing("Four", f"{apart}/src/cart.py", folder=apart).reply("Done."),
         editing("Other", "/srv/api/src/cart.py", folder="/srv/api").reply("Done."),
     )
     context = Context(reader.variables, TRUSTED)
-    assert counted(context) == [("src/cart.py", 3, 3), ("a.py", 1, 4)]
+    assert counted(context) == [("src/cart.py", 4, 4), ("a.py", 1, 4)]
     (history,) = projects.file_history(context, "shop", "src/cart.py").histories
-    assert {each.title for each in history.sessions} == {"One", "Two", "Three"}
+    assert {each.title for each in history.sessions} == {"One", "Two", "Three", "Four"}
 
 
 def test_what_another_agent_has_claimed_is_withheld(home):

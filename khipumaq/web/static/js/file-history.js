@@ -2,11 +2,12 @@
 
 import { fold, h } from "./dom.js";
 import { clientName, counted, number } from "./format.js";
-import { facts, labelled, machineOf, timeTag, titleOf } from "./labels.js";
+import { facts, labelled, timeTag, titleOf } from "./labels.js";
 import { params, setParams } from "./router.js";
 import { some } from "./some.js";
 import { loader, notices, quiet, waiting } from "./states.js";
 import { episodeUrl, sessionUrl } from "./urls.js";
+import { whose } from "./whose.js";
 
 const FILES_LISTED = 8;
 
@@ -66,7 +67,7 @@ function changingSession(session) {
     facts(
       timeTag(session.ts),
       clientName(session.client),
-      machineOf(session),
+      whose(session),
       session.branch,
       size(session.size),
     ),

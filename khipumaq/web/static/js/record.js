@@ -30,6 +30,8 @@ export async function refreshRecord(signal) {
   return known;
 }
 
+export const hasSeveralPeople = () => known?.people.length > 1;
+
 /** By its name and not its rank, so that a project keeps its colour as it grows. */
 export function hueOf(project) {
   if (!hues.has(project)) {

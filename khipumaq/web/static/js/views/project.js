@@ -5,16 +5,7 @@ import { dayChart, roughly, sum } from "../charts.js";
 import { add, fill, fold, h } from "../dom.js";
 import { changedFiles } from "../file-history.js";
 import { clientName, counted, day, number } from "../format.js";
-import {
-  facts,
-  heading,
-  labelled,
-  machineOf,
-  projectTag,
-  section,
-  timeTag,
-  titleOf,
-} from "../labels.js";
+import { facts, heading, labelled, projectTag, section, timeTag, titleOf } from "../labels.js";
 import { record } from "../record.js";
 import { param } from "../router.js";
 import { some } from "../some.js";
@@ -29,10 +20,12 @@ import {
   timeUrl,
   usageUrl,
 } from "../urls.js";
+import { whose } from "../whose.js";
 
 const PROJECTS_LISTED = 50;
 const SESSIONS_LISTED = 6;
 const NOTES_LISTED = 5;
+const TERSE = 60;
 
 export async function project(view) {
   await record(view.signal);
@@ -57,7 +50,7 @@ function index({ root, entitle }, known) {
       timeTag(each.newest),
       about(each),
     );
-  const list = h("div.panel");
+  const list = h("div.panel.projects");
   const more = some(list, known.projects, row, { name: "shown", least: PROJECTS_LISTED });
   add(root, notices(known.notices), list, more);
 }
@@ -120,6 +113,10 @@ async function recent(question, signal, scope) {
 function outcomeRow(session, days) {
   const [last] = days;
   const outcome = days.find((each) => each.outcome)?.outcome;
+  // "Committed." says little of the work, so the day's fullest reply goes with it.
+  const replies = (last?.main_turns ?? []).map((turn) => turn.reply?.text ?? "");
+  const [fullest] = replies.sort((one, other) => other.length - one.length);
+  const needsMore = outcome?.text.length < TERSE && fullest?.length > outcome.text.length;
   const commits = days.flatMap((each) => each.commits.toReversed());
   const files = new Set(days.flatMap((each) => each.files).map((each) => each.path));
   const isCut = last && (last.unfinished || !last.outcome);
@@ -130,11 +127,12 @@ function outcomeRow(session, days) {
     timeTag(session.ended),
     facts(
       clientName(session.client),
-      machineOf(session),
+      whose(session),
       session.branch,
       files.size > 0 && `${counted(files.size, "file")} edited`,
       commits.length > 0 && counted(commits.length, "commit"),
     ),
+    needsMore && labelled("Earlier", fullest),
     outcome && labelled(isCut ? "Last reply" : "Ended", outcome.text),
     isCut &&
       labelled(

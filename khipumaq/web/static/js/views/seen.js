@@ -3,13 +3,14 @@
 import { ask } from "../api.js";
 import { add, button, debounced, fill, h } from "../dom.js";
 import { counted, percent } from "../format.js";
-import { facts, heading, machineOf, section, timeTag } from "../labels.js";
+import { facts, heading, section, timeTag } from "../labels.js";
 import { projectLink } from "../project-links.js";
 import { record } from "../record.js";
 import { param, setParams } from "../router.js";
 import { empty, loader, notices, quiet } from "../states.js";
 import { stepFold, terminal } from "../steps.js";
 import { ends, episodeUrl } from "../urls.js";
+import { whose } from "../whose.js";
 
 const PAGE = 10;
 const MOST_SHOWN = 100;
@@ -76,7 +77,7 @@ export async function seen({ root, signal, entitle }) {
 function match(found, rank) {
   const about = facts(
     projectLink(found.project),
-    machineOf(found),
+    whose(found),
     timeTag(found.ts),
     `${percent(found.score)} alike${found.matched_by === "meaning" ? " in meaning" : ""}`,
   );

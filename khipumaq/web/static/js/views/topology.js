@@ -6,12 +6,13 @@ import { criteria, filterBar } from "../filters.js";
 import { counted } from "../format.js";
 import { bridgeCards, clusterCards, gapCards, projectCards } from "../galaxy-cards.js";
 import { galaxyView } from "../galaxy.js";
-import { facts, heading, machineOf, projectTag, timeTag, titleOf } from "../labels.js";
+import { facts, heading, projectTag, timeTag, titleOf } from "../labels.js";
 import { record } from "../record.js";
 import { param, setParams } from "../router.js";
 import { some } from "../some.js";
 import { empty, loader, notices, quiet, waiting } from "../states.js";
 import { sessionUrl } from "../urls.js";
+import { whose } from "../whose.js";
 
 const CARDS_LISTED = 100;
 // So many bridges, and so many gaps, does the server find at most.
@@ -133,6 +134,6 @@ function sessionEntry(session) {
     { href: sessionUrl(session.session_id) },
     h("span.title", {}, titleOf(session)),
     timeTag(session.ended),
-    facts(projectTag(session.project), machineOf(session)),
+    facts(projectTag(session.project), whose(session)),
   );
 }
