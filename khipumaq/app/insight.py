@@ -256,6 +256,7 @@ def topology(
         rows, notices = _latest(stores.store, where, limit)
         space, more = gather_space(stores, [session for session, _ in rows], where, weights)
         sessions = [session_view(*row, question.projects) for row in rows]
+        del rows
         answer = topology_of(space, sessions, neighbours, partial(_fit_to_show, stores))
         answer.notices = notices + more
         return answer if with_graph else structs.replace(answer, nodes=[], edges=[])

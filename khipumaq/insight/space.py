@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ class Space:
 
     def between(self, some: list[int], others: list[int]) -> float:
         """Return the mean similarity of some sessions to others."""
-        worded = self.totals(some)[0] @ self.totals(others)[0]
+        worded = (self.totals(some)[0] * self.totals(others)[0]).sum()
         meant = self._meanings[some].sum(axis=0) @ self._meanings[others].sum(axis=0)
         return float(worded + meant) / (len(some) * len(others))
 
@@ -154,18 +155,31 @@ def _entries(profiles: Iterable[Profile]) -> tuple[list[str], Indices, Indices, 
     analyzer = Analyzer()
     stem = cache(lambda word: (word, analyzer.stem(word)))
     numbers = {lens: _Numbers(lens, words, lenses, stem) for lens in LENSES}
-    for profile in profiles:
-        summed: dict[int, int] = {}
-        for lens in filter(profile.get, LENSES):
-            term_of = numbers[lens]
-            for word, count in profile[lens].items():
-                # Forms of one word are one term.
-                term = term_of[word]
-                summed[term] = summed.get(term, 0) + (count if count > 1 else 1)
-        terms.extend(summed)
-        counts.extend(summed.values())
-        sizes.append(len(summed))
+    left = iter(profiles)
+    while some := list(islice(left, _ROWS_AT_ONCE)):
+        rows, distinct, summed = _summed(some, numbers)
+        sizes.frombytes(np.bincount(rows, minlength=len(some)).astype("i").tobytes())
+        terms.frombytes(distinct.astype("i").tobytes())
+        counts.frombytes(summed.astype("f").tobytes())
     return words, np.asarray(lenses), np.asarray(sizes), np.asarray(terms), np.asarray(counts)
+
+
+def _summed(
+    profiles: list[Profile], numbers: Mapping[str, "_Numbers"]
+) -> tuple[Indices, Indices, Floats]:
+    """Return each entry's row, term and count. Forms of one word are one term."""
+    terms, counts, sizes = list[int](), list[int](), []
+    for profile in profiles:
+        before = len(terms)
+        for lens in filter(profile.get, LENSES):
+            terms += map(numbers[lens].__getitem__, profile[lens])
+            counts += profile[lens].values()
+        sizes.append(len(terms) - before)
+    width = max(terms, default=0) + 1
+    cells = np.repeat(np.arange(len(sizes)), sizes) * width + np.array(terms, int)
+    distinct, at = np.unique(cells, return_inverse=True)
+    summed = np.bincount(at, np.maximum(np.array(counts, float), 1), len(distinct))
+    return distinct // width, distinct % width, summed.astype(float)
 
 
 class _Numbers(dict[str, int]):

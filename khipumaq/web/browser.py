@@ -33,6 +33,7 @@ from khipumaq.search.markup import Prose, prose
 from khipumaq.search.overview import Description
 from khipumaq.search.results import RecalledEpisode, SessionView
 from khipumaq.store.protocol import LENS_WEIGHTS, Filter
+from khipumaq.system import memory
 from khipumaq.web.alerts import Alert, Alerts, fresh_failures
 from khipumaq.web.layout import Galaxy, galaxy_of
 from khipumaq.web.sessions import (
@@ -264,6 +265,7 @@ class Browser:
             self._kept_galaxy.clear()
             with self._one_space:
                 self._kept_space.clear()
+            memory.release()
             self._kept_galaxy[key] = galaxy_of(insight.topology(self.context, criteria))
         return self._kept_galaxy[key]
 

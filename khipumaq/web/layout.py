@@ -1,11 +1,11 @@
 """Places a topology's sessions in space: each cluster a ball, and related clusters side by side."""
 
 import numpy as np
-from msgspec import structs
+from msgspec import UnsetType, structs
 from numpy.typing import NDArray
 
-from khipumaq.insight.results import Bridge, Cluster, Node, ProjectGap, Topology
-from khipumaq.results import Answer
+from khipumaq.insight.results import Bridge, Cluster, ProjectGap, Topology
+from khipumaq.results import Answer, Result
 
 Points = NDArray[np.float64]
 Numbers = NDArray[np.int64]
@@ -18,8 +18,22 @@ _GAP = 1.5
 _FLAT = np.array([1.0, 0.4, 1.0])
 
 
-class PlacedNode(Node):
+class PlacedNode(Result):
+    """Only what the page shows of a session, since a galaxy of thousands is kept."""
+
+    session_id: str
+    project: str
+    title: str
+    person: str
+    host: str
+    colleague: str | UnsetType
+    ended: str
+    episodes: int
+    cluster: int | None
     at: list[float]
+
+
+_SHOWN = [name for name in PlacedNode.__struct_fields__ if name != "at"]
 
 
 class PlacedCluster(Cluster):
@@ -59,7 +73,7 @@ def galaxy_of(topology: Topology) -> Galaxy:
     points, centres = points - middle, centres - middle
     scale = np.linalg.norm(points, axis=1).max() or 1
     galaxy.nodes = [
-        PlacedNode(**structs.asdict(node), at=at)
+        PlacedNode(**{name: getattr(node, name) for name in _SHOWN}, at=at)
         for node, at in zip(nodes, (points / scale).round(4).tolist(), strict=True)
     ]
     galaxy.clusters = [

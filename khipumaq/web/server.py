@@ -1,6 +1,7 @@
 """Serves the page on loopback: its files, and the questions that it may ask."""
 
 import errno
+import gc
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from urllib.parse import urlencode
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
@@ -20,6 +22,7 @@ from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
 from khipumaq.results import Result, as_json, encode
 from khipumaq.search.filters import Criteria
 from khipumaq.store.protocol import LENS_WEIGHTS
+from khipumaq.system import memory
 from khipumaq.web.browser import Browser
 from khipumaq.web.guard import Guard, Tokens
 from khipumaq.web.markup import coloured, with_diffs
@@ -149,7 +152,8 @@ def make_app(browser: Browser, tokens: Tokens) -> ASGIApp:
 
 
 def _json(value: object, status: int = 200) -> Response:
-    return Response(encode(value), status, media_type="application/json")
+    tidy = BackgroundTask(memory.release)
+    return Response(encode(value), status, media_type="application/json", background=tidy)
 
 
 class Site:
@@ -176,6 +180,7 @@ class Site:
             server_header=False,
             h11_max_incomplete_event_size=_MAX_REQUEST_BYTES,
         )
+        gc.freeze()
         uvicorn.Server(config).run([self._listener])
 
 

@@ -1,4 +1,4 @@
-"""Time and memory of `topology` and `sessions --like` on 10,000 sessions.
+"""Time and memory of `topology`, `sessions --like` and the page's galaxy on 10,000 sessions.
 
     python -m tests.benchmarks.topology
 
@@ -12,7 +12,9 @@ import tempfile
 import time
 from collections import Counter
 from itertools import accumulate
+from pathlib import Path
 
+from tests.support.browsing import serving
 from tests.support.home import Home
 from tests.support.transcripts import Claude
 
@@ -56,6 +58,15 @@ def timed(home, *command):
     return json.loads(output)
 
 
+def galaxies(home):
+    """A second galaxy is drawn in whatever the first has left behind."""
+    with serving(home) as site:
+        for criteria in ({}, {"client": "claude-code"}):
+            site.ask("galaxy", **criteria)
+            status = Path(f"/proc/{site.process.pid}/status").read_text()
+            print(f"web: {int(status.partition('VmHWM:')[2].split()[0]) // 1024} MB at most so far")
+
+
 if __name__ == "__main__":
     os.environ.clear()
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,7 +75,9 @@ if __name__ == "__main__":
         timed(home, "sweep")
         timed(home, "sessions", "--like", next(iter(subject_of)))
         shape = timed(home, "topology")
-        pairs = Counter((n["cluster"], subject_of[n["session_id"]]) for n in shape["nodes"])
+        galaxies(home)
+        placed = (node for node in shape["nodes"] if node["cluster"] is not None)
+        pairs = Counter((node["cluster"], subject_of[node["session_id"]]) for node in placed)
         largest = {cluster: count for (cluster, _), count in reversed(pairs.most_common())}
         print(
             f"{len(shape['clusters'])} clusters for {SUBJECTS} subjects;"
