@@ -153,8 +153,8 @@ def gap_notices(fleet: "PersonsFleet", local: SqliteStore, now: datetime) -> lis
         notices.append(Notice("fleet", text))
     elif backlog := local.outbox.count(state.cursor):
         # The fleet store answers now, so why that try failed may no longer be true.
-        has_failed = state.failure and state.problem_ts
-        why = f" The last try failed {times.age(state.problem_ts, now)} ago." if has_failed else ""
+        when = state.failure and times.local_time(state.problem_ts, with_zone=True)
+        why = f" The last try failed at {when}." if when else ""
         text = (
             f"This machine has {counted(backlog, 'record')} that the fleet store lacks so far."
             f" Run `khipumaq sweep` to send them.{why}"

@@ -108,7 +108,7 @@ def test_a_projects_page_tells_where_its_work_stands(home, visit):
         page.go_back()
         expect(page.locator(".history h3")).to_have_count(2)
         page.goto(f"{site.base}/project?name=gone")
-        expect(page.locator("main")).to_contain_text("No project has this name")
+        expect(page.locator("main")).to_contain_text("No session is of this project")
 
 
 @pytest.mark.browser

@@ -44,6 +44,11 @@ def test_the_fleet_is_unknown_in_an_outage_and_known_again_after_it(standin, vis
         expect(page.get_by_label("Claims")).to_contain_text("claims are unknown")
         assert "Nothing is claimed" not in page.locator("main").inner_text()
         expect(page.get_by_label("On this machine")).to_contain_text("2 sessions")
+        for name, words in {"shop": "others' are unknown", "zoo": "has none of it"}.items():
+            page.goto(f"{site.base}/project?name={name}")
+            expect(page.locator("main")).to_contain_text(words)
+        page.get_by_role("link", name="Fleet", exact=True).click()
+        expect(page.get_by_label("Claims")).to_contain_text("claims are unknown")
         unsent = site.ask("fleet")["fleet"]["backlog"]
         assert unsent > 0
         standin.server.start()
@@ -53,7 +58,7 @@ def test_the_fleet_is_unknown_in_an_outage_and_known_again_after_it(standin, vis
         expect(own.get_by_role("cell", name=str(unsent), exact=True)).to_be_visible()
         expect(page.locator(".notices")).to_contain_text("The last try failed")
         assert "unreachable" not in page.locator("main").inner_text()
-        page.get_by_role("link", name="Home").click()
+        page.get_by_role("link", name="Home", exact=True).click()
         assert "unreachable" not in settled(page).locator("main").inner_text()
 
 

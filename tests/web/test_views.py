@@ -19,6 +19,9 @@ VIEWS = {
     "/topology": "Zoom in",
     "/mix?like={id}": "Neighbours",
     "/seen?text=Error:+pg_config+executable+not+found.": "The fix",
+    "/project": "bakery",
+    "/project?name=bakery": "Prices are Decimal",
+    "/usage": "claude-opus",
     "/fleet": "Last restore drill",
 }
 UNNAMED = """() => [...document.querySelectorAll("a, button, input, select, textarea, canvas")]

@@ -28,14 +28,15 @@ const NOTES_LISTED = 5;
 const TERSE = 60;
 
 export async function project(view) {
-  await record(view.signal);
+  const isCutOff = Boolean((await record(view.signal)).fleet?.failure);
   const known = await ask("projects", {}, view.signal);
   if (!param("name")) return index(view, known);
   const found = known.projects.find((each) => each.project === param("name"));
   if (found) return page(view, found, known.notices);
   const back = h("a", { href: projectUrl() }, "All projects");
-  const advice = [...known.notices, "It may have been renamed, joined to another or forgotten."];
-  add(view.root, empty("No project has this name", advice, back));
+  if (isCutOff) return add(view.root, empty("This machine has none of it", known.notices, back));
+  const advice = [...known.notices, "It may be new, or have been renamed or forgotten."];
+  add(view.root, empty("No session is of this project", advice, back));
 }
 
 function index({ root, entitle }, known) {
@@ -181,6 +182,8 @@ async function brief(question, signal) {
 
 async function notes(question, signal) {
   const answer = await question("notes", {}, signal);
+  if (!answer.notes.length && (await record(signal)).fleet?.failure)
+    return quiet("This machine has none. The others' are unknown until the database answers.");
   if (!answer.notes.length)
     return quiet("None yet. `khipumaq remember TEXT` in the project's folder keeps one.");
   const note = (each) =>
