@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from khipumaq.errors import KhipumaqError
+from khipumaq.progress import Progress
 from khipumaq.system.spool import EMBED, INGEST, SWEEP, UPLOAD, WORKERS_LOCK, recorded
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ def main(queue: str) -> None:
         UPLOAD.drain(WORKERS_LOCK, _upload)
         return
     if queue == SWEEP.name:
-        os.nice(10)
         SWEEP.drain(WORKERS_LOCK, _sweep)
     elif queue == EMBED.name:
         os.nice(19)
@@ -65,11 +65,20 @@ def _read(client: str, path: str) -> None:
     note_hook(context.dirs)
 
 
+class _GivingWay(Progress):
+    """Lowers a sweep's priority, once the person has something to search."""
+
+    def unhurried(self) -> None:
+        os.nice(10)
+
+
 def _sweep(_: list[str]) -> None:
     with recorded("a sweep in the background"):
+        from dataclasses import replace
+
         from khipumaq.app.ingesting import read_everything
 
-        read_everything(_context(), newest_first=True)
+        read_everything(replace(_context(), progress=_GivingWay()), newest_first=True)
         _follow_up()
     # Also after a failure, which the brief then tells of.
     UPLOAD.add()

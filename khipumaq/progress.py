@@ -16,5 +16,8 @@ class Progress:
     def advance(self, amount: int) -> None:
         """Report that this much more is done."""
 
+    def unhurried(self) -> None:
+        """Report that what follows is not needed soon."""
+
     def end(self) -> None:
         """Take the display down, as before a question to the person."""

@@ -26,6 +26,8 @@ def read_found(job: Job, found: Found, progress: Progress) -> Report:
     ahead = None
     if job.newest_first and is_first and not has_private:
         ahead, found = _read_newest(job, found, progress)
+    if ahead or not is_first:
+        progress.unhurried()
     report = read_changed(job, found, progress)
     if ahead:
         report.add(ahead)

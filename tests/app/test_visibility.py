@@ -23,7 +23,9 @@ WORD = "narwhalitis"
 ERROR = "error: the clinic calendar is missing"
 # These print nothing that is stored, or are asked in other ways below.
 SILENT = {
-    *("install", "uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
+    # What it ends with is tested in tests/install/test_welcome.py.
+    "install",
+    *("uninstall", "embed", "completion", "demo", "hook", "codex-hook", "serve", "web"),
     *("fleet init", "fleet check", "fleet add-user", "fleet remove-user", "fleet retire"),
     *("fleet report", "fleet rename", "fleet import-0.1"),
     # It prints what `install` and `sweep` do.

@@ -7,6 +7,7 @@ earlier, and the generated corpus makes the history long.
 """
 
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -14,7 +15,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from khipumaq.errors import KhipumaqError
-from khipumaq.store.local import LAST_SWEEP
 from khipumaq.store.sqlite import open_store
 from tests.benchmarks.programs import Program, generate
 from tests.support.client_homes import unpack
@@ -40,15 +40,23 @@ def write_history(data, corpus, megabytes):
     return week
 
 
-def progress(path, week):
-    """How many of these files are committed to their ends, and whether the sweep has ended."""
+def committed(path, week):
+    """How many of these files are in the store to their ends."""
     with suppress(KhipumaqError), open_store(path) as store:
-        return sum(bool(store.seen(str(file))) for file in week), store.value(LAST_SWEEP)
-    return 0, None
+        return sum(bool(store.seen(str(file))) for file in week)
+    return 0
+
+
+def end_sweep(home):
+    """End the processes of this home. The rest of their sweep is not measured here."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.fsencode(f"HOME={home}") in (process / "environ").read_bytes().split(b"\0"):
+                os.kill(int(process.name), signal.SIGKILL)
 
 
 def main(data, megabytes="500"):
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         week = write_history(Path(data), corpus := Path(scratch, "corpus"), int(megabytes))
         size = sum(file.stat().st_size for file in corpus.glob(".c[lo]*/**/*.jsonl"))
         print(f"{size / 1e6:.0f} MB, of which {len(week)} files are of the newest week")
@@ -56,24 +64,22 @@ def main(data, megabytes="500"):
         # With no PATH, `install` finds no timer and no client to start.
         ours = Program(command, Path(scratch, "home"), corpus, PATH="", KHIPUMAQ_EPHEMERAL="no")
         week = [ours.home / file.relative_to(corpus) for file in week]
-        began, install, times = time.perf_counter(), ours.start("install"), {}
-        while len(times) < 4:
+        began, install, seen = time.perf_counter(), ours.start("install"), set()
+        while len(seen) < 3:
             time.sleep(0.1)
-            read, has_ended = progress(ours.home / ".local/share/khipumaq/store.db", week)
+            read = committed(ours.home / ".local/share/khipumaq/store.db", week)
             for moment, has_come in {
                 "the first sessions can be searched": read,
                 "the newest week can be searched": read == len(week),
                 "install has ended": install.poll() is not None,
-                "all can be searched": has_ended,
             }.items():
-                if has_come and moment not in times:
-                    times[moment] = time.perf_counter() - began
-                    print(f"{times[moment]:5.1f} s  {moment}", flush=True)
+                if has_come and moment not in seen:
+                    seen.add(moment)
+                    print(f"{time.perf_counter() - began:5.1f} s  {moment}")
             if install.poll():
                 sys.exit("install failed")
         print(*install.stdout.read().decode().splitlines()[-3:], sep="\n")
-        # It waits for the sweep in the background, which is still making its backup.
-        ours.cost("sweep")
+        end_sweep(ours.home)
 
 
 if __name__ == "__main__":
