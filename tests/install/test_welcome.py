@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from khipumaq.app import welcome
+from khipumaq.app.context import Context, command_caller
 from khipumaq.system.files import locked
 from tests.support.transcripts import Claude, Codex
 
@@ -58,3 +59,17 @@ def test_a_first_sweep_that_takes_long_is_left_to_go_on(home, monkeypatch):
     assert reading.startswith("Found 2 transcripts")
     assert found.startswith("You can already search 1 session in 1 project")
     assert advice.endswith("khipumaq search weigh walrus")
+
+
+def test_in_a_fleet_an_agent_is_shown_nothing_of_a_local_only_project(standin):
+    laptop = standin.join("laptop")
+    laptop.swept(Claude("/srv/diary").turn("Note the narwhal diagnosis", "Noted."))
+
+    def shown():
+        environ = laptop.env | {"CLAUDECODE": "1"}
+        found = welcome.welcome(Context(environ, command_caller(environ)), lambda count: None)
+        return found.query, [each.project for each in found.held.projects]
+
+    assert shown() == ("note narwhal diagnosis", ["diary"])
+    laptop.add_settings("[sources]\nlocal_only = diary")
+    assert shown() == ("", [])
