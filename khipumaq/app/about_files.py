@@ -368,7 +368,7 @@ class _SessionReader:
         return []
 
     def _prompts(self, episode: Episode) -> tuple[Said | None, Said | None, Said | None]:
-        """Return the last prompt that says something, the go-ahead, and a question meanwhile."""
+        """Return the last prompt that says something, an answer to it, and a question meanwhile."""
         openers, own, aside = self._openers(episode), None, None
         if openers[1:] and (asking := next(iter(self._shown([openers[0].key])), None)):
             is_question = asking.user_message.rstrip().endswith("?")

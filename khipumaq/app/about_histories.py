@@ -44,8 +44,9 @@ class ChangingTurn(Withheld):
     step: int
     ts: str
     prompt: Said | None
-    # The turn's own prompt, if it only said "yes" or the like. `prompt` is then an earlier one.
-    go_ahead: Said | None
+    # The turn's own prompt, if it was an answer such as "yes" or "no, revert that". `prompt` is
+    # then an earlier one.
+    answer: Said | None
     # The turn's own prompt, if it was a question asked during the work.
     meanwhile: Said | None
     # The start of the turn's last reply.
@@ -106,7 +107,7 @@ def facts_of(turn: ChangingTurn) -> Iterator[str]:
 
 def words_of(turn: ChangingTurn) -> Iterator[tuple[str, str]]:
     """Yield what was said in the turn, each with its label."""
-    told = {"asked": turn.prompt, "go-ahead": turn.go_ahead, "asked meanwhile": turn.meanwhile}
+    told = {"asked": turn.prompt, "then said": turn.answer, "asked meanwhile": turn.meanwhile}
     yield from ((name, w.text) for name, w in (told | {"outcome": turn.outcome}).items() if w)
     if turn.unfinished:
         yield "stopped", "In the middle of work: no reply followed the last steps."

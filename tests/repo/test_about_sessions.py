@@ -98,8 +98,15 @@ def test_a_yes_is_explained_by_the_prompt_before_it(bare):
     session.turn("continue", "Shall I?").user("yes").tool("Write", file_path=FILE, content=NEW)
     bare.home.swept(session.reply("Written.").bash("pytest").reply("It waits eight seconds."))
     (turn,) = history(bare)["sessions"][0]["turns"]
-    said = texts([turn["prompt"], turn["go_ahead"], turn["outcome"]])
+    said = texts([turn["prompt"], turn["answer"], turn["outcome"]])
     assert said == ["Should retries wait longer?", "yes", "It waits eight seconds."]
+
+
+def test_a_refusal_is_not_shown_as_consent(bare):
+    session = Claude(str(bare.path)).turn("Should retries wait longer?", "I doubled the wait.")
+    session.user("No, revert that").tool("Write", file_path=FILE, content=NEW)
+    bare.home.swept(session.reply("Reverted."))
+    assert "then said: No, revert that" in bare.run("about", FILE).stdout
 
 
 def test_a_subagents_change_has_the_persons_prompt(bare):
