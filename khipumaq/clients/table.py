@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from khipumaq.clients import claude, claude_desktop, codex, copilot, cursor, gemini, opencode, pi
 from khipumaq.clients.client import Client
 from khipumaq.config import Settings, read_settings
+from khipumaq.errors import ConfigError
 from khipumaq.model import Chain, Origin
+from khipumaq.system.containers import mounted_from_hosts_home
 from khipumaq.system.paths import Dirs
 
 if TYPE_CHECKING:
@@ -34,7 +36,23 @@ FOLDER_VARIABLES = [each.folder_variable for each in CLIENTS.values() if each.fo
 
 def load_settings(environ: Mapping[str, str], may_be_new: bool = False) -> Settings:
     """Read the settings file, in which each of these clients may have more folders."""
-    return read_settings(environ, list(CLIENTS), may_be_new)
+    settings = read_settings(environ, list(CLIENTS), may_be_new)
+    for folder in map(Path, mounted_from_hosts_home(str(settings.dirs.home))):
+        if _holds_transcripts(folder, settings.dirs) and settings.is_ephemeral:
+            raise ConfigError(
+                f"{folder} belongs to the machine that runs this container. From here its sessions"
+                " would be sent without that machine's `local_only` and `exclude`, and its hooks"
+                " rewritten. Mount a volume there instead. Or give the container no login and"
+                " join that machine, whose sweeps read this folder."
+            )
+    return settings
+
+
+def _holds_transcripts(folder: Path, dirs: Dirs) -> bool:
+    roots = (root for source in all_sources() for root in source.roots(dirs))
+    return any(
+        folder in (root / "projects", root / "sessions", root, *root.parents) for root in roots
+    )
 
 
 @cache

@@ -9,10 +9,27 @@ LOGIN_VARIABLE = "KHIPUMAQ_LOGIN"
 
 # Docker's and Podman's.
 MARKS = ("/.dockerenv", "/run/.containerenv")
+MOUNTS = "/proc/self/mountinfo"
 
 
 def is_container(environ: Mapping[str, str]) -> bool:
     return "KUBERNETES_SERVICE_HOST" in environ or any(map(os.path.exists, MARKS))
+
+
+def mounted_from_hosts_home(home: str) -> list[str]:
+    """List the mounts in a container's home that have the same place in a folder of its host.
+
+    A volume does not count, and neither does a folder that has another name outside.
+    """
+    if not (any(map(os.path.exists, MARKS)) and os.path.exists(MOUNTS)):
+        return []
+    with open(MOUNTS, errors="surrogateescape") as file:
+        mounts = [[path.replace(r"\040", " ") for path in line.split(" ")[3:5]] for line in file]
+    return [
+        target
+        for source, target in mounts
+        if target.startswith(f"{home}/") and source.endswith(target.removeprefix(home))
+    ]
 
 
 def changed_at(files: Iterable[str | os.PathLike[str]]) -> float:

@@ -183,6 +183,33 @@ def test_a_container_is_ephemeral(standin, tmp_path, home, monkeypatch, unless):
     assert machine["ephemeral"] == (not unless)
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "is_refused"),
+    [
+        ("/Users/ada/.claude", ".claude", True),
+        ("/ada/.codex/sessions", ".codex/sessions", True),
+        ("/home/ada/.local/share", ".local/share", True),
+        ("/var/lib/docker/volumes/claude/_data", ".claude", False),
+        ("/home/ada/.claude-for-containers", ".claude", False),
+        ("/home/ada/.claude/commands", ".claude/commands", False),
+        ("/home/ada/.ssh", ".ssh", False),
+    ],
+)
+def test_a_container_neither_sends_nor_wires_its_hosts_folder(
+    login, home, tmp_path, monkeypatch, source, target, is_refused
+):
+    mounts, place = tmp_path / "mountinfo", str(home.path / target).replace(" ", r"\040")
+    mounts.write_text(f"71 64 254:1 {source} {place} rw - ext4 /dev/vda1 rw\n")
+    monkeypatch.setattr(containers, "MARKS", [mounts])
+    monkeypatch.setattr(containers, "MOUNTS", mounts)
+    home.variables |= {"KHIPUMAQ_LOGIN": login, "KHIPUMAQ_EPHEMERAL": ""}
+    home.save(Claude().turn("Ask for a raise", "Done."))
+    for command in ("sweep", "join", "sweep"):
+        said = home.run(command, code=int(is_refused)).stderr
+        assert ("Mount a volume there" in said) == is_refused
+    assert (home.path / ".claude/settings.json").exists() != is_refused
+
+
 def runs_of(standin, tmp_path, count):
     """Containers of one image, which has a store."""
     file = login_file(standin, tmp_path / "ci.ini", "ci", "--ephemeral")
