@@ -22,6 +22,8 @@ FILES: tuple[str, ...] = (TIMER,)
 # `bootout` returns before the job is gone, and until then `bootstrap` fails.
 _ATTEMPTS = 10
 _BACK_OFF_SECONDS = 0.1
+# A sweep that is "Terminated" was told to stop, as at a restart.
+_FAILED = r"last exit code = [1-9]|last terminating signal = (?!Terminated)"
 
 
 def usual_folder(dirs: Dirs) -> Path:
@@ -63,7 +65,7 @@ def is_on(dirs: Dirs) -> bool:
 
 
 def failure(dirs: Dirs) -> tuple[str, str] | None:
-    if not re.search(r"last exit code = [1-9]", _launchctl(dirs, "print", _job()).stdout):
+    if not re.search(_FAILED, _launchctl(dirs, "print", _job()).stdout):
         return None
     return str(_log(dirs)), f"launchctl kickstart {_job()}"
 

@@ -8,6 +8,8 @@ keeps its state in FOLDER. A Windows machine is FOLDER/windows.json, with drives
 
 import json
 import os
+import plistlib
+import subprocess
 import sys
 from pathlib import Path
 
@@ -50,7 +52,10 @@ def launchctl(folder, arguments):
             print(f"{domain} = {{}}")
         case ["print", target] if target == ours and job.exists():
             code = "1" if (folder / "service-failed").exists() else "(never exited)"
-            print(f"{ours} = {{\n\tstate = not running\n\tlast exit code = {code}\n}}")
+            killed = "\tlast terminating signal = Killed: 9\n" * (folder / "killed").exists()
+            print(f"{ours} = {{\n\tstate = not running\n\tlast exit code = {code}\n{killed}}}")
+        case ["kickstart", "-kp", target] if target == ours and job.exists():
+            print(_start_job(folder, plistlib.loads(job.read_bytes())))
         case ["bootstrap", target, path] if target == domain:
             if job.exists() or (folder / "ending").exists():
                 (folder / "ending").unlink(missing_ok=True)
@@ -62,6 +67,20 @@ def launchctl(folder, arguments):
             pass
         case _:
             sys.exit(f"Could not find service: {arguments}")
+
+
+def _start_job(folder, job):
+    """Returns the id of a process that ends once the job's result is noted."""
+    if process := os.fork():
+        return process
+    os.setsid()
+    for stream in range(3):
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    variables = {"HOME": os.environ["HOME"], "PATH": "/usr/bin:/bin", **job["EnvironmentVariables"]}
+    (folder / "service-failed").unlink(missing_ok=True)
+    if subprocess.call(job["ProgramArguments"], env=variables, cwd="/"):
+        (folder / "service-failed").touch()
+    os._exit(0)
 
 
 def scutil(folder, arguments):

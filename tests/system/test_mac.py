@@ -79,8 +79,10 @@ def test_the_launchd_agent_sweeps_and_is_taken_out_again(home):
 
     home.install("--every", "12h")
     assert [each["Hour"] for each in loaded(home)["StartCalendarInterval"]] == [0, 12]
-    (home.system / "service-failed").touch()
-    assert "launchctl kickstart" in home.doctor(code=1)["timer"]["fix"]
+    for end in (home.system / "service-failed", home.system / "killed"):
+        end.touch()
+        assert "launchctl kickstart" in home.doctor(code=1)["timer"]["fix"]
+        end.unlink()
     home.run("uninstall")
     assert not (home.system / "job.plist").exists()
     assert not (home.path / "Library").exists()
