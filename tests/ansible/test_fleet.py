@@ -24,7 +24,8 @@ from tests.rig.fleet import (
     readable,
     stored_episodes,
 )
-from tests.rig.hosts import CHECKOUT, SCRATCH, wait_for
+from tests.rig.hosts import CHECKOUT, SCRATCH, Host, wait_for
+from tests.rig.mac import FOLDER, PYTHON, pretend_mac
 
 pytestmark = pytest.mark.xdist_group("fleet")
 BACKUP = "systemctl start khipumaq-backup@backup"
@@ -82,7 +83,7 @@ def fleet(tmp_path_factory):
     controller.inventory = inventory
     yield SimpleNamespace(controller=controller, play=controller.play, **hosts)
     controller.hang_up()
-    for host in hosts.values():
+    for host in (*hosts.values(), Host("mac")):
         host.destroy()
 
 
@@ -109,6 +110,17 @@ def login_on(host):
 
 def status_of(fleet, login):
     return int(fleet.server.run(shlex.join(["python3", "-c", ASK, json.dumps(login)])))
+
+
+def play_from_collection(fleet, name, folder, *options):
+    """As from another repository, which has no ansible.cfg of ours."""
+    (folder / "ansible").mkdir()
+    return fleet.play(
+        f"khipumaq.fleet.{name}",
+        *(f"--extra-vars=khipumaq_source_dir={CHECKOUT}", *options),
+        checkout=folder,
+        environment={"ANSIBLE_COLLECTIONS_PATH": str(install_collection(folder))},
+    )
 
 
 def last_play(output):
@@ -321,15 +333,8 @@ def test_a_colleague_runs_the_collection_from_another_repository_with_only_vault
     command("ansible-vault", "encrypt", "--vault-id", key, "--output", vault, input=exported)
     before = secrets_of(controller)
     shutil.rmtree(controller.secrets)
-    (tmp_path / "ansible").mkdir()
-    (tmp_path / "ansible/all.yml").write_text("- import_playbook: khipumaq.fleet.site\n")
 
-    output = fleet.play(
-        "all.yml",
-        *("-vvv", "--diff", f"--vault-id={key}", f"--extra-vars=khipumaq_source_dir={CHECKOUT}"),
-        checkout=tmp_path,
-        environment={"ANSIBLE_COLLECTIONS_PATH": str(install_collection(tmp_path))},
-    )
+    output = play_from_collection(fleet, "site", tmp_path, "-vvv", "--diff", f"--vault-id={key}")
 
     vault.unlink()
     assert "khipumaq.fleet.agent :" in output
@@ -347,7 +352,7 @@ def test_restore_leaves_a_live_database_alone(fleet):
     assert stored_episodes(fleet.server) == [2, 5]
 
 
-def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
+def test_a_destroyed_server_is_rebuilt_with_every_episode_by_the_collection(fleet, tmp_path):
     controller = fleet.controller
     controller.hang_up()
     fleet.server.destroy()
@@ -362,8 +367,9 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode(fleet):
         fleet.laptop.run("rm -r .claude/projects .local/share/khipumaq", user)
     controller.add("server", "10.8.0.1", for_docker=True)
 
-    output = fleet.play("restore.yml")
+    output = play_from_collection(fleet, "restore", tmp_path)
 
+    assert "khipumaq.fleet.backup : Restore the snapshot" in output
     assert re.search(r"Restored \w+ of \S+ Episodes: 6\.", output)
     assert stored_episodes(fleet.server) == [2, 6]
     assert_the_two_read_only_their_own_and_what_is_shared(fleet)
@@ -423,3 +429,48 @@ def test_one_variable_replaces_them(fleet):
     output = fleet.play("site.yml", "--limit=!wsl", "--extra-vars=khipumaq_replace_secrets=true")
     assert left_behind(output) == ["ada on wsl"]
     assert [status_of(fleet, login) for login in (fleet.leaver, login_on(fleet.wsl))] == [401, 401]
+
+
+def test_the_tag_backup_changes_the_backups_and_nothing_else(fleet):
+    output = fleet.play(
+        "site.yml", "--tags=backup", "-e", '{"backup_schedule": "2098-01-01 03:00"}'
+    )
+    assert "2098-01-01" in fleet.server.run("systemctl show khipumaq-backup.timer")
+    assert {host: count for host, count in changes(output).items() if count} == {"server": 2}
+    assert "TASK [backup : Make the account]" in output
+    assert not re.search(r"TASK \[(arangodb|agent) : (?!Validating)", output)
+
+
+def test_the_tag_upgrade_serves_a_mac_whose_users_are_and_are_not_at_the_screen(fleet):
+    fleet.mac = fleet.controller.add("mac", "10.8.0.4")
+    pretend_mac(fleet.mac, at_the_screen="ada")
+    users = [{"name": "ada", "person": "Ada"}, {"name": "bob", "person": "Bob"}]
+    mac = {"ansible_host": fleet.mac.address, "agent_users": users}
+    fleet.controller.inventory["agents"]["hosts"]["mac"] = mac
+    for user in ("ada", "bob"):
+        converse(fleet.mac, user, "polish the lemur icon")
+
+    output = fleet.play("site.yml", "--tags=upgrade", "--limit=server,vault,mac")
+
+    assert "TASK [backup" not in output
+    assert output.count("The timer runs only while") == 1
+    assert re.search(r"item=bob\) => msg: .*The timer runs only while", output)
+    assert fleet.mac.run("readlink /opt/khipumaq/python").strip() == PYTHON
+    assert "launchctl kickstart" in fleet.mac.run(f"cat {FOLDER}/ada/calls")
+    fleet.mac.run("ls /Users/{ada,bob}/Library/LaunchAgents/org.khipumaq.sweep.plist")
+    for user in ("ada", "bob"):
+        assert readable(fleet.server, fleet.mac, user, {"lemur"})
+
+
+def test_a_launchd_agent_that_cannot_sweep_fails_the_run(fleet):
+    fleet.mac.run(f"sed -i 's|<string>sweep<|<string>nonsense<|' {FOLDER}/ada/job.plist")
+    output = fleet.play("site.yml", "--limit=mac", status=2)
+    assert re.search(r"ada: .*launchctl kickstart.* The other users of this host", output)
+    assert changes(output) == {"mac": 0}
+
+
+def test_a_mac_that_leaves_is_cleared(fleet):
+    fleet.controller.inventory["agents"]["hosts"]["mac"]["agent_state"] = "absent"
+    fleet.play("site.yml", "--tags=upgrade", "--limit=server,mac")
+    left = f"/opt/khipumaq /usr/local/bin/* /Users/*/{{Library,.local/bin}}/* {FOLDER}/*/job.plist"
+    assert fleet.mac.attempt(f"ls -d {left}")[1] == ""

@@ -1,7 +1,11 @@
 """What the modules decide, without a server."""
 
 import importlib.util
+import os
+import re
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +22,7 @@ def load(path, name):
 shared = load("module_utils/khipumaq_fleet.py", "ansible.module_utils.khipumaq_fleet")
 load("module_utils/khipumaq_files.py", "ansible.module_utils.khipumaq_files")
 account = load("modules/khipumaq_account.py", "ansible.legacy.khipumaq_account")
+host_info = load("modules/khipumaq_host_info.py", "ansible.legacy.khipumaq_host_info")
 logins = load("modules/arangodb_logins.py", "ansible.legacy.arangodb_logins")
 migration = load("modules/arangodb_migration_info.py", "ansible.legacy.arangodb_migration_info")
 
@@ -162,3 +167,38 @@ def test_a_wildcard_does_not_take_what_the_inventory_gives():
 )
 def test_a_setting_is_written_and_the_user_s_lines_stay(before, value, after):
     assert account.with_setting(before.split("|"), "s", "a_b", value) == after.split("|")
+
+
+@pytest.mark.parametrize(
+    ("release", "pythons", "expected"),
+    [
+        ("24.6.0", ["arm64 3.13", "x86_64 3.12"], "Darwin arm64 3.13"),
+        ("25.0.0", ["arm64 3.9", "x86_64 3.12"], "Darwin x86_64 3.12"),
+        ("24.6.0", ["", "arm64 3.9"], r".*/0 is missing and \S+/1 is 3\.9\. Install a newer .*"),
+        ("23.6.0", ["arm64 3.13"], r".*macOS 15 .* arm64 with Darwin 23\.6\.0\. Install .*"),
+    ],
+)
+def test_a_mac_gets_the_bundle_for_its_first_python_that_will_do(
+    tmp_path, monkeypatch, release, pythons, expected
+):
+    paths = [tmp_path / str(number) for number in range(len(pythons))]
+    for path, answer in zip(paths, pythons, strict=True):
+        path.write_text(f"#!/bin/sh\necho {answer}\n")
+        path.chmod(0o755 if answer else 0o644)
+    monkeypatch.setattr(host_info, "MAC_PYTHONS", list(map(str, paths)))
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.release", lambda: release)
+    try:
+        found = " ".join(host_info.look("")["target"])
+    except host_info.UnfitError as error:
+        found = str(error)
+    assert re.fullmatch(expected, found)
+
+
+def test_a_user_s_python_is_not_run_as_root():
+    with tempfile.TemporaryDirectory() as folder:
+        (python := Path(folder, "python")).write_text("#!/bin/sh\nid -u\n")
+        for path in (folder, python):
+            os.chmod(path, 0o700)
+            os.chown(path, 501, 20)
+        assert host_info.ask(str(python)) == ["501"]

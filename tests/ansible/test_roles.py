@@ -1,16 +1,15 @@
 """Each role's molecule scenario, the linter, and the roles against their own descriptions."""
 
-import json
 import os
 import re
 import subprocess
-import sys
 import tarfile
 import tomllib
 
 import pytest
 
-from tests.rig.hosts import CHECKOUT, SCRATCH
+from tests.rig.hosts import CHECKOUT
+from tests.rig.mac import bundle
 
 ANSIBLE = CHECKOUT / "ansible"
 PARTS = (
@@ -80,15 +79,26 @@ def test_the_default_image_is_the_compose_file_s():
 
 
 def test_an_arm_host_with_another_python_gets_wheels_of_its_own():
-    script = ANSIBLE / "roles/khipumaq/files/bundle.py"
-    host = ("aarch64", "3.13", "semantic")
-    answer = run(ANSIBLE, sys.executable, script, CHECKOUT, SCRATCH / "bundles", *host)
-    with tarfile.open(json.loads(answer)["archive"]) as tar:
+    with tarfile.open(bundle("Linux", "aarch64", "3.13", "semantic")["archive"]) as tar:
         compiled = [name for name in tar.getnames() if "manylinux" in name]
         assert all("aarch64" in name and ("cp313" in name or "abi3" in name) for name in compiled)
         assert all(any(part in name for name in compiled) for part in ("google_re2", "onnxruntime"))
         # The machine in an ELF header.
         assert tar.extractfile("bin/uv").read(20)[18] == 183
+
+
+@pytest.mark.parametrize(
+    ("machine", "python", "processor"),
+    [("arm64", "3.14", 12), ("x86_64", "3.12", 7)],
+)
+def test_a_mac_gets_wheels_of_its_own(machine, python, processor):
+    with tarfile.open(bundle("Darwin", machine, python, "semantic")["archive"]) as tar:
+        wheels = {name.partition("-")[0]: name for name in tar.getnames() if name.endswith(".whl")}
+        kinds = rf"(-any|macosx_1[0-5]_\d+_({machine}|universal2))\.whl"
+        assert [name for name in wheels.values() if not re.search(kinds, name)] == []
+        assert {"wheels/cryptography", "wheels/google_re2", "wheels/onnxruntime"} < wheels.keys()
+        # A Mach-O header.
+        assert tar.extractfile("bin/uv").read(5) == bytes([0xCF, 0xFA, 0xED, 0xFE, processor])
 
 
 def test_the_collection_has_the_package_s_version():

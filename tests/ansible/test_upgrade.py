@@ -5,18 +5,22 @@ Each test goes on from the one before.
 
 import json
 import re
-import subprocess
-import tarfile
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from tests.rig.fleet import as_administrator, converse, khipumaq, readable, stored_episodes
-from tests.rig.hosts import CHECKOUT, Host, play
+from tests.rig.fleet import (
+    as_administrator,
+    converse,
+    khipumaq,
+    readable,
+    stored_episodes,
+    unpack_release,
+)
+from tests.rig.hosts import Host, play
 
 pytestmark = pytest.mark.xdist_group("upgrade")
-RELEASE = "526db4c"
 DESK = Host("desk")
 PROGRAM = "/opt/khipumaq/bin/khipumaq"
 ADMINISTER = (
@@ -42,18 +46,7 @@ case "$*" in *=arangorestore*) kill -9 $PPID;; esac
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("upgrade")
-    # A shallow clone lacks this commit: run `git fetch --unshallow`.
-    git = ["git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT]
-    subprocess.run([*git, "archive", f"--output={folder}/release.tar", RELEASE], check=True)
-    with tarfile.open(folder / "release.tar") as archive:
-        archive.extractall(folder / "release", filter="data")
-    # Some of the release's queries read whole collections.
-    compose, heading = folder / "release/docker-compose.yml", "    environment:\n"
-    allowed = f"{heading}      STANDIN_ALLOWS_SCANS: 1\n"
-    compose.write_text(compose.read_text().replace(heading, allowed))
-    # Its `fleet check` takes long, and leaves nothing behind.
-    tasks = folder / "release/ansible/roles/arangodb/tasks/fleet.yml"
-    tasks.write_text(re.sub("creates: .*", "creates: /", tasks.read_text()))
+    release = unpack_release(folder)
     desk = {
         "ansible_connection": "community.docker.docker",
         "khipumaq_host": "127.0.0.1",
@@ -67,7 +60,7 @@ def fleet(tmp_path_factory):
         return play(folder / "inventory.yml", playbook, *options, **more)
 
     DESK.create(for_docker=True)
-    yield SimpleNamespace(play=run, variables=desk, release=folder / "release", folder=folder)
+    yield SimpleNamespace(play=run, variables=desk, release=release, folder=folder)
     DESK.destroy()
 
 

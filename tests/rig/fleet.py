@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
+import tarfile
 
 from tests.rig.hosts import CHECKOUT, NETWORK, Host, engine, play, wait_for
 from tests.support.transcripts import Claude
+
+RELEASE = "526db4c"
 
 
 class Controller:
@@ -127,7 +131,7 @@ def readable(server, host, user, words, config=".config/khipumaq/db-config.ini")
 def converse(host, user, prompt, project="shop"):
     """Leaves a Claude Code transcript of one turn, and returns its path."""
     transcript = Claude(cwd=f"/srv/{project}").turn(prompt, "Done.")
-    path = f"/home/{user}/{transcript.name}"
+    path = f"{host.run(f'echo ~{user}').strip()}/{transcript.name}"
     host.write(path, bytes(transcript).decode(), user)
     return path
 
@@ -164,3 +168,20 @@ def install_collection(folder):
     path = folder / "collections"
     command("ansible-galaxy", "collection", "install", "--no-deps", "--force", "-p", path, archive)
     return path
+
+
+def unpack_release(folder):
+    """Returns a checkout of 0.2.0 from git's history, fitted to the stand-in."""
+    # A shallow clone lacks this commit: run `git fetch --unshallow`.
+    git = ["git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT]
+    subprocess.run([*git, "archive", f"--output={folder}/release.tar", RELEASE], check=True)
+    with tarfile.open(folder / "release.tar") as archive:
+        archive.extractall(folder / "release", filter="data")
+    # Some of the release's queries read whole collections.
+    compose, heading = folder / "release/docker-compose.yml", "    environment:\n"
+    allowed = f"{heading}      STANDIN_ALLOWS_SCANS: 1\n"
+    compose.write_text(compose.read_text().replace(heading, allowed))
+    # Its `fleet check` takes long, and leaves nothing behind.
+    tasks = folder / "release/ansible/roles/arangodb/tasks/fleet.yml"
+    tasks.write_text(re.sub("creates: .*", "creates: /", tasks.read_text()))
+    return folder / "release"

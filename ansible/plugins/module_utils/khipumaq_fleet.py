@@ -32,6 +32,13 @@ SERVER_OPTION = {
 }
 
 
+class UnloggedModule(AnsibleModule):
+    """For nested passwords. Ansible's mask misses one that it has escaped for the host's log."""
+
+    def log(self, msg: str, log_args: object = None) -> None:
+        pass
+
+
 class FleetError(Exception):
     pass
 
@@ -43,6 +50,10 @@ def folded(name: str) -> str:
 
 def printable(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text)
+
+
+def _headers(login: str) -> dict[str, str]:
+    return {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
 
 
 class Fleet:
@@ -57,8 +68,21 @@ class Fleet:
     def read(self, database: str, path: str, body: object = None) -> dict[str, Any]:
         """Ask as the administrator. What does not exist is empty."""
         login = f"{self._server['user']}:{self._server['password']}"
-        headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
-        return self._ask(f"_db/{database}/_api/{path}", body, headers, unless=404)
+        return self._ask(f"_db/{database}/_api/{path}", body, _headers(login), unless=404)
+
+    def status(self, path: str, login: str) -> int:
+        """Return 200, or the status with which the server refuses this `USER:PASSWORD`."""
+        request = urllib.request.Request(f"{self.url}/_api/{path}", headers=_headers(login))
+        try:
+            with self._http.open(request, timeout=120) as answer:
+                return answer.status
+        except (OSError, HTTPException) as error:
+            if isinstance(error, urllib.error.HTTPError) and error.code in (401, 403):
+                return error.code
+            raise FleetError(
+                f"{self.url} cannot be asked: {error}. Check that the server runs, its address and"
+                " its certificate."
+            ) from None
 
     def is_password(self, user: str, password: str) -> bool:
         login = {"username": user, "password": password}

@@ -9,6 +9,7 @@ from ..module_utils.khipumaq_fleet import (
     SERVER_OPTION,
     Fleet,
     FleetError,
+    UnloggedModule,
     folded,
     open_fleet,
     printable,
@@ -298,7 +299,7 @@ def main() -> None:
         "is_backup": {"type": "bool", "default": False},
         "is_generated": {"type": "bool", "default": False},
     }
-    module = AnsibleModule(
+    module = UnloggedModule(
         argument_spec={
             "server": SERVER_OPTION,
             "program": {"type": "path", "required": True},

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils.khipumaq_fleet import (
     SERVER_OPTION,
     Fleet,
     FleetError,
+    UnloggedModule,
     folded,
     open_fleet,
     printable,
@@ -120,7 +119,7 @@ def dry_run(fleet: Fleet, *options: str) -> Row:
 
 
 def main() -> None:
-    module = AnsibleModule(
+    module = UnloggedModule(
         argument_spec={
             "server": SERVER_OPTION,
             "program": {"type": "path", "required": True},

@@ -2,7 +2,10 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +64,9 @@ report: {description: What the operator should know., type: list, returned: succ
 
 SERVICE = "khipumaq-sweep.service"
 TIMER = "khipumaq-sweep.timer"
+LABEL = "org.khipumaq.sweep"
+# As long as systemd gives a sweep.
+SWEEP_SECONDS = 2 * 3600
 UV = "/opt/khipumaq/current/bin/uv"
 # khipumaq reads these lines as part of the setting above, however they are indented.
 LIST_ITEM = re.compile(r"[-*+\u2022\u2013]\s|[\])}]\Z")
@@ -127,23 +133,40 @@ def without_section(lines: list[str], section: str) -> list[str]:
     return lines[: inside[0].start] + lines[inside[-1].end :] if inside else lines
 
 
+def wait_for_end(process: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            # It is root's until launchd has given it to the user.
+            with suppress(PermissionError):
+                os.kill(process, 0)
+        except ProcessLookupError:
+            return True
+        time.sleep(0.2)
+    return False
+
+
 class Account:
     def __init__(self, module: AnsibleModule) -> None:
         self.module, self.given = module, module.params
         self.home = Path(self.given["home"])
         self.program = str(self.home / ".local/bin/khipumaq")
+        self.tool = self.home / ".local/share/uv/tools/khipumaq"
         self.config = self.home / ".config/khipumaq/db-config.ini"
         self.result: dict[str, Any] = {"changed": False, "served": "", "is_removed": False}
+        self.notices: list[str] = []
 
     def set_up(self) -> None:
         self.write_settings()
         self.result["served"] = self.given["login"]
         if self.module.check_mode:
             return
-        notices = self.install() if self.given["install"] else []
+        self.notices += self.install() if self.given["install"] else []
         if not os.path.exists(self.program):
             raise AccountError("khipumaq is not installed yet. Run the playbook without --tags.")
-        failure = self.sweep()
+        failure = (
+            self.sweep_by_launchd() if platform.system() == "Darwin" else self.sweep_by_systemd()
+        )
         status, output, errors = self.attempt(self.program, "doctor", "--json")
         if not output.startswith("{"):
             raise AccountError(f"`khipumaq doctor` failed: {errors.strip() or output}")
@@ -154,7 +177,7 @@ class Account:
         ]
         if status or failure:
             raise AccountError(" ".join([*findings, failure]).strip())
-        self.result["report"] = notices + findings or ["All is well."]
+        self.result["report"] = self.notices + findings or ["All is well."]
 
     def write_settings(self) -> None:
         before = self.read_settings()
@@ -184,13 +207,15 @@ class Account:
         return "".join(f"{name} = {value}\n" for name, value in values if value)
 
     def install(self) -> list[str]:
-        _, said = self.run(*self.given["install"])
+        # The command may be missing, or be that of a khipumaq which the user installed otherwise.
+        is_linked = self.tool.resolve() in Path(self.program).resolve().parents
+        _, said = self.run(*self.given["install"], *([] if is_linked else ["--force"]))
         self.result["changed"] |= "already installed" not in said
         wired = json.loads(self.run(self.program, "install", "--json", *self.given["wiring"])[0])
         self.result["changed"] |= wired["changed"]
         return list(filter(None, [*wired["notices"], wired["cron"]]))
 
-    def sweep(self) -> str:
+    def sweep_by_systemd(self) -> str:
         """Sweep as the timer would, and return why that failed."""
         systemctl = self.module.get_bin_path("systemctl")
         if not systemctl or self.attempt(systemctl, "--user", "is-enabled", TIMER)[0]:
@@ -201,12 +226,25 @@ class Account:
             return f"The timer cannot sweep: {SERVICE} was started, and failed."
         return ""
 
+    def sweep_by_launchd(self) -> str:
+        """Likewise. launchd keeps how the sweep ended, and `doctor` reads that."""
+        job = f"gui/{os.getuid()}/{LABEL}"
+        if self.attempt("launchctl", "print", job)[0]:
+            self.run(self.program, "sweep")
+            self.notices.append("The timer runs only while this user is logged in at the screen.")
+            return ""
+        status, output, errors = self.attempt("launchctl", "kickstart", "-kp", job)
+        if status or not (process := re.search(r"[1-9]\d*", output)):
+            return f"The timer cannot sweep: {LABEL} did not start. {errors.strip()}"
+        if not wait_for_end(int(process[0]), SWEEP_SECONDS):
+            return f"The timer cannot sweep: {LABEL} was started, and did not end."
+        return ""
+
     def remove(self) -> None:
         password = self.given["password"]
         if self.given["home"]:
             self.run_if(self.program, self.program, "uninstall")
-            tool = self.home / ".local/share/uv/tools/khipumaq"
-            self.run_if(str(tool), UV, "tool", "uninstall", "--no-cache", "khipumaq")
+            self.run_if(str(self.tool), UV, "tool", "uninstall", "--no-cache", "khipumaq")
             lines = self.read_settings()
             password = password or value_of(lines, "database", "user_password").replace("%%", "%")
             if lines:
@@ -262,7 +300,7 @@ class Account:
 
     def attempt(self, *command: str) -> tuple[int, str, str]:
         environment = {
-            "PATH": f"{self.home}/.local/bin:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{self.home}/.local/bin:/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin",
             # sudo leaves it out, and systemctl finds the user's manager by it.
             "XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}",
         }

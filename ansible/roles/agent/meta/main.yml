@@ -9,5 +9,6 @@ galaxy_info:
   platforms:
     - name: Debian
     - name: Ubuntu
+    - name: macOS
 dependencies:
   - khipumaq

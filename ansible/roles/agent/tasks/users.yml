@@ -1,14 +1,15 @@
 ---
 # What fails for one user is kept for the end, so that the others are served.
-- name: List the host's accounts
-  ansible.builtin.getent:
-    database: passwd
+- name: Ask for the users' accounts
+  ansible.builtin.import_role:
+    name: khipumaq
+    tasks_from: look
   tags: logins
 
 - name: Check the users
   ansible.builtin.assert:
     that:
-      - _agent_name in ansible_facts.getent_passwd
+      - _agent_name in _khipumaq_found.accounts
       - >-
         ([_agent_user.person | default('')] + _agent_user.exclude | default([]) + _agent_user.local_only | default([]) + _agent_share)
         | select('search', '["\r\n]| [#;]') | list | length == 0
@@ -16,7 +17,7 @@
       - _agent_share_since == '' or (_agent_share_since | to_datetime('%Y-%m-%d')).year > 0
     fail_msg: >-
       {{ 'There is no such account on this host. Make it, or give the user `state: absent`.'
-         if _agent_name not in ansible_facts.getent_passwd else
+         if _agent_name not in _khipumaq_found.accounts else
          'Correct agent_users. `person`, `exclude`, `local_only` and `share` cannot hold a line break, a
          double quote, or a # or ; after a space, and `share_since` is a day such as 2026-03-01.' }}
     quiet: true
@@ -30,13 +31,13 @@
 - name: Remove khipumaq for the users who leave
   khipumaq_account:
     state: absent
-    home: "{{ _agent_home if _agent_name in ansible_facts.getent_passwd else '' }}"
+    home: "{{ _agent_home if _agent_name in _khipumaq_found.accounts else '' }}"
     server: "{{ _agent_server }}"
     login: "{{ _agent_login }}"
     password: "{{ _agent_password }}"
     is_revoked: "{{ _agent_database_was_served }}"
   become: true
-  become_user: "{{ _agent_name if _agent_name in ansible_facts.getent_passwd else 'root' }}"
+  become_user: "{{ _agent_name if _agent_name in _khipumaq_found.accounts else 'root' }}"
   loop: "{{ _agent_leaving }}"
   loop_control: *each_user
   register: _agent_removing
@@ -60,11 +61,10 @@
   ansible.builtin.shell:
     cmd: |
       set -e
-      [ -d /run/systemd/system ] || exit 0
       user={{ _agent_name | quote }}
       [ -e "/var/lib/systemd/linger/$user" ] || { loginctl enable-linger "$user"; echo lingers; }
       systemctl start user@{{ _agent_uid | int }}.service
-  loop: "{{ _agent_checked }}"
+  loop: "{{ _agent_checked | intersect(_khipumaq_found.accounts | dict2items | selectattr('value.must_linger') | map(attribute='key')) }}"
   loop_control: *each_user
   register: _agent_lingering
   changed_when: "'lingers' in _agent_lingering.stdout | default('')"
@@ -77,7 +77,7 @@
     login: "{{ _agent_login }}"
     password: "{{ _agent_password }}"
     settings: "{{ _agent_settings + _agent_optional_settings | selectattr(2) | list }}"
-    install: "{{ _khipumaq_install if _khipumaq_bundling is defined else [] }}"
+    install: "{{ _khipumaq_install if _khipumaq_bundle is defined else [] }}"
     wiring: >-
       {{ ['--coordinate' if agent_coordinate | bool else '--no-coordinate']
          + (['--every=' ~ agent_sweep_interval] if agent_sweep_interval else []) }}

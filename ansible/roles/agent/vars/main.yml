@@ -19,8 +19,8 @@ _agent_server:
 
 # The rest is about the user called _agent_name.
 _agent_user: "{{ agent_users | selectattr('name', 'eq', _agent_name) | first }}"
-_agent_uid: "{{ ansible_facts.getent_passwd[_agent_name][1] }}"
-_agent_home: "{{ ansible_facts.getent_passwd[_agent_name][4] }}"
+_agent_uid: "{{ _khipumaq_found.accounts[_agent_name].uid }}"
+_agent_home: "{{ _khipumaq_found.accounts[_agent_name].home }}"
 _agent_login: "{{ _khipumaq_login_prefix }}{{ _agent_name }}@{{ inventory_hostname }}"
 _agent_password_file: "{{ _khipumaq_secrets }}/logins/{{ _agent_login }}"
 _agent_password: >-

@@ -27,7 +27,7 @@
 
 - name: Check that a run for the logins alone has a database to work on
   ansible.builtin.assert:
-    that: _khipumaq_bundling is defined or not _arangodb_found.must_migrate
+    that: _khipumaq_bundle is defined or not _arangodb_found.must_migrate
     fail_msg: The database must be migrated first. Run the playbook without --tags.
     quiet: true
   tags: logins

@@ -28,7 +28,7 @@
           - --no-cache
           - --no-config
           - --no-index
-          - --python={{ khipumaq_python }}
+          - --python={{ _khipumaq_found.python }}
           - --find-links={{ _arangodb_copy.path }}/wheels
           - "{{ _arangodb_copy.path }}/wheels/{{ _khipumaq_bundle.wheel }}"
       environment:

@@ -3,6 +3,11 @@
   ansible.builtin.import_tasks: preflight.yml
   tags: logins
 
+- name: Ask which bundle it needs
+  ansible.builtin.import_role:
+    name: khipumaq
+    tasks_from: look
+
 - name: Bring khipumaq
   ansible.builtin.import_role:
     name: khipumaq
@@ -34,12 +39,14 @@
   when: _arangodb_is_ours
 
 - name: Prove that only the password lets anyone in
-  ansible.builtin.import_tasks: prove.yml
+  arangodb_access_info:
+    server: "{{ _arangodb_server }}"
   when: not ansible_check_mode
 
 - name: Keep the administrator's password for the backups
   khipumaq_files:
     files:
+      - { path: /etc/khipumaq, mode: "0755" }
       - { path: "{{ _arangodb_password_file }}", content: "{{ _arangodb_password }}", mode: "0600" }
   no_log: true
   diff: false

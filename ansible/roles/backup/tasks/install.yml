@@ -1,12 +1,9 @@
 ---
-- name: Ask which password and key this host's backups have
-  ansible.builtin.stat:
-    path: "{{ _backup_folder }}/{{ item }}"
-    checksum_algorithm: sha256
-    get_attributes: false
-    get_mime: false
-  loop: "{{ ['password.proved'] + (['ssh-key'] if _backup_generates_key else []) }}"
-  register: _backup_stored
+- name: Ask what this host has of the backups
+  backup_host_info:
+    folder: "{{ _backup_folder }}"
+    jobs: "{{ _backup_jobs }}"
+  register: _backup_host
 
 - name: Refuse what cannot work
   ansible.builtin.assert:
@@ -16,20 +13,12 @@
   vars:
     _backup_problems: "{{ (lookup('ansible.builtin.template', 'problems.txt.j2') or '').split('\n\n') | map('split') | select | map('join', ' ') }}"
 
-- name: Look for restic and ssh
-  ansible.builtin.command:
-    argv: [sh, -c, command -v restic && command -v ssh]
-  register: _backup_tools
-  check_mode: false
-  changed_when: false
-  failed_when: false
-
 - name: Install restic
   ansible.builtin.apt:
     name: [restic, openssh-client]
     install_recommends: false
     update_cache: true
-  when: _backup_tools.rc != 0 and not ansible_check_mode
+  when: not _backup_host.has_tools and not ansible_check_mode
 
 - name: Make a key, unless one is given
   ansible.builtin.import_tasks: key.yml

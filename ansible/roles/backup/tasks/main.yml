@@ -8,12 +8,6 @@
   when: backup_enabled | bool
   tags: backup
   block:
-    - name: Check the schedules
-      ansible.builtin.command:
-        argv: [systemd-analyze, calendar, --, "{{ backup_schedule }}", "{{ backup_verify_schedule }}"]
-      check_mode: false
-      changed_when: false
-
     - name: Install restic and the program that runs it
       ansible.builtin.import_tasks: install.yml
 
@@ -39,7 +33,7 @@
         daemon_reload: "{{ _backup_units is changed }}"
         state: "{{ 'restarted' if _backup_units is changed else 'started' }}"
         enabled: true
-      loop: "{{ _backup_jobs | map(attribute='unit') }}"
+      loop: "{{ _backup_jobs | map(attribute='unit') if _backup_units is changed else _backup_host.stopped }}"
       when: not ansible_check_mode
 
     - name: Prove new settings with a backup and a drill

@@ -4,7 +4,7 @@ khipumaq_database: khipumaq
 khipumaq_tls: true
 khipumaq_existing_server: false
 khipumaq_ca_file: ""
-khipumaq_python: /usr/bin/python3
+khipumaq_python: ""
 khipumaq_semantic: false
 khipumaq_ephemeral_logins: []
 khipumaq_secrets_dir: "{{ inventory_dir }}/.secrets"

@@ -29,9 +29,9 @@ argument_specs:
         type: str
         default: ''
       khipumaq_python:
-        description: The Python that khipumaq runs on, 3.11 or later. It may differ by host.
+        description: The Python that khipumaq runs on, 3.11 or later. Empty is the host's usual one.
         type: str
-        default: /usr/bin/python3
+        default: ''
       khipumaq_semantic:
         description: Whether to install the semantic extra and turn it on. It may differ by host.
         type: bool

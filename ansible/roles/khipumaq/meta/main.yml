@@ -9,4 +9,5 @@ galaxy_info:
   platforms:
     - name: Debian
     - name: Ubuntu
+    - name: macOS
 dependencies: []

@@ -45,7 +45,6 @@ _khipumaq_controller_ca: >-
      else _khipumaq_secrets ~ '/ca.pem' }}
 _khipumaq_host_ca: "{{ '/etc/khipumaq/ca.pem' if _khipumaq_controller_ca else '' }}"
 
-_khipumaq_bundle: "{{ _khipumaq_bundling.stdout | from_json }}"
 _khipumaq_folder: /opt/khipumaq/bundles/{{ _khipumaq_bundle.name }}
 # Wheels are named by path and not through --find-links: `uvx khipumaq` passes over an installed
 # tool whose index options are not its own, and would fetch khipumaq 0.1 from PyPI.
@@ -55,6 +54,6 @@ _khipumaq_install:
   - install
   - --offline
   - --no-cache
-  - --python={{ khipumaq_python }}
+  - --python={{ _khipumaq_found.python }}
   - --with-requirements={{ _khipumaq_folder }}/requirements.txt
   - "{{ _khipumaq_folder }}/wheels/{{ _khipumaq_bundle.wheel }}"

@@ -12,7 +12,7 @@ database:
       khipumaq_tls: false
       arangodb_install_docker: false
       arangodb_image_archive: ""
-      arangodb_admin_password: "{{ lookup('ansible.builtin.password', '/dev/null', seed='admin') }}@%"
+      arangodb_admin_password: "{{ lookup('ansible.builtin.password', '/dev/null', seed='admin') }}@%\\"
 agents:
   hosts:
     molecule-agent:

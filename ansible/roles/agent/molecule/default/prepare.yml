@@ -1,5 +1,5 @@
 ---
-- name: Prepare a server that the playbook did not deploy, and a user with settings of her own
+- name: Prepare a server that the playbook did not deploy, and a user with settings and a khipumaq of her own
   hosts: database
   gather_facts: false
   pre_tasks:
@@ -29,7 +29,8 @@
     - name: Write her files
       ansible.builtin.shell:
         cmd: |
-          mkdir -p .claude .codex .config/khipumaq
+          mkdir -p .claude .codex .config/khipumaq .local/bin
+          ln -s /bin/false .local/bin/khipumaq
           printf '# mine\n[sources]\nlocal_only = diary\nexclude = medical\n' >.config/khipumaq/db-config.ini
           chown -R ada: .
         chdir: /home/ada

@@ -33,6 +33,14 @@ def test_the_settings_are_private_and_keep_what_the_user_wrote(host):
     assert config.content_string.startswith("# mine\n[sources]\nlocal_only = diary\n")
 
 
+def test_a_password_with_a_backslash_is_not_in_the_journal(host):
+    password = host.file("/etc/khipumaq/admin-password").content_string
+    journal = MACHINE.run("journalctl --all")
+    assert password.endswith("\\")
+    assert "Invoked with" in journal
+    assert password[:20] not in journal
+
+
 def test_each_user_has_a_timer_that_runs_while_logged_out(host):
     for user in ("ada", "bob"):
         assert host.file(f"/var/lib/systemd/linger/{user}").exists

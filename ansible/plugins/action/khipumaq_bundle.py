@@ -1,13 +1,15 @@
-"""Packs what a host without internet needs to install khipumaq, and prints where it is.
+"""Packs what a host without internet needs to install khipumaq, and returns its `archive`.
 
-Usage: bundle.py SOURCE CACHE MACHINE PYTHON_VERSION plain|semantic
+source: a checkout of khipumaq
+cache: where the controller keeps what it has built
+target: the host's system, processor and Python
+edition: plain or semantic
 
 The wheel is built once for all hosts, and nothing is fetched for a source that was bundled before.
 """
 
 import fcntl
 import hashlib
-import json
 import shutil
 import subprocess
 import sys
@@ -15,8 +17,12 @@ import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from ansible.errors import AnsibleActionFail
 from packaging.markers import Marker
+
+from ansible.plugins.action import ActionBase
 
 UV = "uv==0.13.15"
 # Where the role unpacks a bundle.
@@ -32,11 +38,26 @@ exec {folder}/bin/plain-uvx "$@"
 """
 
 
+class Target(NamedTuple):
+    """A kind of host, in the words of its Python's `platform`."""
+
+    system: str
+    machine: str
+    python: str
+
+    def wheel_platforms(self) -> list[str]:
+        if self.system == "Darwin":
+            # google-re2 has no wheel for an earlier macOS. pip adds the earlier tags by itself.
+            return [f"macosx_15_0_{self.machine}"]
+        glibcs = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
+        return [f"{glibc}_{self.machine}" for glibc in glibcs]
+
+
 def run(module: str, *arguments: object) -> None:
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    ended = subprocess.run(command, capture_output=True, text=True)
+    ended = subprocess.run(command, input="", capture_output=True, text=True)
     if ended.returncode:
-        sys.exit(
+        raise AnsibleActionFail(
             f"`{module} {arguments[0]}` failed on the controller, which needs the packages of"
             f" ansible/requirements.txt and a package index:\n{ended.stderr.strip()}"
         )
@@ -61,22 +82,21 @@ def build(source: Path, folder: Path) -> None:
         draft.rename(folder)
 
 
-def download(folder: Path, machine: str, python: str, *wanted: object) -> None:
-    glibcs = [f"manylinux_2_{minor}" for minor in range(28, 16, -1)] + ["manylinux2014"]
-    platforms = [f"--platform={glibc}_{machine}" for glibc in glibcs]
-    options = ("--no-deps", "--only-binary=:all:", f"--python-version={python}", *platforms)
+def download(folder: Path, target: Target, *wanted: object) -> None:
+    platforms = [f"--platform={each}" for each in target.wheel_platforms()]
+    options = ("--no-deps", "--only-binary=:all:", f"--python-version={target.python}", *platforms)
     run("pip", "download", *options, "--dest", folder, *wanted)
 
 
-def for_host(locked: Path, machine: str, python: str) -> str:
+def for_host(locked: Path, target: Target) -> str:
     """The lock's lines that apply to the host. pip would judge their markers by the controller."""
     host = {
         "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "platform_machine": machine,
-        "python_version": python,
-        "python_full_version": f"{python}.0",
+        "sys_platform": target.system.lower(),
+        "platform_system": target.system,
+        "platform_machine": target.machine,
+        "python_version": target.python,
+        "python_full_version": f"{target.python}.0",
     }
     lines = []
     for line in locked.read_text().replace("\\\n", " ").splitlines():
@@ -87,18 +107,18 @@ def for_host(locked: Path, machine: str, python: str) -> str:
     return "".join(lines)
 
 
-def pack(wheel: Path, archive: Path, name: str, machine: str, python: str, edition: str) -> None:
+def pack(wheel: Path, archive: Path, name: str, target: Target, edition: str) -> None:
     with tempfile.TemporaryDirectory(dir=wheel.parent) as scratch:
         root = Path(scratch)
         wheels, programs = root / "wheels", root / "bin"
         pinned = root / "pinned.txt"
-        pinned.write_text(for_host(wheel.with_name(f"{edition}.txt"), machine, python))
-        download(wheels, machine, python, "--require-hashes", "--requirement", pinned)
+        pinned.write_text(for_host(wheel.with_name(f"{edition}.txt"), target))
+        download(wheels, target, "--require-hashes", "--requirement", pinned)
         listed = (f"{BUNDLES}/{name}/wheels/{path.name}\n" for path in sorted(wheels.iterdir()))
         (root / "requirements.txt").write_text("".join(listed))
         shutil.copy(wheel, wheels)
 
-        download(root, machine, python, UV)
+        download(root, target, UV)
         programs.mkdir()
         with zipfile.ZipFile(next(root.glob("uv-*.whl"))) as uv:
             for member in uv.namelist():
@@ -119,11 +139,13 @@ def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def main(source: Path, cache: Path, machine: str, python: str, edition: str) -> None:
+def bundle(source: Path, cache: Path, target: Target, edition: str) -> dict[str, Any]:
     if not ((source / "uv.lock").is_file() and (source / "khipumaq").is_dir()):
-        sys.exit(f"{source} is no checkout of khipumaq. Set khipumaq_source_dir to one.")
+        raise AnsibleActionFail(
+            f"{source} is no checkout of khipumaq. Set khipumaq_source_dir to one."
+        )
     folder = cache / digest(source)
-    name = f"{folder.name}-{machine}-{python}-{edition}"
+    name = "-".join([folder.name, *target, edition])
     archive = folder / f"{name}.tar.gz"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
@@ -132,9 +154,19 @@ def main(source: Path, cache: Path, machine: str, python: str, edition: str) -> 
             build(source, folder)
         (wheel,) = folder.glob("*.whl")
         if built := not archive.exists():
-            pack(wheel, archive, name, machine, python, edition)
-    print(json.dumps({"name": name, "archive": str(archive), "wheel": wheel.name, "built": built}))
+            pack(wheel, archive, name, target, edition)
+    return {"name": name, "archive": str(archive), "wheel": wheel.name, "changed": built}
 
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]).expanduser(), *sys.argv[3:])
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        given = self._task.args
+        source, cache = (Path(given[name]).expanduser().absolute() for name in ("source", "cache"))
+        try:
+            return bundle(source, cache, Target(*given["target"]), given["edition"])
+        except OSError as error:
+            raise AnsibleActionFail(
+                f"The bundle cannot be made: {error}. Repair that, or set khipumaq_cache_dir."
+            ) from None
