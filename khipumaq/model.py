@@ -238,6 +238,11 @@ class Member(Record, frozen=True):
     place: str
     agent_id: str = ""
 
+    @property
+    def ts(self) -> str:
+        """The episode's time, or the latest before it where the clock went back."""
+        return self.place.partition(" ")[0]
+
 
 class Tokens(Record, frozen=True):
     """Tokens as a client reported them. No token is in two of these counts."""

@@ -42,7 +42,7 @@ from khipumaq.search.results import (
 )
 from khipumaq.search.sequel import members_read_ahead, sequel_of
 from khipumaq.search.standup import DaysWork, StandUp, by_day, work_of
-from khipumaq.store.protocol import Filter, Readable
+from khipumaq.store.protocol import NO_LIMIT, Filter, Readable
 from khipumaq.text import counted, encodable, one_line
 
 if TYPE_CHECKING:
@@ -163,22 +163,35 @@ def sessions(context: Context, criteria: Criteria, limit: int = 50, offset: int 
     page = page_of(limit, offset)
 
     def answer_to(question: Question, where: Filter) -> SessionList:
-        total, rows = _page(question.store, where, limit, offset)
+        total, rows = active_sessions(question.store, where, limit, offset)
         views = [session_view(*row, question.projects) for row in rows]
         return SessionList(total, page.stop if page.stop < total else None, views)
 
     return ask_within(context, criteria, answer_to, SessionList)
 
 
-def _page(
+def active_sessions(
     store: Readable, where: Filter, limit: int, offset: int
 ) -> tuple[int, list[tuple[Session, int]]]:
-    total, rows = (
-        partial(store.count_sessions, where),
-        partial(store.sessions, where, limit, offset),
-    )
+    """Count the sessions that were active within the filter's period, and return a page of them."""
+    idle = _idle_sessions(store, where)
+    # They may stand anywhere before the page.
+    skipped = 0 if idle else offset
+    total = partial(store.count_sessions, where)
+    rows = partial(store.sessions, where, offset + limit + len(idle) - skipped, skipped)
     store.together([total, rows])
-    return total(), rows()
+    active = [row for row in rows() if row[0].session_id not in idle]
+    return total() - len(idle), active[offset - skipped :][:limit]
+
+
+def _idle_sessions(store: Readable, where: Filter) -> set[str]:
+    """Return the sessions that began before the period and went on after it, but not within it."""
+    if not (where.since and where.until):
+        return set()
+    around = structs.replace(where, since=where.until, until=where.since)
+    ids = [session.session_id for session, _ in store.sessions(around, NO_LIMIT)]
+    store.together([partial(store.members, each) for each in ids])
+    return {each for each in ids if not any(where.covers(m.ts) for m in store.members(each))}
 
 
 def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int = 0) -> StandUp:
@@ -187,7 +200,7 @@ def stand_up(context: Context, criteria: Criteria, limit: int = 50, offset: int 
 
     def answer_to(question: Question, where: Filter) -> StandUp:
         store, hides = question.store, question.claim_filter.hides_episode
-        total, rows = _page(store, where, limit, offset)
+        total, rows = active_sessions(store, where, limit, offset)
         members = [partial(store.members, session.session_id) for session, _ in rows]
         store.together(members)
         if question.stores.fleet:

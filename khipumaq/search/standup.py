@@ -82,7 +82,7 @@ def work_of(
     """Yield a session's work on each day of the period, from all its episodes in their order."""
     by_day: dict[str, list[Episode]] = {}
     for episode in episodes:
-        is_within = period.since <= episode.ts and not "" < period.until <= episode.ts
+        is_within = period.covers(episode.ts)
         # What a fork copied is told of the session that did it.
         if is_within and episode.session_id == session.session_id and not hides(episode, ""):
             by_day.setdefault(local_day(episode.ts), []).append(episode)

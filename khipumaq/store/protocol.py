@@ -75,6 +75,10 @@ class Filter(Record, frozen=True):
     def people(self) -> list[str]:
         return [self.person, *self.old_names] if self.person else []
 
+    def covers(self, ts: str) -> bool:
+        """Whether a time is within the period."""
+        return self.since <= ts and not "" < self.until <= ts
+
 
 NO_LIMIT = 2**31 - 1
 EVERYTHING = Filter()

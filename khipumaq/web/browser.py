@@ -46,8 +46,6 @@ from khipumaq.web.sessions import (
     zone_named,
 )
 
-# A year of whole weeks, in any time zone.
-_YEAR = timedelta(days=373)
 # A banner interrupts, so it asks for more than `seen-error` does.
 _CLOSE_ENOUGH = 0.6
 # Fewer sessions than this are gathered too quickly to be worth keeping.
@@ -77,7 +75,7 @@ class SessionPage(QueryAnswer):
     opening: str
     closing: str
     is_outline: bool
-    # The same two as Markdown.
+    # The closing as Markdown.
     prose: dict[str, Prose]
 
 
@@ -142,13 +140,12 @@ class Browser:
         )
 
     def activity(self, criteria: Criteria, zone_name: str) -> Activity:
-        """Count the last year's episodes by day. The criteria's period is passed over."""
+        """Count the episodes of each day. The criteria's period is passed over."""
         zone, notices = zone_named(zone_name)
 
         def answer_to(question: Question) -> Activity:
             with suppress(UnknownNameError):
-                period = (times.stamp(question.now - _YEAR), "")
-                where = read_filter(criteria, period, question.origins, question.projects)
+                where = read_filter(criteria, ("", ""), question.origins, question.projects)
                 return Activity(episodes_by_day(question.store, where, zone))
             return Activity({})
 
@@ -170,7 +167,7 @@ class Browser:
                 opening,
                 closing,
                 is_outline,
-                {"opening": prose(opening), "closing": prose(closing)},
+                {"closing": prose(closing)},
             )
 
         return ask(self.context, answer_to, first=looking_up(session_id, of_episodes=False))
@@ -195,7 +192,7 @@ class Browser:
         return found
 
     def whole_text(self, key: str, name: str) -> Prose:
-        """Read all of an episode's prompt, reply or reasoning, of which a thread has the start."""
+        """Read all of an episode's reply or reasoning, of which a thread has the start."""
         if not isinstance(found := queries.recall(self.context, key), RecalledEpisode):
             raise NotFoundError("That is no episode. Reload the page.")
         return whole_prose(found.episode, name)

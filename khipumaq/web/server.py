@@ -17,15 +17,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from khipumaq.app import insight, projects, queries
+from khipumaq.app import attachments, insight, projects, queries
 from khipumaq.errors import KhipumaqError, NotFoundError, UsageError
 from khipumaq.results import Result, as_json, encode
 from khipumaq.search.filters import Criteria
 from khipumaq.store.protocol import LENS_WEIGHTS
 from khipumaq.system import memory
+from khipumaq.web import finding, listing
 from khipumaq.web.browser import Browser
 from khipumaq.web.guard import Guard, Tokens
-from khipumaq.web.markup import coloured, with_diffs
+from khipumaq.web.markup import coloured, with_lines
 
 STATIC = Path(__file__).with_name("static")
 # Not `mimetypes`, which a machine's own tables can make call a script plain text.
@@ -84,14 +85,30 @@ QUESTIONS: dict[str, Callable[[Browser, Given], Result]] = {
         given.text("q"), given.criteria, *given.page, given.lenses
     ),
     "activity": lambda browser, given: browser.activity(given.criteria, given.text("zone")),
-    "sessions": lambda browser, given: queries.sessions(
-        browser.context, given.criteria, *given.page
+    "sessions": lambda browser, given: listing.listing(
+        browser.context, given.criteria, *given.page, given.text("at")
     ),
+    "audiences": lambda browser, given: listing.audiences(browser.context, given.all("id")),
     "session": lambda browser, given: browser.session(given.text("id")),
     "thread": lambda browser, given: browser.thread(
         given.text("id"), given.text("agent"), given.number("offset", 0)
     ),
     "episode": lambda browser, given: browser.episode(given.text("key")),
+    "landing": lambda browser, given: finding.landing(
+        browser.context,
+        given.text("key"),
+        given.text("in"),
+        given.number("step", 0),
+        slice(given.number("start", 0), given.number("end", 0)),
+    ),
+    "find": lambda browser, given: finding.find(browser.context, given.text("id"), given.text("q")),
+    "markdown": lambda browser, given: queries.hand_over(browser.context, given.text("id")),
+    "attachments": lambda browser, given: attachments.attachments(
+        browser.context, given.text("id")
+    ),
+    "attachment": lambda browser, given: attachments.attachment(
+        browser.context, given.text("id"), given.text("digest")
+    ),
     "similar": lambda browser, given: browser.similar(
         given.all("like"), given.all("unlike"), given.criteria, *given.page, given.lenses
     ),
@@ -130,7 +147,10 @@ def make_app(browser: Browser, tokens: Tokens) -> ASGIApp:
         try:
             if not (question := QUESTIONS.get(request.path_params["name"])):
                 raise NotFoundError("The server has no such question. Reload the page.")
-            return _json(with_diffs(as_json(question(browser, Given(request.query_params)))))
+            result = question(browser, Given(request.query_params))
+            if isinstance(result, attachments.AttachmentData):
+                return Response(result.data, media_type=result.media_type)
+            return _json(with_lines(as_json(result)))
         except KhipumaqError as error:
             return _json({"error": str(error)}, _STATUSES.get(type(error), 503))
         except OSError as error:

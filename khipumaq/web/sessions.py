@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import structs
@@ -28,12 +27,28 @@ PAGE_STEPS = 800
 _BRIEF_LENGTH, _GIST_LENGTH = 160, 1200
 _GIST_EPISODES = 24
 # So much of each text is shown until all of it is asked for.
-_PROSE_LENGTHS = {"user_message": 2500, "response": 12_000, "reasoning": 12_000}
-# Every episode of a turn has its prompt.
-_start_of = lru_cache(maxsize=16)(prose)
+_PROSE_LENGTHS = {"response": 12_000, "reasoning": 12_000}
 
 # The store counts episodes in slots of ten minutes.
 _HALF_SLOT = timedelta(minutes=5)
+# Chromium still gives these old names, which newer Debian and Ubuntu do not install.
+_RENAMED_ZONES = {
+    "Africa/Asmera": "Africa/Asmara",
+    "America/Buenos_Aires": "America/Argentina/Buenos_Aires",
+    "America/Catamarca": "America/Argentina/Catamarca",
+    "America/Cordoba": "America/Argentina/Cordoba",
+    "America/Godthab": "America/Nuuk",
+    "America/Indianapolis": "America/Indiana/Indianapolis",
+    "America/Jujuy": "America/Argentina/Jujuy",
+    "America/Louisville": "America/Kentucky/Louisville",
+    "America/Mendoza": "America/Argentina/Mendoza",
+    "Asia/Calcutta": "Asia/Kolkata",
+    "Asia/Katmandu": "Asia/Kathmandu",
+    "Asia/Rangoon": "Asia/Yangon",
+    "Asia/Saigon": "Asia/Ho_Chi_Minh",
+    "Atlantic/Faeroe": "Atlantic/Faroe",
+    "Europe/Kiev": "Europe/Kyiv",
+}
 
 
 def episodes_by_day(store: Readable, where: Filter, zone: tzinfo) -> dict[str, int]:
@@ -61,7 +76,7 @@ def zone_named(name: str) -> tuple[tzinfo, list[Notice]]:
     if name in ("", "UTC"):
         return UTC, []
     try:
-        return ZoneInfo(name), []
+        return ZoneInfo(_RENAMED_ZONES.get(name, name)), []
     except (ZoneInfoNotFoundError, ValueError, OSError):
         return UTC, [
             Notice(
@@ -94,8 +109,10 @@ def page_view(view: EpisodeView) -> EpisodeView:
 
 
 class ThreadEpisode(EpisodeView):
+    # See `lasting_name`.
+    name: str
     is_outline: bool
-    # Its prompt, reply and reasoning as Markdown, by the names of their fields.
+    # Its reply and reasoning as Markdown, by the names of their fields.
     prose: dict[str, Prose]
     # Those that began while this episode was under way.
     agents: list[Subagent]
@@ -108,6 +125,11 @@ class ThreadPage(QueryAnswer):
     episodes: list[ThreadEpisode]
     # Those that began after the last episode.
     agents: list[Subagent]
+
+
+def lasting_name(episode: Episode) -> str:
+    """Name an episode in a way that holds when it gets its reply, which changes its key."""
+    return episode.opener or episode.key
 
 
 def thread_page(
@@ -125,7 +147,11 @@ def thread_page(
         if episode := found.get(member.key):
             fields = structs.asdict(page_view(episode_view(episode, projects)))
             view = ThreadEpisode(
-                **fields, is_outline=episode.is_outline, prose=_prose_of(episode), agents=[]
+                **fields,
+                name=lasting_name(episode),
+                is_outline=episode.is_outline,
+                prose=_prose_of(episode),
+                agents=[],
             )
             episodes.setdefault(episode.key, view).agents += _agent_views(store, begun.get(end, []))
             steps += len(episode.steps)
@@ -149,9 +175,7 @@ def whole_prose(episode: EpisodeView, name: str) -> Prose:
 
 
 def _prose_of(episode: Episode) -> dict[str, Prose]:
-    return {
-        name: _start_of(getattr(episode, name), limit) for name, limit in _PROSE_LENGTHS.items()
-    }
+    return {name: prose(getattr(episode, name), limit) for name, limit in _PROSE_LENGTHS.items()}
 
 
 def gist(store: Readable, session_id: str, hides: Hides) -> tuple[str, str, bool]:

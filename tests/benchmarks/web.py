@@ -46,10 +46,11 @@ VIEWS = (
     ("long session", f"/session/{LONG}", ".episode", "scrollBy(0, 150)"),
     (
         "its replay",
-        f"/session/{LONG}/replay?at=4000",
+        f"/session/{LONG}/replay?at={{late}}",
         ".current",
         "press(document.body, 'ArrowRight')",
     ),
+    ("a find in it", f"/session/{LONG}?find=part+990", "mark.current", "scrollBy(0, -150)"),
     ("mix", f"/mix?like={LONG}", ".neighbour", None),
     ("topology", "/topology", "canvas", "press($('canvas'), 'ArrowLeft')"),
     ("topology again", "/topology", "canvas", None),
@@ -88,9 +89,10 @@ def measure(browser, site):
     tab.send("Performance.enable", {"timeDomain": "threadTicks"})
     page.goto(site.url)
     settled(page)
+    late = site.ask("thread", id=LONG, offset=650)["episodes"][0]["name"] + ".1"
     for name, path, content, action in VIEWS:
         began = clocks()
-        page.goto(site.base + path)
+        page.goto(site.base + path.format(late=late))
         page.wait_for_selector(content, timeout=300_000)
         print(name, "\n  shown:", SECONDS.format(*clocks() - began))
         settled(page)

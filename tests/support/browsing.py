@@ -97,3 +97,16 @@ def settled(page):
     is_done = "() => document.querySelector('.view') && !document.querySelector('[aria-busy]')"
     page.wait_for_function(is_done, polling=50, timeout=180_000)
     return page
+
+
+def is_on_screen(locator):
+    """Whether its middle shows, under no bar and in no box's overflow, once scrolling has ended."""
+    locator.wait_for(state="attached")
+    locator.page.evaluate("""async () => {
+        for (let frame = 0; frame < 6; frame++) await new Promise(requestAnimationFrame);
+    }""")
+    # Found and measured in one go, since marks are made anew when the code's colours come.
+    return locator.evaluate_all("""([element]) => {
+        const { x, y, width, height } = element.getClientRects()[0];
+        return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")

@@ -1,9 +1,12 @@
 """Builds transcripts in the clients' formats, one record for each call."""
 
+import base64
 import copy
 import itertools
 import json
+import struct
 import uuid
+import zlib
 from datetime import UTC, datetime, timedelta
 
 START = datetime(2026, 3, 1, 9, tzinfo=UTC)
@@ -231,3 +234,16 @@ def fork_of(parent):
     marks = {"sessionId": fork.id, "forkedFrom": {"sessionId": parent.id}}
     fork.records = [copy.deepcopy(record) | marks for record in parent.records]
     return fork
+
+
+def png(width):
+    """Claude Code's block for an attached image, one pixel high."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    head = b"IHDR" + struct.pack(">IIBBBBB", width, 1, 8, 0, 0, 0, 0)
+    pixels = b"IDAT" + zlib.compress(bytes(width + 1))
+    data = b"\x89PNG\r\n\x1a\n" + chunk(head) + chunk(pixels) + chunk(b"IEND")
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(data).decode()}
+    return {"type": "image", "source": source}

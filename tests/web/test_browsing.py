@@ -49,8 +49,13 @@ def test_days_are_the_readers_own_and_count_the_prompt_history(pair):
     def days(zone, **criteria):
         return browser_at(reader).activity(Criteria(**criteria), zone)["days"]
 
-    assert days("UTC") == {"2026-03-01": 3, "2026-03-04": 1}
-    assert days("Asia/Kolkata") == {"2026-03-01": 2, "2026-03-02": 1, "2026-03-04": 1}
+    assert days("UTC") == {"2025-01-25": 1, "2026-03-01": 3, "2026-03-04": 1}
+    assert days("Asia/Kolkata") == {
+        "2025-01-25": 1,
+        "2026-03-01": 2,
+        "2026-03-02": 1,
+        "2026-03-04": 1,
+    }
     assert days("UTC", scope="old") == {"2026-03-04": 1}
     assert days("UTC", scope="unknown") == {}
     assert "UTC" in browser_at(reader).activity(Criteria(), "../Nowhere")["notices"][0]

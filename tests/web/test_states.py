@@ -208,9 +208,11 @@ def test_hostile_text_in_every_field_stays_text_in_every_view(standin, visit):
     with serving(here) as site:
         page = visit(site)
         expect(page.locator(".banner")).to_contain_text("<img src=")
+        step = site.ask("thread", id=first)["episodes"][0]["name"] + ".4"
         for path in (
-            *("/", "/time?at=1", "/time?view=list", f"/?q=walrus+{quote(MARKUP)}", "/fleet"),
-            *(f"/session/{first}", f"/session/{quote(NAME)}", f"/session/{first}/replay?at=7"),
+            *("/", f"/time?at={first}", "/time?view=list", f"/?q=walrus+{quote(MARKUP)}", "/fleet"),
+            *(f"/session/{first}", f"/session/{quote(NAME)}", f"/session/{first}/replay?at={step}"),
+            f"/session/{first}?find={quote(MARKUP)}",
             *(f"/topology?pick={first}", f"/mix?like={first}"),
             *("/usage", "/project", f"/project?name={quote(NAME)}"),
             f"/topology?list=bridges&pick={quote(f'{NAME} 2{NAME}')}",

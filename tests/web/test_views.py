@@ -104,7 +104,7 @@ def test_typing_searches_and_a_hit_opens_its_episode_and_back_returns(walk, demo
     assert settled(page).locator(".hit .chip").count() == 5 * page.locator(".hit").count()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
-    expect(page).to_have_url(f"{demo.base}/episode/{quote(first['key'], safe='')}")
+    expect(page).to_have_url(re.compile(f"/episode/{quote(first['key'], safe='')}"))
     expect(page.locator(".episode.target")).to_have_attribute("data-key", first["key"])
     expect(page.locator(".episode.target")).to_be_in_viewport()
     page.go_back()
@@ -186,7 +186,7 @@ def test_the_stack_moves_by_arrows_wheel_and_slider(walk, demo):
     expect(page.locator('.card[data-depth="0"] .said.answered')).to_be_visible()
     page.get_by_label("Place in time").fill("0")
     expect_front(-1)
-    expect(page).to_have_url(re.compile(f"at={len(sessions) - 1}"))
+    expect(page).to_have_url(re.compile(f"at={sessions[-1]['session_id']}"))
     front.click()
     expect(page.locator("h1")).to_have_text(sessions[-1]["title"])
     page.go_back()
@@ -255,7 +255,7 @@ def test_replay_steps_scrubs_and_plays_at_each_speed(walk, rich):
     expect(counter).to_contain_text("1 of")
     page.get_by_label("Position").fill("6")
     expect(current.locator(".terminal")).to_contain_text("AssertionError")
-    expect(page).to_have_url(re.compile("at=6"))
+    expect(page).to_have_url(re.compile(f"at={rich[0]['name']}"))
     stop_the_clock(page)
     for speed in (1, 2, 4, 8):
         # From the subagent's line, which stays for 1.4 seconds at single speed.

@@ -1,7 +1,8 @@
 // What stands beside a session: how to resume it, what came next elsewhere, and its like.
 
 import { ask } from "./api.js";
-import { button, h } from "./dom.js";
+import { copyButton } from "./copy.js";
+import { h } from "./dom.js";
 import { counted, percent } from "./format.js";
 import { projectTag, section, shortSessionRow } from "./labels.js";
 import { loader, quiet, waiting } from "./states.js";
@@ -98,20 +99,5 @@ function resuming({ restore, resume, is_outline }) {
 }
 
 function command(text, name) {
-  const code = h("code", {}, text);
-  const copy = button(
-    "Copy",
-    async () => {
-      try {
-        await navigator.clipboard.writeText(text);
-        copy.textContent = "Copied";
-      } catch {
-        getSelection().selectAllChildren(code);
-        copy.textContent = "Press Ctrl-C";
-      }
-      setTimeout(() => (copy.textContent = "Copy"), 2000);
-    },
-    { "aria-label": `Copy the ${name} command`, "aria-live": "polite" },
-  );
-  return h("div.command", {}, code, copy);
+  return h("div.command", {}, h("code", {}, text), copyButton(`the ${name} command`, text));
 }

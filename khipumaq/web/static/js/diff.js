@@ -21,10 +21,13 @@ function rows({ path, lines }) {
   const code = highlighted(own, path).values();
   return lines.map(({ sign, text }) =>
     sign === "@"
-      ? h("div.header", {}, text.replace("*** ", ""))
+      ? h("div.header", {}, text)
       : h(`div.${KINDS[sign]}`, {}, h("i", {}, sign), code.next().value),
   );
 }
+
+export const diffText = (lines) =>
+  lines.map(({ sign, text }) => (sign === "@" ? text : sign + text)).join("\n");
 
 export function diffCounts(lines) {
   const count = (sign) => lines.filter((line) => line.sign === sign).length;

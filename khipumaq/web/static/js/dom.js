@@ -46,11 +46,23 @@ export function fold(name, summary, build, open = false) {
   const complete = () => {
     if (!details.open || built) return;
     built = true;
-    add(details, build());
+    redrawn(add(details, build()));
   };
   details.addEventListener("toggle", complete);
   complete();
   return details;
+}
+
+/** Opens a fold, with its content built at once. Any other element is left as it is. */
+export function unfold(element) {
+  if (!element.matches("details")) return;
+  element.open = true;
+  element.dispatchEvent(new Event("toggle"));
+}
+
+/** Tells whoever has marked text in the element that it has new content. */
+export function redrawn(element) {
+  element.dispatchEvent(new Event("redrawn", { bubbles: true }));
 }
 
 /** The function, put off until calls have paused. It is not called once `signal` is aborted. */

@@ -1,7 +1,7 @@
 // Colours for code. The text is shown at once, and the server's colours follow.
 
 import { ask } from "./api.js";
-import { fill, h } from "./dom.js";
+import { fill, h, redrawn } from "./dom.js";
 
 // In characters. Longer code stays plain, since it goes to the server in an address.
 const LONGEST = 20_000;
@@ -11,7 +11,7 @@ export function highlighted(pieces, language) {
   const elements = pieces.map((piece) => h("span", {}, piece));
   // An empty value would be left out of the address.
   const code = pieces.map((piece) => `${piece} `.toWellFormed());
-  const colour = (answer) =>
+  const colour = (answer) => {
     answer.pieces.forEach((runs, n) => {
       runs.at(-1)[1] = runs.at(-1)[1].slice(0, -1);
       fill(
@@ -19,6 +19,8 @@ export function highlighted(pieces, language) {
         runs.map(([kind, text]) => (kind ? h(`span.${kind}`, {}, text) : text)),
       );
     });
+    redrawn(elements[0]);
+  };
   // Without its colours, the code can still be read.
   if (language && pieces.length && code.join("&code=").length <= LONGEST)
     ask("colours", { code, language }).then(colour, () => {});

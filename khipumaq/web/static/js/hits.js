@@ -15,16 +15,48 @@ export function hitRow(hit, isWhole = true) {
   const about = isEpisode
     ? facts(projectTag(hit.project), clientName(hit.client), machineOf(hit))
     : facts(projectTag(hit.project), hit.source);
-  const passages = isWhole ? hit.passages : [hit.passages.find((each) => each.highlights.length) ?? hit.passages[0]];
+  const best = hit.passages.reduce((one, other) => (weight(other) > weight(one) ? other : one));
+  const href = isEpisode && passageUrl(hit, best);
+  // A click on another passage that has some of the words opens that one.
+  const aim = ({ target, currentTarget }) => {
+    const pointedAt = passages[rows.findIndex((row) => row.contains(target))];
+    currentTarget.href = pointedAt?.highlights.length ? passageUrl(hit, pointedAt) : href;
+  };
+  const passages = isWhole ? hit.passages : [best];
+  const rows = passages.map((passage) => passageRow(passage, isEpisode));
   return h(
     isEpisode ? "a.row.hit" : "div.row.hit",
-    { href: isEpisode && episodeUrl(hit.key) },
+    { href, "data-place": hit.key, onpointerdown: isEpisode && aim },
     h("span.title", {}, isEpisode ? titleOf(hit) : h("span.badge", {}, hit.kind)),
     hit.ts && timeTag(hit.ts),
-    passages.map((passage) => passageRow(passage, isEpisode)),
+    rows,
     isWhole && hit.then.map(thenRow),
     h("span.under", {}, about, isWhole && lensChips(hit.lenses)),
   );
+}
+
+/** The query's words, as the passage spells them. */
+function wordsIn({ text, highlights }) {
+  const points = [...text];
+  return [
+    ...new Set(
+      highlights.map((stretch) =>
+        points
+          .slice(...stretch)
+          .join("")
+          .toLowerCase(),
+      ),
+    ),
+  ];
+}
+
+const weight = (passage) => wordsIn(passage).join("").length;
+
+/** The address says where the passage is, so that its text stays out of the browser's history. */
+function passageUrl(hit, passage) {
+  const { key, found_in, start, end } = passage;
+  const step = key.slice(hit.key.length + 1);
+  return episodeUrl(hit.key, { in: found_in, step, start, end, mark: wordsIn(passage) });
 }
 
 function passageRow(passage, isLabelled) {
@@ -40,7 +72,12 @@ function passageRow(passage, isLabelled) {
 }
 
 function thenRow(then) {
-  return h("span.snippet.then", {}, h("span.speaker", {}, `${THEN[then.kind]} · ${then.said_by}`), then.text);
+  return h(
+    "span.snippet.then",
+    {},
+    h("span.speaker", {}, `${THEN[then.kind]} · ${then.said_by}`),
+    then.text,
+  );
 }
 
 /** The code points, with "" in the place of those that are only Markdown's marks. */

@@ -1,9 +1,10 @@
 // The small recurring ways in which a project, a time and a session are named.
 
+import { audienceTag } from "./audience.js";
 import { h } from "./dom.js";
 import { clientName, counted, moment, when } from "./format.js";
 import { hueOf } from "./record.js";
-import { sessionUrl } from "./urls.js";
+import { listedUrl, sessionUrl } from "./urls.js";
 
 export const titleOf = (session) => session.title || "Untitled session";
 
@@ -25,21 +26,26 @@ export function facts(...parts) {
   );
 }
 
-export function machineOf({ colleague, host }) {
-  return colleague ? `${colleague} on ${host}` : host;
+export function machineOf({ colleague, host, session_id }) {
+  return [colleague ? `${colleague} on ${host}` : host, audienceTag(session_id)];
 }
 
 export function sessionFacts(session) {
   const { project, client, episodes } = session;
-  return facts(projectTag(project), clientName(client), machineOf(session), counted(episodes, "episode"));
+  return facts(
+    projectTag(project),
+    clientName(client),
+    machineOf(session),
+    counted(episodes, "episode"),
+  );
 }
 
 export function sessionRow(session) {
   return h(
     "a.row",
-    { href: sessionUrl(session.session_id) },
+    { href: listedUrl(session) },
     h("span.title", {}, titleOf(session)),
-    timeTag(session.ended),
+    timeTag(session.active ?? session.ended),
     sessionFacts(session),
   );
 }

@@ -1,23 +1,34 @@
 // Shows the view that the address names, and keeps the address up with the view.
 
 import { h } from "./dom.js";
+import { remember, remembered } from "./memory.js";
+import { placeIn, returnTo, watchReader } from "./place.js";
 import { empty, failure } from "./states.js";
 
 let routes, leave;
+// The name of the history's entry that is shown, under which its place is remembered.
+let entry;
 
-/** `table` has `[pattern, view]`. A view gets `{root, signal, entitle}` and the pattern's groups. */
+/**
+ * `table` has `[pattern, view]`. A view gets `{root, signal, entitle, isReturn}` and the pattern's
+ * groups. On a return, the reader's place is found again once the view is complete.
+ */
 export function start(table) {
   routes = table;
   history.scrollRestoration = "manual";
-  addEventListener("popstate", () => render(true));
-  addEventListener("pagehide", keepPlace);
+  addEventListener("popstate", () => {
+    keepPlace();
+    render(true);
+  });
+  addEventListener("pagehide", prepareToLeave);
   document.addEventListener("click", followLink);
   render(false);
 }
 
 export function go(url) {
-  keepPlace();
-  if (url !== location.pathname + location.search) history.pushState(null, "", url);
+  prepareToLeave();
+  const isSame = url === location.pathname + location.search;
+  history[isSame ? "replaceState" : "pushState"](null, "", url);
   render(true);
 }
 
@@ -32,8 +43,12 @@ export function setParams(changes, push = false) {
     for (const each of [value].flat()) if (each) url.searchParams.append(name, each);
   }
   if (url.href === location.href) return;
-  if (push) keepScroll();
-  history[push ? "pushState" : "replaceState"](null, "", url);
+  if (push) {
+    keepPlace();
+    history.pushState(null, "", url);
+    nameEntry();
+  } else history.replaceState(history.state, "", url);
+  updateTabs();
 }
 
 /** For a view that brings the address up to date only at rest, and may be left before that. */
@@ -41,13 +56,31 @@ export function onLeaving(signal, act) {
   addEventListener("leaving", act, { signal });
 }
 
-function keepPlace() {
+export function prepareToLeave() {
   dispatchEvent(new Event("leaving"));
-  keepScroll();
+  keepPlace();
 }
 
-function keepScroll() {
-  history.replaceState({ scroll: scrollY }, "");
+/** A view that is not complete has not come back to its place yet. */
+function keepPlace() {
+  const root = document.querySelector("main > .view");
+  if (!root.ariaBusy) remember("places", entry, placeIn(root));
+}
+
+function nameEntry() {
+  entry = history.state?.entry ?? crypto.randomUUID();
+  history.replaceState({ entry }, "");
+}
+
+/** A tab with `data-resumes` leads to its view as that was last left. */
+function updateTabs() {
+  for (const link of document.querySelectorAll(".top nav a")) {
+    const isShown = link.pathname === location.pathname;
+    link.ariaCurrent = isShown ? "page" : null;
+    if (!("resumes" in link.dataset)) continue;
+    if (isShown) remember("tabs", link.pathname, location.search);
+    link.search = remembered("tabs", link.pathname) ?? "";
+  }
 }
 
 function followLink(event) {
@@ -60,21 +93,20 @@ function followLink(event) {
 async function render(moveFocus) {
   leave?.abort();
   const { signal } = (leave = new AbortController());
-  const scroll = history.state?.scroll;
+  nameEntry();
+  const [place, hasMoved] = [remembered("places", entry), watchReader()];
   const main = document.querySelector("main");
   const root = h("div.view", { "aria-busy": "true" });
   main.replaceChildren(root);
   scrollTo(0, 0);
   if (moveFocus) main.focus({ preventScroll: true });
-  for (const link of document.querySelectorAll(".top nav a")) {
-    link.ariaCurrent = link.pathname === location.pathname ? "page" : null;
-  }
+  updateTabs();
   const entitle = (title) => (document.title = title ? `${title} · khipumaq` : "khipumaq");
   entitle("");
   try {
     const [view, ...names] = viewAt(location.pathname);
-    await view({ root, signal, entitle }, ...names);
-    if (scroll && !signal.aborted) scrollTo(0, scroll);
+    await view({ root, signal, entitle, isReturn: Boolean(place) }, ...names);
+    if (place && !signal.aborted && !hasMoved()) returnTo(root, place);
   } catch (error) {
     if (!signal.aborted) root.replaceChildren(failure(error, () => render(true)));
   }

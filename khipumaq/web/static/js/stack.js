@@ -2,18 +2,19 @@
 
 import { ask, latestOnly } from "./api.js";
 import { button, debounced, fill, h } from "./dom.js";
-import { clientName, clock, longDay, number, span } from "./format.js";
+import { clientName, clock, longDay, moment, number, span } from "./format.js";
 import { onKeys } from "./keys.js";
 import { facts, projectTag, sessionFacts, timeTag, titleOf } from "./labels.js";
-import { prose } from "./prose.js";
+import { prose, typed } from "./prose.js";
 import { hueOf } from "./record.js";
-import { go, onLeaving, param, setParams } from "./router.js";
-import { sessionUrl } from "./urls.js";
+import { go, onLeaving, setParams } from "./router.js";
+import { listedUrl } from "./urls.js";
 
 const BEHIND = 6;
 // Of wheel movement, in pixels, for one card.
 const NOTCH = 90;
 
+/** `{element}`. */
 export function stack(pager, signal, onError) {
   const last = pager.total - 1;
   const cards = new Map();
@@ -32,13 +33,14 @@ export function stack(pager, signal, onError) {
   const nextSignal = latestOnly(signal);
   let front = 0;
 
-  const keep = () => setParams({ at: front });
+  const keep = () => pager.at(front) && setParams({ at: pager.at(front).session_id });
   onLeaving(signal, keep);
   const settle = debounced(120, signal, async () => {
-    keep();
     const [index, own] = [front, nextSignal()];
     try {
       await pager.fetch(Math.max(0, index - 1), Math.min(last, index + BEHIND));
+      if (own.aborted) return;
+      keep();
       place();
       const card = cards.get(index);
       if (!card || card.querySelector(".said")) return;
@@ -77,7 +79,7 @@ export function stack(pager, signal, onError) {
     const place = `${number(front + 1)} of ${number(pager.total)}`;
     fill(
       date,
-      h("b", {}, pager.at(front) ? longDay(pager.at(front).ended) : "…"),
+      h("b", {}, pager.at(front) ? longDay(pager.at(front).active) : "…"),
       h("span", {}, place),
     );
     slider.ariaValueText = date.firstChild.textContent;
@@ -97,19 +99,15 @@ export function stack(pager, signal, onError) {
   onKeys(signal, {
     ...{ ArrowLeft: by(1), ArrowUp: by(1), ArrowRight: by(-1), ArrowDown: by(-1) },
     ...{ PageUp: by(10), PageDown: by(-10), Home: () => moveTo(0), End: () => moveTo(last) },
+    Enter: () => pager.at(front) && go(listedUrl(pager.at(front))),
   });
-  const openFront = ({ key, target }) => {
-    if (key === "Enter" && target.matches("main, body") && pager.at(front))
-      go(sessionUrl(pager.at(front).session_id));
-  };
-  addEventListener("keydown", openFront, { signal });
 
-  moveTo(parseInt(param("at"), 10) || 0);
-  return h("div.stack", {}, stage, h("div.travel", {}, older, date, newer, slider));
+  moveTo(pager.start);
+  return { element: h("div.stack", {}, stage, h("div.travel", {}, older, date, newer, slider)) };
 }
 
 function cardOf(session, onclick) {
-  const href = sessionUrl(session.session_id);
+  const href = listedUrl(session);
   const content = h(
     "div",
     {},
@@ -118,11 +116,11 @@ function cardOf(session, onclick) {
       {},
       projectTag(session.project),
       h("span.title", {}, titleOf(session)),
-      timeTag(session.ended),
+      timeTag(session.active),
     ),
     h("h2", {}, h("a", { href }, titleOf(session))),
     facts(
-      clock(session.started),
+      (session.first_key ? moment : clock)(session.started),
       span(new Date(session.ended) - new Date(session.started)),
       session.branch,
     ),
@@ -133,10 +131,9 @@ function cardOf(session, onclick) {
 }
 
 function gist(session) {
-  const said = (name, who, field) =>
-    session[field] && h(`div.said.${name}`, {}, h("b", {}, who), prose(session, field));
+  const said = (name, who, text) => h(`div.said.${name}`, {}, h("b", {}, who), text);
   return [
-    said("asked", session.person, "opening"),
-    said("answered", clientName(session.client), "closing"),
+    session.opening && said("asked", session.person, typed(session.opening)),
+    session.closing && said("answered", clientName(session.client), prose(session, "closing")),
   ];
 }

@@ -19,9 +19,15 @@ export const usageUrl = (params) => `/usage${queryString(params)}`;
 export const projectUrl = (name, params) => `/project${queryString({ name, ...params })}`;
 export const mixUrl = (params) => `/mix${queryString(params)}`;
 export const seenUrl = (text, without) => `/seen${queryString({ text: ends(text), without })}`;
-export const sessionUrl = (id) => `/session/${encodeURIComponent(id)}`;
-export const replayUrl = (id) => `${sessionUrl(id)}/replay`;
-export const episodeUrl = (key) => `/episode/${encodeURIComponent(key)}`;
+export const sessionUrl = (id, params = {}) =>
+  `/session/${encodeURIComponent(id)}${queryString(params)}`;
+export const replayUrl = (id, params = {}) => `${sessionUrl(id)}/replay${queryString(params)}`;
+export const episodeUrl = (key, params = {}) =>
+  `/episode/${encodeURIComponent(key)}${queryString(params)}`;
+
+/** In a list of some days, a session that began earlier opens at the first of them. */
+export const listedUrl = ({ session_id, first_key }) =>
+  first_key ? episodeUrl(first_key) : sessionUrl(session_id);
 
 const LONGEST = 8000;
 

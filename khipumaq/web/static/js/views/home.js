@@ -11,7 +11,7 @@ import { projectTag, section, sessionRow } from "../labels.js";
 import { lensSliders, weights } from "../lenses.js";
 import { record } from "../record.js";
 import { param, setParams } from "../router.js";
-import { empty, loader, notices } from "../states.js";
+import { empty, loader, notices, quiet } from "../states.js";
 import { scopeOf, timeUrl } from "../urls.js";
 
 const PAGE = 20;
@@ -51,10 +51,8 @@ export async function home({ root, signal, entitle }) {
     const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const { from, to, ...names } = filterParams();
     const answer = await ask("activity", { ...names, zone }, signal);
-    return [
-      heatMap(answer.days, { from, to }, (from, to) => filters.set({ from, to })),
-      notices(answer.notices),
-    ];
+    const onPick = (from, to) => filters.set({ from, to });
+    return [heatMap(answer.days, { from, to }, onPick), notices(answer.notices)];
   });
   const filters = filterBar(held, async () => {
     const day = document.activeElement.dataset.day;
@@ -96,6 +94,7 @@ async function hits(signal, showMore) {
   const answer = await ask("search", { q: param("q"), limit, ...criteria(), ...weights() }, signal);
   if (!answer.hits.length) return empty("No hits", answer.notices);
   const hasMore = answer.next_offset !== null && limit < MOST_HITS;
+  const isCut = !hasMore && answer.total > MOST_HITS;
   return [
     h("h2", { "aria-live": "polite" }, counted(answer.total, "hit")),
     notices(answer.notices),
@@ -105,6 +104,8 @@ async function hits(signal, showMore) {
       answer.hits.map((hit) => hitRow(hit)),
     ),
     hasMore && button("Show more", () => showMore(limit), { class: "more" }),
+    isCut &&
+      quiet(`The list stops at the best ${MOST_HITS}. Add words or filters to reach the others.`),
   ];
 }
 
@@ -132,7 +133,9 @@ async function latest(signal, held) {
 function projects(held, filters) {
   const rows = held.projects.slice(0, PROJECTS_LISTED).map(({ project, count }) => {
     const scope = scopeOf(project);
-    const toggle = () => filters.set({ scope: param("scope") === scope ? "" : scope });
+    // The second half of a double click would clear it again.
+    const toggle = ({ detail }) =>
+      detail > 1 || filters.set({ scope: param("scope") === scope ? "" : scope });
     return button([projectTag(project), h("span.note", {}, number(count))], toggle, {
       class: "line",
     });

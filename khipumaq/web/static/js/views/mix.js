@@ -4,7 +4,7 @@ import { Refusal, ask } from "../api.js";
 import { add, button, debounced, h, prefersStillness } from "../dom.js";
 import { criteria, filterBar } from "../filters.js";
 import { percent } from "../format.js";
-import { facts, heading, projectTag, section, timeTag, titleOf } from "../labels.js";
+import { facts, heading, machineOf, projectTag, section, timeTag, titleOf } from "../labels.js";
 import { lensChips, lensSliders, weights } from "../lenses.js";
 import { record } from "../record.js";
 import { param, params, setParams } from "../router.js";
@@ -136,13 +136,14 @@ function row(session, pick, risen, isNew) {
   const isScored = typeof session.score === "number";
   const about = facts(
     projectTag(session.project),
-    timeTag(session.ended),
+    machineOf(session),
+    timeTag(session.active ?? session.ended),
     isScored && `${percent(session.score)} alike`,
     change && h("span.moved", {}, change),
   );
   return h(
     risen && !prefersStillness() ? "div.row.neighbour.moving" : "div.row.neighbour",
-    { "--risen": risen },
+    { "--risen": risen, "data-place": session.session_id },
     h("a.title", { href: sessionUrl(session.session_id) }, title),
     h("span.choices", {}, choices),
     h("span.under", {}, about, isScored && lensChips(session.lenses)),

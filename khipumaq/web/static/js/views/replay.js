@@ -2,14 +2,14 @@
 
 import { ask } from "../api.js";
 import { beside } from "../beside.js";
-import { beatElement } from "../conversation.js";
+import { beatElement, newReading } from "../conversation.js";
 import { add, button, debounced, fill, h, prefersStillness } from "../dom.js";
 import { number } from "../format.js";
 import { onKeys } from "../keys.js";
 import { titleOf } from "../labels.js";
 import { record } from "../record.js";
-import { onLeaving, param, setParams } from "../router.js";
-import { sessionHead } from "../session-head.js";
+import { onLeaving, param, prepareToLeave, setParams } from "../router.js";
+import { sessionHead, sessionTabs } from "../session-head.js";
 import { empty, waiting } from "../states.js";
 import { threadPages } from "../thread.js";
 
@@ -23,14 +23,18 @@ export async function replay({ root, signal, entitle }, id) {
   entitle(`Replay: ${titleOf(session)}`);
   const content = h("div", {}, waiting("Reading…"));
   const side = beside(session, signal);
-  add(root, sessionHead(session, "Replay"), h("div.columns", {}, content, side.element));
+  const tabs = sessionTabs(session, "Replay", () => {
+    prepareToLeave();
+    return param("at");
+  });
+  add(root, sessionHead(session, tabs), h("div.columns", {}, content, side.element));
   const beats = [];
   for await (const page of threadPages(session.session_id, "", signal)) {
     for (const episode of page.episodes) beats.push(...episode.beats);
   }
   if (!beats.length)
     return fill(content, empty("Nothing to play", "This session has no prompt, step or reply."));
-  player(content, beats, { session, signal }, side.predictAt);
+  player(content, beats, newReading(session, signal), side.predictAt);
 }
 
 function player(content, beats, reading, onEpisode) {
@@ -50,7 +54,7 @@ function player(content, beats, reading, onEpisode) {
   const speeds = SPEEDS.map((each) => button(`${each}×`, () => setSpeed(each)));
   let [at, speed, timer] = [0, 1, 0];
 
-  const keep = () => setParams({ at: at ? at + 1 : "" });
+  const keep = () => setParams({ at: at ? beats[at].id : "" });
   onLeaving(reading.signal, keep);
   const settle = debounced(350, reading.signal, () => {
     keep();
@@ -125,7 +129,7 @@ function player(content, beats, reading, onEpisode) {
   });
   reading.signal.addEventListener("abort", () => clearTimeout(timer));
   setSpeed(SPEEDS.find((each) => each === Number(param("speed"))) ?? 1);
-  show((parseInt(param("at"), 10) || 1) - 1);
+  show(beats.findIndex((beat) => beat.id === param("at")));
   play(!param("at") && last > 0 && !prefersStillness());
 }
 
