@@ -21,6 +21,9 @@ def read_found(job: Job, found: Found, progress: Progress) -> Report:
     with open_store(settings.dirs.store) as store:
         was_ahead = store.value(_READ_AHEAD)
         is_first = not (was_ahead or store.value(LAST_SWEEP))
+        is_empty = is_first and not store.chains()
+    if is_empty:
+        _note_rules(settings)
     # A fork may copy turns of a private project, which only its original shows them to be.
     has_private = settings.exclude or settings.local_only or settings.share
     ahead = None
@@ -34,6 +37,15 @@ def read_found(job: Job, found: Found, progress: Progress) -> Report:
     if ahead or was_ahead:
         _redact_what_was_ahead(settings)
     return report
+
+
+def _note_rules(settings: Settings) -> None:
+    from khipumaq.forget.pending import note_begun
+    from khipumaq.redaction import Redactor
+
+    redactor = Redactor(settings)
+    with open_store(settings.dirs.store, create=True) as store:
+        note_begun(store, redactor)
 
 
 def _read_newest(job: Job, found: Found, progress: Progress) -> tuple[Report | None, Found]:

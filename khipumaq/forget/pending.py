@@ -21,6 +21,8 @@ from khipumaq.text import counted
 
 # The named value that holds the fingerprint of the rules under which `redact` last left nothing.
 _CLEAN_UNDER = "redacted_under"
+# The same for the rules under which the store began, without the values that it has learned.
+_BEGUN_UNDER = "begun_under"
 # The named value that lists the sessions whose cards stay here until `redact` has run. A card holds
 # stems and pieces of the words, which no rule could find.
 _MASKED = "masked_sessions"
@@ -45,6 +47,11 @@ def note_done(local: SqliteStore, redactor: Redactor) -> None:
     local.swap(_CLEAN_UNDER, local.value(_CLEAN_UNDER), redactor.fingerprint)
 
 
+def note_begun(local: SqliteStore, redactor: Redactor) -> None:
+    """Note today's rules in a store that is still empty."""
+    local.swap(_BEGUN_UNDER, None, redactor.rules_fingerprint)
+
+
 def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[PendingWork]:
     if local.value(_CLEAN_UNDER) == redactor.fingerprint:
         return
@@ -58,7 +65,7 @@ def _to_redact(local: SqliteStore, redactor: Redactor) -> Iterator[PendingWork]:
     if in_notes or any(rewriting.changes(local, in_time(), redactor)):
         detail = "The store holds text that today's rules redact. Answers and uploads mask it."
         yield PendingWork(detail, "khipumaq redact")
-    elif chains:
+    elif chains and local.value(_BEGUN_UNDER) != redactor.rules_fingerprint:
         detail = (
             "The store is too large to tell here whether today's rules would redact more of it."
         )

@@ -73,9 +73,13 @@ class Redactor:
     @property
     def fingerprint(self) -> str:
         """A digest that changes whenever the same text might be redacted differently."""
-        rules = _rules_digest() if self._enabled else ""
         known = [digest for digest, kind in self._known.kinds.items() if kind not in _CALLS]
-        return hashlib.sha256(repr((rules, self._own.sources, known)).encode()).hexdigest()[:16]
+        return _digest(self.rules_fingerprint, known)
+
+    @property
+    def rules_fingerprint(self) -> str:
+        """The same without the known values, to which any sweep may add."""
+        return _digest(_rules_digest() if self._enabled else "", self._own.sources)
 
     def text(self, text: str) -> str:
         self._known.refresh()
@@ -286,6 +290,10 @@ def _lines_of(data: bytes, spans: Iterable[Span], line_break: bytes = b"\n") -> 
         index, at = index + data.count(line_break, at, start), start
         lines.update(range(index, index + data.count(line_break, start, end - 1) + 1))
     return lines
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @cache

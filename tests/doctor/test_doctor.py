@@ -170,6 +170,21 @@ def test_stored_text_that_a_new_pattern_covers_is_named_until_it_is_redacted(wir
     assert wired.doctor() == {}
 
 
+def test_a_store_too_large_to_look_through_is_doubted_only_under_new_rules(home, monkeypatch):
+    monkeypatch.setattr("khipumaq.forget.pending._SECONDS", 0)
+    home.swept(Claude().turn("Round the tax", "Done."))
+
+    def checks():
+        return [
+            each["name"]
+            for each in json.loads(home.run("doctor", "--json", code=1).stdout)["checks"]
+        ]
+
+    assert "pending" not in checks()
+    home.configure("[redaction.patterns]\nword = Uno")
+    assert "pending" in checks()
+
+
 def test_an_entry_that_matches_nothing_is_named(wired):
     wired.configure("[sources]\nexclude = no-such-project")
     assert "no-such-project" in wired.doctor()["config"]["detail"]
