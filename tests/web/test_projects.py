@@ -11,6 +11,7 @@ from khipumaq.caller import TRUSTED, Caller
 from khipumaq.search.filters import Criteria
 from tests.support.browsing import expect, serving, settled
 from tests.support.checkout import Clone
+from tests.support.team import share
 from tests.support.transcripts import START, Claude
 
 KINDS = ("input", "output", "cache_read", "cache_write")
@@ -150,3 +151,18 @@ def test_the_charts_have_the_command_lines_figures_in_the_browsers_zone(home, vi
         )
         settled(page).get_by_role("link", name="api").click()
         expect(page.locator("h1")).to_have_text("api")
+
+
+@pytest.mark.browser
+def test_a_project_and_the_topology_say_whose_a_session_is_and_who_can_read_it(standin, visit):
+    ada, bob = standin.join("laptop", person="Ada"), standin.join("tower", person="Bob")
+    ada.swept(editing("Mine", "/srv/shop/cart.py").reply("Done."))
+    bob.save(editing("Theirs", "/srv/shop/cart.py", days=1).reply("Done."))
+    share(bob, "shop")
+    with serving(ada) as site:
+        page = visit(site, "/project?name=shop&file=cart.py")
+        for rows in (page.locator(".outcome"), page.locator(".history article")):
+            expect(rows).to_contain_text(["Bob on", "yours, private"])
+            expect(rows.first).to_contain_text("shared with you")
+        page.goto(f"{site.base}/topology?list=projects&pick=shop")
+        expect(page.locator(".inside a.row")).to_contain_text(["shared with you", "yours, private"])
