@@ -71,7 +71,7 @@ def find(context: Context, session_id: str, text: str) -> Finds:
     words = encodable(text).split()
     pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
     # Markdown's marks and a diff's signs may stand anywhere but within a word.
-    needle = max(re.findall(r"\w+", text.lower()), key=len, default="")
+    needles = re.findall(r"\w+", text.lower())
 
     def answer_to(question: Question) -> Finds:
         store, finds = question.store, list[Find]()
@@ -83,14 +83,18 @@ def find(context: Context, session_id: str, text: str) -> Finds:
             is_asked = turns.get(episode.agent_id) != episode.turn
             turns[episode.agent_id] = episode.turn
             # Masking is slow, so it is kept for the episodes that may have the text.
-            if not any(needle in each.lower() for each in _stored_texts(episode)):
+            if not _has_all("\n".join(_stored_texts(episode)), needles):
                 continue
-            for part, texts in _shown_texts(store.masked(episode), is_asked, needle):
+            for part, texts in _shown_texts(store.masked(episode), is_asked, needles):
                 if count := sum(len(pattern.findall(each)) for each in texts):
                     finds.append(Find(episode.agent_id, lasting_name(episode), part, count))
         return Finds(finds)
 
     return ask(context, answer_to, first=looking_up(session_id, of_episodes=False))
+
+
+def _has_all(text: str, needles: list[str]) -> bool:
+    return all(map(text.lower().__contains__, needles))
 
 
 def _stored_texts(episode: Episode) -> Iterator[str]:
@@ -99,9 +103,11 @@ def _stored_texts(episode: Episode) -> Iterator[str]:
         yield from (step.tool, step.input, step.command, step.edit, step.output, *step.paths)
 
 
-def _shown_texts(episode: Episode, is_asked: bool, needle: str) -> Iterator[tuple[str, list[str]]]:
+def _shown_texts(
+    episode: Episode, is_asked: bool, needles: list[str]
+) -> Iterator[tuple[str, list[str]]]:
     def drawn(markdown: str) -> list[str]:
-        return [_as_drawn(markdown)] if needle in markdown.lower() else []
+        return [_as_drawn(markdown)] if _has_all(markdown, needles) else []
 
     yield "prompt", [episode.user_message] if is_asked else []
     yield "reasoning", drawn(episode.reasoning)
