@@ -26,8 +26,10 @@ def read_found(job: Job, found: Found, progress: Progress) -> Report:
         _note_rules(settings)
     # A fork may copy turns of a private project, which only its original shows them to be.
     has_private = settings.exclude or settings.local_only or settings.share
+    # A hook would upload a secret that an older session has yet to give away.
+    may_go_ahead = not (has_private or settings.database_section)
     ahead = None
-    if job.newest_first and is_first and not has_private:
+    if job.newest_first and is_first and may_go_ahead:
         ahead, found = _read_newest(job, found, progress)
     if ahead or not is_first:
         progress.unhurried()

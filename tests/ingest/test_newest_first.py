@@ -8,7 +8,7 @@ import pytest
 
 from khipumaq.app import first_sweep
 from khipumaq.app.context import Context
-from khipumaq.app.ingesting import read_everything
+from khipumaq.app.ingesting import after_ingest, read_everything
 from khipumaq.ingest import newest
 from khipumaq.ingest.sweep import discover
 from khipumaq.system.files import locked
@@ -64,11 +64,16 @@ def test_with_private_projects_an_original_is_still_read_before_its_forks(home, 
     assert rounds(home) == [{"Old", "New"}]
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
-def test_a_secret_that_only_an_older_session_gives_away_is_not_kept(home, is_killed):
+def secret_of_an_older_session(home):
     secret = "".join(["q8Zr", "7LpX", "w2Nv", "9KdT", "m4Hs"])
     date(home.save(Claude().turn(f"Set API_TOKEN={secret} there", "Done.")), 30)
     home.save(Claude().turn(f"Try {secret} again", "Done."))
+    return secret
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_secret_that_only_an_older_session_gives_away_is_not_kept(home, is_killed):
+    secret = secret_of_an_older_session(home)
 
     def kill():
         assert secret in home.archived()[0].decode()
@@ -83,6 +88,33 @@ def test_a_secret_that_only_an_older_session_gives_away_is_not_kept(home, is_kil
     assert len(home.dump()) == 2
     assert not home.has_trace_of(secret)
     home.assert_sound()
+
+
+def test_nor_does_it_stay_in_what_a_hook_backs_up_and_prepares_meanwhile(home):
+    secret, was_kept = secret_of_an_older_session(home), []
+
+    def as_a_hook_does():
+        if not was_kept:
+            after_ingest(Context(home.env))
+            was_kept.append(home.has_trace_of(secret))
+
+    sweep(home, after_round=as_a_hook_does)
+    after_ingest(Context(home.env))
+    assert was_kept == [True]
+    assert not home.has_trace_of(secret)
+    home.assert_sound()
+
+
+def test_nor_does_a_hook_send_it_to_the_fleet_meanwhile(fleet):
+    laptop = fleet.join("laptop")
+    secret = secret_of_an_older_session(laptop)
+
+    def as_a_hook_does():
+        after_ingest(Context(laptop.env))
+        assert fleet.has_trace_of("again")
+        assert not fleet.has_trace_of(secret)
+
+    sweep(laptop, after_round=as_a_hook_does)
 
 
 @pytest.mark.slow
