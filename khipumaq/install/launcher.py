@@ -32,9 +32,32 @@ _LOGIN_FILES = (".bash_profile", ".bash_login", ".profile")
 def add(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
     """Write the command, and have the person's shell find it."""
     file = program.launcher(dirs)
+    try:
+        _write_command(ours, dirs, report)
+    except OSError as error:
+        report.failures.append(
+            f"Cannot write {file}: {error.strerror}. Check free space and the permissions of"
+            f" {file.parent}, then run the command again."
+        )
+        return
+    path = dirs.environ.get("PATH", os.defpath)
+    if file.parent.resolve() not in (Path(each).resolve() for each in path.split(os.pathsep)):
+        _extend_path(dirs, report)
+    elif (first := shutil.which("khipumaq", path=path)) and not _is_ours(Path(first)):
+        report.notices.append(
+            Notice(
+                "install",
+                f"Another `khipumaq` comes first on your PATH: {first}. Remove it, or leave its"
+                f" environment, so that the name means {file}.",
+            )
+        )
+
+
+def _write_command(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
+    file = program.launcher(dirs)
     text = b"#!/bin/sh\n" + _MARK + f'\nexec {shlex.join(ours.words())} "$@"\n'.encode()
     is_ours = _is_ours(file)
-    if not (is_ours and read(file) == text):
+    if not (is_ours and file.read_bytes() == text):
         is_taken = os.path.lexists(file)
         kept = _set_aside(dirs) if is_taken and not (is_ours or report.dry_run) else None
         if not report.dry_run:
@@ -47,17 +70,6 @@ def add(ours: program.Program, dirs: Dirs, report: WiringReport) -> None:
                 new.commit()
         action = "updated" if is_taken else "created"
         report.add(ReportedChange(_NAME, action, str(file), str(kept) if kept else None))
-    path = dirs.environ.get("PATH", os.defpath)
-    if file.parent.resolve() not in (Path(each).resolve() for each in path.split(os.pathsep)):
-        _extend_path(dirs, report)
-    elif (first := shutil.which("khipumaq", path=path)) and not _is_ours(Path(first)):
-        report.notices.append(
-            Notice(
-                "install",
-                f"Another `khipumaq` comes first on your PATH: {first}. Remove it, or leave its"
-                f" environment, so that the name means {file}.",
-            )
-        )
 
 
 def remove(dirs: Dirs, report: WiringReport) -> None:

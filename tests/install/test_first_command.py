@@ -134,6 +134,17 @@ def test_another_command_that_comes_first_on_the_path_is_named(home, clone):
     assert "Try: ~/.local/bin/khipumaq demo" in printed
 
 
+def test_where_the_command_cannot_be_written_all_else_is_done(home, clone):
+    home.with_systemd()
+    home.write(".local/bin", "No folder.")
+    home.save(Claude().turn("Why does the walrus invoice drift?", "Floats."))
+    printed = install(home, clone, code=1)
+    assert f"Error: Cannot write {home.path / COMMAND}: " in printed
+    assert "timer (sweep every 15 minutes)" in printed
+    assert "Floats." in run(home, "bash", "-c", printed.partition("Try: ")[2].splitlines()[0])
+    assert ".profile" not in home.files()
+
+
 @pytest.mark.parametrize("is_editable", [False, True])
 def test_an_environment_in_the_clone_is_copied_out_unless_it_is_editable(home, clone, is_editable):
     venv.create(clone / ".venv", symlinks=True)
