@@ -184,7 +184,7 @@ def test_too_little_memory_is_explained_and_loses_nothing(home):
 
 
 def test_each_limit_in_the_manual_is_the_constant_that_it_names():
-    page = (Path(__file__).parents[1] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/internals/limits.md").read_text()
     rows = re.findall(r"^\|[^|]*\| ([\d,]+)( [KM]iB)?[^|]*\|.*`([\w.]+)\.(\w+)` \|$", page, re.M)
     assert len(rows) == len(re.findall(r"^\|[^|]*\| \d", page, re.M)) > 20
     for number, unit, module, name in rows:

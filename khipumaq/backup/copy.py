@@ -1,4 +1,4 @@
-"""The files of one store's backup, as docs/backup.md describes them."""
+"""The files of one store's backup, as docs/internals/formats.md describes them."""
 
 import hashlib
 import os

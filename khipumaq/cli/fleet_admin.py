@@ -210,7 +210,7 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Prove the server, in a database that is then thrown away.
+    """Test the server, in a database that is then thrown away.
 
     It exits with 1 if storage, logins, the separation of people, search or indexes do not work as
     khipumaq needs. Dump and restore are tried only with --container, or with arangodump and

@@ -52,7 +52,11 @@ def _finish(result: Ingested, dry_run: bool, as_json: bool) -> None:
 @local_only_option
 @json_option
 def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
-    """Read what is new in this machine's transcripts."""
+    """Read what is new in this machine's transcripts.
+
+    It also updates the backup, repairs a lost or damaged store, and uploads in a fleet. A second
+    sweep waits for the first.
+    """
     with with_progress() as working:
         result = ingesting.sweep(working, thorough, restored)
     _finish(result, False, as_json)
@@ -62,7 +66,11 @@ def sweep(thorough: bool, restored: Path | None, as_json: bool) -> None:
 @click.command()
 @json_option
 def reindex(as_json: bool) -> None:
-    """Rebuild episodes and the index from the archive."""
+    """Rebuild episodes and the index from the archive.
+
+    It does not need the clients' files. Searches go on meanwhile, and a failure changes nothing. It
+    needs free disk space about the size of the store.
+    """
     with with_progress() as working:
         result = ingesting.reindex(working)
     episodes, files = counted(result.episodes, "episode"), counted(result.files, "archived file")
@@ -94,7 +102,11 @@ def _ingest_options(command: Command) -> Command:
 @ingest.command("claude-session")
 @_ingest_options
 def claude_session(path: Path | None, **options: Any) -> None:
-    """Read a Claude Code or Cowork session with its subagents."""
+    """Read a Claude Code or Cowork session with its subagents.
+
+    It is PATH, or the transcript_path in a hook's JSON on standard input. A file that was read
+    before keeps its project and host.
+    """
     from khipumaq.ingest import named
 
     files = named.claude_session(path or named.from_hook(_hook_input(), "transcript_path"))
@@ -110,7 +122,10 @@ def claude_session(path: Path | None, **options: Any) -> None:
 )
 @_ingest_options
 def codex(path: Path | None, everything: bool, root: Path | None, **options: Any) -> None:
-    """Read a Codex rollout."""
+    """Read a Codex rollout.
+
+    It is PATH, or the agent_transcript_path or transcript_path in a hook's JSON on standard input.
+    """
     from khipumaq.ingest import named
 
     if path and everything:

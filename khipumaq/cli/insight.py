@@ -127,7 +127,7 @@ def predict(
     as_json: bool,
     **criteria: Any,
 ) -> None:
-    """Rank what was done next at like points of other sessions."""
+    """Rank what came next at similar points of other sessions."""
     where = Criteria(**criteria)
     answer = insight.next_actions(context(), session, where, turns, horizon, neighbours, limit, at)
     print_answer(answer, as_json, _render_predictions)

@@ -44,13 +44,22 @@ def _fail_if_need_be(report: "WiringReport") -> None:
 
 
 @click.command()
-@click.option("--every", metavar="TIME", help="How often to sweep, such as 5m or 2h. It is kept.")
+@click.option(
+    "--every",
+    metavar="TIME",
+    help="How often to sweep, such as 5m or 2h: a divisor of an hour or a day. It starts as"
+    " 15m, and later runs keep it.",
+)
 @click.option("--no-codex", is_flag=True, help="Leave Codex alone.")
 @click.option(
-    "--coordinate/--no-coordinate", default=None, help="Let agents remember and claim. It is kept."
+    "--coordinate/--no-coordinate",
+    default=None,
+    help="Let agents remember and claim. Later runs keep it.",
 )
 @_dry_run_option
-@click.option("--print", "only_print", is_flag=True, help="Print the MCP entry, for any client.")
+@click.option(
+    "--print", "only_print", is_flag=True, help="Only print the MCP entry, for any client."
+)
 @json_option
 def install(
     every: str | None,
@@ -60,7 +69,11 @@ def install(
     only_print: bool,
     as_json: bool,
 ) -> None:
-    """Wire the clients and a timer, so that the store stays current."""
+    """Set up your clients and a timer, so that sessions are stored.
+
+    Run it again after an upgrade, or after adding a client. It replaces what any other version set
+    up. If one client fails, the others are still set up and it exits with 1.
+    """
     from khipumaq.install.commands import install
     from khipumaq.system import timer
 
@@ -129,10 +142,11 @@ def _render_welcome(found: "Welcome", command: str) -> Iterator[str]:
 @click.argument("file", type=click.File("rb"), required=False)
 @json_option
 def join(file: BinaryIO | None, as_json: bool) -> None:
-    """Join a fleet: check the login, wire this machine, and sweep.
+    """Join a fleet: check the login, install, and upload.
 
-    FILE is what `fleet add-user --output` wrote, or - for standard input. Without it, the login is
-    that of KHIPUMAQ_LOGIN.
+    FILE is what `fleet add-user --output` wrote, or - for standard input. Without it,
+    KHIPUMAQ_LOGIN is used. A login that does not work changes nothing. A machine that belongs to
+    another person or fleet is refused, since it would upload their history.
     """
     from khipumaq.app import joining
     from khipumaq.cli.ingest import render_report
@@ -167,7 +181,10 @@ def _print_entry(dirs: Dirs, coordinate: bool | None) -> None:
 @_dry_run_option
 @json_option
 def uninstall(dry_run: bool, as_json: bool) -> None:
-    """Take out the hooks, MCP entries and timer. The store stays."""
+    """Take out the hooks, MCP entries and timer.
+
+    The program goes too, if install.py put it there. The store, the backup and the settings stay.
+    """
     from khipumaq.install.commands import uninstall
 
     dirs = Dirs(dict(os.environ))
@@ -178,7 +195,10 @@ def uninstall(dry_run: bool, as_json: bool) -> None:
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Check that sessions are kept, and say what repairs a fault."""
+    """Check that sessions are being stored, and suggest fixes.
+
+    It changes nothing. It exits with 1 if a check fails, but not for a warning.
+    """
     from khipumaq.app.doctor import diagnose
 
     diagnosis = diagnose(context())

@@ -21,15 +21,15 @@ _SECTIONS = {
         "recall": ("reading", "Show an episode, a step, or a session's outline."),
         "sessions": ("insight", "List the latest sessions, or those most like some others."),
         "show": ("reading", "Show a session turn by turn."),
-        "about": ("notes", "Give a sourced brief on a topic, file or symbol."),
+        "about": ("notes", "Say what is known of a file, a topic or a command."),
         "seen-error": ("insight", "Find this error in past sessions, with what fixed it."),
         "restore": ("restore", "Write a session back for Claude Code or Codex to resume."),
         "brief": ("brief", "Print what an agent is told when it starts in this project."),
-        "web": ("web", "Walk through the record in a browser."),
+        "web": ("web", "Browse your sessions in a web page."),
     },
     "Setting up": {
-        "install": ("install", "Wire the clients and a timer, so that the store stays current."),
-        "doctor": ("install", "Check that sessions are kept, and say what repairs a fault."),
+        "install": ("install", "Set up your clients and a timer, so that sessions are stored."),
+        "doctor": ("install", "Check that sessions are being stored, and suggest fixes."),
         "describe": ("reading", "Say what is stored, and the tokens used (JSON when piped)."),
         "demo": ("web", "Try it on an invented fleet, in a store that is thrown away."),
         "completion": ("options", "Print the script that makes a shell complete these commands."),
@@ -39,7 +39,7 @@ _SECTIONS = {
         "sweep": ("ingest", "Read what is new in this machine's transcripts."),
         "redact": ("forget", "Replace TEXT wherever it is stored; - reads it in."),
         "forget": ("forget", "Remove a SESSION for good, or those of a project or person."),
-        "snapshot": ("snapshot", "Copy the record to one file, or merge such a file into it."),
+        "snapshot": ("snapshot", "Copy all sessions to one file, or merge such a file in."),
         "check": ("check", "Verify the store, its archive, and the fleet's copy of both."),
     },
     "Notes and claims": {
@@ -51,11 +51,11 @@ _SECTIONS = {
         "export": ("notes", "Write notes and claims to .khipumaq/decisions.md, to commit."),
     },
     "Several machines": {
-        "join": ("install", "Join a fleet: check the login, wire this machine, and sweep."),
+        "join": ("install", "Join a fleet: check the login, install, and upload."),
         "fleet": ("fleet", "Set up and look after the database that machines share."),
     },
     "Analysis": {
-        "predict": ("insight", "Rank what was done next at like points of other sessions."),
+        "predict": ("insight", "Rank what came next at similar points of other sessions."),
         "topology": ("insight", "Show clusters of sessions, and projects' bridges and gaps."),
         "audit": ("reading", "List how prompts begin, and records that no parser knows."),
     },
@@ -83,7 +83,7 @@ _GUESSES = {
     ("about PATH", "Say who changed a file, and why."): "why blame explain",
     ("web", "Open the page in a browser."): "ui gui open browse browser dashboard server",
     ("serve", "Give an agent the tools over MCP."): "mcp server",
-    ("install", "Wire the clients and a timer."): "setup init start enable hooks configure",
+    ("install", "Set up your clients and a timer."): "setup init start enable hooks configure",
     ("doctor", "Check that sessions are kept."): "status health diagnose debug logs config fix",
     ("describe", "Say what is stored, and the tokens used."): (
         "status stats statistics info usage cost tokens projects count size summary"
@@ -94,7 +94,7 @@ _GUESSES = {
     ("sweep", "Read what is new, update the backup, and upload it in a fleet."): (
         "backup sync index scan refresh update import"
     ),
-    ("install", "After installing a newer khipumaq, bring the wiring up to date."): (
+    ("install", "After installing a newer khipumaq, update the hooks and the timer."): (
         "update upgrade"
     ),
     ("forget SESSION", "Remove a session for good."): "delete remove rm purge erase prune clear",

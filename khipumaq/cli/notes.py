@@ -49,7 +49,7 @@ def _joined(words: tuple[str, ...]) -> str:
 @local_only_option
 @json_option
 def about(subject: tuple[str, ...], scope: str | None, as_json: bool) -> None:
-    """Give a sourced brief on a topic, file or symbol.
+    """Say what is known of a file, a topic or a command.
 
     It comes from this project's rules, decision records, notes, commits, past sessions and claims;
     source code is not searched. For a file or folder it lists the sessions that changed it. For

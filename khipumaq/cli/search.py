@@ -125,7 +125,11 @@ class _Search(click.Command):
     help="Only this session and its subagents.",
 )
 @click.option("--said-by", type=click.Choice(list(SPEAKERS)), help="Only prompts, or only replies.")
-@click.option("--order", type=click.Choice(ORDERS), help="By default, the best first.")
+@click.option(
+    "--order",
+    type=click.Choice(ORDERS),
+    help="By default best. newest lists only what has every word, if anything does.",
+)
 @lens_option
 @local_only_option
 @json_option

@@ -38,7 +38,7 @@ class _Snapshot(GuessingGroup):
 
 @click.group(cls=_Snapshot)
 def snapshot() -> None:
-    """Copy the record to one file, or merge such a file into it."""
+    """Copy all sessions to one file, or merge such a file in."""
 
 
 @snapshot.command()

@@ -56,7 +56,9 @@ def _step(point: str, command: str) -> None:
 
 
 def _page_options(command: Callable[..., None]) -> Callable[..., None]:
-    port = click.option("--port", type=click.IntRange(0, 65535), help="0 takes any that is free.")
+    port = click.option(
+        "--port", type=click.IntRange(0, 65535), help="By default 5447 if it is free. 0 takes any."
+    )
     no_open = click.option("--no-open", is_flag=True, help="Only print the address.")
     return port(no_open(command))
 
@@ -65,7 +67,7 @@ def _page_options(command: Callable[..., None]) -> Callable[..., None]:
 @_page_options
 @local_only_option
 def web(port: int | None, no_open: bool) -> None:
-    """Walk through the record in a browser."""
+    """Browse your sessions in a web page."""
     from khipumaq.web.browser import Browser
     from khipumaq.web.server import listening
 

@@ -9,6 +9,9 @@ SWEEP = "khipumaq sweep"
 
 
 class Check(Result):
+    # `config`, `transcripts`, `profile`, `projects`, `store`, `backup`, `pending`, `database`,
+    # `backlog`, `fleet`, `last sweep`, `hooks`, `problems`, `semantic`, `program`, `windows`,
+    # `retention`, `gemini trust`, `timer`, or a client's name.
     name: str
     status: Literal["ok", "warning", "failed"]
     detail: str

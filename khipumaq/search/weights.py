@@ -1,6 +1,6 @@
 """What counts for a passage. Each weight is points: 1 more makes it e times as likely to answer.
 
-docs/benchmarks.md says how they were fitted, and on which questions they were then tested.
+docs/internals/benchmarks.md says how they were fitted, and on which questions they were tested.
 """
 
 from typing import NamedTuple

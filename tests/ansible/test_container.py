@@ -100,7 +100,7 @@ def test_no_turn_is_lost_without_a_word_and_all_runs_are_one_machine(run, tmp_pa
 
 
 def recipe(language):
-    manual = (CHECKOUT / "docs/containers.md").read_text()
+    manual = (CHECKOUT / "docs/guides/containers.md").read_text()
     text = re.search(rf"```{language}\n(.*?)```", manual, re.S)[1]
     return text.replace("https://git.example/khipumaq", f"file://{CHECKOUT}")
 

@@ -414,7 +414,7 @@ def test_a_controller_without_the_secrets_replaces_none(fleet):
     secrets = fleet.controller.secrets
     shutil.rmtree(secrets)
     secrets.mkdir()
-    # As docs/recovery.md has it for a lost controller, and as if Vault had only these two.
+    # As the guide has it for a lost controller, and as if Vault had only these two.
     for name, path in (("admin", "admin-password"), ("backup", "backup/password")):
         (secrets / f"{name}-password").write_text(fleet.server.run(f"cat /etc/khipumaq/{path}"))
     output = fleet.play("site.yml", "--limit=!wsl", status=2)

@@ -1,1 +1,1 @@
-"""Faults done to the real commands. See docs/faults.md."""
+"""Faults done to the real commands. See docs/internals/faults.md."""

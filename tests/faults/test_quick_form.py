@@ -41,5 +41,5 @@ def test_a_fault_that_lacks_its_privilege_says_so():
 
 
 def test_the_manual_lists_every_fault():
-    manual = (ROOT / "docs/faults.md").read_text()
+    manual = (ROOT / "docs/internals/faults.md").read_text()
     assert [name for name in FAULTS if f"| `{name}` |" not in manual] == []

@@ -41,7 +41,7 @@ def found(machine, word):
 
 
 def restored(team, tmp_path):
-    """Dump the database, drop it, and bring it back as docs/recovery.md says."""
+    """Dump the database, drop it, and bring it back as the guide to recovery says."""
     fleet = team.fleet
     programs.install(tmp_path)
     login = ["--server.endpoint", fleet.url.replace("http", "tcp"), "--server.username", "root"]

@@ -499,5 +499,6 @@ def test_a_large_session_is_not_held_in_memory(home):
 
 def test_every_field_of_the_answer_is_described(home):
     session = lose(home, Claude().turn("walrus", "Done."))
-    answer, page = home.json("restore", session.id), Path(__file__).parents[2] / "docs/resuming.md"
+    answer = home.json("restore", session.id)
+    page = Path(__file__).parents[2] / "docs/reference/json.md"
     assert [f for f in [*answer, *answer["left_out"]] if f"`{f}`" not in page.read_text()] == []

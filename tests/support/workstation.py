@@ -29,8 +29,8 @@ def wait_for(condition):
 
 
 class Workstation(Home):
-    def __init__(self, path):
-        super().__init__(path / "home of ada")
+    def __init__(self, path, name="home of ada"):
+        super().__init__(path / name)
         self.system = path / "system"
         self.bin = self.system / "bin"
         self.bin.mkdir(parents=True)
