@@ -116,7 +116,7 @@ def play_from_collection(fleet, name, folder, *options):
     """As from another repository, which has no ansible.cfg of ours."""
     (folder / "ansible").mkdir()
     return fleet.play(
-        f"khipumaq.fleet.{name}",
+        name,
         *(f"--extra-vars=khipumaq_source_dir={CHECKOUT}", *options),
         checkout=folder,
         environment={"ANSIBLE_COLLECTIONS_PATH": str(install_collection(folder))},
@@ -334,7 +334,9 @@ def test_a_colleague_runs_the_collection_from_another_repository_with_only_vault
     before = secrets_of(controller)
     shutil.rmtree(controller.secrets)
 
-    output = play_from_collection(fleet, "site", tmp_path, "-vvv", "--diff", f"--vault-id={key}")
+    output = play_from_collection(
+        fleet, "khipumaq.fleet.site", tmp_path, "-vvv", "--diff", f"--vault-id={key}"
+    )
 
     vault.unlink()
     assert "khipumaq.fleet.agent :" in output
@@ -367,7 +369,7 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode_by_the_collection(flee
         fleet.laptop.run("rm -r .claude/projects .local/share/khipumaq", user)
     controller.add("server", "10.8.0.1", for_docker=True)
 
-    output = play_from_collection(fleet, "restore", tmp_path)
+    output = play_from_collection(fleet, "khipumaq.fleet.restore", tmp_path)
 
     assert "khipumaq.fleet.backup : Restore the snapshot" in output
     assert re.search(r"Restored \w+ of \S+ Episodes: 6\.", output)
