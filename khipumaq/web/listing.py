@@ -45,19 +45,34 @@ class Audiences(QueryAnswer):
 
 
 def listing(context: Context, criteria: Criteria, limit: int, offset: int, at: str) -> Listing:
-    """List a page of sessions. With `at`, it is the page that has that session."""
+    """List a page of sessions, the last active first. With `at`, the page that has that one."""
     page_of(limit, offset)
 
     def answer_to(question: Question, where: Filter) -> Listing:
         store = question.store
-        start = _place_of(store, where, at) // limit * limit if at else offset
-        total, rows = active_sessions(store, where, limit, start)
-        beyond = [session.session_id for session, _ in rows if _reaches_beyond(session, where)]
-        store.together([partial(store.members, each) for each in beyond])
-        views = [_listed(question, *row, where) for row in rows]
+        # The store's order is by their ends, which is wrong for any that went on after the period.
+        if where.until and store.count_sessions(structs.replace(where, since=where.until)):
+            total, views = _page(question, where, store.count_sessions(where), 0)
+            views.sort(key=lambda view: view.active, reverse=True)
+            place = next((n for n, view in enumerate(views) if view.session_id == at), 0)
+            start = place // limit * limit if at else offset
+            views = views[start : start + limit]
+        else:
+            start = _place_of(store, where, at) // limit * limit if at else offset
+            total, views = _page(question, where, limit, start)
         return Listing(total, start, start + limit if start + limit < total else None, views)
 
     return ask_within(context, criteria, answer_to, Listing)
+
+
+def _page(
+    question: Question, where: Filter, limit: int, offset: int
+) -> tuple[int, list[ListedSession]]:
+    store = question.store
+    total, rows = active_sessions(store, where, limit, offset)
+    beyond = [session.session_id for session, _ in rows if _reaches_beyond(session, where)]
+    store.together([partial(store.members, each) for each in beyond])
+    return total, [_listed(question, *row, where) for row in rows]
 
 
 def _place_of(store: Readable, where: Filter, session_id: str) -> int:
@@ -67,12 +82,8 @@ def _place_of(store: Readable, where: Filter, session_id: str) -> int:
         return 0
     ended = found[0][0].ended
     as_late = store.count_sessions(structs.replace(where, since=ended))
-    if where.since and where.until:
-        # Some of those may have been idle throughout the period, and so are not listed.
-        first = 0
-    else:
-        after = times.stamp(datetime.fromisoformat(ended) + _INSTANT)
-        first = store.count_sessions(structs.replace(where, since=after))
+    after = times.stamp(datetime.fromisoformat(ended) + _INSTANT)
+    first = store.count_sessions(structs.replace(where, since=after))
     _, rows = active_sessions(store, where, max(1, as_late - first), first)
     ids = [session.session_id for session, _ in rows]
     return first + ids.index(session_id) if session_id in ids else 0

@@ -92,6 +92,19 @@ def test_a_period_lists_no_session_that_was_idle_throughout_it(pair):
         assert (found.offset, [each.title for each in found.sessions]) == (start, list(titles))
 
 
+def test_a_days_sessions_are_in_the_order_of_that_day(pair):
+    writer, reader = pair
+    first, second, third = (
+        Claude(at=START + timedelta(minutes=10 * n)).turn(f"{n}", "Yes") for n in (1, 2, 3)
+    )
+    second.now = START + 9 * DAY
+    writer.swept(first, second.turn("Later", "Ended"), third)
+    day = Criteria("all", (START - DAY).isoformat(), (START + DAY).isoformat())
+    for offset, at, titles in ((0, "", "32"), (2, "", "1"), (0, first.id, "1")):
+        found = listing(context_of(reader), day, 2, offset, at)
+        assert (found.total, [each.title for each in found.sessions]) == (3, list(titles))
+
+
 @pytest.mark.parametrize(
     ("tool", "output", "lines"),
     [
