@@ -13,7 +13,7 @@ from khipumaq.app.about_histories import FileHistory
 from khipumaq.app.asking import Question, ask, ask_within
 from khipumaq.app.context import Context
 from khipumaq.app.visibility import Visible
-from khipumaq.insight.changes import changes_in
+from khipumaq.insight.changes import Change, changes_in
 from khipumaq.insight.file_history import from_top
 from khipumaq.model import Episode
 from khipumaq.notes.notes import NoteView, note_view
@@ -102,7 +102,7 @@ def _summary(project: str, tallies: list[Tally]) -> ProjectSummary:
 
 
 def changed_files(context: Context, criteria: Criteria) -> ChangedFiles:
-    """List the files that the latest sessions changed, those that most of them did first."""
+    """List the files that the latest sessions edited, those that most of them changed first."""
 
     def answer_to(question: Question, where: Filter) -> ChangedFiles:
         store = question.stores.store_for(where)
@@ -110,27 +110,31 @@ def changed_files(context: Context, criteria: Criteria) -> ChangedFiles:
         store.together([total, partial(store.sessions, where, _COUNTED_SESSIONS)])
         ids = list(_latest_sessions(store, where))
         files, changing = dict[str, FileCount](), set[tuple[str, str]]()
+        edited = set[str]()
         for episode in _episodes_of(store, ids):
-            for path in _changed_by(question, episode):
+            for path, change in _changed_by(question, episode):
                 file = files.setdefault(path, FileCount(path))
                 file.sessions += (path, episode.session_id) not in changing
                 file.edits, file.ts = file.edits + 1, max(file.ts, episode.ts)
                 changing.add((path, episode.session_id))
-        ordered = sorted(files.values(), key=lambda file: (-file.sessions, -file.edits, file.path))
+                if change.is_edit:
+                    edited.add(path)
+        listed = (files[path] for path in edited)
+        ordered = sorted(listed, key=lambda file: (-file.sessions, -file.edits, file.path))
         return ChangedFiles(len(ids), total(), ordered)
 
     return ask_within(context, criteria, answer_to, ChangedFiles)
 
 
-def _changed_by(question: Question, episode: Episode) -> list[str]:
-    """Return the path of each change that may be shown. Only the steps that made one are masked."""
+def _changed_by(question: Question, episode: Episode) -> list[tuple[str, Change]]:
+    """Return each change that may be shown, by its path. Only steps that made one are masked."""
     steps = tuple(filter(changes_in, episode.steps))
     if not steps or question.claim_filter.hides_episode(episode):
         return []
     shown = question.store.masked(structs.replace(episode, steps=steps))
-    paths = (from_top(c.path, shown.origin) for step in shown.steps for c in changes_in(step))
+    found = ((from_top(c.path, shown.origin), c) for step in shown.steps for c in changes_in(step))
     # A command may name a pattern, which is no file.
-    return [path for path in paths if path and "*" not in path]
+    return [(path, change) for path, change in found if path and "*" not in path]
 
 
 def _latest_sessions(store: Visible, where: Filter) -> Iterator[str]:

@@ -31,6 +31,8 @@ class Change(NamedTuple):
     # The lines, without their indentation. None where a command does not show them.
     added: tuple[str, ...] | None = None
     removed: tuple[str, ...] = ()
+    # False where it was only moved, copied or removed, or took a program's output.
+    is_edit: bool = True
 
 
 def changes_in(step: Step) -> list[Change]:
@@ -44,7 +46,10 @@ def changes_in(step: Step) -> list[Change]:
             if not (path.startswith(("/dev/", "-")) or "$" in path or not path):
                 folders = (unquoted(each[-1]) for each in run.after if each[0] == "cd")
                 whole = posixpath.join(step.folder, *folders, path)
-                found[whole] = Change(whole, _here_text(run, path, step.command))
+                lines = _here_text(run, path, step.command)
+                is_edit = lines is not None or _edits(run, path)
+                if is_edit or whole not in found:
+                    found[whole] = Change(whole, lines, is_edit=is_edit)
     return list(found.values())
 
 
@@ -85,6 +90,14 @@ def _written_by(run: Run, line: str) -> Iterator[str]:
         yield from _without_script(words)
     elif commands.is_interpreter(words):
         yield from _written_by_script(line[:_READ_LENGTH])
+
+
+def _edits(run: Run, path: str) -> bool:
+    """Whether the command, which wrote to this path, spells out what the file is to have."""
+    words, targets = commands.redirected(run.words)
+    if path in map(unquoted, targets):
+        return words[0] in ("echo", "printf")
+    return words[0] in ("sed", "perl") or commands.is_interpreter(words)
 
 
 def _without_script(words: Words) -> list[str]:

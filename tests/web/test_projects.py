@@ -52,6 +52,20 @@ def test_a_file_is_counted_once_in_whatever_clone_and_as_its_history_has_it(pair
     assert {each.title for each in history.sessions} == {"One", "Two", "Three", "Four"}
 
 
+def test_a_programs_output_and_a_folder_that_files_move_to_are_no_changed_files(home):
+    session = editing("Go", "/srv/shop/a.py").bash("cp /tmp/a.py a.py")
+    for command in (
+        "go test ./... > coverage.out; python report.py > report.txt; make | tee make.log",
+        "git mv todo/one.md done; rm coverage.out",
+        "sed -i.old s/a/b/ b.py && rm b.py.old; echo '*.out' >> .gitignore",
+        "cat > c.py <<'EOF'\npass\nEOF",
+    ):
+        session.bash(command)
+    home.swept(session.reply("Done."))
+    found = counted(Context(home.variables, TRUSTED))
+    assert found == [("a.py", 1, 2), (".gitignore", 1, 1), ("b.py", 1, 1), ("c.py", 1, 1)]
+
+
 def test_what_another_agent_has_claimed_is_withheld(home):
     shop = Clone.new(home)
     paths = [f"{shop.path}/{name}" for name in ("rota.py", "cart.py")]
