@@ -122,6 +122,9 @@ def test_a_projects_page_tells_where_its_work_stands(home, visit):
         expect(page.locator(".target")).to_contain_text("It rounds once now.")
         page.go_back()
         expect(page.locator(".history h3")).to_have_count(2)
+        page.get_by_role("link", name="Split the cart", exact=True).click()
+        page.locator(".heading").get_by_role("link", name="shop").click()
+        expect(page.locator("h1")).to_have_text("shop")
         page.goto(f"{site.base}/project?name=gone")
         expect(page.locator("main")).to_contain_text("No session is of this project")
 

@@ -174,7 +174,7 @@ def test_a_project_named_all_is_not_taken_for_every_project(home, visit):
         assert settled(page).locator(".results .title").all_inner_texts() == ["Feed the walrus"]
         page.locator(".results a.row").click()
         page.locator(".heading").get_by_role("link", name="all", exact=True).click()
-        assert settled(page).locator(".long .title").all_inner_texts() == ["Feed the walrus"]
+        expect(page.locator(".outcome .title")).to_have_text(["Feed the walrus"])
 
 
 def hostile_session(folder, at=None, session=None):

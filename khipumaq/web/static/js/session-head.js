@@ -3,14 +3,15 @@
 import { audienceTag } from "./audience.js";
 import { h } from "./dom.js";
 import { clientName, moment, span } from "./format.js";
-import { facts, projectTag, timeTag, titleOf } from "./labels.js";
+import { facts, timeTag, titleOf } from "./labels.js";
+import { projectLink } from "./project-links.js";
 import { notices } from "./states.js";
-import { replayUrl, scopeOf, sessionUrl, timeUrl } from "./urls.js";
+import { replayUrl, sessionUrl } from "./urls.js";
 
 export function sessionHead(session, ...controls) {
   const { session_id: id, project, started, ended, forked_from: parent } = session;
   const about = facts(
-    h("a", { href: timeUrl({ scope: scopeOf(project), view: "list" }) }, projectTag(project)),
+    projectLink(project),
     session.branch,
     clientName(session.client),
     [`${session.person} on ${session.host}`, audienceTag(id)],
