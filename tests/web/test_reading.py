@@ -58,7 +58,8 @@ class Zoo:
         self.pictured = Claude().turn("No image yet", "No.")
         self.pictured.user([{"type": "text", "text": "What is this?"}, png(30)]).reply("A line.")
         self.pictured.user([png(40)]).reply("A longer one.")
-        home.swept(self.long, agent, self.exact, self.patched, self.pictured)
+        named = Claude().turn("What does getJackalPhotographs do?", "The jackal ate the kiwi.")
+        home.swept(self.long, agent, self.exact, self.patched, self.pictured, named)
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,13 @@ def test_a_hit_opens_at_its_passage_unfolded_and_marked_in_every_kind_of_text(vi
         assert is_on_screen(marks.first), query
         assert "went" not in page.url
         page.locator(".brand").click()
+
+
+def test_a_hit_opens_at_the_passage_with_most_of_the_words_and_not_the_longest(visit, zoo):
+    page = visit(zoo.site, "/?q=jackal+kiwi")
+    expect(page.locator("a.hit")).to_contain_text("getJackalPhotographs")
+    page.locator("a.hit").press("Enter")
+    expect(page.locator(".beat:has(mark.current)")).to_contain_text("kiwi")
 
 
 def test_a_hit_in_the_palette_opens_at_its_passage_by_keyboard(visit, zoo):

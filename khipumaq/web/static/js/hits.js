@@ -50,7 +50,8 @@ function wordsIn({ text, highlights }) {
   ];
 }
 
-const weight = (passage) => wordsIn(passage).join("").length;
+/** How many different words are marked, however long they are. A phrase is one mark of several. */
+const weight = (passage) => new Set(wordsIn(passage).flatMap((mark) => mark.split(/\s+/))).size;
 
 /** The address says where the passage is, so that its text stays out of the browser's history. */
 function passageUrl(hit, passage) {
