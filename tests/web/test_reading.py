@@ -210,3 +210,11 @@ def test_an_attached_image_stands_with_its_prompt_and_opens(visit, zoo):
     expect(page.get_by_role("dialog").locator("img")).to_have_js_property("naturalWidth", 40)
     page.keyboard.press("Escape")
     expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_replay_shows_an_attached_image_each_time_that_it_comes_to_the_prompt(visit, zoo):
+    page = visit(zoo.site, f"/session/{zoo.pictured.id}/replay")
+    for keys in (("ArrowRight", "ArrowRight"), ("ArrowLeft", "ArrowRight")):
+        for key in keys:
+            page.keyboard.press(key)
+        expect(page.locator(".current img")).to_have_js_property("naturalWidth", 30)

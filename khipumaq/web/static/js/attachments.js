@@ -12,11 +12,13 @@ export function attacher(sessionId, signal) {
     // The thread has asked too, and tells what is wrong.
     () => new Map(),
   );
+  // The beat with which each turn begins. A replay builds it more than once.
+  const openers = new Map();
   return async (article, [first]) => {
     const [byTurn, turn] = [await listed, first?.episode?.turn];
-    if (!byTurn.has(turn)) return;
+    if (!byTurn.has(turn) || (openers.get(turn) ?? first.id) !== first.id) return;
+    openers.set(turn, first.id);
     const items = byTurn.get(turn).map(({ digest }, n) => item(sessionId, digest, n + 1, signal));
-    byTurn.delete(turn);
     const row = h("div.attached", {}, items);
     // A prompt that was only an image has no beat.
     if (first.kind === "prompt") first.element.append(row);

@@ -1,6 +1,7 @@
 // A session played back, one beat at a time.
 
 import { ask } from "../api.js";
+import { attacher } from "../attachments.js";
 import { beside } from "../beside.js";
 import { beatElement, newReading } from "../conversation.js";
 import { add, button, debounced, fill, h, prefersStillness } from "../dom.js";
@@ -34,7 +35,8 @@ export async function replay({ root, signal, entitle }, id) {
   }
   if (!beats.length)
     return fill(content, empty("Nothing to play", "This session has no prompt, step or reply."));
-  player(content, beats, newReading(session, signal), side.predictAt);
+  const reading = newReading(session, signal, attacher(session.session_id, signal));
+  player(content, beats, reading, side.predictAt);
 }
 
 function player(content, beats, reading, onEpisode) {
@@ -61,6 +63,18 @@ function player(content, beats, reading, onEpisode) {
     onEpisode(beats[at].episode?.key);
   });
 
+  function built(beat, isCurrent) {
+    const element = beatElement(beat, reading, isCurrent && beat.kind !== "agent");
+    if (beat.kind === "prompt")
+      reading.onArticle(element, [{ ...beat, element }]).then(scrollToCurrent);
+    return element;
+  }
+
+  /** A beat that is taller than the screen is shown from its start. */
+  function scrollToCurrent() {
+    screen.scrollTop = Math.min(shown.get(at).offsetTop - 16, screen.scrollHeight);
+  }
+
   function show(index) {
     shown.get(at)?.classList.remove("current");
     shown.get(at)?.removeAttribute("open");
@@ -73,13 +87,10 @@ function player(content, beats, reading, onEpisode) {
     }
     for (let each = at, next = null; each >= first; next = shown.get(each--)) {
       if (shown.has(each)) continue;
-      const isOpen = each === at && beats[each].kind !== "agent";
-      shown.set(each, screen.insertBefore(beatElement(beats[each], reading, isOpen), next));
+      shown.set(each, screen.insertBefore(built(beats[each], each === at), next));
     }
-    const current = shown.get(at);
-    current.classList.add("current");
-    // A beat that is taller than the screen is shown from its start.
-    screen.scrollTop = Math.min(current.offsetTop - 16, screen.scrollHeight);
+    shown.get(at).classList.add("current");
+    scrollToCurrent();
     scrubber.value = at + 1;
     scrubber.style.setProperty("--part", last ? at / last : 1);
     counter.textContent = scrubber.ariaValueText = `${number(at + 1)} of ${number(beats.length)}`;
