@@ -15,8 +15,8 @@ from khipumaq.text import with_texts
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 
-_OF_EPISODE = ("user_message", "response", "reasoning", "branch")
-_OF_STEP = ("input", "output", "command", "edit", "paths", "folder")
+_OF_EPISODE = ("user_message", "response", "reasoning", "branch", "model")
+_OF_STEP = ("tool", "input", "output", "command", "edit", "paths", "folder")
 _OF_PLACE = ("project", "repository", "cwd", "checkout")
 _OF_ORIGIN = ("source_file", *_OF_PLACE)
 _OF_FAILURE = ("lines", "labels", "command", "error", "success", "explanation")
