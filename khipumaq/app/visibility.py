@@ -388,7 +388,9 @@ class Visible:
 
     def origins(self) -> list[Origin]:
         shown = (each.without_places() for each in self._origins if not self._rules.hides(each))
-        return list(dict.fromkeys(masked_origins(list(dict.fromkeys(shown)), self._rules.redactor)))
+        if not (distinct := list(dict.fromkeys(shown))):
+            return []
+        return list(dict.fromkeys(masked_origins(distinct, self._rules.redactor)))
 
     def tally(self, where: Filter = EVERYTHING) -> list[Tally]:
         is_narrowed = where.projects or self._rules.early_sessions

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,8 @@ from tests.claims.test_claims import Agent
 from tests.support.checkout import Clone
 from tests.support.local_only import OPTION
 from tests.support.transcripts import Claude, Codex, fork_of
-from tests.test_docs import section
+
+REFERENCE = Path(__file__).parents[2] / "docs/reference/json.md"
 
 PROMPT = "Why does `rm -rf build/*/tmp/*` keep <b>this</b>?\n\n```sh\n# Commits\n```"
 PATCH = (
@@ -172,7 +174,7 @@ def test_of_many_turns_a_stand_up_keeps_the_first_the_last_and_those_that_change
     assert summary(work)[0] == ["Turn 0", "Turn 2", "Turn 4", "Turn 6"]
     assert "4 of 7 turns" in home.run("sessions", "--long").stdout
     fields = {*work, *home.json("sessions", "--long")}
-    assert fields <= set(re.findall(r"\w+", section("sessions")))
+    assert fields <= set(re.findall(r"\w+", REFERENCE.read_text()))
 
 
 def commands_for(session):
