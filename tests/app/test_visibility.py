@@ -147,8 +147,10 @@ class Scene:
                 name: {}
                 for name in ("overview", "activity", "sessions", "galaxy", "alerts", "fleet")
             },
-            "session": session,
-            "thread": session,
+            **dict.fromkeys(("session", "thread", "markdown", "audiences", "attachments"), session),
+            "attachment": session | {"digest": "0"},
+            "find": session | {"q": "clinic"},
+            "landing": {"key": self.first_key, "in": "response", "end": 99},
             "predict": {"id": self.shared.id},
             "search": {"q": "clinic"},
             "episode": {"key": self.key},
@@ -228,6 +230,8 @@ def test_nothing_shows_the_word_once_a_rule_covers_it(standin, rule):
             assert set(scene.command_lines()) == set(commands()) - SILENT
 
             lines, textless = scene.command_lines().items(), {"activity", "alerts", "colours"}
+            # These give only places, kinds and images.
+            textless |= {"find", "audiences", "attachments", "attachment"}
             expected = {
                 f"{name} {line}" for name, some in lines for line in some if "*" in line[:1]
             }
