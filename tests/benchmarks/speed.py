@@ -78,8 +78,8 @@ def daemon(peer):
     del peer.env["AGENTSVIEW_NO_DAEMON"]
     peer.cost("daemon", "start")
     try:
-        # Until it has looked at every file again.
-        peer.cost("sync")
+        # Until it has looked at every file again. On these homes it then reports a failed pass.
+        peer.start("sync").communicate()
         time.sleep(10)
         yield
     finally:

@@ -74,6 +74,20 @@ def test_an_image_that_codex_writes_before_its_prompt_and_repeats_is_that_turns_
         attachment(context_of(home), other.id, attached.digest)
 
 
+def test_a_session_with_a_hidden_part_gives_no_image(home):
+    image = {
+        "type": "input_image",
+        "image_url": f"data:image/png;base64,{png(9)['source']['data']}",
+    }
+    session = Codex().turn("One", "Uno").cd("/srv/payroll")
+    home.swept(session.item("message", role="user", content=[image]).turn("And this?", "A line."))
+    (attached,) = attachments(context_of(home), session.id).attachments
+    home.configure("[sources]\nexclude = payroll")
+    assert attachments(context_of(home), session.id).attachments == []
+    with pytest.raises(NotFoundError):
+        attachment(context_of(home), session.id, attached.digest)
+
+
 def test_a_period_lists_no_session_that_was_idle_throughout_it(pair):
     writer, reader = pair
     idle = Claude().turn("Idle", "Begun")
