@@ -85,11 +85,9 @@ class Analyzer:
         self._known = _Memo(self)
 
     def index_text(self, text: str) -> str:
-        """Return the terms in order, separated by spaces, and then once the parts of each
-        camelCase word.
-        """
+        """Return the terms in order, separated by spaces, and then the parts of camelCase words."""
         pieces = self._pieces(without_escapes(text))
-        return " ".join(["".join(pieces[::2]), *dict.fromkeys(pieces[1::2])])
+        return " ".join(["".join(pieces[::2]), *pieces[1::2]])
 
     def indexed(self, text: str) -> str:
         """Return `index_text` with one space on each side of every term, to look for phrases in."""
