@@ -55,15 +55,17 @@ def derive(dirs: Dirs, anew: bool = False) -> None:
                     store.put(Batch(cards=cards))
 
 
-def _tasks(changed: dict[str, set[str]]) -> Iterator[list[tuple[str, set[str]]]]:
+def _tasks(changed: dict[str, set[str]]) -> list[list[tuple[str, set[str]]]]:
     """Divide the sessions by their work, the longest first, so that the workers end together."""
-    task: list[tuple[str, set[str]]] = []
-    for session in sorted(changed.items(), key=lambda each: -len(each[1])):
-        task.append(session)
-        if sum(len(keys) for _, keys in task) >= _EPISODES_PER_TASK:
-            yield task
-            task = []
-    yield task
+    tasks: list[list[tuple[str, set[str]]]] = []
+    room = 0
+    for session_id, keys in sorted(changed.items(), key=lambda each: -len(each[1])):
+        if room <= 0:
+            tasks.append([])
+            room = _EPISODES_PER_TASK
+        tasks[-1].append((session_id, keys))
+        room -= len(keys)
+    return tasks
 
 
 @contextmanager

@@ -90,7 +90,7 @@ def _place_of(store: Readable, where: Filter, session_id: str) -> int:
 
 
 def _reaches_beyond(session: Session, period: Filter) -> bool:
-    return session.started < period.since or "" < period.until <= session.ended
+    return not (period.covers(session.started) and period.covers(session.ended))
 
 
 def _listed(question: Question, session: Session, count: int, period: Filter) -> ListedSession:
