@@ -120,7 +120,13 @@ def _rights(outcome: "Provision") -> str:
 def user_added(target: Database, outcome: "Provision") -> Iterator[str]:
     yield _rights(outcome) + ("" if outcome.changed else " Nothing changed.")
     if outcome.config:
-        yield label(f"Take {outcome.config} to that machine, and run `khipumaq join` on it.", 1000)
+        # The backup's login is nobody's, so `join` refuses it.
+        use = (
+            "run `khipumaq join` on it"
+            if outcome.person
+            else "name it in KHIPUMAQ_CONFIG when you run `khipumaq fleet report`"
+        )
+        yield label(f"Take {outcome.config} to that machine, and {use}.", 1000)
         if target.host in ("127.0.0.1", "localhost", "::1"):
             yield "In it, set `host` to the name under which that machine reaches the server."
 

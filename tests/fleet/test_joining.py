@@ -31,6 +31,21 @@ def hosts(machine):
 
 
 @pytest.mark.fleet
+def test_only_a_persons_login_is_said_to_be_for_join(tmp_path):
+    with Server(password := made_up_password()) as server:
+        fleet = Fleet(server.url, password, tmp_path, server).init()
+
+        def advice(user: str, *options: str) -> str:
+            words = ("add-user", user, *options, "--output", tmp_path / user, *fleet.options)
+            return " ".join(fleet.administrator.run("fleet", *words).stdout.split())
+
+        assert "`khipumaq join`" in advice("desk", "--person", "Ada")
+        for_backup = advice("backup", "--backup")
+        assert "`khipumaq join`" not in for_backup
+        assert "KHIPUMAQ_CONFIG when you run `khipumaq fleet report`" in for_backup
+
+
+@pytest.mark.fleet
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_one_file_joins_a_fleet_with_a_ca_of_its_own(home, tmp_path, encoding):
     authority, password = trustme.CA(), made_up_password()
