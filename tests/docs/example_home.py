@@ -79,7 +79,7 @@ def _image(session):
 def _staging(session):
     session.ask("Check that staging can reach its database.")
     session.run("./connect staging", f"Connected as app / {LEAKED} to orders")
-    session.reply("It connects, and the orders table is there.")
+    session.reply("It connects, and the orders table is there. EMP-204811 placed the last order.")
     return session
 
 

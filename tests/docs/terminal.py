@@ -19,7 +19,11 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|\r")
 # What the reader types when the output ends like this.
 _ANSWERS = {"[y/N] ": "y\n", "Text to redact: ": f"{LEAKED}\n", "Ctrl-C stops.\n": "\x03"}
 # Run by `python -c` to make the terminal the shell's own, so that /dev/tty and Ctrl-C work.
-_LOG_IN = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+# A test run that a script starts with `&` ignores SIGINT, and would pass that on.
+_LOG_IN = (
+    "import os, signal, sys; os.login_tty(0); signal.signal(signal.SIGINT, signal.SIG_DFL);"
+    " os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 class Laptop(Workstation):

@@ -20,11 +20,12 @@ GUIDES = ROOT / "docs/guides"
 FOR_THE_RIG = ("playbook.md", "playbook-options.md", "recover-the-server.md")
 # These start without a fleet, and with one that has Ada's laptop.
 NEW_FLEET, IN_A_FLEET = ("fleet.md",), ("team.md", "containers.md", "upgrade-a-fleet.md")
-# Lines that cannot run here, or are slow. docs/internals/tested.md says what covers them.
-NOT_RUN = ("python3 -m venv", "docker compose up", "ssh ", "khipumaq fleet check")
+# Lines that cannot run here. docs/internals/tested.md says what covers them.
+NOT_RUN = ("python3 -m venv", "docker compose up", "ssh ")
 # With these a command succeeds, but its example shows nothing.
 IN_VAIN = (
-    r"Nothing (?:matches|was said)|The store has no|No stored failure|nothing to forget|\n0 of "
+    r"Nothing (?:matches|was said)|The store has no|No stored failure"
+    r"|nothing to (?:forget|redact)|\n0 of "
 )
 
 PAGES = [ROOT / "README.md", ROOT / "docs/getting-started.md", *sorted(GUIDES.glob("*.md"))]
