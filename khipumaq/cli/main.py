@@ -165,7 +165,8 @@ def main() -> None:
     """Keep every session of your coding agents, and search them.
 
     Start with `khipumaq install`, or with `khipumaq demo` if you have no transcripts.
-    `khipumaq COMMAND --help` explains a command.
+    `khipumaq COMMAND --help` explains a command. An episode is one reply, with the prompt and tool
+    calls before it.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
