@@ -12,6 +12,9 @@ from khipumaq.store.terms import COLUMNS, ECHO, column_weights
 # Set while the index has entries that lead to no episode.
 ORPHANS = "index_has_orphans"
 _HAS_ORPHANS = f"SELECT 1 FROM meta WHERE name = '{ORPHANS}'"
+_OF_SESSION = (
+    "SELECT episodes.seq FROM members JOIN episodes USING (key, session_id) WHERE session_id = ?"
+)
 
 
 class Sql(NamedTuple):
@@ -88,48 +91,62 @@ def matching(match: Match, where: Filter) -> Sql:
     expression = " AND ".join(parts)
     if match.excluded:
         expression = f"({expression}) NOT {any_of(match.excluded)}"
-    if where == Filter(without=where.without):
-        # Looking up each match's episode takes longer than finding the matches.
-        is_stored = f"(NOT EXISTS ({_HAS_ORPHANS}) OR +rowid IN (SELECT seq FROM episodes))"
-        own = "SELECT episodes.seq FROM members JOIN episodes USING (key, session_id)"
-        others = f" AND +rowid NOT IN ({own} WHERE session_id = ?)" if where.without else ""
-        values: list[object] = [expression, *filter(None, [where.without])]
-        return Sql(f"SELECT rowid FROM search WHERE search MATCH ? AND {is_stored}{others}", values)
-    allowed = conditions(where, "ts", "ts")
-    return Sql(
-        "SELECT seq FROM search CROSS JOIN episodes ON seq = search.rowid"
-        f" WHERE search MATCH ? AND {allowed.text}",
-        [expression, *allowed.values],
-    )
+    tests, values = ["search MATCH ?"], list[object]([expression])
+    if where.session_id:
+        # Its episodes mostly lie together, and the index can skip to them.
+        for test, end in ((">=", "min"), ("<=", "max")):
+            tests.append(f"search.rowid {test} (SELECT ifnull({end}(seq), 0) FROM ({_OF_SESSION}))")
+            values.append(where.session_id)
+    if where != Filter(without=where.without):
+        allowed = conditions(where, "ts", "ts")
+        return Sql(
+            "SELECT seq FROM search CROSS JOIN episodes ON seq = search.rowid"
+            f" WHERE {' AND '.join(tests)} AND {allowed.text}",
+            [*values, *allowed.values],
+        )
+    # Looking up each match's episode takes longer than finding the matches.
+    tests.append(f"(NOT EXISTS ({_HAS_ORPHANS}) OR +rowid IN (SELECT seq FROM episodes))")
+    if where.without:
+        tests.append(f"+rowid NOT IN ({_OF_SESSION})")
+        values.append(where.without)
+    return Sql(f"SELECT rowid AS seq FROM search WHERE {' AND '.join(tests)}", values)
 
 
-def best(match: Match, where: Filter, limit: int) -> Sql:
-    """Build the query for the best matches, with the fields of `Scored`."""
+def scores(match: Match, among: Sql, limit: int) -> Sql:
+    """Build the query for the highest scores among some episodes, each with its `seq`."""
     weights = list(column_weights(match.weights).values())
-    matches = matching(match, where)
-    if match.newest_first:
-        chosen = (
-            f"SELECT seq, 0.0 AS score FROM episodes WHERE seq IN ({matches.text})"
-            " ORDER BY ts DESC, number DESC LIMIT ?"
-        )
-        order, values = "ts DESC, number DESC", matches.values
-    else:
-        # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
-        chosen = (
-            f"SELECT rowid AS seq, -bm25(search{', ?' * len(weights)}) AS score FROM search"
-            f" WHERE search MATCH ? AND +rowid IN ({matches.text})"
-            " ORDER BY score DESC, rowid DESC LIMIT ?"
-        )
-        order = "score DESC, seq DESC"
-        values = [*weights, _within(match.columns, _scoring(match)), *matches.values]
+    # With the `+`, SQLite scans the index once; without, it would ask it again for every row.
     return Sql(
-        "SELECT key, turn, ts, session_id, agent_id, number, NOT EXISTS (SELECT 1 FROM episodes"
-        " AS later WHERE turn = episodes.turn AND number > episodes.number), score"
-        f" FROM ({chosen}) CROSS JOIN episodes USING (seq) ORDER BY {order}",
-        [*values, limit],
+        f"SELECT -bm25(search{', ?' * len(weights)}) AS score, rowid FROM search"
+        f" WHERE search MATCH ? AND +rowid IN ({among.text})"
+        " ORDER BY score DESC, rowid DESC LIMIT ?",
+        [*weights, _within(match.columns, _scoring(match)), *among.values, limit],
     )
 
 
+def newest(among: Sql, limit: int) -> Sql:
+    """Build a query like that of `scores` for the newest, whose scores are 0."""
+    return Sql(
+        f"SELECT 0.0, seq FROM episodes WHERE seq IN ({among.text})"
+        " ORDER BY ts DESC, number DESC LIMIT ?",
+        [*among.values, limit],
+    )
+
+
+def holders(match: Match) -> list[Sql]:
+    """Build, for each phrase that counts for a score, the query for the episodes that hold it."""
+    clauses = match.wanted + match.required + match.hints
+    return [
+        Sql("SELECT rowid AS seq FROM search(?)", [_within(match.columns, _quoted(phrase))])
+        for phrase in dict.fromkeys(phrase for clause in clauses for phrase in clause)
+    ]
+
+
+# The fields of `Scored` but the score.
+SCORED = (
+    "SELECT key, turn, ts, session_id, agent_id, number, NOT EXISTS (SELECT 1 FROM episodes"
+    " AS later WHERE turn = episodes.turn AND number > episodes.number) FROM episodes WHERE seq = ?"
+)
 LAST_OF_TURN = "SELECT key FROM episodes WHERE turn = ? ORDER BY number DESC LIMIT 1"
 TURNS_OF_SESSION = (
     "SELECT min(ts), min(number), turn FROM members CROSS JOIN episodes USING (key, session_id)"

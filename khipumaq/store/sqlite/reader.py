@@ -34,6 +34,7 @@ from khipumaq.store.protocol import (
 from khipumaq.store.rules import current_key
 from khipumaq.store.sqlite import queries
 from khipumaq.store.sqlite.bodies import BLOCK_OF_EPISODE, Bodies, Codec, packed_key, unpacked_key
+from khipumaq.store.sqlite.scoring import Scorer
 
 CHUNKS = "SELECT chain, number, digest, data FROM links CROSS JOIN chunks USING (digest)"
 
@@ -103,6 +104,10 @@ class Lookups:
 
 class Reader(Lookups):
     """The reading half of the Store protocol, where each method's contract is."""
+
+    def __init__(self, db: sqlite3.Connection, codec: Codec) -> None:
+        super().__init__(db, codec)
+        self._scorer = Scorer(db)
 
     def get(self, keys: Sequence[str]) -> dict[str, Episode]:
         return {key: found for key in keys if (found := self.episode(key) or self._successor(key))}
@@ -209,7 +214,7 @@ class Reader(Lookups):
     ) -> list[Scored]:
         if not match.wanted and not match.required:
             return []
-        return [Scored(*row) for row in self._db.execute(*queries.best(match, where, limit))]
+        return self._scorer.best(match, where, limit)
 
     def sequels(self, episodes: Sequence[Episode]) -> list[Sequel]:
         end_of, session, turns_of = cache(self._end_of), cache(self.session), cache(self._turns_of)
@@ -245,11 +250,7 @@ class Reader(Lookups):
     def count(self, match: Match, where: Filter, limit: int | None = None) -> int:
         if not match.wanted and not match.required:
             return 0
-        matches = queries.matching(match, where)
-        return self._number(
-            f"SELECT count(*) FROM ({matches.text} LIMIT ?)",
-            [*matches.values, -1 if limit is None else limit],
-        )
+        return self._scorer.count(match, where, limit)
 
     def vocabulary(
         self, terms: Sequence[str] = (), prefix: str = "", unless: str = ""

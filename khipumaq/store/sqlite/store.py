@@ -206,7 +206,8 @@ class SqliteStore(Reader):
         """Make every read inside see the same moment, whatever is being written."""
         self._db.execute("BEGIN")
         try:
-            yield
+            with self._scorer.remembering():
+                yield
         finally:
             self._db.rollback()
 
