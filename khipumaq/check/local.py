@@ -129,9 +129,8 @@ class _LocalCheck:
         replay.finish()
 
     def _episodes(self) -> Iterator[Finding]:
-        seen = set()
         for key, stored in self._local.inspection.episodes():
-            seen.add(key)
+            self._counts["episodes"] += 1
             made = self._fresh.episode(key)
             session_id = either.session_id if (either := made or stored) else ""
             if session_id in self._broken:
@@ -143,9 +142,8 @@ class _LocalCheck:
             elif not stored or not self._agrees(stored, made):
                 detail = f"The episode {key} is not as the archive has it."
                 yield Finding("episodes", detail, Remedy.REINDEX, session_id, key)
-        self._counts["episodes"] = len(seen)
-        for key in self._fresh.keys("", -1):
-            lacking = None if key in seen else self._fresh.episode(key)
+        for key in self._fresh.inspection.every_key():
+            lacking = None if self._local.has_episode(key) else self._fresh.episode(key)
             if lacking and lacking.session_id not in self._broken:
                 detail = f"The episode {key} is in the archive, but missing."
                 yield Finding("episodes", detail, Remedy.REINDEX, lacking.session_id, key)

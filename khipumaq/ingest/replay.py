@@ -17,7 +17,7 @@ from khipumaq.store import archive
 from khipumaq.store.sqlite import SqliteStore
 
 _EPISODES_PER_WRITE = 2000
-_BYTES_PER_WRITE = 32 * 2**20
+_BYTES_PER_WRITE = 8 * 2**20
 
 
 def feed(parser: Parser, plain: bytes) -> None:

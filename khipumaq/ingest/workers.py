@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from multiprocessing.sharedctypes import Synchronized
 
 from khipumaq.clients.scrub import Scrubber
@@ -25,8 +26,8 @@ from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore, explained, open_store
 from khipumaq.system.processes import process_context, usable_cores, worker_pool
 
-# Of transcript for each commit. Larger is faster, and holds the write lock longer.
-COMMIT_BYTES = 16 * 2**20
+# Of transcript for each commit. Larger takes more memory, and holds the write lock longer.
+COMMIT_BYTES = 8 * 2**20
 # Less is not worth a process of its own.
 _LEAST_TASK_BYTES = 2 * 2**20
 _MAX_ATTEMPTS = 50
@@ -144,26 +145,27 @@ _worker: Worker | None = None
 
 def ingest_in_parallel(
     job: Job,
-    tasks: Sequence[Sequence[Transcript]],
+    rounds: Sequence[Sequence[Sequence[Transcript]]],
     processes: int,
     on_progress: Callable[[int], None],
 ) -> Report:
-    """Read the tasks in worker processes. No store may be open in this process."""
+    """Read each round's tasks in worker processes. No store may be open in this process."""
     counter, report, shown = process_context().Value("q", 0), Report(), 0
     with (
         worker_pool(processes, partial(_share, counter)) as pool,
         open_store(job.settings.dirs.store) as store,
     ):
-        running = {pool.submit(_ingest, job, task) for task in tasks}
-        while running:
-            done, running = wait(running, _PROGRESS_SECONDS)
-            for future in done:
-                report.add(future.result())
-            # Waiting for the disk here spares the workers doing so while they hold the lock.
-            store.checkpoint()
-            read = counter.value
-            on_progress(read - shown)
-            shown = read
+        for tasks in rounds:
+            running = {pool.submit(_ingest, job, task) for task in tasks}
+            while running:
+                done, running = wait(running, _PROGRESS_SECONDS)
+                for future in done:
+                    report.add(future.result())
+                # Waiting for the disk here spares the workers doing so while they hold the lock.
+                store.checkpoint()
+                read = counter.value
+                on_progress(read - shown)
+                shown = read
     return report
 
 
@@ -189,19 +191,13 @@ def _ingest(job: Job, transcripts: Sequence[Transcript]) -> Report:
 def read(
     job: Job, changed: dict[Transcript, FileSignature], on_progress: Callable[[int], None]
 ) -> Report:
-    here = [transcript for transcript in changed if transcript.is_late]
+    late = [transcript for transcript in changed if transcript.is_late]
     cores = 1 if job.dry_run else usable_cores()
     tasks = _tasks({t: signature for t, signature in changed.items() if not t.is_late}, cores)
-    processes = min(len(tasks), cores)
-    report = Report()
-    if processes > 1:
-        report = ingest_in_parallel(job, tasks, processes, on_progress)
-    else:
-        here[:0] = (transcript for task in tasks for transcript in task)
-    if here:
-        with open_store(job.settings.dirs.store, create=not job.dry_run) as store:
-            report.add(Worker(job, store, on_progress).ingest(here))
-    return report
+    if (processes := min(len(tasks), cores)) > 1:
+        return ingest_in_parallel(job, [tasks, [late]], processes, on_progress)
+    with open_store(job.settings.dirs.store, create=not job.dry_run) as store:
+        return Worker(job, store, on_progress).ingest([*chain.from_iterable(tasks), *late])
 
 
 def _tasks(changed: dict[Transcript, FileSignature], cores: int) -> list[list[Transcript]]:

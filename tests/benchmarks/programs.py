@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 class Program:
     def __init__(self, command, home, corpus=None, **variables):
-        self.command, self.home, self._corpus = command, home, corpus
+        self.command, self.home, self.folder, self._corpus = command, home, home, corpus
         self.env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", **variables}
         self.empty()
 
@@ -38,14 +38,14 @@ class Program:
 
     def start(self, *words, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
-        return subprocess.Popen([*self.command, *words], env=self.env, cwd=self.home, **options)
+        return subprocess.Popen([*self.command, *words], env=self.env, cwd=self.folder, **options)
 
-    def cost(self, *words):
+    def cost(self, *words, exit_code=0):
         began = time.perf_counter()
         process = self.start(*words, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
-        if status:
+        if os.waitstatus_to_exitcode(status) != exit_code:
             sys.exit(f"{self.command[-1]} {words} failed")
         return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 

@@ -155,10 +155,11 @@ class ClaudeParser(Parser):
         if not isinstance(cwd := record.get("cwd"), str):
             return NOWHERE
         # After a command that left the project, the client goes back before it writes a record.
-        parts = listed(mapping(record.get("message")).get("content"))
-        calls = (part.get("input") for part in map(mapping, parts) if part.get("name") in _SHELLS)
-        commands = (text(mapping(call).get("command")) for call in calls)
-        return Folders(cwd, tuple(folder for each in commands for folder in folders_in(each)))
+        workdirs: list[str] = []
+        for part in map(mapping, listed(mapping(record.get("message")).get("content"))):
+            if part.get("name") in _SHELLS:
+                workdirs += folders_in(text(mapping(part.get("input")).get("command")))
+        return Folders(cwd, tuple(workdirs))
 
     @staticmethod
     def lasting_id(record: Json) -> str:

@@ -89,10 +89,13 @@ class Inspection:
         return [*self._strays(_KEPT), *self._unreadable(readers)]
 
     def derived_faults(self) -> list[str]:
-        listed = {seq for (seq,) in self._db.execute("SELECT seq FROM episodes")}
-        held = {seq for seq, _ in self._bodies.intact()}
-        odd = {"episodes without their text": listed - held, "texts of no episode": held - listed}
-        faults = [f"The store has {name}: {len(seqs):,}." for name, seqs in odd.items() if seqs]
+        textless = {seq for (seq,) in self._db.execute("SELECT seq FROM episodes")}
+        stray = 0
+        for seq, _ in self._bodies.intact():
+            stray += seq not in textless
+            textless.discard(seq)
+        odd = {"episodes without their text": len(textless), "texts of no episode": stray}
+        faults = [f"The store has {name}: {count:,}." for name, count in odd.items() if count]
         sessions = self._unreadable({"session": ("SELECT body FROM sessions", self._as(Session))})
         return [*faults, *self._strays(_DERIVED), *sessions]
 
@@ -127,6 +130,9 @@ class Inspection:
         for row in self._db.execute("SELECT CAST(term AS BLOB), doc, cnt FROM vocabulary"):
             digest.update(b"%s %d %d\n" % row)
         return digest.hexdigest()
+
+    def every_key(self) -> Iterator[str]:
+        return (key for (key,) in self._db.execute("SELECT key FROM episodes ORDER BY key"))
 
     def episodes(self) -> Iterator[tuple[str, Episode | None]]:
         """Yield the episodes by key, with None for one that is unreadable or differs from
