@@ -154,7 +154,7 @@ def _runs(episodes: Iterable[Episode]) -> Iterator[_Ran]:
         origin = episode.origin
         stays = origin.client in _KEEP_THEIR_FOLDER and not episode.subagent
         for number, step in enumerate(episode.steps, 1):
-            start = left_in * stays
+            start = step.folder.replace("\\", "/") or left_in * stays
             for run in reruns.runs_of(step) if step.command else ():
                 only_compiles = run.words[:2] == ("go", "test") and "-c" in run.words
                 is_idle = only_compiles or any(map(_RUNS_NOTHING.match, run.words))

@@ -94,6 +94,20 @@ def test_a_shell_that_stays_in_a_folder_is_followed(before, client, folder):
     assert commands_of(*episodes) == [("build", folder, "make build")]
 
 
+@pytest.mark.parametrize(
+    ("workdir", "command", "folders"),
+    [
+        ("/work/shop", "make build", [""]),
+        ("/work/shop/web", "make build", ["web"]),
+        ("web", "cd app && make build", ["web/app"]),
+        ("/work/elsewhere", "make build", []),
+    ],
+)
+def test_a_command_is_of_the_folder_that_its_call_names(workdir, command, folders):
+    episode = ran(command, "Build succeeded", client="codex", folder=workdir)
+    assert commands_of(episode) == [("build", folder, "make build") for folder in folders]
+
+
 def test_a_line_that_fails_leaves_the_shell_where_it_was():
     episodes = ran("cd web && ./seed.sh", "Exit code 1", failed=True), ran("make build")
     assert commands_of(*episodes) == [("build", "", "make build")]
