@@ -152,6 +152,11 @@ class Parser(State):
         """Its sessions, and a key that leads to any session which it is a copy of."""
         return self.session_ids
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the file says less of its session than the session's own file would."""
+        return self.is_lesser or not self.has_own_words
+
     def read(self, record: Json) -> None:
         """Take the next record. Raises BadRecordError for one that makes no sense."""
         kind = record.get("type")
@@ -309,7 +314,7 @@ class Parser(State):
 
     def _session(self, session_id: str, origin: Origin) -> Session:
         started, ended = self.spans[session_id]
-        partial = self.is_lesser or not self.has_own_words
+        partial = self.is_partial
         session = Session(
             session_id=session_id,
             origin=origin,

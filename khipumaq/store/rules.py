@@ -47,11 +47,12 @@ def merge_episodes(stored: Episode, incoming: Episode) -> Episode:
         return structs.replace(incoming, session_id=stored.session_id, origin=origin)
     is_original = _seniority(incoming) < _seniority(stored)
     if incoming.opener == stored.opener:
-        content, other = (
-            (incoming, stored) if incoming.version > stored.version else (stored, incoming)
-        )
+        is_better = (incoming.version, is_original) > (stored.version, False)
+        content, other = (incoming, stored) if is_better else (stored, incoming)
         # Two files can go different ways from one start, and neither's steps may be lost.
-        content = structs.replace(content, steps=content.steps + _steps_beyond(other, [content]))
+        steps = content.steps + _steps_beyond(other, [content])
+        # A Codex subagent's copy of its parent's history names no model.
+        content = structs.replace(content, steps=steps, model=content.model or other.model)
         replaces = tuple(dict.fromkeys(stored.replaces + incoming.replaces))
     else:
         # The two were cut from different histories, so their versions do not compare. A rewrite
@@ -135,18 +136,25 @@ def merge_sessions(stored: Session, incoming: Session) -> Session:
         return structs.replace(incoming, origin=_renamed(stored.origin, incoming.origin))
     if incoming.revision < stored.revision:
         return stored
-    first = min(stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd))
+    first = min(
+        stored, incoming, key=lambda s: (s.origin.imported, s.partial, not s.origin.cwd, s.started)
+    )
+    # After a rewind Codex goes on in another file, which may be read before the first.
+    is_earlier_file = (
+        not stored.partial and incoming.started < stored.started and incoming.ended < stored.ended
+    )
     # A subagent's file may go on for longer, but does not say where the session's work ended.
-    last = first if incoming.partial else incoming
-    renamed = incoming.title_rank == stored.title_rank >= TitleRank.GENERATED
-    titled = incoming if incoming.title_rank > stored.title_rank or renamed else stored
+    last = first if incoming.partial else stored if is_earlier_file else incoming
+    # Of two titles with one rank the first stays, but of the client's own names the last.
+    preferred = last if incoming.title_rank >= TitleRank.GENERATED else first
+    titled = max(preferred, stored, incoming, key=lambda s: s.title_rank)
     merged = structs.replace(
         first,
         started=min(stored.started, incoming.started),
         ended=max(stored.ended, incoming.ended),
-        title=titled.title or incoming.title,
+        title=titled.title or stored.title or incoming.title,
         title_rank=titled.title_rank,
-        branch=last.branch or stored.branch,
+        branch=last.branch or stored.branch or incoming.branch,
         forked_from=stored.forked_from or incoming.forked_from,
         has_imports=stored.has_imports or incoming.has_imports,
         usage=_fuller_usage(stored, incoming),

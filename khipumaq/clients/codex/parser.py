@@ -181,6 +181,11 @@ class CodexParser(Parser):
     def related_sessions(self) -> list[str]:
         return [*self.session_ids, *self.copy_keys.landmarks]
 
+    @property
+    def is_partial(self) -> bool:
+        # A subagent's file may open with a copy of the person's words.
+        return self.subagent or super().is_partial
+
     def feed(self, record: Json) -> None:
         kind, payload = record.get("type"), record.get("payload")
         if not self.is_importing or mapping(payload).get("type") in TURN_STARTS + _TURN_ENDS:
@@ -352,7 +357,9 @@ class CodexParser(Parser):
         if (totals, tokens) != self.counted:
             self.counted = (totals, tokens)
             request_id = derived_key(self.keys.turn_id or self.keys.first_thread, totals, sent)
-            self.count_tokens(request_id, tokens, self._moment())
+            # A subagent's copy has neither the model nor the time of its own session's request.
+            if not (self.subagent and self._in_copied_history()):
+                self.count_tokens(request_id, tokens, self._moment())
 
     def _entitle_review(self, subject: str, rank: int) -> None:
         self.entitle(f"Code review: {subject}" if subject else "Code review", rank)
