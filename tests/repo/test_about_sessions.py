@@ -335,6 +335,18 @@ def test_what_is_claimed_masked_or_excluded_is_not_told(bare):
     assert told() == [[], []]
 
 
+def test_a_latest_word_that_was_reverted_comes_with_the_objection_and_its_outcome(bare):
+    session = Claude(str(bare.path)).turn("A cent is off", "VAT is rounded once now.")
+    bare.home.swept(session.turn("Revert that, they want it per line.", "Each line has its own."))
+    told = (
+        r"Latest word:?\n(?:.*\n)?.*VAT is rounded once now\.\n"
+        r" +then .*person.*: Revert that.*\n +then .*assistant.*: Each line has its own\."
+    )
+    assert re.search(told, bare.run("about", "VAT rounding").stdout)
+    with bare.serve("--text") as server:
+        assert re.search(told, server.text("about", subject="VAT rounding"))
+
+
 def test_what_followed_is_withheld_if_it_is_on_a_claimed_subject(bare):
     session = Claude(str(bare.path)).turn("Speed it up", "The walrus is cached now.")
     bare.home.swept(session.turn("No, revert that and feed the seals", "Reverted."))
