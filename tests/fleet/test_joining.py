@@ -46,6 +46,17 @@ def test_only_a_persons_login_is_said_to_be_for_join(tmp_path):
 
 
 @pytest.mark.fleet
+def test_the_backups_login_is_named_as_such_and_does_not_join(home, standin, tmp_path):
+    standin.join("laptop")
+    standin.administer("add-user", "nightly", "--backup", "--output", tmp_path / "nightly")
+    refusal = " ".join(home.run("join", tmp_path / "nightly", code=1).stderr.split())
+    assert "`nightly` is the backup's login" in refusal
+    assert "add-user MACHINE --person NAME --output FILE" in refusal
+    assert "add-user nightly" not in refusal
+    assert not (home.path / ".config/khipumaq/db-config.ini").exists()
+
+
+@pytest.mark.fleet
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_one_file_joins_a_fleet_with_a_ca_of_its_own(home, tmp_path, encoding):
     authority, password = trustme.CA(), made_up_password()

@@ -90,8 +90,14 @@ def _with_logins(directory: Directory, agents: list[Agent], since: dict[str, str
     """List the logins. One that is gone stays as nobody's, so that its machine shows as refused."""
     since = {login.user: login.since for login in directory.logins} | since
     owners = {a.user: directory.named(a.person.name) for a in agents if a.person}
+    backups = {agent.user for agent in agents if agent.is_backup}
     logins = (
-        Login(user, owner.id if (owner := owners.get(user)) else "", since.get(user, ""))
+        Login(
+            user,
+            owner.id if (owner := owners.get(user)) else "",
+            since.get(user, ""),
+            user in backups,
+        )
         for user in sorted({*since, *(agent.user for agent in agents)})
     )
     return structs.replace(directory, logins=tuple(logins))

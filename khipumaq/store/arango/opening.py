@@ -44,8 +44,17 @@ class _NobodysError(FleetError):
         user = connection.database.user
         super().__init__(
             f"{failures.named(connection.database)} does not know whose login `{user}` is. Have"
-            f" its administrator run `khipumaq fleet add-user {user} --person NAME`. If it is the"
-            " backup's, it can only report: use a person's login for this."
+            f" its administrator run `khipumaq fleet add-user {user} --person NAME`."
+        )
+
+
+class _BackupsError(FleetError):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(
+            f"`{connection.database.user}` is the backup's login. It is only for `khipumaq fleet"
+            " report`, and can neither read nor store sessions. Have the administrator make this"
+            " machine a login of its own with `khipumaq fleet add-user MACHINE --person NAME"
+            " --output FILE`, then run `khipumaq join FILE`."
         )
 
 
@@ -56,6 +65,8 @@ def _opened(connection: Connection, first: First) -> PersonsFleet:
     with suppress(NotSetUpError, _ForbiddenError):
         _ask(PersonsFleet(connection, Directory(), guess), first)
     directory = whole_fleet(connection).directory
+    if (login := directory.login(connection.database.user)) and login.is_backup:
+        raise _BackupsError(connection)
     if not (person := directory.person_of(connection.database.user)):
         raise _NobodysError(connection)
     connection.fails_on_warning = len(directory.people) == 1

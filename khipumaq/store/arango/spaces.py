@@ -65,6 +65,7 @@ class Login(Record, frozen=True):
     person: str = ""
     # When it got its password, by the database's clock.
     since: str = ""
+    is_backup: bool = False
 
 
 class Given(Record, frozen=True):
