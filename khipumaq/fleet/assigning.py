@@ -50,6 +50,10 @@ class Plan(Result):
     logins: list[LoginOwner]
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.accounts or self.logins)
+
+    @property
     def is_whole(self) -> bool:
         return all(a.person for a in self.accounts) and all(each.person for each in self.logins)
 

@@ -76,10 +76,13 @@ def init(
     done = Provision(target.address, target.name, users.create_database(system, target.name))
     with _administering(system, target) as connection:
         migration = schema.read_directory(connection).migration
-        if upgrade.assignments or migrating.is_due(connection):
-            done.assigned = migrating.plan(system, connection, upgrade.assignments)
-            upgrade.confirm(done.assigned)
-            migration = migrating.agreed(done.assigned)
+        if (is_due := migrating.is_due(connection)) or upgrade.assignments:
+            plan = migrating.plan(system, connection, upgrade.assignments)
+            if not plan.is_empty:
+                upgrade.confirm(plan)
+                done.assigned = plan
+            if is_due or not plan.is_empty:
+                migration = migrating.agreed(plan)
         if migration:
             migrating.carry_out(system, connection, layout, migration, upgrade.progress)
         done.changed |= grants.arrange(system, connection, layout) | bool(migration)
@@ -125,7 +128,7 @@ def preview(system: Connection, target: Database, assignments: Sequence[str]) ->
     if system.db.has_database(target.name):
         with _administering(system, target) as connection:
             plan = migrating.plan(system, connection, assignments)
-        done.assigned = plan if plan.accounts or plan.logins else None
+        done.assigned = None if plan.is_empty else plan
     return done
 
 

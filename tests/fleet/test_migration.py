@@ -6,7 +6,7 @@ import re
 import pytest
 
 from khipumaq.fleet.assigning import home_of
-from khipumaq.store.arango import documents
+from khipumaq.store.arango import documents, first_schema
 from khipumaq.store.arango.spaces import UNASSIGNED
 from tests.arangodb import Fault
 from tests.release.comparing import assert_same_episodes
@@ -96,6 +96,23 @@ def test_a_login_that_was_given_to_nobody_is_not_taken_by_its_machine(old):
     upgrade(old, "--assign", "*=Ada", "--yes")
     with old.whole() as fleet:
         assert [person.name for person in fleet.directory.people] == ["Ada"]
+
+
+def test_an_empty_list_needs_no_agreement_and_changes_nothing(standin):
+    standin.join("laptop")
+    done = upgrade(standin, "--assign", "*=Ada")
+    assert (done["changed"], done.get("assigned")) == (False, None)
+
+
+def test_an_old_database_with_nothing_to_give_is_upgraded_unasked(old):
+    with old.connected() as connection, old.connected("_system") as system:
+        for name in first_schema.collections_left(connection):
+            connection.db.collection(name).truncate()
+        for user in ("laptop", "desk"):
+            system.db.delete_user(user)
+    assert upgrade(old)["changed"]
+    with old.connected() as connection:
+        assert not first_schema.collections_left(connection)
 
 
 def test_what_nobody_is_given_is_the_administrators_until_it_is(old):
