@@ -214,8 +214,8 @@ class Attempt:
 
     def _is_equivalent(self, then: Run, now: Run) -> bool:
         """Whether it does at least the work that failed, though its line differs."""
-        is_other_work = not purpose_of(now.words) and then.words[0] != now.words[0]
-        if is_other_work or _is_set_otherwise(then, now):
+        is_other_program = commands.name(then.words) != commands.name(now.words)
+        if (is_other_program and not purpose_of(now.words)) or _is_set_otherwise(then, now):
             return False
         purpose, before, after = purpose_of(then.words), subjects(then.words), subjects(now.words)
         # A task such as `test:e2e` may be any part of the tests, with settings of its own.
