@@ -188,6 +188,7 @@ def write_database(
         "port": str(database.port),
         "database": database.name,
         "user_name": database.user,
+        # Doubled, since `read_passwords` tries `%%` as one sign first.
         "user_password": password if password.isalnum() else f'"{password.replace("%", "%%")}"',
     }
     if database.tls:

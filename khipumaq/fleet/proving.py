@@ -59,21 +59,6 @@ from khipumaq.text import one_line
 
 _RACERS = 8
 _PLANNED_FOR = 20
-_ENGLISH_TOKENS = {
-    "read_machine_id": ["read_machine_id"],
-    "os.path.join": ["os.path.join"],
-    "src/app/mcp_server.py": ["src", "app", "mcp_server.pi"],
-    "file2.py": ["file2", "py"],
-    "getDatabaseName": ["getdatabasenam"],
-    "ubuntu26-test": ["ubuntu26", "test"],
-    "std::vector": ["std", "vector"],
-    "key:value": ["key:valu"],
-    "192.168.1.10:8529": ["192.168.1.10", "8529"],
-    "C++ C#": ["c", "c"],
-    "?!": [],
-    "数据库备份": ["数据", "库", "备份"],
-    "東京都に": ["東京", "都", "に"],
-}
 
 # The programs read it themselves, which keeps it off their command lines.
 _PASSWORD = "ARANGO_PASSWORD"
@@ -222,11 +207,6 @@ def _filters_leave_scores_alone(scratch: ScratchDatabase) -> None:
     expect(scores[0], scores[1])
 
 
-def _english_tokens_are_as_recorded(scratch: ScratchDatabase) -> None:
-    for text, tokens in _ENGLISH_TOKENS.items():
-        expect(scratch.admin.one(queries.tokens(text, "text_en"), list[str]), tokens)
-
-
 def _machine_can_read_the_view(scratch: ScratchDatabase) -> None:
     expect(schema.is_linked(scratch.store.connection, scratch.store.space), True)
 
@@ -264,7 +244,6 @@ ESSENTIAL: dict[str, Callable[[ScratchDatabase], None]] = {
 # khipumaq works without these.
 GUESSES: dict[str, Callable[[ScratchDatabase], None]] = {
     "filters leave scores unchanged": _filters_leave_scores_alone,
-    "text_en, which khipumaq 0.1 uses, splits as expected": _english_tokens_are_as_recorded,
     "a machine's user can read the view's links": _machine_can_read_the_view,
     "a machine's user can read the disk use": _disk_use_is_reported,
 }

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from khipumaq.clients.table import load_settings
@@ -143,6 +143,7 @@ def test_a_mistake_under_database_is_named_when_the_database_is_needed(home, tex
 
 
 @given(password=st.text(min_size=1).filter(str.isprintable))
+@example(password="a%%b")
 def test_any_password_is_read_as_it_was_written(home, password):
     path = home.configure("")
     write_database(path, Database("db", 1, "name", "me", (password,)))

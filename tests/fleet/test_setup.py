@@ -205,9 +205,6 @@ def test_a_name_that_is_taken_does_not_lock_its_machine_out(standin, tmp_path):
     assert laptop.sweep()["notices"] == []
 
 
-TEXT_EN = "text_en, which khipumaq 0.1 uses, splits as expected"
-
-
 def results(report):
     return {p["name"]: p["result"] for p in report["points"] if p["result"] != "pass"}
 
@@ -225,8 +222,7 @@ def test_check_tries_every_point_and_leaves_nothing_behind(fleet, tmp_path):
     assert (report["passed"], inventory()) == (True, before)
     assert {point["name"] for point in report["points"]} > set(POINTS)
     if fleet.server:
-        # The stand-in has no dictionary of Chinese words.
-        assert results(report) == {TEXT_EN: "warn"}
+        assert results(report) == {}
 
 
 def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, monkeypatch):
@@ -235,7 +231,7 @@ def test_check_fails_on_storage_and_logins_but_only_warns_of_guesses(standin, mo
     standin.administrator.variables["PATH"] = ""
     standin.server.disk_usage = None
     report = standin.administer("check")
-    assert (report["passed"], sorted(results(report).values())) == (True, ["skip", "warn", "warn"])
+    assert (report["passed"], sorted(results(report).values())) == (True, ["skip", "warn"])
 
     standin.server.refuse = lambda _, new: (
         (1004, "read only") if new.get("type") == "value" else None
