@@ -91,7 +91,7 @@ def install(
 
 def _print_welcome(dirs: Dirs) -> None:
     from khipumaq.app.welcome import welcome
-    from khipumaq.system.program import command_to_paste
+    from khipumaq.system.program import command_name
 
     def show(line: str) -> None:
         if sys.stderr.isatty():
@@ -100,7 +100,7 @@ def _print_welcome(dirs: Dirs) -> None:
     click.echo()
     try:
         found = welcome(context(), lambda count: show(f"Reading your sessions… {count or ''}"))
-        lines = list(_render_welcome(found, command_to_paste(dirs)))
+        lines = list(_render_welcome(found, command_name(dirs)))
     except KhipumaqError as error:
         # The wiring is done, whatever is wrong with the store.
         lines = [style(printable(str(error)), fg="yellow")]

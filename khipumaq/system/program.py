@@ -102,21 +102,16 @@ def _python() -> str:
 
 def command_name(dirs: Dirs) -> str:
     """Return how the person can run this khipumaq, which may not be on the PATH."""
-    copy, command = copy_folder(dirs) / "bin/python", launcher(dirs)
-    if not (is_fleeting(dirs) or _is_the_copy(dirs)):
-        return "khipumaq"
-    with suppress(OSError):
-        if os.fsencode(shlex.quote(str(copy))) in command.read_bytes():
-            found = shutil.which("khipumaq", path=dirs.environ.get("PATH", os.defpath))
-            return "khipumaq" if found and command.samefile(found) else _typed(command, dirs)
-    return f"{_typed(copy, dirs)} -m khipumaq" if copy.exists() else "khipumaq"
-
-
-def command_to_paste(dirs: Dirs) -> str:
-    """Return the same, but where the PATH has no `khipumaq`, that of this environment."""
-    name, own = command_name(dirs), Path(sys.prefix, "bin/khipumaq")
-    is_found = name != "khipumaq" or shutil.which(name, path=dirs.environ.get("PATH", os.defpath))
-    return name if is_found or not own.exists() else _typed(own, dirs)
+    found = shutil.which("khipumaq", path=dirs.environ.get("PATH", os.defpath))
+    if is_fleeting(dirs) or _is_the_copy(dirs):
+        copy, command = copy_folder(dirs) / "bin/python", launcher(dirs)
+        with suppress(OSError):
+            if os.fsencode(shlex.quote(str(copy))) in command.read_bytes():
+                return "khipumaq" if found and command.samefile(found) else _typed(command, dirs)
+        if copy.exists():
+            return f"{_typed(copy, dirs)} -m khipumaq"
+    own = Path(sys.prefix, "bin/khipumaq")
+    return "khipumaq" if found or not own.exists() else _typed(own, dirs)
 
 
 def _typed(path: Path, dirs: Dirs) -> str:

@@ -78,7 +78,7 @@ def test_the_fix_repairs_the_fault(wired, fault):
     name, code, cause = FAULTS[fault]
     cause(wired)
     program, *arguments = shlex.split(wired.doctor(code)[name]["fix"])
-    if program == "khipumaq":
+    if os.path.basename(program) == "khipumaq":
         wired.run(*arguments)
     else:
         subprocess.run([program, *arguments], env=wired.env | {"PATH": os.defpath}, check=True)
@@ -109,10 +109,17 @@ def test_a_sound_machine_has_every_link_listed(wired):
 
 def test_before_install_it_says_so_and_makes_nothing(home):
     home.have(".claude")
+    home.script("khipumaq", "")
     shown = home.run("doctor", code=1).stdout
     assert "has not been wired" in shown
     assert "fix: khipumaq install" in shown
     assert os.listdir(home.path) == [".claude"]
+
+
+def test_a_fix_can_be_pasted_where_the_path_has_no_khipumaq(home):
+    home.have(".claude")
+    fix = home.doctor(code=1)["program"]["fix"]
+    assert shlex.split(fix) == [f"{sys.prefix}/bin/khipumaq", "install"]
 
 
 @pytest.mark.slow

@@ -51,6 +51,7 @@ def test_a_matcher_that_is_added_to_our_hook_is_trusted_by_the_next_install(home
     listed = home.read(".codex/hooks.json")
     listed["hooks"]["SessionStart"][0]["matcher"] = "startup"
     home.write(".codex/hooks.json", json.dumps(listed))
+    home.script("khipumaq", "")
     assert home.doctor(code=1)["codex"]["fix"] == "khipumaq install"
     home.install()
     assert statuses(clients) == {"ours": ["trusted"] * 6}

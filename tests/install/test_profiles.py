@@ -109,6 +109,7 @@ def test_the_usual_folder_is_the_second_profile_where_the_variable_is_always_set
 
 def test_a_narrow_terminal_does_not_break_the_command(home):
     session_in(home, ".claude-work")
+    home.script("khipumaq", "")
     home.variables["COLUMNS"] = "40"
     folder = shlex.quote(str(home.path / ".claude-work"))
     assert f"CLAUDE_CONFIG_DIR={folder} khipumaq install\n" in home.run("sweep").stdout
