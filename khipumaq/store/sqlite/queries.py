@@ -142,10 +142,11 @@ def holders(match: Match) -> list[Sql]:
     ]
 
 
-# The fields of `Scored` but the score.
+# The fields of `Scored`, from a score and a `seq`.
 SCORED = (
     "SELECT key, turn, ts, session_id, agent_id, number, NOT EXISTS (SELECT 1 FROM episodes"
-    " AS later WHERE turn = episodes.turn AND number > episodes.number) FROM episodes WHERE seq = ?"
+    " AS later WHERE turn = episodes.turn AND number > episodes.number), ?"
+    " FROM episodes WHERE seq = ?"
 )
 LAST_OF_TURN = "SELECT key FROM episodes WHERE turn = ? ORDER BY number DESC LIMIT 1"
 TURNS_OF_SESSION = (

@@ -54,11 +54,7 @@ class Scorer:
         else:
             listed = self._listed(matches.text, *matches.values)
             chosen = self._within_bounds(match, listed, holders, limit)
-        return [
-            Scored(*row, score)
-            for score, seq in chosen
-            for row in self._db.execute(queries.SCORED, [seq])
-        ]
+        return [Scored(*row) for each in chosen for row in self._db.execute(queries.SCORED, each)]
 
     def _within_bounds(
         self, match: Match, matches: str, holders: list[Sql], limit: int
