@@ -22,6 +22,7 @@ from khipumaq.app.status import greeting
 from khipumaq.caller import Caller
 from khipumaq.errors import KhipumaqError
 from khipumaq.mcp.tools import Coordinating, InsightTools, Tools
+from khipumaq.system import memory
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WRITES = ToolAnnotations(read_only_hint=False, open_world_hint=False)
@@ -51,7 +52,7 @@ class _StrictServer(MCPServer):
             return result
         finally:
             # An answer leaves megabytes of text in a few cycles. They go once it has been sent.
-            asyncio.get_running_loop().call_later(_SENDING_SECONDS, gc.collect)
+            asyncio.get_running_loop().call_later(_SENDING_SECONDS, memory.release)
             if not is_renewed:
                 with suppress(KhipumaqError, OSError):
                     await asyncio.to_thread(renew_claims, replace(self.connection))
