@@ -21,7 +21,7 @@ BREAK = "¦"
 SAID = "§"
 # Sets the parts of a word apart from its terms, so that one look-up gives both.
 _FENCE = "\0"
-_MAX_CACHED_WORDS = 250_000
+_MAX_CACHED_WORDS = 150_000
 
 # Thai, Hiragana, Katakana, Han and Hangul.
 _UNSPACED = (
