@@ -1,6 +1,8 @@
+import ctypes
 import gc
 import time
 import weakref
+from types import SimpleNamespace
 
 from khipumaq.system import memory
 
@@ -10,16 +12,18 @@ class Cycle:
         self.itself = self
 
 
-def test_cycles_are_collected_only_once_there_has_been_work(monkeypatch):
-    clock = [100.0]
+def test_cycles_go_after_some_work_and_pages_after_much(monkeypatch):
+    clock, trims = [100.0], []
     monkeypatch.setattr(time, "process_time", lambda: clock[0])
-    monkeypatch.setattr(memory, "_released_at", 100.0)
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(malloc_trim=trims.append))
+    monkeypatch.setattr(memory, "_done_at", dict.fromkeys(memory._done_at, 100.0))
+    steps = [(0.01, False, 0), (0.05, True, 0), (0.01, False, 0), (0.45, True, 1), (0.05, True, 1)]
     gc.disable()
     try:
-        for seconds, is_collected in ((0.01, False), (0.05, True), (0.01, False)):
+        for seconds, is_collected, times_trimmed in steps:
             left = weakref.ref(Cycle())
             clock[0] += seconds
             memory.release()
-            assert (left() is None) == is_collected
+            assert (left() is None, len(trims)) == (is_collected, times_trimmed)
     finally:
         gc.enable()
