@@ -263,7 +263,7 @@ def audit(context: Context, limit: int) -> Audit:
 
     def answer_to(question: Question) -> Audit:
         stores, rules = question.stores, question.stores.visibility
-        found = openings(stores.own.episodes())
+        prompts, found = openings(stores.own, page)
         chains = (
             chain
             for chain in stores.local.chains()
@@ -273,7 +273,7 @@ def audit(context: Context, limit: int) -> Audit:
         unknown = unknown_records(stores.local, chains)
         for each in unknown:
             each.type = one_line(rules.redactor.text(each.type), _TYPE_LENGTH)
-        return Audit(sum(each.count for each in found), found[page], unknown)
+        return Audit(prompts, found, unknown)
 
     return ask(context, answer_to)
 

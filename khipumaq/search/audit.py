@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from khipumaq.model import Chain, Episode
 from khipumaq.results import Quoting, Result
 from khipumaq.store import archive
-from khipumaq.store.protocol import Store
+from khipumaq.store.protocol import Readable, Store
 from khipumaq.text import one_line, regex
 
 _OPENING_WORDS = 3
@@ -42,16 +42,33 @@ class Audit(Quoting):
     unknown_records: list[UnknownRecords]
 
 
-def openings(episodes: Iterable[Episode]) -> list[Opening]:
-    """Group the people's prompts by their first words, the commonest first."""
-    found: dict[tuple[str, str], Opening] = {}
-    for episode in episodes:
+def openings(store: Readable, page: slice) -> tuple[int, list[Opening]]:
+    """Count the people's prompts, and group them by their first words, the commonest first."""
+    counts, firsts = Counter[str](), dict[str, str]()
+    for episode in store.episodes():
         if episode.opens_turn and episode.user_message and not episode.subagent:
-            example, client = one_line(episode.user_message, _EXAMPLE_LENGTH), episode.origin.client
-            opening = _opening(example)
-            first = Opening(opening, client, 0, episode.key, episode.session_id, example)
-            found.setdefault((client, opening), first).count += 1
-    return sorted(found.values(), key=lambda each: (-each.count, each.opening))
+            # Nearly every prompt may begin in its own way, so little is kept of each.
+            group = f"{_opening(_example(episode))}\0{episode.origin.client}"
+            counts[group] += 1
+            firsts.setdefault(group, episode.key)
+    shown = sorted(sorted(counts), key=counts.__getitem__, reverse=True)[page]
+    examples = store.get([firsts[group] for group in shown])
+    return counts.total(), [
+        _listed(examples[firsts[group]], counts[group])
+        for group in shown
+        if firsts[group] in examples
+    ]
+
+
+def _listed(first: Episode, count: int) -> Opening:
+    example = _example(first)
+    return Opening(
+        _opening(example), first.origin.client, count, first.key, first.session_id, example
+    )
+
+
+def _example(episode: Episode) -> str:
+    return one_line(episode.user_message, _EXAMPLE_LENGTH)
 
 
 def _opening(prompt: str) -> str:
