@@ -15,6 +15,7 @@ from khipumaq.model import REVISION, Batch, Chain
 from khipumaq.progress import Progress
 from khipumaq.store import archive
 from khipumaq.store.sqlite import SqliteStore
+from khipumaq.system import memory
 
 _EPISODES_PER_WRITE = 2000
 _BYTES_PER_WRITE = 8 * 2**20
@@ -72,3 +73,4 @@ class Replay:
         """Write what has not been written yet."""
         self._store.put(self._batch)
         self._batch, self._bytes = Batch(), 0
+        memory.return_free_pages()

@@ -24,6 +24,7 @@ from khipumaq.redaction import Redactor
 from khipumaq.store.local import FileSignature, Reading
 from khipumaq.store.protocol import Written
 from khipumaq.store.sqlite import SqliteStore, explained, open_store
+from khipumaq.system import memory
 from khipumaq.system.processes import process_context, usable_cores, worker_pool
 
 # Of transcript for each commit. Larger takes more memory, and holds the write lock longer.
@@ -181,6 +182,7 @@ def _count(size: int) -> None:
 
 def _ingest(job: Job, transcripts: Sequence[Transcript]) -> Report:
     global _worker
+    memory.return_free_pages()
     path = job.settings.dirs.store
     if _worker is None:
         _worker = Worker(job, _open_store.enter_context(open_store(path, create=True)), _count)

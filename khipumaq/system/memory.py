@@ -2,19 +2,29 @@
 
 import ctypes
 import gc
+import mmap
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+
+# Taking the pages again costs about 20 ms, so a smaller process keeps them.
+_LARGE_BYTES = 120 * 10**6
 
 
-def _return_free_pages() -> None:
-    # Only the GNU C library has this. It otherwise keeps the most that each thread has used.
+def return_free_pages() -> None:
+    """The GNU C library otherwise keeps the most that each thread has used. Others lack this."""
     with suppress(AttributeError, OSError):
-        ctypes.CDLL(None).malloc_trim(0)
+        if _resident_bytes() >= _LARGE_BYTES:
+            ctypes.CDLL(None).malloc_trim(0)
 
 
-# In seconds of CPU time. Collecting costs a few milliseconds, and taking the pages again about 20.
-_LEAST_WORK: dict[Callable[[], object], float] = {gc.collect: 0.03, _return_free_pages: 0.5}
+def _resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+# In seconds of CPU time.
+_LEAST_WORK: dict[Callable[[], object], float] = {gc.collect: 0.03, return_free_pages: 0.5}
 _done_at = dict.fromkeys(_LEAST_WORK, 0.0)
 
 
