@@ -15,32 +15,25 @@ class Cycle:
         self.itself = self
 
 
-@pytest.fixture
-def trims(monkeypatch):
-    calls = []
-    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(malloc_trim=calls.append))
-    return calls
-
-
-def test_cycles_go_after_some_work_and_pages_after_much(monkeypatch, trims):
+def test_cycles_are_collected_only_once_there_has_been_work(monkeypatch):
     clock = [100.0]
     monkeypatch.setattr(time, "process_time", lambda: clock[0])
-    monkeypatch.setattr(memory, "_resident_bytes", lambda: 10**9)
-    monkeypatch.setattr(memory, "_done_at", dict.fromkeys(memory._done_at, 100.0))
-    steps = [(0.01, False, 0), (0.05, True, 0), (0.01, False, 0), (0.45, True, 1), (0.05, True, 1)]
+    monkeypatch.setattr(memory, "_released_at", 100.0)
     gc.disable()
     try:
-        for seconds, is_collected, times_trimmed in steps:
+        for seconds, is_collected in ((0.01, False), (0.05, True), (0.01, False)):
             left = weakref.ref(Cycle())
             clock[0] += seconds
             memory.release()
-            assert (left() is None, len(trims)) == (is_collected, times_trimmed)
+            assert (left() is None) == is_collected
     finally:
         gc.enable()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /proc")
-def test_only_a_large_process_returns_its_pages(monkeypatch, trims):
+def test_only_a_large_process_returns_its_pages(monkeypatch):
+    trims = []
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(malloc_trim=trims.append))
     monkeypatch.setattr(memory, "_LARGE_BYTES", memory._resident_bytes() + 40 * 10**6)
     memory.return_free_pages()
     assert not trims
