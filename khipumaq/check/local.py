@@ -159,7 +159,7 @@ class _LocalCheck:
         return is_member and (plain(stored.origin) in self._origins or not stored.origin.cwd)
 
     def _sessions(self) -> Iterator[Finding]:
-        stored = sessions_of(self._local)
+        stored = set(sessions_of(self._local))
         for session_id in sessions_of(self._fresh).keys() - self._broken:
             keys = {member.key for member in self._local.members(session_id)}
             wanted = {member.key for member in self._fresh.members(session_id)}
