@@ -18,7 +18,7 @@ _COMMITTING = regex(rf"{_GIT}(commit|cherry-pick|revert)(?![\w-])", re.MULTILINE
 _PUSHING = regex(rf"{_GIT}push\b", re.MULTILINE)
 _TEMPORARY = regex(r"""\b(\w+)="?(?:\$\(|`)mktemp\b""")
 _AMENDING = regex(r"\bcommit\b[^\n;&|'\"]* --amend\b")
-_COMMITTED = regex(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
+_COMMITTED = regex(r"^\[([^\]\s]{1,200})(?: [^\]\n]{1,60})? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _MESSAGE = regex(
     r"""<<-? *['"]?\w+['"]?[^\n]*\n\s*(.+)"""
     r"""| (?:-\w*m|--message)[ =]*(?:"(?!\$\()([^"\n]+)|'([^'\n]+))"""
@@ -90,16 +90,26 @@ def within(path: str, folder: str) -> str:
 
 def commits(episodes: Iterable[Episode]) -> list[Commit]:
     """Return the commits that commands made, oldest first. An amended one is there once."""
-    made: list[Commit] = []
+    made: list[tuple[str, Commit]] = []
     for episode, number, step in _steps(episodes):
-        for place, (name, subject) in enumerate(_committed(step)):
+        for place, (branch, name, subject) in enumerate(_committed(step)):
             if not place and _AMENDING.search(step.command):
-                del made[-1:]
-            made.append(Commit(name, one_line(subject, _TEXT_LENGTH), key=episode.key, step=number))
-    return made
+                _drop_latest(made, branch)
+            commit = Commit(name, one_line(subject, _TEXT_LENGTH), key=episode.key, step=number)
+            made.append((branch, commit))
+    return [commit for _, commit in made]
 
 
-def _committed(step: Step) -> list[tuple[str | None, str]]:
+def _drop_latest(made: list[tuple[str, Commit]], branch: str) -> None:
+    """Remove the latest commit that may be on this branch. An empty name may be any."""
+    for place in reversed(range(len(made))):
+        if not branch or made[place][0] in ("", branch):
+            del made[place]
+            return
+
+
+def _committed(step: Step) -> list[tuple[str, str | None, str]]:
+    """Return the branch, hash and subject of each commit."""
     if "git" not in step.command or not (command := _COMMITTING.search(step.command)):
         return []
     before, rest = step.command[: command.end()], step.command[command.end() :]
@@ -116,7 +126,7 @@ def _committed(step: Step) -> list[tuple[str | None, str]]:
     ):
         return []
     message = _MESSAGE.search(rest) if command[1] == "commit" else None
-    return [(None, next(filter(None, message.groups())))] if message else []
+    return [("", None, next(filter(None, message.groups())))] if message else []
 
 
 def _is_in_scratch(script: str) -> bool:

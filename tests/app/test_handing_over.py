@@ -241,6 +241,16 @@ def test_an_amended_commit_is_listed_once(home):
     assert [each["subject"] for each in listed] == ["Add tax", "Round once", "Explain"]
 
 
+def test_amending_replaces_only_a_commit_of_the_same_branch(home):
+    session = Claude().user("Round the tax")
+    session.bash("git commit -m x", "[main (root-commit) 1a2b3c4] Round")
+    session.bash("git -C ../docs commit -m x", "[pages 2b3c4d5] Explain")
+    session.bash("git -C ../site commit --amend -m x", "[live 3c4d5e6] Announce")
+    home.swept(session.bash("git commit --amend -m x", "[main 5d6e7f8] Round once"))
+    listed = home.json("show", session.id, "--outline")["commits"]
+    assert [each["subject"] for each in listed] == ["Explain", "Announce", "Round once"]
+
+
 def test_a_commit_whose_end_is_not_on_record_is_not_made(home):
     session = Claude().user("Commit it").call("c", "Bash", command='git commit -m "Round"')
     home.swept(session)
