@@ -381,6 +381,18 @@ def test_a_destroyed_server_is_rebuilt_with_every_episode_by_the_collection(flee
         wait_for(lambda word=word: hits(fleet.laptop, word) == ["wsl"], 60, word)
 
 
+def test_a_server_is_restored_once_its_data_is_set_aside_as_the_guide_says(fleet):
+    guide = (CHECKOUT / "docs/guides/recover-the-server.md").read_text()
+    (lines,) = re.findall(r"(?s)set its data aside.*?```sh\n(.*?)```", guide)
+    fleet.server.run(lines)
+    assert fleet.server.run("ls -A /var/backups/khipumaq-damaged")
+
+    assert re.search(r"Restored \w+ of \S+ Episodes: \d", fleet.play("restore.yml"))
+
+    wait_for(lambda: stored_episodes(fleet.server) == [2, 6], 60, "every episode")
+    assert_the_two_read_only_their_own_and_what_is_shared(fleet)
+
+
 def test_a_host_without_sshd_runs_the_playbook_itself(fleet):
     fleet.wsl.run("systemctl stop ssh; rm -r ~ada/.config/khipumaq /etc/khipumaq")
     inventory, folder = copy.deepcopy(fleet.controller.inventory), "/home/admin/clone/ansible"
